@@ -1,0 +1,83 @@
+//! What goes into the engine: the log's entries, and the commands that are part of a query's input.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::Course;
+use crate::event::Events;
+use crate::time::{ClockTime, Timestamp, Watermark};
+
+/// A place in the one order of all writes to the server. Writes count from 1.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Place(pub u64);
+
+/// When something happened, in the order that every query sees. A later place never has an earlier
+/// time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Stamp {
+    pub time: ClockTime,
+    pub place: Place,
+}
+
+impl Stamp {
+    /// A timer's stamp, which comes before every write of the same millisecond.
+    pub fn of_timer(due: ClockTime) -> Self {
+        Self { time: due, place: Place(0) }
+    }
+}
+
+/// A point in one source: its entries are numbered from 0 with no gaps.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Cursor {
+    pub entry: u64,
+    /// How many of that entry's events lie before the point.
+    pub event: u32,
+}
+
+/// One request to a stream, or one micro-batch of a query that another reads.
+#[derive(Debug)]
+pub struct Entry {
+    pub stamp: Stamp,
+    /// The offset of its first event. With no events, that of the source's next one.
+    pub first_offset: u64,
+    pub content: Content,
+}
+
+#[derive(Debug)]
+pub enum Content {
+    Events(Events),
+    Heartbeat {
+        partition: Option<String>,
+        watermark: Timestamp,
+    },
+    /// Another query's rows, each with its event time as its timestamp, then its watermark.
+    Rows {
+        rows: Events,
+        /// For each row, [`ResultRow::prior_watermark`](super::ResultRow::prior_watermark).
+        prior_watermarks: Vec<Watermark>,
+        course: Course,
+    },
+}
+
+/// The engine's view of the log. It asks for an entry again when `max_drift` left it unread.
+pub trait Input {
+    /// That entry of the plan's `source`, or `None` if it has not been written yet.
+    ///
+    /// # Errors
+    /// With the reason, if it was written and cannot be read.
+    fn entry(&mut self, source: usize, number: u64) -> Result<Option<Arc<Entry>>, String>;
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Command {
+    pub stamp: Stamp,
+    pub kind: CommandKind,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum CommandKind {
+    /// One run of `available_now`.
+    Run,
+    Drain,
+}

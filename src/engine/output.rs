@@ -1,0 +1,72 @@
+//! What comes out of the engine. It lends each item once and keeps none.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Course, Stamp};
+use crate::time::{ClockTime, Timestamp, Watermark};
+
+pub trait Sink {
+    fn result(&mut self, result: &ResultRow<'_>);
+
+    fn reject(&mut self, reject: &Reject<'_>);
+
+    /// Ends a micro-batch or timer that gave a result or changed the watermark's course. The last
+    /// result before it is `last_in_batch`. A query that reads this one gets an entry for each.
+    fn end_batch(&mut self, stamp: Stamp, course: Course);
+}
+
+/// `[start, end)`. Windows sort in the order that they close.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Window {
+    pub end: Timestamp,
+    pub start: Timestamp,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Early,
+    OnTime,
+    Late,
+    Retract,
+    Snapshot,
+    Reset,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct ResultRow<'a> {
+    pub kind: Kind,
+    pub window: Option<Window>,
+    /// A JSON object.
+    pub key: Option<&'a [u8]>,
+    /// A JSON object, absent only from a reset.
+    pub row: Option<&'a [u8]>,
+    pub is_final: bool,
+    pub watermark: Watermark,
+    pub processing_time: ClockTime,
+    /// For a query that reads this one: the event time of a row that has no window.
+    pub event_time: Option<Timestamp>,
+    /// For a query that reads this one: the watermark that had been passed on before this row.
+    pub prior_watermark: Watermark,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reason {
+    Late,
+    Future,
+    BadTime,
+    BadValue,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Reject<'a> {
+    pub reason: Reason,
+    pub detail: &'a str,
+    /// An index into the plan's sources.
+    pub source: usize,
+    pub offset: u64,
+    /// A JSON object, as stored.
+    pub event: &'a str,
+    pub event_time: Option<Timestamp>,
+    pub watermark: Watermark,
+    pub processing_time: ClockTime,
+}

@@ -1,0 +1,3 @@
+//! Event-time stream processing in one binary.
+
+mod time;

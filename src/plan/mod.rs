@@ -1,0 +1,60 @@
+//! A query's spec, in JSON or SQL, checked and lowered to the one plan that the engine runs.
+
+mod source;
+mod step;
+
+pub use source::*;
+pub use step::*;
+
+use crate::time::Duration;
+
+/// A checked query. Both forms of a spec that say the same give equal plans.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Plan {
+    /// Each stream or query that is read, once, however many scans it has.
+    pub sources: Vec<Source>,
+    /// A tree: each step feeds exactly one later step, and the last gives the results.
+    pub steps: Vec<Step>,
+    pub output: Output,
+    pub trigger: Trigger,
+}
+
+/// How the last step's rows become results.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Output {
+    /// Anything but `Append` needs an [`Aggregate`] as the last step.
+    pub mode: OutputMode,
+    /// The members of `row`, by name and column.
+    pub columns: Vec<(String, usize)>,
+    /// Columns that hold a whole event (`SELECT *`). Their members join `row`, unless it already
+    /// has the name.
+    pub spreads: Vec<usize>,
+    /// If the last step is an [`Aggregate`], a name for each of its keys. `None` for rows that
+    /// are appended, those of a count window too.
+    pub key: Option<Vec<String>>,
+    /// Where the last step's rows hold their window. An [`Aggregate`] knows its own.
+    pub window: Option<WindowColumns>,
+    /// The event time of a row with no window, for a query that reads this one.
+    pub time: Option<usize>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum OutputMode {
+    Append,
+    Update,
+    Complete,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Trigger {
+    pub schedule: Schedule,
+    pub max_events: Option<u64>,
+    pub max_bytes: Option<u64>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Schedule {
+    Continuous,
+    Interval(Duration),
+    AvailableNow,
+}

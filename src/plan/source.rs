@@ -1,0 +1,87 @@
+//! What a query reads: the columns of each event, its time, and its watermark rule.
+
+use crate::expr::{DataType, Expr};
+use crate::time::{Duration, TimeFormat};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Source {
+    pub origin: Origin,
+    /// The columns of the row that each event becomes.
+    pub columns: Vec<SourceColumn>,
+    /// Gives the event's time, from that row. [`SourceColumn::EventTime`] is still NULL in it.
+    pub time: Expr,
+    pub time_format: TimeFormat,
+    /// How a reject's detail names the time, such as `ts`.
+    pub time_label: String,
+    pub watermark: WatermarkRule,
+    /// The partitions to wait for, as the stream declared them at registration.
+    pub partitions: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Origin {
+    Stream(String),
+    Query(String),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum SourceColumn {
+    /// A top-level field, cast if its type was declared. A failed cast is a `bad_value`.
+    Field {
+        name: String,
+        declared: Option<DataType>,
+    },
+    /// The time that [`Source::time`] gave, as a timestamp.
+    EventTime,
+    /// The event as one JSON object.
+    WholeEvent,
+    Timestamp,
+    AppendTime,
+    Partition,
+    Key,
+    Offset,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct WatermarkRule {
+    pub strategy: Strategy,
+    pub emit: Emit,
+    pub idle_timeout: Option<Duration>,
+    /// `on_idle: advance`
+    pub advances_when_idle: bool,
+    pub cap_at_clock: bool,
+    pub max_future: Option<Duration>,
+    pub max_drift: Option<Duration>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Strategy {
+    /// Also `monotonous`, with no delay.
+    Bounded {
+        delay: Duration,
+    },
+    Punctuated {
+        when: Expr,
+        at: Option<Expr>,
+    },
+    /// `source`
+    Heartbeats,
+    Adaptive {
+        max_delay: Duration,
+        completeness: f64,
+    },
+    ProcessingTime {
+        delay: Duration,
+    },
+    /// The watermark of the query that is read.
+    Carried,
+    /// `none`, or no watermark spec.
+    Never,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Emit {
+    PerEvent,
+    PerBatch,
+    Periodic(Duration),
+}
