@@ -1,3 +1,4 @@
 //! Event-time stream processing in one binary.
 
+mod expr;
 mod time;

@@ -1,5 +1,13 @@
 //! Instants, durations and watermarks, and how they are spelled.
 
+pub mod calendar;
+mod format;
 mod instant;
+mod length;
+mod rfc3339;
+mod zone;
 
+pub use format::{BadTime, TimeFormat};
 pub use instant::{ClockTime, Duration, Timestamp, Watermark};
+pub use length::{BadDuration, Length};
+pub use zone::Zone;

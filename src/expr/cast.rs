@@ -1,0 +1,110 @@
+//! The types that SQL can name, and `CAST` to each.
+
+use std::borrow::Cow;
+use std::fmt;
+
+use super::number::Rounding;
+use super::{BadValue, Number, Value};
+use crate::time::Duration;
+use crate::time::calendar::MILLIS_PER_DAY;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum DataType {
+    Boolean,
+    TinyInt,
+    SmallInt,
+    Int,
+    BigInt,
+    Decimal {
+        precision: u8,
+        scale: u8,
+    },
+    Double,
+    Text,
+    /// A timestamp at midnight UTC.
+    Date,
+    Timestamp,
+    /// Any JSON array. Its elements are not checked.
+    Array,
+    /// Any JSON object: SQL's `MAP` and `ROW`. Its members are not checked.
+    Object,
+}
+
+impl<'a> Value<'a> {
+    /// NULL stays NULL. A cast to an integer drops the fraction, and one to a decimal rounds.
+    pub fn cast(self, to: &DataType) -> Result<Self, BadValue> {
+        let cast = match (to, &self) {
+            (_, Self::Null)
+            | (DataType::Text, Self::Text(_))
+            | (DataType::Timestamp, Self::Time(_)) => return Ok(self),
+            (DataType::Array, Self::Json(text)) if text.starts_with('[') => return Ok(self),
+            (DataType::Object, Self::Json(text)) if text.starts_with('{') => return Ok(self),
+            (DataType::Array | DataType::Object, _) => None,
+            (DataType::Text, _) => {
+                return Ok(Self::Text(self.into_text().unwrap_or(Cow::Borrowed(""))));
+            }
+            (DataType::Boolean, _) => {
+                let nonzero = || self.spelled_number().map(|number| number != Number::ZERO);
+                self.spelled_bool().or_else(nonzero).map(Self::Bool)
+            }
+            (DataType::Timestamp, _) => self.to_timestamp()?.map(Self::Time),
+            (DataType::Date, _) => {
+                let day = Duration::from_millis(MILLIS_PER_DAY);
+                self.to_timestamp()?.map(|time| Self::Time(time.floor(day)))
+            }
+            (_, Self::Time(_)) => {
+                return Err(BadValue::new(
+                    "a timestamp is not a number; use UNIX_TIMESTAMP or UNIX_MILLIS",
+                ));
+            }
+            (_, Self::Bool(truth)) => to.fit(i64::from(*truth).into()).map(Self::Number),
+            _ => self.spelled_number().and_then(|number| to.fit(number)).map(Self::Number),
+        };
+        cast.ok_or_else(|| BadValue::expected(format_args!("a valid {to}"), &self))
+    }
+}
+
+impl DataType {
+    /// The number as this type holds it, or `None` if it is out of range.
+    fn fit(&self, number: Number) -> Option<Number> {
+        let integer = |most: i64| {
+            let whole = number.to_i64().or_else(|| number.round(0, Rounding::TowardZero)?.to_i64());
+            whole.filter(|whole| (-most - 1..=most).contains(whole)).map(Number::from)
+        };
+        match *self {
+            Self::TinyInt => integer(i8::MAX.into()),
+            Self::SmallInt => integer(i16::MAX.into()),
+            Self::Int => integer(i32::MAX.into()),
+            Self::BigInt => integer(i64::MAX),
+            Self::Double => Number::from_f64(number.to_f64()),
+            Self::Decimal { precision, scale } => {
+                let rounded = number.round(scale.into(), Rounding::Nearest)?;
+                let (units, own_scale) = rounded.exact()?;
+                let digits = u32::from(precision.saturating_sub(scale)) + u32::from(own_scale);
+                (units.abs() < 10i128.saturating_pow(digits)).then_some(rounded)
+            }
+            _ => None,
+        }
+    }
+}
+
+impl fmt::Display for DataType {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str(match self {
+            Self::Boolean => "BOOLEAN",
+            Self::TinyInt => "TINYINT",
+            Self::SmallInt => "SMALLINT",
+            Self::Int => "INT",
+            Self::BigInt => "BIGINT",
+            Self::Decimal { precision, scale } => {
+                return write!(out, "DECIMAL({precision}, {scale})");
+            }
+            Self::Double => "DOUBLE",
+            Self::Text => "STRING",
+            Self::Date => "DATE",
+            Self::Timestamp => "TIMESTAMP",
+            Self::Array => "ARRAY",
+            Self::Object => "MAP",
+        })
+    }
+}

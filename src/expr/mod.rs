@@ -1,0 +1,18 @@
+//! Values, and the expressions that compute them from a row.
+
+mod bad_value;
+mod cast;
+mod evaluate;
+pub mod json;
+mod number;
+mod operator;
+mod tree;
+mod value;
+
+pub use bad_value::BadValue;
+pub use cast::DataType;
+pub use evaluate::Scope;
+pub use number::Number;
+pub use operator::{Arithmetic, Comparison, Shift};
+pub use tree::Expr;
+pub use value::Value;

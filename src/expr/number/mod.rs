@@ -1,0 +1,208 @@
+//! Numbers: exact decimals of up to 28 digits, and doubles beyond that.
+
+mod arithmetic;
+mod text;
+
+use std::cmp::Ordering;
+
+pub use arithmetic::Rounding;
+
+const MOST_DIGITS: u8 = 28;
+
+/// Every power of ten that an `i128` holds.
+const POWERS: [i128; 39] = {
+    let mut powers = [1; 39];
+    let mut exponent = 1;
+    while exponent < powers.len() {
+        powers[exponent] = powers[exponent - 1] * 10;
+        exponent += 1;
+    }
+    powers
+};
+
+/// A finite number. Equality and order go by value: `1`, `1.0` and the double 1 are equal, and a
+/// double counts as the shortest decimal that reads back as it, which is how it prints.
+#[derive(Clone, Copy, Debug)]
+pub struct Number(Form);
+
+/// An exact number is `units / 10^scale`, with at most 28 digits and a scale of at most 28.
+#[derive(Clone, Copy, Debug)]
+enum Form {
+    Small {
+        units: i64,
+        scale: u8,
+    },
+    /// Units that do not fit 64 bits, in two parts because an `i128` would double the size.
+    Wide {
+        high: i32,
+        low: u64,
+        scale: u8,
+    },
+    Double(f64),
+}
+
+impl Number {
+    pub const ZERO: Self = Self(Form::Small { units: 0, scale: 0 });
+
+    /// `None` unless finite.
+    #[inline]
+    pub fn from_f64(double: f64) -> Option<Self> {
+        // Adding zero turns -0 into 0.
+        double.is_finite().then_some(Self(Form::Double(double + 0.0)))
+    }
+
+    /// `units / 10^scale`, or `None` if that takes more than 28 digits.
+    pub fn from_decimal(mut units: i128, mut scale: u8) -> Option<Self> {
+        while scale > MOST_DIGITS || units.unsigned_abs() >= POWERS[MOST_DIGITS as usize] as u128 {
+            if scale == 0 || units % 10 != 0 {
+                return None;
+            }
+            (units, scale) = (units / 10, scale - 1);
+        }
+        Some(Self(match i64::try_from(units) {
+            Ok(units) => Form::Small { units, scale },
+            Err(_) => Form::Wide { high: (units >> 64) as i32, low: units as u64, scale },
+        }))
+    }
+
+    /// The units and scale of an exact number.
+    #[inline]
+    pub fn exact(self) -> Option<(i128, u8)> {
+        match self.0 {
+            Form::Small { units, scale } => Some((units.into(), scale)),
+            Form::Wide { high, low, scale } => {
+                Some((i128::from(high) << 64 | i128::from(low), scale))
+            }
+            Form::Double(_) => None,
+        }
+    }
+
+    /// As [`Self::exact`], but also of a double that prints in 28 digits.
+    #[inline]
+    pub fn decimal(self) -> Option<(i128, u8)> {
+        self.exact().or_else(|| Self::parse(self.spell().as_str())?.exact())
+    }
+
+    /// The one form that all equal numbers share.
+    #[inline]
+    pub(super) fn canonical(self) -> Self {
+        match self.0 {
+            Form::Small { scale: 0, .. } => self,
+            _ => self.without_trailing_zeros().unwrap_or(self),
+        }
+    }
+
+    fn without_trailing_zeros(self) -> Option<Self> {
+        let (mut units, mut scale) = self.decimal()?;
+        while scale > 0 && units % 10 == 0 {
+            (units, scale) = (units / 10, scale - 1);
+        }
+        Self::from_decimal(units, scale)
+    }
+
+    /// The nearest double.
+    #[inline]
+    pub fn to_f64(self) -> f64 {
+        match self.0 {
+            Form::Double(double) => double,
+            Form::Small { units, scale: 0 } => units as f64,
+            // Both operands are exact, so the quotient is correctly rounded.
+            Form::Small { units, scale: scale @ ..=18 } if units.unsigned_abs() <= 1 << 53 => {
+                units as f64 / POWERS[usize::from(scale)] as i64 as f64
+            }
+            _ => self.spell().as_str().parse().unwrap_or_default(),
+        }
+    }
+
+    /// `None` unless the number is whole and in range.
+    #[inline]
+    pub fn to_i64(self) -> Option<i64> {
+        self.canonical().plain_integer()
+    }
+
+    /// An integer that was written as one.
+    #[inline]
+    pub(super) fn plain_integer(self) -> Option<i64> {
+        match self.0 {
+            Form::Small { units, scale: 0 } => Some(units),
+            _ => None,
+        }
+    }
+
+    /// Both as 64-bit units of one scale, which is the case that runs per event.
+    #[inline]
+    fn align_small(self, other: Self) -> Option<(i64, i64, u8)> {
+        let (Form::Small { units: left, scale }, Form::Small { units: right, scale: right_scale }) =
+            (self.0, other.0)
+        else {
+            return None;
+        };
+        let raise =
+            |units: i64, by: u8| units.checked_mul(*POWERS[..=18].get(usize::from(by))? as i64);
+        match scale.cmp(&right_scale) {
+            Ordering::Equal => Some((left, right, scale)),
+            Ordering::Less => Some((raise(left, right_scale - scale)?, right, right_scale)),
+            Ordering::Greater => Some((left, raise(right, scale - right_scale)?, scale)),
+        }
+    }
+
+    fn compare_wide(self, other: Self) -> Ordering {
+        if self.exact().is_none() || other.exact().is_none() {
+            // Rounding keeps order, so only a tie needs the digits.
+            let rough = self.to_f64().total_cmp(&other.to_f64());
+            if rough.is_ne() || self.exact().or(other.exact()).is_none() {
+                return rough;
+            }
+        }
+        // The whole part, then the fraction at the largest scale. A double that ties with an exact
+        // number yet has no decimal form is 1e28 or its negative.
+        let parts = |number: Self| match number.decimal() {
+            Some((units, scale)) => {
+                let one = POWERS[usize::from(scale)];
+                (units / one, units % one * POWERS[usize::from(MOST_DIGITS - scale)])
+            }
+            None => (i128::MAX * number.to_f64().signum() as i128, 0),
+        };
+        parts(self).cmp(&parts(other))
+    }
+}
+
+impl From<i64> for Number {
+    #[inline]
+    fn from(units: i64) -> Self {
+        Self(Form::Small { units, scale: 0 })
+    }
+}
+
+impl From<u64> for Number {
+    #[inline]
+    fn from(low: u64) -> Self {
+        i64::try_from(low).map_or(Self(Form::Wide { high: 0, low, scale: 0 }), Self::from)
+    }
+}
+
+impl Ord for Number {
+    #[inline]
+    fn cmp(&self, other: &Self) -> Ordering {
+        match self.align_small(*other) {
+            Some((left, right, _)) => left.cmp(&right),
+            None => self.compare_wide(*other),
+        }
+    }
+}
+
+impl PartialOrd for Number {
+    #[inline]
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl PartialEq for Number {
+    #[inline]
+    fn eq(&self, other: &Self) -> bool {
+        self.cmp(other).is_eq()
+    }
+}
+
+impl Eq for Number {}

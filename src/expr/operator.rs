@@ -1,0 +1,153 @@
+//! What the operators do to values. Each gives NULL for a NULL operand.
+
+use std::borrow::Cow;
+use std::cmp::Ordering;
+
+use super::{BadValue, Number, Value, json};
+use crate::time::{Duration, Length, TimeFormat, Timestamp, calendar};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Comparison {
+    Equal,
+    NotEqual,
+    Less,
+    LessOrEqual,
+    Greater,
+    GreaterOrEqual,
+}
+
+impl Comparison {
+    /// Values that cannot be read as one type are unequal, and have no order.
+    #[inline]
+    pub fn apply(self, left: &Value<'_>, right: &Value<'_>) -> Result<Option<bool>, BadValue> {
+        if left.is_null() || right.is_null() {
+            return Ok(None);
+        }
+        let order = compare(left, right);
+        let ordered = || order.ok_or_else(|| unordered(left, right));
+        Ok(Some(match self {
+            Self::Equal => order == Some(Ordering::Equal),
+            Self::NotEqual => order != Some(Ordering::Equal),
+            Self::Less => ordered()?.is_lt(),
+            Self::LessOrEqual => ordered()?.is_le(),
+            Self::Greater => ordered()?.is_gt(),
+            Self::GreaterOrEqual => ordered()?.is_ge(),
+        }))
+    }
+}
+
+/// Text takes the type of the other side, and a number next to a timestamp is a time.
+#[inline]
+fn compare(left: &Value<'_>, right: &Value<'_>) -> Option<Ordering> {
+    let time = |value: &Value<'_>| value.to_time(TimeFormat::auto()).ok();
+    Some(match (left, right) {
+        (Value::Number(left), Value::Number(right)) => left.cmp(right),
+        (Value::Text(left), Value::Text(right)) => left.cmp(right),
+        (Value::Json(_), Value::Json(_)) => left.sort_cmp(right),
+        (Value::Time(_), _) | (_, Value::Time(_)) => time(left)?.cmp(&time(right)?),
+        (Value::Bool(_), _) | (_, Value::Bool(_)) => {
+            left.spelled_bool()?.cmp(&right.spelled_bool()?)
+        }
+        _ => left.spelled_number()?.cmp(&right.spelled_number()?),
+    })
+}
+
+#[cold]
+fn unordered(left: &Value<'_>, right: &Value<'_>) -> BadValue {
+    BadValue::new(format_args!(
+        "{} cannot be compared with {}; correct the event, or use TRY_CAST to read it as NULL",
+        left.excerpt(),
+        right.excerpt()
+    ))
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Arithmetic {
+    Add,
+    Subtract,
+    Multiply,
+    Divide,
+    Remainder,
+}
+
+impl Arithmetic {
+    pub fn apply(self, left: &Value<'_>, right: &Value<'_>) -> Result<Value<'static>, BadValue> {
+        if matches!(left, Value::Time(_)) || matches!(right, Value::Time(_)) {
+            return Err(BadValue::new(
+                "a timestamp is not a number; add an INTERVAL to it, or use TIMESTAMPDIFF",
+            ));
+        }
+        let (Some(left), Some(right)) = (left.to_number()?, right.to_number()?) else {
+            return Ok(Value::Null);
+        };
+        let result = match self {
+            Self::Add => left.checked_add(right),
+            Self::Subtract => left.checked_sub(right),
+            Self::Multiply => left.checked_mul(right),
+            Self::Divide | Self::Remainder if right == Number::ZERO => return Ok(Value::Null),
+            Self::Divide => left.checked_div(right),
+            Self::Remainder => left.checked_rem(right),
+        };
+        result.map(Value::Number).ok_or_else(BadValue::overflow)
+    }
+}
+
+/// A signed `INTERVAL`. Months follow the calendar in UTC.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Shift {
+    Fixed(Duration),
+    Months(i64),
+}
+
+impl Shift {
+    pub fn times(self, factor: i64) -> Self {
+        match self {
+            Self::Fixed(by) => {
+                Self::Fixed(Duration::from_millis(by.millis().saturating_mul(factor)))
+            }
+            Self::Months(months) => Self::Months(months.saturating_mul(factor)),
+        }
+    }
+
+    pub fn apply(self, time: &Value<'_>) -> Result<Value<'static>, BadValue> {
+        let Some(time) = time.to_timestamp()? else { return Ok(Value::Null) };
+        let millis = match self {
+            Self::Fixed(by) => (time + by).millis(),
+            Self::Months(months) => calendar::add_months(time.millis(), months),
+        };
+        time_in_range(millis)
+    }
+}
+
+impl From<Length> for Shift {
+    fn from(length: Length) -> Self {
+        match length {
+            Length::Months(months) => Self::Months(months.into()),
+            _ => Self::Fixed(length.fixed().unwrap_or_default()),
+        }
+    }
+}
+
+pub(super) fn time_in_range(millis: i64) -> Result<Value<'static>, BadValue> {
+    Timestamp::checked(millis).map(Value::Time).ok_or_else(|| {
+        BadValue::new("the resulting time is outside years 1 to 9999; check the units")
+    })
+}
+
+/// An object's member by name, or an array's element counted from 1. NULL if there is none.
+pub(super) fn member<'a>(container: Value<'a>, key: &Value<'_>) -> Value<'a> {
+    fn find<'a>(text: &'a str, key: &Value<'_>) -> Option<Value<'a>> {
+        let raw = if text.starts_with('[') {
+            let position = usize::try_from(key.spelled_number()?.to_i64()?).ok()?;
+            json::elements(text).nth(position.checked_sub(1)?)
+        } else {
+            json::member(text, &key.borrowed().into_text()?)
+        };
+        raw.map(Value::from_json)
+    }
+    match container {
+        Value::Json(Cow::Borrowed(text)) => find(text, key).unwrap_or_default(),
+        Value::Json(Cow::Owned(text)) => find(&text, key).unwrap_or_default().into_owned(),
+        _ => Value::Null,
+    }
+}

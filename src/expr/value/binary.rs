@@ -1,0 +1,126 @@
+//! Values as bytes, for keys and stored state: a tag, then what the tag calls for.
+
+use super::Value;
+use crate::expr::{Number, json};
+use crate::time::Timestamp;
+
+const NULL: u8 = 0;
+const FALSE: u8 = 1;
+const TRUE: u8 = 2;
+/// A signed varint.
+const INTEGER: u8 = 3;
+/// The scale in one byte, then the units as a signed varint.
+const DECIMAL: u8 = 4;
+/// Eight bytes, little-endian.
+const DOUBLE: u8 = 5;
+/// Milliseconds as a signed varint.
+const TIME: u8 = 6;
+/// The length as a varint, then UTF-8.
+const TEXT: u8 = 7;
+/// As text.
+const JSON: u8 = 8;
+
+impl<'a> Value<'a> {
+    /// Writes the same bytes for values that are the same key, and only for those.
+    #[inline]
+    pub fn write_key(&self, out: &mut Vec<u8>) {
+        match self {
+            Self::Text(text) => write_bytes(TEXT, text.as_bytes(), out),
+            Self::Number(number) => write_number(number.canonical(), out),
+            Self::Json(text) => write_bytes(JSON, &json::canonical(text), out),
+            _ => self.write_exact(out),
+        }
+    }
+
+    /// Writes all that [`Self::read`] needs to give a value that behaves the same.
+    pub fn write_exact(&self, out: &mut Vec<u8>) {
+        match self {
+            Self::Null => out.push(NULL),
+            Self::Bool(truth) => out.push(if *truth { TRUE } else { FALSE }),
+            Self::Number(number) => write_number(*number, out),
+            Self::Text(text) => write_bytes(TEXT, text.as_bytes(), out),
+            Self::Time(time) => {
+                out.push(TIME);
+                write_signed(time.millis().into(), out);
+            }
+            Self::Json(text) => write_bytes(JSON, text.as_bytes(), out),
+        }
+    }
+
+    /// Takes one value off the front of `input`. `None` if the bytes are damaged.
+    pub fn read(input: &mut &'a [u8]) -> Option<Self> {
+        Some(match *input.split_off_first()? {
+            NULL => Self::Null,
+            FALSE => Self::Bool(false),
+            TRUE => Self::Bool(true),
+            INTEGER => Self::Number(Number::from_decimal(read_signed(input)?, 0)?),
+            DECIMAL => {
+                let scale = *input.split_off_first()?;
+                Self::Number(Number::from_decimal(read_signed(input)?, scale)?)
+            }
+            DOUBLE => {
+                let bytes = input.split_off(..8)?.try_into().ok()?;
+                Self::Number(Number::from_f64(f64::from_le_bytes(bytes))?)
+            }
+            TIME => Self::Time(Timestamp::from_millis(read_signed(input)?.try_into().ok()?)),
+            TEXT => Self::Text(read_text(input)?.into()),
+            JSON => Self::Json(read_text(input)?.into()),
+            _ => return None,
+        })
+    }
+}
+
+#[inline]
+fn write_number(number: Number, out: &mut Vec<u8>) {
+    let Some((units, scale)) = number.exact() else {
+        out.push(DOUBLE);
+        return out.extend_from_slice(&number.to_f64().to_le_bytes());
+    };
+    match scale {
+        0 => out.push(INTEGER),
+        _ => out.extend_from_slice(&[DECIMAL, scale]),
+    }
+    write_signed(units, out);
+}
+
+#[inline]
+fn write_bytes(tag: u8, bytes: &[u8], out: &mut Vec<u8>) {
+    out.push(tag);
+    write_unsigned(bytes.len() as u128, out);
+    out.extend_from_slice(bytes);
+}
+
+#[inline]
+fn write_signed(integer: i128, out: &mut Vec<u8>) {
+    write_unsigned(((integer << 1) ^ (integer >> 127)) as u128, out);
+}
+
+#[inline]
+fn write_unsigned(mut integer: u128, out: &mut Vec<u8>) {
+    while integer >= 0x80 {
+        out.push(integer as u8 | 0x80);
+        integer >>= 7;
+    }
+    out.push(integer as u8);
+}
+
+fn read_text<'a>(input: &mut &'a [u8]) -> Option<&'a str> {
+    let length = usize::try_from(read_unsigned(input)?).ok()?;
+    str::from_utf8(input.split_off(..length)?).ok()
+}
+
+fn read_signed(input: &mut &[u8]) -> Option<i128> {
+    read_unsigned(input).map(|folded| (folded >> 1) as i128 ^ -((folded & 1) as i128))
+}
+
+fn read_unsigned(input: &mut &[u8]) -> Option<u128> {
+    let mut integer = 0;
+    for shift in (0..126).step_by(7) {
+        let byte = *input.split_off_first()?;
+        integer |= u128::from(byte & 0x7f) << shift;
+        if byte < 0x80 {
+            return Some(integer);
+        }
+    }
+    None
+}

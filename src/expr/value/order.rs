@@ -1,0 +1,55 @@
+//! The total order of values. Two values tie exactly when they are the same key.
+
+use std::cmp::Ordering;
+
+use super::Value;
+use crate::expr::json;
+
+impl Value<'_> {
+    /// Booleans, numbers, timestamps, text by code point, arrays, objects, NULL.
+    #[inline]
+    pub fn sort_cmp(&self, other: &Value<'_>) -> Ordering {
+        match (self, other) {
+            (Self::Number(left), Value::Number(right)) => left.cmp(right),
+            _ => compare(self, other, 0),
+        }
+    }
+
+    fn rank(&self) -> u8 {
+        match self {
+            Self::Bool(_) => 0,
+            Self::Number(_) => 1,
+            Self::Time(_) => 2,
+            Self::Text(_) => 3,
+            Self::Json(text) if text.starts_with('[') => 4,
+            Self::Json(_) => 5,
+            Self::Null => 6,
+        }
+    }
+}
+
+fn compare(left: &Value<'_>, right: &Value<'_>, depth: usize) -> Ordering {
+    left.rank().cmp(&right.rank()).then_with(|| match (left, right) {
+        (Value::Bool(left), Value::Bool(right)) => left.cmp(right),
+        (Value::Number(left), Value::Number(right)) => left.cmp(right),
+        (Value::Time(left), Value::Time(right)) => left.cmp(right),
+        (Value::Text(left), Value::Text(right)) => left.cmp(right),
+        (Value::Json(_), Value::Json(_)) if depth >= json::DEEPEST => {
+            left.to_json().cmp(&right.to_json())
+        }
+        (Value::Json(left), Value::Json(right)) => {
+            let (left, right) = (parts(left), parts(right));
+            let mut pairs =
+                left.iter().zip(&right).map(|(one, other)| compare(one, other, depth + 1));
+            pairs.find(|order| order.is_ne()).unwrap_or(left.len().cmp(&right.len()))
+        }
+        _ => Ordering::Equal,
+    })
+}
+
+/// An array's elements, or an object's names and values by turns.
+fn parts(text: &str) -> Vec<Value<'_>> {
+    let members = json::sorted_members(text).into_iter();
+    let members = members.flat_map(|(name, raw)| [Value::Text(name), Value::from_json(raw)]);
+    json::elements(text).map(Value::from_json).chain(members).collect()
+}

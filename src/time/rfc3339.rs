@@ -1,0 +1,143 @@
+//! RFC 3339 and its close kin, by hand because they are read per event and written per result.
+
+use std::fmt;
+
+use super::calendar::{Date, MILLIS_PER_DAY, MILLIS_PER_HOUR, MILLIS_PER_MINUTE};
+use super::{BadTime, ClockTime, Timestamp, Zone};
+
+impl Timestamp {
+    /// Reads a time that carries its own offset, such as `2024-05-01T12:00:00Z`.
+    pub fn parse_rfc3339(text: &str) -> Result<Self, BadTime> {
+        let millis = read_wall_clock(text)
+            .and_then(|(local, suffix)| Some(local - read_offset(suffix)?))
+            .ok_or(BadTime::NotRfc3339)?;
+        Self::checked(millis).ok_or(BadTime::OutOfRange)
+    }
+
+    /// In UTC with milliseconds, clamped to years 1 to 9999, without quotes.
+    pub fn write_rfc3339(self, out: &mut Vec<u8>) {
+        out.extend_from_slice(&self.spell());
+    }
+
+    fn spell(self) -> [u8; 24] {
+        let millis = self.clamp(Self::MIN, Self::MAX).millis();
+        let date = Date::of_day(millis.div_euclid(MILLIS_PER_DAY));
+        let of_day = millis.rem_euclid(MILLIS_PER_DAY);
+        let mut text = *b"0000-00-00T00:00:00.000Z";
+        let mut put = |at: usize, pair: i64| {
+            text[at] += pair as u8 / 10;
+            text[at + 1] += pair as u8 % 10;
+        };
+        put(0, date.year / 100);
+        put(2, date.year % 100);
+        put(5, date.month);
+        put(8, date.day);
+        put(11, of_day / MILLIS_PER_HOUR);
+        put(14, of_day / MILLIS_PER_MINUTE % 60);
+        put(17, of_day / 1000 % 60);
+        put(20, of_day % 1000 / 10);
+        text[22] += (of_day % 10) as u8;
+        text
+    }
+}
+
+impl fmt::Display for Timestamp {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.pad(str::from_utf8(&self.spell()).map_err(|_| fmt::Error)?)
+    }
+}
+
+impl fmt::Display for ClockTime {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(out)
+    }
+}
+
+/// Reads a date with the year first, then perhaps a time of day, then perhaps an offset or a zone.
+#[inline]
+pub(super) fn read(text: &str, zone: &Zone) -> Option<Timestamp> {
+    let (local, suffix) = read_wall_clock(text)?;
+    match suffix {
+        "Z" => Some(Timestamp::from_millis(local)),
+        "" => Some(zone.from_local(local)),
+        _ => place(local, suffix.trim_start()),
+    }
+}
+
+/// Takes `+02:00`, `UTC`, `Europe/Berlin`, and `+0200 CEST`, in which the offset decides.
+fn place(local: i64, suffix: &str) -> Option<Timestamp> {
+    let offset = match suffix.split_once(' ') {
+        Some((offset, name)) if name.bytes().all(|byte| byte.is_ascii_uppercase()) => offset,
+        _ => suffix,
+    };
+    if let Some(offset) = read_offset(offset) {
+        return Some(Timestamp::from_millis(local - offset));
+    }
+    // An abbreviation such as `CST` means several zones, so only full names count.
+    let is_named = suffix.contains('/') || matches!(suffix, "UTC" | "GMT");
+    Some(is_named.then(|| Zone::named(suffix).ok())??.from_local(local))
+}
+
+#[inline]
+fn pair(tens: u8, ones: u8) -> Option<i64> {
+    let (tens, ones) = (tens.wrapping_sub(b'0'), ones.wrapping_sub(b'0'));
+    (tens < 10 && ones < 10).then(|| i64::from(tens * 10 + ones))
+}
+
+/// Milliseconds on the wall clock since 1970, and the text that follows.
+#[inline]
+fn read_wall_clock(text: &str) -> Option<(i64, &str)> {
+    let (&[y0, y1, y2, y3, dash, m0, m1, other_dash, d0, d1], rest) =
+        text.as_bytes().split_first_chunk()?;
+    if dash != other_dash || !matches!(dash, b'-' | b'/' | b'.') {
+        return None;
+    }
+    let year = pair(y0, y1)? * 100 + pair(y2, y3)?;
+    let days = Date { year, month: pair(m0, m1)?, day: pair(d0, d1)? }.days()?;
+    let (of_day, rest) = match rest {
+        [] => (0, rest),
+        [b'T' | b't' | b' ', rest @ ..] => read_time_of_day(rest)?,
+        _ => return None,
+    };
+    Some((days * MILLIS_PER_DAY + of_day, text.get(text.len() - rest.len()..)?))
+}
+
+#[inline]
+fn read_time_of_day(text: &[u8]) -> Option<(i64, &[u8])> {
+    let (hour, minute, rest) = match *text {
+        [h0, h1, b':', m0, m1, ref rest @ ..] => (pair(h0, h1)?, pair(m0, m1)?, rest),
+        [hour, b':', m0, m1, ref rest @ ..] => (pair(b'0', hour)?, pair(m0, m1)?, rest),
+        _ => return None,
+    };
+    let (second, (millis, rest)) = match *rest {
+        [b':', s0, s1, b'.' | b',', ref rest @ ..] => (pair(s0, s1)?, read_fraction(rest)?),
+        [b':', s0, s1, ref rest @ ..] => (pair(s0, s1)?, (0, rest)),
+        _ => (0, (0, rest)),
+    };
+    // A leap second counts as the second before it, and 24:00 is the end of the day.
+    let of_day = ((hour * 60 + minute) * 60 + second.min(59)) * 1000 + millis;
+    (minute < 60 && second <= 60 && of_day <= MILLIS_PER_DAY).then_some((of_day, rest))
+}
+
+#[inline]
+fn read_fraction(text: &[u8]) -> Option<(i64, &[u8])> {
+    let (digits, rest) = text.split_at(text.iter().take_while(|at| at.is_ascii_digit()).count());
+    let worth = |(digit, each): (&u8, i64)| i64::from(digit - b'0') * each;
+    (!digits.is_empty()).then(|| (digits.iter().zip([100, 10, 1]).map(worth).sum(), rest))
+}
+
+/// Milliseconds ahead of UTC.
+fn read_offset(text: &str) -> Option<i64> {
+    let (sign, rest) = match text.as_bytes() {
+        b"Z" | b"z" => return Some(0),
+        [b'+', rest @ ..] => (1, rest),
+        [b'-', rest @ ..] => (-1, rest),
+        _ => return None,
+    };
+    let (hours, minutes) = match *rest {
+        [h0, h1] => (pair(h0, h1)?, 0),
+        [h0, h1, m0, m1] | [h0, h1, b':', m0, m1] => (pair(h0, h1)?, pair(m0, m1)?),
+        _ => return None,
+    };
+    (hours < 24 && minutes < 60).then_some(sign * (hours * 60 + minutes) * MILLIS_PER_MINUTE)
+}

@@ -1,0 +1,65 @@
+//! Time zones, from the database built into the binary so that every machine agrees.
+
+use jiff::tz::{AmbiguousOffset, Offset, TimeZone};
+
+use super::Timestamp;
+use super::calendar::{DAYS_PER_CYCLE, MILLIS_PER_DAY, MILLIS_PER_SECOND};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Zone(TimeZone);
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("unknown time zone `{0}`; use an IANA name such as `Europe/Berlin` or `UTC`")]
+pub struct UnknownZone(String);
+
+impl Zone {
+    pub const fn utc() -> Self {
+        Self(TimeZone::UTC)
+    }
+
+    pub fn named(name: &str) -> Result<Self, UnknownZone> {
+        if name.eq_ignore_ascii_case("UTC") {
+            return Ok(Self::utc());
+        }
+        let zone = TimeZone::get(name).ok().filter(|zone| !zone.is_unknown());
+        zone.map(Self).ok_or_else(|| UnknownZone(name.chars().take(64).collect()))
+    }
+
+    pub fn name(&self) -> &str {
+        self.0.iana_name().unwrap_or("UTC")
+    }
+
+    /// What the zone's clocks show at an instant, in milliseconds since they showed 1970.
+    pub fn to_local(&self, time: Timestamp) -> i64 {
+        time.millis().saturating_add(millis(self.0.to_offset(with_same_rules(time.millis()))))
+    }
+
+    /// When the zone's clocks show `local`. If they do so twice, the first time; if they skip it,
+    /// as if they had not been set forward yet.
+    #[expect(clippy::wrong_self_convention, reason = "the inverse of `to_local`")]
+    pub fn from_local(&self, local: i64) -> Timestamp {
+        if self.0 == TimeZone::UTC {
+            return Timestamp::from_millis(local);
+        }
+        let shown = Offset::UTC.to_datetime(with_same_rules(local));
+        let offset = match self.0.to_ambiguous_timestamp(shown).offset() {
+            AmbiguousOffset::Unambiguous { offset } => offset,
+            AmbiguousOffset::Gap { before, .. } | AmbiguousOffset::Fold { before, .. } => before,
+        };
+        Timestamp::from_millis(local.saturating_sub(millis(offset)))
+    }
+}
+
+fn millis(offset: Offset) -> i64 {
+    i64::from(offset.seconds()) * MILLIS_PER_SECOND
+}
+
+/// jiff's range ends a day before ours. Far ahead a zone's rules repeat with the calendar, and
+/// far back it has just one offset.
+fn with_same_rules(millis: i64) -> jiff::Timestamp {
+    const CYCLE: i64 = DAYS_PER_CYCLE * MILLIS_PER_DAY;
+    const FAR_AHEAD: i64 = 10 * CYCLE;
+    let millis = if millis > FAR_AHEAD { FAR_AHEAD + millis % CYCLE } else { millis };
+    let second = millis.max(Timestamp::MIN.millis()).div_euclid(MILLIS_PER_SECOND);
+    jiff::Timestamp::from_second(second).unwrap_or_default()
+}
