@@ -1,4 +1,5 @@
 //! Event-time stream processing in one binary.
 
 mod expr;
+mod store;
 mod time;

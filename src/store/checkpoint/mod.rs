@@ -1,0 +1,205 @@
+//! The two latest checkpoints of each query, checksummed, in a key-value store that may lose them.
+
+mod blob;
+mod sled;
+#[cfg(test)]
+mod tests;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+
+use self::blob::Blob;
+pub use self::sled::Sled;
+use super::StoreError;
+
+const ROOT_TAG: u8 = b'r';
+/// Up to this size a checkpoint and its root share one sync.
+const SMALL_CHECKPOINT_BYTES: u64 = 2 << 20;
+
+/// What checkpoints need of sled. After an error, anything in it may have been lost.
+pub trait KeyValues: Send {
+    fn get(&mut self, key: &[u8]) -> io::Result<Option<Vec<u8>>>;
+
+    fn keys(&mut self, prefix: &[u8]) -> io::Result<Vec<Vec<u8>>>;
+
+    fn insert(&mut self, key: &[u8], value: &[u8]) -> io::Result<()>;
+
+    fn remove(&mut self, key: &[u8]) -> io::Result<()>;
+
+    fn sync(&mut self) -> io::Result<()>;
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Checkpoint {
+    pub header: Vec<u8>,
+    /// A part that the checkpoint before also had is not written again.
+    pub parts: Vec<Vec<u8>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Generation {
+    Latest,
+    Previous,
+}
+
+/// The marker that a save moves last. It names manifests, whose hashes vouch for it.
+#[derive(Serialize, Deserialize)]
+struct Root {
+    latest: Blob,
+    previous: Option<Blob>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Manifest {
+    header: Vec<u8>,
+    parts: Vec<Blob>,
+}
+
+/// A checkpoint that this process wrote or read whole, and so can build on.
+#[derive(Default)]
+struct Base {
+    manifest: Option<Blob>,
+    blobs: BTreeSet<Blob>,
+    /// All the query's other blobs, or `None` if a crash may have left some that nothing names.
+    others: Option<BTreeSet<Blob>>,
+}
+
+pub struct Checkpoints(Mutex<Inner>);
+
+struct Inner {
+    values: Box<dyn KeyValues>,
+    bases: BTreeMap<u64, Base>,
+}
+
+impl Checkpoints {
+    pub(super) fn new(values: Box<dyn KeyValues>) -> Self {
+        Self(Mutex::new(Inner { values, bases: BTreeMap::new() }))
+    }
+
+    /// Stores it durably, and gives the number of bytes that had to be written.
+    pub fn save(&self, query: u64, checkpoint: &Checkpoint) -> Result<u64, StoreError> {
+        self.run(|inner| inner.save(query, checkpoint))
+    }
+
+    /// `None` if it is missing or damaged. The one loaded last is the next save's previous one.
+    pub fn load(
+        &self,
+        query: u64,
+        generation: Generation,
+    ) -> Result<Option<Checkpoint>, StoreError> {
+        self.run(|inner| inner.load(query, generation))
+    }
+
+    pub fn delete(&self, query: u64) -> Result<(), StoreError> {
+        self.run(|inner| inner.delete(query))
+    }
+
+    /// The queries that have a checkpoint.
+    pub fn queries(&self) -> Result<Vec<u64>, StoreError> {
+        self.run(|inner| {
+            let keys = inner.values.keys(&[ROOT_TAG])?;
+            let query = |key: &Vec<u8>| Some(u64::from_be_bytes(*key.last_chunk()?));
+            Ok(keys.iter().filter_map(query).collect())
+        })
+    }
+
+    fn run<T>(&self, work: impl FnOnce(&mut Inner) -> io::Result<T>) -> Result<T, StoreError> {
+        let mut inner = self.0.lock();
+        work(&mut inner).map_err(|cause| {
+            inner.bases.clear();
+            StoreError::Checkpoint(Arc::new(cause))
+        })
+    }
+}
+
+fn root_key(query: u64) -> Vec<u8> {
+    [&[ROOT_TAG][..], &query.to_be_bytes()].concat()
+}
+
+fn encode(value: &impl Serialize) -> io::Result<Vec<u8>> {
+    postcard::to_stdvec(value).map_err(io::Error::other)
+}
+
+impl Inner {
+    fn save(&mut self, query: u64, checkpoint: &Checkpoint) -> io::Result<u64> {
+        let base = self.take_base(query)?;
+        let values = &mut *self.values;
+        let parts: Vec<_> = checkpoint.parts.iter().map(|part| Blob::of(part)).collect();
+        let manifest = Manifest { header: checkpoint.header.clone(), parts };
+        let manifest_bytes = encode(&manifest)?;
+        let latest = Blob::of(&manifest_bytes);
+
+        let mut blobs = BTreeSet::new();
+        let mut written = 0;
+        let contents = manifest.parts.iter().zip(&checkpoint.parts);
+        for (blob, bytes) in contents.chain([(&latest, &manifest_bytes)]) {
+            if blobs.insert(*blob) && !base.blobs.contains(blob) {
+                blob.write(values, query, bytes)?;
+                written += bytes.len() as u64;
+            }
+        }
+        if written > SMALL_CHECKPOINT_BYTES {
+            values.sync()?;
+        }
+        values.insert(&root_key(query), &encode(&Root { latest, previous: base.manifest })?)?;
+        values.sync()?;
+
+        let is_live = |blob: &Blob| blobs.contains(blob) || base.blobs.contains(blob);
+        match &base.others {
+            Some(others) => others
+                .iter()
+                .filter(|blob| !is_live(blob))
+                .try_for_each(|blob| blob.remove(values, query))?,
+            None => blob::sweep(values, query, blobs.iter().chain(&base.blobs))?,
+        }
+        self.bases.insert(query, Base { manifest: Some(latest), blobs, others: Some(base.blobs) });
+        Ok(written)
+    }
+
+    fn take_base(&mut self, query: u64) -> io::Result<Base> {
+        if !self.bases.contains_key(&query) && self.load(query, Generation::Latest)?.is_none() {
+            self.load(query, Generation::Previous)?;
+        }
+        Ok(self.bases.remove(&query).unwrap_or_default())
+    }
+
+    fn load(&mut self, query: u64, generation: Generation) -> io::Result<Option<Checkpoint>> {
+        let root = self.values.get(&root_key(query))?;
+        let root = root.and_then(|bytes| postcard::from_bytes::<Root>(&bytes).ok());
+        let named = root.and_then(|root| match generation {
+            Generation::Latest => Some(root.latest),
+            Generation::Previous => root.previous,
+        });
+        let Some(name) = named else { return Ok(None) };
+        let Some((checkpoint, mut blobs)) = self.read(query, name)? else {
+            tracing::warn!(query, ?generation, "a checkpoint is damaged and will not be used");
+            self.bases.remove(&query);
+            return Ok(None);
+        };
+        blobs.insert(name);
+        self.bases.insert(query, Base { manifest: Some(name), blobs, others: None });
+        Ok(Some(checkpoint))
+    }
+
+    fn read(&mut self, query: u64, name: Blob) -> io::Result<Option<(Checkpoint, BTreeSet<Blob>)>> {
+        let values = &mut *self.values;
+        let manifest = name.read(values, query)?;
+        let manifest = manifest.and_then(|bytes| postcard::from_bytes::<Manifest>(&bytes).ok());
+        let Some(Manifest { header, parts: blobs }) = manifest else { return Ok(None) };
+        let parts: Option<_> =
+            blobs.iter().map(|blob| blob.read(values, query)).collect::<io::Result<_>>()?;
+        Ok(parts.map(|parts| (Checkpoint { header, parts }, blobs.into_iter().collect())))
+    }
+
+    /// The root goes last, so that a delete which a crash cut short is still listed.
+    fn delete(&mut self, query: u64) -> io::Result<()> {
+        self.bases.remove(&query);
+        blob::sweep(&mut *self.values, query, [].iter())?;
+        self.values.remove(&root_key(query))?;
+        self.values.sync()
+    }
+}

@@ -1,0 +1,130 @@
+use std::fs;
+use std::path::Path;
+
+use super::*;
+use crate::store::Store;
+use crate::store::fake::FakeDisk;
+
+const BOTH: [Generation; 2] = [Generation::Latest, Generation::Previous];
+
+/// One part that never changes, one that always does, an empty one and a repeat.
+fn checkpoint(number: u8) -> Checkpoint {
+    let parts = vec![vec![255; 10_000], vec![number; 5000], Vec::new(), vec![255; 10_000]];
+    Checkpoint { header: vec![number], parts }
+}
+
+fn stored(store: &Store, query: u64) -> [Option<Checkpoint>; 2] {
+    // The latest is loaded last, as it is what the next save should build on.
+    let previous = store.checkpoints().load(query, Generation::Previous).unwrap();
+    [store.checkpoints().load(query, Generation::Latest).unwrap(), previous]
+}
+
+#[test]
+fn the_last_two_are_kept_and_only_changes_are_written() {
+    let disk = FakeDisk::new(0);
+    let store = disk.open().unwrap();
+    assert!(store.checkpoints().save(1, &checkpoint(0)).unwrap() > 15_000);
+    for number in 1..20 {
+        assert!(store.checkpoints().save(1, &checkpoint(number)).unwrap() < 5200);
+    }
+    assert_eq!(stored(&store, 1), [Some(checkpoint(19)), Some(checkpoint(18))]);
+    disk.edit_checkpoint_values(|values| {
+        assert_eq!(values.len(), 1 + 3 + 2 * (2 + 1), "root, shared part, own parts, manifests");
+        assert!(values.values().all(|value| value.len() <= blob::CHUNK_BYTES));
+    });
+}
+
+#[test]
+fn deleting_a_query_leaves_the_others() {
+    let disk = FakeDisk::new(0);
+    let store = disk.open().unwrap();
+    for query in [1, 2] {
+        store.checkpoints().save(query, &checkpoint(7)).unwrap();
+    }
+    store.checkpoints().delete(1).unwrap();
+    assert_eq!(store.checkpoints().queries().unwrap(), [2]);
+    assert_eq!(stored(&store, 2), [Some(checkpoint(7)), None]);
+    store.checkpoints().delete(2).unwrap();
+    assert!(disk.edit_checkpoint_values(|values| values.is_empty()));
+}
+
+#[test]
+fn a_damaged_checkpoint_is_passed_over_and_not_built_on() {
+    let disk = FakeDisk::new(0);
+    let store = disk.open().unwrap();
+    for number in [1, 2] {
+        store.checkpoints().save(1, &checkpoint(number)).unwrap();
+    }
+    disk.edit_checkpoint_values(|values| {
+        values.values_mut().find(|value| value.starts_with(&[2; 100])).unwrap()[50] ^= 1;
+    });
+    let store = disk.open().unwrap();
+    assert_eq!(stored(&store, 1), [None, Some(checkpoint(1))]);
+    store.checkpoints().save(1, &checkpoint(2)).unwrap();
+    assert_eq!(stored(&store, 1), [Some(checkpoint(2)), Some(checkpoint(1))]);
+}
+
+#[test]
+fn a_crash_at_any_step_leaves_a_whole_checkpoint_and_its_orphans_are_swept() {
+    for seed in 0..100 {
+        let disk = FakeDisk::new(seed);
+        let store = disk.open().unwrap();
+        store.checkpoints().save(1, &checkpoint(0)).unwrap();
+        disk.crash_after(seed % 25);
+        let failed = (1..)
+            .find(|number| store.checkpoints().save(1, &checkpoint(*number)).is_err())
+            .unwrap();
+        disk.power_cut();
+
+        let store = disk.open().unwrap();
+        let latest = store.checkpoints().load(1, Generation::Latest).unwrap().unwrap();
+        assert!([checkpoint(failed - 1), checkpoint(failed)].contains(&latest), "seed {seed}");
+        store.checkpoints().save(1, &checkpoint(99)).unwrap();
+        assert_eq!(disk.edit_checkpoint_values(|values| values.len()), 10, "seed {seed}");
+    }
+}
+
+#[test]
+fn sled_keeps_large_checkpoints_across_a_kill_during_its_start() {
+    let folder = tempfile::tempdir().unwrap();
+    let large = Checkpoint { header: vec![1], parts: vec![vec![7; 3 << 20]] };
+    let store = Store::open(folder.path()).unwrap();
+    store.checkpoints().save(1, &checkpoint(1)).unwrap();
+    store.checkpoints().save(1, &large).unwrap();
+    drop(store);
+    fs::write(folder.path().join("checkpoints/snap.7FFFFFFFFFFFFFFF.generating"), "torn").unwrap();
+    let store = Store::open(folder.path()).unwrap();
+    assert!(stored(&store, 1) == [Some(large), Some(checkpoint(1))]);
+}
+
+#[test]
+fn a_damaged_or_missing_sled_is_started_afresh() {
+    let harms: [fn(&Path); 4] = [
+        |sled| fs::remove_dir_all(sled).unwrap(),
+        |sled| fs::write(sled.join("db"), [0xAB; 9000]).unwrap(),
+        |sled| fs::write(sled.join("conf"), "not what sled wrote here").unwrap(),
+        |sled| fs::write(sled.join("snap.7FFFFFFFFFFFFFFF"), [0xAB; 100]).unwrap(),
+    ];
+    for harm in harms {
+        let folder = tempfile::tempdir().unwrap();
+        Store::open(folder.path()).unwrap().checkpoints().save(1, &checkpoint(1)).unwrap();
+        harm(&folder.path().join("checkpoints"));
+        let store = Store::open(folder.path()).unwrap();
+        for generation in BOTH {
+            assert_eq!(store.checkpoints().load(1, generation).unwrap(), None);
+        }
+        store.checkpoints().save(1, &checkpoint(2)).unwrap();
+        assert_eq!(stored(&store, 1), [Some(checkpoint(2)), None]);
+    }
+}
+
+#[test]
+fn sled_is_reopened_after_an_error() {
+    let folder = tempfile::tempdir().unwrap();
+    let store = Store::open(folder.path()).unwrap();
+    store.checkpoints().save(1, &checkpoint(1)).unwrap();
+    fs::remove_dir_all(folder.path().join("checkpoints")).unwrap();
+    assert!(store.checkpoints().save(1, &checkpoint(2)).is_err());
+    store.checkpoints().save(1, &checkpoint(3)).unwrap();
+    assert_eq!(stored(&store, 1), [Some(checkpoint(3)), None]);
+}

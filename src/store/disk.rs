@@ -1,0 +1,151 @@
+//! All that the logs ask of a file system, so that tests can swap in one that fails.
+
+use std::fs::{self, File, OpenOptions, TryLockError};
+use std::io::{self, ErrorKind};
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+
+/// Releases the lock when dropped.
+pub type FolderLock = Box<dyn Send + Sync>;
+
+/// A change to a folder's entries is durable only after [`Disk::sync_folder`].
+pub trait Disk: Send + Sync {
+    /// The names in a folder, in any order. A missing folder has none.
+    fn list(&self, folder: &Path) -> io::Result<Vec<String>>;
+
+    /// Creates a folder and its parents, unless they exist.
+    fn create_folder(&self, folder: &Path) -> io::Result<()>;
+
+    fn sync_folder(&self, folder: &Path) -> io::Result<()>;
+
+    /// Removes a file, or a folder with all in it, unless it is gone already.
+    fn remove(&self, path: &Path) -> io::Result<()>;
+
+    fn rename(&self, from: &Path, to: &Path) -> io::Result<()>;
+
+    fn length(&self, file: &Path) -> io::Result<u64>;
+
+    /// `length` bytes from `offset`, or fewer where the file ends. No descriptor stays open.
+    fn read(&self, file: &Path, offset: u64, length: usize) -> io::Result<Vec<u8>>;
+
+    /// Opens a file for writing, creating it if need be.
+    fn open(&self, file: &Path) -> io::Result<Box<dyn DiskFile>>;
+
+    /// `None` if another process holds the lock.
+    fn lock(&self, file: &Path) -> io::Result<Option<FolderLock>>;
+
+    fn free_bytes(&self, folder: &Path) -> io::Result<u64>;
+}
+
+pub trait DiskFile: Send {
+    /// If it fails, any part of the bytes may have been written.
+    fn write(&self, offset: u64, bytes: &[u8]) -> io::Result<()>;
+
+    fn truncate(&self, length: u64) -> io::Result<()>;
+
+    /// If it fails, a later sync may succeed without storing what this one should have.
+    fn sync(&self) -> io::Result<()>;
+}
+
+/// The folder whose entries include `path`.
+pub fn parent(path: &Path) -> &Path {
+    path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+pub struct RealDisk;
+
+fn open_for_writing(file: &Path) -> io::Result<File> {
+    OpenOptions::new().write(true).create(true).truncate(false).open(file)
+}
+
+impl Disk for RealDisk {
+    fn list(&self, folder: &Path) -> io::Result<Vec<String>> {
+        match fs::read_dir(folder) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(Vec::new()),
+            entries => entries?
+                .map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned()))
+                .collect(),
+        }
+    }
+
+    fn create_folder(&self, folder: &Path) -> io::Result<()> {
+        fs::create_dir_all(folder)
+    }
+
+    fn sync_folder(&self, folder: &Path) -> io::Result<()> {
+        File::open(folder)?.sync_all()
+    }
+
+    fn remove(&self, path: &Path) -> io::Result<()> {
+        let removed = if path.is_dir() { fs::remove_dir_all(path) } else { fs::remove_file(path) };
+        match removed {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+            other => other,
+        }
+    }
+
+    fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
+        fs::rename(from, to)
+    }
+
+    fn length(&self, file: &Path) -> io::Result<u64> {
+        Ok(fs::metadata(file)?.len())
+    }
+
+    fn read(&self, file: &Path, offset: u64, length: usize) -> io::Result<Vec<u8>> {
+        let file = File::open(file)?;
+        let mut bytes = vec![0; length];
+        let mut filled = 0;
+        while filled < length {
+            match file.read_at(&mut bytes[filled..], offset + filled as u64) {
+                Ok(0) => break,
+                Ok(count) => filled += count,
+                Err(error) if error.kind() == ErrorKind::Interrupted => {}
+                Err(error) => return Err(error),
+            }
+        }
+        bytes.truncate(filled);
+        Ok(bytes)
+    }
+
+    fn open(&self, file: &Path) -> io::Result<Box<dyn DiskFile>> {
+        Ok(Box::new(open_for_writing(file)?))
+    }
+
+    fn lock(&self, file: &Path) -> io::Result<Option<FolderLock>> {
+        let file = open_for_writing(file)?;
+        match file.try_lock() {
+            Ok(()) => Ok(Some(Box::new(Locked(file)))),
+            Err(TryLockError::WouldBlock) => Ok(None),
+            Err(TryLockError::Error(error)) => Err(error),
+        }
+    }
+
+    fn free_bytes(&self, folder: &Path) -> io::Result<u64> {
+        let space = rustix::fs::statvfs(folder)?;
+        Ok(space.f_bavail.saturating_mul(space.f_frsize))
+    }
+}
+
+struct Locked(File);
+
+impl Drop for Locked {
+    fn drop(&mut self) {
+        // Closing is not enough while a child that is being spawned shares the descriptor.
+        let _ = self.0.unlock();
+    }
+}
+
+impl DiskFile for File {
+    fn write(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {
+        self.write_all_at(bytes, offset)
+    }
+
+    fn truncate(&self, length: u64) -> io::Result<()> {
+        self.set_len(length)
+    }
+
+    fn sync(&self) -> io::Result<()> {
+        self.sync_data()
+    }
+}

@@ -1,0 +1,216 @@
+//! An append-only log of checksummed frames in segment files, with one writer and many readers.
+
+mod frame;
+mod id;
+mod index;
+mod reader;
+mod recovery;
+mod segment;
+#[cfg(test)]
+mod tests;
+mod writer;
+
+use std::collections::VecDeque;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use self::frame::Point;
+pub use self::frame::{Frame, FrameHeader, NewFrame, Payload, Position};
+pub use self::id::LogId;
+use self::index::Index;
+pub use self::index::Seek;
+pub use self::reader::LogReader;
+use self::segment::Segment;
+use self::writer::Writer;
+use super::StoreError;
+use super::disk::Disk;
+use super::error::Context;
+use crate::time::ClockTime;
+
+/// When readers get to see a frame.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Visibility {
+    Synced,
+    /// For frames that a replay would give again if they were lost.
+    Appended,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct LogOptions {
+    pub visibility: Visibility,
+    /// A segment takes no more appends once it is this large.
+    pub segment_bytes: u64,
+}
+
+impl LogOptions {
+    pub const SYNCED: Self = Self { visibility: Visibility::Synced, segment_bytes: 32 << 20 };
+    pub const APPENDED: Self = Self { visibility: Visibility::Appended, ..Self::SYNCED };
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct SegmentInfo {
+    pub start: Position,
+    pub end: Position,
+    pub bytes: u64,
+    pub last_time: ClockTime,
+}
+
+/// A handle to a log. It holds a file open only while there are frames to sync.
+#[derive(Clone)]
+pub struct Log(Arc<Shared>);
+
+struct Shared {
+    disk: Arc<dyn Disk>,
+    folder: PathBuf,
+    options: LogOptions,
+    /// Held for the whole of each change. Taken before `state`.
+    writer: Mutex<Writer>,
+    /// Never held during I/O, so readers do not wait for a sync.
+    state: Mutex<State>,
+}
+
+struct State {
+    segments: VecDeque<Segment>,
+    appended: Point,
+    /// Directly after a sync mark.
+    synced: Point,
+    index: Index,
+    /// How often unsynced frames were dropped. When it changes, a reader finds its frame again.
+    rollbacks: u64,
+    /// The file may hold bytes past `appended` that could not be cut yet.
+    is_in_doubt: bool,
+    is_deleted: bool,
+}
+
+impl State {
+    fn start(&self) -> Position {
+        self.segments.front().map_or(self.appended, |segment| segment.start).position
+    }
+
+    fn visible(&self, options: LogOptions) -> Point {
+        match options.visibility {
+            Visibility::Synced => self.synced,
+            Visibility::Appended => self.appended,
+        }
+    }
+
+    fn set_appended(&mut self, point: Point) {
+        self.appended = point;
+        if let Some(open) = self.segments.back_mut() {
+            open.bytes = point.offset;
+        }
+    }
+}
+
+impl Log {
+    pub(super) fn open(
+        disk: Arc<dyn Disk>,
+        folder: PathBuf,
+        options: LogOptions,
+    ) -> Result<Self, StoreError> {
+        let (segments, end) = recovery::recover(&*disk, &folder)?;
+        let state = Mutex::new(State {
+            segments: segments.into(),
+            appended: end,
+            synced: end,
+            index: Index::default(),
+            rollbacks: 0,
+            is_in_doubt: false,
+            is_deleted: false,
+        });
+        Ok(Self(Arc::new(Shared { disk, folder, options, writer: Mutex::default(), state })))
+    }
+
+    /// Adds all the frames in one write, or none, and gives the position of the first.
+    ///
+    /// Under [`Visibility::Appended`] this may sync in order to roll, and fail as a sync does.
+    pub fn append(&self, frames: &[NewFrame<'_>]) -> Result<Position, StoreError> {
+        self.0.writer.lock().append(&self.0, frames)
+    }
+
+    /// If it fails, every unsynced frame is dropped and the log goes on from the last good sync.
+    pub fn sync(&self) -> Result<(), StoreError> {
+        self.0.writer.lock().sync(&self.0)
+    }
+
+    /// Whether frames that were refused might come back after a crash.
+    pub fn is_in_doubt(&self) -> bool {
+        self.0.state.lock().is_in_doubt
+    }
+
+    /// Ends the doubt, if there is any. Every other change tries this first.
+    pub fn repair(&self) -> Result<(), StoreError> {
+        self.0.writer.lock().repair(&self.0)
+    }
+
+    /// Syncs, and starts a new segment unless the open one is empty.
+    pub fn roll(&self) -> Result<(), StoreError> {
+        self.0.writer.lock().roll(&self.0)
+    }
+
+    /// Removes the segments that end at or before `frame`, the open one too, and gives their size.
+    pub fn drop_before(&self, frame: u64) -> Result<u64, StoreError> {
+        self.0.writer.lock().drop_before(&self.0, frame)
+    }
+
+    pub fn delete(&self) -> Result<(), StoreError> {
+        let mut writer = self.0.writer.lock();
+        *writer = Writer::default();
+        self.0.state.lock().is_deleted = true;
+        remove_files(&*self.0.disk, &self.0.folder)
+    }
+
+    pub fn reader(&self, seek: Seek) -> LogReader {
+        LogReader::new(Arc::clone(&self.0), seek)
+    }
+
+    /// The first frame that is retained.
+    pub fn start(&self) -> Position {
+        self.0.state.lock().start()
+    }
+
+    /// After the last frame that readers can see.
+    pub fn end(&self) -> Position {
+        self.0.state.lock().visible(self.0.options).position
+    }
+
+    pub fn appended_end(&self) -> Position {
+        self.0.state.lock().appended.position
+    }
+
+    pub fn synced_end(&self) -> Position {
+        self.0.state.lock().synced.position
+    }
+
+    /// The time and place of the last visible frame, even if retention has removed it.
+    pub fn last_stamp(&self) -> Option<(ClockTime, u64)> {
+        let end = self.0.state.lock().visible(self.0.options);
+        (end.position.frame > 0).then_some((end.time, end.place))
+    }
+
+    pub fn bytes(&self) -> u64 {
+        self.0.state.lock().segments.iter().map(|segment| segment.bytes).sum()
+    }
+
+    /// The segments that hold frames, oldest first.
+    pub fn segments(&self) -> Vec<SegmentInfo> {
+        let state = self.0.state.lock();
+        let ends = state.segments.iter().skip(1).map(|next| next.start);
+        (state.segments.iter().zip(ends.chain([state.visible(self.0.options)])))
+            .filter(|(segment, end)| segment.start.position < end.position)
+            .map(|(segment, end)| SegmentInfo {
+                start: segment.start.position,
+                end: end.position,
+                bytes: segment.bytes,
+                last_time: end.time,
+            })
+            .collect()
+    }
+}
+
+/// Not synced: a log that comes back after a crash is one that nothing refers to.
+pub(super) fn remove_files(disk: &dyn Disk, folder: &Path) -> Result<(), StoreError> {
+    disk.remove(folder).context("remove", folder)
+}

@@ -1,0 +1,165 @@
+//! One file of a log: its name, how it is created, and a buffered walk over its records.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use super::frame::{HEADER_BYTES, Header, Kind, Point};
+use crate::store::StoreError;
+use crate::store::disk::{Disk, DiskFile};
+use crate::store::error::Context;
+
+const READ_AHEAD_BYTES: usize = 32 << 10;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Segment {
+    /// Just after the start record.
+    pub start: Point,
+    pub salt: u32,
+    /// The file's length.
+    pub bytes: u64,
+}
+
+pub fn path(folder: &Path, first_frame: u64) -> PathBuf {
+    folder.join(format!("{first_frame:020}.log"))
+}
+
+/// The first frame of each segment in the folder, in order.
+pub fn list(disk: &dyn Disk, folder: &Path) -> Result<Vec<u64>, StoreError> {
+    let names = disk.list(folder).context("list", folder)?;
+    let mut frames: Vec<u64> =
+        names.iter().filter_map(|name| name.strip_suffix(".log")?.parse().ok()).collect();
+    frames.sort_unstable();
+    Ok(frames)
+}
+
+impl Segment {
+    /// Makes a durable, empty segment that goes on from `point`, replacing any failed attempt.
+    pub fn create(disk: &dyn Disk, folder: &Path, point: Point) -> io::Result<Self> {
+        let path = path(folder, point.position.frame);
+        let salt = fastrand::u32(..);
+        let header = Header::start(point, salt);
+        let mut bytes = Vec::with_capacity(HEADER_BYTES);
+        header.encode(&[], 0, 0, &mut bytes);
+        disk.remove(&path)?;
+        let file = disk.open(&path)?;
+        file.write(0, &bytes)?;
+        file.sync()?;
+        disk.sync_folder(folder)?;
+        let start = header.end(0);
+        Ok(Self { start, salt, bytes: write_mark(&*file, start, salt).offset })
+    }
+
+    /// `None` if the file has no sound start record.
+    pub fn read(disk: &dyn Disk, path: &Path, first_frame: u64) -> io::Result<Option<Self>> {
+        let bytes = disk.length(path)?;
+        Ok(Header::decode(&disk.read(path, 0, HEADER_BYTES)?, 0, 0)
+            .filter(|(header, _)| header.kind == Kind::Start)
+            .filter(|(header, _)| header.position.frame == first_frame)
+            .map(|(header, _)| Self { start: header.end(0), salt: header.checksum, bytes }))
+    }
+
+    pub fn first_frame(&self) -> u64 {
+        self.start.position.frame
+    }
+}
+
+/// Notes that all before `point` is synced, and gives the point after the note. It is not synced
+/// itself and may fail, so the next append writes it again, with [`encode_mark_before`].
+pub fn write_mark(file: &dyn DiskFile, point: Point, salt: u32) -> Point {
+    let end = Header::mark(point).end(point.offset);
+    let mut bytes = Vec::with_capacity(HEADER_BYTES);
+    encode_mark_before(end, salt, &mut bytes);
+    let _ = file.write(point.offset, &bytes);
+    end
+}
+
+pub fn encode_mark_before(end: Point, salt: u32, into: &mut Vec<u8>) {
+    Header::mark(end).encode(&[], salt, end.offset - HEADER_BYTES as u64, into);
+}
+
+pub struct Record {
+    pub header: Header,
+    pub meta: Vec<u8>,
+    pub offset: u64,
+}
+
+/// Reads records in order. It never buffers past `limit`, where bytes may still change.
+pub struct Walk {
+    pub path: PathBuf,
+    pub first_frame: u64,
+    pub point: Point,
+    pub limit: u64,
+    salt: u32,
+    buffer: Vec<u8>,
+    buffer_offset: u64,
+}
+
+impl Walk {
+    pub fn new(folder: &Path, segment: &Segment, point: Point) -> Self {
+        Self {
+            path: path(folder, segment.first_frame()),
+            first_frame: segment.first_frame(),
+            point,
+            limit: segment.bytes,
+            salt: segment.salt,
+            buffer: Vec::new(),
+            buffer_offset: 0,
+        }
+    }
+
+    /// The next frame's header, stepping over sync marks but not over the frame.
+    pub fn peek(&mut self, disk: &dyn Disk) -> Result<Record, StoreError> {
+        loop {
+            let (offset, salt) = (self.point.offset, self.salt);
+            let length = Header::claimed_bytes(self.bytes(disk, offset, HEADER_BYTES)?);
+            let decoded = Header::decode(self.bytes(disk, offset, length)?, salt, offset);
+            let Some((header, meta)) = decoded.map(|(header, meta)| (header, meta.to_vec())) else {
+                return Err(
+                    self.damaged(offset, "a frame's header is cut off or fails its checksum")
+                );
+            };
+            if header.position != self.point.position {
+                return Err(self.damaged(offset, "a frame is out of sequence"));
+            }
+            if header.kind == Kind::Frame {
+                return Ok(Record { header, meta, offset });
+            }
+            self.point = header.end(offset);
+        }
+    }
+
+    pub fn pass(&mut self, record: &Record) {
+        self.point = record.header.end(record.offset);
+        if self.buffer.len() > READ_AHEAD_BYTES {
+            self.release_buffer();
+        }
+    }
+
+    pub fn payload(&mut self, disk: &dyn Disk, record: &Record) -> Result<Vec<u8>, StoreError> {
+        let Record { header, offset, .. } = record;
+        let stored = self.bytes(disk, header.payload_offset(*offset), header.stored_bytes as usize);
+        let payload = header.unpack(stored?);
+        payload.ok_or_else(|| self.damaged(*offset, "a frame is cut off or fails its checksum"))
+    }
+
+    pub fn release_buffer(&mut self) {
+        self.buffer = Vec::new();
+    }
+
+    /// Fewer than `length` where the file or the limit ends.
+    fn bytes(&mut self, disk: &dyn Disk, offset: u64, length: usize) -> Result<&[u8], StoreError> {
+        let buffer_end = self.buffer_offset + self.buffer.len() as u64;
+        if offset < self.buffer_offset || offset + length as u64 > buffer_end {
+            let wanted = self.limit.saturating_sub(offset).min(length.max(READ_AHEAD_BYTES) as u64);
+            self.buffer =
+                disk.read(&self.path, offset, wanted as usize).context("read", &self.path)?;
+            self.buffer_offset = offset;
+        }
+        let rest = &self.buffer[(offset - self.buffer_offset) as usize..];
+        Ok(&rest[..length.min(rest.len())])
+    }
+
+    fn damaged(&self, offset: u64, reason: &'static str) -> StoreError {
+        StoreError::Damaged { file: self.path.clone(), offset, reason }
+    }
+}

@@ -1,0 +1,86 @@
+//! The format's version, and the steps in `migrations/` that lead up to it.
+
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+
+use serde::Deserialize;
+
+use super::disk::{Disk, parent};
+use super::error::{Context, StoreError};
+
+/// Entry `n` takes a folder from version `n` to `n + 1`. An empty folder has version 0.
+pub const MIGRATIONS: &[&str] = &[include_str!("../../migrations/0001_initial.json")];
+const CURRENT_VERSION: u32 = MIGRATIONS.len() as u32;
+const VERSION_FILE: &str = "FORMAT";
+const VERSION_PREFIX: &str = "tidegate format ";
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Migration {
+    description: String,
+    steps: Vec<Step>,
+}
+
+/// A crash makes a migration start over, so each step must be safe to repeat.
+#[derive(Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Step {
+    CreateFolder(PathBuf),
+}
+
+/// Refuses a version that this build cannot read.
+pub fn stored_version(disk: &dyn Disk, folder: &Path) -> Result<u32, StoreError> {
+    let file = folder.join(VERSION_FILE);
+    let bytes = match disk.read(&file, 0, 64) {
+        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
+            return Ok(0);
+        }
+        other => other.context("read", &file)?,
+    };
+    let found = str::from_utf8(&bytes)
+        .ok()
+        .and_then(|text| text.strip_prefix(VERSION_PREFIX)?.trim_end().parse().ok())
+        .ok_or(StoreError::Foreign { file })?;
+    if found > CURRENT_VERSION {
+        let folder = folder.to_owned();
+        return Err(StoreError::NewerFormat { folder, found, supported: CURRENT_VERSION });
+    }
+    Ok(found)
+}
+
+/// The caller holds the folder's lock.
+pub fn migrate(disk: &dyn Disk, folder: &Path) -> Result<(), StoreError> {
+    let stored = stored_version(disk, folder)?;
+    for (version, text) in (1..).zip(MIGRATIONS).skip(stored as usize) {
+        apply(disk, folder, text)
+            .and_then(|()| write_version(disk, folder, version))
+            .context("set up the data folder", folder)?;
+    }
+    Ok(())
+}
+
+fn apply(disk: &dyn Disk, folder: &Path, text: &str) -> io::Result<()> {
+    let migration: Migration = serde_json::from_str(text)?;
+    tracing::debug!(migration = migration.description, "migrating the data folder");
+    for step in migration.steps {
+        match step {
+            Step::CreateFolder(name) => disk.create_folder(&folder.join(name))?,
+        }
+    }
+    disk.sync_folder(folder)?;
+    match disk.sync_folder(parent(folder)) {
+        // A parent that we may not open is not one in which we have just made the folder.
+        Err(error) if error.kind() == ErrorKind::PermissionDenied => Ok(()),
+        other => other,
+    }
+}
+
+fn write_version(disk: &dyn Disk, folder: &Path, version: u32) -> io::Result<()> {
+    let draft = folder.join(VERSION_FILE).with_extension("new");
+    disk.remove(&draft)?;
+    let file = disk.open(&draft)?;
+    file.write(0, format!("{VERSION_PREFIX}{version}\n").as_bytes())?;
+    file.sync()?;
+    disk.rename(&draft, &folder.join(VERSION_FILE))?;
+    disk.sync_folder(folder)
+}
