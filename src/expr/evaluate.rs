@@ -90,6 +90,7 @@ impl Expr {
                 Err(_) if *or_null => Ok(Value::Null),
                 cast => cast,
             },
+            Self::Call(call) => call.eval(row, scope),
             Self::Watermark => Ok(scope.watermark.timestamp().map_or(Value::Null, Value::Time)),
             Self::Now => Ok(Value::Time(scope.now.0)),
         }

@@ -3,9 +3,11 @@
 mod bad_value;
 mod cast;
 mod evaluate;
+mod function;
 pub mod json;
 mod number;
 mod operator;
+pub mod syntax;
 mod tree;
 mod value;
 

@@ -1,5 +1,6 @@
 //! An expression whose names are resolved to the columns of a row.
 
+use super::function::Call;
 use super::{Arithmetic, Comparison, DataType, Shift, Value};
 
 /// No operand is ever copied into two places, so a tree is no larger than its text.
@@ -52,6 +53,7 @@ pub enum Expr {
         to: DataType,
         or_null: bool,
     },
+    Call(Box<Call>),
     /// `CURRENT_WATERMARK(…)`
     Watermark,
     /// `PROCTIME()`: the event's append time.
@@ -76,6 +78,7 @@ macro_rules! for_each_operand {
             Expr::And(list) | Expr::Or(list) | Expr::Coalesce(list) => {
                 list.$iter().for_each($visit)
             }
+            Expr::Call(call) => call.arguments.$iter().for_each($visit),
             Expr::Between { value, low, high } => {
                 $visit(value);
                 $visit(low);

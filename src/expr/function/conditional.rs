@@ -1,0 +1,30 @@
+//! Functions that choose among their arguments.
+
+use super::{ANY_NUMBER, Arguments, Function, Outcome, sees_null, strict};
+use crate::expr::{Comparison, Value};
+
+pub(super) const FUNCTIONS: &[Function] = &[
+    sees_null("NULLIF", (2, 2), |call| {
+        match Comparison::Equal.apply(call.get(0), call.get(1))? {
+            Some(true) => Ok(Value::Null),
+            _ => Ok(call.take(0)),
+        }
+    }),
+    sees_null("IS DISTINCT FROM", (2, 2), |call| {
+        let (left, right) = (call.get(0), call.get(1));
+        let differ = Comparison::NotEqual.apply(left, right)?;
+        Ok(Value::Bool(differ.unwrap_or(left.is_null() != right.is_null())))
+    }),
+    strict("GREATEST", (1, ANY_NUMBER), |call| extreme(call, Comparison::Greater)),
+    strict("LEAST", (1, ANY_NUMBER), |call| extreme(call, Comparison::Less)),
+];
+
+fn extreme<'a>(call: &mut Arguments<'a>, beats: Comparison) -> Outcome<'a> {
+    let mut best = call.take(0);
+    for candidate in call.0.drain(..).skip(1) {
+        if beats.apply(&candidate, &best)? == Some(true) {
+            best = candidate;
+        }
+    }
+    Ok(best)
+}

@@ -1,0 +1,203 @@
+//! The library of scalar functions: one table for each subject, and how a call is made.
+
+mod conditional;
+
+use std::borrow::Cow;
+use std::fmt;
+use std::ops::Range;
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use super::{BadValue, Expr, Number, Scope, Value};
+use crate::time::Timestamp;
+
+const TABLES: [&[Function]; 1] = [conditional::FUNCTIONS];
+
+/// No function gives more text than the largest event holds by default.
+const MOST_TEXT_BYTES: usize = 1 << 20;
+const ANY_NUMBER: usize = usize::MAX;
+
+type Outcome<'a> = Result<Value<'a>, BadValue>;
+type Plain = for<'a> fn(&mut Arguments<'a>) -> Outcome<'a>;
+type Prepared = Arc<dyn for<'a> Fn(&mut Arguments<'a>) -> Outcome<'a> + Send + Sync>;
+type Prepare = fn(&mut Arguments<'_>) -> Result<Prepared, BadValue>;
+
+pub struct Function {
+    /// One with a space stands for syntax, and is not offered as a function.
+    name: &'static str,
+    /// The least and the most arguments.
+    pub arity: (usize, usize),
+    body: Body,
+}
+
+enum Body {
+    /// NULL if any argument is.
+    Strict(Plain),
+    SeesNull(Plain),
+    /// Strict, with settings such as a pattern among its arguments. Constant settings are
+    /// checked and compiled once, at registration.
+    Staged {
+        settings: Range<usize>,
+        prepare: Prepare,
+    },
+}
+
+const fn strict(name: &'static str, arity: (usize, usize), body: Plain) -> Function {
+    Function { name, arity, body: Body::Strict(body) }
+}
+
+const fn sees_null(name: &'static str, arity: (usize, usize), body: Plain) -> Function {
+    Function { name, arity, body: Body::SeesNull(body) }
+}
+
+const fn staged(
+    name: &'static str,
+    arity: (usize, usize),
+    settings: Range<usize>,
+    prepare: Prepare,
+) -> Function {
+    Function { name, arity, body: Body::Staged { settings, prepare } }
+}
+
+fn prepared(
+    body: impl for<'a> Fn(&mut Arguments<'a>) -> Outcome<'a> + Send + Sync + 'static,
+) -> Result<Prepared, BadValue> {
+    Ok(Arc::new(body))
+}
+
+impl Function {
+    pub fn named(name: &str) -> Option<&'static Self> {
+        TABLES.into_iter().flatten().find(|function| function.name == name)
+    }
+}
+
+pub fn names() -> impl Iterator<Item = &'static str> + Clone {
+    TABLES.into_iter().flatten().map(|function| function.name).filter(|name| !name.contains(' '))
+}
+
+#[derive(Clone)]
+pub struct Call {
+    function: &'static Function,
+    pub(super) arguments: Vec<Expr>,
+    prepared: Option<Prepared>,
+}
+
+impl Call {
+    pub(super) fn new(function: &'static Function, arguments: Vec<Expr>) -> Result<Self, BadValue> {
+        let mut prepared = None;
+        if let Body::Staged { settings, prepare } = &function.body {
+            let constants = arguments.iter().map(|argument| match argument {
+                Expr::Literal(value) => value.borrowed(),
+                _ => Value::Null,
+            });
+            let mut constants = Arguments(constants.collect());
+            if !constants.0.iter().take(settings.end).skip(settings.start).any(Value::is_null) {
+                prepared = Some(prepare(&mut constants)?);
+            }
+        }
+        Ok(Self { function, arguments, prepared })
+    }
+
+    pub(super) fn eval<'a>(&'a self, row: &'a [Value<'a>], scope: &Scope) -> Outcome<'a> {
+        let mut arguments = Arguments(SmallVec::new());
+        let mut computed_bytes = 0;
+        for argument in &self.arguments {
+            let value = argument.eval(row, scope)?;
+            if let Value::Text(Cow::Owned(text)) | Value::Json(Cow::Owned(text)) = &value {
+                computed_bytes += text.len();
+                check_size(computed_bytes / 4)?;
+            }
+            arguments.0.push(value);
+        }
+        self.apply(&mut arguments)
+    }
+
+    fn apply<'a>(&self, arguments: &mut Arguments<'a>) -> Outcome<'a> {
+        let result = match (&self.function.body, &self.prepared) {
+            (Body::SeesNull(body), _) => body(arguments),
+            _ if arguments.0.iter().any(Value::is_null) => Ok(Value::Null),
+            (Body::Strict(body), _) => body(arguments),
+            (Body::Staged { .. }, Some(body)) => body(arguments),
+            (Body::Staged { prepare, .. }, None) => {
+                prepare(arguments).and_then(|body| body(arguments))
+            }
+        };
+        result
+            .and_then(|value| check_size(value.heap_bytes()).map(|()| value))
+            .map_err(|error| BadValue::new(format_args!("{}: {error}", self.function.name)))
+    }
+}
+
+impl PartialEq for Call {
+    fn eq(&self, other: &Self) -> bool {
+        self.function.name == other.function.name && self.arguments == other.arguments
+    }
+}
+
+impl fmt::Debug for Call {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.debug_tuple(self.function.name).field(&self.arguments).finish()
+    }
+}
+
+/// The values of one call, by position. One that is absent reads as NULL.
+struct Arguments<'a>(SmallVec<[Value<'a>; 4]>);
+
+impl<'a> Arguments<'a> {
+    fn has(&self, index: usize) -> bool {
+        index < self.0.len()
+    }
+
+    fn get(&self, index: usize) -> &Value<'a> {
+        self.0.get(index).unwrap_or(&Value::Null)
+    }
+
+    fn take(&mut self, index: usize) -> Value<'a> {
+        self.0.get_mut(index).map(std::mem::take).unwrap_or_default()
+    }
+
+    /// Takes the value as text; an absent one is empty.
+    fn text(&mut self, index: usize) -> Cow<'a, str> {
+        self.take(index).into_text().unwrap_or_default()
+    }
+
+    fn number(&self, index: usize) -> Result<Number, BadValue> {
+        Ok(self.get(index).to_number()?.unwrap_or(Number::ZERO))
+    }
+
+    fn integer(&self, index: usize) -> Result<i64, BadValue> {
+        self.number(index)?
+            .to_i64()
+            .ok_or_else(|| BadValue::expected("a whole number", self.get(index)))
+    }
+
+    fn integer_or(&self, index: usize, absent: i64) -> Result<i64, BadValue> {
+        if self.has(index) { self.integer(index) } else { Ok(absent) }
+    }
+
+    fn time(&self, index: usize) -> Result<Timestamp, BadValue> {
+        Ok(self.get(index).to_timestamp()?.unwrap_or(Timestamp::EPOCH))
+    }
+}
+
+/// Functions that can multiply their input ask before they allocate.
+fn check_size(bytes: usize) -> Result<(), BadValue> {
+    if bytes > MOST_TEXT_BYTES {
+        return Err(BadValue::new("the text would be longer than 1 MiB; make it shorter"));
+    }
+    Ok(())
+}
+
+fn append(out: &mut String, piece: &str) -> Result<(), BadValue> {
+    check_size(out.len() + piece.len()).map(|()| out.push_str(piece))
+}
+
+/// A part of some text, still borrowed from the event if the text was.
+fn part<'a>(text: Cow<'a, str>, select: impl FnOnce(&str) -> Option<&str>) -> Outcome<'a> {
+    let selected = match text {
+        Cow::Borrowed(text) => select(text).map(Cow::Borrowed),
+        Cow::Owned(text) => select(&text).map(|part| part.to_owned().into()),
+    };
+    Ok(selected.map_or(Value::Null, Value::Text))
+}
