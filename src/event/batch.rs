@@ -1,0 +1,110 @@
+//! The records of one request, and their stored form.
+
+use bytes::Bytes;
+
+use super::envelope::Envelopes;
+use super::scan::{Index, Scanner};
+use super::text::Text;
+use crate::time::Timestamp;
+
+/// Valid JSON objects, each on one line, with their envelopes and an index of their fields.
+///
+/// A record is named by its position. One that is out of range reads as `{}` with no envelope.
+#[derive(Debug, Default)]
+pub struct Events {
+    /// The index says where the events lie in it. Between them there may be anything.
+    pub(super) text: Text,
+    pub(super) index: Index,
+    pub(super) envelopes: Envelopes,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("the stored events are damaged: {0}")]
+pub struct DamagedEvents(&'static str);
+
+impl Events {
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.index.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    #[inline]
+    pub fn json(&self, event: usize) -> &str {
+        self.index.span(event).and_then(|span| self.text.as_str().get(span)).unwrap_or("{}")
+    }
+
+    /// The distinct partitions of the records.
+    pub fn partitions(&self) -> &[String] {
+        self.envelopes.partitions()
+    }
+
+    /// A position in [`Self::partitions`].
+    #[inline]
+    pub fn partition(&self, event: usize) -> usize {
+        self.envelopes.partition(event)
+    }
+
+    #[inline]
+    pub fn key(&self, event: usize) -> Option<&str> {
+        self.envelopes.key(event)
+    }
+
+    #[inline]
+    pub fn timestamp(&self, event: usize) -> Option<Timestamp> {
+        self.envelopes.timestamp(event)
+    }
+
+    /// For a stream whose records all take the append time.
+    pub fn clear_timestamps(&mut self) {
+        self.envelopes.clear_timestamps();
+    }
+
+    pub fn heap_bytes(&self) -> usize {
+        self.text.as_str().len() + self.index.heap_bytes() + self.envelopes.heap_bytes()
+    }
+
+    /// The distinct names of top-level fields, in the order in which they first appear.
+    pub fn field_names(&self) -> impl Iterator<Item = &str> {
+        self.index.names()
+    }
+
+    /// Appends the stored form: the envelopes, then one line for each event. It has no length of
+    /// its own, so it must be the last thing in its frame.
+    pub fn encode(&self, out: &mut Vec<u8>) {
+        self.envelopes.encode(out);
+        out.reserve(self.text.as_str().len() + 1);
+        for event in 0..self.len() {
+            out.extend_from_slice(self.json(event).as_bytes());
+            out.push(b'\n');
+        }
+    }
+
+    /// Reads what [`Self::encode`] wrote, keeping the buffer. No limit applies, since the limits
+    /// may have been lowered after the events were accepted.
+    ///
+    /// # Errors
+    /// If the bytes are anything else.
+    pub fn decode(stored: impl Into<Bytes>) -> Result<Self, DamagedEvents> {
+        let stored = stored.into();
+        let (envelopes, lines) =
+            Envelopes::decode(&stored).ok_or(DamagedEvents("their envelopes cannot be read"))?;
+        let text = Text::new(stored.slice_ref(lines))
+            .map_err(|_| DamagedEvents("their text is not UTF-8"))?;
+        let mut scanner = Scanner::new(usize::MAX);
+        let mut at = 0;
+        while at < lines.len() {
+            match scanner.scan(text.as_str(), at) {
+                Ok(end) if lines.get(end) == Some(&b'\n') => at = end + 1,
+                _ => return Err(DamagedEvents("a line is not a JSON object")),
+            }
+        }
+        if scanner.saw_line_break() || !envelopes.suit(scanner.index().len()) {
+            return Err(DamagedEvents("their lines and envelopes do not agree"));
+        }
+        Ok(Self { text, index: scanner.finish(), envelopes })
+    }
+}

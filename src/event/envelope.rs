@@ -1,0 +1,159 @@
+//! What a record has besides its event: a partition, a key and a timestamp.
+
+use std::hash::BuildHasher;
+use std::ops::Range;
+
+use foldhash::fast::RandomState;
+use hashbrown::HashTable;
+use serde::{Deserialize, Serialize};
+
+use crate::time::Timestamp;
+
+/// Where the records go that name no partition.
+pub const DEFAULT_PARTITION: &str = "default";
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Envelope<'a> {
+    pub partition: Option<&'a str>,
+    pub key: Option<&'a str>,
+    pub timestamp: Option<Timestamp>,
+}
+
+/// The envelopes of a batch, by column. A column stops after the last record that needs it, so
+/// bare events cost nothing here. This is also the stored form.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Envelopes {
+    partitions: Vec<String>,
+    /// Records past its end are in the first partition.
+    partition_of: Vec<u32>,
+    key_text: String,
+    keys: Vec<Option<Range<usize>>>,
+    timestamps: Vec<Option<Timestamp>>,
+}
+
+impl Envelopes {
+    pub fn partitions(&self) -> &[String] {
+        &self.partitions
+    }
+
+    #[inline]
+    pub fn partition(&self, event: usize) -> usize {
+        self.partition_of.get(event).map_or(0, |&partition| partition as usize)
+    }
+
+    #[inline]
+    pub fn key(&self, event: usize) -> Option<&str> {
+        self.key_text.get(self.keys.get(event)?.clone()?)
+    }
+
+    #[inline]
+    pub fn timestamp(&self, event: usize) -> Option<Timestamp> {
+        *self.timestamps.get(event)?
+    }
+
+    pub fn clear_timestamps(&mut self) {
+        self.timestamps = Vec::new();
+    }
+
+    pub fn heap_bytes(&self) -> usize {
+        self.partitions.iter().map(|name| size_of::<String>() + name.len()).sum::<usize>()
+            + size_of_val(&*self.partition_of)
+            + self.key_text.len()
+            + size_of_val(&*self.keys)
+            + size_of_val(&*self.timestamps)
+    }
+
+    pub fn encode(&self, out: &mut Vec<u8>) {
+        let written = postcard::to_io(self, out);
+        debug_assert!(written.is_ok(), "plain data always fits a growing buffer");
+    }
+
+    /// Also gives the bytes that follow.
+    pub fn decode(stored: &[u8]) -> Option<(Self, &[u8])> {
+        postcard::take_from_bytes(stored).ok()
+    }
+
+    /// Whether these can be the envelopes of that many records.
+    pub fn suit(&self, events: usize) -> bool {
+        (events == 0 || !self.partitions.is_empty())
+            && self.partition_of.len().max(self.keys.len()).max(self.timestamps.len()) <= events
+            && self.partition_of.iter().all(|&number| (number as usize) < self.partitions.len())
+    }
+}
+
+/// Takes the envelopes of records in order. The partition of one that names none is settled last,
+/// because it may depend on the event's fields.
+#[derive(Debug, Default)]
+pub struct EnvelopesBuilder {
+    envelopes: Envelopes,
+    named: Vec<Option<u32>>,
+    numbers: HashTable<u32>,
+    hasher: RandomState,
+}
+
+impl EnvelopesBuilder {
+    pub fn set(&mut self, event: usize, envelope: Envelope<'_>) {
+        let partition = envelope.partition.map(|name| self.number_of(name));
+        set_sparse(&mut self.named, event, partition);
+        let Envelopes { key_text, keys, timestamps, .. } = &mut self.envelopes;
+        let key = envelope.key.map(|key| {
+            key_text.push_str(key);
+            key_text.len() - key.len()..key_text.len()
+        });
+        set_sparse(keys, event, key);
+        set_sparse(timestamps, event, envelope.timestamp);
+    }
+
+    /// Puts all the records that named no partition in this one.
+    pub fn finish(mut self, events: usize, partition: &str) -> Envelopes {
+        if self.named.is_empty() && events > 0 {
+            self.envelopes.partitions = vec![partition.to_owned()];
+            return self.envelopes;
+        }
+        self.finish_with(events, |_, name| name.push_str(partition))
+    }
+
+    /// Has `write_name` write the partition of each record that named none.
+    pub fn finish_with(
+        mut self,
+        events: usize,
+        mut write_name: impl FnMut(usize, &mut String),
+    ) -> Envelopes {
+        let mut name = String::new();
+        let partition_of = (0..events)
+            .map(|event| {
+                self.named.get(event).copied().flatten().unwrap_or_else(|| {
+                    name.clear();
+                    write_name(event, &mut name);
+                    self.number_of(&name)
+                })
+            })
+            .collect();
+        if self.envelopes.partitions.len() > 1 {
+            self.envelopes.partition_of = partition_of;
+        }
+        self.envelopes
+    }
+
+    fn number_of(&mut self, name: &str) -> u32 {
+        let names = &mut self.envelopes.partitions;
+        let hash = self.hasher.hash_one(name);
+        if let Some(&number) = self.numbers.find(hash, |&number| names[number as usize] == name) {
+            return number;
+        }
+        // A batch's text is under 4 GiB, so it has fewer records than a `u32` counts.
+        let number = names.len() as u32;
+        names.push(name.to_owned());
+        self.numbers.insert_unique(hash, number, |&number| {
+            self.hasher.hash_one(names[number as usize].as_str())
+        });
+        number
+    }
+}
+
+fn set_sparse<T: Clone>(column: &mut Vec<Option<T>>, event: usize, value: Option<T>) {
+    if value.is_some() {
+        column.resize(event, None);
+        column.push(value);
+    }
+}

@@ -1,0 +1,64 @@
+//! Undoes gzip and zstd, and stops at the body limit however much more there would be.
+
+use std::io::{self, Read};
+
+use bytes::Bytes;
+
+use super::DecodeError;
+
+const GZIP_MAGIC: &[u8] = b"\x1f\x8b";
+const ZSTD_MAGIC: &[u8] = b"\x28\xb5\x2f\xfd";
+/// A zstd frame chooses the memory that its reader needs. HTTP allows it 8 MiB.
+const ZSTD_MAX_WINDOW_LOG: u32 = 23;
+
+/// A compressed body is also known without its header, since no text starts as one does.
+pub fn decompress(body: Bytes, encoding: Option<&str>, limit: usize) -> Result<Bytes, DecodeError> {
+    if body.len() > limit {
+        return Err(DecodeError::BodyTooLarge { limit });
+    }
+    let (name, plain) = match encoding.unwrap_or_default().trim().to_ascii_lowercase().as_str() {
+        "gzip" | "x-gzip" => ("gzip", gunzip(&body, limit)),
+        "zstd" => ("zstd", unzstd(&body, limit)),
+        "" | "identity" if body.starts_with(GZIP_MAGIC) => ("gzip", gunzip(&body, limit)),
+        "" | "identity" if body.starts_with(ZSTD_MAGIC) => ("zstd", unzstd(&body, limit)),
+        "" | "identity" => return Ok(body),
+        other => {
+            return Err(DecodeError::Unsupported(format!(
+                "the content encoding `{other}` is not read here; use gzip, zstd or none"
+            )));
+        }
+    };
+    match plain {
+        Ok(plain) if plain.len() > limit => Err(DecodeError::BodyTooLarge { limit }),
+        Ok(plain) => Ok(plain.into()),
+        Err(error) => Err(DecodeError::Unreadable(format!(
+            "the body cannot be read as {name} ({error}); check Content-Encoding, send it whole \
+             (with curl, by --data-binary), and for zstd use neither --long nor --ultra"
+        ))),
+    }
+}
+
+fn gunzip(body: &[u8], limit: usize) -> io::Result<Vec<u8>> {
+    read_just_past(flate2::bufread::MultiGzDecoder::new(body), limit)
+}
+
+fn unzstd(body: &[u8], limit: usize) -> io::Result<Vec<u8>> {
+    let mut decoder = zstd::Decoder::with_buffer(body)?;
+    decoder.window_log_max(ZSTD_MAX_WINDOW_LOG)?;
+    read_just_past(decoder, limit)
+}
+
+/// Reads to the end or to one byte past `limit`, in a buffer that never grows beyond that.
+fn read_just_past(mut reader: impl Read, limit: usize) -> io::Result<Vec<u8>> {
+    const FIRST_STEP: usize = 16 << 10;
+    let mut plain = Vec::new();
+    while plain.len() <= limit {
+        let step = plain.len().max(FIRST_STEP).min((limit - plain.len()).saturating_add(1));
+        plain.reserve_exact(step);
+        if reader.by_ref().take(step as u64).read_to_end(&mut plain)? < step {
+            plain.shrink_to_fit();
+            break;
+        }
+    }
+    Ok(plain)
+}

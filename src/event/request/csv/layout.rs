@@ -1,0 +1,145 @@
+//! Finds a table's delimiter and its header, from its first rows.
+
+use std::borrow::Cow;
+
+use super::rows::Rows;
+use super::{cell, filled_width};
+use crate::event::request::media::TableLabel;
+use crate::event::request::refusal::{Cause, excerpt};
+
+const SAMPLED_ROWS: usize = 32;
+
+pub struct Layout<'a> {
+    pub header: Vec<Cow<'a, str>>,
+    pub header_start: usize,
+    /// Those after the header.
+    pub rows: Rows<'a>,
+}
+
+/// What one of the first rows looks like, with some delimiter.
+struct Outline {
+    width: usize,
+    filled_width: usize,
+    filled_cells: usize,
+    could_be_header: bool,
+}
+
+impl<'a> Layout<'a> {
+    /// # Errors
+    /// With an offset in the text, if it is no table or could be read in two ways.
+    pub fn find(
+        text: &'a str,
+        label: TableLabel,
+        max_row_bytes: usize,
+    ) -> Result<Self, (usize, Cause)> {
+        let refuse = |at, advice: &str| Err((at, Cause::Other(advice.to_owned())));
+        let stated = stated_delimiter(text);
+        let start = stated.map_or(0, |(_, line_bytes)| line_bytes);
+        let rows_by = |delimiter| Rows::new(text, start, delimiter, max_row_bytes);
+        let delimiter = match stated {
+            Some((delimiter, _)) => delimiter,
+            None => match (likely_delimiters(rows_by).as_slice(), label) {
+                (&[only], _) => only,
+                (tied, TableLabel::Tsv) if tied.is_empty() || tied.contains(&b'\t') => b'\t',
+                ([], TableLabel::Csv) => b',',
+                ([], _) => return refuse(0, NEITHER_JSON_NOR_TABLE),
+                _ => return refuse(0, TWO_DELIMITERS),
+            },
+        };
+        let mut rows = rows_by(delimiter);
+        let mut header = Vec::new();
+        for _ in 0..title_rows(&outline(rows.clone())) {
+            rows.next(&mut header);
+        }
+        let Some((header_start, split)) = rows.next(&mut header) else {
+            return refuse(0, "the table has no header; start it with a row of column names");
+        };
+        split.map_err(|cause| (header_start, cause))?;
+        if !text[header_start..].contains(['\n', '\r']) {
+            let advice = if label == TableLabel::None { NEITHER_JSON_NOR_TABLE } else { ONE_LINE };
+            return refuse(header_start, advice);
+        }
+        if label == TableLabel::None && rows.clone().next(&mut Vec::new()).is_none() {
+            return refuse(header_start, NEITHER_JSON_NOR_TABLE);
+        }
+        if let Some(value) = header.iter().find(|name| is_value(name)) {
+            let advice = format!(
+                "the header holds `{}`, which looks like a value; start the table with a row of \
+                 column names",
+                excerpt(value)
+            );
+            return refuse(header_start, &advice);
+        }
+        Ok(Self { header, header_start, rows })
+    }
+}
+
+const NEITHER_JSON_NOR_TABLE: &str = "the body is neither JSON objects nor a table with a header \
+    and rows; send an event such as {\"value\": 1}, or CSV as text/csv (with curl, by \
+    --data-binary, since -d removes line breaks)";
+const ONE_LINE: &str = "the table is a single line, so it has no rows; with curl, send it by \
+    --data-binary, since -d removes line breaks";
+const TWO_DELIMITERS: &str = "more than one delimiter fits this table; name it in a first line \
+    such as `sep=;`";
+
+/// Excel's `sep=;` line: the delimiter, and the length of that line.
+fn stated_delimiter(text: &str) -> Option<(u8, usize)> {
+    let line = text.split(['\r', '\n']).next()?;
+    let (word, rest) = line.trim_matches('"').split_at_checked("sep=".len())?;
+    let delimiter = rest.bytes().next().filter(|&it| it == b'\t' || it.is_ascii_punctuation())?;
+    let is_all = rest.bytes().all(|byte| byte == delimiter);
+    (word.eq_ignore_ascii_case("sep=") && is_all).then_some((delimiter, line.len()))
+}
+
+/// Those that split the most rows into the same number of cells. Decimal commas lose to the true
+/// delimiter because the header has none.
+fn likely_delimiters<'a>(rows_by: impl Fn(u8) -> Rows<'a>) -> Vec<u8> {
+    let scores = [b',', b';', b'\t'].map(|delimiter| {
+        let rows = outline(rows_by(delimiter));
+        let has_header = rows.get(title_rows(&rows)).is_some_and(|row| row.could_be_header);
+        let widths = rows.iter().map(|row| row.width).filter(|&width| width > 1);
+        (delimiter, commonest(widths).map(|(count, _)| (has_header, count)))
+    });
+    let best = scores.iter().filter_map(|(_, score)| *score).max();
+    scores.iter().filter(|(_, score)| best.is_some() && *score == best).map(|it| it.0).collect()
+}
+
+/// How many rows stand above the header.
+fn title_rows(rows: &[Outline]) -> usize {
+    let Some(first) = rows.iter().position(|row| row.filled_cells > 1) else { return 0 };
+    // A title has several cells if it holds the delimiter, but is narrower than the table.
+    commonest(rows[first..].iter().map(|row| row.filled_width))
+        .filter(|&(count, width)| count > 1 && width > rows[first].filled_width)
+        .and_then(|(_, width)| rows.iter().position(|row| row.filled_width >= width))
+        .filter(|&row| rows[row].could_be_header)
+        .unwrap_or(first)
+}
+
+fn outline(mut rows: Rows<'_>) -> Vec<Outline> {
+    let mut cells = Vec::new();
+    let outlines = std::iter::from_fn(|| {
+        let (_, split) = rows.next(&mut cells)?;
+        let cells = if split.is_ok() { cells.as_slice() } else { &[] };
+        Some(Outline {
+            width: cells.len(),
+            filled_width: filled_width(cells),
+            filled_cells: cells.iter().filter(|cell| !cell.is_empty()).count(),
+            could_be_header: split.is_ok() && !cells.iter().any(|cell| is_value(cell)),
+        })
+    });
+    outlines.take(SAMPLED_ROWS).collect()
+}
+
+/// How often the commonest number occurs, and that number.
+fn commonest(numbers: impl Iterator<Item = usize> + Clone) -> Option<(usize, usize)> {
+    let count = |number| numbers.clone().filter(|&other| other == number).count();
+    numbers.clone().map(|number| (count(number), number)).max()
+}
+
+/// A number or a date, which no header holds. A year may name a column.
+fn is_value(cell: &str) -> bool {
+    let is_year = |text: &str| text.len() == 4 && text.parse().is_ok_and(|it: u16| it >= 1900);
+    let is_date =
+        || cell.split_once('-').is_some_and(|(year, rest)| is_year(year) && rest.len() > 4);
+    (cell::is_number(cell) && !is_year(cell)) || is_date()
+}
