@@ -19,3 +19,6 @@ pub use request::{
     CloudEventHeaders, DecodeError, DecodeLimits, DecodeOptions, Decoded, Shape, Skipped,
     decode_request,
 };
+
+#[cfg(test)]
+mod tests;

@@ -57,3 +57,6 @@ pub fn decode_request(
     let (skipped, skipped_count) = refusals.finish();
     Ok(Decoded { events, skipped, skipped_count })
 }
+
+#[cfg(test)]
+mod tests;
