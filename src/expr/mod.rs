@@ -8,6 +8,8 @@ pub mod json;
 mod number;
 mod operator;
 pub mod syntax;
+#[cfg(test)]
+mod tests;
 mod tree;
 mod value;
 

@@ -5,6 +5,8 @@ mod format;
 mod instant;
 mod length;
 mod rfc3339;
+#[cfg(test)]
+mod tests;
 mod zone;
 
 pub use format::{BadTime, TimeFormat};

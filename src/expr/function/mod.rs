@@ -1,6 +1,12 @@
 //! The library of scalar functions: one table for each subject, and how a call is made.
 
 mod conditional;
+mod json;
+mod math;
+mod pattern;
+mod text;
+mod time;
+mod time_text;
 
 use std::borrow::Cow;
 use std::fmt;
@@ -12,7 +18,15 @@ use smallvec::SmallVec;
 use super::{BadValue, Expr, Number, Scope, Value};
 use crate::time::Timestamp;
 
-const TABLES: [&[Function]; 1] = [conditional::FUNCTIONS];
+const TABLES: [&[Function]; 7] = [
+    conditional::FUNCTIONS,
+    json::FUNCTIONS,
+    math::FUNCTIONS,
+    pattern::FUNCTIONS,
+    text::FUNCTIONS,
+    time::FUNCTIONS,
+    time_text::FUNCTIONS,
+];
 
 /// No function gives more text than the largest event holds by default.
 const MOST_TEXT_BYTES: usize = 1 << 20;

@@ -8,7 +8,7 @@ use crate::expr::function::{self, Call, Function};
 use crate::expr::{Expr, Value};
 
 /// Functions that are nodes of their own, with their least and most arguments.
-pub(super) const INTRINSICS: [(&str, usize, usize); 10] = [
+const INTRINSICS: [(&str, usize, usize); 10] = [
     ("COALESCE", 1, usize::MAX),
     ("IFNULL", 2, 2),
     ("NVL", 2, 2),
@@ -40,6 +40,10 @@ const AGGREGATES: [&str; 16] = [
     "APPROX_COUNT_DISTINCT",
     "APPROX_PERCENTILE",
 ];
+
+pub(in crate::expr) fn function_names() -> impl Iterator<Item = &'static str> + Clone {
+    function::names().chain(INTRINSICS.map(|(name, ..)| name))
+}
 
 pub(super) fn text(text: &str) -> Expr {
     Expr::Literal(Value::Text(text.to_owned().into()))
@@ -74,7 +78,7 @@ fn known_name(node: &Sql, name: &ast::ObjectName) -> Result<&'static str, SqlErr
         [ast::ObjectNamePart::Identifier(name)] => name.value.clone(),
         _ => name.to_string(),
     };
-    let scalars = function::names().chain(INTRINSICS.map(|(name, ..)| name));
+    let scalars = function_names();
     if let Some(known) = scalars.clone().find(|known| known.eq_ignore_ascii_case(&typed)) {
         return Ok(known);
     }

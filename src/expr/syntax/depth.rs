@@ -92,7 +92,9 @@ pub(super) fn check(tokens: &[TokenWithSpan], max_depth: usize) -> Result<(), Sq
                 open(&mut group, false);
             }
             (_, Keyword::CASE) => open(&mut group, true),
-            (_, Keyword::END) if group.is_case && follows_operand => close(&mut group, &mut outer),
+            (_, Keyword::END) if group.is_case && may_end_case(previous) => {
+                close(&mut group, &mut outer)
+            }
             (Token::RParen | Token::RBracket | Token::RBrace, _) => {
                 while group.is_case {
                     close(&mut group, &mut outer);
@@ -141,4 +143,21 @@ fn ends_operand(token: &Token) -> bool {
     use Token::{Comma, Div, EOF, Eq, LBracket, LParen, Minus, Mul, Plus, StringConcat};
     !matches!(token, EOF | LParen | LBracket | Comma | Plus | Minus | Mul | Div | Eq | StringConcat)
         && !matches!(token, Token::Lt | Token::LtEq | Token::GtEq | Token::Neq)
+}
+
+/// Where an operand is due, `end` is a field.
+fn may_end_case(previous: &Token) -> bool {
+    use Keyword::{
+        AND, BETWEEN, CASE, COLLATE, ELSE, ESCAPE, FROM, ILIKE, LIKE, NOT, OR, REGEXP, RLIKE, THEN,
+        TO, WHEN, XOR, ZONE,
+    };
+    const BEFORE_OPERAND: [Keyword; 18] = [
+        AND, BETWEEN, CASE, COLLATE, ELSE, ESCAPE, FROM, ILIKE, LIKE, NOT, OR, REGEXP, RLIKE, THEN,
+        TO, WHEN, XOR, ZONE,
+    ];
+    match previous {
+        Token::Word(word) => !BEFORE_OPERAND.contains(&word.keyword),
+        Token::Number(..) | Token::SingleQuotedString(_) | Token::RParen | Token::RBracket => true,
+        _ => false,
+    }
 }

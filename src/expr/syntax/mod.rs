@@ -1,7 +1,7 @@
 //! From SQL text to an [`Expr`](super::Expr): guard, parse with sqlparser, then bind names.
 
 mod bind;
-mod call;
+pub(super) mod call;
 mod depth;
 mod dialect;
 mod error;

@@ -1,0 +1,173 @@
+//! Functions of text. Lengths and positions count characters, and positions start at 1.
+
+use std::borrow::Cow;
+
+use super::{
+    ANY_NUMBER, Arguments, Function, Outcome, append, check_size, part, sees_null, strict,
+};
+use crate::expr::Value;
+
+pub(super) const FUNCTIONS: &[Function] = &[
+    strict("UPPER", (1, 1), |call| owned(call.text(0).to_uppercase())),
+    strict("LOWER", (1, 1), |call| owned(call.text(0).to_lowercase())),
+    strict("INITCAP", (1, 1), capitalize),
+    strict("REVERSE", (1, 1), |call| owned(call.text(0).chars().rev().collect())),
+    strict("CHAR_LENGTH", (1, 1), |call| Ok(length(&call.text(0)).into())),
+    strict("CHARACTER_LENGTH", (1, 1), |call| Ok(length(&call.text(0)).into())),
+    strict("LENGTH", (1, 1), |call| Ok(length(&call.text(0)).into())),
+    strict("CONCAT", (1, ANY_NUMBER), |call| join("", call.0.drain(..))),
+    sees_null("CONCAT_WS", (2, ANY_NUMBER), |call| match call.take(0).into_text() {
+        Some(separator) => join(&separator, call.0.drain(..)),
+        None => Ok(Value::Null),
+    }),
+    strict("SUBSTRING", (2, 3), substring),
+    strict("SUBSTR", (2, 3), substring),
+    strict("LEFT", (2, 2), |call| {
+        let count = call.integer(1)?;
+        part(call.text(0), |text| Some(split(text, count).0))
+    }),
+    strict("RIGHT", (2, 2), |call| {
+        let count = call.integer(1)?;
+        part(call.text(0), |text| Some(split(text, length(text).saturating_sub(count)).1))
+    }),
+    strict("TRIM", (1, 2), |call| trim(call, true, true)),
+    strict("BTRIM", (1, 2), |call| trim(call, true, true)),
+    strict("LTRIM", (1, 2), |call| trim(call, true, false)),
+    strict("RTRIM", (1, 2), |call| trim(call, false, true)),
+    strict("LPAD", (2, 3), |call| pad(call, |text, padding| [padding, text].concat())),
+    strict("RPAD", (2, 3), |call| pad(call, |text, padding| [text, padding].concat())),
+    strict("REPEAT", (2, 2), |call| {
+        let (text, times) = (call.text(0), count(call.integer(1)?));
+        check_size(text.len().saturating_mul(times))?;
+        owned(text.repeat(times))
+    }),
+    strict("REPLACE", (3, 3), replace),
+    strict("OVERLAY", (3, 4), overlay),
+    strict("POSITION", (2, 2), |call| locate(&call.text(0), &call.text(1), 1)),
+    strict("LOCATE", (2, 3), |call| locate(&call.text(0), &call.text(1), call.integer_or(2, 1)?)),
+    strict("INSTR", (2, 2), |call| locate(&call.text(1), &call.text(0), 1)),
+    strict("STARTSWITH", (2, 2), |call| Ok(Value::Bool(call.text(0).starts_with(&*call.text(1))))),
+    strict("ENDSWITH", (2, 2), |call| Ok(Value::Bool(call.text(0).ends_with(&*call.text(1))))),
+    strict("SPLIT_INDEX", (3, 3), |call| {
+        let (separator, index) = (call.text(1), usize::try_from(call.integer(2)?).ok());
+        part(call.text(0), |text| pieces(text, &separator).nth(index?))
+    }),
+    strict("SPLIT", (2, 2), |call| {
+        let (text, separator) = (call.text(0), call.text(1));
+        super::json::array(pieces(&text, &separator).map(|piece| Value::Text(piece.into())))
+    }),
+    strict("ASCII", (1, 1), |call| {
+        Ok(i64::from(call.text(0).chars().next().map_or(0, u32::from)).into())
+    }),
+    strict("CHR", (1, 1), |call| {
+        let character = u32::try_from(call.integer(0)?).ok().and_then(char::from_u32);
+        character.map_or(Ok(Value::Null), |character| owned(character.into()))
+    }),
+    strict("SHA256", (1, 1), |call| {
+        let digest = ring::digest::digest(&ring::digest::SHA256, call.text(0).as_bytes());
+        let halves = digest.as_ref().iter().flat_map(|byte| [byte >> 4, byte & 15]);
+        owned(halves.filter_map(|half| char::from_digit(half.into(), 16)).collect())
+    }),
+];
+
+pub(super) fn owned(text: String) -> Outcome<'static> {
+    Ok(Value::Text(text.into()))
+}
+
+fn length(text: &str) -> i64 {
+    text.chars().count() as i64
+}
+
+/// A negative count is none.
+fn count(signed: i64) -> usize {
+    usize::try_from(signed.max(0)).unwrap_or(usize::MAX)
+}
+
+fn split(text: &str, characters: i64) -> (&str, &str) {
+    text.split_at(text.char_indices().nth(count(characters)).map_or(text.len(), |(at, _)| at))
+}
+
+/// An empty separator gives each character.
+fn pieces<'a>(text: &'a str, separator: &str) -> impl Iterator<Item = &'a str> {
+    text.split(separator).filter(|piece| !piece.is_empty() || !separator.is_empty())
+}
+
+pub(super) fn join<'a>(separator: &str, values: impl Iterator<Item = Value<'a>>) -> Outcome<'a> {
+    let mut out = String::new();
+    for (index, piece) in values.filter_map(Value::into_text).enumerate() {
+        append(&mut out, if index == 0 { "" } else { separator })?;
+        append(&mut out, &piece)?;
+    }
+    owned(out)
+}
+
+fn capitalize<'a>(call: &mut Arguments<'a>) -> Outcome<'a> {
+    let (mut out, mut in_word) = (String::new(), false);
+    for character in call.text(0).chars() {
+        match in_word {
+            true => out.extend(character.to_lowercase()),
+            false => out.extend(character.to_uppercase()),
+        }
+        in_word = character.is_alphanumeric();
+    }
+    owned(out)
+}
+
+/// As in Flink, position 0 is 1, a negative one counts from the end, and a negative length is NULL.
+fn substring<'a>(call: &mut Arguments<'a>) -> Outcome<'a> {
+    let (from, wanted) = (call.integer(1)?, call.integer_or(2, i64::MAX)?);
+    part(call.text(0), |text| {
+        let skipped = if from < 0 { length(text) + from } else { (from - 1).max(0) };
+        (wanted >= 0)
+            .then(|| if skipped < 0 { "" } else { split(split(text, skipped).1, wanted).0 })
+    })
+}
+
+fn trim<'a>(call: &mut Arguments<'a>, start: bool, end: bool) -> Outcome<'a> {
+    // Sorted, so that a long set against a long text is not quadratic.
+    let mut unwanted: smallvec::SmallVec<[char; 8]> = text_or_space(call, 1).chars().collect();
+    unwanted.sort_unstable();
+    let is_unwanted = |character| unwanted.binary_search(&character).is_ok();
+    part(call.text(0), |text| {
+        let text = if start { text.trim_start_matches(is_unwanted) } else { text };
+        Some(if end { text.trim_end_matches(is_unwanted) } else { text })
+    })
+}
+
+fn text_or_space<'a>(call: &mut Arguments<'a>, index: usize) -> Cow<'a, str> {
+    call.take(index).into_text().unwrap_or(" ".into())
+}
+
+fn pad<'a>(call: &mut Arguments<'a>, arrange: fn(&str, &str) -> String) -> Outcome<'a> {
+    let (text, wanted, filler) = (call.text(0), call.integer(1)?, text_or_space(call, 2));
+    if wanted < 0 || filler.is_empty() {
+        return Ok(Value::Null);
+    }
+    check_size(count(wanted))?;
+    let padding: String = filler.chars().cycle().take(count(wanted - length(&text))).collect();
+    owned(arrange(split(&text, wanted).0, &padding))
+}
+
+fn replace<'a>(call: &mut Arguments<'a>) -> Outcome<'a> {
+    let (text, old, new) = (call.text(0), call.text(1), call.text(2));
+    if old.is_empty() || !text.contains(&*old) {
+        return Ok(Value::Text(text));
+    }
+    let mut out = String::new();
+    for (index, piece) in text.split(&*old).enumerate() {
+        append(&mut out, if index == 0 { "" } else { &new })?;
+        append(&mut out, piece)?;
+    }
+    owned(out)
+}
+
+fn overlay<'a>(call: &mut Arguments<'a>) -> Outcome<'a> {
+    let (text, new) = (call.text(0), call.text(1));
+    let (before, rest) = split(&text, call.integer(2)?.saturating_sub(1));
+    owned([before, &new, split(rest, call.integer_or(3, length(&new))?).1].concat())
+}
+
+fn locate(wanted: &str, text: &str, from: i64) -> Outcome<'static> {
+    let (before, rest) = split(text, from.saturating_sub(1));
+    Ok(rest.find(wanted).map_or(0, |at| length(&text[..before.len() + at]) + 1).into())
+}

@@ -1,0 +1,163 @@
+//! Functions that take times apart and count between them, on the calendar in UTC.
+
+use super::{Arguments, Function, Outcome, Prepared, prepared, staged, strict};
+use crate::expr::operator::time_in_range;
+use crate::expr::{BadValue, Shift, Value};
+use crate::time::calendar::{
+    self, Date, MILLIS_PER_DAY, MILLIS_PER_HOUR, MILLIS_PER_MINUTE, MILLIS_PER_SECOND,
+};
+use crate::time::{Duration, Length, Timestamp, Zone};
+
+pub(super) const FUNCTIONS: &[Function] = &[
+    strict("YEAR", (1, 1), |call| field(call, year)),
+    strict("QUARTER", (1, 1), |call| field(call, quarter)),
+    strict("MONTH", (1, 1), |call| field(call, month)),
+    strict("WEEK", (1, 1), |call| field(call, week)),
+    strict("DAYOFYEAR", (1, 1), |call| field(call, day_of_year)),
+    strict("DAYOFMONTH", (1, 1), |call| field(call, day_of_month)),
+    strict("DAY", (1, 1), |call| field(call, day_of_month)),
+    strict("DAYOFWEEK", (1, 1), |call| field(call, day_of_week)),
+    strict("HOUR", (1, 1), |call| field(call, hour)),
+    strict("MINUTE", (1, 1), |call| field(call, minute)),
+    strict("SECOND", (1, 1), |call| field(call, second)),
+    strict("UNIX_MILLIS", (1, 1), |call| field(call, |millis| millis)),
+    staged("DATE_PART", (2, 2), 0..1, date_part),
+    staged("DATE_TRUNC", (2, 2), 0..1, |call| {
+        let unit = unit(call)?;
+        prepared(move |call| time_in_range(floor(call.time(1)?, unit).millis()))
+    }),
+    staged("CEIL TO", (2, 2), 0..1, |call| {
+        let unit = unit(call)?;
+        prepared(move |call| {
+            let before = floor(call.time(1)? - Duration::MILLISECOND, unit);
+            Shift::from(unit).apply(&Value::Time(before))
+        })
+    }),
+    staged("TIMESTAMPADD", (3, 3), 0..1, |call| {
+        let unit = Shift::from(unit(call)?);
+        prepared(move |call| unit.times(call.integer(1)?).apply(call.get(2)))
+    }),
+    staged("TIMESTAMPDIFF", (3, 3), 0..1, |call| {
+        let unit = Shift::from(unit(call)?);
+        prepared(move |call| Ok(whole_units(unit, call.time(1)?, call.time(2)?).into()))
+    }),
+    staged("CONVERT_TZ", (3, 3), 1..3, |call| {
+        let mut zone = |index| Zone::named(&call.text(index)).map_err(BadValue::new);
+        let (from, to) = (zone(1)?, zone(2)?);
+        prepared(move |call| time_in_range(to.to_local(from.from_local(call.time(0)?.millis()))))
+    }),
+];
+
+/// Gives one field of a count of milliseconds since 1970.
+type Field = fn(i64) -> i64;
+
+fn field(call: &Arguments<'_>, read: Field) -> Outcome<'static> {
+    Ok(read(call.time(0)?.millis()).into())
+}
+
+fn date_part(call: &mut Arguments<'_>) -> Result<Prepared, BadValue> {
+    let read: Field = match call.text(0).to_ascii_uppercase().as_str() {
+        "YEAR" => year,
+        "QUARTER" => quarter,
+        "MONTH" => month,
+        "WEEK" => week,
+        "DAY" => day_of_month,
+        "DOY" | "DAYOFYEAR" => day_of_year,
+        "DOW" | "DAYOFWEEK" => day_of_week,
+        "ISODOW" => |millis| calendar::weekday(days(millis)) + 1,
+        "HOUR" => hour,
+        "MINUTE" => minute,
+        "SECOND" => second,
+        "MILLISECOND" => |millis| millis.rem_euclid(MILLIS_PER_MINUTE),
+        "EPOCH" => |millis| millis.div_euclid(MILLIS_PER_SECOND),
+        _ => {
+            return Err(BadValue::new(
+                "unknown part of a time; use YEAR, QUARTER, MONTH, WEEK, DAY, DOY, DOW, ISODOW, \
+                 HOUR, MINUTE, SECOND, MILLISECOND or EPOCH",
+            ));
+        }
+    };
+    prepared(move |call| Ok(read(call.time(1)?.millis()).into()))
+}
+
+fn days(millis: i64) -> i64 {
+    millis.div_euclid(MILLIS_PER_DAY)
+}
+
+fn year(millis: i64) -> i64 {
+    Date::of_day(days(millis)).year
+}
+
+fn quarter(millis: i64) -> i64 {
+    (month(millis) + 2) / 3
+}
+
+fn month(millis: i64) -> i64 {
+    Date::of_day(days(millis)).month
+}
+
+/// An ISO week belongs to the year that holds its Thursday.
+fn week(millis: i64) -> i64 {
+    let to_thursday = (3 - calendar::weekday(days(millis))) * MILLIS_PER_DAY;
+    (day_of_year(millis.saturating_add(to_thursday)) + 6) / 7
+}
+
+fn day_of_year(millis: i64) -> i64 {
+    days(millis) - calendar::first_day_of_month((year(millis) - 1970) * 12) + 1
+}
+
+fn day_of_month(millis: i64) -> i64 {
+    Date::of_day(days(millis)).day
+}
+
+/// Sunday is 1.
+fn day_of_week(millis: i64) -> i64 {
+    (calendar::weekday(days(millis)) + 1) % 7 + 1
+}
+
+fn hour(millis: i64) -> i64 {
+    millis.rem_euclid(MILLIS_PER_DAY) / MILLIS_PER_HOUR
+}
+
+fn minute(millis: i64) -> i64 {
+    millis.rem_euclid(MILLIS_PER_HOUR) / MILLIS_PER_MINUTE
+}
+
+fn second(millis: i64) -> i64 {
+    millis.rem_euclid(MILLIS_PER_MINUTE) / MILLIS_PER_SECOND
+}
+
+/// One of the unit that the first argument names.
+fn unit(call: &mut Arguments<'_>) -> Result<Length, BadValue> {
+    let name = call.text(0);
+    let is_word = name.chars().all(char::is_alphabetic);
+    Length::parse(&format!("1 {name}")).ok().filter(|_| is_word).ok_or_else(|| {
+        BadValue::new("unknown unit; use MILLISECOND, SECOND, MINUTE, HOUR, DAY, WEEK, MONTH, QUARTER or YEAR")
+    })
+}
+
+fn floor(time: Timestamp, unit: Length) -> Timestamp {
+    let day = days(time.millis());
+    let first_day = match unit {
+        Length::Fixed(step) => return time.floor(step),
+        Length::Days(_) => day,
+        Length::Weeks(_) => day - calendar::weekday(day),
+        Length::Months(step) => {
+            let month = calendar::month_of_day(day);
+            calendar::first_day_of_month(month - month.rem_euclid(step.into()))
+        }
+    };
+    Timestamp::from_millis(first_day.saturating_mul(MILLIS_PER_DAY))
+}
+
+fn whole_units(unit: Shift, from: Timestamp, to: Timestamp) -> i64 {
+    match unit {
+        Shift::Fixed(step) => (to - from).millis() / step.millis(),
+        Shift::Months(_) if to < from => -whole_units(unit, to, from),
+        Shift::Months(step) => {
+            let month = |time: Timestamp| calendar::month_of_day(days(time.millis()));
+            let months = month(to) - month(from);
+            (months - i64::from(calendar::add_months(from.millis(), months) > to.millis())) / step
+        }
+    }
+}

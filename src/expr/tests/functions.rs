@@ -1,0 +1,83 @@
+use std::collections::BTreeSet;
+
+use super::{check_errors, check_values, evaluate};
+use crate::expr::syntax::call::function_names;
+
+/// The signatures, example and value of each row of the manual's table.
+fn manual() -> impl Iterator<Item = [&'static str; 3]> {
+    let rows =
+        include_str!("../../../docs/functions.md").lines().filter(|line| line.starts_with("| `"));
+    rows.map(|row| {
+        let cells: Vec<_> = row.split('|').map(str::trim).collect();
+        [cells[1], cells[3].trim_matches('`'), cells[4].trim_matches('`')]
+    })
+}
+
+#[test]
+fn every_example_in_the_manual_gives_its_value() {
+    check_values(&manual().map(|[_, example, value]| (example, value)).collect::<Vec<_>>());
+}
+
+#[test]
+fn the_manual_lists_exactly_the_functions_that_exist() {
+    let signatures = manual().flat_map(|[signatures, ..]| signatures.split('`').skip(1).step_by(2));
+    let listed: BTreeSet<_> =
+        signatures.filter_map(|signature| signature.split('(').next()).collect();
+    assert_eq!(listed, function_names().chain(["EXTRACT"]).collect());
+}
+
+#[test]
+fn edges() {
+    check_values(&[
+        ("SUBSTRING('zoë!', -2)", r#""ë!""#),
+        ("SUBSTRING('abc', 0, 2)", r#""ab""#),
+        ("SUBSTRING('abc', 1, -1)", "null"),
+        ("CONCAT('a', missing)", "null"),
+        ("'abc' LIKE word", "true"),
+        ("'abc' LIKE 'a.c'", "false"),
+        ("SQRT(-1)", "null"),
+        ("ROUND(-2.5)", "-3"),
+        ("ROUND(1e-40, 2) + CEIL(1e-40)", "1"),
+        ("WEEK('2021-01-03')", "53"),
+        ("TIMESTAMPDIFF(MONTH, ts, '2024-01-20')", "-3"),
+        ("JSON_VALUE('not json', '$.a')", "null"),
+        ("JSON_VALUE(user, '$[''home town'']')", r#""Oslo""#),
+        (
+            "UNIX_MILLIS(TO_TIMESTAMP('1970-01-01T0:00:01.5Z', 'yyyy-MM-dd''T''H:mm:ss.SXXX'))",
+            "1500",
+        ),
+    ]);
+    check_errors(&[
+        ("REPEAT('ab', 1e12)", "longer than 1 MiB"),
+        ("LPAD('a', 1e12, 'b')", "longer than 1 MiB"),
+        ("REPLACE(REPEAT('a', 9999), 'a', REPEAT('b', 9999))", "longer than 1 MiB"),
+        ("REGEXP(word, '(')", "column 1: REGEXP: correct the regular expression: unclosed group"),
+        ("REGEXP(word, '(a{999}){999}')", "too large"),
+        ("REGEXP_EXTRACT(word, 'a', 1)", "no such group"),
+        ("DATE_FORMAT(ts, 'YYYY')", "`YYYY` is not known"),
+        ("TIMESTAMPADD(EON, 1, ts)", "unknown unit"),
+        ("JSON_VALUE(user, '$.*')", "not a JSON path"),
+        ("ABS(word)", r#"ABS: "abc" is not a number"#),
+    ]);
+}
+
+#[test]
+fn extreme_arguments_give_valid_json_or_an_error() {
+    let extremes = ["-9223372036854775808", "9223372036854775807", "1e308", "''", "'é'", "tags"];
+    for name in function_names() {
+        for first in ["'DAY'", "-9223372036854775808", "ts"] {
+            for rest in extremes {
+                for arguments in
+                    [rest.into(), format!("{first}, {rest}"), format!("{first}, {rest}, {rest}")]
+                {
+                    if let Ok(json) = evaluate(&format!("{name}({arguments})"), false) {
+                        assert!(
+                            serde_json::from_str::<serde_json::Value>(&json).is_ok(),
+                            "{name}({arguments})"
+                        );
+                    }
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,57 @@
+mod functions;
+mod limits;
+mod operators;
+mod values;
+
+use sqlparser::ast;
+
+use super::syntax::{self, Resolver, SqlError};
+use super::{Expr, Scope, Value};
+use crate::time::{ClockTime, Timestamp, Watermark};
+
+const EVENT: &str = r#"{"ts": "2024-05-17T11:59:58.250Z", "n": 5, "word": "abc", "user": {"Id": 7,
+    "home town": "Oslo", "ab": 1, "AB": 2}, "tags": ["x", {"y": 2}], "key": 1, "value": 2, "type": 3,
+    "timestamp": 4, "count": 5, "interval": 6, "end": 7, "date": 8, "position": 9, "from": 10}"#;
+
+/// Reads every name from the event in column 0.
+struct Fields;
+
+impl Resolver for Fields {
+    fn intercept(&mut self, _: &ast::Expr) -> Result<Option<Expr>, SqlError> {
+        Ok(None)
+    }
+
+    fn column(&mut self, _: &[ast::Ident]) -> Result<(Expr, usize), SqlError> {
+        Ok((Expr::Column(0), 0))
+    }
+}
+
+fn compile(text: &str) -> Result<Expr, SqlError> {
+    syntax::bind(&syntax::parse_expression(text)?, &mut Fields)
+}
+
+/// The value as JSON, or the message of what went wrong.
+fn evaluate(text: &str, bad_is_null: bool) -> Result<String, String> {
+    let time = |text| Timestamp::parse_rfc3339(text).unwrap();
+    let watermark = Watermark::At(time("2024-05-17T11:59:55Z"));
+    let scope = Scope { watermark, now: ClockTime(time("2024-05-17T12:00:00Z")), bad_is_null };
+    let expression = compile(text).map_err(|error| error.to_string())?;
+    let row = [Value::from_json(EVENT)];
+    expression.eval(&row, &scope).map(|value| value.to_json()).map_err(|error| error.to_string())
+}
+
+fn check_values(cases: &[(&str, &str)]) {
+    for (text, expected) in cases {
+        assert_eq!(evaluate(text, false).as_deref(), Ok(*expected), "{text}");
+    }
+}
+
+fn check_errors(cases: &[(&str, &str)]) {
+    for (text, expected) in cases {
+        let outcome = evaluate(text, false);
+        assert!(
+            outcome.as_ref().is_err_and(|error| error.contains(expected)),
+            "{text}: {outcome:?}"
+        );
+    }
+}

@@ -1,0 +1,83 @@
+use proptest::prelude::*;
+
+use crate::expr::{Number, Value, json};
+
+fn key(value: &Value<'_>) -> Vec<u8> {
+    let mut out = Vec::new();
+    value.write_key(&mut out);
+    out
+}
+
+#[test]
+fn order_and_keys_agree() {
+    let ascending: &[&[&str]] = &[
+        &["false"],
+        &["true"],
+        &["-1e300"],
+        &["0", "-0.0", "0e5"],
+        &["1e-40"],
+        &["1", "1.0", "10e-1"],
+        &["9999999999999999999999999999"],
+        &["1e28"],
+        &[r#""1""#, r#""\u0031""#],
+        &[r#""é""#],
+        &["[2]", "[ 2.0 ]"],
+        &["[10]"],
+        &[r#"{"a":1,"b":"]"}"#, r#"{"b":"]", "a":1.0}"#],
+        &["null"],
+    ];
+    let ranked = || {
+        ascending
+            .iter()
+            .enumerate()
+            .flat_map(|(rank, same)| same.iter().map(move |raw| (rank, Value::from_json(raw))))
+    };
+    for (left_rank, left) in ranked() {
+        for (right_rank, right) in ranked() {
+            assert_eq!(left.sort_cmp(&right), left_rank.cmp(&right_rank), "{left:?} {right:?}");
+            assert_eq!(key(&left) == key(&right), left_rank == right_rank, "{left:?} {right:?}");
+        }
+        let mut bytes = Vec::new();
+        left.write_exact(&mut bytes);
+        assert_eq!(Value::read(&mut &bytes[..bytes.len() - 1]), None);
+        assert_eq!(Value::read(&mut &bytes[..]), Some(left));
+    }
+}
+
+#[test]
+fn odd_input() {
+    assert_eq!(size_of::<Number>(), 16);
+    assert_eq!(json::read_string(r#""\ud83d\ude00\ud800\n""#), "😀\u{fffd}\n");
+    for text in ["", "-", ".", "1.2.3", "1e", "1e999", "NaN", "inf", "0x10", "1234567:", "1 2"] {
+        assert_eq!(Number::parse(text), None, "{text}");
+    }
+    let deep = "[".repeat(10_000) + &"]".repeat(10_000);
+    assert!(key(&Value::from_json(&deep)).ends_with(deep.as_bytes()));
+}
+
+proptest! {
+    #[test]
+    fn numbers_read_as_the_standard_library_reads_them(text in r"-?[0-9]{1,20}(\.[0-9]{1,12})?(e-?[0-9]{1,2})?") {
+        let number = Number::parse(&text).unwrap();
+        prop_assert_eq!(number.to_f64(), text.parse::<f64>().unwrap());
+        let printed = Number::parse(&number.to_string()).unwrap();
+        prop_assert_eq!(printed, number);
+        prop_assert_eq!(key(&Value::Number(printed)), key(&Value::Number(number)));
+    }
+
+    #[test]
+    fn sums_are_exact(left: i64, right: i64, left_scale in 0u8..9, right_scale in 0u8..9) {
+        let number = |units: i128, scale| Number::from_decimal(units, scale).unwrap();
+        let aligned = |units: i64, scale: u8| i128::from(units) * 10i128.pow(8 - u32::from(scale));
+        let sum = number(left.into(), left_scale).checked_add(number(right.into(), right_scale));
+        prop_assert_eq!(sum, Some(number(aligned(left, left_scale) + aligned(right, right_scale), 8)));
+    }
+
+    #[test]
+    fn strings_are_written_and_read_as_serde_does(text in r#"[\x00-\x7fé😀]*"#) {
+        let written = Value::Text(text.as_str().into()).to_json();
+        prop_assert_eq!(&serde_json::from_str::<String>(&written).unwrap(), &text);
+        let theirs = serde_json::to_string(&text).unwrap();
+        prop_assert_eq!(json::read_string(&theirs), text);
+    }
+}

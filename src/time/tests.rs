@@ -1,0 +1,125 @@
+use proptest::prelude::*;
+
+use super::calendar::{self, Date};
+use super::*;
+use crate::expr::Value;
+
+fn read(format: &str, zone: &str, json: &str) -> Result<String, BadTime> {
+    let format = TimeFormat::new(format, Zone::named(zone).unwrap()).unwrap();
+    Value::from_json(json).to_time(&format).map(|time| time.to_string())
+}
+
+#[test]
+fn auto_reads_every_spelling_of_one_instant() {
+    for text in [
+        "2024-05-17T11:59:58Z",
+        "2024-05-17t13:59:58.0009+02:00",
+        "2024-05-17 06:29:58-0530",
+        "2024-05-17 11:59:58,000",
+        "2024/05/17 11:59:58",
+        "2024-05-17 11:59:58 UTC",
+        "2024-05-17 13:59:58 +0200 CEST",
+        "2024-05-17 13:59:58 Europe/Berlin",
+        "2024-05-17T13:59:58+02:00[Europe/Berlin]",
+        "20240517T115958Z",
+        "2024-W20-5T11:59:58Z",
+        "2024-138T11:59:58Z",
+        "Fri, 17 May 2024 11:59:58 GMT",
+        "17/May/2024:12:59:58 +0100",
+        "Fri May 17 11:59:58 2024",
+        "1715947198",
+        "1715947198000",
+        "1715947198000999",
+        "1715947198000999999",
+        "1.715947198e9",
+    ] {
+        assert_eq!(
+            read("auto", "UTC", &format!("{text:?}")).as_deref(),
+            Ok("2024-05-17T11:59:58.000Z"),
+            "{text}"
+        );
+    }
+}
+
+#[test]
+fn formats_and_zones() {
+    for (format, zone, json, expected) in [
+        ("auto", "UTC", "100000000", Ok("1973-03-03T09:46:40.000Z")),
+        ("auto", "UTC", "99999999", Err(BadTime::UnknownUnit)),
+        ("auto", "UTC", "-100000000.0001", Ok("1966-10-31T14:13:19.999Z")),
+        ("auto", "UTC", "1e300", Err(BadTime::OutOfRange)),
+        ("auto", "UTC", "null", Err(BadTime::Missing)),
+        ("auto", "UTC", "true", Err(BadTime::WrongType)),
+        ("auto", "UTC", r#""03/04/2024""#, Err(BadTime::Unrecognized)),
+        ("auto", "UTC", r#""2024-02-30""#, Err(BadTime::Unrecognized)),
+        ("auto", "UTC", r#""2024-05""#, Err(BadTime::Unrecognized)),
+        ("auto", "UTC", r#""2024-05-17 10:00:00 IST""#, Err(BadTime::Unrecognized)),
+        ("auto", "UTC", r#""0000-12-31""#, Err(BadTime::OutOfRange)),
+        ("auto", "Europe/Berlin", r#""2024-10-27 02:30""#, Ok("2024-10-27T00:30:00.000Z")),
+        ("auto", "Europe/Berlin", r#""2024-03-31 02:30""#, Ok("2024-03-31T01:30:00.000Z")),
+        ("auto", "Europe/Berlin", r#""9999-12-31 23:59:59""#, Ok("9999-12-31T22:59:59.000Z")),
+        ("auto", "Asia/Tokyo", r#""20240517T115958Z""#, Ok("2024-05-17T11:59:58.000Z")),
+        ("epoch_s", "UTC", "1.5", Ok("1970-01-01T00:00:01.500Z")),
+        ("epoch_ms", "UTC", "-1", Ok("1969-12-31T23:59:59.999Z")),
+        ("epoch_ns", "UTC", "-1", Ok("1969-12-31T23:59:59.999Z")),
+        ("epoch_us", "UTC", r#""2024-05-17""#, Err(BadTime::Mismatch)),
+        ("iso8601", "UTC", "1715947198000", Err(BadTime::Mismatch)),
+        ("%d/%m/%Y", "Asia/Tokyo", r#""03/04/2024""#, Ok("2024-04-02T15:00:00.000Z")),
+        ("%Y%m%d", "UTC", "20240517", Ok("2024-05-17T00:00:00.000Z")),
+        ("%F %T%z", "Asia/Tokyo", r#""2024-05-17 10:00:00Z""#, Ok("2024-05-17T10:00:00.000Z")),
+        ("%s", "UTC", "90", Ok("1970-01-01T00:01:30.000Z")),
+    ] {
+        assert_eq!(read(format, zone, json), expected.map(String::from), "{format} {json}");
+    }
+}
+
+#[test]
+fn formats_that_read_nothing_are_refused() {
+    for format in ["", "epoch", "yyyy-MM-dd", "%H:%M", "%Y-%m-%d %!", "%F %Z", "%"] {
+        assert!(TimeFormat::new(format, Zone::utc()).is_err(), "{format}");
+    }
+    assert!(Zone::named("Mars/Olympus").is_err());
+}
+
+#[test]
+fn lengths() {
+    let fixed = |millis| Ok(Length::Fixed(Duration::from_millis(millis)));
+    for (text, expected) in [
+        ("0", fixed(0)),
+        ("500ms", fixed(500)),
+        ("1h30m", fixed(5_400_000)),
+        ("1.5 Hours", fixed(5_400_000)),
+        ("PT10M", fixed(600_000)),
+        ("24h", fixed(86_400_000)),
+        ("1 day", Ok(Length::Days(1))),
+        ("2w", Ok(Length::Weeks(2))),
+        ("P1Y2M", Ok(Length::Months(14))),
+        ("10", Err(BadDuration::NoUnit)),
+        ("", Err(BadDuration::Malformed)),
+        ("-1s", Err(BadDuration::Negative)),
+        ("0.5ms", Err(BadDuration::TooFine)),
+        ("1 month 1 day", Err(BadDuration::MixedMonths)),
+        ("99999999999999999999999999999999999999999d", Err(BadDuration::TooLong)),
+        ("3 parsecs", Err(BadDuration::UnknownUnit("parsecs".into()))),
+    ] {
+        assert_eq!(Length::parse(text), expected, "{text}");
+    }
+}
+
+proptest! {
+    #[test]
+    fn instants_and_durations_read_back(millis in Timestamp::MIN.millis()..=Timestamp::MAX.millis()) {
+        let time = Timestamp::from_millis(millis);
+        prop_assert_eq!(Timestamp::parse_rfc3339(&time.to_string()), Ok(time));
+        let duration = Duration::from_millis(millis.abs());
+        prop_assert_eq!(duration.to_string().parse(), Ok(duration));
+    }
+
+    #[test]
+    fn the_calendar_agrees_with_jiff(days in -719_162i64..2_932_896) {
+        let known = jiff::civil::date(1970, 1, 1) + jiff::Span::new().days(days);
+        let date = Date { year: known.year().into(), month: known.month().into(), day: known.day().into() };
+        prop_assert_eq!((Date::of_day(days), date.days()), (date, Some(days)));
+        prop_assert_eq!(calendar::weekday(days), i64::from(known.weekday().to_monday_zero_offset()));
+    }
+}
