@@ -2,5 +2,6 @@
 
 mod event;
 mod expr;
+mod plan;
 mod store;
 mod time;

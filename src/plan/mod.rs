@@ -1,10 +1,26 @@
 //! A query's spec, in JSON or SQL, checked and lowered to the one plan that the engine runs.
 
+mod checked;
+mod compile;
+mod fault;
+mod graph;
+mod lower;
+mod options;
 mod source;
+pub mod spec;
+pub mod sql;
 mod step;
+mod stream;
+mod timing;
+mod window;
 
+pub use checked::*;
+pub use compile::{compile, compile_batch};
+pub use fault::{Fault, Faults};
 pub use source::*;
+pub use spec::{read_query_spec, read_stream_settings};
 pub use step::*;
+pub use stream::{DeclaredColumn, StreamRules};
 
 use crate::time::Duration;
 
@@ -17,6 +33,14 @@ pub struct Plan {
     pub steps: Vec<Step>,
     pub output: Output,
     pub trigger: Trigger,
+}
+
+impl Plan {
+    /// Whether no result is ever changed or retracted, as it must be for another query to read it.
+    pub fn has_final_rows(&self) -> bool {
+        self.output.mode == OutputMode::Append
+            && !matches!(self.steps.last(), Some(Step::Aggregate(last)) if last.allowed_lateness > Duration::ZERO)
+    }
 }
 
 /// How the last step's rows become results.

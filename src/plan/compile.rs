@@ -1,0 +1,258 @@
+//! From a spec to a checked plan: what concerns the query as a whole.
+
+use std::sync::Arc;
+
+use super::graph::{self, Emitted, Variable};
+use super::lower::{Context, Lowering, Selection, lower};
+use super::options::{self, Options};
+use super::spec::{OutputKind, QuerySpec, StreamSettings, WatermarkSpec, WindowKind};
+use super::{
+    Aggregate, Catalog, Checked, ColumnKind, Faults, Grouping, Origin, OutputColumn, OutputMode,
+    Plan, PlanLimits, Start, Step, Strategy, fault,
+};
+use crate::expr::Expr;
+use crate::time::Duration;
+
+const DEFAULT_MAX_AGE: Duration = Duration::from_seconds(30 * 86_400);
+
+/// The result depends on nothing but the spec and what the catalog answers.
+pub fn compile(
+    spec: &QuerySpec,
+    catalog: &dyn Catalog,
+    limits: &PlanLimits,
+) -> Result<Checked, Faults> {
+    check(Context { spec, catalog, limits, is_batch: false })
+}
+
+/// Compiles a query that is to read what the logs hold and then be drained. No stream's watermark
+/// moves, so no event is late; aggregates and rankings with no window give final rows at the drain.
+pub fn compile_batch(
+    spec: &QuerySpec,
+    catalog: &dyn Catalog,
+    limits: &PlanLimits,
+) -> Result<Checked, Faults> {
+    check(Context { spec, catalog, limits, is_batch: true })
+}
+
+/// The faults that a spec has whatever the streams' settings are.
+pub(super) fn faults_of_spec_alone(spec: &QuerySpec) -> Faults {
+    struct Generous;
+
+    impl Catalog for Generous {
+        fn stream(&self, _: &str) -> Option<StreamSettings> {
+            let watermark =
+                WatermarkSpec { delay: Some("0".to_owned()), ..WatermarkSpec::default() };
+            Some(StreamSettings { watermark: Some(watermark), ..StreamSettings::default() })
+        }
+
+        fn query(&self, _: &str) -> Option<Arc<Checked>> {
+            None
+        }
+    }
+
+    let limits = PlanLimits { max_windows_per_event: u64::MAX };
+    let mut faults = compile(spec, &Generous, &limits).err().unwrap_or_default();
+    // What SQL means, beyond its syntax, rests on the streams' time fields and columns.
+    let reads_query = spec.from.as_ref().is_some_and(|name| name.starts_with("queries."));
+    faults.0.retain(|fault| fault.path != "sql" && !(reads_query && fault.path == "from"));
+    if let Some(text) = &spec.sql {
+        faults.take_sql("sql", super::sql::parse_query(text));
+    }
+    faults
+}
+
+fn check(context: Context<'_>) -> Result<Checked, Faults> {
+    let spec = context.spec;
+    let (mut lowering, selection) = lower(context);
+    let faults = &mut lowering.faults;
+    check_clauses(spec, faults);
+    let trigger = options::trigger(spec.trigger.as_ref(), faults);
+    let start = options::start(spec, faults);
+    let retention = options::retention(spec.retention.as_ref(), DEFAULT_MAX_AGE, faults);
+    let lateness = Options::new("", faults).duration("allowed_lateness", &spec.allowed_lateness);
+    let Some(selection) = selection else { return Err(lowering.faults) };
+
+    let drafts: Vec<_> = lowering.inputs.iter().map(|input| &input.draft).collect();
+    let Selection { rows, columns, spreads } = &selection;
+    let emitted = graph::emit(&lowering.graph, &drafts, rows, columns, spreads);
+    let Some(Emitted { sources, steps, output }) = lowering.faults.take("", emitted) else {
+        return Err(lowering.faults);
+    };
+    let mut plan = Plan { sources, steps, output, trigger };
+    set_output(&mut plan, spec, lateness.unwrap_or_default(), &mut lowering.faults);
+    check_sources(&plan, spec, start, &mut lowering.faults);
+    if !context.is_batch {
+        check_watermarks(&plan, &mut lowering);
+    }
+    let columns = columns.iter().map(|(name, variable)| OutputColumn {
+        name: name.clone(),
+        kind: column_kind(&lowering, &selection, *variable),
+    });
+    let checked = Checked {
+        plan: Arc::new(plan),
+        start,
+        retention,
+        columns: columns.collect(),
+        has_other_columns: !spreads.is_empty(),
+        has_window: rows.window.is_some(),
+        window_shape: rows.window.as_ref().and_then(|window| window.shape.clone()),
+        warnings: lowering.warnings,
+    };
+    lowering.faults.or(checked)
+}
+
+impl QuerySpec {
+    pub(super) fn has_count_window(&self) -> bool {
+        self.window.as_ref().is_some_and(|window| window.kind == Some(WindowKind::Count))
+    }
+}
+
+fn check_clauses(spec: &QuerySpec, faults: &mut Faults) {
+    let mut options = Options::new("", faults);
+    let clauses = [
+        ("from", spec.from.is_some()),
+        ("where", spec.filter.is_some()),
+        ("window", spec.window.is_some()),
+        ("group_by", spec.group_by.is_some()),
+        ("select", spec.select.is_some()),
+        ("having", spec.having.is_some()),
+        ("order_by", spec.order_by.is_some()),
+        ("limit", spec.limit.is_some()),
+    ];
+    if spec.sql.is_some() {
+        options.refuse("a query in `sql`, which says it all", &clauses);
+    }
+    options.positive("limit", spec.limit);
+    options.duration("dedupe_within", &spec.dedupe_within);
+    match &spec.dedupe {
+        None => options
+            .refuse("a query with no `dedupe`", &[("dedupe_within", spec.dedupe_within.is_some())]),
+        Some(keys) if keys.is_empty() => {
+            options.fault("dedupe", "is empty: name a field, as in [\"id\"]")
+        }
+        Some(_) => {}
+    }
+    let has_keys = spec.group_by.as_ref().is_some_and(|keys| !keys.is_empty());
+    match &spec.select {
+        Some(select) if select.is_empty() && !has_keys => {
+            options.fault("select", "is empty: name a column, or leave it out to get whole events");
+        }
+        Some(select) if select.contains_key("") => {
+            options.fault("select", "has a column with no name")
+        }
+        _ => {}
+    }
+}
+
+fn set_output(plan: &mut Plan, spec: &QuerySpec, lateness: Duration, faults: &mut Faults) {
+    let mode = match spec.output.unwrap_or(OutputKind::Append) {
+        OutputKind::Append => OutputMode::Append,
+        OutputKind::Update => OutputMode::Update,
+        OutputKind::Complete => OutputMode::Complete,
+    };
+    plan.output.mode = mode;
+    let last = match plan.steps.last_mut() {
+        Some(Step::Aggregate(aggregate)) => Some(aggregate),
+        _ => None,
+    };
+    let grouping = last.as_ref().map(|aggregate| &aggregate.grouping);
+    match (grouping, mode) {
+        (Some(Grouping::Running), OutputMode::Append) => faults.add(
+            "output",
+            "`append` gives only final rows, and an aggregate with no window has none: use \
+             `update` or `complete`, or group by a window",
+        ),
+        (None | Some(Grouping::Count { .. }), OutputMode::Update | OutputMode::Complete) => faults.add(
+            "output",
+            "must be `append`: only the rows of a last aggregation, by time window or by none, can change",
+        ),
+        _ => {}
+    }
+    let is_windowed = matches!(grouping, Some(Grouping::Windows(_) | Grouping::Assigned(_)));
+    match last {
+        _ if lateness == Duration::ZERO => {}
+        Some(_) if mode == OutputMode::Complete => {
+            faults.add(
+                "allowed_lateness",
+                "is not used by `complete` output, where nothing is late: leave it out",
+            );
+        }
+        Some(aggregate) if is_windowed => aggregate.allowed_lateness = lateness,
+        _ => faults.add(
+            "allowed_lateness",
+            "needs an aggregation by time window as the last step: leave it out",
+        ),
+    }
+}
+
+fn check_sources(plan: &Plan, spec: &QuerySpec, start: Start, faults: &mut Faults) {
+    let streams = plan.sources.iter().filter_map(|source| match &source.origin {
+        Origin::Stream(name) => Some(name.as_str()),
+        Origin::Query(_) => None,
+    });
+    let streams: Vec<_> = streams.collect();
+    for name in spec.sources.iter().flatten().map(|(name, _)| name) {
+        if !streams.contains(&name.as_str()) {
+            let suggestion = fault::suggest(name, &streams);
+            faults.add(
+                format!("sources.{name}"),
+                format!("is no stream that the query reads: {suggestion}"),
+            );
+        }
+    }
+    if streams.is_empty() {
+        let fields = [("time", spec.time.is_some()), ("watermark", spec.watermark.is_some())];
+        Options::new("", faults).refuse("a query over queries, which carries theirs over", &fields);
+    }
+    if matches!(start, Start::Offset(_)) && (plan.sources.len(), streams.len()) != (1, 1) {
+        faults.add("start_offset", "needs a query that reads exactly one stream: use `start_time`");
+    }
+}
+
+fn check_watermarks(plan: &Plan, lowering: &mut Lowering<'_>) {
+    let steps = match plan.output.mode {
+        OutputMode::Complete => plan.steps.split_last().map_or(&[][..], |(_, earlier)| earlier),
+        _ => &plan.steps,
+    };
+    let waits = steps.iter().any(|step| match step {
+        Step::Aggregate(Aggregate { grouping, .. }) => {
+            matches!(grouping, Grouping::Windows(_) | Grouping::Assigned(_))
+        }
+        Step::AssignWindows { windows, .. } => {
+            plan.output.mode != OutputMode::Complete
+                || matches!(windows, super::Windows::Session { .. })
+        }
+        Step::Collect { .. } | Step::WindowJoin { .. } | Step::IntervalJoin { .. } => true,
+        _ => false,
+    });
+    let dedupes = steps.iter().any(|step| matches!(step, Step::Dedupe { .. }));
+    for input in &lowering.inputs {
+        let (name, source) = (&input.name, &input.draft.source);
+        let is_read = plan.sources.iter().any(|read| read.origin == source.origin);
+        if !is_read || source.watermark.strategy != Strategy::Never {
+            continue;
+        }
+        if waits && !input.has_watermark {
+            let message = format!(
+                "is required, or no window would ever close: set one such as {{\"delay\": \"10s\"}} \
+                 on the query, or on the stream (`{name}`)"
+            );
+            lowering.faults.add("watermark", message);
+        } else if waits || dedupes {
+            let warning =
+                format!("the watermark of `{name}` never moves, so state is held until a drain");
+            lowering.warnings.push(warning);
+        }
+    }
+}
+
+fn column_kind(lowering: &Lowering<'_>, selection: &Selection, variable: Variable) -> ColumnKind {
+    match selection.rows.window.as_ref().map(|window| window.bounds) {
+        Some(bounds) if variable == bounds.start => ColumnKind::WindowStart,
+        Some(bounds) if variable == bounds.end => ColumnKind::WindowEnd,
+        Some(bounds) if variable == bounds.time => ColumnKind::WindowTime,
+        _ if selection.rows.times.contains(&variable) => ColumnKind::EventTime,
+        _ if lowering.graph.is_timestamp(&Expr::Column(variable)) => ColumnKind::Timestamp,
+        _ => ColumnKind::Any,
+    }
+}

@@ -1,0 +1,171 @@
+//! Binds an expression: to the rows of a FROM clause, or to the groups made of them.
+
+use sqlparser::ast::{self, Spanned};
+
+use super::group::Groups;
+use super::names::{Table, find_column};
+use super::syntax::{Clause, column_path, function_name};
+use super::{Lowering, TOO_LARGE, aggregate, window_function};
+use crate::expr::syntax::{self, Resolver, SqlError};
+use crate::expr::{Expr, Value};
+use crate::plan::graph::Variable;
+use crate::plan::sql::error_at;
+
+/// All that the names of a clause can mean.
+#[derive(Clone, Copy)]
+pub struct Names<'a> {
+    pub tables: &'a [Table],
+    /// After grouping, the tables' columns can be used only as keys and within aggregates.
+    pub groups: Option<&'a Groups>,
+    /// The selected columns, which in HAVING and ORDER BY hide all else.
+    pub selected: &'a [(String, Variable)],
+}
+
+impl<'a> Names<'a> {
+    pub fn of(tables: &'a [Table]) -> Self {
+        Self { tables, groups: None, selected: &[] }
+    }
+}
+
+impl Lowering<'_> {
+    pub(super) fn bind(&mut self, clause: Clause<'_>, tables: &[Table]) -> Expr {
+        self.bind_with(clause, Names::of(tables))
+    }
+
+    pub(super) fn bind_with(&mut self, clause: Clause<'_>, names: Names<'_>) -> Expr {
+        let bound = self.try_bind(clause.syntax, names);
+        self.faults.take_sql(clause.path, bound).unwrap_or(Expr::Literal(Value::Null))
+    }
+
+    pub(super) fn try_bind(
+        &mut self,
+        expr: &ast::Expr,
+        names: Names<'_>,
+    ) -> Result<Expr, SqlError> {
+        syntax::bind(expr, &mut Binder { lowering: self, names })
+    }
+}
+
+struct Binder<'a, 'context> {
+    lowering: &'a mut Lowering<'context>,
+    names: Names<'a>,
+}
+
+impl Resolver for Binder<'_, '_> {
+    fn intercept(&mut self, expr: &ast::Expr) -> Result<Option<Expr>, SqlError> {
+        self.lowering.terms += 1;
+        if self.lowering.is_too_large() {
+            return Err(error_at(sqlparser::tokenizer::Span::empty(), TOO_LARGE));
+        }
+        if let ast::Expr::Function(function) = expr
+            && let Some(variable) = self.function(function)?
+        {
+            return Ok(Some(Expr::Column(variable)));
+        }
+        let is_selected = |path: &[ast::Ident]| self.selected(path).is_some();
+        match self.names.groups {
+            Some(groups)
+                if groups.has_computed_keys() && !column_path(expr).is_some_and(is_selected) =>
+            {
+                // An expression that is no key may well fail to bind to the ungrouped rows.
+                let value = self.lowering.try_bind(expr, Names::of(self.names.tables));
+                Ok(value
+                    .ok()
+                    .and_then(|value| groups.key(&self.lowering.graph, value))
+                    .map(Expr::Column))
+            }
+            _ => Ok(None),
+        }
+    }
+
+    fn column(&mut self, path: &[ast::Ident]) -> Result<(Expr, usize), SqlError> {
+        if let Some(variable) = self.selected(path) {
+            return Ok((Expr::Column(variable), 1));
+        }
+        let resolved = self.lowering.resolve(self.names.tables, path);
+        let Some(groups) = self.names.groups else {
+            return resolved.map(|(variable, used)| (Expr::Column(variable), used));
+        };
+        let key = resolved.as_ref().ok().and_then(|(variable, used)| {
+            Some((groups.key(&self.lowering.graph, Expr::Column(*variable))?, *used))
+        });
+        if let Some((variable, used)) = key.or_else(|| groups.window_column(path)) {
+            return Ok((Expr::Column(variable), used));
+        }
+        let span = sqlparser::tokenizer::Span::union_iter(path.iter().map(|part| part.span));
+        let name = path.iter().map(|part| part.value.as_str()).collect::<Vec<_>>().join(".");
+        let selected = self.names.selected.iter().map(|(name, _)| name.as_str());
+        let remedy = match crate::plan::fault::nearest(&name, selected) {
+            Some(nearest) => format!("did you mean `{nearest}`?"),
+            None if groups.is_window_name(&name) => format!("select {name}.start and {name}.end"),
+            None => format!("group by it, or use an aggregate such as last_value({name})"),
+        };
+        if self.names.selected.is_empty() && !groups.is_window_name(&name) {
+            resolved?;
+        }
+        Err(error_at(span, format!("`{name}` is not a key of the groups: {remedy}")))
+    }
+}
+
+impl Binder<'_, '_> {
+    fn selected(&self, path: &[ast::Ident]) -> Option<Variable> {
+        let name = &path.first()?.value;
+        let is_table =
+            path.len() > 1 && super::names::find_table(name, self.names.tables).is_some();
+        find_column(name, self.names.selected).filter(|_| !is_table)
+    }
+
+    /// The variable of a call that is not a function of one row.
+    fn function(&mut self, function: &ast::Function) -> Result<Option<Variable>, SqlError> {
+        let name = function_name(function);
+        let refusal = |message: String| Err(error_at(function.name.span(), message));
+        if name == "row_number" {
+            return refusal("ROW_NUMBER() OVER (…) must be a whole column of a SELECT; use it from an outer query".into());
+        }
+        if function.over.is_some() {
+            return refusal(format!(
+                "{} OVER (…) is not supported: only ROW_NUMBER is",
+                function.name
+            ));
+        }
+        let tables = self.names.tables;
+        match self.names.groups {
+            Some(groups) if aggregate::is_aggregate(&name) => {
+                let call = self.lowering.aggregate_call(&name, function, tables)?;
+                Ok(Some(self.lowering.graph.call(groups.node, call)))
+            }
+            None if aggregate::is_aggregate(&name) => refusal(format!(
+                "the aggregate {name} cannot be used here: use it in `select`, `having` or \
+                 `order_by` of a query that groups, and not within another aggregate"
+            )),
+            groups if window_function::is_bound_function(&name) => {
+                self.lowering.window_bound(&name, function, groups, tables).map(Some)
+            }
+            _ => Ok(None),
+        }
+    }
+}
+
+/// Whether the expression calls an aggregate.
+pub fn has_aggregate(expr: &ast::Expr) -> bool {
+    struct Probe(bool);
+
+    impl Resolver for Probe {
+        fn intercept(&mut self, expr: &ast::Expr) -> Result<Option<Expr>, SqlError> {
+            if let ast::Expr::Function(function) = expr {
+                self.0 |=
+                    function.over.is_none() && aggregate::is_aggregate(&function_name(function));
+            }
+            Ok(self.0.then_some(Expr::Column(0)))
+        }
+
+        fn column(&mut self, _: &[ast::Ident]) -> Result<(Expr, usize), SqlError> {
+            Ok((Expr::Column(0), 1))
+        }
+    }
+
+    let mut probe = Probe(false);
+    // Its faults are found when it is bound in earnest.
+    let _ = syntax::bind(expr, &mut probe);
+    probe.0
+}

@@ -1,0 +1,329 @@
+//! FROM and WHERE: tables, window functions and joins.
+
+use sqlparser::ast::{self, Spanned};
+use sqlparser::tokenizer::Span;
+
+use super::block::NOT_FINAL;
+use super::names::Table;
+use super::query::{Queries, Sight, fault_at};
+use super::syntax::{Call, Clause, refuse};
+use super::window_function::Arguments;
+use super::{Relation, TOO_LARGE};
+use crate::expr::Expr;
+use crate::expr::syntax::{SqlError, table_argument};
+use crate::plan::Fault;
+use crate::plan::graph::{JoinKind, Rows, conjuncts};
+
+/// Rows, and the tables that name their columns.
+type Joined = (Rows, Vec<Table>);
+
+/// A join that is not built yet, because WHERE may hold its keys and its bound.
+struct PendingJoin {
+    right: Rows,
+    kind: JoinKind,
+    conditions: Vec<Expr>,
+    span: Span,
+}
+
+/// Joins from left to right.
+struct Chain {
+    first: Rows,
+    joins: Vec<PendingJoin>,
+    tables: Vec<Table>,
+}
+
+impl Chain {
+    fn add_tables(&mut self, tables: Vec<Table>, span: Span) -> Result<(), Fault> {
+        for table in tables {
+            if let Some(name) = &table.qualifier
+                && self.tables.iter().any(|known| known.qualifier == table.qualifier)
+            {
+                return Err(fault_at(
+                    span,
+                    format!("two tables are called `{name}`: give each an alias"),
+                ));
+            }
+            self.tables.push(table);
+        }
+        Ok(())
+    }
+}
+
+impl Relation {
+    pub(super) fn aliased(mut self, alias: Option<&ast::TableAlias>) -> Result<Self, Fault> {
+        let Some(ast::TableAlias { explicit: _, name, columns, at }) = alias else {
+            return Ok(self);
+        };
+        let has_types = columns.iter().any(|column| column.data_type.is_some());
+        refuse(
+            || name.span,
+            &[("AT in an alias", at.is_some()), ("a type in an alias", has_types)],
+        )?;
+        let has_unnamed = self.table.open.iter().any(|open| !open.is_listed());
+        if !columns.is_empty() && (has_unnamed || columns.len() != self.table.columns.len()) {
+            return Err(fault_at(
+                name.span,
+                "an alias must list as many columns as its query selects by name",
+            ));
+        }
+        for ((name, _), column) in self.table.columns.iter_mut().zip(columns) {
+            name.clone_from(&column.name.value);
+        }
+        self.table.qualifier = Some(name.value.clone());
+        Ok(self)
+    }
+}
+
+impl<'q> Queries<'q, '_, '_> {
+    pub fn from(
+        &mut self,
+        from: &'q [ast::TableWithJoins],
+        filter: Option<&ast::Expr>,
+        sight: Sight,
+        place: &Fault,
+    ) -> Result<Joined, Fault> {
+        let [first, others @ ..] = from else {
+            return Err(place.saying("a SELECT needs FROM and the name of a stream"));
+        };
+        let mut chain = self.chain(first, sight)?;
+        for other in others {
+            let joined = self.chain(other, sight)?;
+            let (right, tables) = self.build(joined, Vec::new())?;
+            let span = start_of(&other.relation);
+            chain.add_tables(tables, span)?;
+            chain.joins.push(PendingJoin {
+                right,
+                kind: JoinKind::default(),
+                conditions: Vec::new(),
+                span,
+            });
+        }
+        let filter = filter.map(|filter| self.lowering.bind(Clause::sql(filter), &chain.tables));
+        self.build(chain, filter.map(conjuncts).unwrap_or_default())
+    }
+
+    fn chain(&mut self, from: &'q ast::TableWithJoins, sight: Sight) -> Result<Chain, Fault> {
+        let ast::TableWithJoins { relation, joins } = from;
+        let (first, tables) = self.factor(relation, sight)?;
+        let mut chain = Chain { first, joins: Vec::new(), tables };
+        for ast::Join { relation, global, join_operator } in joins {
+            let span = start_of(relation);
+            refuse(|| span, &[("GLOBAL JOIN", *global)])?;
+            let (kind, condition) = join_kind(join_operator, span)?;
+            let (right, tables) = self.factor(relation, sight)?;
+            chain.add_tables(tables, span)?;
+            let condition = condition.map(|on| self.lowering.bind(Clause::sql(on), &chain.tables));
+            let conditions = condition.map(conjuncts).unwrap_or_default();
+            chain.joins.push(PendingJoin { right, kind, conditions, span });
+        }
+        Ok(chain)
+    }
+
+    fn build(&mut self, chain: Chain, mut filter: Vec<Expr>) -> Result<Joined, Fault> {
+        let Chain { first: mut rows, joins, tables } = chain;
+        let last_to_pad_left = joins.iter().rposition(|join| join.kind.keeps_right);
+        for (index, PendingJoin { right, kind, mut conditions, span }) in
+            joins.into_iter().enumerate()
+        {
+            if rows.is_running || right.is_running {
+                return Err(fault_at(span, NOT_FINAL));
+            } else if self.lowering.is_too_large() {
+                return Err(Fault::new("sql", TOO_LARGE));
+            }
+            let graph = &mut self.lowering.graph;
+            // In an inner join WHERE means the same as ON, unless a later join pads its rows.
+            if kind == JoinKind::default() && last_to_pad_left < Some(index) {
+                let sides = [rows.node, right.node];
+                conditions
+                    .extend(filter.extract_if(.., |condition| graph.reads_only(condition, &sides)));
+            }
+            rows = graph.join(rows, right, kind, conditions).map_err(|message| {
+                // A condition that did not bind may be the very one that is missed.
+                let earlier = self.lowering.faults.0.iter().find(|fault| fault.path == "sql");
+                earlier.cloned().unwrap_or_else(|| fault_at(span, message))
+            })?;
+        }
+        self.lowering.graph.filter(&mut rows, filter);
+        Ok((rows, tables))
+    }
+
+    fn factor(&mut self, factor: &'q ast::TableFactor, sight: Sight) -> Result<Joined, Fault> {
+        let span = start_of(factor);
+        if self.lowering.is_too_large() {
+            return Err(Fault::new("sql", TOO_LARGE));
+        }
+        let (relation, alias) = match factor {
+            ast::TableFactor::Table { name, alias, args, .. } => {
+                refuse_table_options(factor)?;
+                let relation = match args {
+                    Some(arguments) => self.windowed(name, &arguments.args, sight)?,
+                    None => {
+                        let parts = name.0.iter().map(|part| part.as_ident().cloned());
+                        let parts: Option<Vec<_>> = parts.collect();
+                        self.named(
+                            &parts.ok_or_else(|| fault_at(span, "a table's name must be plain"))?,
+                            sight,
+                        )?
+                    }
+                };
+                (relation, alias)
+            }
+            ast::TableFactor::TableFunction { expr: ast::Expr::Function(function), alias } => {
+                (self.windowed(&function.name, Call::plain(function)?.arguments, sight)?, alias)
+            }
+            ast::TableFactor::Derived { lateral, subquery, alias, sample } => {
+                refuse(|| span, &[("LATERAL", *lateral), ("TABLESAMPLE", sample.is_some())])?;
+                (self.query(subquery, sight)?, alias)
+            }
+            ast::TableFactor::NestedJoin { table_with_joins, alias } => {
+                refuse(|| span, &[("an alias for a join in parentheses", alias.is_some())])?;
+                let chain = self.chain(table_with_joins, sight)?;
+                return self.build(chain, Vec::new());
+            }
+            _ => {
+                return Err(fault_at(
+                    span,
+                    format!("{} is not supported in FROM", factor_name(factor)),
+                ));
+            }
+        };
+        let Relation { rows, table } = relation.aliased(alias.as_ref())?;
+        Ok((rows, vec![table]))
+    }
+
+    /// A WITH query, a stream or another query.
+    fn named(&mut self, parts: &[ast::Ident], mut sight: Sight) -> Result<Relation, Fault> {
+        let name = parts.iter().map(|part| part.value.as_str()).collect::<Vec<_>>().join(".");
+        while let Some(index) = sight {
+            self.lowering.terms += 1;
+            if self.definitions[index].syntax.alias.name.value.eq_ignore_ascii_case(&name) {
+                return self.definition(index);
+            }
+            sight = self.definitions[index].earlier;
+        }
+        let span = Span::union_iter(parts.iter().map(|part| part.span));
+        let hint = self.lowering.hints.take(span.end);
+        let mut relation =
+            self.lowering.scan(&name, hint).map_err(|message| fault_at(span, message))?;
+        relation.table.qualifier = parts.last().map(|part| part.value.clone());
+        Ok(relation)
+    }
+
+    fn windowed(
+        &mut self,
+        name: &ast::ObjectName,
+        arguments: &'q [ast::FunctionArg],
+        sight: Sight,
+    ) -> Result<Relation, Fault> {
+        let arguments = Arguments::of_table_function(name, arguments)?;
+        let windows = self.lowering.windows(&arguments)?;
+        let data = arguments.required("data")?;
+        let (Relation { rows, table }, partition_by) = match (table_argument(data), data) {
+            (Some(argument), _) => (self.named(argument.name, sight)?, argument.partition_by),
+            (None, ast::Expr::Subquery(query)) => (self.query(query, sight)?, &[][..]),
+            (None, _) => {
+                return Err(arguments
+                    .misuse("the data must be TABLE and a name, or a subquery")
+                    .into());
+            }
+        };
+        if rows.is_running {
+            return Err(fault_at(name.span(), NOT_FINAL));
+        } else if let ([key, ..], None) = (partition_by, arguments.get("gap")) {
+            return Err(SqlError::at(key, "only SESSION takes PARTITION BY: use GROUP BY").into());
+        }
+        let tables = std::slice::from_ref(&table);
+        let time = self.lowering.time_column(arguments.descriptor()?, &rows, tables)?;
+        let partition_by = partition_by
+            .iter()
+            .map(|key| rows.canonical(self.lowering.bind(Clause::sql(key), tables)));
+        let partition_by = partition_by.collect();
+        let rows = self.lowering.graph.assign(rows, time, windows, partition_by);
+        Ok(Relation { table: table.with_window(&rows), rows })
+    }
+}
+
+/// Where a table starts. Unlike its span, this costs no walk of a subquery.
+fn start_of(factor: &ast::TableFactor) -> Span {
+    match factor {
+        ast::TableFactor::Table { name, .. } => name.span(),
+        ast::TableFactor::TableFunction { expr: ast::Expr::Function(function), .. } => {
+            function.name.span()
+        }
+        ast::TableFactor::Derived { subquery, .. } => super::query::start_of(&subquery.body),
+        ast::TableFactor::NestedJoin { table_with_joins, .. } => {
+            start_of(&table_with_joins.relation)
+        }
+        _ => factor.span(),
+    }
+}
+
+fn factor_name(factor: &ast::TableFactor) -> &'static str {
+    match factor {
+        ast::TableFactor::UNNEST { .. } => "UNNEST",
+        ast::TableFactor::Function { .. } => "LATERAL",
+        ast::TableFactor::JsonTable { .. } => "JSON_TABLE",
+        ast::TableFactor::Pivot { .. } => "PIVOT",
+        ast::TableFactor::Unpivot { .. } | ast::TableFactor::UnpivotExpr { .. } => "UNPIVOT",
+        ast::TableFactor::MatchRecognize { .. } => "MATCH_RECOGNIZE",
+        _ => "a table function other than TUMBLE, HOP, CUMULATE and SESSION",
+    }
+}
+
+fn refuse_table_options(factor: &ast::TableFactor) -> Result<(), SqlError> {
+    let ast::TableFactor::Table {
+        name,
+        alias: _,
+        args,
+        with_hints,
+        version,
+        with_ordinality,
+        partitions,
+        json_path,
+        sample,
+        index_directives,
+        inheritance,
+    } = factor
+    else {
+        return Ok(());
+    };
+    let parts = [
+        ("SETTINGS", args.as_ref().is_some_and(|arguments| arguments.settings.is_some())),
+        ("WITH (…) after a table", !with_hints.is_empty()),
+        ("FOR SYSTEM_TIME AS OF", version.is_some()),
+        ("WITH ORDINALITY", *with_ordinality),
+        ("PARTITION after a table", !partitions.is_empty()),
+        ("a path into a table", json_path.is_some()),
+        ("TABLESAMPLE", sample.is_some()),
+        ("an index hint", !index_directives.is_empty()),
+        ("ONLY or * on a table", inheritance.is_some()),
+    ];
+    refuse(|| name.span(), &parts)
+}
+
+fn join_kind(
+    operator: &ast::JoinOperator,
+    span: Span,
+) -> Result<(JoinKind, Option<&ast::Expr>), Fault> {
+    use ast::JoinOperator::{
+        CrossJoin, FullOuter, Inner, Join, Left, LeftOuter, Right, RightOuter,
+    };
+    let (keeps_left, keeps_right, constraint) = match operator {
+        Join(constraint) | Inner(constraint) | CrossJoin(constraint) => (false, false, constraint),
+        Left(constraint) | LeftOuter(constraint) => (true, false, constraint),
+        Right(constraint) | RightOuter(constraint) => (false, true, constraint),
+        FullOuter(constraint) => (true, true, constraint),
+        _ => {
+            return Err(fault_at(
+                span,
+                "this kind of join is not supported: use INNER, LEFT, RIGHT or FULL",
+            ));
+        }
+    };
+    let kind = JoinKind { keeps_left, keeps_right };
+    match constraint {
+        ast::JoinConstraint::On(condition) => Ok((kind, Some(condition))),
+        ast::JoinConstraint::None => Ok((kind, None)),
+        _ => Err(fault_at(span, "USING and NATURAL are not supported: write ON a.k = b.k")),
+    }
+}

@@ -1,0 +1,148 @@
+//! GROUP BY: finds the window among the keys, and what later clauses may say of the groups.
+
+use sqlparser::ast::Ident;
+
+use super::Lowering;
+use super::names::Table;
+use super::syntax::Clause;
+use crate::expr::Expr;
+use crate::plan::graph::{Bounds, Graph, NodeId, Rows, Variable};
+use crate::plan::{Grouping, Windows};
+
+/// A window that the grouping itself makes, rather than finds among the columns.
+#[derive(Clone, PartialEq)]
+pub enum GroupWindow {
+    Time {
+        time: Variable,
+        windows: Windows,
+        /// The column by which Spark's syntax names the window.
+        name: Option<&'static str>,
+    },
+    Count {
+        size: u64,
+        slide: u64,
+    },
+}
+
+pub struct Key<'a> {
+    pub value: Clause<'a>,
+    /// What a result's `key` calls it, unless it is selected under a name.
+    pub name: String,
+}
+
+pub struct Groups {
+    pub node: NodeId,
+    pub input: Rows,
+    /// What the ungrouped rows' expressions are called after grouping, the window's bounds too.
+    keys: Vec<(Expr, Variable)>,
+    key_names: Vec<(Variable, String)>,
+    pub own_window: Option<(GroupWindow, Bounds)>,
+}
+
+impl Groups {
+    pub fn has_computed_keys(&self) -> bool {
+        self.keys.iter().any(|(key, _)| !matches!(key, Expr::Column(_)))
+            || !self.input.aliases.is_empty()
+    }
+
+    pub fn key(&self, graph: &Graph, value: Expr) -> Option<Variable> {
+        let value = self.input.canonical(value);
+        let in_other_case = |key: &Expr| match (key, &value) {
+            (Expr::Column(key), Expr::Column(value)) => graph.is_same_field(*key, *value),
+            _ => false,
+        };
+        let exact = self.keys.iter().find(|(key, _)| *key == value);
+        exact.or_else(|| self.keys.iter().find(|(key, _)| in_other_case(key))).map(|(_, key)| *key)
+    }
+
+    pub fn is_window_name(&self, name: &str) -> bool {
+        matches!(&self.own_window, Some((GroupWindow::Time { name: Some(known), .. }, _))
+            if known.eq_ignore_ascii_case(name))
+    }
+
+    /// `window_start` or Spark's `window.start`, and their kin, for a window made by the grouping.
+    pub fn window_column(&self, path: &[Ident]) -> Option<(Variable, usize)> {
+        let (_, bounds) = self.own_window.as_ref()?;
+        let (name, used) = match path {
+            [window, bound] if self.is_window_name(&window.value) => {
+                (format!("window_{}", bound.value), 2)
+            }
+            _ => (path.first()?.value.clone(), 1),
+        };
+        let bound = bounds.named().into_iter().find(|(known, _)| known.eq_ignore_ascii_case(&name));
+        bound.map(|(_, variable)| (variable, used))
+    }
+
+    /// A name for each key. `aliases` are the selected columns that the query named.
+    pub fn key_names(&self, aliases: &[(String, Variable)]) -> Vec<String> {
+        let named = self.key_names.iter().map(|(key, name)| {
+            let alias = aliases.iter().find(|(_, variable)| variable == key);
+            (alias.map_or(name, |(alias, _)| alias).clone(), *key)
+        });
+        super::names::made_unique(named.collect()).into_iter().map(|(name, _)| name).collect()
+    }
+}
+
+impl Lowering<'_> {
+    /// Replaces `rows` by their groups.
+    pub(super) fn group(
+        &mut self,
+        rows: &mut Rows,
+        tables: &[Table],
+        keys: &[Key<'_>],
+        window: Option<GroupWindow>,
+    ) -> Groups {
+        let (mut values, mut names) = (Vec::new(), Vec::new());
+        for key in keys {
+            let value = rows.canonical(self.bind(key.value, tables));
+            if super::syntax::number_text(key.value.syntax).is_some() {
+                self.faults.push(
+                    key.value.fault("grouping by position is not supported: repeat the expression"),
+                );
+            }
+            if !values.contains(&value) && !self.is_too_large() {
+                values.push(value);
+                names.push(key.name.clone());
+            }
+        }
+        let (grouping, keys) = self.grouping(rows, &values, window.clone());
+        let (groups, variables) = self.graph.aggregate(rows, grouping, keys.clone());
+        let input = std::mem::replace(rows, groups);
+        let names = values.iter().zip(names).filter(|(value, _)| keys.contains(value));
+        let key_names = variables.iter().copied().zip(names.map(|(_, name)| name)).collect();
+        let mut keys: Vec<_> = keys.into_iter().zip(variables).collect();
+        let bounds = rows.window.as_ref().map(|window| window.bounds);
+        if let Some((before, after)) = input.window.as_ref().zip(bounds) {
+            keys.extend(before.bounds.all().map(Expr::Column).into_iter().zip(after.all()));
+        }
+        Groups { node: rows.node, input, keys, key_names, own_window: window.zip(bounds) }
+    }
+
+    /// How the rows fall into windows, and the keys within one.
+    fn grouping(
+        &mut self,
+        rows: &mut Rows,
+        keys: &[Expr],
+        window: Option<GroupWindow>,
+    ) -> (Grouping, Vec<Expr>) {
+        let keys_within = match window {
+            Some(GroupWindow::Count { size, slide }) => {
+                return (Grouping::Count { size, slide }, keys.to_vec());
+            }
+            Some(GroupWindow::Time { time, windows, .. }) => {
+                let is_session = matches!(windows, Windows::Session { .. });
+                let partition_by = if is_session { keys.to_vec() } else { Vec::new() };
+                *rows = self.graph.assign(rows.clone(), time, windows, partition_by);
+                Some(keys.to_vec())
+            }
+            None => rows.keys_within_window(keys),
+        };
+        match keys_within.zip(rows.window.as_ref()) {
+            Some((keys, window)) => (Grouping::Assigned(window.bounds.columns()), keys),
+            None if self.context.is_batch => {
+                (Grouping::Assigned(self.graph.all_time(rows)), keys.to_vec())
+            }
+            None => (Grouping::Running, keys.to_vec()),
+        }
+    }
+}

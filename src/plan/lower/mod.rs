@@ -1,0 +1,152 @@
+//! Resolves the names of a spec, in either form, and builds its graph.
+
+mod aggregate;
+mod binder;
+mod block;
+mod from;
+mod group;
+mod json;
+mod names;
+mod query;
+mod source;
+mod syntax;
+mod window_function;
+
+use std::collections::BTreeMap;
+
+use self::names::Table;
+use self::source::Input;
+use super::graph::{Graph, Rows, Variable};
+use super::spec::QuerySpec;
+use super::sql::Hints;
+use super::timing::Parsed;
+use super::{Catalog, Fault, Faults, PlanLimits, SourceColumn, Strategy};
+use crate::time::Duration;
+
+// A WITH query is built again at each use, so a short text can ask for a plan of any size.
+const MOST_NODES: usize = 256;
+const MOST_VARIABLES: usize = 4096;
+const MOST_COLUMNS: usize = 1000;
+const TOO_WIDE: &str = "a query has at most 1000 columns and keys: select fewer";
+const MOST_TERMS: usize = 500_000;
+const TOO_LARGE: &str = "the query is too large once each WITH query is written out at each use: \
+                         split it into queries that read one another";
+
+/// What stays the same while one spec is lowered.
+#[derive(Clone, Copy)]
+pub struct Context<'a> {
+    pub spec: &'a QuerySpec,
+    pub catalog: &'a dyn Catalog,
+    pub limits: &'a PlanLimits,
+    /// The query runs once, to the end of the log, so all its rows become final.
+    pub is_batch: bool,
+}
+
+/// The result of a query or a subquery.
+struct Relation {
+    rows: Rows,
+    table: Table,
+}
+
+/// What the whole query gives.
+pub struct Selection {
+    pub rows: Rows,
+    pub columns: Vec<(String, Variable)>,
+    pub spreads: Vec<Variable>,
+}
+
+/// An expression with a fault is noted in `faults` and stands as NULL, so that the rest is still
+/// checked. Only a fault that leaves nothing to go on with is returned as an error.
+pub struct Lowering<'a> {
+    context: Context<'a>,
+    pub graph: Graph,
+    pub inputs: Vec<Input>,
+    pub faults: Faults,
+    pub warnings: Vec<String>,
+    /// For streams with no time field set, the one that a window of the query names.
+    time_fields: BTreeMap<String, String>,
+    hints: Hints,
+    terms: usize,
+}
+
+/// Gives a selection only if there was no fault that kept the graph from being whole.
+pub fn lower(context: Context<'_>) -> (Lowering<'_>, Option<Selection>) {
+    let mut time_fields = BTreeMap::new();
+    loop {
+        let known = time_fields.len();
+        let mut lowering = Lowering {
+            context,
+            graph: Graph::default(),
+            inputs: Vec::new(),
+            faults: Faults::default(),
+            warnings: Vec::new(),
+            time_fields,
+            hints: Hints::default(),
+            terms: 0,
+        };
+        let selection = lowering.selection();
+        if lowering.time_fields.len() == known {
+            let selection = selection.map_err(|fault| lowering.faults.push(fault)).ok();
+            return (lowering, selection);
+        }
+        // The field was read as a plain value so far, and is a timestamp after all.
+        time_fields = lowering.time_fields;
+    }
+}
+
+impl Lowering<'_> {
+    fn selection(&mut self) -> Result<Selection, Fault> {
+        let spec = self.context.spec;
+        let keys = spec.dedupe.as_deref().map(|keys| self.parse_list("dedupe", keys));
+        let Relation { mut rows, table } = match &spec.sql {
+            Some(text) => self.sql(text)?,
+            None => self.json()?,
+        };
+        if let Some(keys) = keys {
+            self.dedupe(&mut rows, &keys);
+        }
+        if table.open.len() > 1 {
+            self.warn(
+                "`*` joins whole events, and of fields with one name only the first is kept".into(),
+            );
+        }
+        let spreads = table.open.iter().map(|open| self.whole_event(open)).collect();
+        if self.is_too_large() {
+            return Err(Fault::new(if spec.sql.is_some() { "sql" } else { "" }, TOO_LARGE));
+        }
+        Ok(Selection { rows, columns: names::made_unique(table.columns), spreads })
+    }
+
+    fn dedupe(&mut self, rows: &mut Rows, keys: &[Parsed]) {
+        let &[(scan, source)] = self.graph.scans(rows.node).as_slice() else {
+            let message = "has no one meaning in a join or a union: deduplicate in a query of its \
+                           own, and read that as `queries.NAME`";
+            return self.faults.add("dedupe", message);
+        };
+        let tables = [self.scanned(scan, source).table];
+        let keys = keys.iter().map(|key| self.bind(key.into(), &tables)).collect();
+        let within = self.context.spec.dedupe_within.as_deref().and_then(|text| text.parse().ok());
+        let within = within.unwrap_or(match self.inputs[source].draft.source.watermark.strategy {
+            Strategy::Bounded { delay } | Strategy::ProcessingTime { delay } => delay,
+            Strategy::Adaptive { max_delay, .. } => max_delay,
+            _ => Duration::ZERO,
+        });
+        let time = self.graph.scan_column(scan, SourceColumn::EventTime);
+        if !self.graph.dedupe(rows, keys, time, within) {
+            let message = "could come before or after a condition on computed columns or windows: \
+                           deduplicate in a query of its own, and read that as `queries.NAME`";
+            self.faults.add("dedupe", message);
+        }
+    }
+
+    fn warn(&mut self, warning: String) {
+        if self.warnings.len() < 20 && !self.warnings.contains(&warning) {
+            self.warnings.push(warning);
+        }
+    }
+
+    fn is_too_large(&self) -> bool {
+        let (nodes, variables) = self.graph.size();
+        nodes > MOST_NODES || variables > MOST_VARIABLES || self.terms > MOST_TERMS
+    }
+}

@@ -1,0 +1,322 @@
+//! The streams and queries that a query reads: their settings, and the names of their columns.
+
+use std::sync::Arc;
+
+use sqlparser::ast::Ident;
+
+use super::names::{Open, Table, matching};
+use super::{Lowering, Relation};
+use crate::expr::{DataType, Expr};
+use crate::plan::fault::nearest;
+use crate::plan::graph::{Bounds, NodeId, Rows, SourceDraft, Window};
+use crate::plan::spec::{SourceSpec, StreamSettings, TimeSpec, WatermarkSpec};
+use crate::plan::stream::{DeclaredColumn, declared_columns};
+use crate::plan::timing::{self, Time};
+use crate::plan::{Checked, ColumnKind, Faults, Origin, Source, SourceColumn, Strategy};
+use crate::time::{TimeFormat, Zone};
+
+const QUERY_PREFIX: &str = "queries.";
+
+/// The event's time as a timestamp, however it was found.
+const EVENT_TIME: &str = "_event_time";
+
+pub struct Input {
+    /// As the query spells it.
+    pub name: String,
+    pub draft: SourceDraft,
+    pub has_watermark: bool,
+    /// Whether the query or the stream says where the time is.
+    pub(super) has_time: bool,
+    /// The field that reads as the event time rather than as it is spelled, or none.
+    time_field: Vec<String>,
+    declared: Vec<DeclaredColumn>,
+    hint: Option<WatermarkSpec>,
+    upstream: Option<Arc<Checked>>,
+}
+
+impl Input {
+    pub(super) fn is_stream(&self) -> bool {
+        self.upstream.is_none()
+    }
+
+    /// The name by which SQL reads the event time.
+    pub(super) fn time_name(&self) -> &str {
+        if self.time_field.is_empty() { EVENT_TIME } else { &self.draft.source.time_label }
+    }
+}
+
+/// The settings that apply to one source, each with the path of the most specific part.
+struct Settings {
+    time: (TimeSpec, String),
+    watermark: (WatermarkSpec, String),
+    stream: StreamSettings,
+}
+
+impl Lowering<'_> {
+    /// A new scan of the stream or query of this name.
+    pub(super) fn scan(
+        &mut self,
+        name: &str,
+        hint: Option<WatermarkSpec>,
+    ) -> Result<Relation, String> {
+        let source = match self.inputs.iter().position(|input| input.name == name) {
+            Some(source) if self.inputs[source].hint == hint => source,
+            Some(_) => {
+                return Err(format!(
+                    "`{name}` has one watermark: give each use of it the same hint"
+                ));
+            }
+            None => self.add_input(name, hint)?,
+        };
+        let scan = self.graph.scan(source);
+        Ok(self.scanned(scan, source))
+    }
+
+    fn add_input(&mut self, name: &str, hint: Option<WatermarkSpec>) -> Result<usize, String> {
+        let (origin, upstream) = self.origin(name)?;
+        if upstream.is_some() && hint.is_some() {
+            return Err(format!("`{name}` carries its watermark over: leave the hint out"));
+        }
+        let settings = self.settings(&origin, hint.clone());
+        let time = timing::time(&settings.time.0, &settings.time.1, &mut self.faults);
+        let watermark =
+            timing::watermark(&settings.watermark.0, &settings.watermark.1, &mut self.faults);
+        let columns = settings.stream.columns.as_deref().unwrap_or_default();
+        let mut declared = declared_columns(columns, &mut Faults::default());
+        let time_column = declared.iter_mut().find(|column| time.is_field(&column.name));
+        let time_column = time_column.filter(|column| column.data_type == DataType::Timestamp);
+        let is_timestamp =
+            time_column.map(|column| column.time_format = time.format.clone()).is_some();
+
+        let index = self.inputs.len();
+        let scan = self.graph.scan(index);
+        let tables = [Table {
+            open: vec![Open::Scan { scan, source: index, is_listed: false }],
+            ..Table::default()
+        }];
+        let mut source = Source {
+            origin,
+            columns: Vec::new(),
+            time: Expr::Now,
+            time_format: match time.format.clone() {
+                Some(format) => format,
+                None => TimeFormat::new("auto", Zone::utc()).map_err(|error| error.to_string())?,
+            },
+            time_label: time.label.clone(),
+            watermark: watermark.rule,
+            partitions: settings.stream.partitions.unwrap_or_default(),
+        };
+        self.inputs.push(Input {
+            name: name.to_owned(),
+            draft: SourceDraft { source: source.clone(), scan },
+            has_watermark: upstream.is_some() || settings.watermark.0.strategy().is_some(),
+            has_time: upstream.is_some() || settings.time.0.names_time(),
+            time_field: Vec::new(),
+            declared,
+            hint,
+            upstream,
+        });
+        source.time = self.time_expression(&time, &tables);
+        if let Some(when) = &watermark.when {
+            let when = self.bind(when.into(), &tables);
+            let at = watermark.at.as_ref().map(|at| self.bind(at.into(), &tables));
+            source.watermark.strategy = Strategy::Punctuated { when, at };
+        }
+        let input = &mut self.inputs[index];
+        if input.upstream.is_some() {
+            (source.watermark.strategy, source.watermark.max_future) = (Strategy::Carried, None);
+        } else if self.context.is_batch {
+            source.watermark = timing::unmoving();
+        }
+        input.draft.source = source;
+        if self.context.spec.sql.is_some() || is_timestamp {
+            input.time_field = time.field;
+        }
+        Ok(index)
+    }
+
+    fn origin(&self, name: &str) -> Result<(Origin, Option<Arc<Checked>>), String> {
+        let Some(query) = name.strip_prefix(QUERY_PREFIX) else {
+            return crate::plan::sql::check_name(name)
+                .map(|()| (Origin::Stream(name.to_owned()), None));
+        };
+        let upstream = (self.context.catalog.query(query))
+            .ok_or_else(|| format!("there is no query `{query}`: register it first"))?;
+        if !upstream.plan.has_final_rows() {
+            return Err(format!(
+                "the rows of `{query}` can still change, and only final rows can be read: give it \
+                 `append` output and no `allowed_lateness`"
+            ));
+        }
+        Ok((Origin::Query(query.to_owned()), Some(upstream)))
+    }
+
+    /// Lays over one another the stream's defaults, the query's settings, `sources` and a hint.
+    fn settings(&self, origin: &Origin, hint: Option<WatermarkSpec>) -> Settings {
+        let spec = self.context.spec;
+        let mut settings = Settings {
+            time: (TimeSpec::default(), "time".to_owned()),
+            watermark: (WatermarkSpec::default(), "watermark".to_owned()),
+            stream: StreamSettings::default(),
+        };
+        let Origin::Stream(name) = origin else { return settings };
+        settings.stream = self.context.catalog.stream(name).unwrap_or_default();
+        let own = spec.sources.as_ref().and_then(|sources| sources.get(name));
+        let SourceSpec { time, watermark } = own.cloned().unwrap_or_default();
+        let layers = [
+            (String::new(), settings.stream.time.take(), settings.stream.watermark.take()),
+            (String::new(), spec.time.clone(), spec.watermark.clone()),
+            (format!("sources.{name}."), time, watermark),
+            ("sql.".to_owned(), None, hint),
+        ];
+        for (prefix, time, watermark) in layers {
+            if let Some(time) = time {
+                settings.time = (time.over(settings.time.0), format!("{prefix}time"));
+            }
+            if let Some(watermark) = watermark {
+                settings.watermark =
+                    (watermark.over(settings.watermark.0), format!("{prefix}watermark"));
+            }
+        }
+        if let Some(field) = self.time_fields.get(name) {
+            settings.time.0.field = Some(timing::field_text(field));
+        }
+        settings
+    }
+
+    fn time_expression(&mut self, time: &Time, tables: &[Table]) -> Expr {
+        let input = self.inputs.len() - 1;
+        let scan = self.inputs[input].draft.scan;
+        match (&time.expression, time.field.as_slice()) {
+            (Some(expression), _) => {
+                let value = self.bind(expression.into(), tables);
+                let mut reads_itself = false;
+                value.visit_columns(&mut |variable| {
+                    reads_itself |= self.graph.is_scan_column(variable, &SourceColumn::EventTime);
+                });
+                if reads_itself {
+                    self.faults.add(
+                        &expression.path,
+                        format!("cannot use {EVENT_TIME}, which it defines"),
+                    );
+                }
+                value
+            }
+            (None, [field, members @ ..]) => {
+                let column =
+                    timing::envelope_column(field).unwrap_or_else(|| self.field(input, field));
+                let column = Expr::Column(self.graph.scan_column(scan, column));
+                members.iter().fold(column, |value, member| value.member(member))
+            }
+            (None, []) => Expr::Now,
+        }
+    }
+
+    fn field(&mut self, source: usize, name: &str) -> SourceColumn {
+        let input = &self.inputs[source];
+        let declared = input.declared.iter().map(|column| (column.name.as_str(), column));
+        if let Some(column) = matching(name, declared).first() {
+            // The time field is read by its format, which a cast does not know.
+            let declared = column.time_format.is_none().then(|| column.data_type.clone());
+            return SourceColumn::Field { name: column.name.clone(), declared };
+        }
+        if !input.declared.is_empty() {
+            let nearest = nearest(name, input.declared.iter().map(|column| column.name.as_str()));
+            let nearest =
+                nearest.map(|name| format!("; did you mean `{name}`?")).unwrap_or_default();
+            self.warn(format!("`{name}` is not a declared column of `{}`{nearest}", input.name));
+        }
+        SourceColumn::Field { name: name.to_owned(), declared: None }
+    }
+
+    /// The column that `path` begins with, if the source can have it, and how many parts that took.
+    pub(super) fn source_column(
+        &mut self,
+        source: usize,
+        path: &[Ident],
+    ) -> Option<(SourceColumn, usize)> {
+        let Input { time_field, upstream, .. } = &self.inputs[source];
+        let name = &path.first()?.value;
+        let is_time_field = (1..=path.len()).contains(&time_field.len())
+            && time_field
+                .iter()
+                .zip(path)
+                .all(|(field, part)| field.eq_ignore_ascii_case(&part.value));
+        if is_time_field {
+            return Some((SourceColumn::EventTime, time_field.len()));
+        }
+        let column = match timing::envelope_column(name) {
+            Some(column) => column,
+            None if name.eq_ignore_ascii_case(EVENT_TIME) => SourceColumn::EventTime,
+            None if upstream.as_ref().is_some_and(|upstream| !upstream.has_other_columns) => {
+                return None;
+            }
+            None => self.field(source, name),
+        };
+        Some((column, 1))
+    }
+
+    /// The rows and the names of a scan.
+    pub(super) fn scanned(&mut self, scan: NodeId, source: usize) -> Relation {
+        let time = self.graph.scan_column(scan, SourceColumn::EventTime);
+        let rows = Rows::new(scan, Some(time));
+        let input = &self.inputs[source];
+        if let Some(upstream) = input.upstream.clone() {
+            return self.upstream_relation(rows, source, &upstream);
+        }
+        let mut names: Vec<_> = input.declared.iter().map(|column| column.name.clone()).collect();
+        let is_listed = !names.is_empty();
+        if let [field] = input.time_field.as_slice()
+            && timing::envelope_column(field).is_none()
+            && !names.iter().any(|name| name.eq_ignore_ascii_case(field))
+        {
+            names.push(field.clone());
+        }
+        let columns = names.into_iter().filter_map(|name| {
+            let (column, _) = self.source_column(source, &[Ident::new(&name)])?;
+            Some((name, self.graph.scan_column(scan, column)))
+        });
+        let open = vec![Open::Scan { scan, source, is_listed }];
+        Relation { rows, table: Table { qualifier: None, columns: columns.collect(), open } }
+    }
+
+    fn upstream_relation(&mut self, mut rows: Rows, source: usize, upstream: &Checked) -> Relation {
+        let implied = [
+            ("window_start", ColumnKind::WindowStart),
+            ("window_end", ColumnKind::WindowEnd),
+            ("window_time", ColumnKind::WindowTime),
+        ];
+        let own = upstream.columns.iter().map(|column| (column.name.as_str(), column.kind));
+        let lacks = |name| upstream.has_window && !own.clone().any(|(known, _)| known == name);
+        let scan = rows.node;
+        let (mut columns, mut start, mut end) = (Vec::new(), None, None);
+        for (name, kind) in own.clone().chain(implied.into_iter().filter(|(name, _)| lacks(*name)))
+        {
+            let declared = (kind != ColumnKind::Any).then_some(DataType::Timestamp);
+            let mut read = |name: &str| {
+                let field =
+                    SourceColumn::Field { name: name.to_owned(), declared: declared.clone() };
+                self.graph.scan_column(scan, field)
+            };
+            let variable = match kind {
+                ColumnKind::WindowStart => *start.get_or_insert_with(|| read(name)),
+                ColumnKind::WindowEnd => *end.get_or_insert_with(|| read(name)),
+                ColumnKind::WindowTime => self.graph.scan_column(scan, SourceColumn::EventTime),
+                ColumnKind::Any | ColumnKind::Timestamp | ColumnKind::EventTime => read(name),
+            };
+            rows.times.extend((kind == ColumnKind::EventTime).then_some(variable));
+            columns.push((name.to_owned(), variable));
+        }
+        if let (Some(start), Some(end), Some(time)) = (start, end, rows.time) {
+            rows.window = Some(Window {
+                bounds: Bounds { start, end, time },
+                shape: upstream.window_shape.clone(),
+            });
+        }
+        if !upstream.has_window && upstream.plan.output.time.is_none() {
+            rows.times.clear();
+        }
+        let open = vec![Open::Scan { scan, source, is_listed: !upstream.has_other_columns }];
+        Relation { rows, table: Table { qualifier: None, columns, open } }
+    }
+}

@@ -1,0 +1,11 @@
+//! Specs as users write them. Nothing here is checked beyond its shape.
+
+mod query;
+mod read;
+mod stream;
+mod time;
+
+pub use query::*;
+pub use read::{read_query_spec, read_stream_settings};
+pub use stream::*;
+pub use time::*;

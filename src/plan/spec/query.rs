@@ -1,0 +1,187 @@
+//! The spec of a query.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::{RetentionSpec, TimeSpec, WatermarkSpec};
+
+/// A continuous query: give `from` and its clauses, or `sql`. Expressions are SQL, and durations
+/// are text such as `500ms`, `1h30m` or `PT10M`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct QuerySpec {
+    /// The stream to read, or `queries.NAME` for the results of another query.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub from: Option<String>,
+    /// A `SELECT`, in place of `from`, `where`, `window`, `group_by`, `select`, `having`,
+    /// `order_by` and `limit`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sql: Option<String>,
+    /// Where each event's time comes from. Without it, the stream's setting applies.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub time: Option<TimeSpec>,
+    /// When windows close. Without it, the stream's setting applies.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub watermark: Option<WatermarkSpec>,
+    /// `time` and `watermark` for single streams, by name.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sources: Option<BTreeMap<String, SourceSpec>>,
+    /// Keeps the events for which this holds.
+    #[serde(rename = "where", skip_serializing_if = "Option::is_none")]
+    pub filter: Option<String>,
+    /// Counts only the first event with each combination of these values.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub dedupe: Option<Vec<String>>,
+    /// How long in event time `dedupe` remembers. By default, the watermark's `delay`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub dedupe_within: Option<String>,
+    /// How events are grouped in time.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub window: Option<WindowSpec>,
+    /// Fields or expressions that give each group its key.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub group_by: Option<Vec<String>>,
+    /// Output columns: a name and an expression each. Without it, a query that does not group gives
+    /// whole events.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub select: Option<BTreeMap<String, String>>,
+    /// Keeps the groups for which this holds. It may use the names of `select`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub having: Option<String>,
+    /// Ranks the rows of each window, as in `total desc`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub order_by: Option<Vec<String>>,
+    /// Keeps this many rows of each window.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub limit: Option<u64>,
+    /// How long after it closes a window still takes events. By default, not at all.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub allowed_lateness: Option<String>,
+    /// Which rows are emitted. By default, `append`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub output: Option<OutputKind>,
+    /// What makes a micro-batch. By default, each request.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub trigger: Option<TriggerSpec>,
+    /// Where in the log to begin. By default, `earliest`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub start: Option<StartKind>,
+    /// Begins at this offset of the stream, in place of `start`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub start_offset: Option<u64>,
+    /// Begins at this append time (RFC 3339), in place of `start`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub start_time: Option<String>,
+    /// How long results and rejects are kept. By default, 30 days.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub retention: Option<RetentionSpec>,
+}
+
+/// The time and watermark of one of the streams that a query reads.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct SourceSpec {
+    /// Takes the place of the query's `time`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub time: Option<TimeSpec>,
+    /// Takes the place of the query's `watermark`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub watermark: Option<WatermarkSpec>,
+}
+
+/// How events are grouped in time, or by their number.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct WindowSpec {
+    /// Required.
+    #[serde(rename = "type", skip_serializing_if = "Option::is_none")]
+    pub kind: Option<WindowKind>,
+    /// The length of a window, or for `count` its number of events.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub size: Option<WindowSize>,
+    /// `sliding`: the time between starts. `count`: the events between rows, by default `size`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub slide: Option<WindowSize>,
+    /// `cumulative`: how much each window is longer than the one before.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub step: Option<String>,
+    /// Shifts the starts of windows away from the epoch.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub offset: Option<String>,
+    /// `tumbling`, `cumulative`: days, weeks and months follow the calendar of this IANA zone.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub timezone: Option<String>,
+    /// `session`: the silence that ends a session.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub gap: Option<String>,
+    /// `session`: an expression that gives the gap of each event, in seconds.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub gap_expr: Option<String>,
+}
+
+/// The shape of a window.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum WindowKind {
+    Tumbling,
+    Sliding,
+    Cumulative,
+    Session,
+    Count,
+}
+
+/// A duration, or for a count window a number of events.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(untagged)]
+pub enum WindowSize {
+    Duration(String),
+    Events(u64),
+}
+
+/// `append` emits a window when it closes, `update` also as it changes, and `complete` emits all
+/// rows after every change.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum OutputKind {
+    Append,
+    Update,
+    Complete,
+}
+
+/// What makes a micro-batch.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct TriggerSpec {
+    /// By default, `continuous`.
+    #[serde(rename = "type", skip_serializing_if = "Option::is_none")]
+    pub kind: Option<TriggerKind>,
+    /// `interval`: the time between micro-batches.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub every: Option<String>,
+    /// The most events in one micro-batch.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_events: Option<u64>,
+    /// The most bytes of events in one micro-batch.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_bytes: Option<u64>,
+}
+
+/// `continuous` takes each request as it comes, `interval` runs on the clock, and `available_now`
+/// takes what is there and pauses.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum TriggerKind {
+    Continuous,
+    Interval,
+    AvailableNow,
+}
+
+/// `earliest` reads all that the log holds, `latest` only what comes after registration.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum StartKind {
+    Earliest,
+    Latest,
+}

@@ -1,0 +1,75 @@
+//! The settings of a stream.
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::{TimeSpec, WatermarkSpec};
+
+/// The settings of a stream. All are optional.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct StreamSettings {
+    /// The partitions that watermarks wait for from the start.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub partitions: Option<Vec<String>>,
+    /// The event field that names an event's partition.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub partition_field: Option<String>,
+    /// What `_timestamp` is. By default, `create_time`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub timestamp_type: Option<TimestampType>,
+    /// Refuses a request with a record's timestamp further than this behind the clock.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_timestamp_before: Option<String>,
+    /// Refuses a request with a record's timestamp further than this ahead of the clock.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_timestamp_after: Option<String>,
+    /// The default that a query copies when it is registered.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub time: Option<TimeSpec>,
+    /// The default that a query copies when it is registered.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub watermark: Option<WatermarkSpec>,
+    /// How long events are kept. By default, 7 days.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub retention: Option<RetentionSpec>,
+    /// Fields with a declared type, which is checked at ingest and applied on reading.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub columns: Option<Vec<ColumnSpec>>,
+}
+
+/// `create_time` takes the record's own timestamp if it has one; `log_append_time` always takes the
+/// server's clock.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum TimestampType {
+    CreateTime,
+    LogAppendTime,
+}
+
+/// Bounds on a log. The oldest entries go first.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct RetentionSpec {
+    /// By append time.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_age: Option<String>,
+    /// As stored on disk.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_bytes: Option<u64>,
+}
+
+/// A field with a declared type.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ColumnSpec {
+    /// Required.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
+    /// A SQL type, such as `BIGINT` or `DECIMAL(10, 2)`. Required.
+    #[serde(rename = "type", skip_serializing_if = "Option::is_none")]
+    pub kind: Option<String>,
+    /// Whether an event must have a value for it. By default it need not.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub not_null: Option<bool>,
+}

@@ -1,0 +1,120 @@
+//! Flink's `scan.watermark.*` options, in a table's WITH or in a hint, which to sqlparser is a comment.
+
+use sqlparser::parser::Parser;
+use sqlparser::tokenizer::{Location, Span, Token, TokenWithSpan, Whitespace};
+
+use super::{Stop, error_at, parse_all};
+use crate::expr::syntax::{self, MAX_DEPTH, SqlError};
+use crate::plan::fault::suggest;
+use crate::plan::spec::{EmitKind, WatermarkSpec};
+use crate::time::Duration;
+
+const IDLE_TIMEOUT: &str = "scan.watermark.idle-timeout";
+const EMIT_STRATEGY: &str = "scan.watermark.emit.strategy";
+const MAX_DRIFT: &str = "scan.watermark.alignment.max-drift";
+
+struct Hint {
+    /// The end of the token before it.
+    follows: Location,
+    span: Span,
+    watermark: WatermarkSpec,
+    is_used: bool,
+}
+
+/// The hints of one query, in order.
+#[derive(Default)]
+pub struct Hints(Vec<Hint>);
+
+impl Hints {
+    pub fn read(tokens: &[TokenWithSpan]) -> Result<Self, SqlError> {
+        let (mut hints, mut follows) = (Vec::new(), Location::empty());
+        for TokenWithSpan { token, span } in tokens {
+            match token {
+                Token::Whitespace(Whitespace::MultiLineComment(comment)) => {
+                    let Some(text) = comment.strip_prefix('+') else { continue };
+                    let watermark =
+                        parse_hint(text).map_err(|error| error_at(*span, error.message))?;
+                    hints.push(Hint { follows, span: *span, watermark, is_used: false });
+                }
+                Token::Whitespace(_) => {}
+                _ => follows = span.end,
+            }
+        }
+        Ok(Self(hints))
+    }
+
+    /// The options of the hint that follows the name that ends here.
+    pub fn take(&mut self, end: Location) -> Option<WatermarkSpec> {
+        let hint = self.0.iter_mut().find(|hint| hint.follows == end)?;
+        hint.is_used = true;
+        Some(hint.watermark.clone())
+    }
+
+    pub fn refuse_unused(&self) -> Result<(), SqlError> {
+        match self.0.iter().find(|hint| !hint.is_used) {
+            Some(hint) => Err(error_at(
+                hint.span,
+                "this hint applies to nothing: put one right after the name of a stream",
+            )),
+            None => Ok(()),
+        }
+    }
+}
+
+fn parse_hint(text: &str) -> Result<WatermarkSpec, SqlError> {
+    parse_all(syntax::tokenize(text, MAX_DEPTH)?, |parser| {
+        let name = parser.parse_identifier()?;
+        if !name.value.eq_ignore_ascii_case("OPTIONS") {
+            return Err(error_at(
+                name.span,
+                format!("the hint {name} is not supported: only OPTIONS is"),
+            )
+            .into());
+        }
+        parse_options(parser)
+    })
+}
+
+/// `('name' = 'value', …)`
+pub fn parse_options(parser: &mut Parser<'_>) -> Result<WatermarkSpec, Stop> {
+    let mut watermark = WatermarkSpec::default();
+    parser.expect_token(&Token::LParen)?;
+    loop {
+        let span = parser.peek_token_ref().span;
+        let name = parser.parse_literal_string()?;
+        parser.expect_token(&Token::Eq)?;
+        let value = parser.parse_literal_string()?;
+        set_option(&mut watermark, &name, &value).map_err(|message| error_at(span, message))?;
+        if !parser.consume_token(&Token::Comma) {
+            parser.expect_token(&Token::RParen)?;
+            return Ok(watermark);
+        }
+    }
+}
+
+fn set_option(watermark: &mut WatermarkSpec, name: &str, value: &str) -> Result<(), String> {
+    let duration = || match value.parse::<Duration>() {
+        Ok(Duration::ZERO) => Err(format!("'{name}' must be more than zero")),
+        Ok(_) => Ok(value.to_owned()),
+        Err(error) => Err(format!("'{name}': {error}")),
+    };
+    let was_set = match name {
+        IDLE_TIMEOUT => watermark.idle_timeout.replace(duration()?).is_some(),
+        MAX_DRIFT => watermark.max_drift.replace(duration()?).is_some(),
+        EMIT_STRATEGY => {
+            let emit = match value.to_ascii_lowercase().as_str() {
+                "on-event" => EmitKind::PerEvent,
+                "on-periodic" => EmitKind::Periodic,
+                _ => return Err(format!("'{name}' is 'on-event' or 'on-periodic'")),
+            };
+            watermark.emit.replace(emit).is_some()
+        }
+        _ => {
+            let suggestion = suggest(name, &[IDLE_TIMEOUT, EMIT_STRATEGY, MAX_DRIFT]);
+            return Err(format!(
+                "the option '{name}' is not supported, so leave it out, or {suggestion}"
+            ));
+        }
+    };
+    if was_set { Err(format!("'{name}' is given twice")) } else { Ok(()) }
+}

@@ -1,0 +1,226 @@
+//! Checks the lengths of a window, however they were written, and the `window` of the JSON form.
+
+use super::options::Options;
+use super::spec::{WindowKind, WindowSize, WindowSpec};
+use super::timing::Parsed;
+use super::{Faults, Gap, Period, PlanLimits, Windows};
+use crate::time::{Duration, Length, Zone};
+
+/// A time window as it was written.
+pub struct WindowLengths {
+    pub shape: Shape,
+    pub offset: Duration,
+    pub zone: Option<Zone>,
+}
+
+#[derive(Clone, Copy)]
+pub enum Shape {
+    Tumbling { size: Length },
+    Sliding { size: Length, slide: Length },
+    Cumulative { size: Length, step: Length },
+    Session { gap: Length },
+}
+
+/// The field at fault, and what is wrong with it.
+type Objection = (&'static str, String);
+
+impl WindowLengths {
+    pub fn check(self, limits: &PlanLimits) -> Result<Windows, Objection> {
+        let offset = self.offset;
+        match self.shape {
+            Shape::Tumbling { size } => Ok(Windows::Tumbling { size: self.period(size)?, offset }),
+            Shape::Session { gap } => Ok(Windows::Session { gap: Gap::Fixed(fixed("gap", gap)?) }),
+            Shape::Sliding { size, slide } => {
+                let (size, slide) = (fixed("size", size)?, fixed("slide", slide)?);
+                check_count("slide", size.millis(), slide.millis(), limits)?;
+                Ok(Windows::Sliding { size, slide, offset })
+            }
+            Shape::Cumulative { size, step } => {
+                let (size_millis, step_millis) = (longest("size", size)?, longest("step", step)?);
+                if step_millis > size_millis {
+                    return Err(("step", "must not be longer than the size".to_owned()));
+                }
+                check_count("step", size_millis, step_millis, limits)?;
+                let size = self.period(size)?;
+                let step = match size {
+                    Period::Fixed(_) => Period::Fixed(fixed("step", step)?),
+                    _ => self.calendar_period(step).ok_or_else(|| {
+                        let message = "must be whole days, weeks or months, as the size follows \
+                                       the calendar; for shorter steps give a fixed size an offset";
+                        ("step", message.to_owned())
+                    })?,
+                };
+                Ok(Windows::Cumulative { size, step, offset })
+            }
+        }
+    }
+
+    fn period(&self, size: Length) -> Result<Period, Objection> {
+        if self.zone.is_none() && !matches!(size, Length::Months(_)) {
+            return fixed("size", size).map(Period::Fixed);
+        }
+        longest("size", size)?;
+        self.calendar_period(size).ok_or_else(|| {
+            let message = "applies only to sizes in days, weeks or months: write the size as \
+                           `1 day`, or shift the windows with an offset";
+            ("timezone", message.to_owned())
+        })
+    }
+
+    fn calendar_period(&self, length: Length) -> Option<Period> {
+        let zone = self.zone.clone().unwrap_or_else(Zone::utc);
+        match length {
+            Length::Fixed(_) => None,
+            Length::Days(count) => Some(Period::Days(count, zone)),
+            Length::Weeks(count) => Some(Period::Weeks(count, zone)),
+            Length::Months(count) => Some(Period::Months(count, zone)),
+        }
+    }
+}
+
+fn fixed(field: &'static str, length: Length) -> Result<Duration, Objection> {
+    longest(field, length)?;
+    length.fixed().map_err(|error| (field, format!("must be a fixed length: {error}")))
+}
+
+/// In milliseconds, with every month as long as any.
+fn longest(field: &'static str, length: Length) -> Result<i64, Objection> {
+    let millis = match length {
+        Length::Months(count) => i64::from(count).saturating_mul(31 * 86_400_000),
+        _ => length.fixed().map_or(0, Duration::millis),
+    };
+    if millis > 0 { Ok(millis) } else { Err((field, "must be more than zero".to_owned())) }
+}
+
+fn check_count(
+    field: &'static str,
+    size: i64,
+    slide: i64,
+    limits: &PlanLimits,
+) -> Result<(), Objection> {
+    let count = size.unsigned_abs().div_ceil(slide.unsigned_abs().max(1));
+    let most = limits.max_windows_per_event;
+    if count <= most {
+        return Ok(());
+    }
+    let message = format!(
+        "puts each event in {count} windows, and --max-windows-per-event allows {most}: make it larger"
+    );
+    Err((field, message))
+}
+
+/// An offset is the one duration that may be negative.
+pub fn signed_duration(text: &str) -> Result<Duration, crate::time::BadDuration> {
+    match text.trim().strip_prefix('-') {
+        Some(length) => {
+            length.parse().map(|length: Duration| Duration::from_millis(-length.millis()))
+        }
+        None => text.parse(),
+    }
+}
+
+/// The `window` of the JSON form, checked.
+pub enum WindowRule {
+    Time(Windows),
+    /// Sessions whose gap this expression gives.
+    DynamicSession(Box<Parsed>),
+    Count {
+        size: u64,
+        slide: u64,
+    },
+}
+
+/// `None` after a fault.
+pub fn window(spec: &WindowSpec, limits: &PlanLimits, faults: &mut Faults) -> Option<WindowRule> {
+    let mut options = Options::new("window", faults);
+    let Some(kind) = spec.kind else {
+        options.fault("type", "is required: tumbling, sliding, cumulative, session or count");
+        return None;
+    };
+    check_fields(spec, kind, &mut options);
+    if kind == WindowKind::Count {
+        return count_window(spec, limits, &mut options);
+    }
+    if let (WindowKind::Session, Some(text)) = (kind, &spec.gap_expr) {
+        let gap = Parsed::new(options.path("gap_expr"), text, options.faults)?;
+        return Some(WindowRule::DynamicSession(Box::new(gap)));
+    }
+    let text = |size: &WindowSize| match size {
+        WindowSize::Duration(text) => text.clone(),
+        WindowSize::Events(count) => count.to_string(),
+    };
+    let mut length = |field, text: Option<String>| {
+        let length = options.take(field, Length::parse(&text?))?;
+        options
+            .take(field, longest(field, length).map_err(|(_, message)| message))
+            .and(Some(length))
+    };
+    let size = length("size", spec.size.as_ref().map(text));
+    let slide = length("slide", spec.slide.as_ref().map(text));
+    let (step, gap) = (length("step", spec.step.clone()), length("gap", spec.gap.clone()));
+    let offset =
+        spec.offset.as_deref().and_then(|text| options.take("offset", signed_duration(text)));
+    let zone =
+        spec.timezone.as_deref().and_then(|name| options.take("timezone", Zone::named(name)));
+    let shape = match kind {
+        WindowKind::Tumbling => Shape::Tumbling { size: size? },
+        WindowKind::Sliding => Shape::Sliding { size: size?, slide: slide? },
+        WindowKind::Cumulative => Shape::Cumulative { size: size?, step: step? },
+        WindowKind::Session | WindowKind::Count => Shape::Session { gap: gap? },
+    };
+    let windows = WindowLengths { shape, offset: offset.unwrap_or_default(), zone }.check(limits);
+    windows.map_err(|(field, message)| options.fault(field, message)).ok().map(WindowRule::Time)
+}
+
+fn check_fields(spec: &WindowSpec, kind: WindowKind, options: &mut Options<'_>) {
+    let (user, required, optional): (_, &[&str], &[&str]) = match kind {
+        WindowKind::Tumbling => ("a tumbling window", &["size"], &["offset", "timezone"]),
+        WindowKind::Sliding => ("a sliding window", &["size", "slide"], &["offset"]),
+        WindowKind::Cumulative => {
+            ("a cumulative window", &["size", "step"], &["offset", "timezone"])
+        }
+        WindowKind::Count => ("a count window", &["size"], &["slide"]),
+        WindowKind::Session if spec.gap_expr.is_some() => {
+            ("a session with `gap_expr`", &["gap_expr"], &[])
+        }
+        WindowKind::Session => ("a session window", &["gap"], &[]),
+    };
+    let fields = [
+        ("size", spec.size.is_some()),
+        ("slide", spec.slide.is_some()),
+        ("step", spec.step.is_some()),
+        ("offset", spec.offset.is_some()),
+        ("timezone", spec.timezone.is_some()),
+        ("gap", spec.gap.is_some()),
+        ("gap_expr", spec.gap_expr.is_some()),
+    ];
+    let example = if kind == WindowKind::Count { "100" } else { "\"5m\"" };
+    for (field, is_given) in fields {
+        if required.contains(&field) {
+            options.require(user, field, is_given, example);
+        } else if !optional.contains(&field) {
+            options.refuse(user, &[(field, is_given)]);
+        }
+    }
+}
+
+fn count_window(
+    spec: &WindowSpec,
+    limits: &PlanLimits,
+    options: &mut Options<'_>,
+) -> Option<WindowRule> {
+    let mut count = |field, size: &Option<WindowSize>| {
+        let count = match size.as_ref()? {
+            WindowSize::Events(count) => u32::try_from(*count).ok(),
+            WindowSize::Duration(text) => text.parse().ok(),
+        };
+        let count = count.ok_or("must be a number of events below 2^32, such as 100");
+        let count = options.take(field, count)?;
+        options.positive(field, Some(count.into())).and(Some(count))
+    };
+    let (size, slide) = (count("size", &spec.size), count("slide", &spec.slide));
+    let (size, slide) = (size?, slide.or(size)?);
+    let checked = check_count("slide", size.into(), slide.into(), limits);
+    options.take("slide", checked.map_err(|(_, message)| message))?;
+    Some(WindowRule::Count { size: size.into(), slide: slide.into() })
+}
