@@ -4,7 +4,7 @@ use bytes::Bytes;
 
 use super::envelope::Envelopes;
 use super::scan::{Index, Scanner};
-use super::text::Text;
+use super::unchecked::Text;
 use crate::time::Timestamp;
 
 /// Valid JSON objects, each on one line, with their envelopes and an index of their fields.

@@ -9,7 +9,7 @@ mod envelope;
 mod fields;
 mod request;
 mod scan;
-mod text;
+mod unchecked;
 
 pub use batch::Events;
 pub use builder::EventsBuilder;

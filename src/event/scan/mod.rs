@@ -8,11 +8,14 @@ mod index;
 mod names;
 mod nested;
 mod token;
+mod usual;
 
 pub use fault::{Fault, Problem};
 pub use index::{Field, Index, Kind};
 pub use token::skip_space;
 
+use self::names::NO_NAME;
+use self::usual::Position;
 use crate::expr::json::read_string;
 
 /// The index holds offsets as `u32`.
@@ -52,56 +55,54 @@ impl Scanner {
         }
     }
 
+    #[inline]
     fn scan_fields(&mut self, text: &str, start: usize) -> Result<usize, Fault> {
         let bytes = text.as_bytes();
         if bytes.get(start) != Some(&b'{') {
             return Err(Problem::NotAnObject.at(start));
         }
-        let mut at = skip_space(bytes, start + 1, &mut self.line_break);
+        let at = skip_space(bytes, start + 1, &mut self.line_break);
         if bytes.get(at) == Some(&b'}') {
             return Ok(at + 1);
         }
-        let mut previous = None;
+        let mut position = Position { at, previous: NO_NAME };
         loop {
-            let (name, after_colon) = match self.index.names.expected(previous, bytes, at) {
-                Some(found) => found,
-                None => self.unexpected_name(previous, text, at)?,
-            };
-            let value = skip_space(bytes, after_colon, &mut self.line_break);
-            let (kind, end) = match bytes.get(value) {
-                Some(b'{' | b'[') => {
-                    let depth = self.max_nesting.saturating_sub(1);
-                    (Kind::Nested, nested::skip(bytes, value, depth, &mut self.line_break)?)
-                }
-                _ => token::scalar(bytes, value)?,
-            };
-            self.index.push_field(name, kind, value..end);
-            previous = Some(name);
-            at = skip_space(bytes, end, &mut self.line_break);
+            if let Some(end) = usual::take_fields(&mut self.index, bytes, &mut position) {
+                return Ok(end);
+            }
+            let Position { at, previous } = self.take_any_field(text, position)?;
             match bytes.get(at) {
-                Some(b',') => at = skip_space(bytes, at + 1, &mut self.line_break),
+                Some(b',') => {
+                    let at = skip_space(bytes, at + 1, &mut self.line_break);
+                    position = Position { at, previous };
+                }
                 Some(b'}') => return Ok(at + 1),
                 _ => return Err(Problem::ExpectedCommaOrBrace.at(at)),
             }
         }
     }
 
-    /// Reads a name and its colon the long way, and expects it after `previous` from now on.
-    fn unexpected_name(
-        &mut self,
-        previous: Option<u32>,
-        text: &str,
-        start: usize,
-    ) -> Result<(u32, usize), Fault> {
-        let (kind, end) = token::name(text.as_bytes(), start)?;
-        let after_colon = token::colon(text.as_bytes(), end, &mut self.line_break)?;
-        let names = &mut self.index.names;
-        if kind == Kind::Text {
-            let name = names.intern(&text[start + 1..end - 1]);
-            names.expect_after(previous, name);
-            return Ok((name, after_colon));
-        }
-        Ok((names.intern(&read_string(&text[start..end])), after_colon))
+    /// Stops at whatever follows the field.
+    fn take_any_field(&mut self, text: &str, position: Position) -> Result<Position, Fault> {
+        let Self { index, max_nesting, line_break } = self;
+        let bytes = text.as_bytes();
+        let start = skip_space(bytes, position.at, line_break);
+        let (name_kind, name_end) = token::name(bytes, start)?;
+        let name = match name_kind {
+            Kind::Text => text[start + 1..name_end - 1].into(),
+            _ => read_string(&text[start..name_end]),
+        };
+        let name = index.names.intern_after(position.previous, &name);
+        let value = skip_space(bytes, token::colon(bytes, name_end, line_break)?, line_break);
+        let (kind, end) = match bytes.get(value) {
+            Some(b'{' | b'[') => {
+                let depth = max_nesting.saturating_sub(1);
+                (Kind::Nested, nested::skip(bytes, value, depth, line_break)?)
+            }
+            _ => token::scalar(bytes, value)?,
+        };
+        index.push_field(name, kind, value..end);
+        Ok(Position { at: skip_space(bytes, end, line_break), previous: name })
     }
 
     pub fn index(&self) -> &Index {

@@ -8,10 +8,12 @@ use std::hash::BuildHasher;
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 
+use crate::event::unchecked::lanes::{LANES, Lanes, equal};
+
 /// Up to this many names are searched in turn, so that a small request builds no hash table.
 const FEW: usize = 16;
-const HEAD_BYTES: usize = 16;
-const NO_NAME: u32 = u32::MAX;
+/// Stands before an event's first name, and for no guess.
+pub const NO_NAME: u32 = u32::MAX;
 
 /// Names are numbered in the order of their first appearance, whatever their hashes.
 #[derive(Debug)]
@@ -28,13 +30,29 @@ pub struct Names {
 #[derive(Debug)]
 struct Name {
     /// The start of `"name":`, filled up with zeros.
-    head: [u8; HEAD_BYTES],
+    head: Lanes,
+    /// The lanes that this fills. If it is longer or needs an escape, more than there are.
+    head_lanes: u32,
     start: u32,
     length: u32,
     next: u32,
 }
 
+/// A name that was recognized with its quotes and colon.
+#[derive(Clone, Copy, Debug)]
+pub struct Spotted {
+    pub number: u32,
+    pub width: usize,
+    /// The name that is expected after it.
+    pub next: u32,
+}
+
 impl Name {
+    #[inline(always)]
+    fn starts(&self, lanes: &Lanes) -> bool {
+        self.head_lanes & !equal(&self.head, lanes) == 0
+    }
+
     #[inline]
     fn in_text<'a>(&self, text: &'a str) -> &'a str {
         &text[self.start as usize..][..self.length as usize]
@@ -54,35 +72,48 @@ impl Default for Names {
 }
 
 impl Names {
-    /// If the name that last followed `previous` stands at `at`, with its quotes and colon: its
-    /// number, and the offset after the colon.
-    #[inline]
-    pub fn expected(&self, previous: Option<u32>, bytes: &[u8], at: usize) -> Option<(u32, usize)> {
-        let number = match previous {
-            Some(previous) => self.names.get(previous as usize)?.next,
-            None => self.first,
-        };
-        let name = self.names.get(number as usize)?;
-        let rest = bytes.get(at..)?;
-        let difference = u128::from_le_bytes(*rest.first_chunk()?) ^ u128::from_le_bytes(name.head);
-        let width = name.length as usize + 3;
-        let is_there = if width <= HEAD_BYTES {
-            difference.trailing_zeros() as usize >= width * 8
-        } else {
-            difference == 0
-                && rest[1..]
-                    .strip_prefix(name.in_text(&self.text).as_bytes())
-                    .is_some_and(|after| after.starts_with(b"\":"))
-        };
-        is_there.then_some((number, at + width))
+    #[inline(always)]
+    pub fn expected_after(&self, previous: u32) -> u32 {
+        self.names.get(previous as usize).map_or(self.first, |name| name.next)
     }
 
-    /// Only for a name that was written with no escape: a guess is compared with the raw text.
-    pub fn expect_after(&mut self, previous: Option<u32>, name: u32) {
-        match previous {
-            Some(previous) => self.names[previous as usize].next = name,
-            None => self.first = name,
+    pub fn expect_after(&mut self, previous: u32, name: u32) {
+        *self.names.get_mut(previous as usize).map_or(&mut self.first, |it| &mut it.next) = name;
+    }
+
+    /// The short name that `lanes` start with, if it is the guess or one of the first few.
+    #[inline(always)]
+    pub fn spot(&mut self, lanes: &Lanes, previous: u32, guess: u32) -> Option<Spotted> {
+        let (number, name) = match self.names.get(guess as usize) {
+            Some(name) if name.starts(lanes) => (guess, name),
+            _ => {
+                let number = self.correct_guess(lanes, previous)?;
+                (number, self.names.get(number as usize)?)
+            }
+        };
+        Some(Spotted { number, width: name.length as usize + 3, next: name.next })
+    }
+
+    #[inline(never)]
+    fn correct_guess(&mut self, lanes: &Lanes, previous: u32) -> Option<u32> {
+        // With no early exit, there is no branch for a shuffled order to make unpredictable.
+        let few = self.names.iter().take(FEW).zip(1..);
+        let found =
+            few.fold(0_u32, |found, (name, nth)| found | (nth * u32::from(name.starts(lanes))));
+        let number = found.checked_sub(1)?;
+        self.expect_after(previous, number);
+        Some(number)
+    }
+
+    /// The number of `name`, which is from now on expected after `previous`.
+    pub fn intern_after(&mut self, previous: u32, name: &str) -> u32 {
+        let guess = self.expected_after(previous);
+        if self.names.get(guess as usize).is_some_and(|known| known.in_text(&self.text) == name) {
+            return guess;
         }
+        let number = self.find(name).unwrap_or_else(|| self.add(name));
+        self.expect_after(previous, number);
+        number
     }
 
     pub fn find(&self, name: &str) -> Option<u32> {
@@ -98,21 +129,20 @@ impl Names {
         self.numbers.find(hash, |&number| is_it(&self.names[number as usize])).copied()
     }
 
-    pub fn intern(&mut self, name: &str) -> u32 {
-        self.find(name).unwrap_or_else(|| self.add(name))
-    }
-
     fn add(&mut self, name: &str) -> u32 {
         if self.names.is_empty() {
             self.names.reserve(FEW / 2);
             self.text.reserve(FEW * 4);
         }
-        let mut head = [0; HEAD_BYTES];
+        let mut head = [0; LANES];
         let spelling = [b'"'].into_iter().chain(name.bytes()).chain(*b"\":");
         head.iter_mut().zip(spelling).for_each(|(place, byte)| *place = byte);
+        let is_plain = !name.bytes().any(|byte| matches!(byte, b'"' | b'\\' | ..b' '));
+        let width = name.len() + 3;
+        let head_lanes = if is_plain && width <= LANES { (1 << width) - 1 } else { u32::MAX };
         let (start, length) = (self.text.len() as u32, name.len() as u32);
         self.text.push_str(name);
-        self.names.push(Name { head, start, length, next: NO_NAME });
+        self.names.push(Name { head, head_lanes, start, length, next: NO_NAME });
         let count = self.names.len() as u32;
         if self.names.len() > FEW {
             let hash = |&number: &u32| {

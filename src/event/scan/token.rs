@@ -1,13 +1,7 @@
 //! JSON's tokens. Each function takes the offset where one starts and gives the offset after it.
-//!
-//! Text and digits are searched eight bytes at a time, in an ordinary register. Most values are
-//! too short to gain from wider ones.
 
 use super::{Fault, Kind, Problem};
-
-const fn each_byte(byte: u8) -> u64 {
-    u64::from_le_bytes([byte; 8])
-}
+use crate::event::unchecked::lanes::{LANES, Lanes, non_digits, text_stops};
 
 /// Sets `line_break` if it passes one.
 #[inline(always)]
@@ -49,7 +43,7 @@ pub fn colon(bytes: &[u8], at: usize, line_break: &mut bool) -> Result<usize, Fa
 
 #[inline(always)]
 fn string(bytes: &[u8], start: usize) -> Result<(Kind, usize), Fault> {
-    let at = skip_plain_text(bytes, start + 1);
+    let at = skip_until(bytes, start + 1, text_stops);
     if bytes.get(at) == Some(&b'"') {
         Ok((Kind::Text, at + 1))
     } else {
@@ -61,7 +55,7 @@ fn rest_of_string(bytes: &[u8], mut at: usize) -> Result<usize, Fault> {
     loop {
         match bytes.get(at) {
             Some(b'"') => return Ok(at + 1),
-            Some(b'\\') => at = skip_plain_text(bytes, escape(bytes, at)?),
+            Some(b'\\') => at = skip_until(bytes, escape(bytes, at)?, text_stops),
             Some(b'\n' | b'\r') | None => return Err(Problem::UnclosedText.at(at)),
             Some(_) => return Err(Problem::ControlCharacter.at(at)),
         }
@@ -92,7 +86,7 @@ fn code_unit(bytes: &[u8], at: usize) -> Option<u32> {
 fn number(bytes: &[u8], start: usize) -> Result<(Kind, usize), Fault> {
     /// With no exponent, a number with fewer digits before its point is within a double's range.
     const DIGITS_OF_LARGEST_DOUBLE: usize = 309;
-    let digits = |from| match skip_digits(bytes, from) {
+    let digits = |from| match skip_until(bytes, from, non_digits) {
         end if end > from => Ok(end),
         _ => Err(Problem::BadNumber.at(start)),
     };
@@ -124,45 +118,24 @@ fn check_range(bytes: &[u8], start: usize, end: usize) -> Result<(), Fault> {
     }
 }
 
-/// Stops at a quote, a backslash or a control character.
+/// Stops at the first byte that `mark` marks, which it must do to a zero.
 #[inline(always)]
-fn skip_plain_text(bytes: &[u8], at: usize) -> usize {
-    skip_until(bytes, at, |word| {
-        let quotes = (word ^ each_byte(b'"')).wrapping_sub(each_byte(1));
-        let backslashes = (word ^ each_byte(b'\\')).wrapping_sub(each_byte(1));
-        let controls = word.wrapping_sub(each_byte(b' '));
-        (quotes | backslashes | controls) & !word
-    })
-}
-
-#[inline(always)]
-fn skip_digits(bytes: &[u8], at: usize) -> usize {
-    skip_until(bytes, at, |word| {
-        let values = word ^ each_byte(b'0');
-        values.wrapping_add(each_byte(0x80 - 10)) | values
-    })
-}
-
-/// `mark` sets the high bit of the first byte to stop at, which must include any zero byte. What
-/// its carries do to later bytes does not matter.
-#[inline(always)]
-fn skip_until(bytes: &[u8], mut at: usize, mark: impl Fn(u64) -> u64) -> usize {
+fn skip_until(bytes: &[u8], mut at: usize, mark: impl Fn(&Lanes) -> u32) -> usize {
     loop {
-        let word = match bytes.get(at..at + 8).and_then(<[u8]>::first_chunk) {
-            Some(word) => u64::from_le_bytes(*word),
-            None => last_word(bytes, at),
+        let rest = bytes.get(at..).unwrap_or_default();
+        let marks = match rest.first_chunk() {
+            Some(lanes) => mark(lanes),
+            None => mark(&padded(rest)),
         };
-        let marks = mark(word) & each_byte(0x80);
         if marks != 0 {
-            return at + marks.trailing_zeros() as usize / 8;
+            return at + marks.trailing_zeros() as usize;
         }
-        at += 8;
+        at += LANES;
     }
 }
 
-/// The few bytes from `at` to the end, filled up with zeros.
+/// The last few bytes of the text, filled up with zeros.
 #[cold]
-fn last_word(bytes: &[u8], at: usize) -> u64 {
-    let rest = bytes.get(at..).unwrap_or_default();
-    rest.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte))
+fn padded(rest: &[u8]) -> Lanes {
+    std::array::from_fn(|lane| rest.get(lane).copied().unwrap_or(0))
 }

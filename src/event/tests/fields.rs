@@ -57,7 +57,9 @@ fn a_name_is_not_taken_for_the_one_that_was_expected() {
         r#"{"x\":1,\"id":7,"padding":"................"}"#,
         r#"{"x":1,"id":8,"padding":"................"}"#,
     ];
-    let expected = ["1 2", "null null", "5 null", "null null", "null 8"];
+    let last = format!("{{{:100}}}", "");
+    let events = [&events[..], &[&last]].concat();
+    let expected = ["1 2", "null null", "5 null", "null null", "null 8", "null null"];
     assert_eq!(read(&events, &["a_name_of_some_length", "id"]), expected);
 }
 

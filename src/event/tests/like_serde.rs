@@ -6,11 +6,14 @@ use proptest::sample::{Index, select};
 use proptest::test_runner::RngSeed;
 use serde_json::value::RawValue;
 
+use crate::event::scan::Scanner;
+use crate::event::unchecked::lanes::{self, Lanes, portable};
 use crate::event::{Envelope, Events, EventsBuilder, FieldReader};
 use crate::expr::Value;
 
 type Object = serde_json::Map<String, serde_json::Value>;
 
+const SPACE: [char; 4] = [' ', '\t', '\r', '\n'];
 const NAMES: &[&str] = &[
     "",
     "a",
@@ -58,6 +61,7 @@ fn value() -> impl Strategy<Value = String> {
         select(WORDS).prop_map(str::to_owned),
         (any::<u128>(), 0..128_u32).prop_map(|(number, shift)| (number >> shift).to_string()),
         (any::<i32>(), any::<u16>()).prop_map(|(whole, fraction)| format!("{whole}.{fraction}")),
+        (0..20_u8, 0..20_u8).prop_map(|(whole, fraction)| format!("{whole}.{fraction}")),
         (1..3_u8, 307..310_usize).prop_map(|(first, zeros)| format!("{first}{:0<zeros$}", "")),
         vec(select(TEXT), 0..5).prop_map(|pieces| format!("\"{}\"", pieces.concat())),
     ];
@@ -105,12 +109,24 @@ proptest! {
     })]
 
     #[test]
+    fn vector_instructions_agree_with_the_portable_path(left: Lanes, right: Lanes) {
+        prop_assert_eq!(lanes::equal(&left, &right), portable::equal(&left, &right));
+        prop_assert_eq!(lanes::text_stops(&left), portable::text_stops(&left));
+        prop_assert_eq!(lanes::non_digits(&left), portable::non_digits(&left));
+    }
+
+    #[test]
     fn the_scanner_agrees_with_serde_json(pairs in vec(event_and_damaged_copy(), 1..12)) {
         let mut builder = EventsBuilder::new();
+        let mut scanner = Scanner::new(usize::MAX);
         let mut accepted = Vec::new();
         for json in pairs.iter().flatten() {
             let is_accepted = builder.push(json, Envelope::default()).is_ok();
             prop_assert_eq!(is_accepted, serde_json::from_str::<Object>(json).is_ok(), "{}", json);
+            // With names that are known and text after it, an event is scanned the short way.
+            let scanned = scanner.scan(&format!("{}{:100}", json.trim_start_matches(SPACE), ""), 0);
+            let length = json.trim_matches(SPACE).len();
+            prop_assert_eq!(scanned == Ok(length), is_accepted, "{}", json);
             accepted.extend(is_accepted.then_some(json));
         }
         let built = builder.finish();

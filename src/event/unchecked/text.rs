@@ -1,4 +1,4 @@
-//! Text in a shared buffer. This is the only `unsafe` in the module.
+//! Text in a shared buffer.
 //!
 //! The standard library can own a buffer as text only by validating it with its own routine, which
 //! is slow beyond ASCII, and cannot share one at all. Here a body or a log frame is validated once,

@@ -1,0 +1,87 @@
+//! The short way through the fields that most events consist of: a short name that was seen
+//! before, and a short scalar. Each is judged in a window of fixed size, with one bounds check.
+//!
+//! Nothing is refused here. At any other field it stops, and the general scan takes that one.
+
+use super::{Index, Kind};
+use crate::event::unchecked::lanes::{LANES, Lanes, non_digits, text_stops};
+
+const WINDOW: usize = 6 * LANES;
+type Window = [u8; WINDOW];
+
+/// Where a scan stands in an event.
+#[derive(Clone, Copy, Debug)]
+pub struct Position {
+    /// Where the next name should start.
+    pub at: usize,
+    /// The number of the name before it.
+    pub previous: u32,
+}
+
+/// Takes usual fields. Gives the offset after the event if they reach its end.
+#[inline(never)]
+pub fn take_fields(index: &mut Index, bytes: &[u8], position: &mut Position) -> Option<usize> {
+    let Position { mut at, mut previous } = *position;
+    let mut guess = index.names.expected_after(previous);
+    while let Some(window) = bytes.get(at..).and_then(<[u8]>::first_chunk::<WINDOW>) {
+        let Some(name) = lanes(window, 0).and_then(|it| index.names.spot(it, previous, guess))
+        else {
+            break;
+        };
+        let start = name.width + usize::from(window.get(name.width) == Some(&b' '));
+        let Some((kind, end)) = scalar(window, start) else { break };
+        let next = match window.get(end..end + 2) {
+            Some(b",\"") => end + 1,
+            Some(b", ") => end + 2,
+            Some([b'}', _]) => {
+                index.push_field(name.number, kind, at + start..at + end);
+                return Some(at + end + 1);
+            }
+            _ => break,
+        };
+        index.push_field(name.number, kind, at + start..at + end);
+        (at, previous, guess) = (at + next, name.number, name.next);
+    }
+    *position = Position { at, previous };
+    None
+}
+
+/// Stops before an exponent, which the caller then does not take for the end of a field.
+#[inline(always)]
+fn scalar(window: &Window, start: usize) -> Option<(Kind, usize)> {
+    let value = lanes(window, start)?;
+    match value {
+        [b'"', ..] => text(window, start + 1),
+        [b'0', b'0'..=b'9', ..] => None,
+        [b'0'..=b'9', ..] => {
+            let marks = non_digits(value);
+            let whole = marks.trailing_zeros() as usize;
+            if *value.get(whole)? != b'.' {
+                return Some((Kind::Natural, start + whole));
+            }
+            let length = (marks & (marks - 1)).trailing_zeros() as usize;
+            (length > whole + 1 && length < LANES).then_some((Kind::Number, start + length))
+        }
+        [b't', b'r', b'u', b'e', ..] => Some((Kind::True, start + 4)),
+        [b'f', b'a', b'l', b's', b'e', ..] => Some((Kind::False, start + 5)),
+        [b'n', b'u', b'l', b'l', ..] => Some((Kind::Null, start + 4)),
+        _ => None,
+    }
+}
+
+#[inline(always)]
+fn text(window: &Window, mut at: usize) -> Option<(Kind, usize)> {
+    loop {
+        let stops = text_stops(lanes(window, at)?);
+        if stops != 0 {
+            let stop = at + stops.trailing_zeros() as usize;
+            return (*window.get(stop)? == b'"').then_some((Kind::Text, stop + 1));
+        }
+        at += LANES;
+    }
+}
+
+#[inline(always)]
+fn lanes(window: &Window, at: usize) -> Option<&Lanes> {
+    window.get(at..)?.first_chunk()
+}
