@@ -24,7 +24,7 @@ impl Number {
 
     fn add_wide(self, other: Self) -> Option<Self> {
         self.align(other)
-            .and_then(|(left, right, scale)| Self::from_decimal(left.checked_add(right)?, scale))
+            .and_then(|(left, right, scale)| Self::nearest(left.checked_add(right)?, scale))
             .or_else(|| Self::from_f64(self.to_f64() + other.to_f64()))
     }
 
@@ -36,7 +36,7 @@ impl Number {
     pub fn checked_mul(self, other: Self) -> Option<Self> {
         let exact = |left: Self, right: Self| {
             let ((left, left_scale), (right, right_scale)) = (left.exact()?, right.exact()?);
-            Self::from_decimal(left.checked_mul(right)?, left_scale + right_scale)
+            Self::nearest(left.checked_mul(right)?, left_scale + right_scale)
         };
         exact(self, other)
             .or_else(|| self.without_padding(other).and_then(|(left, right)| exact(left, right)))
@@ -112,6 +112,11 @@ impl Number {
             Rounding::Ceiling => scaled.ceil(),
         };
         Self::parse(&format!("{kept}e{}", -places))
+    }
+
+    /// An exact result, rounded once to a double if it has too many digits.
+    fn nearest(units: i128, scale: u8) -> Option<Self> {
+        Self::from_decimal(units, scale).or_else(|| Self::parse(&format!("{units}e-{scale}")))
     }
 
     /// Both as units of one scale, if they are exact and that fits.

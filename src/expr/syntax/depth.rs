@@ -35,7 +35,8 @@ impl Group {
 
     fn depth(&self) -> usize {
         let own = self.set_operators + if self.is_query { QUERY_DEPTH } else { 0 };
-        own + self.deepest_item.max(self.item_depth())
+        // Walking a `CASE` takes sqlparser twice the stack of other nodes.
+        own + usize::from(self.is_case) + self.deepest_item.max(self.item_depth())
     }
 
     fn end_term(&mut self) {
