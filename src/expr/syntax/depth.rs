@@ -16,6 +16,7 @@ const QUERY_DEPTH: usize = 4;
 #[derive(Default)]
 struct Group {
     is_case: bool,
+    is_call: bool,
     is_query: bool,
     set_operators: usize,
     deepest_item: usize,
@@ -35,8 +36,8 @@ impl Group {
 
     fn depth(&self) -> usize {
         let own = self.set_operators + if self.is_query { QUERY_DEPTH } else { 0 };
-        // Walking a `CASE` takes sqlparser twice the stack of other nodes.
-        own + usize::from(self.is_case) + self.deepest_item.max(self.item_depth())
+        // Walking a `CASE` or a call takes sqlparser twice the stack of other nodes.
+        own + usize::from(self.is_case || self.is_call) + self.deepest_item.max(self.item_depth())
     }
 
     fn end_term(&mut self) {
@@ -83,7 +84,9 @@ pub(super) fn check(tokens: &[TokenWithSpan], max_depth: usize) -> Result<(), Sq
         // After these, a keyword is just a name.
         let is_name = matches!(previous, Token::Period | Token::DoubleColon | Token::Colon);
         let mut open = |group: &mut Group, is_case| {
-            outer.push(std::mem::replace(group, Group { is_case, ..Group::default() }));
+            let is_call = matches!(previous, Token::Word(_))
+                && !matches!(keyword_of(previous), Keyword::AND | Keyword::OR | Keyword::NOT);
+            outer.push(std::mem::replace(group, Group { is_case, is_call, ..Group::default() }));
         };
         match (token, if is_name { Keyword::NoKeyword } else { keyword_of(token) }) {
             (Token::Whitespace(_), _) => continue,
