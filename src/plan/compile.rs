@@ -8,7 +8,7 @@ use super::options::{self, Options};
 use super::spec::{OutputKind, QuerySpec, StreamSettings, WatermarkSpec, WindowKind};
 use super::{
     Aggregate, Catalog, Checked, ColumnKind, Faults, Grouping, Origin, OutputColumn, OutputMode,
-    Plan, PlanLimits, Start, Step, Strategy, fault,
+    Plan, PlanLimits, Start, Step, Strategy, Windows, fault, timing,
 };
 use crate::expr::Expr;
 use crate::time::Duration;
@@ -81,6 +81,11 @@ fn check(context: Context<'_>) -> Result<Checked, Faults> {
     let mut plan = Plan { sources, steps, output, trigger };
     set_output(&mut plan, spec, lateness.unwrap_or_default(), &mut lowering.faults);
     check_sources(&plan, spec, start, &mut lowering.faults);
+    for source in &plan.sources {
+        let inputs =
+            lowering.inputs.iter().filter(|input| input.draft.source.origin == source.origin);
+        lowering.warnings.extend(inputs.flat_map(|input| input.undeclared_fields(source)));
+    }
     if !context.is_batch {
         check_watermarks(&plan, &mut lowering);
     }
@@ -121,6 +126,15 @@ fn check_clauses(spec: &QuerySpec, faults: &mut Faults) {
     ];
     if spec.sql.is_some() {
         options.refuse("a query in `sql`, which says it all", &clauses);
+    }
+    // These are checked with each source too, but `sources` may replace them in all.
+    if let Some(time) = &spec.time {
+        timing::time(time, "time", options.faults);
+    }
+    if let Some(watermark) =
+        spec.watermark.as_ref().filter(|watermark| watermark.strategy().is_some())
+    {
+        timing::watermark(watermark, "watermark", options.faults);
     }
     options.positive("limit", spec.limit);
     options.duration("dedupe_within", &spec.dedupe_within);
@@ -219,8 +233,7 @@ fn check_watermarks(plan: &Plan, lowering: &mut Lowering<'_>) {
             matches!(grouping, Grouping::Windows(_) | Grouping::Assigned(_))
         }
         Step::AssignWindows { windows, .. } => {
-            plan.output.mode != OutputMode::Complete
-                || matches!(windows, super::Windows::Session { .. })
+            plan.output.mode != OutputMode::Complete || matches!(windows, Windows::Session { .. })
         }
         Step::Collect { .. } | Step::WindowJoin { .. } | Step::IntervalJoin { .. } => true,
         _ => false,

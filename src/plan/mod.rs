@@ -11,6 +11,8 @@ pub mod spec;
 pub mod sql;
 mod step;
 mod stream;
+#[cfg(test)]
+mod tests;
 mod timing;
 mod window;
 

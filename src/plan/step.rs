@@ -103,7 +103,7 @@ pub enum Windows {
         slide: Duration,
         offset: Duration,
     },
-    /// `size` and `step` are both fixed or both of the calendar. The last window ends at `size`,
+    /// `step` follows the calendar only if `size` does. The last window ends at `size`,
     /// whether or not `step` divides it.
     Cumulative {
         size: Period,

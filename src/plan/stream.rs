@@ -44,7 +44,7 @@ impl DeclaredColumn {
 }
 
 impl StreamSettings {
-    pub fn check(&self) -> Result<StreamRules, Faults> {
+    pub(crate) fn check(&self) -> Result<StreamRules, Faults> {
         let mut faults = Faults::default();
         self.check_partitions(&mut faults);
         let mut columns =

@@ -33,7 +33,11 @@ impl WindowLengths {
             Shape::Sliding { size, slide } => {
                 let (size, slide) = (fixed("size", size)?, fixed("slide", slide)?);
                 check_count("slide", size.millis(), slide.millis(), limits)?;
-                Ok(Windows::Sliding { size, slide, offset })
+                Ok(if size == slide {
+                    Windows::Tumbling { size: Period::Fixed(size), offset }
+                } else {
+                    Windows::Sliding { size, slide, offset }
+                })
             }
             Shape::Cumulative { size, step } => {
                 let (size_millis, step_millis) = (longest("size", size)?, longest("step", step)?);
@@ -42,13 +46,9 @@ impl WindowLengths {
                 }
                 check_count("step", size_millis, step_millis, limits)?;
                 let size = self.period(size)?;
-                let step = match size {
-                    Period::Fixed(_) => Period::Fixed(fixed("step", step)?),
-                    _ => self.calendar_period(step).ok_or_else(|| {
-                        let message = "must be whole days, weeks or months, as the size follows \
-                                       the calendar; for shorter steps give a fixed size an offset";
-                        ("step", message.to_owned())
-                    })?,
+                let step = match (&size, self.calendar_period(step)) {
+                    (Period::Fixed(_), _) | (_, None) => Period::Fixed(fixed("step", step)?),
+                    (_, Some(step)) => step,
                 };
                 Ok(Windows::Cumulative { size, step, offset })
             }

@@ -98,6 +98,10 @@ pub struct Call {
 }
 
 impl Call {
+    pub fn name(&self) -> &'static str {
+        self.function.name
+    }
+
     pub(super) fn new(function: &'static Function, arguments: Vec<Expr>) -> Result<Self, BadValue> {
         let mut prepared = None;
         if let Body::Staged { settings, prepare } = &function.body {

@@ -58,7 +58,8 @@ impl Graph {
             }
             Node::Assign(assign) => {
                 let is_session = matches!(assign.windows, Windows::Session { .. });
-                !(is_session && written == Written::AboveJoin) && !self.reads_from(condition, node)
+                let may_pass = !is_session || written == Written::OnTheRows;
+                may_pass && !self.reads_from(condition, node)
             }
             Node::Join(join) => self.side_for(join, condition).is_some(),
             Node::Rank(rank) => rank_bound(condition, rank.rank)

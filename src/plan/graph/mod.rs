@@ -22,6 +22,16 @@ use super::{
 use crate::expr::{DataType, Expr, Value};
 use crate::time::Duration;
 
+const TIMESTAMP_FUNCTIONS: [&str; 7] = [
+    "TO_TIMESTAMP",
+    "TO_TIMESTAMP_LTZ",
+    "TO_DATE",
+    "DATE_TRUNC",
+    "CEIL TO",
+    "TIMESTAMPADD",
+    "CONVERT_TZ",
+];
+
 /// A column, numbered across the whole query.
 pub type Variable = usize;
 pub type NodeId = usize;
@@ -177,6 +187,12 @@ impl Graph {
             Expr::Literal(value) => matches!(value, Value::Time(_)),
             Expr::Cast { to, .. } => matches!(to, DataType::Timestamp | DataType::Date),
             Expr::Shift { .. } | Expr::Watermark | Expr::Now => true,
+            Expr::Call(call) if TIMESTAMP_FUNCTIONS.contains(&call.name()) => true,
+            Expr::Call(call) if matches!(call.name(), "GREATEST" | "LEAST" | "NULLIF") => {
+                let mut is_timestamp = true;
+                expr.for_each_operand(&mut |value| is_timestamp &= self.is_timestamp(value));
+                is_timestamp
+            }
             Expr::Coalesce(values) => all(values.iter().collect()),
             Expr::Case { branches, otherwise, .. } => {
                 all(branches.iter().map(|[_, result]| result).chain([&**otherwise]).collect())
@@ -252,9 +268,9 @@ impl Graph {
         match &self.nodes[self.variables[variable].owner] {
             Node::Scan { source, columns } => (columns.iter())
                 .filter_map(|(known, column)| match column {
-                    SourceColumn::Field { name, .. } if *known == variable => {
-                        Some((*source, name.clone()))
-                    }
+                    _ if *known != variable => None,
+                    SourceColumn::Field { name, .. } => Some((*source, name.clone())),
+                    SourceColumn::AppendTime => Some((*source, "_append_time".to_owned())),
                     _ => None,
                 })
                 .collect(),

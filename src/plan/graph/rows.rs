@@ -249,7 +249,11 @@ impl Graph {
     pub fn union(&mut self, inputs: &[Rows], columns: Vec<Vec<Variable>>) -> (Rows, Vec<Variable>) {
         let nodes = inputs.iter().map(|rows| rows.node).collect();
         let node = self.add(Node::Union { inputs: nodes, columns: Vec::new() });
-        let time: Option<Vec<_>> = inputs.iter().map(|rows| rows.time).collect();
+        // Rows that waited for their window are behind the watermark, and the window's time is not.
+        let time = |rows: &Rows| {
+            rows.time.filter(|time| rows.times.contains(time)).or(rows.times.first().copied())
+        };
+        let time: Option<Vec<_>> = inputs.iter().map(time).collect();
         let mut rows = Rows::new(node, time.clone().map(|parts| self.union_column(node, parts)));
         let windows: Option<Vec<_>> = inputs.iter().map(|rows| rows.window.as_ref()).collect();
         let mut candidates: Vec<_> = time.into_iter().chain(columns.clone()).collect();

@@ -250,7 +250,7 @@ fn start_of(factor: &ast::TableFactor) -> Span {
         ast::TableFactor::TableFunction { expr: ast::Expr::Function(function), .. } => {
             function.name.span()
         }
-        ast::TableFactor::Derived { subquery, .. } => super::query::start_of(&subquery.body),
+        ast::TableFactor::Derived { subquery, .. } => super::supported::start_of(&subquery.body),
         ast::TableFactor::NestedJoin { table_with_joins, .. } => {
             start_of(&table_with_joins.relation)
         }

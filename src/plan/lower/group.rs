@@ -105,9 +105,11 @@ impl Lowering<'_> {
                 names.push(key.name.clone());
             }
         }
+        // `SESSION_START(ts, …)` names a time that the rows lose once they are in sessions.
+        let times = rows.times.clone();
         let (grouping, keys) = self.grouping(rows, &values, window.clone());
         let (groups, variables) = self.graph.aggregate(rows, grouping, keys.clone());
-        let input = std::mem::replace(rows, groups);
+        let input = Rows { times, ..std::mem::replace(rows, groups) };
         let names = values.iter().zip(names).filter(|(value, _)| keys.contains(value));
         let key_names = variables.iter().copied().zip(names.map(|(_, name)| name)).collect();
         let mut keys: Vec<_> = keys.into_iter().zip(variables).collect();

@@ -9,6 +9,7 @@ mod json;
 mod names;
 mod query;
 mod source;
+mod supported;
 mod syntax;
 mod window_function;
 
@@ -106,7 +107,7 @@ impl Lowering<'_> {
             self.dedupe(&mut rows, &keys);
         }
         if table.open.len() > 1 {
-            self.warn(
+            self.warnings.push(
                 "`*` joins whole events, and of fields with one name only the first is kept".into(),
             );
         }
@@ -136,12 +137,6 @@ impl Lowering<'_> {
             let message = "could come before or after a condition on computed columns or windows: \
                            deduplicate in a query of its own, and read that as `queries.NAME`";
             self.faults.add("dedupe", message);
-        }
-    }
-
-    fn warn(&mut self, warning: String) {
-        if self.warnings.len() < 20 && !self.warnings.contains(&warning) {
-            self.warnings.push(warning);
         }
     }
 

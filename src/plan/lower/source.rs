@@ -35,6 +35,23 @@ pub struct Input {
 }
 
 impl Input {
+    /// A warning for each field that is read, of a stream that declares others.
+    pub fn undeclared_fields(&self, read: &Source) -> Vec<String> {
+        let declared: Vec<_> = self.declared.iter().map(|column| column.name.as_str()).collect();
+        let warning = |column: &SourceColumn| match column {
+            SourceColumn::Field { name, .. }
+                if !declared.is_empty() && !declared.contains(&name.as_str()) =>
+            {
+                let nearest = nearest(name, declared.iter().copied());
+                let nearest =
+                    nearest.map(|name| format!("; did you mean `{name}`?")).unwrap_or_default();
+                Some(format!("`{name}` is not a declared column of `{}`{nearest}", self.name))
+            }
+            _ => None,
+        };
+        read.columns.iter().filter_map(warning).take(10).collect()
+    }
+
     pub(super) fn is_stream(&self) -> bool {
         self.upstream.is_none()
     }
@@ -212,7 +229,7 @@ impl Lowering<'_> {
         }
     }
 
-    fn field(&mut self, source: usize, name: &str) -> SourceColumn {
+    fn field(&self, source: usize, name: &str) -> SourceColumn {
         let input = &self.inputs[source];
         let declared = input.declared.iter().map(|column| (column.name.as_str(), column));
         if let Some(column) = matching(name, declared).first() {
@@ -220,18 +237,12 @@ impl Lowering<'_> {
             let declared = column.time_format.is_none().then(|| column.data_type.clone());
             return SourceColumn::Field { name: column.name.clone(), declared };
         }
-        if !input.declared.is_empty() {
-            let nearest = nearest(name, input.declared.iter().map(|column| column.name.as_str()));
-            let nearest =
-                nearest.map(|name| format!("; did you mean `{name}`?")).unwrap_or_default();
-            self.warn(format!("`{name}` is not a declared column of `{}`{nearest}", input.name));
-        }
         SourceColumn::Field { name: name.to_owned(), declared: None }
     }
 
     /// The column that `path` begins with, if the source can have it, and how many parts that took.
     pub(super) fn source_column(
-        &mut self,
+        &self,
         source: usize,
         path: &[Ident],
     ) -> Option<(SourceColumn, usize)> {

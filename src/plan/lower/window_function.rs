@@ -179,7 +179,6 @@ impl Lowering<'_> {
         let length =
             |parameter| arguments.get(parameter).map(|_| arguments.length(parameter)).transpose();
         let shape = match (length("size")?, length("slide")?, length("step")?) {
-            (Some(size), Some(slide), _) if size == slide => Shape::Tumbling { size },
             (Some(size), Some(slide), _) => Shape::Sliding { size, slide },
             (Some(size), _, Some(step)) => Shape::Cumulative { size, step },
             (Some(size), ..) => Shape::Tumbling { size },

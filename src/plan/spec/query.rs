@@ -11,6 +11,7 @@ use super::{RetentionSpec, TimeSpec, WatermarkSpec};
 /// are text such as `500ms`, `1h30m` or `PT10M`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
+#[non_exhaustive]
 pub struct QuerySpec {
     /// The stream to read, or `queries.NAME` for the results of another query.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -82,6 +83,7 @@ pub struct QuerySpec {
 /// The time and watermark of one of the streams that a query reads.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
+#[non_exhaustive]
 pub struct SourceSpec {
     /// Takes the place of the query's `time`.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -94,6 +96,7 @@ pub struct SourceSpec {
 /// How events are grouped in time, or by their number.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
+#[non_exhaustive]
 pub struct WindowSpec {
     /// Required.
     #[serde(rename = "type", skip_serializing_if = "Option::is_none")]
@@ -124,6 +127,7 @@ pub struct WindowSpec {
 /// The shape of a window.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum WindowKind {
     Tumbling,
     Sliding,
@@ -135,6 +139,7 @@ pub enum WindowKind {
 /// A duration, or for a count window a number of events.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(untagged)]
+#[non_exhaustive]
 pub enum WindowSize {
     Duration(String),
     Events(u64),
@@ -144,6 +149,7 @@ pub enum WindowSize {
 /// rows after every change.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum OutputKind {
     Append,
     Update,
@@ -153,6 +159,7 @@ pub enum OutputKind {
 /// What makes a micro-batch.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
+#[non_exhaustive]
 pub struct TriggerSpec {
     /// By default, `continuous`.
     #[serde(rename = "type", skip_serializing_if = "Option::is_none")]
@@ -172,6 +179,7 @@ pub struct TriggerSpec {
 /// takes what is there and pauses.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum TriggerKind {
     Continuous,
     Interval,
@@ -181,6 +189,7 @@ pub enum TriggerKind {
 /// `earliest` reads all that the log holds, `latest` only what comes after registration.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum StartKind {
     Earliest,
     Latest,

@@ -8,6 +8,7 @@ use super::{TimeSpec, WatermarkSpec};
 /// The settings of a stream. All are optional.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
+#[non_exhaustive]
 pub struct StreamSettings {
     /// The partitions that watermarks wait for from the start.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -42,6 +43,7 @@ pub struct StreamSettings {
 /// server's clock.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum TimestampType {
     CreateTime,
     LogAppendTime,
@@ -50,6 +52,7 @@ pub enum TimestampType {
 /// Bounds on a log. The oldest entries go first.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
+#[non_exhaustive]
 pub struct RetentionSpec {
     /// By append time.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -62,6 +65,7 @@ pub struct RetentionSpec {
 /// A field with a declared type.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
+#[non_exhaustive]
 pub struct ColumnSpec {
     /// Required.
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -6,6 +6,7 @@ use utoipa::ToSchema;
 /// Where an event's time comes from.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
+#[non_exhaustive]
 pub struct TimeSpec {
     /// A path into the event, such as `ts` or `meta.created`; or `_append_time`. By default,
     /// `_timestamp`.
@@ -26,6 +27,7 @@ pub struct TimeSpec {
 /// How the watermark moves. A window closes when the watermark reaches its end.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
+#[non_exhaustive]
 pub struct WatermarkSpec {
     /// May be left out beside `delay`, which implies `bounded`.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -73,6 +75,7 @@ pub struct WatermarkSpec {
 /// What moves a partition's watermark.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum StrategyKind {
     Bounded,
     Monotonous,
@@ -86,6 +89,7 @@ pub enum StrategyKind {
 /// When the watermark is recomputed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum EmitKind {
     PerEvent,
     PerBatch,
@@ -95,6 +99,7 @@ pub enum EmitKind {
 /// Whether the watermark stays or follows the clock while all partitions are idle.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum IdleKind {
     Hold,
     Advance,

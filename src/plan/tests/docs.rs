@@ -1,0 +1,40 @@
+//! The examples of the manual compile.
+
+use super::World;
+use crate::plan::sql::{Statement, parse_script};
+
+fn examples<'a>(page: &'a str, fence: &'a str) -> Vec<&'a str> {
+    let examples: Vec<_> =
+        page.split(fence).skip(1).filter_map(|rest| rest.split("```").next()).collect();
+    assert!(!examples.is_empty());
+    examples
+}
+
+#[test]
+fn the_json_examples_compile() {
+    for example in examples(include_str!("../../../docs/queries.md"), "```json") {
+        let checked = World::new().accept(&serde_json::from_str(example).unwrap());
+        assert_eq!(checked.warnings, [""; 0]);
+    }
+}
+
+#[test]
+fn the_sql_examples_compile() {
+    let mut world = World::new();
+    for example in examples(include_str!("../../../docs/sql.md"), "```sql") {
+        for statement in parse_script(example).unwrap() {
+            match statement {
+                Statement::CreateTable { name, settings, .. } => {
+                    world.streams.insert(name, *settings);
+                }
+                Statement::CreateView { name, query, .. } => {
+                    world.add_query(&name, super::sql(&query.sql))
+                }
+                Statement::Select(query) => {
+                    assert_eq!(world.accept(&super::sql(&query.sql)).warnings, [""; 0])
+                }
+                other => panic!("{other:?}"),
+            }
+        }
+    }
+}

@@ -1,0 +1,132 @@
+//! SQL that has no meaning here is refused by name, with its place.
+
+use serde_json::json;
+
+use super::{World, sql, with};
+
+/// `^` marks where the fault is reported.
+const REFUSED: &[(&str, &str)] = &[
+    ("SELECT k\nFROM s WHERE ^)", "expected"),
+    ("SELECT k FROM s; ^SELECT 1", "the end"),
+    ("SELECT\n  ^uper(k) FROM s", "`UPPER`"),
+    ("SELECT ^totl FROM queries.minutes", "`total`"),
+    ("SELECT ^v FROM (SELECT k FROM s)", "unknown column `v`"),
+    ("SELECT ^id FROM a JOIN b ON a.ts = b.ts", "a.id or b.id"),
+    ("SELECT ^v, COUNT(*) FROM s GROUP BY window(ts, '1m')", "not a key"),
+    ("SELECT ^window FROM s GROUP BY window(ts, '1m')", "window.start"),
+    ("SELECT ^SUM(DISTINCT v) FROM s GROUP BY window(ts, '1m')", "DISTINCT"),
+    ("SELECT SUM(^COUNT(*)) FROM s GROUP BY window(ts, '1m')", "another aggregate"),
+    ("SELECT ^ARRAY_AGG(v ORDER BY k) FROM s GROUP BY window(ts, '1m')", "ORDER BY"),
+    ("SELECT COUNT(*) FROM s GROUP BY window(ts, '1m'), ^1", "position"),
+    (
+        "SELECT ^TUMBLE_END(ts, INTERVAL '2' DAY) FROM s GROUP BY TUMBLE(ts, INTERVAL '1' DAY)",
+        "same arguments",
+    ),
+    ("^SELECT * FROM s GROUP BY window(ts, '1m')", "`*`"),
+    ("SELECT k AS x, v AS ^x FROM s", "two columns"),
+    ("SELECT * FROM ^TUMBEL(TABLE s, DESCRIPTOR(ts), INTERVAL '1' DAY)", "`TUMBLE`"),
+    ("SELECT * FROM ^HOP(TABLE s, DESCRIPTOR(ts), INTERVAL '1' DAY)", "`size` is missing"),
+    ("SELECT * FROM TUMBLE(TABLE s, DESCRIPTOR(^at), INTERVAL '1' DAY)", "that of `s` is `ts`"),
+    ("SELECT * FROM TUMBLE(TABLE s, DESCRIPTOR(ts), INTERVAL ^'0' DAY)", "more than zero"),
+    (
+        "SELECT * FROM TUMBLE(TABLE s PARTITION BY ^k, DESCRIPTOR(ts), INTERVAL '1' DAY)",
+        "only SESSION",
+    ),
+    ("SELECT a.k FROM a JOIN ^b ON a.k = b.k", "b.window_end), or bound"),
+    ("SELECT a.k FROM a JOIN ^b ON b.ts >= a.ts", "no time bound"),
+    ("SELECT a.k FROM a LEFT JOIN ^b ON a.k = b.k WHERE a.ts = b.ts", "no time bound"),
+    ("SELECT a.k FROM a JOIN ^b ON b.ts > a.ts AND b.ts < a.ts", "no two times"),
+    ("SELECT a.k FROM a JOIN ^b USING (k)", "USING"),
+    ("SELECT a.k FROM a LEFT SEMI JOIN ^b ON a.ts = b.ts", "kind of join"),
+    ("SELECT 1 FROM a, ^a", "alias"),
+    ("^SELECT MAX(n) FROM (SELECT COUNT(*) n FROM s GROUP BY k)", "never become final"),
+    ("SELECT ^ROW_NUMBER() OVER (PARTITION BY k ORDER BY ts) FROM s", "`dedupe`"),
+    ("SELECT 1 + ^ROW_NUMBER() OVER () FROM s", "whole column"),
+    ("SELECT ^SUM(v) OVER (ORDER BY ts) FROM s", "only ROW_NUMBER"),
+    ("SELECT k FROM s ORDER BY ^k", "each time window"),
+    ("SELECT k FROM s ORDER BY ^k NULLS FIRST", "NULLS FIRST"),
+    ("^SELECT k FROM s LIMIT 1 OFFSET 1", "OFFSET"),
+    ("^SELECT DISTINCT k FROM s", "DISTINCT"),
+    ("^SELECT k FROM s QUALIFY k", "QUALIFY"),
+    ("^SELECT k FROM s GROUP BY ROLLUP (k)", "ROLLUP"),
+    ("^SELECT k FROM s FOR UPDATE", "FOR UPDATE"),
+    ("^SELECT k INTO t FROM s", "INTO"),
+    ("^SELECT 1", "FROM"),
+    ("SELECT k FROM ^s TABLESAMPLE SYSTEM (5)", "TABLESAMPLE"),
+    ("SELECT k FROM a UNION ^SELECT k FROM b", "only UNION ALL"),
+    ("SELECT k FROM a UNION ALL ^SELECT k, v FROM b", "as many columns"),
+    ("^WITH RECURSIVE t AS (SELECT k FROM s) SELECT k FROM t", "RECURSIVE"),
+    ("WITH unused AS (^SELECT DISTINCT k FROM s) SELECT k FROM s", "DISTINCT"),
+    ("SELECT ^/*+ BROADCAST(s) */ k FROM s", "BROADCAST"),
+    (
+        "SELECT k FROM s ^/*+ OPTIONS('scan.watermark.idle_timeout'='1m') */",
+        "`scan.watermark.idle-timeout`",
+    ),
+    (
+        "SELECT k FROM s WHERE v ^/*+ OPTIONS('scan.watermark.idle-timeout'='1m') */",
+        "applies to nothing",
+    ),
+];
+
+#[test]
+fn faults_name_their_cause_and_place() {
+    let world = World::new();
+    let wrong = REFUSED.iter().filter_map(|(marked, cause)| {
+        let before = &marked[..marked.find('^').unwrap()];
+        let line = before.matches('\n').count() + 1;
+        let column = before.rsplit('\n').next().unwrap().len() + 1;
+        let fault = world.refuse(&sql(&marked.replace('^', ""))).0[0].to_string();
+        let is_right = fault.starts_with(&format!("sql, line {line}, column {column}: "))
+            && fault.contains(cause);
+        (!is_right).then(|| format!("{marked}\n  {fault}\n"))
+    });
+    assert_eq!(wrong.collect::<String>(), "");
+}
+
+#[test]
+fn dedupe_needs_one_meaning() {
+    for text in [
+        "SELECT a.k FROM a JOIN b ON a.ts = b.ts",
+        "SELECT k FROM (SELECT k, v * 2 AS w FROM s) WHERE w > 1",
+    ] {
+        let faults = World::new().refuse(&with(sql(text), &json!({"dedupe": ["id"]})));
+        assert_eq!(faults.0[0].path, "dedupe", "{text}");
+    }
+}
+
+/// `t0` reads a stream, and each later WITH query reads the one before.
+fn chained(levels: usize, body: &str) -> String {
+    let definitions: String = (1..=levels)
+        .map(|level| format!(", t{level} AS ({})", body.replace('@', &format!("t{}", level - 1))))
+        .collect();
+    format!("WITH t0 AS (SELECT v FROM s){definitions} SELECT v FROM t{levels}")
+}
+
+#[test]
+fn a_short_text_cannot_ask_for_a_huge_plan() {
+    let world = World::new();
+    let doubling = "SELECT v FROM @ UNION ALL SELECT v FROM @";
+    assert_eq!(world.accept(&sql(&chained(4, doubling))).plan.sources.len(), 1);
+    assert_eq!(world.accept(&sql(&chained(46, "SELECT v + v AS v FROM @"))).plan.steps.len(), 47);
+    for (text, cause) in [
+        (chained(40, doubling), "too large"),
+        (chained(500, "SELECT v FROM @"), "nest"),
+        (chained(40, "SELECT *, * FROM @"), "1000 columns"),
+        (format!("SELECT v FROM {}s{}", "(SELECT v FROM ".repeat(300), ")".repeat(300)), "deep"),
+    ] {
+        let faults = world.refuse(&sql(&text)).to_string();
+        assert!(faults.contains(cause), "{cause}: {faults}");
+    }
+}
+
+#[test]
+fn the_deepest_query_fits_the_stack() {
+    let deep = format!("SELECT {}v{} AS v FROM s", "abs(".repeat(120), ")".repeat(120));
+    let text =
+        chained(46, "SELECT v + 1 AS v FROM @ WHERE v > 0").replace("SELECT v FROM s", &deep);
+    assert_eq!(World::new().accept(&sql(&text)).plan.steps.len(), 94);
+
+    let ranks = ["ROW_NUMBER() OVER (PARTITION BY [window] ORDER BY v)"; 250].join(", ");
+    let ranked = World::new().accept(&sql(&format!("SELECT {ranks} FROM TUMBLE[s]")));
+    assert_eq!(ranked.columns.len(), 250);
+}
