@@ -81,7 +81,7 @@ fn a_power_cut_at_any_step_of_a_migration_is_survived() {
 #[test]
 fn log_folders_are_recognised_by_their_exact_name() {
     let ids =
-        [LogId::Control, LogId::Stream(7), LogId::Results(0), LogId::Rejects(9), LogId::Batches(1)];
+        [LogId::Control, LogId::Stream(7), LogId::Results(0), LogId::Rejects(9), LogId::Ledger(1)];
     for id in ids {
         assert_eq!(LogId::parse(&id.to_string()), Some(id));
     }

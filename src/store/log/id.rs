@@ -8,14 +8,14 @@ pub enum LogId {
     Stream(u64),
     Results(u64),
     Rejects(u64),
-    /// What a query passes on to those that read it.
-    Batches(u64),
+    /// A stream's idempotency keys and partitions.
+    Ledger(u64),
 }
 
 impl LogId {
     pub(in crate::store) fn parse(name: &str) -> Option<Self> {
         let number = name.rsplit('-').next()?.parse().unwrap_or_default();
-        let numbered = [Self::Stream, Self::Results, Self::Rejects, Self::Batches];
+        let numbered = [Self::Stream, Self::Results, Self::Rejects, Self::Ledger];
         let mut candidates = numbered.into_iter().map(|kind| kind(number)).chain([Self::Control]);
         candidates.find(|id| id.to_string() == name)
     }
@@ -28,7 +28,7 @@ impl fmt::Display for LogId {
             Self::Stream(number) => write!(formatter, "stream-{number}"),
             Self::Results(number) => write!(formatter, "results-{number}"),
             Self::Rejects(number) => write!(formatter, "rejects-{number}"),
-            Self::Batches(number) => write!(formatter, "batches-{number}"),
+            Self::Ledger(number) => write!(formatter, "ledger-{number}"),
         }
     }
 }

@@ -1,0 +1,193 @@
+//! Commits a group of requests to streams.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use super::{Committer, Reply};
+use crate::engine::{Content, Entry, Stamp};
+use crate::service::stream::frame::{self, Meta};
+use crate::service::stream::ledger::Receipt;
+use crate::service::stream::{Claim, Stream};
+use crate::service::{Error, codec};
+use crate::store::{NewFrame, Payload, Position};
+use crate::time::ClockTime;
+
+/// A request that is checked, encoded and compressed, and lacks only its stamp.
+pub struct Append {
+    pub stream: Arc<Stream>,
+    pub content: Content,
+    /// It begins with `skipped` if the request has a key.
+    pub payload: Payload,
+    pub skipped: String,
+    pub claim: Option<Claim>,
+    pub reply: Reply<Stored>,
+}
+
+pub struct Stored {
+    pub time: ClockTime,
+    pub first_offset: u64,
+    pub skipped: String,
+}
+
+struct Stamped {
+    append: Append,
+    stamp: Stamp,
+    meta: Vec<u8>,
+}
+
+/// The part of a group that goes to one stream.
+struct Share {
+    stream: Arc<Stream>,
+    requests: Vec<Stamped>,
+    new_partitions: BTreeSet<String>,
+}
+
+impl Append {
+    fn events(&self) -> u32 {
+        match &self.content {
+            Content::Events(events) => events.len() as u32,
+            _ => 0,
+        }
+    }
+
+    /// Frees its key first, so that a prompt retry does not find it taken.
+    fn refuse(self, error: Error) {
+        drop(self.claim);
+        drop(self.reply.send(Err(error)));
+    }
+}
+
+impl Committer {
+    pub(super) fn commit_appends(&mut self, group: Vec<Append>) {
+        if group.is_empty() {
+            return;
+        }
+        if let Err(error) = self.check_control_log().and_then(|()| self.shared.check_free_disk()) {
+            return group.into_iter().for_each(|append| append.refuse(error.clone()));
+        }
+        let shares = self.stamp_all(group);
+        let appended: Vec<_> = shares.iter().map(Share::append).collect();
+        let mut horizon = self.shared.timeline.horizon();
+        let (mut streams, mut replies) = (Vec::new(), Vec::new());
+        for (share, appended) in shares.into_iter().zip(appended) {
+            let synced = appended.and_then(|first| {
+                share.stream.events()?.log.sync()?;
+                Ok(first)
+            });
+            match synced {
+                Ok(first) => {
+                    horizon = share.requests.last().map_or(horizon, |last| horizon.max(last.stamp));
+                    streams.push(Arc::clone(&share.stream));
+                    self.publish(share, first, &mut replies);
+                }
+                Err(error) => self.fail(share, &error),
+            }
+        }
+        self.shared.timeline.advance(horizon);
+        streams.iter().for_each(|stream| stream.readers.wake_chains());
+        replies.into_iter().for_each(|(reply, stored)| drop(reply.send(Ok(stored))));
+        self.shared.keeper.raise();
+    }
+
+    fn stamp_all(&mut self, group: Vec<Append>) -> Vec<Share> {
+        let mut shares = BTreeMap::new();
+        for append in group {
+            let share = shares.entry(append.stream.id).or_insert_with(|| Share {
+                stream: Arc::clone(&append.stream),
+                requests: Vec::new(),
+                new_partitions: BTreeSet::new(),
+            });
+            match share.admit(&append, self.shared.limits.max_partitions) {
+                Ok(meta) => {
+                    let meta = codec::to_bytes(&meta);
+                    share.requests.push(Stamped { append, stamp: self.stamp(), meta });
+                }
+                Err(error) => append.refuse(error),
+            }
+        }
+        shares.into_values().filter(|share| !share.requests.is_empty()).collect()
+    }
+
+    /// Shows durable requests to the ledger and to queries.
+    fn publish(&self, share: Share, first: Position, replies: &mut Vec<(Reply<Stored>, Stored)>) {
+        let Share { stream, requests, new_partitions } = share;
+        let end = first.frame + requests.len() as u64;
+        let (mut entries, mut claims) = (Vec::with_capacity(requests.len()), Vec::new());
+        let mut first_offset = first.item;
+        for Stamped { append, stamp, .. } in requests {
+            let accepted = append.events();
+            let Append { content, skipped, claim, reply, .. } = append;
+            if let Some(claim) = claim {
+                let (request, skipped) = (claim.request, skipped.as_str().into());
+                let receipt =
+                    Receipt { request, time: stamp.time, first_offset, accepted, skipped };
+                claims.push((receipt, claim));
+            }
+            entries.push(Entry { stamp, first_offset, content });
+            replies.push((reply, Stored { time: stamp.time, first_offset, skipped }));
+            first_offset += u64::from(accepted);
+        }
+        if let Ok(ledger) = stream.ledger() {
+            let mut memory = ledger.memory();
+            new_partitions.iter().for_each(|name| memory.add_partition(name));
+            claims.iter().for_each(|(receipt, _)| memory.add_receipt(receipt.clone()));
+            memory.frames = end;
+        }
+        self.shared.cache.add(stream.id, first.frame, entries.into_iter());
+        stream.entries.store(end, Ordering::SeqCst);
+    }
+
+    fn fail(&mut self, share: Share, error: &Error) {
+        let Share { stream, requests, .. } = share;
+        tracing::error!(stream = stream.name, %error, "a write to a stream failed");
+        if stream.events().is_ok_and(|events| events.log.is_in_doubt()) {
+            let mut limit = stream.in_doubt_after.lock();
+            if limit.is_none() {
+                *limit = Some(self.shared.timeline.horizon());
+                self.in_doubt.push(Arc::clone(&stream));
+            }
+        }
+        requests.into_iter().for_each(|request| request.append.refuse(error.clone()));
+    }
+}
+
+impl Share {
+    fn admit(&mut self, append: &Append, max_partitions: usize) -> Result<Meta, Error> {
+        self.stream.check_exists()?;
+        let memory = self.stream.ledger()?.memory();
+        let new: Vec<&String> = frame::partitions(&append.content)
+            .iter()
+            .filter(|name| !memory.has_partition(name) && !self.new_partitions.contains(*name))
+            .collect();
+        let count = memory.partition_count() + self.new_partitions.len() + new.len();
+        if !new.is_empty() && count > max_partitions {
+            return Err(Error::too_many_partitions(max_partitions));
+        }
+        self.new_partitions.extend(new.iter().map(|name| (*name).clone()));
+        Ok(Meta {
+            is_heartbeat: matches!(append.content, Content::Heartbeat { .. }),
+            adds_partitions: !new.is_empty(),
+            request: append.claim.as_ref().map(|claim| claim.request),
+            skipped_bytes: if append.claim.is_some() { append.skipped.len() } else { 0 },
+        })
+    }
+
+    fn append(&self) -> Result<Position, Error> {
+        let events = self.stream.events()?;
+        let frames: Vec<NewFrame<'_>> = self.requests.iter().map(Stamped::frame).collect();
+        if let Some(first) = frames.first() {
+            let bytes = frames.iter().map(|frame| frame.payload.stored_bytes()).sum();
+            events.make_room(bytes, first.time)?;
+        }
+        Ok(events.log.append(&frames)?)
+    }
+}
+
+impl Stamped {
+    fn frame(&self) -> NewFrame<'_> {
+        let Self { append, stamp, meta } = self;
+        let (items, payload) = (append.events(), &append.payload);
+        NewFrame { items, time: stamp.time, place: stamp.place.0, meta, payload }
+    }
+}

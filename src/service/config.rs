@@ -1,0 +1,48 @@
+//! What a service is started with.
+
+use std::path::PathBuf;
+
+use crate::plan::PlanLimits;
+
+#[derive(Clone, Debug)]
+pub struct Config {
+    pub data_dir: PathBuf,
+    pub clock: ClockKind,
+    pub limits: Limits,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ClockKind {
+    System,
+    /// Starts where the data left it, and moves only when it is set.
+    Manual,
+}
+
+#[derive(Clone, Debug)]
+pub struct Limits {
+    pub max_streams: usize,
+    pub max_queries: usize,
+    /// Of one stream.
+    pub max_partitions: usize,
+    /// Of one query.
+    pub max_state_bytes: u64,
+    /// Requests are refused below this. Results, checkpoints and clock marks may use what is left.
+    pub min_free_disk_bytes: u64,
+    /// Of a one-shot `SELECT`.
+    pub max_select_rows: usize,
+    pub plan: PlanLimits,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            max_streams: 10_000,
+            max_queries: 1_000,
+            max_partitions: 100_000,
+            max_state_bytes: 2 << 30,
+            min_free_disk_bytes: 256 << 20,
+            max_select_rows: 10_000,
+            plan: PlanLimits::default(),
+        }
+    }
+}

@@ -1,0 +1,201 @@
+//! The control log: streams, queries, their commands and the clock's marks.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::Error;
+use crate::engine::{Cursor, Stamp};
+use crate::plan::spec::{QuerySpec, StreamSettings};
+use crate::store::{Log, LogId, LogOptions, NewFrame, Payload, Seek, Store, StoreError};
+use crate::time::ClockTime;
+
+/// The log may grow by this much, and by its own size, between compactions.
+const SLACK_BYTES: u64 = 256 << 10;
+
+/// A frame holds a list of these, which take effect together. A clock mark holds none.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Record {
+    Stream(Arc<StreamRecord>),
+    StreamDeleted {
+        name: String,
+    },
+    Query(Arc<QueryRecord>),
+    QueryDeleted {
+        name: String,
+        last: Seqs,
+    },
+    /// Replaces all that came before.
+    Snapshot(Definitions),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct StreamRecord {
+    pub id: u64,
+    pub name: String,
+    pub created: ClockTime,
+    pub settings: StreamSettings,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct QueryRecord {
+    /// Higher than the id of anything that the query reads.
+    pub id: u64,
+    pub name: String,
+    pub created: Stamp,
+    pub spec: QuerySpec,
+    /// The settings of the streams it reads, as they were at registration.
+    pub settings: BTreeMap<String, StreamSettings>,
+    pub sources: Vec<SourceRecord>,
+    pub warnings: Vec<String>,
+    pub feeds: FeedsRecord,
+    /// Each run of `available_now`.
+    pub runs: Vec<Stamp>,
+    pub drained: Option<Stamp>,
+    pub paused: Option<Stamp>,
+    /// The last time that it was told to go on, which also ends a failure.
+    pub resumed: Option<Stamp>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct SourceRecord {
+    pub name: String,
+    pub is_query: bool,
+    pub start: Cursor,
+}
+
+/// Where a query's output goes. A replacement goes on in the logs of the query it replaces.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct FeedsRecord {
+    pub log: u64,
+    /// The seqs that the name had given before these logs were made.
+    pub before_log: Seqs,
+    pub results_start: FeedPosition,
+    pub rejects_start: FeedPosition,
+    pub starts_with_reset: bool,
+}
+
+impl FeedsRecord {
+    /// For new logs. `given` is what a deleted query of the same name gave, if there was one.
+    pub fn fresh(log: u64, given: Option<Seqs>) -> Self {
+        let before_log = given.unwrap_or_default();
+        Self {
+            log,
+            before_log,
+            results_start: FeedPosition { seq: before_log.results, batches: 0 },
+            rejects_start: FeedPosition { seq: before_log.rejects, batches: 0 },
+            starts_with_reset: given.is_some(),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Seqs {
+    pub results: u64,
+    pub rejects: u64,
+}
+
+/// How much of a feed lies before a point. Both numbers only grow, so the order is that of the feed.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct FeedPosition {
+    pub seq: u64,
+    pub batches: u64,
+}
+
+/// What the records add up to.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Definitions {
+    /// Streams and queries share one series of ids, and none is used twice.
+    pub last_id: u64,
+    pub streams: BTreeMap<String, Arc<StreamRecord>>,
+    pub queries: BTreeMap<String, Arc<QueryRecord>>,
+    pub deleted_queries: BTreeMap<String, Seqs>,
+}
+
+impl Definitions {
+    fn apply(&mut self, record: Record) {
+        match record {
+            Record::Stream(stream) => {
+                self.last_id = self.last_id.max(stream.id);
+                self.streams.insert(stream.name.clone(), stream);
+            }
+            Record::StreamDeleted { name } => drop(self.streams.remove(&name)),
+            Record::Query(query) => {
+                self.last_id = self.last_id.max(query.id);
+                self.deleted_queries.remove(&query.name);
+                self.queries.insert(query.name.clone(), query);
+            }
+            Record::QueryDeleted { name, last } => {
+                self.queries.remove(&name);
+                self.deleted_queries.insert(name, last);
+            }
+            Record::Snapshot(definitions) => *self = definitions,
+        }
+    }
+}
+
+pub struct ControlLog {
+    pub log: Log,
+    pub definitions: Definitions,
+    compacted_bytes: u64,
+}
+
+impl ControlLog {
+    pub fn open(store: &Store) -> Result<Self, Error> {
+        let log = store.log(LogId::Control, LogOptions::SYNCED)?;
+        let mut definitions = Definitions::default();
+        let mut reader = log.reader(Seek::Start);
+        while let Some(frame) = reader.next_frame()? {
+            let records: Vec<Record> = serde_json::from_slice(&frame.payload)
+                .map_err(|error| Error::unreadable(format!("the control log ({error})")))?;
+            records.into_iter().for_each(|record| definitions.apply(record));
+        }
+        Ok(Self { log, definitions, compacted_bytes: 0 })
+    }
+
+    /// The records are durable and in effect, or neither.
+    pub fn write(&mut self, stamp: Stamp, records: Vec<Record>) -> Result<(), Error> {
+        self.append(stamp, &records)?;
+        records.into_iter().for_each(|record| self.definitions.apply(record));
+        Ok(())
+    }
+
+    /// `horizon` becomes the snapshot's stamp, so the log still knows how far the clock has come.
+    pub fn compact_if_due(&mut self, horizon: Stamp) {
+        if self.log.bytes() > SLACK_BYTES + 2 * self.compacted_bytes {
+            if let Err(error) = self.compact(horizon) {
+                tracing::warn!(%error, "the control log could not be compacted");
+            }
+            self.compacted_bytes = self.log.bytes();
+        }
+    }
+
+    fn compact(&self, horizon: Stamp) -> Result<(), Error> {
+        self.log.roll()?;
+        let snapshot = self.log.end().frame;
+        self.append(horizon, &[Record::Snapshot(self.definitions.clone())])?;
+        self.log.drop_before(snapshot)?;
+        Ok(())
+    }
+
+    fn append(&self, stamp: Stamp, records: &[Record]) -> Result<(), Error> {
+        let text =
+            serde_json::to_vec(records).map_err(|error| Error::Internal(error.to_string()))?;
+        Ok(append_synced(&self.log, stamp, &text)?)
+    }
+}
+
+/// Makes one frame with no items durable.
+pub fn append_synced(log: &Log, stamp: Stamp, bytes: &[u8]) -> Result<(), StoreError> {
+    let payload = &Payload::new(bytes)?;
+    log.append(&[NewFrame {
+        items: 0,
+        time: stamp.time,
+        place: stamp.place.0,
+        meta: &[],
+        payload,
+    }])?;
+    log.sync()
+}

@@ -1,0 +1,162 @@
+//! Why the service refuses something. Each message gives the cause and the remedy.
+
+use crate::plan::{Fault, Faults};
+use crate::store::StoreError;
+use crate::time::{ClockTime, Duration, Timestamp};
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum Error {
+    #[error("`{name}` is not a valid name: {rule}")]
+    BadName { name: String, rule: &'static str },
+    #[error("`cursor` is not valid: pass the `next_cursor` of the page before, unchanged")]
+    BadCursor,
+    #[error("there is no stream `{0}`: check the name, or create it by posting events to it")]
+    StreamNotFound(String),
+    #[error("there is no query `{0}`: check the name, or register it first")]
+    QueryNotFound(String),
+    #[error("query `{reader}` reads stream `{name}`: delete that query first")]
+    StreamInUse { name: String, reader: String },
+    #[error("query `{reader}` reads query `{name}`: delete `{reader}` first")]
+    QueryInUse { name: String, reader: String },
+    #[error(
+        "query `{0}` exists with another spec: pass replace=true to replace it, or choose another name"
+    )]
+    QueryExists(String),
+    #[error("stream `{0}` exists with other settings: drop it first, or choose another name")]
+    StreamExists(String),
+    #[error("query `{0}` was drained: replace it, or delete it and register it again")]
+    QueryFinished(String),
+    #[error("query `{name}` has no state to show: {cause}")]
+    QueryNotReadable { name: String, cause: String },
+    #[error("a request with this Idempotency-Key is still running: retry when it has ended")]
+    RequestInProgress,
+    #[error("the server follows the system clock: start it with --clock manual to set the time")]
+    ClockNotManual,
+    #[error("`now` is before the clock, which reads {0}: give that time or a later one")]
+    ClockBackwards(ClockTime),
+    #[error("retention has removed what follows seq {after}: go on with after={oldest_after}")]
+    CursorExpired { after: u64, oldest_after: u64 },
+    #[error("the copy of the table that `cursor` points into has expired: start with no cursor")]
+    TableExpired,
+    #[error("{0}")]
+    Invalid(Faults),
+    #[error("this Idempotency-Key was used for another request: give each request its own key")]
+    IdempotencyKeyReused,
+    #[error(
+        "record {record} has the timestamp {timestamp}, further from the clock ({now}) than the \
+         stream's `{setting}` of {bound}: correct the timestamp, or widen the setting"
+    )]
+    TimestampOutOfBounds {
+        record: usize,
+        timestamp: Timestamp,
+        now: ClockTime,
+        setting: &'static str,
+        bound: Duration,
+    },
+    #[error("`watermark` is over an hour ahead of the clock ({0}): check the sender's clock")]
+    HeartbeatInFuture(ClockTime),
+    #[error("record {record}: {objection}")]
+    ColumnType { record: usize, objection: String },
+    #[error("this would make more than {limit} {what}: use fewer, or raise {flag}")]
+    LimitExceeded { what: &'static str, limit: usize, flag: &'static str },
+    #[error("the SELECT failed: {0}")]
+    SelectFailed(String),
+    #[error("statement {}: {cause}", index + 1)]
+    Statement { index: usize, cause: Box<Error> },
+    #[error("{0}")]
+    Store(StoreError),
+    #[error("{0}")]
+    Internal(String),
+    #[error("the server is stopping: retry when it is back")]
+    ShuttingDown,
+    #[error("the data folder's disk has less free space than --min-free-disk: free some and retry")]
+    DiskFull,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ErrorKind {
+    BadRequest,
+    NotFound,
+    Conflict,
+    Gone,
+    Unprocessable,
+    Internal,
+    Unavailable,
+    DiskFull,
+}
+
+impl Error {
+    /// Stable, for programs to act on.
+    pub fn code(&self) -> &'static str {
+        self.class().1
+    }
+
+    pub fn kind(&self) -> ErrorKind {
+        self.class().0
+    }
+
+    pub fn faults(&self) -> Option<&Faults> {
+        match self {
+            Self::Invalid(faults) => Some(faults),
+            Self::Statement { cause, .. } => cause.faults(),
+            _ => None,
+        }
+    }
+
+    pub(super) fn fault(path: &str, message: impl std::fmt::Display) -> Self {
+        Self::Invalid(Fault::new(path, message).into())
+    }
+
+    pub(super) fn too_many_partitions(limit: usize) -> Self {
+        Self::LimitExceeded { what: "partitions in one stream", limit, flag: "--max-partitions" }
+    }
+
+    /// For stored bytes that pass their checksum and still make no sense.
+    pub(super) fn unreadable(what: impl std::fmt::Display) -> Self {
+        Self::Internal(format!("{what} cannot be read: restore the data folder from a backup"))
+    }
+
+    fn class(&self) -> (ErrorKind, &'static str) {
+        use ErrorKind::{BadRequest, Conflict, Gone, NotFound, Unprocessable};
+        match self {
+            Self::BadName { .. } => (BadRequest, "bad_name"),
+            Self::BadCursor => (BadRequest, "bad_cursor"),
+            Self::StreamNotFound(_) => (NotFound, "stream_not_found"),
+            Self::QueryNotFound(_) => (NotFound, "query_not_found"),
+            Self::StreamInUse { .. } => (Conflict, "stream_in_use"),
+            Self::QueryInUse { .. } => (Conflict, "query_in_use"),
+            Self::QueryExists(_) => (Conflict, "query_exists"),
+            Self::StreamExists(_) => (Conflict, "stream_exists"),
+            Self::QueryFinished(_) => (Conflict, "query_finished"),
+            Self::QueryNotReadable { .. } => (Conflict, "query_not_readable"),
+            Self::RequestInProgress => (Conflict, "request_in_progress"),
+            Self::ClockNotManual => (Conflict, "clock_not_manual"),
+            Self::ClockBackwards(_) => (Conflict, "clock_backwards"),
+            Self::CursorExpired { .. } | Self::TableExpired => (Gone, "cursor_expired"),
+            Self::Invalid(_) => (Unprocessable, "invalid_spec"),
+            Self::IdempotencyKeyReused => (Unprocessable, "idempotency_key_reused"),
+            Self::TimestampOutOfBounds { .. } => (Unprocessable, "timestamp_out_of_bounds"),
+            Self::HeartbeatInFuture(_) => (Unprocessable, "heartbeat_in_future"),
+            Self::ColumnType { .. } => (Unprocessable, "column_type"),
+            Self::LimitExceeded { .. } => (Unprocessable, "limit_exceeded"),
+            Self::SelectFailed(_) => (Unprocessable, "select_failed"),
+            Self::Statement { cause, .. } => cause.class(),
+            Self::Store(error) if error.is_disk_full() => (ErrorKind::DiskFull, "disk_full"),
+            Self::DiskFull => (ErrorKind::DiskFull, "disk_full"),
+            Self::Store(_) | Self::Internal(_) => (ErrorKind::Internal, "storage_failed"),
+            Self::ShuttingDown => (ErrorKind::Unavailable, "shutting_down"),
+        }
+    }
+}
+
+impl From<StoreError> for Error {
+    fn from(error: StoreError) -> Self {
+        Self::Store(error)
+    }
+}
+
+impl From<Faults> for Error {
+    fn from(faults: Faults) -> Self {
+        Self::Invalid(faults)
+    }
+}

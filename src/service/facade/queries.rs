@@ -1,0 +1,246 @@
+//! Queries: registering them, steering them and their status.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::Change;
+use super::waiting::blocking;
+use crate::engine::Counts;
+use crate::plan::spec::{QuerySpec, StreamSettings};
+use crate::plan::{self, Checked, Start};
+use crate::service::committer::{Amendment, Candidate};
+use crate::service::control::{FeedsRecord, QueryRecord};
+use crate::service::query::{Query, Report};
+use crate::service::shared::Shared;
+use crate::service::{CheckpointRecord, Error, Service, names};
+use crate::time::{ClockTime, Timestamp, Watermark};
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct PutQuery {
+    pub replace: bool,
+    pub dry_run: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum QueryState {
+    Running,
+    Paused,
+    Finished,
+    Failed,
+}
+
+impl QueryState {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Running => "running",
+            Self::Paused => "paused",
+            Self::Finished => "finished",
+            Self::Failed => "failed",
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct QueryStatus {
+    pub name: String,
+    pub id: String,
+    pub spec: QuerySpec,
+    pub created: ClockTime,
+    pub state: QueryState,
+    /// Why it failed, or why a running query cannot write its results just now.
+    pub error: Option<String>,
+    pub watermark: Option<Timestamp>,
+    pub counts: Counts,
+    pub state_rows: u64,
+    pub state_bytes: u64,
+    pub warnings: Vec<String>,
+    pub last_seq: u64,
+    pub last_reject_seq: u64,
+    pub caught_up: bool,
+}
+
+impl QueryStatus {
+    fn new(record: &QueryRecord, report: &Report, caught_up: bool) -> Self {
+        let trouble = report.trouble.as_ref().filter(|trouble| trouble.resumed == record.resumed);
+        let has_run = !record.runs.is_empty()
+            && record.drained.is_none()
+            && report.commands_done >= record.runs.len();
+        let state = match trouble {
+            Some(trouble) if trouble.is_failure => QueryState::Failed,
+            _ if report.is_finished => QueryState::Finished,
+            _ if record.paused.is_some() || has_run => QueryState::Paused,
+            _ => QueryState::Running,
+        };
+        Self {
+            name: record.name.clone(),
+            id: format!("{:x}-{}", record.created.time.0.millis(), record.id),
+            spec: record.spec.clone(),
+            created: record.created.time,
+            state,
+            error: trouble.map(|trouble| trouble.cause.clone()),
+            watermark: report.watermark.and_then(Watermark::timestamp),
+            counts: report.counts,
+            state_rows: report.state_rows,
+            state_bytes: report.state_bytes,
+            warnings: record.warnings.clone(),
+            last_seq: report.feeds_end.results.seq,
+            last_reject_seq: report.feeds_end.rejects.seq,
+            caught_up,
+        }
+    }
+
+    fn of(query: &Query, caught_up: bool) -> Self {
+        let mut report = query.report.borrow().clone();
+        report.feeds_end = query.feeds.end();
+        Self::new(&query.record(), &report, caught_up)
+    }
+}
+
+/// The live catalog as a compiler sees it. Each name is looked up once, and the answer is kept.
+pub struct CatalogView<'a> {
+    shared: &'a Shared,
+    /// A query cannot read the one that it replaces.
+    hidden: &'a str,
+    settings: RefCell<BTreeMap<String, StreamSettings>>,
+    pub queries: RefCell<BTreeMap<String, Arc<Query>>>,
+}
+
+impl<'a> CatalogView<'a> {
+    pub fn new(shared: &'a Shared, hidden: &'a str) -> Self {
+        Self { shared, hidden, settings: RefCell::default(), queries: RefCell::default() }
+    }
+}
+
+impl plan::Catalog for CatalogView<'_> {
+    fn stream(&self, name: &str) -> Option<StreamSettings> {
+        let setup = self.shared.stream(name).ok()?.setup();
+        let mut seen = self.settings.borrow_mut();
+        Some(seen.entry(name.to_owned()).or_insert_with(|| setup.record.settings.clone()).clone())
+    }
+
+    fn query(&self, name: &str) -> Option<Arc<Checked>> {
+        let query = self.shared.query(name).ok().filter(|_| name != self.hidden)?;
+        self.queries.borrow_mut().entry(name.to_owned()).or_insert(query).checked.clone().ok()
+    }
+}
+
+impl Service {
+    pub async fn put_query(
+        &self,
+        name: &str,
+        spec: QuerySpec,
+        options: PutQuery,
+    ) -> Result<(Change, QueryStatus), Error> {
+        names::check_query(name)?;
+        let shared = self.shared()?;
+        loop {
+            let existing = shared.query(name).ok();
+            if let Some(query) = existing.as_ref().filter(|query| query.record().spec == spec) {
+                let caught_up = shared.catch_up(query).await;
+                return Ok((Change::Unchanged, QueryStatus::of(query, caught_up)));
+            }
+            let change = if existing.is_some() { Change::Changed } else { Change::Created };
+            let candidate = compile(&shared, name, &spec, existing).await?;
+            if change == Change::Changed && !options.replace {
+                return Err(Error::QueryExists(name.to_owned()));
+            }
+            if options.dry_run {
+                return Ok((change, blocking(move || rehearse(&shared, candidate)).await??));
+            }
+            if let Some(replaced) = &candidate.replaces {
+                shared.recover(replaced).await;
+            }
+            for upstream in candidate.upstream.values() {
+                if candidate.checked.start == Start::Latest {
+                    shared.catch_up(upstream).await;
+                }
+            }
+            if let Some(query) = shared.commit(|committer| committer.register(candidate)).await? {
+                let caught_up = shared.catch_up(&query).await;
+                return Ok((change, QueryStatus::of(&query, caught_up)));
+            }
+        }
+    }
+
+    pub async fn query(&self, name: &str) -> Result<QueryStatus, Error> {
+        let (query, caught_up) = self.shared()?.caught_up_query(name).await?;
+        Ok(QueryStatus::of(&query, caught_up))
+    }
+
+    pub async fn queries(&self) -> Vec<QueryStatus> {
+        let Ok(shared) = self.shared() else { return Vec::new() };
+        let statuses = shared.queries().into_iter().map(|query| {
+            let shared = &shared;
+            async move {
+                let caught_up = shared.catch_up(&query).await;
+                QueryStatus::of(&query, caught_up)
+            }
+        });
+        futures_util::future::join_all(statuses).await
+    }
+
+    pub async fn delete_query(&self, name: &str) -> Result<(), Error> {
+        names::check_query(name)?;
+        let shared = self.shared()?;
+        loop {
+            let query = shared.query(name)?;
+            shared.recover(&query).await;
+            if shared.commit(move |committer| committer.delete_query(&query)).await? {
+                return blocking(move || shared.empty_trash()).await;
+            }
+        }
+    }
+
+    /// First lets the query read what was acknowledged, for as long as a read would wait.
+    pub async fn pause(&self, name: &str) -> Result<QueryStatus, Error> {
+        self.query(name).await?;
+        self.amend(name, Amendment::Pause).await
+    }
+
+    pub async fn resume(&self, name: &str) -> Result<QueryStatus, Error> {
+        self.query(name).await?;
+        self.amend(name, Amendment::Resume).await
+    }
+
+    pub async fn drain(&self, name: &str) -> Result<QueryStatus, Error> {
+        names::check_query(name)?;
+        self.amend(name, Amendment::Drain).await
+    }
+
+    async fn amend(&self, name: &str, amendment: Amendment) -> Result<QueryStatus, Error> {
+        let owned = name.to_owned();
+        self.shared()?.commit(move |committer| committer.amend(&owned, amendment)).await?;
+        self.query(name).await
+    }
+
+    /// Newest first.
+    pub fn checkpoints(&self, name: &str) -> Result<Vec<CheckpointRecord>, Error> {
+        names::check_query(name)?;
+        Ok(self.shared()?.query(name)?.saves.borrow().records.clone())
+    }
+}
+
+async fn compile(
+    shared: &Arc<Shared>,
+    name: &str,
+    spec: &QuerySpec,
+    replaces: Option<Arc<Query>>,
+) -> Result<Candidate, Error> {
+    let (shared, name, spec) = (Arc::clone(shared), name.to_owned(), spec.clone());
+    blocking(move || {
+        let view = CatalogView::new(&shared, &name);
+        let checked = Arc::new(plan::compile(&spec, &view, &shared.limits.plan)?);
+        let (settings, upstream) = (view.settings.into_inner(), view.queries.into_inner());
+        Ok(Candidate { name, spec, checked, settings, upstream, replaces })
+    })
+    .await?
+}
+
+/// The status that the candidate would start with. It has no id, since it is not registered.
+fn rehearse(shared: &Shared, candidate: Candidate) -> Result<QueryStatus, Error> {
+    let registration = candidate.prepare(shared)?;
+    let stamp = crate::engine::Stamp::of_timer(shared.timeline.now());
+    let record = candidate.into_record(registration, 0, stamp, FeedsRecord::fresh(0, None));
+    Ok(QueryStatus { id: String::new(), ..QueryStatus::new(&record, &Report::default(), false) })
+}

@@ -1,0 +1,122 @@
+//! A `SELECT` that runs once: an engine of its own reads what the logs hold, and is drained.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::Ordering;
+use std::sync::{Arc, Weak};
+
+use super::SqlOutcome;
+use super::queries::CatalogView;
+use super::waiting::blocking;
+use crate::engine::{
+    Command, CommandKind, Course, Cursor, Engine, Kind, Place, Progress, Reject, ResultRow, Sink,
+    Stamp, Window,
+};
+use crate::plan::spec::QuerySpec;
+use crate::plan::{self, Origin, OutputMode, Plan, Start};
+use crate::service::query::Source;
+use crate::service::runner::Inputs;
+use crate::service::shared::Shared;
+use crate::service::{Error, wire};
+
+const ANSWER_BYTES: usize = 64 << 20;
+
+pub async fn run(shared: Arc<Shared>, spec: QuerySpec) -> Result<SqlOutcome, Error> {
+    let compiler = Arc::clone(&shared);
+    let (plan, upstream) = blocking(move || {
+        let view = CatalogView::new(&compiler, "");
+        let checked = plan::compile_batch(&spec, &view, &compiler.limits.plan);
+        checked.map(|checked| (checked.plan, view.queries.into_inner()))
+    })
+    .await??;
+    let mut sources = Vec::new();
+    for source in &plan.sources {
+        sources.push(match &source.origin {
+            Origin::Stream(name) => Source::Stream(shared.stream(name)?),
+            Origin::Query(name) => {
+                let query = upstream.get(name).ok_or_else(|| Error::QueryNotFound(name.clone()))?;
+                shared.catch_up(query).await;
+                Source::Query(Arc::clone(query))
+            }
+        });
+    }
+    // It lives as long as this future, so a client that hangs up ends the work.
+    let interest = Arc::new(());
+    let is_wanted = Arc::downgrade(&interest);
+    blocking(move || execute(&shared, plan, &sources, &is_wanted)).await?
+}
+
+fn execute(
+    shared: &Shared,
+    plan: Arc<Plan>,
+    sources: &[Source],
+    is_wanted: &Weak<()>,
+) -> Result<SqlOutcome, Error> {
+    let start = |source: &Source| match source {
+        Source::Stream(stream) => stream.locate(Start::Earliest),
+        Source::Query(query) => query.locate(Start::Earliest),
+    };
+    let starts: Vec<Cursor> =
+        sources.iter().map(|source| Ok(start(source)?.0)).collect::<Result<_, Error>>()?;
+    let horizon = shared.timeline.horizon();
+    let stamp = Stamp { place: Place(horizon.place.0 + 1), ..horizon };
+    let drain = [Command { stamp, kind: CommandKind::Drain }];
+    let mut rows = Rows {
+        limit: shared.limits.max_select_rows,
+        updates: plan.output.mode != OutputMode::Append,
+        ..Rows::default()
+    };
+    let mut engine = Engine::new(plan, &starts, shared.limits.max_state_bytes);
+    let mut inputs = Inputs::new(shared, sources);
+    while rows.updates || !rows.is_truncated {
+        if is_wanted.strong_count() == 0 || shared.is_stopping.load(Ordering::SeqCst) {
+            return Err(Error::ShuttingDown);
+        }
+        let progress = engine.step(&mut inputs, &drain, stamp, &mut rows);
+        if !matches!(
+            progress.map_err(|why| Error::SelectFailed(why.to_string()))?,
+            Progress::Working
+        ) {
+            break;
+        }
+    }
+    let mut array = wire::Array::new();
+    rows.rows.values().for_each(|row| array.element().extend_from_slice(row));
+    let Rows { is_truncated, rejected, .. } = rows;
+    Ok(SqlOutcome::Rows { rows: array.finish(), is_truncated, rejected })
+}
+
+/// The table that a consumer of the results would hold, in the order in which rows last came.
+#[derive(Default)]
+struct Rows {
+    limit: usize,
+    updates: bool,
+    given: u64,
+    rows: BTreeMap<u64, Vec<u8>>,
+    places: BTreeMap<(Option<Window>, Vec<u8>), u64>,
+    bytes: usize,
+    is_truncated: bool,
+    rejected: u64,
+}
+
+impl Sink for Rows {
+    fn result(&mut self, result: &ResultRow<'_>) {
+        let key = result.key.filter(|_| self.updates).map(|key| (result.window, key.to_vec()));
+        let place = key.as_ref().and_then(|key| self.places.remove(key));
+        self.bytes -= place.and_then(|place| self.rows.remove(&place)).map_or(0, |old| old.len());
+        let Some(row) = result.row.filter(|_| result.kind != Kind::Retract) else { return };
+        if place.is_none() && (self.rows.len() >= self.limit || self.bytes >= ANSWER_BYTES) {
+            self.is_truncated = true;
+            return;
+        }
+        self.given += 1;
+        self.bytes += row.len();
+        self.rows.insert(self.given, row.to_vec());
+        self.places.extend(key.map(|key| (key, self.given)));
+    }
+
+    fn reject(&mut self, _: &Reject<'_>) {
+        self.rejected += 1;
+    }
+
+    fn end_batch(&mut self, _: Stamp, _: Course) {}
+}

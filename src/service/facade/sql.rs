@@ -1,0 +1,106 @@
+//! Runs the statements of a SQL script.
+
+use super::queries::{CatalogView, PutQuery};
+use super::waiting::blocking;
+use super::{Change, select};
+use crate::plan;
+use crate::plan::sql::{self, Explanation, ScriptQuery, Statement};
+use crate::service::{Error, Service};
+
+#[derive(Clone, Debug)]
+pub enum SqlOutcome {
+    TableCreated(String),
+    ViewCreated {
+        name: String,
+        warnings: Vec<String>,
+    },
+    TableDropped(String),
+    ViewDropped(String),
+    /// What the statement asks for was already so.
+    Unchanged(String),
+    Rows {
+        /// A JSON array.
+        rows: Vec<u8>,
+        is_truncated: bool,
+        rejected: u64,
+    },
+    Explained(Explanation),
+}
+
+impl Service {
+    /// Nothing runs unless all of it parses. The statements before one that fails stay done.
+    pub async fn run_sql(&self, script: String) -> Result<Vec<SqlOutcome>, Error> {
+        let statements = blocking(move || sql::parse_script(&script)).await??;
+        let mut outcomes = Vec::new();
+        for (index, statement) in statements.into_iter().enumerate() {
+            let outcome = self.run_statement(statement).await;
+            outcomes
+                .push(outcome.map_err(|cause| Error::Statement { index, cause: cause.into() })?);
+        }
+        Ok(outcomes)
+    }
+
+    async fn run_statement(&self, statement: Statement) -> Result<SqlOutcome, Error> {
+        match statement {
+            Statement::CreateTable { name, settings, if_not_exists } => {
+                match self.define_stream(&name, (*settings).clone(), false).await? {
+                    (Change::Created, _) => Ok(SqlOutcome::TableCreated(name)),
+                    (_, stream) if if_not_exists || stream.settings == *settings => {
+                        Ok(SqlOutcome::Unchanged(name))
+                    }
+                    _ => Err(Error::StreamExists(name)),
+                }
+            }
+            Statement::CreateView { name, query, or_replace, if_not_exists } => {
+                if if_not_exists && self.shared()?.query(&name).is_ok() {
+                    return Ok(SqlOutcome::Unchanged(name));
+                }
+                self.create_view(name, &query, or_replace)
+                    .await
+                    .map_err(|error| locate(&query, error))
+            }
+            Statement::DropTable { name, if_exists } => match self.delete_stream(&name).await {
+                Err(Error::StreamNotFound(_)) if if_exists => Ok(SqlOutcome::Unchanged(name)),
+                deleted => deleted.map(|()| SqlOutcome::TableDropped(name)),
+            },
+            Statement::DropView { name, if_exists } => match self.delete_query(&name).await {
+                Err(Error::QueryNotFound(_)) if if_exists => Ok(SqlOutcome::Unchanged(name)),
+                deleted => deleted.map(|()| SqlOutcome::ViewDropped(name)),
+            },
+            Statement::Select(query) => select::run(self.shared()?, query.spec())
+                .await
+                .map_err(|error| locate(&query, error)),
+            Statement::Explain(query) => {
+                let shared = self.shared()?;
+                blocking(move || {
+                    let (view, limits) = (CatalogView::new(&shared, ""), &shared.limits.plan);
+                    let checked = plan::compile(&query.view_spec(&view, limits), &view, limits);
+                    Ok(SqlOutcome::Explained(sql::explain(&checked.map_err(|f| query.locate(f))?)))
+                })
+                .await?
+            }
+        }
+    }
+
+    async fn create_view(
+        &self,
+        name: String,
+        query: &ScriptQuery,
+        replace: bool,
+    ) -> Result<SqlOutcome, Error> {
+        let (shared, query) = (self.shared()?, query.clone());
+        let spec =
+            blocking(move || query.view_spec(&CatalogView::new(&shared, ""), &shared.limits.plan));
+        Ok(match self.put_query(&name, spec.await?, PutQuery { replace, dry_run: false }).await? {
+            (Change::Unchanged, _) => SqlOutcome::Unchanged(name),
+            (_, status) => SqlOutcome::ViewCreated { name, warnings: status.warnings },
+        })
+    }
+}
+
+fn locate(query: &ScriptQuery, error: Error) -> Error {
+    match error {
+        Error::Invalid(faults) => Error::Invalid(query.locate(faults)),
+        error => error,
+    }
+}

@@ -1,0 +1,154 @@
+//! Following a query's results or rejects. A subscriber is only a seq: a slow one reads the log,
+//! and nothing is queued for it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::watch;
+use tokio::time::Instant;
+
+use super::feeds::{Position, read};
+use crate::service::feed::{EndReason, FeedKind, Feeds, Headline, Items};
+use crate::service::{Error, Service};
+use crate::time::Timestamp;
+
+/// A watermark may move with every request, which must not wake every subscriber each time.
+const WATERMARK_SPACING: Duration = Duration::from_millis(250);
+const ITEMS_AT_ONCE: usize = 4096;
+
+#[derive(Clone, Debug)]
+pub enum FeedEvent {
+    Items(Items),
+    Watermark(Timestamp),
+    /// Retention removed what lay between the two seqs.
+    Gap {
+        after: u64,
+        next: u64,
+    },
+    End(EndReason),
+}
+
+pub struct Subscription {
+    feeds: Arc<Feeds>,
+    kind: FeedKind,
+    after: u64,
+    changed: watch::Receiver<()>,
+    headline: watch::Receiver<Headline>,
+    is_closing: watch::Receiver<bool>,
+    /// Read before the items up to that seq were, and so to be sent after them.
+    pending: Option<(u64, Headline)>,
+    watermark: Option<Timestamp>,
+    spacing: Duration,
+    quiet_until: Option<Instant>,
+    has_ended: bool,
+}
+
+impl Service {
+    /// `None` if the query is finished and nothing follows `from`.
+    pub async fn subscribe(
+        &self,
+        name: &str,
+        kind: FeedKind,
+        from: Position,
+    ) -> Result<Option<Subscription>, Error> {
+        let shared = self.shared()?;
+        let (query, _) = shared.caught_up_query(name).await?;
+        let feeds = Arc::clone(&query.feeds);
+        let is_finished = query.report.borrow().is_finished;
+        let feed = feeds.get(kind);
+        feed.stored()?;
+        let after = from.resolve(feed);
+        if is_finished && feed.end().seq <= after {
+            return Ok(None);
+        }
+        let subscription = Subscription {
+            changed: feed.changed.subscribe(),
+            headline: feeds.headline.subscribe(),
+            is_closing: self.0.is_closing.subscribe(),
+            feeds,
+            kind,
+            after,
+            pending: None,
+            watermark: None,
+            spacing: if shared.timeline.is_manual { Duration::ZERO } else { WATERMARK_SPACING },
+            quiet_until: None,
+            has_ended: false,
+        };
+        // The runner keeps a watermark that rises with the clock moving only while it is followed.
+        query.chain.own.raise();
+        Ok(Some(subscription))
+    }
+}
+
+impl Subscription {
+    /// `None` when the connection should close. Dropping the future loses nothing.
+    pub async fn next(&mut self) -> Option<FeedEvent> {
+        while !self.has_ended && !*self.is_closing.borrow() {
+            if let Some(event) = self.pending_event() {
+                return Some(event);
+            }
+            self.changed.mark_unchanged();
+            let headline = *self.headline.borrow_and_update();
+            let is_quiet = self.quiet_until.is_some_and(|until| Instant::now() < until);
+            let end = self.feeds.get(self.kind).end().seq;
+            let has_moved = headline.watermark.is_some() && headline.watermark != self.watermark;
+            if headline.end == Some(EndReason::Deleted) {
+                self.pending = Some((0, headline));
+            } else if self.pending.is_none() && (headline.end.is_some() || has_moved && !is_quiet) {
+                self.pending = Some((end, headline));
+            } else if self.after >= end {
+                self.wait(is_quiet).await;
+            } else if let Some(event) = self.read().await {
+                return Some(event);
+            }
+        }
+        None
+    }
+
+    fn pending_event(&mut self) -> Option<FeedEvent> {
+        let (_, headline) = self.pending.filter(|(seq, _)| *seq <= self.after)?;
+        if let Some(time) = headline.watermark.filter(|time| Some(*time) != self.watermark) {
+            self.watermark = Some(time);
+            self.quiet_until = (!self.spacing.is_zero()).then(|| Instant::now() + self.spacing);
+            return Some(FeedEvent::Watermark(time));
+        }
+        self.pending = None;
+        self.has_ended = headline.end.is_some();
+        headline.end.map(FeedEvent::End)
+    }
+
+    async fn read(&mut self) -> Option<FeedEvent> {
+        match read(&self.feeds, self.kind, self.after, ITEMS_AT_ONCE, false).await {
+            Ok(items) if items.is_empty() => None,
+            Ok(items) => {
+                self.after += items.len() as u64;
+                Some(FeedEvent::Items(items))
+            }
+            Err(Error::CursorExpired { after, oldest_after }) => {
+                self.after = oldest_after;
+                Some(FeedEvent::Gap { after, next: oldest_after + 1 })
+            }
+            Err(_) if self.headline.borrow().end == Some(EndReason::Deleted) => None,
+            Err(error) => {
+                tracing::error!(%error, "a feed cannot be read");
+                self.has_ended = true;
+                None
+            }
+        }
+    }
+
+    async fn wait(&mut self, is_quiet: bool) {
+        let (headline, until) = (&mut self.headline, self.quiet_until.filter(|_| is_quiet));
+        let watermark = async move {
+            match until {
+                Some(until) => tokio::time::sleep_until(until).await,
+                None => drop(headline.changed().await),
+            }
+        };
+        tokio::select! {
+            _ = self.changed.changed() => {}
+            () = watermark => {}
+            closing = self.is_closing.changed() => self.has_ended = closing.is_err(),
+        }
+    }
+}

@@ -1,0 +1,54 @@
+//! Reading the present value of a query's windows.
+
+use std::sync::Arc;
+
+use tokio::sync::oneshot;
+
+use super::waiting::blocking;
+use crate::engine::Engine;
+use crate::service::table::{TablePage, TableRequest, TableView, render};
+use crate::service::{Error, Service, names};
+
+impl Service {
+    pub async fn table(
+        &self,
+        name: &str,
+        cursor: Option<&str>,
+        limit: usize,
+    ) -> Result<TablePage, Error> {
+        names::check_query(name)?;
+        let shared = self.shared()?;
+        let uptime = shared.timeline.uptime();
+        if let Some(cursor) = cursor.map(str::to_owned) {
+            let query = shared.query(name)?;
+            return blocking(move || query.frozen_tables.next_page(&cursor, limit, uptime)).await?;
+        }
+        let (query, caught_up, (seq, view)) = loop {
+            let (query, caught_up) = shared.caught_up_query(name).await?;
+            let (reply, answer) = oneshot::channel();
+            query.table_requests.push(TableRequest { limit, reply });
+            query.chain.own.raise();
+            match answer.await {
+                Ok(view) => break (query, caught_up, view?),
+                Err(_) if query.is_retired() => {}
+                Err(_) => return Err(Error::ShuttingDown),
+            }
+        };
+        blocking(move || match view {
+            TableView::Whole(rows) => {
+                Ok(TablePage { rows: render(&rows), seq, next_cursor: None, caught_up })
+            }
+            TableView::Snapshot(parts) => {
+                let unreadable =
+                    |cause| Error::QueryNotReadable { name: query.name.clone(), cause };
+                let plan = Arc::clone(&query.checked.clone().map_err(unreadable)?.plan);
+                let engine = Engine::restore(plan, &parts, u64::MAX)
+                    .map_err(|failure| unreadable(failure.to_string()))?;
+                let page = query.frozen_tables.first_page(engine, (seq, caught_up), limit, uptime);
+                shared.keeper.raise();
+                Ok(page)
+            }
+        })
+        .await?
+    }
+}

@@ -1,0 +1,132 @@
+//! The server below HTTP: the catalog, ingest, runners, feeds, the clock and retention.
+//!
+//! Requests come in through [`Service`]. Four kinds of worker do the rest, each a plain value with
+//! a `turn` method: the committer, a runner for each query, the checkpointer and the keeper.
+
+mod cache;
+mod checkpoint;
+mod codec;
+mod committer;
+mod config;
+mod control;
+mod error;
+mod facade;
+mod feed;
+mod keeper;
+mod names;
+mod query;
+mod queue;
+mod retained;
+mod runner;
+mod shared;
+mod signal;
+mod stream;
+mod table;
+#[cfg(test)]
+mod tests;
+mod threads;
+mod timeline;
+mod wire;
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use parking_lot::{Mutex, RwLock};
+use tokio::sync::watch;
+
+pub use self::checkpoint::CheckpointRecord;
+use self::checkpoint::Checkpointer;
+use self::committer::Committer;
+pub use self::config::{ClockKind, Config, Limits};
+use self::control::ControlLog;
+pub use self::error::{Error, ErrorKind};
+pub use self::facade::*;
+pub use self::feed::{EndReason, FeedKind, Items};
+use self::keeper::Keeper;
+use self::shared::Shared;
+pub use self::table::TablePage;
+use self::threads::Threads;
+use self::timeline::{Clock, MachineClock, Timeline};
+use crate::store::Store;
+
+/// A handle on one running service. Its futures never block the thread that polls them, and a write
+/// whose future is dropped is still stored whole or not at all.
+#[derive(Clone)]
+pub struct Service(Arc<Handle>);
+
+struct Handle {
+    /// Let go at shutdown, which frees the data folder however many handles remain.
+    shared: RwLock<Option<Arc<Shared>>>,
+    timeline: Arc<Timeline>,
+    threads: Mutex<Option<Threads>>,
+    is_closing: watch::Sender<bool>,
+}
+
+/// The workers of a service that has no threads yet. Runners are made for `Shared::unstarted`.
+struct Workers {
+    committer: Committer,
+    checkpointer: Checkpointer,
+    keeper: Keeper,
+}
+
+impl Service {
+    /// Locks the data folder, recovers it and starts the workers. This blocks, but not for queries
+    /// to catch up.
+    pub fn open(config: Config) -> Result<Self, Error> {
+        let is_manual = config.clock == ClockKind::Manual;
+        let clock = Box::new(MachineClock { is_manual, started: Instant::now() });
+        let (service, workers) =
+            Self::assemble(Store::open(&config.data_dir)?, clock, config.limits)?;
+        *service.0.threads.lock() = Some(Threads::start(&service.shared()?, workers)?);
+        Ok(service)
+    }
+
+    fn assemble(
+        store: Store,
+        clock: Box<dyn Clock>,
+        limits: Limits,
+    ) -> Result<(Self, Workers), Error> {
+        let control = ControlLog::open(&store)?;
+        let shared =
+            Arc::new(Shared::open(store, clock, limits, &control.definitions, &control.log)?);
+        let workers = Workers {
+            committer: Committer::new(Arc::clone(&shared), control),
+            checkpointer: Checkpointer { shared: Arc::clone(&shared) },
+            keeper: Keeper { shared: Arc::clone(&shared) },
+        };
+        let handle = Handle {
+            timeline: Arc::clone(&shared.timeline),
+            shared: RwLock::new(Some(shared)),
+            threads: Mutex::new(None),
+            is_closing: watch::Sender::new(false),
+        };
+        Ok((Self(Arc::new(handle)), workers))
+    }
+
+    /// Has long polls answer and feeds close, so that their connections can end. Writes still work.
+    pub fn begin_shutdown(&self) {
+        self.0.is_closing.send_replace(true);
+    }
+
+    /// Checkpoints every query, ends the workers and frees the data folder. This blocks.
+    pub fn shutdown(&self) {
+        self.begin_shutdown();
+        let mut threads = self.0.threads.lock();
+        let shared = self.0.shared.write().take();
+        if let Some((threads, shared)) = threads.take().zip(shared) {
+            threads.stop(&shared);
+        }
+    }
+
+    /// Why the service takes no writes at all, if it does not.
+    pub fn readiness(&self) -> Result<(), Error> {
+        if *self.0.is_closing.borrow() {
+            return Err(Error::ShuttingDown);
+        }
+        self.shared()?.outage.lock().clone().map_or(Ok(()), Err)
+    }
+
+    fn shared(&self) -> Result<Arc<Shared>, Error> {
+        self.0.shared.read().clone().ok_or(Error::ShuttingDown)
+    }
+}

@@ -1,0 +1,228 @@
+//! A query as the running server holds it: what its runner is told, and what that reports.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use parking_lot::Mutex;
+use tokio::sync::watch;
+
+use super::Error;
+use super::checkpoint::Saves;
+use super::control::QueryRecord;
+use super::feed::{Feeds, Positions};
+use super::queue::Queue;
+use super::signal::{Chain, Readers};
+use super::stream::Stream;
+use super::table::{FrozenTables, TableRequest};
+use crate::engine::{Command, CommandKind, Counts, Course, Cursor, Stamp};
+use crate::plan::{Checked, Start};
+use crate::time::{ClockTime, Watermark};
+
+pub struct Query {
+    pub id: u64,
+    pub name: String,
+    /// A stored spec can stop compiling if a limit is lowered.
+    pub checked: Result<Arc<Checked>, String>,
+    pub sources: Vec<Source>,
+    pub feeds: Arc<Feeds>,
+    pub chain: Chain,
+    pub readers: Readers,
+    pub report: watch::Sender<Report>,
+    pub saves: watch::Sender<Saves>,
+    pub wants_checkpoint: AtomicBool,
+    pub table_requests: Queue<TableRequest>,
+    pub frozen_tables: FrozenTables,
+    orders: Mutex<Arc<Orders>>,
+    is_retired: AtomicBool,
+}
+
+#[derive(Clone)]
+pub enum Source {
+    Stream(Arc<Stream>),
+    Query(Arc<Query>),
+}
+
+impl Source {
+    pub fn id(&self) -> u64 {
+        match self {
+            Self::Stream(stream) => stream.id,
+            Self::Query(query) => query.id,
+        }
+    }
+
+    /// As a spec names it.
+    pub fn label(&self) -> String {
+        match self {
+            Self::Stream(stream) => stream.name.clone(),
+            Self::Query(query) => format!("queries.{}", query.name),
+        }
+    }
+
+    pub fn readers(&self) -> &Readers {
+        match self {
+            Self::Stream(stream) => &stream.readers,
+            Self::Query(query) => &query.readers,
+        }
+    }
+}
+
+/// The query's latest record, with its commands as the engine takes them.
+pub struct Orders {
+    pub record: Arc<QueryRecord>,
+    pub commands: Vec<Command>,
+}
+
+impl Orders {
+    fn new(record: Arc<QueryRecord>) -> Arc<Self> {
+        let runs = record.runs.iter().map(|&stamp| Command { stamp, kind: CommandKind::Run });
+        let drain = record.drained.map(|stamp| Command { stamp, kind: CommandKind::Drain });
+        Arc::new(Self { commands: runs.chain(drain).collect(), record })
+    }
+}
+
+/// How far a runner has come. Stamps are `None` until it has come anywhere.
+#[derive(Clone, Default)]
+pub struct Report {
+    /// A horizon under which it has done all that it can. It may be paused, failed or held back.
+    pub settled: Option<Stamp>,
+    /// A horizon under which it has done all that there is, and published what clients can see.
+    pub reached: Option<Stamp>,
+    /// The same, with the ends of batches also published, for queries that read this one.
+    pub passed_on: Option<Stamp>,
+    pub is_finished: bool,
+    pub trouble: Option<Trouble>,
+    pub watermark: Option<Watermark>,
+    pub course: Option<Course>,
+    pub next_wake: Option<ClockTime>,
+    pub counts: Counts,
+    pub state_rows: u64,
+    pub state_bytes: u64,
+    pub commands_done: usize,
+    pub feeds_end: Positions,
+    /// For each source, the oldest entry that it may still ask for.
+    pub needs: Vec<u64>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Trouble {
+    pub cause: String,
+    /// If not, the runner tries again by itself.
+    pub is_failure: bool,
+    /// The record's `resumed` at the time. A later one ends a failure.
+    pub resumed: Option<Stamp>,
+}
+
+impl Report {
+    /// Whether time alone changes what a reader sees, between the horizon reached and `now`.
+    pub fn needs_clock_at(&self, now: ClockTime) -> bool {
+        let Some(reached) = self.reached.filter(|reached| reached.time < now) else { return false };
+        !self.is_finished
+            && (self.next_wake.is_some_and(|wake| wake <= now)
+                || self.course.is_some_and(|course| course.at(now) != course.at(reached.time)))
+    }
+}
+
+impl Query {
+    pub fn new(
+        record: Arc<QueryRecord>,
+        checked: Result<Arc<Checked>, String>,
+        sources: Vec<Source>,
+        feeds: Arc<Feeds>,
+    ) -> Self {
+        let upstream = sources.iter().filter_map(|source| match source {
+            Source::Query(query) => Some(&query.chain),
+            Source::Stream(_) => None,
+        });
+        let starts = record.sources.iter().map(|source| source.start.entry).collect();
+        Self {
+            id: record.id,
+            name: record.name.clone(),
+            checked,
+            chain: Chain::after(upstream),
+            sources,
+            feeds,
+            readers: Readers::default(),
+            report: watch::Sender::default(),
+            saves: watch::Sender::new(Saves::none(starts)),
+            wants_checkpoint: AtomicBool::new(false),
+            table_requests: Queue::default(),
+            frozen_tables: FrozenTables::default(),
+            orders: Mutex::new(Orders::new(record)),
+            is_retired: AtomicBool::new(false),
+        }
+    }
+
+    pub fn orders(&self) -> Arc<Orders> {
+        Arc::clone(&self.orders.lock())
+    }
+
+    pub fn record(&self) -> Arc<QueryRecord> {
+        Arc::clone(&self.orders.lock().record)
+    }
+
+    pub fn amend(&self, record: Arc<QueryRecord>) {
+        *self.orders.lock() = Orders::new(record);
+    }
+
+    /// Where a query that reads this one begins, and whether retention took part of its input.
+    pub fn locate(&self, start: Start) -> Result<(Cursor, bool), Error> {
+        let (feed, first) = (&self.feeds.results, self.record().feeds.results_start.batches);
+        let refusal = "cannot be a place in another query's results: use `start`";
+        let entry = match start {
+            Start::Earliest => feed.oldest_batch()?.max(first),
+            Start::Latest => feed.end().batches,
+            Start::Offset(_) => return Err(Error::fault("start_offset", refusal)),
+            Start::Time(_) => return Err(Error::fault("start_time", refusal)),
+        };
+        Ok((Cursor { entry, event: 0 }, start == Start::Earliest && entry > first))
+    }
+
+    /// Ends it for good, since it was replaced or deleted.
+    pub fn retire(&self) {
+        self.sources.iter().for_each(|source| source.readers().remove(&self.name));
+        self.is_retired.store(true, Ordering::SeqCst);
+        self.chain.own.raise();
+        self.release_waiters();
+    }
+
+    pub fn is_retired(&self) -> bool {
+        self.is_retired.load(Ordering::SeqCst)
+    }
+
+    /// Has everyone who waits for the runner look again, and find that it is gone.
+    pub fn release_waiters(&self) {
+        self.table_requests.close();
+        self.report.send_modify(|_| {});
+        self.saves.send_modify(|_| {});
+    }
+
+    /// Whether one more checkpoint would let retention remove more of its sources.
+    pub fn holds_more_than_it_needs(&self) -> bool {
+        let needs = {
+            let report = self.report.borrow();
+            report.trouble.is_none().then(|| report.needs.clone())
+        };
+        needs.is_some_and(|needs| !needs.is_empty() && needs != self.saves.borrow().holds)
+    }
+
+    pub fn ask_for_checkpoint(&self) {
+        self.wants_checkpoint.store(true, Ordering::SeqCst);
+        self.chain.own.raise();
+    }
+
+    /// Whether time alone changes what this query, or one that it reads, has given by `now`.
+    pub fn needs_clock_at(&self, now: ClockTime) -> bool {
+        let mut seen = std::collections::BTreeSet::new();
+        let mut pending = vec![self];
+        while let Some(query) = pending.pop() {
+            if query.record().paused.is_none() && query.report.borrow().needs_clock_at(now) {
+                return true;
+            }
+            pending.extend(query.sources.iter().filter_map(|source| match source {
+                Source::Query(upstream) if seen.insert(upstream.id) => Some(&**upstream),
+                _ => None,
+            }));
+        }
+        false
+    }
+}

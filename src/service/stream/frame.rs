@@ -1,0 +1,87 @@
+//! How one request lies in a stream's log.
+
+use serde::{Deserialize, Serialize};
+
+use crate::engine::{Content, Entry, Place, Stamp};
+use crate::event::Events;
+use crate::service::{Error, codec};
+use crate::store::{Frame, FrameHeader, Payload};
+use crate::time::Timestamp;
+
+/// What can be learned of a frame without reading its payload.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Meta {
+    pub is_heartbeat: bool,
+    /// Whether it may name a partition that no earlier frame did.
+    pub adds_partitions: bool,
+    pub request: Option<RequestId>,
+    /// The payload begins with this many bytes of the answer's `skipped`.
+    pub skipped_bytes: usize,
+}
+
+/// Hashes of an idempotency key and of the request that carried it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct RequestId {
+    pub key: [u8; 16],
+    pub fingerprint: u64,
+}
+
+impl RequestId {
+    pub fn new(key: &str, variant: &str, body: &[u8]) -> Self {
+        // No sender must be able to make a key that stands for another's.
+        let digest = ring::digest::digest(&ring::digest::SHA256, key.as_bytes());
+        let seed = xxhash_rust::xxh3::xxh3_64(variant.as_bytes());
+        Self {
+            key: digest.as_ref().first_chunk().copied().unwrap_or_default(),
+            fingerprint: xxhash_rust::xxh3::xxh3_64_with_seed(body, seed),
+        }
+    }
+}
+
+impl Meta {
+    pub fn of(header: &FrameHeader) -> Result<Self, Error> {
+        codec::take(&mut header.meta.as_slice()).ok_or_else(|| unreadable(header))
+    }
+}
+
+pub fn encode(content: &Content, skipped: &str) -> Result<Payload, Error> {
+    let mut bytes = skipped.as_bytes().to_vec();
+    match content {
+        Content::Events(events) | Content::Rows { rows: events, .. } => events.encode(&mut bytes),
+        Content::Heartbeat { partition, watermark } => {
+            codec::put(&(partition, watermark), &mut bytes);
+        }
+    }
+    Ok(Payload::new(&bytes)?)
+}
+
+/// The entry, and the `skipped` that was stored with it.
+pub fn decode(Frame { header, payload }: Frame) -> Result<(Entry, String), Error> {
+    let meta = Meta::of(&header)?;
+    let skipped = payload.get(..meta.skipped_bytes).ok_or_else(|| unreadable(&header))?;
+    let skipped = String::from_utf8_lossy(skipped).into_owned();
+    let body = bytes::Bytes::from(payload).slice(meta.skipped_bytes..);
+    let content = if meta.is_heartbeat {
+        codec::take::<(Option<String>, Timestamp)>(&mut &*body)
+            .map(|(partition, watermark)| Content::Heartbeat { partition, watermark })
+    } else {
+        Events::decode(body).ok().map(Content::Events)
+    };
+    let entry = Entry {
+        stamp: Stamp { time: header.time, place: Place(header.place) },
+        first_offset: header.position.item,
+        content: content.ok_or_else(|| unreadable(&header))?,
+    };
+    Ok((entry, skipped))
+}
+
+pub fn partitions(content: &Content) -> &[String] {
+    match content {
+        Content::Events(events) | Content::Rows { rows: events, .. } => events.partitions(),
+        Content::Heartbeat { partition, .. } => partition.as_slice(),
+    }
+}
+
+fn unreadable(header: &FrameHeader) -> Error {
+    Error::unreadable(format!("the stream's batch at offset {}", header.position.item))
+}

@@ -1,0 +1,254 @@
+//! What ingest must know of a stream's past: its idempotency keys and its partitions.
+//!
+//! Both are in the stream's frames. They are copied to a log of their own from time to time, so that
+//! start-up reads only the frames since, and so that they outlive the stream's retention.
+
+use std::collections::{BTreeSet, HashMap, HashSet, VecDeque};
+
+use parking_lot::{Mutex, MutexGuard};
+use serde::{Deserialize, Serialize};
+
+use super::frame::{self, Meta, RequestId};
+use crate::engine::Stamp;
+use crate::service::control::append_synced;
+use crate::service::{Error, codec};
+use crate::store::{Log, LogId, LogOptions, Seek, Store};
+use crate::time::{ClockTime, Duration};
+
+const KEY_LIFETIME: Duration = Duration::from_seconds(24 * 3600);
+/// Start-up reads the headers of about this many frames at most.
+const UNSAVED_FRAMES: u64 = 10_000;
+const RECEIPTS_PER_PAGE: usize = 10_000;
+const PAGES_BEFORE_REWRITE: u64 = 1_000;
+
+/// The answer that a request with an idempotency key got.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Receipt {
+    pub request: RequestId,
+    pub time: ClockTime,
+    pub first_offset: u64,
+    pub accepted: u32,
+    pub skipped: Box<str>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+struct Page {
+    /// With the pages before it, it covers this many of the stream's frames.
+    frames: u64,
+    partitions: Vec<String>,
+    receipts: Vec<Receipt>,
+}
+
+#[derive(Default)]
+pub struct Memory {
+    pub frames: u64,
+    partitions: BTreeSet<String>,
+    /// Oldest first. The first has the number `expired`.
+    receipts: VecDeque<Receipt>,
+    expired: u64,
+    numbers: HashMap<[u8; 16], u64>,
+    running: HashSet<[u8; 16]>,
+    unsaved_partitions: Vec<String>,
+}
+
+impl Memory {
+    pub fn partition_count(&self) -> usize {
+        self.partitions.len()
+    }
+
+    pub fn has_partition(&self, name: &str) -> bool {
+        self.partitions.contains(name)
+    }
+
+    pub fn add_partition(&mut self, name: &str) {
+        if self.partitions.insert(name.to_owned()) {
+            self.unsaved_partitions.push(name.to_owned());
+        }
+    }
+
+    pub fn add_receipt(&mut self, receipt: Receipt) {
+        // A rewrite that was cut short leaves receipts in the log twice.
+        if self.receipt(receipt.request).is_none_or(|known| known.time < receipt.time) {
+            self.numbers.insert(receipt.request.key, self.receipts_ever());
+            self.receipts.push_back(receipt);
+        }
+    }
+
+    /// The first answer to this request, or else `None`, and the key is taken until `release`.
+    pub fn claim(&mut self, request: RequestId, now: ClockTime) -> Result<Option<Receipt>, Error> {
+        match self.receipt(request).filter(|receipt| now <= receipt.time + KEY_LIFETIME) {
+            Some(receipt) if receipt.request == request => Ok(Some(receipt.clone())),
+            Some(_) => Err(Error::IdempotencyKeyReused),
+            None if self.running.contains(&request.key) => Err(Error::RequestInProgress),
+            None => {
+                self.running.insert(request.key);
+                Ok(None)
+            }
+        }
+    }
+
+    pub fn release(&mut self, request: RequestId) {
+        self.running.remove(&request.key);
+    }
+
+    fn receipt(&self, request: RequestId) -> Option<&Receipt> {
+        self.receipts.get((self.numbers.get(&request.key)? - self.expired) as usize)
+    }
+
+    fn receipts_ever(&self) -> u64 {
+        self.expired + self.receipts.len() as u64
+    }
+
+    fn expire(&mut self, now: ClockTime) {
+        while let Some(old) = self.receipts.pop_front_if(|old| old.time + KEY_LIFETIME < now) {
+            if self.numbers.get(&old.request.key) == Some(&self.expired) {
+                self.numbers.remove(&old.request.key);
+            }
+            self.expired += 1;
+        }
+        if self.receipts.len() < self.receipts.capacity() / 4 {
+            self.receipts.shrink_to_fit();
+            self.numbers.shrink_to_fit();
+        }
+    }
+}
+
+pub struct Ledger {
+    pub log: Log,
+    memory: Mutex<Memory>,
+    saved: Mutex<Saved>,
+}
+
+/// What the ledger's log holds.
+#[derive(Default)]
+struct Saved {
+    frames: u64,
+    /// By their numbers in memory.
+    receipts: std::ops::Range<u64>,
+}
+
+impl Ledger {
+    /// Reads the saved pages, then the frames of `events` that they do not cover.
+    pub fn open(store: &Store, id: u64, events: &Log) -> Result<Self, Error> {
+        let id = LogId::Ledger(id);
+        let ledger = Self::load(store, id).or_else(|error| {
+            tracing::warn!(%error, "rebuilding a stream's idempotency keys from its retained log");
+            store.delete_log(id)?;
+            Self::load(store, id)
+        })?;
+        ledger.read_tail(events)?;
+        Ok(ledger)
+    }
+
+    fn load(store: &Store, id: LogId) -> Result<Self, Error> {
+        let log = store.log(id, LogOptions::SYNCED)?;
+        let mut memory = Memory::default();
+        let mut reader = log.reader(Seek::Start);
+        while let Some(frame) = reader.next_frame()? {
+            let page: Page = codec::take(&mut frame.payload.as_slice())
+                .ok_or_else(|| Error::unreadable("a stream's ledger"))?;
+            memory.frames = memory.frames.max(page.frames);
+            memory.partitions.extend(page.partitions);
+            page.receipts.into_iter().for_each(|receipt| memory.add_receipt(receipt));
+        }
+        let saved = Saved { frames: memory.frames, receipts: 0..memory.receipts_ever() };
+        Ok(Self { log, memory: Mutex::new(memory), saved: Mutex::new(saved) })
+    }
+
+    fn read_tail(&self, events: &Log) -> Result<(), Error> {
+        let mut memory = self.memory();
+        let mut reader = events.reader(Seek::Frame(memory.frames.max(events.start().frame)));
+        while let Some(header) = reader.next_header()? {
+            let meta = Meta::of(&header)?;
+            let mut skipped = String::new();
+            if (meta.adds_partitions || meta.skipped_bytes > 0)
+                && let Some(whole) =
+                    events.reader(Seek::Frame(header.position.frame)).next_frame()?
+            {
+                let entry;
+                (entry, skipped) = frame::decode(whole)?;
+                frame::partitions(&entry.content)
+                    .iter()
+                    .for_each(|name| memory.add_partition(name));
+            }
+            if let Some(request) = meta.request {
+                memory.add_receipt(Receipt {
+                    request,
+                    time: header.time,
+                    first_offset: header.position.item,
+                    accepted: header.items,
+                    skipped: skipped.into(),
+                });
+            }
+        }
+        memory.frames = events.end().frame;
+        Ok(())
+    }
+
+    pub fn memory(&self) -> MutexGuard<'_, Memory> {
+        self.memory.lock()
+    }
+
+    /// How many of the stream's frames it covers durably.
+    pub fn saved_frames(&self) -> u64 {
+        self.saved.lock().frames
+    }
+
+    /// Forgets old keys, and saves if that is due or the first `frames` are not yet covered. Gives
+    /// the time at which the newest key expires.
+    pub fn tend(
+        &self,
+        frames: u64,
+        now: ClockTime,
+        horizon: Stamp,
+    ) -> Result<Option<ClockTime>, Error> {
+        let mut saved = self.saved.lock();
+        let mut memory = self.memory();
+        memory.expire(now);
+        let newest = memory.receipts.back().map(|receipt| receipt.time);
+        let dead = memory.expired.min(saved.receipts.end).saturating_sub(saved.receipts.start);
+        let pages = self.log.end().frame - self.log.start().frame;
+        let live = memory.receipts.len() as u64;
+        let rewrites = dead > live || pages > PAGES_BEFORE_REWRITE + live / 100;
+        if rewrites || saved.frames < frames || saved.frames + UNSAVED_FRAMES < memory.frames {
+            let first =
+                if rewrites { 0 } else { saved.receipts.end.saturating_sub(memory.expired) };
+            let page = Page {
+                frames: memory.frames,
+                partitions: if rewrites {
+                    memory.partitions.iter().cloned().collect()
+                } else {
+                    memory.unsaved_partitions.clone()
+                },
+                receipts: memory.receipts.iter().skip(first as usize).cloned().collect(),
+            };
+            let start = if rewrites { memory.expired } else { saved.receipts.start };
+            let written = Saved { frames: page.frames, receipts: start..memory.receipts_ever() };
+            let partitions = memory.unsaved_partitions.len();
+            drop(memory);
+            self.write(page, rewrites, horizon)?;
+            self.memory().unsaved_partitions.drain(..partitions);
+            *saved = written;
+        }
+        Ok(newest.map(|time| time + KEY_LIFETIME + Duration::MILLISECOND))
+    }
+
+    fn write(&self, mut page: Page, replaces_all: bool, stamp: Stamp) -> Result<(), Error> {
+        if replaces_all {
+            self.log.roll()?;
+        }
+        let start = self.log.end().frame;
+        let receipts = std::mem::take(&mut page.receipts);
+        let mut chunks = receipts.chunks(RECEIPTS_PER_PAGE);
+        page.receipts = chunks.next_back().unwrap_or_default().to_vec();
+        for chunk in chunks {
+            let part = Page { receipts: chunk.to_vec(), ..Page::default() };
+            append_synced(&self.log, stamp, &codec::to_bytes(&part))?;
+        }
+        append_synced(&self.log, stamp, &codec::to_bytes(&page))?;
+        if replaces_all {
+            self.log.drop_before(start)?;
+        }
+        Ok(())
+    }
+}
