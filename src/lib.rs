@@ -1,5 +1,6 @@
 //! Event-time stream processing in one binary.
 
+mod engine;
 mod event;
 mod expr;
 mod plan;

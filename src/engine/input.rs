@@ -81,3 +81,12 @@ pub enum CommandKind {
     Run,
     Drain,
 }
+
+impl Content {
+    pub fn events(&self) -> Option<&Events> {
+        match self {
+            Self::Events(events) | Self::Rows { rows: events, .. } => Some(events),
+            Self::Heartbeat { .. } => None,
+        }
+    }
+}

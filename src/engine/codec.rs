@@ -1,0 +1,89 @@
+//! The stored form of engine state. Each part writes plain values in a fixed order, so the layout
+//! of its structs is free to change and the format is not.
+
+use serde::{Deserialize, Serialize};
+
+/// A checkpoint that does not read as the state of this plan.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Unreadable;
+
+#[derive(Default)]
+pub struct Writer {
+    parts: Vec<Vec<u8>>,
+    current: Vec<u8>,
+}
+
+impl Writer {
+    pub fn put<T: Serialize + ?Sized>(&mut self, value: &T) {
+        // Plain values written to memory cannot fail, and a short part would not be restored.
+        let _ = postcard::to_io(value, &mut self.current);
+    }
+
+    pub fn put_bytes(&mut self, bytes: &[u8]) {
+        self.put(&bytes.len());
+        self.current.extend_from_slice(bytes);
+    }
+
+    pub fn buffer(&mut self) -> &mut Vec<u8> {
+        &mut self.current
+    }
+
+    /// Starts a new part, so that the store can tell when what follows has not changed.
+    pub fn cut(&mut self) {
+        if !self.current.is_empty() {
+            self.parts.push(std::mem::take(&mut self.current));
+        }
+    }
+
+    /// Starts a new part once this one is large, so that no part needs a huge allocation.
+    pub fn cut_if_large(&mut self) {
+        if self.current.len() >= 1 << 20 {
+            self.cut();
+        }
+    }
+
+    pub fn finish(mut self) -> Vec<Vec<u8>> {
+        self.cut();
+        self.parts
+    }
+}
+
+pub struct Reader<'a> {
+    parts: std::slice::Iter<'a, Vec<u8>>,
+    current: &'a [u8],
+}
+
+impl<'a> Reader<'a> {
+    pub fn new(parts: &'a [Vec<u8>]) -> Self {
+        Self { parts: parts.iter(), current: &[] }
+    }
+
+    pub fn take<T: Deserialize<'a>>(&mut self) -> Result<T, Unreadable> {
+        let (value, rest) = postcard::take_from_bytes(self.buffer()).map_err(|_| Unreadable)?;
+        self.current = rest;
+        Ok(value)
+    }
+
+    pub fn take_bytes(&mut self) -> Result<&'a [u8], Unreadable> {
+        self.take()
+    }
+
+    pub fn take_count(&mut self) -> Result<usize, Unreadable> {
+        self.take()
+    }
+
+    pub fn buffer(&mut self) -> &mut &'a [u8] {
+        if self.current.is_empty() {
+            self.current = self.parts.next().map_or(&[], Vec::as_slice);
+        }
+        &mut self.current
+    }
+
+    pub fn finish(mut self) -> Result<(), Unreadable> {
+        require(self.buffer().is_empty())
+    }
+}
+
+pub fn require(holds: bool) -> Result<(), Unreadable> {
+    holds.then_some(()).ok_or(Unreadable)
+}

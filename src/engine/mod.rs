@@ -1,0 +1,218 @@
+//! Watermarks, windows, aggregates and joins.
+//!
+//! The log's entries and a horizon go in; results, rejects and the next wake come out. State changes
+//! only at an entry, a command or a timer's due time, never because of when the engine was asked,
+//! which is why a replay gives the same results.
+
+mod aggregate;
+mod alignment;
+mod codec;
+mod counts;
+mod input;
+mod keys;
+mod operator;
+mod output;
+mod publish;
+mod read;
+mod render;
+mod row;
+mod size;
+mod snapshot;
+mod stages;
+mod table;
+mod timers;
+mod trigger;
+mod watermark;
+mod window;
+
+use std::sync::Arc;
+
+pub use counts::Counts;
+pub use input::{Command, CommandKind, Content, Cursor, Entry, Input, Place, Stamp};
+pub use output::{Kind, Reason, Reject, ResultRow, Sink, Window};
+pub use size::StateSize;
+use table::TablePage;
+pub use table::{TableCursor, TableRow};
+pub use watermark::Course;
+
+use self::alignment::Backlogs;
+use self::operator::{Context, Graph, Hold};
+use self::publish::Publisher;
+use self::trigger::MicroBatch;
+use self::watermark::SourceWatermark;
+use crate::event::FieldReader;
+use crate::plan::Plan;
+use crate::time::{ClockTime, Timestamp, Watermark};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Progress {
+    /// There may be more to do up to the horizon.
+    Working,
+    CaughtUp,
+    /// A drain has ended the query.
+    Finished,
+}
+
+/// After one of these the engine is of no more use. What it gave before is right.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Failure {
+    #[error("the query cannot read its input: {0}")]
+    Input(String),
+    #[error(
+        "the query's state passed the limit of {limit} bytes; raise --max-state-bytes and resume, \
+         or replace the query with one that holds less"
+    )]
+    StateLimit { limit: u64 },
+    #[error("the query's checkpoint does not hold the state of this plan")]
+    Damaged,
+}
+
+pub struct Engine {
+    plan: Arc<Plan>,
+    graph: Graph,
+    publisher: Publisher,
+    hold: Hold,
+    max_state_bytes: u64,
+
+    // One of each for every source.
+    fields: Vec<FieldReader>,
+    cursors: Vec<Cursor>,
+    watermarks: Vec<SourceWatermark>,
+
+    backlogs: Backlogs,
+    counts: Counts,
+    /// Processing time: that of the last entry, command or timer.
+    clock: ClockTime,
+    /// How far the clock is known to have come since. It moves only the watermark that is shown.
+    shown_clock: ClockTime,
+    /// The course that a query reading this one is following.
+    course: Course,
+    micro_batch: Option<MicroBatch>,
+    last_tick: Option<ClockTime>,
+    next_wake: Option<ClockTime>,
+    commands_done: usize,
+    has_started: bool,
+    has_read: bool,
+    is_finished: bool,
+}
+
+impl Engine {
+    /// `starts` says where to begin reading each source.
+    pub fn new(plan: Arc<Plan>, starts: &[Cursor], max_state_bytes: u64) -> Self {
+        let clock = ClockTime(Timestamp::MIN);
+        let sources = plan.sources.iter();
+        let schedule = plan.trigger.schedule;
+        Self {
+            graph: Graph::new(&plan),
+            publisher: Publisher::new(&plan.output, clock),
+            hold: Hold::default(),
+            max_state_bytes,
+            fields: sources.clone().map(read::field_reader).collect(),
+            cursors: (0..sources.len())
+                .map(|at| starts.get(at).copied().unwrap_or_default())
+                .collect(),
+            watermarks: sources
+                .map(|source| SourceWatermark::new(source, schedule, clock))
+                .collect(),
+            backlogs: Backlogs::default(),
+            counts: Counts::default(),
+            clock,
+            shown_clock: clock,
+            course: Course::UNKNOWN,
+            micro_batch: None,
+            last_tick: None,
+            next_wake: None,
+            commands_done: 0,
+            has_started: false,
+            has_read: false,
+            is_finished: false,
+            plan,
+        }
+    }
+
+    /// Whether it is between micro-batches. Only then may it be saved or shown.
+    pub fn is_at_rest(&self) -> bool {
+        self.micro_batch.is_none()
+    }
+
+    /// Once caught up: when it next has work, if no entry comes.
+    pub fn next_wake(&self) -> Option<ClockTime> {
+        self.next_wake
+    }
+
+    pub fn watermark(&self) -> Watermark {
+        let reached = self.publisher.watermark;
+        if self.shown_clock <= self.clock {
+            return reached;
+        }
+        reached.max(watermark::combined_at(&self.watermarks, self.shown_clock))
+    }
+
+    /// The course of the watermark that the query passes on.
+    pub fn course(&self) -> Course {
+        self.course
+    }
+
+    pub fn counts(&self) -> Counts {
+        self.counts
+    }
+
+    /// Where each source is read next.
+    pub fn cursors(&self) -> Vec<Cursor> {
+        self.cursors.clone()
+    }
+
+    /// The first entry of `source` that it may still ask for.
+    pub fn oldest_needed(&self, source: usize) -> u64 {
+        let next = self.cursors.get(source).map_or(0, |cursor| cursor.entry);
+        self.backlogs.oldest_entry(source).map_or(next, |held| held.min(next))
+    }
+
+    pub fn commands_done(&self) -> usize {
+        self.commands_done
+    }
+
+    pub fn state_size(&self) -> StateSize {
+        let partitions = self.watermarks.iter().filter_map(SourceWatermark::partitions);
+        let bytes = partitions.map(|partitions| partitions.bytes() as u64).sum();
+        self.graph.size() + StateSize { rows: 0, bytes }
+    }
+
+    /// Lends the graph together with what its operators share. `now` is what `PROCTIME()` gives.
+    #[inline]
+    fn operators<'a>(
+        &'a mut self,
+        sink: &'a mut dyn Sink,
+        now: ClockTime,
+    ) -> (&'a mut Graph, Context<'a>) {
+        let context = Context {
+            sink,
+            publisher: &mut self.publisher,
+            hold: &mut self.hold,
+            now,
+            is_trial: false,
+            max_state_bytes: self.max_state_bytes,
+            rows_unchecked: 0,
+        };
+        (&mut self.graph, context)
+    }
+
+    fn check_state_limit(&self) -> Result<(), Failure> {
+        if self.publisher.is_over_limit || self.state_size().bytes > self.max_state_bytes {
+            return Err(Failure::StateLimit { limit: self.max_state_bytes });
+        }
+        Ok(())
+    }
+}
+
+/// The engine's connections to the outside, for the length of one step.
+struct Ports<'a> {
+    input: &'a mut dyn Input,
+    sink: &'a mut dyn Sink,
+}
+
+impl Ports<'_> {
+    fn entry(&mut self, source: usize, number: u64) -> Result<Option<Arc<Entry>>, Failure> {
+        self.input.entry(source, number).map_err(Failure::Input)
+    }
+}

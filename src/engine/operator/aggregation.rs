@@ -1,0 +1,275 @@
+//! Aggregates rows by window and key, and decides when each window fires.
+
+use std::collections::BTreeMap;
+
+use super::firing::{Firing, Groups};
+use super::placing::Placing;
+use super::{Next, Operator, Outcome};
+use crate::engine::aggregate::{Aggregates, Arrival, Inputs};
+use crate::engine::codec::{Reader, Unreadable, Writer};
+use crate::engine::keys::{KeySet, encode_key};
+use crate::engine::publish::Heading;
+use crate::engine::render::Renderer;
+use crate::engine::row::time_in;
+use crate::engine::stages::{can_drop_rows, has_rank};
+use crate::engine::watermark::earliest;
+use crate::engine::window::{Contribution, WindowStore};
+use crate::engine::{Kind, StateSize, TablePage, TableRow, Window};
+use crate::expr::{BadValue, Expr, Scope, Value};
+use crate::plan::{Aggregate, OutputMode, Stage};
+use crate::time::{Duration, Timestamp, Watermark};
+
+pub struct Aggregation {
+    keys: Vec<Expr>,
+    time: Option<usize>,
+    placing: Placing,
+    aggregates: Aggregates,
+    stages: Vec<Stage>,
+    lateness: Duration,
+    mode: OutputMode,
+    store: Box<dyn WindowStore>,
+    firing: Firing,
+    /// Stays unknown in `complete` mode, where no window closes.
+    watermark: Watermark,
+    arrivals: u64,
+    /// In `update` mode, the keys that each span took in this micro-batch.
+    touched: BTreeMap<Window, KeySet>,
+    has_counted: bool,
+    key: Vec<u8>,
+    replaced: Vec<Window>,
+}
+
+impl Aggregation {
+    pub fn new(aggregate: Aggregate, mode: OutputMode) -> Self {
+        let placing = Placing::new(&aggregate);
+        let fires_again = mode == OutputMode::Update
+            || (mode == OutputMode::Append && aggregate.allowed_lateness > Duration::ZERO);
+        let depends_on_held = matches!(placing, Placing::Sessions(_))
+            || can_drop_rows(&aggregate.stages)
+            || has_rank(&aggregate.stages);
+        Self {
+            store: placing.new_store(&aggregate),
+            firing: Firing::new(fires_again && depends_on_held),
+            aggregates: Aggregates::new(&aggregate.calls),
+            keys: aggregate.keys,
+            time: aggregate.time,
+            placing,
+            stages: aggregate.stages,
+            lateness: aggregate.allowed_lateness,
+            mode,
+            watermark: Watermark::Unknown,
+            arrivals: 0,
+            touched: BTreeMap::new(),
+            has_counted: false,
+            key: Vec::new(),
+            replaced: Vec::new(),
+        }
+    }
+
+    /// Has reached the end of every window that is gone.
+    fn gone(&self) -> Watermark {
+        self.watermark - self.lateness
+    }
+
+    /// `took_event` limits the rows to those keys and the ones that they displace.
+    fn fire(&mut self, kind: Kind, window: Window, took_event: Option<&KeySet>, next: &mut Next) {
+        let is_final = kind == Kind::OnTime && self.gone().has_reached(window.end);
+        let mut groups = Groups {
+            store: self.store.as_mut(),
+            aggregates: &self.aggregates,
+            stages: &self.stages,
+            scope: next.derived_scope(),
+            window,
+        };
+        let heading = Heading { kind, window: groups.shown_window(), is_final };
+        self.firing.fire(&mut groups, heading, took_event, next);
+    }
+
+    /// Gives what is due at once when the row with `self.key` has entered `span`.
+    fn announce(&mut self, span: Window, next: &mut Next) {
+        for position in 0..self.replaced.len() {
+            let window = self.replaced[position];
+            // Another key's session may move up into the place that this one leaves.
+            if self.firing.retract(window, &self.key, next) && has_rank(&self.stages) {
+                if self.watermark.has_reached(window.end) {
+                    self.fire(Kind::Late, window, Some(&KeySet::default()), next);
+                } else {
+                    self.touched.entry(window).or_default();
+                }
+            }
+        }
+        self.replaced.clear();
+        if self.lateness > Duration::ZERO && self.watermark.has_reached(span.end) {
+            let mut key = KeySet::default();
+            key.insert(&self.key);
+            let held = self.placing.windows(span, self.gone());
+            let closed =
+                Vec::from_iter(held.take_while(|held| self.watermark.has_reached(held.end)));
+            for window in closed {
+                self.fire(Kind::Late, window, Some(&key), next);
+            }
+        }
+        if self.mode == OutputMode::Update {
+            self.touched.entry(span).or_default().insert(&self.key);
+        }
+    }
+
+    fn note_hold(&self, last_end: Timestamp, next: &mut Next) {
+        let hold = &mut *next.context.hold;
+        if self.mode == OutputMode::Complete {
+            hold.until = Some(Window::ALL_TIME.end);
+        } else if !matches!(self.placing, Placing::AllTime) {
+            hold.until = hold.until.max(Some(last_end + self.lateness));
+            if matches!(self.placing, Placing::Sessions(_)) {
+                hold.is_session = true;
+                hold.session_key.clone_from(&self.key);
+            }
+        }
+    }
+
+    fn give_early_rows(&mut self, next: &mut Next) {
+        let touched = std::mem::take(&mut self.touched);
+        let mut spans_of = BTreeMap::<Window, Vec<&KeySet>>::new();
+        for (span, keys) in &touched {
+            for window in self.placing.windows(*span, self.watermark) {
+                spans_of.entry(window).or_default().push(keys);
+            }
+        }
+        for (window, spans) in spans_of {
+            if let [keys] = spans[..] {
+                self.fire(Kind::Early, window, Some(keys), next);
+            } else {
+                let mut keys = KeySet::default();
+                for key in spans.iter().flat_map(|span| span.iter()) {
+                    keys.insert(key);
+                }
+                self.fire(Kind::Early, window, Some(&keys), next);
+            }
+        }
+    }
+
+    fn give_snapshot(&mut self, next: &mut Next) {
+        next.context.publisher.reset(next.context.sink);
+        let mut last = Window::bound(Watermark::Unknown);
+        while let Some(window) = self.store.next_window(last) {
+            self.fire(Kind::Snapshot, window, None, next);
+            last = window;
+        }
+    }
+}
+
+impl Operator for Aggregation {
+    fn push(&mut self, _: usize, row: &[Value], next: &mut Next) -> Result<Outcome, BadValue> {
+        let scope = next.scope();
+        encode_key(&self.keys, row, &scope, &mut self.key)?;
+        let mut inputs = Inputs::default();
+        self.aggregates.inputs(row, &scope, &mut inputs)?;
+        let time = self.time.and_then(|column| time_in(row, column));
+        let placed = self.placing.place(row, time, &scope)?;
+        let Some((span, last_end)) = placed.filter(|_| !next.context.is_trial) else {
+            return Ok(Outcome::Filtered);
+        };
+        self.arrivals = self.arrivals.wrapping_add(1);
+        let arrival = Arrival { time: time.unwrap_or(Timestamp::EPOCH), order: self.arrivals };
+        let contribution = Contribution { key: &self.key, inputs: &inputs, arrival, span };
+        let gone = self.gone();
+        let entered = self.store.add(&self.aggregates, &contribution, gone, &mut self.replaced);
+        drop(inputs);
+        let Some(span) = entered else { return Ok(Outcome::Late) };
+        self.has_counted = true;
+        self.note_hold(last_end.max(span.end), next);
+        self.announce(span, next);
+        Ok(Outcome::Counted)
+    }
+
+    fn advance(&mut self, watermark: Watermark, next: &mut Next) {
+        if self.mode == OutputMode::Complete {
+            return;
+        }
+        let mut last = Window::bound(std::mem::replace(&mut self.watermark, watermark));
+        let gone = self.gone();
+        while let Some(window) = self.store.next_window(last)
+            && watermark.has_reached(window.end)
+            && !next.is_over_limit()
+        {
+            // Expiring along the way keeps each window's cost to what it holds.
+            let passed = Watermark::At(window.end - Duration::MILLISECOND);
+            self.store.expire(&self.aggregates, gone.min(passed));
+            self.fire(Kind::OnTime, window, None, next);
+            last = window;
+        }
+        self.store.expire(&self.aggregates, gone);
+        self.firing.forget(gone);
+    }
+
+    fn end_micro_batch(&mut self, next: &mut Next) {
+        if std::mem::take(&mut self.has_counted) {
+            match self.mode {
+                OutputMode::Append => {}
+                OutputMode::Update => self.give_early_rows(next),
+                OutputMode::Complete => self.give_snapshot(next),
+            }
+        }
+    }
+
+    fn deadline(&self) -> Option<Timestamp> {
+        // The table shows a window until it is gone, so that moment counts too.
+        let oldest = self.store.next_window(Window::bound(self.gone()));
+        let gone_at = oldest.filter(|_| self.mode != OutputMode::Complete);
+        earliest(
+            self.next_window().map(|next| next.end),
+            gone_at.map(|old| old.end + self.lateness),
+        )
+    }
+
+    fn next_window(&self) -> Option<Window> {
+        let window = self.store.next_window(Window::bound(self.watermark))?;
+        (self.mode != OutputMode::Complete && window != Window::ALL_TIME).then_some(window)
+    }
+
+    fn session_gone_at(&self, key: &[u8], time: Timestamp) -> Option<Timestamp> {
+        Some(self.store.session_at(key, time)?.end + self.lateness)
+    }
+
+    fn table(&mut self, page: &mut TablePage, renderer: &Renderer, scope: &Scope) {
+        let held = self.store.next_window(Window::bound(self.gone()));
+        let mut upcoming = page.from.window.or(held);
+        let mut skip = page.from.skip;
+        while let Some(window) = upcoming
+            && page.next.is_none()
+        {
+            let (store, aggregates) = (self.store.as_mut(), &self.aggregates);
+            let mut groups =
+                Groups { store, aggregates, stages: &self.stages, scope: *scope, window };
+            let shown = groups.shown_window();
+            groups.rows(std::mem::take(&mut skip), &mut |position, key, row| {
+                page.offer(window, position, || {
+                    let (mut key_json, mut row_json) = (Vec::new(), Vec::new());
+                    let has_key = renderer.write_key(key, &mut key_json);
+                    renderer.write_row(row, &mut row_json);
+                    TableRow { window: shown, key: has_key.then_some(key_json), row: row_json }
+                })
+            });
+            upcoming = self.store.next_window(window);
+        }
+    }
+
+    fn size(&self) -> StateSize {
+        self.store.size() + StateSize { rows: 0, bytes: self.firing.bytes() as u64 }
+    }
+
+    fn save(&self, writer: &mut Writer) {
+        writer.put(&self.arrivals);
+        self.store.save(&self.aggregates, writer);
+        self.firing.save(writer);
+    }
+
+    fn load(&mut self, reader: &mut Reader, watermark: Watermark) -> Result<(), Unreadable> {
+        if self.mode != OutputMode::Complete {
+            self.watermark = watermark;
+        }
+        self.arrivals = reader.take()?;
+        self.store.load(&self.aggregates, reader)?;
+        self.firing.load(reader)
+    }
+}

@@ -1,0 +1,109 @@
+//! Rows on their way through the steps, and rows that wait.
+
+use smallvec::SmallVec;
+
+use super::Window;
+use super::codec::{Reader, Unreadable, Writer};
+use super::keys::decode_values;
+use crate::expr::Value;
+use crate::plan::WindowColumns;
+use crate::time::{Duration, Timestamp};
+
+/// Most rows fit on the stack.
+pub type Row<'a> = SmallVec<[Value<'a>; 16]>;
+
+pub fn borrow_row<'a>(row: &'a [Value]) -> Row<'a> {
+    row.iter().map(Value::borrowed).collect()
+}
+
+/// `None` where an outer join left the column NULL: such a row is in no window.
+pub fn time_in(row: &[Value], column: usize) -> Option<Timestamp> {
+    match row.get(column)? {
+        Value::Time(time) => Some(*time),
+        _ => None,
+    }
+}
+
+pub fn window_in(row: &[Value], columns: WindowColumns) -> Option<Window> {
+    Some(Window { start: time_in(row, columns.start)?, end: time_in(row, columns.end)? })
+}
+
+/// `window_start`, `window_end` and `window_time`.
+pub fn window_values(window: Option<Window>) -> [Value<'static>; 3] {
+    match window {
+        Some(Window { start, end }) => [start, end, end - Duration::MILLISECOND].map(Value::Time),
+        None => [Value::Null, Value::Null, Value::Null],
+    }
+}
+
+pub fn encode_row(row: &[Value], into: &mut Vec<u8>) {
+    row.iter().for_each(|value| value.write_exact(into));
+}
+
+/// Encoded rows in the order that they came, each with a key, packed in one buffer.
+#[derive(Default)]
+pub struct RowBuffer {
+    packed: Vec<u8>,
+    /// Where each row's key ends, and where its values end.
+    ends: Vec<(usize, usize)>,
+}
+
+impl RowBuffer {
+    pub fn len(&self) -> usize {
+        self.ends.len()
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.packed.len() + size_of_val(self.ends.as_slice())
+    }
+
+    /// Gives how many bytes the row takes.
+    pub fn push(&mut self, key: &[u8], row: &[Value]) -> usize {
+        self.push_with(key, |packed| encode_row(row, packed))
+    }
+
+    pub fn push_encoded(&mut self, key: &[u8], row: &[u8]) {
+        self.push_with(key, |packed| packed.extend_from_slice(row));
+    }
+
+    fn push_with(&mut self, key: &[u8], write_row: impl FnOnce(&mut Vec<u8>)) -> usize {
+        let before = self.bytes();
+        self.packed.extend_from_slice(key);
+        let key_end = self.packed.len();
+        write_row(&mut self.packed);
+        self.ends.push((key_end, self.packed.len()));
+        self.bytes() - before
+    }
+
+    /// A row's key and its encoded values.
+    pub fn get(&self, number: usize) -> (&[u8], &[u8]) {
+        let start = number.checked_sub(1).map_or(0, |previous| self.ends[previous].1);
+        let (key_end, end) = self.ends[number];
+        (&self.packed[start..key_end], &self.packed[key_end..end])
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&[u8], &[u8])> {
+        (0..self.len()).map(|number| self.get(number))
+    }
+
+    pub fn values(&self, number: usize) -> impl Iterator<Item = Value<'_>> {
+        decode_values(self.get(number).1)
+    }
+
+    pub fn save(&self, writer: &mut Writer) {
+        writer.put(&self.len());
+        for (key, row) in self.iter() {
+            writer.put_bytes(key);
+            writer.put_bytes(row);
+            writer.cut_if_large();
+        }
+    }
+
+    pub fn load(reader: &mut Reader) -> Result<Self, Unreadable> {
+        let mut rows = Self::default();
+        for _ in 0..reader.take_count()? {
+            rows.push_encoded(reader.take_bytes()?, reader.take_bytes()?);
+        }
+        Ok(rows)
+    }
+}

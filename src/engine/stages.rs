@@ -1,0 +1,135 @@
+//! What is done to the rows of one window when it fires: `having`, `select`, and ranking.
+
+use std::cmp::Ordering;
+
+use super::row::Row;
+use crate::expr::{Expr, Scope, Value};
+use crate::plan::{SortKey, Stage};
+
+/// Whether a row's fate depends on the other rows of its window.
+pub fn has_rank(stages: &[Stage]) -> bool {
+    stages.iter().any(|stage| matches!(stage, Stage::Rank { .. }))
+}
+
+/// Whether a row that once came out may later not.
+pub fn can_drop_rows(stages: &[Stage]) -> bool {
+    stages
+        .iter()
+        .any(|stage| matches!(stage, Stage::Filter(_) | Stage::Rank { limit: Some(_), .. }))
+}
+
+/// Passes one row through stages that have no ranking, and on to `emit` if it is kept.
+pub fn run_row(stages: &[Stage], row: &[Value], scope: &Scope, emit: &mut dyn FnMut(&[Value])) {
+    match stages.split_first() {
+        None | Some((Stage::Rank { .. }, _)) => emit(row),
+        Some((Stage::Filter(predicate), rest)) => {
+            if predicate.holds(row, scope).unwrap_or(false) {
+                run_row(rest, row, scope, emit);
+            }
+        }
+        Some((Stage::Project(columns), rest)) => {
+            let projected: Row =
+                columns.iter().map(|column| value_of(column, row, scope)).collect();
+            run_row(rest, &projected, scope, emit);
+        }
+    }
+}
+
+fn value_of<'a>(expression: &'a Expr, row: &'a [Value<'a>], scope: &Scope) -> Value<'a> {
+    expression.eval(row, scope).unwrap_or_default()
+}
+
+/// The rows of a window, gathered so that they can be ranked.
+pub struct Ranking<'a> {
+    stages: &'a [Stage],
+    scope: Scope,
+    rows: Vec<Candidate>,
+}
+
+pub struct Candidate {
+    /// Names the group or raw row that this came from.
+    pub origin: usize,
+    pub values: Vec<Value<'static>>,
+}
+
+impl<'a> Ranking<'a> {
+    pub fn new(stages: &'a [Stage], scope: Scope) -> Self {
+        Self { stages, scope, rows: Vec::new() }
+    }
+
+    pub fn push(&mut self, origin: usize, row: &[Value]) {
+        run_row(self.stages, row, &self.scope, &mut |row| {
+            let mut values = Vec::with_capacity(row.len() + 1);
+            values.extend(row.iter().map(|value| value.clone().into_owned()));
+            self.rows.push(Candidate { origin, values });
+        });
+    }
+
+    /// The rows that come out of the last stage, in order. `break_tie` compares two origins.
+    pub fn finish(mut self, break_tie: &dyn Fn(usize, usize) -> Ordering) -> Vec<Candidate> {
+        let stages = self.stages;
+        for (position, stage) in stages.iter().enumerate() {
+            if let Stage::Rank { partition_by, order_by, limit } = stage {
+                let limit = limit.map_or(usize::MAX, |limit| limit as usize);
+                let ranked = self.rank(partition_by, order_by, limit, break_tie);
+                self.stages = &stages[position + 1..];
+                ranked.iter().for_each(|row| self.push(row.origin, &row.values));
+            }
+        }
+        self.rows
+    }
+
+    fn rank(
+        &mut self,
+        partition_by: &[Expr],
+        order_by: &[SortKey],
+        limit: usize,
+        break_tie: &dyn Fn(usize, usize) -> Ordering,
+    ) -> Vec<Candidate> {
+        let mut rows = std::mem::take(&mut self.rows);
+        let expressions = || partition_by.iter().chain(order_by.iter().map(|key| &key.value));
+        let sort_values: Vec<Value> = (rows.iter())
+            .flat_map(|row| expressions().map(|key| value_of(key, &row.values, &self.scope)))
+            .collect();
+        let width = partition_by.len() + order_by.len();
+        let keys_of = |row: usize| sort_values[row * width..][..width].split_at(partition_by.len());
+        let by_partition = |first: usize, second: usize| {
+            compare_all(keys_of(first).0.iter().cloned(), keys_of(second).0.iter().cloned())
+        };
+        let mut order = Vec::from_iter(0..rows.len());
+        order.sort_unstable_by(|&first, &second| {
+            by_partition(first, second)
+                .then_with(|| compare_by(order_by, keys_of(first).1, keys_of(second).1))
+                .then_with(|| break_tie(rows[first].origin, rows[second].origin))
+                .then(first.cmp(&second))
+        });
+        let kept: Vec<(usize, u64)> = order
+            .chunk_by(|&first, &second| by_partition(first, second).is_eq())
+            .flat_map(|partition| partition.iter().copied().zip(1..).take(limit))
+            .collect();
+        kept.into_iter()
+            .map(|(row, rank)| {
+                let mut values = std::mem::take(&mut rows[row].values);
+                values.push(Value::Number(rank.into()));
+                Candidate { origin: rows[row].origin, values }
+            })
+            .collect()
+    }
+}
+
+pub fn compare_all<'a>(
+    first: impl Iterator<Item = Value<'a>>,
+    second: impl Iterator<Item = Value<'a>>,
+) -> Ordering {
+    let mut orderings = first.zip(second).map(|(first, second)| first.sort_cmp(&second));
+    orderings.find(|ordering| ordering.is_ne()).unwrap_or(Ordering::Equal)
+}
+
+fn compare_by(order_by: &[SortKey], first: &[Value], second: &[Value]) -> Ordering {
+    let mut orderings = order_by.iter().zip(first).zip(second).map(|((key, first), second)| {
+        // NULL comes last in both directions.
+        let is_reversed = key.descending && !first.is_null() && !second.is_null();
+        if is_reversed { second.sort_cmp(first) } else { first.sort_cmp(second) }
+    });
+    orderings.find(|ordering| ordering.is_ne()).unwrap_or(Ordering::Equal)
+}

@@ -1,0 +1,81 @@
+//! Moves the clock and the watermark, and works out when the clock will next matter.
+
+use super::watermark::{self, Rise, earliest};
+use super::{Course, Engine, Failure, Ports, Sink, Stamp};
+use crate::plan::Schedule;
+use crate::time::{ClockTime, Duration, Timestamp, Watermark};
+
+impl Engine {
+    /// The least watermark at which something happens.
+    fn target(&self) -> Option<Timestamp> {
+        let target = earliest(self.graph.deadline(), self.release_target())?;
+        (target <= Timestamp::MAX + Duration::MAX).then_some(target)
+    }
+
+    /// The due time of the next timer. It is always after the clock.
+    pub(super) fn next_timer(&self) -> Option<ClockTime> {
+        let (target, is_mid_batch) = (self.target(), self.is_mid_batch());
+        let wakes = self.watermarks.iter();
+        let wake = wakes.filter_map(|source| source.wake(target, self.clock, is_mid_batch)).min();
+        wake.filter(|wake| wake.0 <= Timestamp::MAX)
+    }
+
+    /// Brings the clock to `to`, which no timer is due before, and does what the watermark makes due.
+    pub(super) fn advance_clock(
+        &mut self,
+        to: ClockTime,
+        ports: &mut Ports,
+    ) -> Result<(), Failure> {
+        let (from, is_mid_batch) = (self.clock, self.is_mid_batch());
+        self.clock = from.max(to);
+        self.publisher.processing_time = self.shown_time().unwrap_or(self.clock);
+        for source in &mut self.watermarks {
+            source.advance_clock(from, self.clock, is_mid_batch);
+        }
+        self.raise_watermark(ports.sink);
+        self.release_backlogs(ports).map(drop)
+    }
+
+    /// Takes the sources' readings as the query's watermark, if they are higher. Tells if so.
+    #[inline]
+    pub(super) fn raise_watermark(&mut self, sink: &mut dyn Sink) -> bool {
+        self.raise_watermark_to(watermark::combined(&self.watermarks), sink)
+    }
+
+    pub(super) fn raise_watermark_to(&mut self, watermark: Watermark, sink: &mut dyn Sink) -> bool {
+        let is_higher = watermark > self.publisher.watermark;
+        if is_higher {
+            let (graph, mut context) = self.operators(sink, self.clock);
+            graph.advance(watermark, &mut context);
+        }
+        is_higher
+    }
+
+    /// Tells the sink that a micro-batch or timer is over, unless there is nothing new to tell.
+    /// With `has_remainder`, entries are waiting, so the clock is held back.
+    pub(super) fn end_batch(&mut self, stamp: Stamp, has_remainder: bool, sink: &mut dyn Sink) {
+        let rise = if has_remainder { None } else { self.rise() };
+        let reached = self.publisher.passed_on;
+        let is_foreseen = self.course.rise == rise && self.course.at(stamp.time) == reached;
+        if std::mem::take(&mut self.publisher.has_published) || !is_foreseen {
+            self.course = Course { reached, rise };
+            sink.end_batch(stamp, self.course);
+        }
+    }
+
+    /// How the clock raises the watermark that is passed on. It stops short of the next thing due,
+    /// whose rows must reach a reader first.
+    fn rise(&self) -> Option<Rise> {
+        let mut rise = watermark::combined_rise(&self.watermarks, self.clock)?;
+        if let Some(target) = self.target() {
+            rise = rise.below(Watermark::At(target - Duration::MILLISECOND))?;
+        }
+        let rise = rise.delayed(self.graph.output_lag());
+        match self.plan.trigger.schedule {
+            _ if self.publisher.watermark == Watermark::End => None,
+            Schedule::Continuous => Some(rise),
+            Schedule::Interval(every) => Some(rise.at_ticks(every)),
+            Schedule::AvailableNow => None,
+        }
+    }
+}

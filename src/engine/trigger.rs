@@ -1,0 +1,254 @@
+//! Cuts the log into micro-batches as the trigger says, with each timer in its place among them.
+
+use std::sync::Arc;
+
+use super::watermark::earliest;
+use super::{Command, CommandKind, Engine, Entry, Failure, Input, Ports, Progress, Sink, Stamp};
+use crate::event::Events;
+use crate::plan::{Schedule, Trigger};
+use crate::time::{ClockTime, Duration, Watermark};
+
+pub(super) struct MicroBatch {
+    /// It takes the entries before this stamp, and the timers due by its time.
+    closing: Stamp,
+    /// The command that it serves.
+    command: Option<CommandKind>,
+    has_read: bool,
+    events: u64,
+    bytes: u64,
+    is_full: bool,
+}
+
+impl MicroBatch {
+    fn new(closing: Stamp, command: Option<CommandKind>) -> Self {
+        Self { closing, command, has_read: false, events: 0, bytes: 0, is_full: false }
+    }
+
+    /// Takes as many events from `first` on as the caps allow, and gives the index after the last.
+    fn admit(&mut self, events: &Events, first: usize, trigger: Trigger) -> usize {
+        let max_events = trigger.max_events.unwrap_or(u64::MAX);
+        let room = usize::try_from(max_events.saturating_sub(self.events)).unwrap_or(usize::MAX);
+        let mut end = events.len().min(first.saturating_add(room));
+        if let Some(max_bytes) = trigger.max_bytes {
+            let overflowing = (first..end).find(|&event| {
+                self.bytes += events.json(event).len() as u64;
+                self.bytes > max_bytes && (event > first || self.events > 0)
+            });
+            end = overflowing.unwrap_or(end);
+            self.is_full |= self.bytes >= max_bytes;
+        }
+        self.events += end.saturating_sub(first) as u64;
+        self.is_full |= self.events >= max_events;
+        end
+    }
+}
+
+/// The entry that comes next in the order of the log, with its source.
+type Upcoming = Option<(usize, Arc<Entry>)>;
+
+impl Engine {
+    /// Does one bounded piece of work: about one entry, or one timer.
+    ///
+    /// `commands` are all that the query ever had, in order. Every entry and command stamped up to
+    /// `horizon` must be readable, and no later one may be stamped before its time. How often this
+    /// is called, and with which horizons, changes no result.
+    ///
+    /// # Errors
+    /// If the input cannot be read, or the state outgrows its limit.
+    pub fn step(
+        &mut self,
+        input: &mut dyn Input,
+        commands: &[Command],
+        horizon: Stamp,
+        sink: &mut dyn Sink,
+    ) -> Result<Progress, Failure> {
+        if self.is_finished {
+            return Ok(Progress::Finished);
+        }
+        if !std::mem::replace(&mut self.has_started, true) {
+            // A watermark that follows the clock has a course before any input.
+            self.end_batch(Stamp::of_timer(self.clock), false, sink);
+        }
+        let ports = &mut Ports { input, sink };
+        let command =
+            commands.get(self.commands_done).filter(|next| next.stamp <= horizon).copied();
+        let closing = self.micro_batch.as_ref().map(|open| open.closing);
+        let upcoming =
+            self.upcoming(ports, |stamp| match closing.or(command.map(|it| it.stamp)) {
+                Some(closing) => stamp < closing,
+                None => stamp <= horizon,
+            })?;
+        let progress = if self.micro_batch.is_some() {
+            self.continue_micro_batch(upcoming, ports).map(|()| Progress::Working)?
+        } else {
+            let now = command.map_or(horizon.time, |command| command.stamp.time);
+            let has_worked = match self.plan.trigger.schedule {
+                Schedule::Continuous => self.take_request_or_timer(upcoming, now, ports)?,
+                Schedule::Interval(every) => self.begin_tick(upcoming, now, every),
+                Schedule::AvailableNow => false,
+            };
+            if has_worked || self.begin_command(command) {
+                Progress::Working
+            } else {
+                Progress::CaughtUp
+            }
+        };
+        self.check_state_limit()?;
+        Ok(if self.is_finished { Progress::Finished } else { progress })
+    }
+
+    fn upcoming(
+        &self,
+        ports: &mut Ports,
+        is_due: impl Fn(Stamp) -> bool,
+    ) -> Result<Upcoming, Failure> {
+        let mut first: Upcoming = None;
+        for (source, cursor) in self.cursors.iter().enumerate() {
+            if let Some(entry) = ports.entry(source, cursor.entry)?
+                && is_due(entry.stamp)
+                && first.as_ref().is_none_or(|(_, other)| entry.stamp < other.stamp)
+            {
+                first = Some((source, entry));
+            }
+        }
+        Ok(first)
+    }
+
+    /// Under a continuous trigger, each request and each timer stands alone.
+    fn take_request_or_timer(
+        &mut self,
+        upcoming: Upcoming,
+        now: ClockTime,
+        ports: &mut Ports,
+    ) -> Result<bool, Failure> {
+        let until = upcoming.as_ref().map_or(now, |(_, entry)| entry.stamp.time);
+        self.next_wake = self.next_timer();
+        if let Some(due) = self.next_wake.filter(|&due| due <= until) {
+            self.micro_batch = Some(MicroBatch::new(Stamp::of_timer(due), None));
+            self.advance_clock(due, ports)?;
+        } else if let Some((source, entry)) = upcoming {
+            self.micro_batch = Some(MicroBatch::new(entry.stamp, None));
+            self.take_entry(source, &entry, ports)?;
+        } else {
+            self.shown_clock = self.shown_clock.max(now);
+            return Ok(false);
+        }
+        let has_remainder = self.cursors.iter().any(|cursor| cursor.event > 0);
+        self.end_micro_batch(has_remainder && self.is_full(), ports).map(|()| true)
+    }
+
+    /// Opens a micro-batch for the first tick that has work, if that tick has come.
+    fn begin_tick(&mut self, upcoming: Upcoming, now: ClockTime, every: Duration) -> bool {
+        let appended = upcoming.map(|(_, entry)| entry.stamp.time);
+        let first_work =
+            earliest(appended.map(|time| time + Duration::MILLISECOND), self.next_timer());
+        let tick = first_work.map(|time| ClockTime(time.0.ceil(every)));
+        self.next_wake =
+            tick.map(|tick| self.last_tick.map_or(tick, |last| tick.max(last + every)));
+        let Some(tick) = self.next_wake.filter(|&tick| tick <= now) else {
+            let last_tick = ClockTime(now.0.floor(every));
+            if appended.is_none_or(|time| time >= last_tick) {
+                self.shown_clock = self.shown_clock.max(last_tick);
+            }
+            return false;
+        };
+        self.last_tick = Some(tick);
+        self.micro_batch = Some(MicroBatch::new(Stamp::of_timer(tick), None));
+        true
+    }
+
+    fn begin_command(&mut self, command: Option<Command>) -> bool {
+        let Some(Command { stamp, kind }) = command else { return false };
+        if kind == CommandKind::Run && self.plan.trigger.schedule != Schedule::AvailableNow {
+            self.commands_done += 1;
+        } else {
+            self.micro_batch = Some(MicroBatch::new(stamp, Some(kind)));
+        }
+        true
+    }
+
+    fn continue_micro_batch(
+        &mut self,
+        upcoming: Upcoming,
+        ports: &mut Ports,
+    ) -> Result<(), Failure> {
+        let Some(closing) = self.micro_batch.as_ref().map(|open| open.closing) else {
+            return Ok(());
+        };
+        if upcoming.is_some() && self.is_full() {
+            return self.end_micro_batch(true, ports);
+        }
+        let until = upcoming.as_ref().map_or(closing.time, |(_, entry)| entry.stamp.time);
+        if let Some(due) = self.next_timer().filter(|&due| due <= until) {
+            self.advance_clock(due, ports)
+        } else if let Some((source, entry)) = upcoming {
+            self.take_entry(source, &entry, ports)
+        } else {
+            self.advance_clock(closing.time, ports)?;
+            self.end_micro_batch(false, ports)
+        }
+    }
+
+    fn take_entry(
+        &mut self,
+        source: usize,
+        entry: &Entry,
+        ports: &mut Ports,
+    ) -> Result<(), Failure> {
+        self.advance_clock(entry.stamp.time, ports)?;
+        let first = self.cursors[source].event as usize;
+        let mut end = first;
+        if let Some(open) = &mut self.micro_batch {
+            open.has_read = true;
+            if let Some(events) = entry.content.events() {
+                end = open.admit(events, first, self.plan.trigger);
+            }
+        }
+        self.read_entry(source, entry, first..end, ports)
+    }
+
+    /// Recomputes the watermark, closes what is due, then gives the early rows.
+    fn end_micro_batch(&mut self, has_remainder: bool, ports: &mut Ports) -> Result<(), Failure> {
+        loop {
+            self.watermarks.iter_mut().for_each(|source| source.after_micro_batch(self.clock));
+            self.raise_watermark(ports.sink);
+            if !self.release_backlogs(ports)? {
+                break;
+            }
+        }
+        let (graph, mut context) = self.operators(ports.sink, self.clock);
+        graph.end_micro_batch(&mut context);
+        let Some(MicroBatch { closing, command, .. }) = self.micro_batch.take() else {
+            return Ok(());
+        };
+        if let Some(command) = command.filter(|_| !has_remainder) {
+            self.commands_done += 1;
+            if command == CommandKind::Drain {
+                self.raise_watermark_to(Watermark::End, ports.sink);
+                (self.is_finished, self.next_wake) = (true, None);
+            }
+        }
+        self.check_state_limit()?;
+        self.end_batch(closing, has_remainder, ports.sink);
+        Ok(())
+    }
+
+    fn is_full(&self) -> bool {
+        self.micro_batch.as_ref().is_some_and(|open| open.is_full)
+    }
+
+    /// Whether a micro-batch has read something and not yet ended.
+    pub(super) fn is_mid_batch(&self) -> bool {
+        self.micro_batch.as_ref().is_some_and(|open| open.has_read)
+    }
+
+    pub(super) fn is_draining(&self) -> bool {
+        self.micro_batch.as_ref().is_some_and(|open| open.command == Some(CommandKind::Drain))
+    }
+
+    /// The time that results carry, where it is not that of their own batch or timer.
+    pub(super) fn shown_time(&self) -> Option<ClockTime> {
+        let is_ticking = matches!(self.plan.trigger.schedule, Schedule::Interval(_));
+        self.micro_batch.as_ref().filter(|_| is_ticking).map(|open| open.closing.time)
+    }
+}

@@ -1,0 +1,181 @@
+//! One source's watermark: what drives it, and when `emit` lets the query see it.
+
+use super::course::{Course, Rise};
+use super::partitions::Partitions;
+use super::standing::Standing;
+use super::tournament::earliest;
+use crate::engine::codec::{Reader, Unreadable, Writer};
+use crate::plan::{Emit, Schedule, Source, Strategy};
+use crate::time::{ClockTime, Duration, Timestamp, Watermark};
+
+enum Driver {
+    Partitions(Box<Partitions>),
+    /// The clock less a delay, or nothing at all.
+    Fixed(Standing),
+    Carried(Course),
+}
+
+/// What a source last told its query.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Reading {
+    pub is_idle: bool,
+    pub watermark: Watermark,
+}
+
+pub struct SourceWatermark {
+    driver: Driver,
+    emit: Emit,
+    /// The clock moves the reading only at multiples of this.
+    sampled_every: Duration,
+    reading: Reading,
+    /// The standing that the reading was taken from.
+    sampled: Standing,
+}
+
+impl SourceWatermark {
+    pub fn new(source: &Source, schedule: Schedule, now: ClockTime) -> Self {
+        let fixed = |level, lag| Driver::Fixed(Standing { is_idle: false, level, lag });
+        let driver = match source.watermark.strategy {
+            Strategy::ProcessingTime { delay } => fixed(Watermark::End, Some(delay)),
+            Strategy::Never => fixed(Watermark::Unknown, None),
+            Strategy::Carried => Driver::Carried(Course::UNKNOWN),
+            _ => Driver::Partitions(Box::new(Partitions::new(source, now))),
+        };
+        let emit = source.watermark.emit;
+        let sampled_every = match (emit, schedule) {
+            (Emit::Periodic(every), _) | (Emit::PerBatch, Schedule::Interval(every)) => every,
+            _ => Duration::MILLISECOND,
+        };
+        let reading = Reading { is_idle: false, watermark: Watermark::Unknown };
+        let sampled = driver.standing(now);
+        Self { driver, emit, sampled_every, reading, sampled }
+    }
+
+    pub fn partitions(&self) -> Option<&Partitions> {
+        match &self.driver {
+            Driver::Partitions(partitions) => Some(partitions),
+            _ => None,
+        }
+    }
+
+    pub fn partitions_mut(&mut self) -> Option<&mut Partitions> {
+        match &mut self.driver {
+            Driver::Partitions(partitions) => Some(partitions),
+            _ => None,
+        }
+    }
+
+    pub fn reading(&self) -> Reading {
+        self.reading
+    }
+
+    /// Takes over the course of the query that is read.
+    pub fn follow(&mut self, course: Course, now: ClockTime) {
+        if let Driver::Carried(carried) = &mut self.driver {
+            *carried = Course { reached: course.reached.max(carried.at(now)), ..course };
+            self.sample(now);
+        }
+    }
+
+    pub fn after_event(&mut self, now: ClockTime) {
+        self.sample_if(self.emit == Emit::PerEvent, now);
+    }
+
+    pub fn after_heartbeat(&mut self, now: ClockTime) {
+        self.sample_if(!matches!(self.emit, Emit::Periodic(_)), now);
+    }
+
+    pub fn after_micro_batch(&mut self, now: ClockTime) {
+        self.sample_if(self.emit == Emit::PerBatch, now);
+    }
+
+    /// `is_mid_batch` says that a micro-batch has read something and not yet ended.
+    pub fn advance_clock(&mut self, from: ClockTime, to: ClockTime, is_mid_batch: bool) {
+        let tick = ClockTime(to.0.floor(self.sampled_every));
+        if tick > from && !self.is_frozen(is_mid_batch) {
+            self.sample(tick);
+        }
+        self.sample_if(false, to);
+    }
+
+    fn is_frozen(&self, is_mid_batch: bool) -> bool {
+        is_mid_batch && self.emit == Emit::PerBatch
+    }
+
+    fn sample_if(&mut self, is_due: bool, now: ClockTime) {
+        if is_due {
+            self.sample(now);
+        } else if let Some(partitions) = self.partitions_mut() {
+            partitions.settle(now);
+        }
+    }
+
+    fn sample(&mut self, now: ClockTime) {
+        self.sample_if(false, now);
+        self.sampled = self.driver.standing(now);
+        self.reading = Reading { is_idle: self.sampled.is_idle, watermark: self.sampled.at(now) };
+    }
+
+    /// Whether the next sample will find something that the last did not.
+    fn awaits_sample(&self) -> bool {
+        self.partitions().is_some_and(|partitions| partitions.standing() != self.sampled)
+    }
+
+    /// How the clock raises the reading, until the next input or wake.
+    pub fn rise(&self) -> Option<Rise> {
+        match &self.driver {
+            Driver::Carried(course) => course.rise,
+            _ if self.awaits_sample() => None,
+            _ => self.sampled.rise(self.sampled_every),
+        }
+    }
+
+    /// When the clock next changes how the reading moves, or brings it to `target`.
+    pub fn wake(
+        &self,
+        target: Option<Timestamp>,
+        now: ClockTime,
+        is_mid_batch: bool,
+    ) -> Option<ClockTime> {
+        let moves_at = if self.is_frozen(is_mid_batch) {
+            None
+        } else if self.awaits_sample() {
+            Some(ClockTime((now.0 + Duration::MILLISECOND).ceil(self.sampled_every)))
+        } else {
+            self.rise().zip(target).and_then(|(rise, target)| rise.reaches(target))
+        };
+        let changes_at = self.partitions().and_then(Partitions::changes_at);
+        earliest(moves_at.filter(|&time| time > now), changes_at)
+    }
+
+    pub fn save(&self, writer: &mut Writer) {
+        let Standing { is_idle, level, lag } = self.sampled;
+        writer.put(&(self.reading.is_idle, self.reading.watermark, is_idle, level, lag));
+        match &self.driver {
+            Driver::Partitions(partitions) => partitions.save(writer),
+            Driver::Fixed(_) => {}
+            Driver::Carried(course) => writer.put(course),
+        }
+    }
+
+    pub fn load(&mut self, reader: &mut Reader, now: ClockTime) -> Result<(), Unreadable> {
+        (self.reading.is_idle, self.reading.watermark) = reader.take()?;
+        (self.sampled.is_idle, self.sampled.level, self.sampled.lag) = reader.take()?;
+        match &mut self.driver {
+            Driver::Partitions(partitions) => partitions.load(reader, now)?,
+            Driver::Fixed(_) => {}
+            Driver::Carried(course) => *course = reader.take()?,
+        }
+        Ok(())
+    }
+}
+
+impl Driver {
+    fn standing(&self, now: ClockTime) -> Standing {
+        match self {
+            Self::Partitions(partitions) => partitions.standing(),
+            Self::Fixed(standing) => *standing,
+            Self::Carried(course) => Standing { is_idle: false, level: course.at(now), lag: None },
+        }
+    }
+}

@@ -1,0 +1,118 @@
+//! Where tumbling, sliding and cumulative windows lie.
+//!
+//! Time is cut into panes, so that each window is a run of whole panes and an event is added once,
+//! however many windows it is in.
+
+use super::calendar::{fixed_period_at, period_at, step_at};
+use crate::engine::Window;
+use crate::plan::{Gap, Period, Windows};
+use crate::time::{Duration, Timestamp, Watermark};
+
+#[derive(Clone)]
+pub enum Layout {
+    Tumbling { size: Period, offset: Duration },
+    Sliding { size: Duration, slide: Duration, origin: Timestamp },
+    Cumulative { size: Period, step: Period, offset: Duration },
+}
+
+impl Layout {
+    /// Sessions lie where their events put them, so for those it gives the gap.
+    pub fn of(windows: &Windows) -> Result<Self, Gap> {
+        Ok(match windows.clone() {
+            Windows::Tumbling { size, offset } => Self::Tumbling { size, offset },
+            Windows::Sliding { size, slide, offset } => {
+                Self::Sliding { size, slide, origin: Timestamp::EPOCH + offset }
+            }
+            Windows::Cumulative { size, step, offset } => Self::Cumulative { size, step, offset },
+            Windows::Session { gap } => return Err(gap),
+        })
+    }
+
+    /// The pane that holds `time`. Between sliding windows, it is a pane of none.
+    pub fn pane_at(&self, time: Timestamp) -> Window {
+        match self {
+            Self::Tumbling { size, offset } => period_at(size, *offset, time),
+            Self::Sliding { size, slide, origin } => {
+                // Within a slide, one window starts and one ends: two panes at most.
+                let Window { start, end } = fixed_period_at(*slide, *origin, time);
+                let cut = start + Duration::from_millis(size.millis() % slide.millis().max(1));
+                if time < cut { Window { start, end: cut } } else { Window { start: cut, end } }
+            }
+            Self::Cumulative { size, step, offset } => {
+                step_at(step, period_at(size, *offset, time), *offset, time)
+            }
+        }
+    }
+
+    /// Where the last window that holds `pane` ends. `None` if no window holds it.
+    pub fn last_end(&self, pane: Window) -> Option<Timestamp> {
+        let end = match self {
+            Self::Tumbling { .. } => pane.end,
+            Self::Sliding { size, slide, origin } => {
+                fixed_period_at(*slide, *origin, pane.start).start + *size
+            }
+            Self::Cumulative { size, offset, .. } => period_at(size, *offset, pane.start).end,
+        };
+        (end >= pane.end).then_some(end)
+    }
+
+    /// The first window that holds `pane` and whose end `watermark` has not reached.
+    pub fn first_window(&self, pane: Window, watermark: Watermark) -> Option<Window> {
+        let inside = match watermark {
+            Watermark::Unknown => pane.start,
+            Watermark::At(time) => time.max(pane.start),
+            Watermark::End => return None,
+        };
+        match self {
+            Self::Tumbling { .. } => (inside < pane.end).then_some(pane),
+            Self::Sliding { size, slide, origin } => {
+                let start = fixed_period_at(*slide, *origin, inside - *size).end;
+                (start <= pane.start).then(|| Window { start, end: start + *size })
+            }
+            Self::Cumulative { size, step, offset } => {
+                let whole = period_at(size, *offset, pane.start);
+                (inside < whole.end)
+                    .then(|| Window { end: step_at(step, whole, *offset, inside).end, ..whole })
+            }
+        }
+    }
+
+    /// That window and the later ones that hold `pane`, in the order that they close.
+    pub fn windows(&self, pane: Window, watermark: Watermark) -> impl Iterator<Item = Window> {
+        std::iter::successors(self.first_window(pane, watermark), move |window| {
+            self.first_window(pane, Watermark::At(window.end))
+        })
+    }
+
+    /// No window that ends after `time` holds a pane that starts before this.
+    pub fn earliest_start(&self, time: Timestamp) -> Timestamp {
+        match self {
+            Self::Sliding { size, .. } => time - *size,
+            Self::Tumbling { size, offset } | Self::Cumulative { size, offset, .. } => {
+                period_at(size, *offset, time).start
+            }
+        }
+    }
+}
+
+/// Remembers the last pane, since the next event is nearly always in it too.
+pub struct PaneFinder {
+    pub layout: Layout,
+    last: (Window, Option<Timestamp>),
+}
+
+impl PaneFinder {
+    pub fn new(layout: Layout) -> Self {
+        Self { layout, last: (Window { start: Timestamp::EPOCH, end: Timestamp::EPOCH }, None) }
+    }
+
+    /// The pane that holds `time`, and where its last window ends. `None` between windows.
+    #[inline]
+    pub fn find(&mut self, time: Timestamp) -> Option<(Window, Timestamp)> {
+        if !(self.last.0.start..self.last.0.end).contains(&time) {
+            let pane = self.layout.pane_at(time);
+            self.last = (pane, self.layout.last_end(pane));
+        }
+        Some((self.last.0, self.last.1?))
+    }
+}

@@ -1,0 +1,140 @@
+//! Windows that share nothing: each is a flat table, freed in one piece.
+
+use std::collections::BTreeMap;
+use std::ops::Bound;
+
+use super::{Contribution, Visitor, WindowStore, load_group};
+use crate::engine::aggregate::{Accumulator, Aggregates};
+use crate::engine::codec::{Reader, Unreadable, Writer, require};
+use crate::engine::keys::KeySet;
+use crate::engine::{StateSize, Window};
+use crate::time::Watermark;
+
+/// A window with this many groups is worth a checkpoint part of its own.
+const GROUPS_FOR_OWN_PART: usize = 256;
+
+#[derive(Default)]
+pub struct Tumbling {
+    windows: BTreeMap<Window, Groups>,
+    size: StateSize,
+}
+
+#[derive(Default)]
+struct Groups {
+    keys: KeySet,
+    /// Those of key 0, then those of key 1, and so on.
+    accumulators: Vec<Accumulator>,
+    bytes: usize,
+}
+
+impl Groups {
+    fn get(&self, number: usize, width: usize) -> &[Accumulator] {
+        &self.accumulators[number * width..][..width]
+    }
+}
+
+impl WindowStore for Tumbling {
+    fn add(
+        &mut self,
+        aggregates: &Aggregates,
+        row: &Contribution,
+        gone: Watermark,
+        _: &mut Vec<Window>,
+    ) -> Option<Window> {
+        if gone.has_reached(row.span.end) {
+            return None;
+        }
+        let groups = match self.windows.get_mut(&row.span) {
+            Some(groups) => groups,
+            None => self.windows.entry(row.span).or_default(),
+        };
+        let width = aggregates.len();
+        let (number, is_new) = groups.keys.insert(row.key);
+        let mut growth = 0;
+        if is_new {
+            groups.accumulators.extend(aggregates.empty());
+            growth =
+                (KeySet::bytes_for(row.key) + super::bytes_of(groups.get(number, width))) as isize;
+            self.size.rows += 1;
+        }
+        let group = &mut groups.accumulators[number * width..][..width];
+        growth += aggregates.add(group, row.inputs, row.arrival);
+        groups.bytes = groups.bytes.saturating_add_signed(growth);
+        self.size.grow(growth);
+        Some(row.span)
+    }
+
+    fn next_window(&self, after: Window) -> Option<Window> {
+        self.windows.range((Bound::Excluded(after), Bound::Unbounded)).next().map(|entry| *entry.0)
+    }
+
+    fn visit(&mut self, aggregates: &Aggregates, window: Window, skip: usize, visit: &mut Visitor) {
+        if let Some(groups) = self.windows.get(&window) {
+            let _ = (skip..groups.keys.len()).try_for_each(|number| {
+                visit(groups.keys.key(number), groups.get(number, aggregates.len()))
+            });
+        }
+    }
+
+    fn visit_key(
+        &mut self,
+        aggregates: &Aggregates,
+        window: Window,
+        key: &[u8],
+        visit: &mut Visitor,
+    ) {
+        if let Some(groups) = self.windows.get(&window)
+            && let Some(number) = groups.keys.find(key)
+        {
+            let _ = visit(key, groups.get(number, aggregates.len()));
+        }
+    }
+
+    fn expire(&mut self, _: &Aggregates, gone: Watermark) {
+        while let Some(first) = self.windows.first_entry()
+            && gone.has_reached(first.key().end)
+        {
+            let groups = first.remove();
+            self.size.remove(groups.keys.len(), groups.bytes);
+        }
+    }
+
+    fn size(&self) -> StateSize {
+        self.size
+    }
+
+    fn save(&self, aggregates: &Aggregates, writer: &mut Writer) {
+        writer.put(&self.windows.len());
+        for (window, groups) in &self.windows {
+            let has_own_part = groups.keys.len() >= GROUPS_FOR_OWN_PART;
+            writer.put(&(window, groups.keys.len()));
+            if has_own_part {
+                writer.cut();
+            }
+            for (number, key) in groups.keys.iter().enumerate() {
+                writer.put_bytes(key);
+                aggregates.save(groups.get(number, aggregates.len()), writer.buffer());
+                writer.cut_if_large();
+            }
+            if has_own_part {
+                writer.cut();
+            }
+        }
+    }
+
+    fn load(&mut self, aggregates: &Aggregates, reader: &mut Reader) -> Result<(), Unreadable> {
+        for _ in 0..reader.take_count()? {
+            let window = Window::load(reader)?;
+            let mut groups = Groups::default();
+            for _ in 0..reader.take_count()? {
+                let key = reader.take_bytes()?;
+                require(groups.keys.insert(key).1)?;
+                groups.bytes += KeySet::bytes_for(key);
+                groups.bytes += load_group(aggregates, reader, &mut groups.accumulators)?;
+            }
+            self.size.add(groups.keys.len(), groups.bytes);
+            self.windows.insert(window, groups);
+        }
+        Ok(())
+    }
+}
