@@ -4,5 +4,6 @@ mod engine;
 mod event;
 mod expr;
 mod plan;
+mod service;
 mod store;
 mod time;
