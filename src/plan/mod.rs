@@ -2,6 +2,7 @@
 
 mod checked;
 mod compile;
+mod depth;
 mod fault;
 mod graph;
 mod lower;
@@ -18,6 +19,7 @@ mod window;
 
 pub use checked::*;
 pub use compile::{compile, compile_batch};
+pub use depth::{check_spec_depth, check_sql_depth};
 pub use fault::{Fault, Faults};
 pub use source::*;
 pub use spec::{read_query_spec, read_stream_settings};

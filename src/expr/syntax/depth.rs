@@ -119,7 +119,8 @@ pub(super) fn check(tokens: &[TokenWithSpan], max_depth: usize) -> Result<(), Sq
         if outer.len() + group.depth() > max_depth {
             let message = format!(
                 "the SQL nests or chains more than {max_depth} levels deep, the limit on \
-                 expression depth; simplify it, for example with IN for a long run of OR"
+                 expression depth (--max-expression-depth); simplify it, for example with IN for \
+                 a long run of OR"
             );
             return Err(SqlError::new(span.start, message));
         }

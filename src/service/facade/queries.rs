@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::Change;
@@ -46,6 +47,8 @@ pub struct QueryStatus {
     pub name: String,
     pub id: String,
     pub spec: QuerySpec,
+    /// As a spec names them: a stream, or `queries.NAME`.
+    pub sources: Vec<String>,
     pub created: ClockTime,
     pub state: QueryState,
     /// Why it failed, or why a running query cannot write its results just now.
@@ -72,10 +75,15 @@ impl QueryStatus {
             _ if record.paused.is_some() || has_run => QueryState::Paused,
             _ => QueryState::Running,
         };
+        let sources = record.sources.iter().map(|source| {
+            format!("{}{}", if source.is_query { "queries." } else { "" }, source.name)
+        });
+        let sources: BTreeSet<_> = sources.collect();
         Self {
             name: record.name.clone(),
             id: format!("{:x}-{}", record.created.time.0.millis(), record.id),
             spec: record.spec.clone(),
+            sources: sources.into_iter().collect(),
             created: record.created.time,
             state,
             error: trouble.map(|trouble| trouble.cause.clone()),

@@ -1,0 +1,280 @@
+//! Writes to a stream: events, records and heartbeats. This is the hot path.
+
+use std::sync::Arc;
+
+use axum::Json;
+use axum::body::Bytes;
+use axum::extract::Request;
+use axum::http::HeaderMap;
+use axum::http::header::{AsHeaderName, CONTENT_ENCODING, CONTENT_TYPE};
+use parking_lot::Mutex;
+use utoipa::IntoParams;
+use utoipa_axum::routes;
+
+use super::{Routes, State, read_time};
+use crate::api::Api;
+use crate::api::access::{Permitted, need};
+use crate::api::body::{BodyKind, JsonBody, is_compressed};
+use crate::api::params::{Pairs, Params, ReadParams};
+use crate::api::problem::Refusal;
+use crate::api::render::Object;
+use crate::event::{
+    CloudEventHeaders, DecodeLimits, DecodeOptions, Decoded, Shape, decode_request,
+};
+use crate::service::Append;
+use crate::wire::{Appended, Heartbeat, HeartbeatStored, JsonObject, NewRecord, SkippedLine};
+
+const MAX_KEY_BYTES: usize = 255;
+
+pub fn routes() -> Routes {
+    Routes::new()
+        .routes(routes!(append_events))
+        .routes(routes!(append_records))
+        .routes(routes!(send_heartbeat))
+}
+
+#[derive(Debug, IntoParams)]
+#[into_params(parameter_in = Query)]
+struct AppendParams {
+    /// The partition of the events that name none.
+    partition: Option<String>,
+    /// `refuse` (the default) stores nothing if one event cannot be read. `skip` stores the others.
+    #[param(rename = "on_invalid", value_type = Option<String>, pattern = "^(refuse|skip)$")]
+    skip_invalid: bool,
+    /// What a CSV cell holds for NULL besides nothing, with commas between: `NA,-`.
+    null: Option<String>,
+}
+
+impl ReadParams for AppendParams {
+    fn read(pairs: &mut Pairs<'_>) -> Result<Self, Refusal> {
+        let partition = pairs.text("partition")?;
+        let skip_invalid = pairs.choice("on_invalid", &[("refuse", false), ("skip", true)])?;
+        let nulls = pairs.all("null")?;
+        pairs.allow_access_token()?;
+        let null = (!nulls.is_empty()).then(|| nulls.join(","));
+        Ok(Self { partition, skip_invalid: skip_invalid.unwrap_or(false), null })
+    }
+}
+
+#[derive(IntoParams)]
+#[into_params(parameter_in = Header)]
+struct AppendHeaders {
+    /// Makes a retry safe: for 24 hours, the same request with this key gets the first answer and
+    /// appends nothing.
+    #[param(rename = "Idempotency-Key", nullable = false, max_length = 257)]
+    idempotency_key: Option<String>,
+}
+
+impl AppendHeaders {
+    fn read(headers: &HeaderMap) -> Result<Self, Refusal> {
+        let Some(given) = header(headers, "idempotency-key")? else {
+            return Ok(Self { idempotency_key: None });
+        };
+        let key = match given.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) {
+            Some(quoted) => quoted.replace("\\\"", "\"").replace("\\\\", "\\"),
+            None => given.to_owned(),
+        };
+        if key.is_empty() || key.len() > MAX_KEY_BYTES {
+            let detail = format!("`Idempotency-Key` must have 1 to {MAX_KEY_BYTES} characters");
+            return Err(Refusal::bad_request("bad_header", detail));
+        }
+        Ok(Self { idempotency_key: Some(key) })
+    }
+}
+
+/// Append events
+///
+/// Besides the array described here, the body may be one object, NDJSON, CSV, TSV or CloudEvents,
+/// plain or with a `Content-Encoding` of `gzip` or `zstd`. The stream is created if need be. A
+/// request is stored whole or not at all.
+#[utoipa::path(
+    post, path = "/v1/streams/{stream}/events", tag = "streams",
+    security(("bearer" = ["ingest"]), ("access_token" = ["ingest"])),
+    params(AppendParams, AppendHeaders),
+    request_body(
+        content = Vec<JsonObject>,
+        example = json!([{"page": "/a", "ts": "2024-01-01T00:05:00Z"}]),
+    ),
+    responses(
+        (status = 200, description = "The events are on disk.", body = Appended),
+        (status = 409, description = "`request_in_progress`: one with this key is still running."),
+        (status = 422, description = "`idempotency_key_reused`, `timestamp_out_of_bounds`, `column_type`, or `limit_exceeded`."),
+    ),
+)]
+async fn append_events(
+    stream: Permitted<need::Ingest>,
+    Params(params): Params<AppendParams>,
+    api: State,
+    request: Request,
+) -> Result<Object, Refusal> {
+    append(&api, &stream.name, Shape::Events, params, request).await
+}
+
+/// Append records
+///
+/// As for events, but each comes in an envelope with its own key, partition and timestamp. The body
+/// may be an array or NDJSON.
+#[utoipa::path(
+    post, path = "/v1/streams/{stream}/records", tag = "streams",
+    security(("bearer" = ["ingest"]), ("access_token" = ["ingest"])),
+    params(AppendParams, AppendHeaders),
+    request_body(
+        content = Vec<NewRecord>,
+        example = json!([
+            {"value": {"page": "/a"}, "partition": "eu", "timestamp": "2024-01-01T00:05:00Z"}
+        ]),
+    ),
+    responses(
+        (status = 200, description = "The records are on disk.", body = Appended),
+        (status = 409, description = "`request_in_progress`: one with this key is still running."),
+        (status = 422, description = "`idempotency_key_reused`, `timestamp_out_of_bounds`, `column_type`, or `limit_exceeded`."),
+    ),
+)]
+async fn append_records(
+    stream: Permitted<need::Ingest>,
+    Params(params): Params<AppendParams>,
+    api: State,
+    request: Request,
+) -> Result<Object, Refusal> {
+    append(&api, &stream.name, Shape::Records, params, request).await
+}
+
+async fn append(
+    api: &Api,
+    stream: &str,
+    shape: Shape,
+    params: AppendParams,
+    request: Request,
+) -> Result<Object, Refusal> {
+    let (parts, body) = request.into_parts();
+    let AppendHeaders { idempotency_key } = AppendHeaders::read(&parts.headers)?;
+    let limits = DecodeLimits {
+        max_body_bytes: api.limits.max_body_bytes,
+        max_event_bytes: api.limits.max_event_bytes,
+        max_nesting: api.limits.max_nesting,
+    };
+    let decoder = Decoder { shape, params, headers: parts.headers, limits };
+    let variant = if idempotency_key.is_some() { decoder.variant()? } else { String::new() };
+    let is_compressed = is_compressed(&decoder.headers);
+
+    let (body, mut reservation) = api.bodies.read(body, BodyKind::Events).await?;
+    if is_compressed {
+        // Its real size is known only once it is in memory.
+        api.bodies.reserve(&mut reservation, limits.max_body_bytes).await?;
+    }
+    // Shared, so that it lasts until both this request and the decoding thread are done.
+    let reservation = Arc::new(Mutex::new(reservation));
+    let held = Arc::clone(&reservation);
+    let decode = move |body: Bytes, partition_field: Option<&str>| {
+        let decoded = decoder.decode(body, partition_field)?;
+        held.lock().shrink_to(decoded.events.heap_bytes());
+        let skipped = render_skipped(&decoded)?;
+        Ok::<_, Refusal>((decoded.events, skipped))
+    };
+    let request = Append { body, is_compressed, idempotency_key, variant };
+    let appended = api.service.append(stream, request, decode).await?;
+
+    let answer = Object::with_room(appended.skipped.len())
+        .member("accepted", appended.accepted)?
+        .member("first_offset", appended.first_offset)?
+        .member("last_offset", appended.last_offset)?;
+    Ok(match appended.skipped.as_bytes() {
+        [] => answer,
+        skipped => answer.raw("skipped", &[skipped]),
+    })
+}
+
+/// All of a request but its body, ready to move to the thread that decodes it.
+struct Decoder {
+    shape: Shape,
+    params: AppendParams,
+    headers: HeaderMap,
+    limits: DecodeLimits,
+}
+
+impl Decoder {
+    fn decode(&self, body: Bytes, partition_field: Option<&str>) -> Result<Decoded, Refusal> {
+        let options = DecodeOptions {
+            shape: self.shape,
+            content_type: header(&self.headers, CONTENT_TYPE)?,
+            content_encoding: header(&self.headers, CONTENT_ENCODING)?,
+            cloud_event: self.cloud_event()?,
+            partition: self.params.partition.as_deref(),
+            partition_field,
+            skip_invalid: self.params.skip_invalid,
+            nulls: self.params.null.as_deref(),
+            limits: self.limits,
+        };
+        Ok(decode_request(body, &options)?)
+    }
+
+    fn cloud_event(&self) -> Result<Option<CloudEventHeaders<'_>>, Refusal> {
+        if !self.headers.contains_key("ce-specversion") {
+            return Ok(None);
+        }
+        let time = header(&self.headers, "ce-time")?;
+        let partition_key = header(&self.headers, "ce-partitionkey")?;
+        Ok(Some(CloudEventHeaders { time, partition_key }))
+    }
+
+    /// What besides the body decides the records. Its hash is stored, so its form must not change.
+    fn variant(&self) -> Result<String, Refusal> {
+        let AppendParams { partition, skip_invalid, null } = &self.params;
+        let cloud_event = self.cloud_event()?.map(|event| (event.time, event.partition_key));
+        let is_records = self.shape == Shape::Records;
+        Ok(serde_json::to_string(&(is_records, partition, skip_invalid, null, cloud_event))?)
+    }
+}
+
+fn header<N>(headers: &HeaderMap, name: N) -> Result<Option<&str>, Refusal>
+where
+    N: AsHeaderName + Clone + std::fmt::Display,
+{
+    headers.get(name.clone()).map(|value| value.to_str()).transpose().map_err(|_| {
+        Refusal::bad_request("bad_header", format!("the header `{name}` must be visible ASCII"))
+    })
+}
+
+/// The rest of the answer after `"skipped":`, which a retry must get too. Empty if there is none.
+fn render_skipped(decoded: &Decoded) -> Result<String, Refusal> {
+    if decoded.skipped.is_empty() {
+        return Ok(String::new());
+    }
+    let lines = decoded.skipped.iter();
+    let lines =
+        lines.map(|line| SkippedLine { line: line.line as u64, detail: line.detail.clone() });
+    let lines = serde_json::to_string(&lines.collect::<Vec<_>>())?;
+    Ok(format!("{lines},\"skipped_count\":{}", decoded.skipped_count))
+}
+
+struct HeartbeatParams;
+
+impl ReadParams for HeartbeatParams {
+    fn read(pairs: &mut Pairs<'_>) -> Result<Self, Refusal> {
+        pairs.allow_access_token().map(|()| Self)
+    }
+}
+
+/// Send a heartbeat
+///
+/// Raises a partition's watermark with no event, so that windows close while a source is quiet.
+#[utoipa::path(
+    post, path = "/v1/streams/{stream}/heartbeats", tag = "streams",
+    security(("bearer" = ["heartbeat"]), ("access_token" = ["heartbeat"])),
+    request_body = Heartbeat,
+    responses(
+        (status = 200, description = "The heartbeat is on disk.", body = HeartbeatStored),
+        (status = 422, description = "`invalid_body`, `heartbeat_in_future`, or `limit_exceeded`."),
+    ),
+)]
+async fn send_heartbeat(
+    stream: Permitted<need::Heartbeat>,
+    _: Params<HeartbeatParams>,
+    api: State,
+    body: JsonBody,
+) -> Result<Json<HeartbeatStored>, Refusal> {
+    let Heartbeat { watermark, partition } = body.read()?;
+    let watermark = read_time("watermark", &watermark)?;
+    let append_time = api.service.heartbeat(&stream.name, partition, watermark).await?;
+    Ok(Json(HeartbeatStored { append_time: append_time.to_string() }))
+}

@@ -1,0 +1,297 @@
+//! Reading a query: results and rejects, by polling or as server-sent events, and its table.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::http::{HeaderMap, StatusCode};
+use axum::response::{IntoResponse, Response};
+use utoipa::IntoParams;
+use utoipa_axum::routes;
+
+use super::{DEFAULT_PAGE, Routes, State, read_limit};
+use crate::api::access::Permitted;
+use crate::api::access::need::{self, Need};
+use crate::api::params::{Pairs, Params, ReadParams, bad_parameter};
+use crate::api::problem::Refusal;
+use crate::api::render::Object;
+use crate::api::{Api, sse};
+use crate::service::{ErrorKind, FeedKind, Position};
+use crate::wire::{RejectPage, ResultPage, TablePage};
+
+/// A longer `wait` counts as this.
+const LONGEST_WAIT: Duration = Duration::from_secs(300);
+
+pub fn routes() -> Routes {
+    Routes::new()
+        .routes(routes!(get_results))
+        .routes(routes!(stream_results))
+        .routes(routes!(get_rejects))
+        .routes(routes!(stream_rejects))
+        .routes(routes!(get_table))
+}
+
+#[derive(IntoParams)]
+#[into_params(parameter_in = Query)]
+struct StartParams {
+    /// Gives what follows this `seq`. By default, all that is held.
+    after: Option<u64>,
+    /// `latest` skips what is there, in place of `after`. The default is `earliest`.
+    #[param(value_type = Option<String>, pattern = "^(earliest|latest)$")]
+    start: Option<Position>,
+}
+
+impl StartParams {
+    fn read(pairs: &mut Pairs<'_>) -> Result<Position, Refusal> {
+        let starts = [("earliest", Position::Earliest), ("latest", Position::Latest)];
+        let after = pairs.number("after", 0..=u64::MAX)?;
+        match (Self { after, start: pairs.choice("start", &starts)? }) {
+            Self { after: Some(_), start: Some(_) } => {
+                Err(bad_parameter("start", "give it or `after`, not both"))
+            }
+            Self { after, start } => {
+                Ok(after.map(Position::After).or(start).unwrap_or(Position::Earliest))
+            }
+        }
+    }
+}
+
+#[derive(IntoParams)]
+#[into_params(parameter_in = Query)]
+struct PageParams {
+    /// The most items to give, by default 1,000. Large items make a page shorter.
+    #[param(minimum = 1)]
+    limit: Option<usize>,
+    /// If there is nothing yet, waits this long for it, up to 5 minutes.
+    #[param(value_type = Option<String>, example = "1s")]
+    wait: Option<Duration>,
+}
+
+struct Poll(Position, PageParams);
+
+impl ReadParams for Poll {
+    fn read(pairs: &mut Pairs<'_>) -> Result<Self, Refusal> {
+        let from = StartParams::read(pairs)?;
+        let limit = read_limit(pairs)?;
+        let wait = pairs.parsed("wait", |text| {
+            let wait = text.parse::<crate::time::Duration>().map_err(|error| error.to_string())?;
+            let millis = u64::try_from(wait.millis()).map_err(|_| "it must not be negative")?;
+            Ok::<_, String>(Duration::from_millis(millis).min(LONGEST_WAIT))
+        })?;
+        Ok(Self(from, PageParams { limit, wait }))
+    }
+}
+
+struct Subscribe(Position);
+
+impl ReadParams for Subscribe {
+    fn read(pairs: &mut Pairs<'_>) -> Result<Self, Refusal> {
+        let from = StartParams::read(pairs)?;
+        pairs.allow_access_token().map(|()| Self(from))
+    }
+}
+
+#[derive(IntoParams)]
+#[into_params(parameter_in = Header)]
+struct FeedHeaders {
+    /// The last `seq` received, which wins over `after` and `start`. `EventSource` sends it itself.
+    #[param(rename = "Last-Event-ID", value_type = Option<String>, nullable = false, pattern = "^[0-9]{1,19}$")]
+    last_event_id: Option<u64>,
+}
+
+impl FeedHeaders {
+    fn read(headers: &HeaderMap) -> Result<Self, Refusal> {
+        let given = headers.get("last-event-id").filter(|id| !id.is_empty());
+        let last_event_id = given.map(|id| {
+            id.to_str().ok().and_then(|id| id.parse().ok()).ok_or_else(|| {
+                Refusal::bad_request("bad_header", "`Last-Event-ID` must be the `seq` of a result")
+            })
+        });
+        Ok(Self { last_event_id: last_event_id.transpose()? })
+    }
+}
+
+/// Poll for results
+#[utoipa::path(
+    get, path = "/v1/queries/{query}/results", tag = "results", security(("bearer" = ["read"])),
+    params(StartParams, PageParams),
+    responses(
+        (status = 200, description = "Results in order of `seq`.", body = ResultPage),
+        (status = 404, description = "`query_not_found`."),
+        (status = 410, description = "`cursor_expired`: retention took results that follow `after`."),
+        (status = 429, description = "`too_many_feeds`: only with `wait`."),
+    ),
+)]
+async fn get_results(
+    query: Permitted<need::Read>,
+    Params(params): Params<Poll>,
+    api: State,
+) -> Result<Object, Refusal> {
+    poll(&api, &query.name, FeedKind::Results, params).await
+}
+
+/// Poll for rejects
+///
+/// These are the events that the query set aside: late, from the future, or unreadable.
+#[utoipa::path(
+    get, path = "/v1/queries/{query}/rejects", tag = "results", security(("bearer" = ["inspect"])),
+    params(StartParams, PageParams),
+    responses(
+        (status = 200, description = "Rejects in order of `seq`.", body = RejectPage),
+        (status = 404, description = "`query_not_found`."),
+        (status = 410, description = "`cursor_expired`: retention took rejects that follow `after`."),
+        (status = 429, description = "`too_many_feeds`: only with `wait`."),
+    ),
+)]
+async fn get_rejects(
+    query: Permitted<need::Inspect>,
+    Params(params): Params<Poll>,
+    api: State,
+) -> Result<Object, Refusal> {
+    poll(&api, &query.name, FeedKind::Rejects, params).await
+}
+
+async fn poll(api: &Api, query: &str, feed: FeedKind, params: Poll) -> Result<Object, Refusal> {
+    let Poll(from, PageParams { limit, wait }) = params;
+    let wait = wait.unwrap_or_default();
+    let _slot = (!wait.is_zero()).then(|| sse::take_slot(api)).transpose()?;
+    let page = api.service.poll(query, feed, from, limit.unwrap_or(DEFAULT_PAGE), wait).await?;
+    let items = page.items.joined();
+    let name = match feed {
+        FeedKind::Results => "results",
+        FeedKind::Rejects => "rejects",
+    };
+    Object::with_room(items.len())
+        .raw(name, &[b"[", &items, b"]"])
+        .member("next", page.next)?
+        .member("watermark", page.watermark.map(|watermark| watermark.to_string()))?
+        .member("caught_up", page.caught_up)
+}
+
+/// Subscribe to results
+///
+/// Server-sent events. Each result is an unnamed event whose `id` is its `seq` and whose data is a
+/// `QueryResult`. The named events `watermark`, `gap` and `end` have no `id`, and carry a
+/// `WatermarkEvent`, a `GapEvent` and an `EndEvent`.
+#[utoipa::path(
+    get, path = "/v1/queries/{query}/results/stream", tag = "results",
+    security(("bearer" = ["read"]), ("access_token" = ["read"])),
+    params(StartParams, FeedHeaders),
+    responses(
+        (status = 200, description = "The feed.", content_type = "text/event-stream", body = String,
+         example = json!("id: 1\ndata: {\"seq\":1,\"kind\":\"on_time\",…}\n\nevent: end\ndata: {\"reason\":\"finished\"}\n\n")),
+        (status = 204, description = "The query has ended and nothing follows."),
+        (status = 404, description = "`query_not_found`."),
+        (status = 429, description = "`too_many_feeds`."),
+    ),
+)]
+async fn stream_results(
+    query: Permitted<need::ReadFeed>,
+    Params(Subscribe(from)): Params<Subscribe>,
+    api: State,
+    headers: HeaderMap,
+) -> Result<Response, Refusal> {
+    subscribe(api.0, query, FeedKind::Results, from, FeedHeaders::read(&headers)?).await
+}
+
+/// Subscribe to rejects
+///
+/// Server-sent events as for results, with a `Reject` as the data of each unnamed event.
+#[utoipa::path(
+    get, path = "/v1/queries/{query}/rejects/stream", tag = "results",
+    security(("bearer" = ["inspect"]), ("access_token" = ["inspect"])),
+    params(StartParams, FeedHeaders),
+    responses(
+        (status = 200, description = "The feed.", content_type = "text/event-stream", body = String,
+         example = json!("id: 1\ndata: {\"seq\":1,\"reason\":\"late\",…}\n\n")),
+        (status = 204, description = "The query has ended and nothing follows."),
+        (status = 404, description = "`query_not_found`."),
+        (status = 429, description = "`too_many_feeds`."),
+    ),
+)]
+async fn stream_rejects(
+    query: Permitted<need::InspectFeed>,
+    Params(Subscribe(from)): Params<Subscribe>,
+    api: State,
+    headers: HeaderMap,
+) -> Result<Response, Refusal> {
+    subscribe(api.0, query, FeedKind::Rejects, from, FeedHeaders::read(&headers)?).await
+}
+
+async fn subscribe<N: Need>(
+    api: Arc<Api>,
+    Permitted { name, caller, .. }: Permitted<N>,
+    feed: FeedKind,
+    from: Position,
+    FeedHeaders { last_event_id }: FeedHeaders,
+) -> Result<Response, Refusal> {
+    let slot = sse::take_slot(&api)?;
+    let opened = async {
+        // `latest` is pinned to a number, which the client is told, so that a reconnect before the
+        // first result does not skip what came in between.
+        let latest = match (last_event_id, from) {
+            (None, Position::Latest) => {
+                Some(api.service.poll(&name, feed, from, 1, Duration::ZERO).await?.next)
+            }
+            _ => None,
+        };
+        let from = last_event_id.or(latest).map_or(from, Position::After);
+        api.service.subscribe(&name, feed, from).await.map(|opened| (opened, latest))
+    };
+    match opened.await {
+        Ok((Some(subscription), latest)) => {
+            let is_allowed = move || caller.still_may(&api.access, N::SCOPE, &name);
+            Ok(sse::respond(subscription, latest, slot, is_allowed))
+        }
+        Ok((None, _)) => Ok(StatusCode::NO_CONTENT.into_response()),
+        Err(error) => match error.kind() {
+            ErrorKind::NotFound if last_event_id.is_some() => {
+                Ok(StatusCode::NO_CONTENT.into_response())
+            }
+            ErrorKind::Unavailable => Ok(sse::come_back_later()),
+            _ => Err(error.into()),
+        },
+    }
+}
+
+#[derive(IntoParams)]
+#[into_params(parameter_in = Query)]
+struct TableParams {
+    /// The `next_cursor` of the page before.
+    cursor: Option<String>,
+    /// The most rows to give, by default 1,000.
+    #[param(minimum = 1)]
+    limit: Option<usize>,
+}
+
+impl ReadParams for TableParams {
+    fn read(pairs: &mut Pairs<'_>) -> Result<Self, Refusal> {
+        Ok(Self { cursor: pairs.text("cursor")?, limit: read_limit(pairs)? })
+    }
+}
+
+/// Read the windows that are still held
+///
+/// The present value of each, whether or not a result has shown it yet.
+#[utoipa::path(
+    get, path = "/v1/queries/{query}/table", tag = "results", security(("bearer" = ["read"])),
+    params(TableParams),
+    responses(
+        (status = 200, description = "A page of rows.", body = TablePage),
+        (status = 404, description = "`query_not_found`."),
+        (status = 409, description = "`query_not_readable`: it has failed."),
+        (status = 410, description = "`cursor_expired`: start again from the first page."),
+    ),
+)]
+async fn get_table(
+    query: Permitted<need::Read>,
+    Params(TableParams { cursor, limit }): Params<TableParams>,
+    api: State,
+) -> Result<Object, Refusal> {
+    let limit = limit.unwrap_or(DEFAULT_PAGE);
+    let page = api.service.table(&query.name, cursor.as_deref(), limit).await?;
+    Object::with_room(page.rows.len())
+        .raw("rows", &[&page.rows])
+        .member("seq", page.seq)?
+        .member("next_cursor", page.next_cursor)?
+        .member("caught_up", page.caught_up)
+}

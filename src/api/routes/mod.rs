@@ -1,0 +1,64 @@
+//! Every route. To add a resource, give it a file with a `routes` function and list that here.
+
+mod append;
+mod clock;
+mod feeds;
+mod health;
+mod queries;
+mod sql;
+mod streams;
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::http::{Method, StatusCode};
+use utoipa_axum::router::OpenApiRouter;
+
+use super::access::Caller;
+use super::problem::Refusal;
+use super::{Api, openapi};
+use crate::time::Timestamp;
+
+type Routes = OpenApiRouter<Arc<Api>>;
+type State = axum::extract::State<Arc<Api>>;
+
+/// How many items a page has unless `limit` says otherwise.
+const DEFAULT_PAGE: usize = 1000;
+/// A larger `limit` counts as this.
+const LARGEST_PAGE: usize = 100_000;
+
+pub fn router() -> Router<Arc<Api>> {
+    let resources = [
+        streams::routes(),
+        append::routes(),
+        queries::routes(),
+        feeds::routes(),
+        sql::routes(),
+        clock::routes(),
+        health::routes(),
+    ];
+    let all = resources.into_iter().fold(Routes::with_openapi(openapi::outline()), Routes::merge);
+    let (router, document) = all.split_for_parts();
+    router
+        .merge(openapi::pages(document))
+        .fallback(unknown_route)
+        .method_not_allowed_fallback(wrong_method)
+}
+
+async fn unknown_route(_: Caller) -> Refusal {
+    Refusal::unknown_route()
+}
+
+async fn wrong_method(_: Caller, method: Method) -> Refusal {
+    let detail =
+        format!("this route does not take {method}; the `Allow` header lists what it does");
+    Refusal::new(StatusCode::METHOD_NOT_ALLOWED, "method_not_allowed", detail)
+}
+
+fn read_limit(pairs: &mut super::params::Pairs<'_>) -> Result<Option<usize>, Refusal> {
+    Ok(pairs.number("limit", 1..=usize::MAX)?.map(|limit| limit.min(LARGEST_PAGE)))
+}
+
+fn read_time(field: &str, text: &str) -> Result<Timestamp, Refusal> {
+    Timestamp::parse_rfc3339(text).map_err(|error| Refusal::invalid_field(field, error))
+}

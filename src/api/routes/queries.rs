@@ -1,0 +1,232 @@
+//! `/v1/queries`: registering queries and steering them.
+
+use axum::Json;
+use axum::http::StatusCode;
+use utoipa::IntoParams;
+use utoipa_axum::routes;
+
+use super::{Routes, State};
+use crate::api::access::{Caller, Permitted, Scope, need};
+use crate::api::body::JsonBody;
+use crate::api::params::{Pairs, Params, ReadParams};
+use crate::api::problem::Refusal;
+use crate::plan::{check_spec_depth, read_query_spec};
+use crate::service::{Change, PutQuery, QueryStatus, Service};
+use crate::wire::{Counts, Query, QueryList, QuerySpec};
+
+pub fn routes() -> Routes {
+    Routes::new()
+        .routes(routes!(list_queries))
+        .routes(routes!(put_query, get_query, delete_query))
+        .routes(routes!(pause_query))
+        .routes(routes!(resume_query))
+        .routes(routes!(drain_query))
+}
+
+/// List queries
+///
+/// Only those that the token may read are shown.
+#[utoipa::path(
+    get, path = "/v1/queries", tag = "queries", security(("bearer" = ["read"])),
+    responses((status = 200, description = "The queries.", body = QueryList)),
+)]
+async fn list_queries(caller: Caller, _: Params, api: State) -> Result<Json<QueryList>, Refusal> {
+    caller.require_somewhere(Scope::Read)?;
+    let queries = api.service.queries().await.into_iter();
+    let visible = queries.filter(|query| caller.may(Scope::Read, &query.name));
+    Ok(Json(QueryList { queries: visible.map(describe).collect() }))
+}
+
+#[derive(IntoParams)]
+#[into_params(parameter_in = Query)]
+struct PutParams {
+    /// Lets another spec take the place of the registered one. Its results go on with a `reset`.
+    #[param(required = false)]
+    replace: bool,
+    /// Checks the spec and changes nothing.
+    #[param(required = false)]
+    dry_run: bool,
+}
+
+impl ReadParams for PutParams {
+    fn read(pairs: &mut Pairs<'_>) -> Result<Self, Refusal> {
+        Ok(Self { replace: pairs.flag("replace")?, dry_run: pairs.flag("dry_run")? })
+    }
+}
+
+/// Register a query
+///
+/// A stream that does not exist yet is created, and `warnings` says so. The token must also be able
+/// to inspect each stream, and to read each query, that the spec reads.
+#[utoipa::path(
+    put, path = "/v1/queries/{query}", tag = "queries", security(("bearer" = ["admin"])),
+    params(PutParams),
+    request_body(content = QuerySpec, example = json!({
+        "from": "clicks", "time": {"field": "ts"}, "watermark": {"delay": "10m"},
+        "window": {"type": "tumbling", "size": "30m"}, "group_by": ["page"],
+        "select": {"n": "count(*)"}
+    })),
+    responses(
+        (status = 200, description = "It had this spec already, was replaced, or passed a dry run.", body = Query),
+        (status = 201, description = "It was registered.", body = Query),
+        (status = 409, description = "`query_exists` with another spec; or `query_in_use`: another query reads the one to replace."),
+        (status = 422, description = "`invalid_spec`, with every fault; or `limit_exceeded`."),
+    ),
+)]
+async fn put_query(
+    query: Permitted<need::Admin>,
+    Params(PutParams { replace, dry_run }): Params<PutParams>,
+    api: State,
+    body: JsonBody,
+) -> Result<(StatusCode, Json<Query>), Refusal> {
+    // Reading a spec may parse its SQL, which takes a while.
+    let max_depth = api.limits.max_expression_depth;
+    let spec = tokio::task::spawn_blocking(move || {
+        let spec = read_query_spec(&body.0)?;
+        check_spec_depth(&spec, max_depth).map(|()| spec)
+    });
+    let spec = spec.await.map_err(|_| Refusal::internal())??;
+    if !query.caller.may_everywhere(Scope::Admin) {
+        require_sources(&api.service, &query, spec.clone(), replace).await?;
+    }
+    let options = PutQuery { replace, dry_run };
+    let (change, status) = api.service.put_query(&query.name, spec, options).await?;
+    let is_new = change == Change::Created && !dry_run;
+    Ok((if is_new { StatusCode::CREATED } else { StatusCode::OK }, Json(describe(status))))
+}
+
+/// Without this, the admin of one name could copy any stream into a query of that name.
+async fn require_sources(
+    service: &Service,
+    query: &Permitted<need::Admin>,
+    spec: QuerySpec,
+    replace: bool,
+) -> Result<(), Refusal> {
+    let (_, planned) =
+        service.put_query(&query.name, spec, PutQuery { replace, dry_run: true }).await?;
+    planned.sources.iter().try_for_each(|source| match source.strip_prefix("queries.") {
+        Some(upstream) => query.caller.require(Scope::Read, upstream),
+        None => query.caller.require(Scope::Inspect, source),
+    })
+}
+
+/// Show a query
+#[utoipa::path(
+    get, path = "/v1/queries/{query}", tag = "queries", security(("bearer" = ["read"])),
+    responses(
+        (status = 200, description = "The query.", body = Query),
+        (status = 404, description = "`query_not_found`."),
+    ),
+)]
+async fn get_query(
+    query: Permitted<need::Read>,
+    _: Params,
+    api: State,
+) -> Result<Json<Query>, Refusal> {
+    Ok(Json(describe(api.service.query(&query.name).await?)))
+}
+
+/// Delete a query, its state and its results
+#[utoipa::path(
+    delete, path = "/v1/queries/{query}", tag = "queries", security(("bearer" = ["admin"])),
+    responses(
+        (status = 204, description = "It is gone."),
+        (status = 404, description = "`query_not_found`."),
+        (status = 409, description = "`query_in_use`: another query reads it."),
+    ),
+)]
+async fn delete_query(
+    query: Permitted<need::Admin>,
+    _: Params,
+    api: State,
+) -> Result<StatusCode, Refusal> {
+    api.service.delete_query(&query.name).await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+/// Pause a query
+///
+/// Events wait in the log. A pause changes when results come, never what they are.
+#[utoipa::path(
+    post, path = "/v1/queries/{query}/pause", tag = "queries", security(("bearer" = ["admin"])),
+    responses(
+        (status = 200, description = "It is paused.", body = Query),
+        (status = 404, description = "`query_not_found`."),
+        (status = 409, description = "`query_finished`."),
+    ),
+)]
+async fn pause_query(
+    query: Permitted<need::Admin>,
+    _: Params,
+    api: State,
+) -> Result<Json<Query>, Refusal> {
+    Ok(Json(describe(api.service.pause(&query.name).await?)))
+}
+
+/// Resume a query
+///
+/// It goes on from where it paused or failed. With the `available_now` trigger, this starts a run.
+#[utoipa::path(
+    post, path = "/v1/queries/{query}/resume", tag = "queries", security(("bearer" = ["admin"])),
+    responses(
+        (status = 200, description = "It was resumed.", body = Query),
+        (status = 404, description = "`query_not_found`."),
+        (status = 409, description = "`query_finished`."),
+    ),
+)]
+async fn resume_query(
+    query: Permitted<need::Admin>,
+    _: Params,
+    api: State,
+) -> Result<Json<Query>, Refusal> {
+    Ok(Json(describe(api.service.resume(&query.name).await?)))
+}
+
+/// Drain a query
+///
+/// It reads what the log holds, closes every window and finishes. Its results can still be read.
+#[utoipa::path(
+    post, path = "/v1/queries/{query}/drain", tag = "queries", security(("bearer" = ["admin"])),
+    responses(
+        (status = 200, description = "The drain is on disk; `state` says whether it is done.", body = Query),
+        (status = 404, description = "`query_not_found`."),
+    ),
+)]
+async fn drain_query(
+    query: Permitted<need::Admin>,
+    _: Params,
+    api: State,
+) -> Result<Json<Query>, Refusal> {
+    Ok(Json(describe(api.service.drain(&query.name).await?)))
+}
+
+fn describe(status: QueryStatus) -> Query {
+    let counts = status.counts;
+    Query {
+        name: status.name,
+        id: status.id,
+        created: status.created.to_string(),
+        spec: status.spec,
+        sources: status.sources,
+        state: status.state.as_str().to_owned(),
+        error: status.error,
+        watermark: status.watermark.map(|watermark| watermark.to_string()),
+        counts: Counts {
+            read: counts.read,
+            counted: counts.counted,
+            filtered: counts.filtered,
+            duplicates: counts.duplicates,
+            rejected: counts.rejected,
+            late: counts.late,
+            future: counts.future,
+            bad_time: counts.bad_time,
+            bad_value: counts.bad_value,
+        },
+        state_rows: status.state_rows,
+        state_bytes: status.state_bytes,
+        last_seq: status.last_seq,
+        last_reject_seq: status.last_reject_seq,
+        caught_up: status.caught_up,
+        warnings: status.warnings,
+    }
+}

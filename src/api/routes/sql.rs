@@ -1,0 +1,74 @@
+//! `/v1/sql`
+
+use utoipa_axum::routes;
+
+use super::{Routes, State};
+use crate::api::access::{Caller, Scope};
+use crate::api::body::JsonBody;
+use crate::api::params::Params;
+use crate::api::problem::Refusal;
+use crate::api::render::Object;
+use crate::plan::check_sql_depth;
+use crate::service::SqlOutcome;
+use crate::wire::{Explanation, SqlResults, SqlScript, StatementResult};
+
+pub fn routes() -> Routes {
+    Routes::new().routes(routes!(run_sql))
+}
+
+/// Run a SQL script
+///
+/// `CREATE TABLE` makes a stream and `CREATE VIEW` registers a query. A bare `SELECT` runs once over
+/// what the log holds. Statements run in order, and those before one that fails stay done.
+#[utoipa::path(
+    post, path = "/v1/sql", tag = "sql", security(("bearer" = ["admin"])),
+    request_body = SqlScript,
+    responses(
+        (status = 200, description = "Every statement ran.", body = SqlResults),
+        (status = 404, description = "`stream_not_found`, or `query_not_found`."),
+        (status = 409, description = "`stream_exists`, `query_exists`, `stream_in_use`, or `query_in_use`."),
+        (status = 422, description = "`invalid_spec`, with line and column; or `select_failed`."),
+    ),
+)]
+async fn run_sql(caller: Caller, _: Params, api: State, body: JsonBody) -> Result<Object, Refusal> {
+    // A script can name any stream or query.
+    caller.require_everywhere(Scope::Admin)?;
+    let SqlScript { sql } = body.read()?;
+    check_sql_depth("sql", &sql, api.limits.max_expression_depth)?;
+    let outcomes = api.service.run_sql(sql).await?;
+    let results = outcomes.into_iter().map(render).collect::<Result<Vec<_>, _>>()?.join(&b',');
+    Ok(Object::with_room(results.len()).raw("results", &[b"[", &results, b"]"]))
+}
+
+fn render(outcome: SqlOutcome) -> Result<Vec<u8>, Refusal> {
+    let of_kind = |kind: &str| StatementResult { kind: kind.to_owned(), ..Default::default() };
+    let named = |kind, name| StatementResult { name: Some(name), ..of_kind(kind) };
+    let result = match outcome {
+        SqlOutcome::TableCreated(name) => named("table_created", name),
+        SqlOutcome::TableDropped(name) => named("table_dropped", name),
+        SqlOutcome::ViewDropped(name) => named("view_dropped", name),
+        SqlOutcome::Unchanged(name) => named("unchanged", name),
+        SqlOutcome::ViewCreated { name, warnings } => {
+            StatementResult { warnings, ..named("view_created", name) }
+        }
+        SqlOutcome::Explained(plan) => {
+            let explanation = Explanation {
+                text: plan.to_string(),
+                steps: plan.steps,
+                columns: plan.columns,
+                state: plan.state,
+                has_watermark: plan.has_watermark,
+            };
+            StatementResult { explanation: Some(explanation), ..of_kind("explanation") }
+        }
+        SqlOutcome::Rows { rows, is_truncated, rejected } => {
+            let object =
+                Object::with_room(rows.len()).member("kind", "rows")?.raw("rows", &[&rows]);
+            return Ok(object
+                .member("truncated", is_truncated)?
+                .member("rejected", rejected)?
+                .finish());
+        }
+    };
+    Ok(serde_json::to_vec(&result)?)
+}

@@ -1,0 +1,40 @@
+//! The command line. Each command has a file with its flags and its `run`.
+
+mod logging;
+mod serve;
+mod token;
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+/// Why a command failed, as one line for its user.
+type Failure = Box<dyn std::error::Error + Send + Sync>;
+
+#[derive(Parser)]
+#[command(name = "tidegate", version, about)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run the server
+    Serve(Box<serve::Serve>),
+    /// Make an access token
+    Token(token::MakeToken),
+}
+
+/// Runs the `tidegate` command with this process's arguments and environment.
+pub fn run_cli() -> ExitCode {
+    let outcome = match Arguments::parse().command {
+        Command::Serve(command) => command.run(),
+        Command::Token(command) => command.run(),
+    };
+    let Err(failure) = outcome else { return ExitCode::SUCCESS };
+    // With stderr closed there is no one left to tell.
+    writeln!(std::io::stderr(), "error: {failure}").ok();
+    ExitCode::FAILURE
+}

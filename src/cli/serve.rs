@@ -1,0 +1,72 @@
+//! `tidegate serve`
+
+use std::env::{self, VarError};
+
+use clap::Args;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tokio::signal::unix::{SignalKind, signal};
+
+use super::Failure;
+use super::logging::Logging;
+use crate::api::access::TokenHash;
+use crate::server::{Config, Flags, Server};
+
+#[derive(Args)]
+#[command(after_help = "TIDEGATE_TOKEN sets one admin token. It has no flag, since other users \
+                        of the machine can see a command's flags.")]
+pub struct Serve {
+    #[command(flatten)]
+    flags: Flags,
+    #[command(flatten)]
+    logging: Logging,
+}
+
+impl Serve {
+    pub fn run(self) -> Result<(), Failure> {
+        let config = Config { flags: self.flags, admin_token: admin_token()? };
+        self.logging.start();
+        allow_all_open_files();
+        tokio::runtime::Runtime::new()?.block_on(serve(config))
+    }
+}
+
+async fn serve(config: Config) -> Result<(), Failure> {
+    // Caught from before the start, so that an early signal still gives a clean stop.
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut hangup = signal(SignalKind::hangup())?;
+    let server = Server::start(config).await?;
+    loop {
+        tokio::select! {
+            _ = terminate.recv() => break,
+            _ = interrupt.recv() => break,
+            _ = hangup.recv() => if let Err(error) = server.reload_tokens() {
+                tracing::error!(%error, "the tokens stay as they were");
+            },
+        }
+    }
+    tokio::select! {
+        () = server.stop() => Ok(()),
+        _ = interrupt.recv() => Err("interrupted while stopping; the next start recovers".into()),
+    }
+}
+
+fn admin_token() -> Result<Option<TokenHash>, Failure> {
+    let is_sendable =
+        |secret: &str| !secret.is_empty() && secret.bytes().all(|b| b.is_ascii_graphic());
+    match env::var("TIDEGATE_TOKEN") {
+        Err(VarError::NotPresent) => Ok(None),
+        Ok(secret) if is_sendable(secret.trim()) => Ok(Some(TokenHash::of(secret.trim()))),
+        _ => Err("TIDEGATE_TOKEN must be visible ASCII characters with no space, and not empty; \
+                  set it to a long random text, or unset it"
+            .into()),
+    }
+}
+
+/// Every feed and every log is an open file, and the usual soft limit is 1,024.
+fn allow_all_open_files() {
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }) {
+        tracing::debug!(%error, "cannot raise the limit on open files");
+    }
+}

@@ -1,0 +1,41 @@
+//! The bodies of requests and answers, for the server and its clients alike.
+//!
+//! Doc comments here become the OpenAPI document, so they address the API's user. Answers may gain
+//! fields, and words such as `kind` and `state` may gain values, so both are left open.
+
+mod feed;
+mod problem;
+mod query;
+mod server;
+mod sql;
+mod stream;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+use utoipa::openapi::schema::AdditionalProperties;
+use utoipa::openapi::{ObjectBuilder, RefOr, Schema};
+use utoipa::{PartialSchema, ToSchema};
+
+pub use self::feed::*;
+pub use self::problem::*;
+pub use self::query::*;
+pub use self::server::*;
+pub use self::sql::*;
+pub use self::stream::*;
+pub use crate::plan::spec::{QuerySpec, StreamSettings};
+
+/// An event, a key or a row: an object with whatever fields its sender or query gave it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct JsonObject(pub Map<String, Value>);
+
+impl PartialSchema for JsonObject {
+    fn schema() -> RefOr<Schema> {
+        ObjectBuilder::new()
+            .description(Some("An object with any fields."))
+            .additional_properties(Some(AdditionalProperties::FreeForm(true)))
+            .into()
+    }
+}
+
+impl ToSchema for JsonObject {}

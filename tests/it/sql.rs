@@ -1,0 +1,92 @@
+//! `POST /v1/sql`
+
+use serde_json::{Value, json};
+
+use crate::support::{Answer, TestApp, each};
+
+const TABLE: &str = "CREATE TABLE orders (item STRING, price DECIMAL(10, 2), ts TIMESTAMP(3),
+                     WATERMARK FOR ts AS ts - INTERVAL '5' SECOND)";
+const PER_MINUTE: &str = "SELECT item, sum(price) AS total
+    FROM TUMBLE(TABLE orders, DESCRIPTOR(ts), INTERVAL '1' MINUTE)
+    GROUP BY window_start, window_end, item";
+
+async fn run(app: &TestApp, sql: &str) -> Answer {
+    app.post("/v1/sql", json!({"sql": sql})).await
+}
+
+async fn results(app: &TestApp, sql: &str) -> Value {
+    run(app, sql).await.expect(200)["results"].take()
+}
+
+async fn order(app: &TestApp, price: Value, time: &str) -> Answer {
+    let event = json!({"item": "tea", "price": price, "ts": format!("1970-01-01 00:{time}")});
+    app.post("/v1/streams/orders/events", event).await
+}
+
+#[tokio::test]
+async fn a_script_makes_a_stream_and_a_query_and_drops_them() {
+    let app = TestApp::start().await;
+    let made = results(&app, &format!("{TABLE}; CREATE VIEW sales AS {PER_MINUTE};")).await;
+    assert_eq!(each(&made, "/kind"), json!(["table_created", "view_created"]));
+    for (price, time) in [(0.1, "00:10"), (0.2, "00:20"), (5.0, "01:04")] {
+        order(&app, json!(price), time).await.expect(200);
+    }
+    assert_eq!(app.results("sales").await, json!([]));
+    let app = app.restart().await;
+    order(&app, json!(1), "01:05").await.expect(200);
+    assert_eq!(each(&app.results("sales").await, "/row"), json!([{"item": "tea", "total": 0.3}]));
+
+    run(&app, "DROP TABLE orders").await.refused(409, "stream_in_use", "sales");
+    let dropped =
+        results(&app, "DROP VIEW sales; DROP TABLE orders; DROP TABLE IF EXISTS orders").await;
+    assert_eq!(each(&dropped, "/kind"), json!(["view_dropped", "table_dropped", "unchanged"]));
+    run(&app, "DROP VIEW sales").await.refused(404, "query_not_found", "sales");
+}
+
+#[tokio::test]
+async fn declared_types_are_checked_at_ingest() {
+    let app = TestApp::start().await;
+    results(&app, TABLE).await;
+    order(&app, json!("free"), "00:10").await.refused(422, "column_type", "price");
+    assert_eq!(app.read("/v1/streams/orders").await["next_offset"], 0);
+}
+
+#[tokio::test]
+async fn a_bare_select_runs_once_over_the_log_and_nothing_is_late() {
+    let app = TestApp::start().await;
+    results(&app, TABLE).await;
+    for (price, time) in [(1, "00:10"), (2, "09:00"), (4, "00:20")] {
+        order(&app, json!(price), time).await.expect(200);
+    }
+    let cases = [
+        (PER_MINUTE, json!([{"item": "tea", "total": 5}, {"item": "tea", "total": 2}])),
+        ("SELECT count(*) AS n FROM orders", json!([{"n": 3}])),
+        ("SELECT price FROM orders WHERE price > 1", json!([{"price": 2}, {"price": 4}])),
+    ];
+    for (sql, rows) in cases {
+        let expected = json!([{"kind": "rows", "rows": rows, "truncated": false, "rejected": 0}]);
+        assert_eq!(results(&app, sql).await, expected, "{sql}");
+    }
+    assert_eq!(app.read("/v1/queries").await["queries"], json!([]));
+}
+
+#[tokio::test]
+async fn explain_gives_the_plan_and_registers_nothing() {
+    let app = TestApp::start().await;
+    let plan =
+        results(&app, &format!("{TABLE}; EXPLAIN {PER_MINUTE}")).await[1]["explanation"].take();
+    assert!(plan["columns"][1].as_str().unwrap().contains("total"), "{plan}");
+    assert!(plan["steps"][0].as_str().unwrap().contains("orders"), "{plan}");
+    assert_eq!(app.read("/v1/queries").await["queries"], json!([]));
+}
+
+#[tokio::test]
+async fn a_fault_is_placed_within_the_script() {
+    let app = TestApp::start().await;
+    let answer = run(&app, "CREATE TABLE t (a STRING);\nSELECT\n  uper(a) FROM t").await;
+    let problem = answer.refused(422, "invalid_spec", "uper");
+    assert_eq!((&problem["line"], &problem["column"]), (&json!(3), &json!(3)));
+    assert!(problem["detail"].as_str().unwrap().to_lowercase().contains("upper"), "{problem}");
+    app.get("/v1/streams/t").await.expect(200);
+    run(&app, "DELETE FROM t").await.refused(422, "invalid_spec", "");
+}
