@@ -1,0 +1,14 @@
+//! Drives a server from outside, over plain sockets. Nothing here uses the tidegate library.
+
+pub mod answer;
+pub mod feed;
+pub mod http;
+pub mod load;
+pub mod report;
+pub mod server;
+pub mod usage;
+
+use std::time::Duration;
+
+/// No wait lasts longer.
+const PATIENCE: Duration = Duration::from_secs(300);

@@ -1,0 +1,47 @@
+//! Prints figures as they are measured.
+
+use std::fmt::Display;
+
+use super::usage::Usage;
+
+#[derive(Clone, Copy)]
+pub enum Target {
+    None,
+    AtLeast(f64),
+    AtMost(f64),
+}
+
+pub fn figure(what: &str, value: f64, unit: &str, target: Target) {
+    let judge = |sign, bound, is_met| {
+        format!("target {sign} {:<10} {}", number(bound), if is_met { "met" } else { "MISSED" })
+    };
+    let verdict = match target {
+        Target::None => String::new(),
+        Target::AtLeast(bound) => judge(">=", bound, value >= bound),
+        Target::AtMost(bound) => judge("<=", bound, value <= bound),
+    };
+    println!("{}", format!("  {what:<38}{:>12} {unit:<11}{verdict}", number(value)).trim_end());
+}
+
+/// Prints a rate with its cost, and returns it.
+pub fn rate(what: &str, events: u64, usage: &Usage, target: Target) -> f64 {
+    let rate = events as f64 / usage.seconds;
+    figure(what, rate, "events/s", target);
+    note(format_args!("{} events in {usage}", number(events as f64)));
+    rate
+}
+
+pub fn note(text: impl Display) {
+    println!("      {text}");
+}
+
+fn number(value: f64) -> String {
+    if value < 100.0 {
+        return format!("{value:.2}");
+    }
+    let mut digits = format!("{value:.0}");
+    for place in (1..digits.len()).rev().skip(2).step_by(3) {
+        digits.insert(place, ',');
+    }
+    digits
+}

@@ -1,0 +1,153 @@
+//! A server process with a data folder of its own. Dropping it removes both.
+
+use std::fs::{self, File};
+use std::net::{Ipv4Addr, TcpListener};
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+use std::process::{Child, Command};
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+use super::PATIENCE;
+use super::http::{Connection, request};
+use crate::Result;
+use crate::options::Options;
+
+pub struct Server {
+    pub port: u16,
+    /// When the process was last started.
+    pub started: Instant,
+    command: Command,
+    process: Child,
+    folder: TempDir,
+}
+
+impl Server {
+    /// With default settings. It is ready when this returns.
+    pub fn start(options: &Options) -> Result<Self> {
+        Self::start_with(options, &[])
+    }
+
+    pub fn start_with(options: &Options, flags: &[&str]) -> Result<Self> {
+        let folder = TempDir::with_prefix_in("tidegate-bench-", &options.scratch)?;
+        let port = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?.port();
+        let log = File::create(folder.path().join("log"))?;
+        let mut command = Command::new(&options.binary);
+        command.env_clear().stdout(log.try_clone()?).stderr(log);
+        command.args(["serve", "--listen", &format!("127.0.0.1:{port}"), "--data-dir"]);
+        command.arg(folder.path().join("data")).args(flags);
+        let started = Instant::now();
+        let process = command
+            .spawn()
+            .map_err(|error| format!("cannot start {}: {error}", options.binary.display()))?;
+        let mut server = Self { port, started, command, process, folder };
+        server.wait_until_ready()?;
+        Ok(server)
+    }
+
+    /// Sends SIGKILL, starts it again on the same data, and waits until it is ready.
+    pub fn crash_and_restart(&mut self) -> Result {
+        self.process.kill()?;
+        self.process.wait()?;
+        self.started = Instant::now();
+        self.process = self.command.spawn()?;
+        self.wait_until_ready()
+    }
+
+    fn wait_until_ready(&mut self) -> Result {
+        while let Err(error) = self.get("/readyz") {
+            if let Some(status) = self.process.try_wait()? {
+                return Err(format!("the server ended ({status}): {}", self.log()).into());
+            }
+            if self.started.elapsed() > PATIENCE {
+                return Err(format!("the server never became ready: {error}").into());
+            }
+            sleep(Duration::from_millis(1));
+        }
+        Ok(())
+    }
+
+    pub fn call(&self, method: &str, path: &str, body: Option<&Value>) -> Result<Value> {
+        let body = body.map(Value::to_string).unwrap_or_default();
+        let mut connection = Connection::open(self.port)?;
+        connection.send(&request(method, path, "application/json", body.as_bytes()))?;
+        let answer = connection.receive().map_err(|error| format!("{method} {path}: {error}"))?;
+        Ok(if answer.is_empty() { Value::Null } else { serde_json::from_slice(answer)? })
+    }
+
+    pub fn get(&self, path: &str) -> Result<Value> {
+        self.call("GET", path, None)
+    }
+
+    pub fn create_stream(&self, name: &str, settings: &Value) -> Result {
+        self.call("PUT", &format!("/v1/streams/{name}"), Some(settings)).map(drop)
+    }
+
+    pub fn register(&self, query: &str, spec: &Value) -> Result {
+        self.call("PUT", &format!("/v1/queries/{query}"), Some(spec)).map(drop)
+    }
+
+    /// Closes every window of the query, and waits until its rows are out.
+    pub fn drain(&self, query: &str) -> Result {
+        self.call("POST", &format!("/v1/queries/{query}/drain"), None)?;
+        self.wait_for(query, |status| status["state"] == "finished").map(drop)
+    }
+
+    /// The status of the query once it has read all that was acknowledged.
+    pub fn catch_up(&self, query: &str) -> Result<Value> {
+        self.wait_for(query, |status| status["caught_up"] == true)
+    }
+
+    fn wait_for(&self, query: &str, is_reached: impl Fn(&Value) -> bool) -> Result<Value> {
+        let start = Instant::now();
+        loop {
+            let status = self.get(&format!("/v1/queries/{query}"))?;
+            if is_reached(&status) {
+                return Ok(status);
+            }
+            if status["state"] == "failed" || start.elapsed() > PATIENCE {
+                return Err(format!("a query is stuck: {status}").into());
+            }
+            sleep(Duration::from_millis(2));
+        }
+    }
+
+    pub fn process_id(&self) -> u32 {
+        self.process.id()
+    }
+
+    /// The space that the data folder takes.
+    pub fn disk_bytes(&self) -> Result<u64> {
+        allocated_bytes(&self.folder.path().join("data"))
+    }
+
+    fn log(&self) -> String {
+        fs::read_to_string(self.folder.path().join("log")).unwrap_or_default()
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        drop(self.process.kill());
+        drop(self.process.wait());
+        let is_trouble =
+            |line: &&str| ["WARN", "ERROR", "panicked"].iter().any(|word| line.contains(word));
+        for line in self.log().lines().filter(is_trouble).take(10) {
+            println!("  the server logged: {line}");
+        }
+    }
+}
+
+fn allocated_bytes(folder: &Path) -> Result<u64> {
+    let mut bytes = 0;
+    for entry in fs::read_dir(folder)? {
+        let entry = entry?;
+        // The server may have removed it since the listing.
+        let Ok(file) = entry.metadata() else { continue };
+        bytes += if file.is_dir() { allocated_bytes(&entry.path())? } else { file.blocks() * 512 };
+    }
+    Ok(bytes)
+}

@@ -1,0 +1,49 @@
+//! The scenarios, in the order that they run.
+
+mod idle;
+mod latency;
+mod nexmark;
+mod readers;
+mod startup;
+mod throughput;
+
+use crate::Result;
+use crate::options::Options;
+
+pub struct Scenario {
+    pub name: &'static str,
+    pub about: &'static str,
+    pub run: fn(&Options) -> Result,
+}
+
+const fn scenario(
+    name: &'static str,
+    run: fn(&Options) -> Result,
+    about: &'static str,
+) -> Scenario {
+    Scenario { name, about, run }
+}
+
+pub const ALL: &[Scenario] = &[
+    scenario("empty", startup::empty, "a server with no data starts"),
+    scenario("single-posts", throughput::single_posts, "one event to a request, 64 connections"),
+    scenario("latency-steady", latency::steady, "from a POST to its SSE row, at 100,000 events/s"),
+    scenario("latency-checkpoint", latency::checkpoint, "the same, in a query with 1M groups"),
+    scenario("ten-queries", throughput::ten_queries, "ten different queries on a stream, and one"),
+    scenario("sliding", throughput::sliding, "1 h sliding by 1 s, and tumbling with as many rows"),
+    scenario("partitions", throughput::partitions, "50,000 partitions with an idle timeout, and 4"),
+    scenario("readers", readers::run, "1,000 SSE readers, one stalled, at 100 rows a second"),
+    scenario("catch-up", throughput::catch_up, "a new query reads the stored log"),
+    scenario("ten-times", throughput::ten_times, "ten times the events"),
+    scenario("varied", throughput::varied, "shuffled fields, ISO times, nesting and escapes"),
+    scenario("nexmark-q5", nexmark::hot_items, "hot items"),
+    scenario("nexmark-q7", nexmark::highest_bid, "the highest bid"),
+    scenario("nexmark-q8", nexmark::new_sellers, "new users' auctions"),
+    scenario("nexmark-q11", nexmark::sessions, "bids in each user's session"),
+    scenario("idle", idle::idle, "1,000 queries with timers, and no events"),
+    scenario("clock-jump", idle::clock_jump, "the clock of those queries jumps a year"),
+    scenario("restart", startup::restart, "kill -9 with 1M open groups and 10 GB of events"),
+];
+
+/// The name of the query, where there is just one.
+const QUERY: &str = "q";

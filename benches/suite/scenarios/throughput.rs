@@ -1,0 +1,167 @@
+//! Rates of ingest. Each runs from the first request until the last row of a drain is out.
+
+use serde_json::{Value, json};
+
+use super::QUERY;
+use crate::Result;
+use crate::harness::http::Request;
+use crate::harness::load::{BATCH, CONNECTIONS, Pool};
+use crate::harness::report::{self, Target};
+use crate::harness::server::Server;
+use crate::harness::usage::Usage;
+use crate::options::Options;
+use crate::workload::clicks::{Click, Clicks, STREAM};
+use crate::workload::question::{Filter, Key, Question};
+
+const HALF: Target = Target::AtLeast(0.5);
+
+/// One load on a fresh server.
+struct Trial {
+    clicks: Clicks,
+    connections: u64,
+    settings: Value,
+    /// The model of each query, and its spec.
+    queries: Vec<(Question, Value)>,
+    target: Target,
+}
+
+struct Outcome {
+    rate: f64,
+    peak_megabytes: f64,
+}
+
+impl Trial {
+    fn new(clicks: Clicks, questions: &[Question]) -> Self {
+        Self {
+            clicks,
+            connections: CONNECTIONS,
+            settings: clicks.stream_settings(),
+            queries: questions.iter().map(|question| (*question, question.spec())).collect(),
+            target: Target::None,
+        }
+    }
+
+    fn run(&self, options: &Options, what: &str, requests: &[Request]) -> Result<Outcome> {
+        let server = Server::start(options)?;
+        server.create_stream(STREAM, &self.settings)?;
+        let names: Vec<_> = (0..self.queries.len()).map(|number| format!("q{number}")).collect();
+        for (name, (_, spec)) in names.iter().zip(&self.queries) {
+            server.register(name, spec)?;
+        }
+        let mut pool = Pool::open(server.port, self.connections)?;
+        let usage = Usage::of(&server, || {
+            pool.send(requests)?;
+            names.iter().try_for_each(|name| server.drain(name))
+        })?;
+        let rate = report::rate(what, self.clicks.count, &usage, self.target);
+        let mut rows = 0;
+        for (name, (question, _)) in names.iter().zip(&self.queries) {
+            rows += question.check(&server, name, self.clicks.all())?;
+        }
+        let megabytes = requests.iter().map(Vec::len).sum::<usize>() as f64 / 1e6;
+        report::note(format_args!("{:.0} MB/s in, {rows} rows out", megabytes / usage.seconds));
+        Ok(Outcome { rate, peak_megabytes: usage.peak_megabytes })
+    }
+}
+
+pub fn single_posts(options: &Options) -> Result {
+    let clicks = Clicks { is_partitioned: false, ..Clicks::new(options.scaled(200_000)) };
+    let requests: Vec<_> = clicks.requests(1, Click::plain).collect();
+    let usual = Trial::new(clicks, &[Question::USUAL]);
+    let trial = Trial { connections: 64, target: Target::AtLeast(40_000.0), ..usual };
+    trial.run(options, "synced POSTs", &requests).map(drop)
+}
+
+pub fn ten_queries(options: &Options) -> Result {
+    const TEN: [Question; 10] = [
+        Question::USUAL,
+        Question::tumbling(Key::Page, 60_000),
+        Question::tumbling(Key::Page, 30_000).only(Filter::Ok),
+        Question::tumbling(Key::Page, 20_000).only(Filter::AmountOver(50)),
+        Question::sliding(Key::Page, 60_000, 20_000),
+        Question::tumbling(Key::Country, 1000),
+        Question::tumbling(Key::Country, 10_000).only(Filter::Failed),
+        Question::sliding(Key::Country, 60_000, 5000),
+        Question::sliding(Key::Country, 30_000, 10_000).only(Filter::AmountOver(10)),
+        Question::tumbling(Key::User, 60_000).only(Filter::AmountOver(99)),
+    ];
+    let clicks = Clicks::new(options.scaled(5_000_000));
+    let requests = clicks.bulk();
+    let one = Trial::new(clicks, &TEN[..1]).run(options, "one query", &requests)?;
+    let ten = Trial::new(clicks, &TEN).run(options, "ten queries", &requests)?;
+    report::figure("ten against one", ten.rate / one.rate, "times", HALF);
+    Ok(())
+}
+
+pub fn sliding(options: &Options) -> Result {
+    // 3,599 seconds of events touch 7,198 of either kind of window.
+    let clicks = Clicks {
+        pages: options.scaled(30),
+        span_ms: 3_599_000,
+        disorder_ms: 0,
+        ..Clicks::new(options.scaled(5_000_000))
+    };
+    let requests = clicks.bulk();
+    let run = |what, question| Trial::new(clicks, &[question]).run(options, what, &requests);
+    let tumbling = run("tumbling, 500 ms", Question::tumbling(Key::Page, 500))?;
+    let sliding = run("1 h sliding by 1 s", Question::sliding(Key::Page, 3_600_000, 1000))?;
+    report::figure("sliding against tumbling", sliding.rate / tumbling.rate, "times", HALF);
+    Ok(())
+}
+
+pub fn partitions(options: &Options) -> Result {
+    let run = |users| {
+        let count = options.scaled(5_000_000);
+        let clicks = Clicks { users, is_partitioned: false, ..Clicks::new(count) };
+        let mut trial = Trial::new(clicks, &[Question::USUAL]);
+        trial.settings["partition_field"] = json!("user");
+        trial.queries[0].1["watermark"]["idle_timeout"] = json!("1s");
+        trial.run(options, &format!("{} partitions, mixed", users.min(count)), &clicks.bulk())
+    };
+    let (few, many) = (run(4)?, run(50_000)?);
+    report::figure("many against few", many.rate / few.rate, "times", HALF);
+    Ok(())
+}
+
+pub fn ten_times(options: &Options) -> Result {
+    let run = |what, count| {
+        let clicks = Clicks::new(options.scaled(count));
+        Trial::new(clicks, &[Question::USUAL]).run(options, what, &clicks.bulk())
+    };
+    let (short, long) = (run("a short run", 2_000_000)?, run("ten times as long", 20_000_000)?);
+    report::figure(
+        "rate against the short run",
+        long.rate / short.rate,
+        "times",
+        Target::AtLeast(0.85),
+    );
+    let growth = long.peak_megabytes / short.peak_megabytes;
+    report::figure("peak RSS against the short run", growth, "times", Target::AtMost(1.15));
+    Ok(())
+}
+
+pub fn varied(options: &Options) -> Result {
+    let clicks = Clicks::new(options.scaled(3_000_000));
+    let mut trial = Trial::new(clicks, &[Question::USUAL]);
+    let plain = trial.run(options, "plain events", &clicks.bulk())?;
+    trial.queries[0].1["select"] = json!({
+        "n": "count(*)", "total": "sum(`order`.amount)", "peak": "max(`order`.amount)",
+    });
+    let requests: Vec<_> = clicks.requests(BATCH, Click::varied).collect();
+    let varied = trial.run(options, "varied events", &requests)?;
+    report::figure("varied against plain", varied.rate / plain.rate, "times", Target::None);
+    Ok(())
+}
+
+pub fn catch_up(options: &Options) -> Result {
+    let clicks = Clicks::new(options.scaled(10_000_000));
+    let server = Server::start(options)?;
+    server.create_stream(STREAM, &clicks.stream_settings())?;
+    Pool::open(server.port, CONNECTIONS)?.send(clicks.requests(BATCH, Click::plain))?;
+    let usage = Usage::of(&server, || {
+        server.register(QUERY, &Question::USUAL.spec())?;
+        server.drain(QUERY)
+    })?;
+    report::rate("from a log in the page cache", clicks.count, &usage, Target::AtLeast(4e6));
+    Question::USUAL.check(&server, QUERY, clicks.all()).map(drop)
+}
