@@ -24,7 +24,7 @@ pub use fault::{Fault, Faults};
 pub use source::*;
 pub use spec::{read_query_spec, read_stream_settings};
 pub use step::*;
-pub use stream::{DeclaredColumn, StreamRules};
+pub use stream::StreamRules;
 
 use crate::time::Duration;
 
