@@ -86,6 +86,9 @@ pub struct Reject {
     /// The watermark that it was judged against.
     #[schema(format = DateTime, required)]
     pub watermark: Option<String>,
+    /// When it was judged, by the server's clock.
+    #[schema(format = DateTime)]
+    pub processing_time: String,
 }
 
 /// Consecutive rejects.
@@ -95,7 +98,8 @@ pub struct Reject {
     "rejects": [{
         "seq": 1, "reason": "late", "detail": "its window had closed", "stream": "clicks",
         "offset": 4, "event": {"page": "/a", "ts": "2024-01-01T00:05:00Z"},
-        "event_time": "2024-01-01T00:05:00.000Z", "watermark": "2024-01-01T00:31:00.000Z"
+        "event_time": "2024-01-01T00:05:00.000Z", "watermark": "2024-01-01T00:31:00.000Z",
+        "processing_time": "2024-01-01T00:43:00.000Z"
     }],
     "next": 1, "watermark": "2024-01-01T00:31:00.000Z", "caught_up": true
 })))]
