@@ -152,7 +152,7 @@ fn patience(limit: Duration, min_rate: u64, received: usize, waited: Duration) -
     limit.saturating_sub(waited.saturating_sub(earned.map_or(Duration::MAX, Duration::from_millis)))
 }
 
-pub fn is_compressed(headers: &HeaderMap) -> bool {
+fn is_compressed(headers: &HeaderMap) -> bool {
     let encoding = headers.get(CONTENT_ENCODING).map(|value| value.as_bytes());
     encoding.is_some_and(|name| !name.is_empty() && !name.eq_ignore_ascii_case(b"identity"))
 }

@@ -14,12 +14,12 @@ use utoipa_axum::routes;
 use super::{Routes, State, read_time};
 use crate::api::Api;
 use crate::api::access::{Permitted, need};
-use crate::api::body::{BodyKind, JsonBody, is_compressed};
+use crate::api::body::{BodyKind, JsonBody};
 use crate::api::params::{Pairs, Params, ReadParams};
 use crate::api::problem::Refusal;
 use crate::api::render::Object;
 use crate::event::{
-    CloudEventHeaders, DecodeLimits, DecodeOptions, Decoded, Shape, decode_request,
+    CloudEventHeaders, DecodeLimits, DecodeOptions, Decoded, Shape, decode_request, may_expand,
 };
 use crate::service::Append;
 use crate::wire::{Appended, Heartbeat, HeartbeatStored, JsonObject, NewRecord, SkippedLine};
@@ -155,10 +155,10 @@ async fn append(
     };
     let decoder = Decoder { shape, params, headers: parts.headers, limits };
     let variant = if idempotency_key.is_some() { decoder.variant()? } else { String::new() };
-    let is_compressed = is_compressed(&decoder.headers);
 
     let (body, mut reservation) = api.bodies.read(body, BodyKind::Events).await?;
-    if is_compressed {
+    let may_expand = may_expand(&body, &decoder.options(None)?);
+    if may_expand {
         // Its real size is known only once it is in memory.
         api.bodies.reserve(&mut reservation, limits.max_body_bytes).await?;
     }
@@ -171,7 +171,7 @@ async fn append(
         let skipped = render_skipped(&decoded)?;
         Ok::<_, Refusal>((decoded.events, skipped))
     };
-    let request = Append { body, is_compressed, idempotency_key, variant };
+    let request = Append { body, may_expand, idempotency_key, variant };
     let appended = api.service.append(stream, request, decode).await?;
 
     let answer = Object::with_room(appended.skipped.len())
@@ -194,7 +194,14 @@ struct Decoder {
 
 impl Decoder {
     fn decode(&self, body: Bytes, partition_field: Option<&str>) -> Result<Decoded, Refusal> {
-        let options = DecodeOptions {
+        Ok(decode_request(body, &self.options(partition_field)?)?)
+    }
+
+    fn options<'a>(
+        &'a self,
+        partition_field: Option<&'a str>,
+    ) -> Result<DecodeOptions<'a>, Refusal> {
+        Ok(DecodeOptions {
             shape: self.shape,
             content_type: header(&self.headers, CONTENT_TYPE)?,
             content_encoding: header(&self.headers, CONTENT_ENCODING)?,
@@ -204,8 +211,7 @@ impl Decoder {
             skip_invalid: self.params.skip_invalid,
             nulls: self.params.null.as_deref(),
             limits: self.limits,
-        };
-        Ok(decode_request(body, &options)?)
+        })
     }
 
     fn cloud_event(&self) -> Result<Option<CloudEventHeaders<'_>>, Refusal> {

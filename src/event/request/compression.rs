@@ -11,6 +11,12 @@ const ZSTD_MAGIC: &[u8] = b"\x28\xb5\x2f\xfd";
 /// A zstd frame chooses the memory that its reader needs. HTTP allows it 8 MiB.
 const ZSTD_MAX_WINDOW_LOG: u32 = 23;
 
+pub fn is_compressed(body: &[u8], encoding: Option<&str>) -> bool {
+    encoding.is_some_and(|name| !name.is_empty() && !name.eq_ignore_ascii_case("identity"))
+        || body.starts_with(GZIP_MAGIC)
+        || body.starts_with(ZSTD_MAGIC)
+}
+
 /// A compressed body is also known without its header, since no text starts as one does.
 pub fn decompress(body: Bytes, encoding: Option<&str>, limit: usize) -> Result<Bytes, DecodeError> {
     if body.len() > limit {

@@ -27,6 +27,13 @@ use super::envelope::EnvelopesBuilder;
 /// Events whose envelopes are not settled yet.
 type Draft = (Events, EnvelopesBuilder);
 
+/// Whether even a small body may become as large as the limit: a compressed one, or a table, whose
+/// every row repeats the header's names. It looks only at the first bytes.
+pub fn may_expand(body: &[u8], options: &DecodeOptions<'_>) -> bool {
+    compression::is_compressed(body, options.content_encoding)
+        || Media::of(options).is_ok_and(|media| matches!(media.format_of(body), Format::Table(_)))
+}
+
 /// # Errors
 /// If the body cannot be read, or one of its events cannot and `skip_invalid` is off.
 pub fn decode_request(

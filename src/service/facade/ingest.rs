@@ -29,7 +29,7 @@ const HEARTBEAT_LEAD: Duration = Duration::from_seconds(3600);
 pub struct Append {
     pub body: Bytes,
     /// Then even a small body may be much work.
-    pub is_compressed: bool,
+    pub may_expand: bool,
     pub idempotency_key: Option<String>,
     /// What besides the body a retry must have in common with the first request.
     pub variant: String,
@@ -85,7 +85,7 @@ impl Service {
         names::check_stream(name)?;
         let shared = self.shared()?;
         let (stream, now) = (shared.stream(name).ok(), shared.timeline.now());
-        let is_small = request.body.len() <= INLINE_BYTES && !request.is_compressed;
+        let is_small = request.body.len() <= INLINE_BYTES && !request.may_expand;
         let prepare = move || prepare(stream, request, decode, now);
         let prepared = match if is_small { prepare() } else { blocking(prepare).await? }? {
             Attempt::First(prepared) => prepared,

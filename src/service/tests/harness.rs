@@ -114,7 +114,7 @@ impl Harness {
         }
         let request = Append {
             body: format!("{times:?}").into(),
-            is_compressed: false,
+            may_expand: false,
             idempotency_key: key.map(str::to_owned),
             variant: String::new(),
         };

@@ -2,7 +2,8 @@ use bytes::Bytes;
 use serde_json::json;
 
 use super::{assert_refused, decode, labelled, skipped_lines, trees};
-use crate::event::{DecodeLimits, DecodeOptions, Skipped, decode_request};
+use crate::event::request::Skipped;
+use crate::event::{DecodeLimits, DecodeOptions, decode_request};
 
 fn skipping() -> DecodeOptions<'static> {
     DecodeOptions { skip_invalid: true, ..DecodeOptions::default() }

@@ -6,7 +6,7 @@ use encoding_rs::{WINDOWS_1251, WINDOWS_1252};
 use serde_json::{Value, json};
 
 use super::{assert_refused, decode, labelled, trees};
-use crate::event::{DecodeError, DecodeLimits, DecodeOptions, decode_request};
+use crate::event::{DecodeError, DecodeLimits, DecodeOptions, decode_request, may_expand};
 
 fn sample() -> Value {
     json!([
@@ -157,6 +157,15 @@ fn a_body_may_grow_to_the_limit_and_no_further() {
         let error = decode_request(body, &options).unwrap_err();
         assert_eq!(error, DecodeError::BodyTooLarge { limit });
     }
+}
+
+#[test]
+fn a_body_that_may_expand_is_known_before_it_is_read() {
+    for body in [gzip(b"{}"), zstd(b"{}")] {
+        assert!(may_expand(&body, &labelled("application/json")));
+    }
+    assert!(table_texts().iter().all(|text| may_expand(text.as_bytes(), &labelled(""))));
+    assert!(!json_texts().iter().any(|text| may_expand(text.as_bytes(), &labelled(""))));
 }
 
 #[test]
