@@ -2,6 +2,7 @@
 
 mod api;
 mod cli;
+pub mod client;
 mod engine;
 mod event;
 mod expr;
@@ -10,7 +11,7 @@ mod server;
 mod service;
 mod store;
 mod time;
-mod wire;
+pub mod wire;
 
 pub use cli::run_cli;
 pub use server::{Config, Server, ServerError};

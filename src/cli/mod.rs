@@ -1,5 +1,6 @@
 //! The command line. Each command has a file with its flags and its `run`.
 
+mod demo;
 mod logging;
 mod serve;
 mod token;
@@ -23,6 +24,8 @@ struct Arguments {
 enum Command {
     /// Run the server
     Serve(Box<serve::Serve>),
+    /// Run a temporary server with sample queries and live traffic
+    Demo(demo::Demo),
     /// Make an access token
     Token(token::MakeToken),
 }
@@ -31,6 +34,7 @@ enum Command {
 pub fn run_cli() -> ExitCode {
     let outcome = match Arguments::parse().command {
         Command::Serve(command) => command.run(),
+        Command::Demo(command) => command.run(),
         Command::Token(command) => command.run(),
     };
     let Err(failure) = outcome else { return ExitCode::SUCCESS };

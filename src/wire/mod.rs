@@ -22,7 +22,11 @@ pub use self::query::*;
 pub use self::server::*;
 pub use self::sql::*;
 pub use self::stream::*;
-pub use crate::plan::spec::{QuerySpec, StreamSettings};
+pub use crate::plan::spec::{
+    ColumnSpec, EmitKind, IdleKind, OutputKind, QuerySpec, RetentionSpec, SourceSpec, StartKind,
+    StrategyKind, StreamSettings, TimeSpec, TimestampType, TriggerKind, TriggerSpec, WatermarkSpec,
+    WindowKind, WindowSize, WindowSpec,
+};
 
 /// An event, a key or a row: an object with whatever fields its sender or query gave it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -2,14 +2,17 @@
 
 mod access;
 mod append;
+mod client;
 mod conformance;
 mod connections;
+mod demo;
 mod errors;
 mod feeds;
 mod limits;
 mod openapi;
 mod process;
 mod queries;
+mod readme;
 mod sql;
 mod streams;
 mod support;

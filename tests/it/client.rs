@@ -1,0 +1,81 @@
+//! The typed client, against a real server.
+
+use serde_json::{Value, json};
+use tidegate::client::{Client, FeedEvent};
+use tidegate::wire::{NewRecord, QuerySpec, StreamSettings};
+
+use crate::support::{Process, TestApp, count_per_page, with};
+
+fn spec(changes: Value) -> QuerySpec {
+    serde_json::from_value(with(count_per_page(), changes)).unwrap()
+}
+
+async fn start() -> (TestApp, Client) {
+    let app = TestApp::start().await;
+    let client = Client::new(&format!("http://{}", app.address)).unwrap();
+    (app, client)
+}
+
+#[tokio::test]
+async fn events_go_in_and_typed_results_come_out() {
+    let (_app, client) = start().await;
+    client.put_query("q", &spec(json!({}))).await.unwrap();
+    let mut results = client.subscribe("q", None).await.unwrap();
+    let mut rejects = client.subscribe_to_rejects("q", None).await.unwrap();
+    let events = [1, 12, 2].map(|ts| json!({"page": "/a", "ts": ts}));
+    let first = client.append("clicks", &events, Some("once")).await.unwrap();
+    assert_eq!(client.append("clicks", &events, Some("once")).await.unwrap(), first);
+    assert_eq!(json!(client.table("q", None).await.unwrap().rows[0].row)["n"], 1);
+    assert_eq!(client.drain("q").await.unwrap().counts.read, 3);
+
+    let mut followed = Vec::new();
+    while let Some(event) = results.next().await.unwrap() {
+        if let FeedEvent::Item(result) = event {
+            followed.push(result);
+        }
+    }
+    assert_eq!(followed.len(), 2);
+    assert_eq!(client.results("q", None).await.unwrap().results, followed);
+    assert_eq!(client.results("q", Some(1)).await.unwrap().results, followed[1..]);
+    let [late] = client.rejects("q", None).await.unwrap().rejects.try_into().unwrap();
+    let late = FeedEvent::Item(late);
+    while rejects.next().await.unwrap().unwrap() != late {}
+}
+
+#[tokio::test]
+async fn streams_and_queries_are_managed() {
+    let (_app, client) = start().await;
+    let mut settings = StreamSettings::default();
+    settings.partitions = Some(vec!["eu".to_owned()]);
+    assert_eq!(client.put_stream("clicks", &settings).await.unwrap().settings, settings);
+    let mut record = NewRecord::default();
+    record.partition = Some("eu".to_owned());
+    client.append_records("clicks", &[record], None).await.unwrap();
+    client.heartbeat("clicks", "1970-01-01T00:00:20Z", Some("eu")).await.unwrap();
+    assert_eq!(client.stream("clicks").await.unwrap().next_offset, 1);
+    let answer = client.sql("SELECT _partition AS p FROM clicks").await.unwrap();
+    assert_eq!(json!(answer.results[0].rows), json!([{"p": "eu"}]));
+
+    client.put_query("q", &spec(json!({}))).await.unwrap();
+    let other = spec(json!({"where": "page <> ''"}));
+    let taken = client.put_query("q", &other).await.unwrap_err();
+    assert_eq!((&*taken.problem().unwrap().code, taken.is_transient()), ("query_exists", false));
+    client.replace_query("q", &other).await.unwrap();
+    assert_eq!(client.query("q").await.unwrap().spec, other);
+    assert_eq!(client.pause("q").await.unwrap().state, "paused");
+    assert_eq!(client.resume("q").await.unwrap().state, "running");
+
+    client.delete_query("q").await.unwrap();
+    client.delete_stream("clicks").await.unwrap();
+    assert_eq!(client.queries().await.unwrap().queries, []);
+    assert_eq!(client.streams().await.unwrap().streams, []);
+}
+
+#[tokio::test]
+async fn a_token_is_sent() {
+    let folder = tempfile::tempdir().unwrap();
+    let server = Process::serve(folder.path(), &[("TIDEGATE_TOKEN", "a-long-and-secret-token")]);
+    let client = Client::new(&format!("http://{}", server.address)).unwrap();
+    assert_eq!(client.queries().await.unwrap_err().problem().unwrap().status, 401);
+    client.with_token("a-long-and-secret-token").unwrap().queries().await.unwrap();
+}
