@@ -20,7 +20,7 @@ pub fn figure(what: &str, value: f64, unit: &str, target: Target) {
         Target::AtLeast(bound) => judge(">=", bound, value >= bound),
         Target::AtMost(bound) => judge("<=", bound, value <= bound),
     };
-    println!("{}", format!("  {what:<38}{:>12} {unit:<11}{verdict}", number(value)).trim_end());
+    println!("{}", format!("  {what:<38}{:>12} {unit:<13}{verdict}", number(value)).trim_end());
 }
 
 /// Prints a rate with its cost, and returns it.

@@ -13,6 +13,8 @@ use crate::options::Options;
 
 const QUERIES: u64 = 1000;
 const STREAMS: u64 = 10;
+/// Longer than the jump, which would otherwise expire the rows before they are read.
+const KEPT: &str = "1000 days";
 /// Long enough for the windows to close, and for the checkpoints that follow.
 const SETTLING: Duration = Duration::from_secs(15);
 const IDLING: Duration = Duration::from_secs(10);
@@ -58,6 +60,9 @@ pub fn clock_jump(options: &Options) -> Result {
 /// Registers the queries, gives each one event, and returns their number.
 fn populate(server: &Server, options: &Options) -> Result<u64> {
     let queries = options.scaled(QUERIES).clamp(STREAMS, QUERIES);
+    for stream in 0..STREAMS {
+        server.create_stream(&format!("s{stream}"), &json!({"retention": {"max_age": KEPT}}))?;
+    }
     for number in 0..queries {
         server.register(&format!("q{number}"), &spec(number))?;
     }
@@ -74,6 +79,7 @@ fn spec(number: u64) -> Value {
         "watermark": {"delay": "500ms", "idle_timeout": "1s", "on_idle": "advance"},
         "window": {"type": "tumbling", "size": "1s"},
         "select": {"n": "count(*)"},
+        "retention": {"max_age": KEPT},
     });
     match number % 4 {
         1 => spec["watermark"]["emit"] = json!("periodic"),

@@ -67,8 +67,8 @@ fn trial(options: &Options, has_readers: bool) -> Result<f64> {
     })?;
     let what = if has_readers { "1,000 readers" } else { "no readers" };
     let rate = report::rate(what, clicks.count * ROUNDS as u64, &usage, Target::None);
-    let rows = last_seq - backlog;
-    report::note(format_args!("{rows} rows out; RSS after each round {resident:.0?} MB"));
+    let rows = (last_seq - backlog) as f64 / usage.seconds;
+    report::note(format_args!("{rows:.0} rows a second; RSS after each round {resident:.0?} MB"));
     if let Some(stalled) = &mut stalled {
         let growth = resident[ROUNDS - 1] / resident[0];
         report::figure("RSS at the end against early on", growth, "times", Target::AtMost(1.15));

@@ -25,11 +25,11 @@ pub fn empty(options: &Options) -> Result {
     Ok(())
 }
 
-/// The 10 GB are bytes of JSON as sent. The log is compressed, so its size is printed too. The kill
+/// The 10 GB are bytes of events as sent. The log is compressed, so its size is printed too. The kill
 /// comes as soon as the query has read the last event, and the page cache stays warm.
 pub fn restart(options: &Options) -> Result {
     let users = options.scaled(1_000_000);
-    let count = options.scaled(77_000_000);
+    let count = options.scaled(80_000_000);
     let clicks = Clicks { users, disorder_ms: 0, ..Clicks::new(count) };
     let question = Question::tumbling(Key::User, DAY_MS);
     let mut server = Server::start(options)?;
@@ -49,7 +49,7 @@ pub fn restart(options: &Options) -> Result {
     let recovery = Usage::since_start(&server)?;
 
     report::rate("filling, generated on the way", count, &usage, Target::None);
-    report::figure("JSON sent", bytes as f64 / 1e9, "GB", Target::None);
+    report::figure("sent", bytes as f64 / 1e9, "GB", Target::None);
     report::figure("on disk, compressed", server.disk_bytes()? as f64 / 1e9, "GB", Target::None);
     report::figure("ready", ready, "s", Target::None);
     report::figure("ready and caught up", recovery.seconds, "s", Target::AtMost(3.0));

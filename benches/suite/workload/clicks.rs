@@ -1,4 +1,4 @@
-//! Page views of about 135 bytes, with seven fields.
+//! Page views of about 127 bytes, with seven fields.
 
 use serde_json::{Value, json};
 
