@@ -1,14 +1,16 @@
 """Registers a query, posts events and reads typed results, through the generated client."""
 
+import os
 import sys
 from datetime import UTC, datetime
 
-from tidegate_client import Client, models
+from tidegate_client import AuthenticatedClient, models
 from tidegate_client.api.queries import get_query, put_query
 from tidegate_client.api.results import get_results
 from tidegate_client.api.streams import append_events
 
-client = Client(sys.argv[1], raise_on_unexpected_status=True)
+token = os.environ["TIDEGATE_TOKEN"]
+client = AuthenticatedClient(sys.argv[1], token=token, raise_on_unexpected_status=True)
 
 spec = models.QuerySpec(
     from_="python_clicks",
@@ -16,7 +18,7 @@ spec = models.QuerySpec(
     watermark=models.WatermarkSpec(delay="10s"),
     window=models.WindowSpec(type_=models.WindowKind.TUMBLING, size="1m"),
     group_by=["page"],
-    select=models.QuerySpecSelect.from_dict({"n": "count(*)"}),
+    select=models.QuerySpecSelectType0.from_dict({"n": "count(*)"}),
 )
 query = put_query.sync("from_python", client=client, body=spec)
 assert isinstance(query, models.Query) and query.state == "running", query

@@ -4,7 +4,10 @@ import assert from "node:assert/strict";
 import createClient from "openapi-fetch";
 import type { paths } from "./schema.js";
 
-const client = createClient<paths>({ baseUrl: process.argv[2] });
+const client = createClient<paths>({
+  baseUrl: process.argv[2],
+  headers: { Authorization: `Bearer ${process.env.TIDEGATE_TOKEN}` },
+});
 const query = { path: { query: "from_typescript" } };
 
 const registered = await client.PUT("/v1/queries/{query}", {
