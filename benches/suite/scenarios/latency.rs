@@ -56,6 +56,8 @@ pub fn checkpoint(options: &Options) -> Result {
     report::figure("p50 of the whole run", quantile(&samples, 0.5), "ms", Target::None);
     report::figure("p99 of the whole run", quantile(&samples, 0.99), "ms", Target::AtMost(50.0));
     report::figure("slowest", quantile(&samples, 1.0), "ms", Target::None);
+    server.drain(QUERY)?;
+    question.check(&server, QUERY, fill.all().chain(load.all()).chain(probes))?;
 
     let mut spans = checkpoint_spans(&server)?;
     spans.retain(|span| samples.iter().any(|sample| span.contains(&sample.sent)));
@@ -66,8 +68,7 @@ pub fn checkpoint(options: &Options) -> Result {
     report::figure("p99 during checkpoints", quantile(&samples, 0.99), "ms", Target::AtMost(50.0));
     let lengths: Vec<_> = spans.iter().map(|span| span.end - span.start).collect();
     report::note(format_args!("{} probes in checkpoints of {lengths:?} ms", samples.len()));
-    server.drain(QUERY)?;
-    question.check(&server, QUERY, fill.all().chain(load.all()).chain(probes)).map(drop)
+    Ok(())
 }
 
 fn checkpoint_spans(server: &Server) -> Result<Vec<Range<i64>>> {
