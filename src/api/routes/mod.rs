@@ -8,7 +8,7 @@ mod queries;
 mod sql;
 mod streams;
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use axum::Router;
 use axum::http::{Method, StatusCode};
@@ -27,7 +27,13 @@ const DEFAULT_PAGE: usize = 1000;
 /// A larger `limit` counts as this.
 const LARGEST_PAGE: usize = 100_000;
 
+/// Built once for a process, since describing the routes is much of the time that a start takes.
 pub fn router() -> Router<Arc<Api>> {
+    static ROUTER: LazyLock<Router<Arc<Api>>> = LazyLock::new(build);
+    ROUTER.clone()
+}
+
+fn build() -> Router<Arc<Api>> {
     let resources = [
         streams::routes(),
         append::routes(),
