@@ -73,6 +73,8 @@ pub struct Aggregate {
     pub grouping: Grouping,
     pub keys: Vec<Expr>,
     pub calls: Vec<AggregateCall>,
+    /// It has no keys and sums up a whole batch, so it gives its one row even for no input.
+    pub is_total: bool,
     /// Zero unless this is the last step.
     pub allowed_lateness: Duration,
     pub stages: Vec<Stage>,

@@ -144,6 +144,13 @@ async fn a_query_starts_where_it_is_told() {
     }
 }
 
+#[tokio::test]
+async fn a_start_in_the_future_is_refused() {
+    let app = TestApp::start().await;
+    let spec = json!({"from": "clicks", "start_time": "1970-01-01T01:00:00.001Z"});
+    app.put("/v1/queries/q", spec).await.refused(422, "invalid_spec", "ahead of the clock");
+}
+
 fn total_of_q() -> Value {
     json!({"from": "queries.q", "window": {"type": "tumbling", "size": "30s"}, "select": {"total": "sum(n)"}})
 }

@@ -90,3 +90,48 @@ async fn a_fault_is_placed_within_the_script() {
     app.get("/v1/streams/t").await.expect(200);
     run(&app, "DELETE FROM t").await.refused(422, "invalid_spec", "");
 }
+
+#[tokio::test]
+async fn a_total_of_no_rows_is_one_row() {
+    let app = TestApp::start().await;
+    results(&app, TABLE).await;
+    let cases = [
+        ("count(*) AS n, sum(price) AS s FROM orders", json!([{"n": 0, "s": null}])),
+        ("count(*) AS n FROM (SELECT item FROM orders GROUP BY item)", json!([{"n": 0}])),
+        ("count(*) AS n FROM (SELECT max(price) AS top FROM orders)", json!([{"n": 1}])),
+        ("count(*) AS n FROM orders HAVING n > 0", json!([])),
+        ("count(*) AS n FROM orders GROUP BY item", json!([])),
+        ("count(*) AS n FROM orders GROUP BY TUMBLE(ts, INTERVAL '1' MINUTE)", json!([])),
+    ];
+    for (sql, rows) in cases {
+        assert_eq!(results(&app, &format!("SELECT {sql}")).await[0]["rows"], rows, "{sql}");
+    }
+}
+
+#[tokio::test]
+async fn select_and_explain_warn_of_an_undeclared_column() {
+    let app = TestApp::start().await;
+    results(&app, TABLE).await;
+    for sql in ["SELECT prise FROM orders", "EXPLAIN SELECT prise FROM orders"] {
+        let warnings = results(&app, sql).await[0]["warnings"].to_string();
+        assert!(warnings.contains("did you mean `price`"), "{sql}: {warnings}");
+    }
+}
+
+#[tokio::test]
+async fn a_bare_name_is_a_view_unless_a_stream_had_it_at_registration() {
+    let app = TestApp::start().await;
+    let script = format!(
+        "{TABLE}; CREATE VIEW sales AS {PER_MINUTE};
+         CREATE VIEW of_view AS SELECT sales.total FROM sales;
+         CREATE TABLE sales (total INT);
+         CREATE VIEW of_stream AS SELECT total FROM sales"
+    );
+    results(&app, &script).await;
+    let app = app.restart().await;
+    order(&app, json!(3), "00:10").await.expect(200);
+    order(&app, json!(4), "01:10").await.expect(200);
+    app.post("/v1/streams/sales/events", json!({"total": 9})).await.expect(200);
+    assert_eq!(each(&app.results("of_view").await, "/row/total"), json!([3]));
+    assert_eq!(each(&app.results("of_stream").await, "/row/total"), json!([9]));
+}

@@ -95,6 +95,15 @@ async fn a_heartbeat_closes_a_window() {
 }
 
 #[tokio::test]
+async fn a_heartbeat_with_an_empty_partition_is_for_the_default_one() {
+    let app = TestApp::with_query().await;
+    let heartbeat = json!({"watermark": "1970-01-01T00:00:01Z", "partition": ""});
+    app.post("/v1/streams/clicks/heartbeats", heartbeat).await.expect(200);
+    app.click(&[("a", 2), ("a", 25)]).await;
+    assert_eq!(each(&app.results("q").await, "/row"), json!([{"page": "a", "n": 1}]));
+}
+
+#[tokio::test]
 async fn the_manual_clock_goes_forward_only_and_survives_a_restart() {
     let app = TestApp::start().await.restart().await;
     let clock = json!({"now": "1970-01-01T01:00:00.000Z", "kind": "manual"});

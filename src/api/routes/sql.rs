@@ -51,7 +51,7 @@ fn render(outcome: SqlOutcome) -> Result<Vec<u8>, Refusal> {
         SqlOutcome::ViewCreated { name, warnings } => {
             StatementResult { warnings, ..named("view_created", name) }
         }
-        SqlOutcome::Explained(plan) => {
+        SqlOutcome::Explained { plan, warnings } => {
             let explanation = Explanation {
                 text: plan.to_string(),
                 steps: plan.steps,
@@ -59,11 +59,14 @@ fn render(outcome: SqlOutcome) -> Result<Vec<u8>, Refusal> {
                 state: plan.state,
                 has_watermark: plan.has_watermark,
             };
-            StatementResult { explanation: Some(explanation), ..of_kind("explanation") }
+            StatementResult { explanation: Some(explanation), warnings, ..of_kind("explanation") }
         }
-        SqlOutcome::Rows { rows, is_truncated, rejected } => {
-            let object =
+        SqlOutcome::Rows { rows, is_truncated, rejected, warnings } => {
+            let mut object =
                 Object::with_room(rows.len()).member("kind", "rows")?.raw("rows", &[&rows]);
+            if !warnings.is_empty() {
+                object = object.member("warnings", warnings)?;
+            }
             return Ok(object
                 .member("truncated", is_truncated)?
                 .member("rejected", rejected)?

@@ -27,6 +27,7 @@ pub struct Aggregation {
     stages: Vec<Stage>,
     lateness: Duration,
     mode: OutputMode,
+    is_total: bool,
     store: Box<dyn WindowStore>,
     firing: Firing,
     /// Stays unknown in `complete` mode, where no window closes.
@@ -57,6 +58,7 @@ impl Aggregation {
             stages: aggregate.stages,
             lateness: aggregate.allowed_lateness,
             mode,
+            is_total: aggregate.is_total,
             watermark: Watermark::Unknown,
             arrivals: 0,
             touched: BTreeMap::new(),
@@ -127,6 +129,19 @@ impl Aggregation {
         }
     }
 
+    /// Makes the one group of a total that took no row: its counts are 0 and the rest NULL.
+    #[cold]
+    fn add_empty_total(&mut self) {
+        self.arrivals = 1;
+        let nothing = Contribution {
+            key: &[],
+            inputs: &Inputs::default(),
+            arrival: Arrival { time: Timestamp::EPOCH, order: self.arrivals },
+            span: Window { start: Timestamp::MIN, end: Timestamp::MAX },
+        };
+        self.store.add(&self.aggregates, &nothing, Watermark::Unknown, &mut self.replaced);
+    }
+
     fn give_early_rows(&mut self, next: &mut Next) {
         let touched = std::mem::take(&mut self.touched);
         let mut spans_of = BTreeMap::<Window, Vec<&KeySet>>::new();
@@ -185,6 +200,9 @@ impl Operator for Aggregation {
     fn advance(&mut self, watermark: Watermark, next: &mut Next) {
         if self.mode == OutputMode::Complete {
             return;
+        }
+        if self.is_total && self.arrivals == 0 && watermark.has_reached(Timestamp::MAX) {
+            self.add_empty_total();
         }
         let mut last = Window::bound(std::mem::replace(&mut self.watermark, watermark));
         let gone = self.gone();

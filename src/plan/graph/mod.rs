@@ -84,6 +84,7 @@ pub struct AggregateNode {
     pub key_names: Vec<String>,
     pub calls: Vec<(Variable, AggregateCall)>,
     pub bounds: Bounds,
+    pub is_total: bool,
 }
 
 pub struct RankNode {

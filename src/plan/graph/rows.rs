@@ -170,6 +170,8 @@ impl Graph {
             _ => Rows { is_running: grouping == Grouping::Running, ..Rows::new(node, None) },
         };
         let (input, time, key_names, calls) = (rows.node, rows.time, Vec::new(), Vec::new());
+        let is_total =
+            keys.is_empty() && groups.window.is_none() && matches!(grouping, Grouping::Assigned(_));
         self.add(Node::Aggregate(AggregateNode {
             input,
             time,
@@ -178,6 +180,7 @@ impl Graph {
             key_names,
             calls,
             bounds,
+            is_total,
         }));
         (groups, variables)
     }

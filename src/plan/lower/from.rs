@@ -6,6 +6,7 @@ use sqlparser::tokenizer::Span;
 use super::block::NOT_FINAL;
 use super::names::Table;
 use super::query::{Queries, Sight, fault_at};
+use super::source::QUERY_PREFIX;
 use super::syntax::{Call, Clause, refuse};
 use super::window_function::Arguments;
 use super::{Relation, TOO_LARGE};
@@ -203,6 +204,11 @@ impl<'q> Queries<'q, '_, '_> {
         }
         let span = Span::union_iter(parts.iter().map(|part| part.span));
         let hint = self.lowering.hints.take(span.end);
+        let catalog = self.lowering.context.catalog;
+        let is_view = !name.starts_with(QUERY_PREFIX)
+            && catalog.stream(&name).is_none()
+            && catalog.query(&name).is_some();
+        let name = if is_view { format!("{QUERY_PREFIX}{name}") } else { name };
         let mut relation =
             self.lowering.scan(&name, hint).map_err(|message| fault_at(span, message))?;
         relation.table.qualifier = parts.last().map(|part| part.value.clone());

@@ -15,7 +15,7 @@ use crate::plan::timing::{self, Time};
 use crate::plan::{Checked, ColumnKind, Faults, Origin, Source, SourceColumn, Strategy};
 use crate::time::{TimeFormat, Zone};
 
-const QUERY_PREFIX: &str = "queries.";
+pub(super) const QUERY_PREFIX: &str = "queries.";
 
 /// The event's time as a timestamp, however it was found.
 const EVENT_TIME: &str = "_event_time";

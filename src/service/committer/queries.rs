@@ -52,6 +52,13 @@ impl Candidate {
             }
             None => {}
         }
+        let now = shared.timeline.now();
+        if matches!(self.checked.start, Start::Time(time) if time > now) {
+            let message = format!(
+                "is ahead of the clock ({now}): give an earlier time, or \"start\": \"latest\""
+            );
+            return Err(Error::fault("start_time", message));
+        }
         let mut plan =
             Registration { warnings: self.checked.warnings.clone(), ..Default::default() };
         for source in &self.checked.plan.sources {
@@ -110,12 +117,16 @@ impl Candidate {
         feeds: FeedsRecord,
     ) -> QueryRecord {
         let runs_now = self.checked.plan.trigger.schedule == Schedule::AvailableNow;
+        // At start-up, a name with no settings here could be taken for a view.
+        let created_streams = registration.missing_streams.into_iter();
+        let mut settings = self.settings;
+        settings.extend(created_streams.map(|name| (name, StreamSettings::default())));
         QueryRecord {
             id,
             name: self.name,
             created,
             spec: self.spec,
-            settings: self.settings,
+            settings,
             sources: registration.sources,
             warnings: registration.warnings,
             feeds,

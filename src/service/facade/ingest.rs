@@ -8,7 +8,7 @@ use tokio::sync::oneshot;
 
 use super::waiting::blocking;
 use crate::engine::Content;
-use crate::event::{Events, FieldReader};
+use crate::event::{DEFAULT_PARTITION, Events, FieldReader};
 use crate::expr::Value;
 use crate::plan::StreamRules;
 use crate::plan::spec::StreamSettings;
@@ -118,6 +118,9 @@ impl Service {
         if watermark > now.0 + HEARTBEAT_LEAD {
             return Err(Error::HeartbeatInFuture(now));
         }
+        // As for events. A partition that no event can reach would hold the watermark back.
+        let partition =
+            partition.map(|name| if name.is_empty() { DEFAULT_PARTITION.to_owned() } else { name });
         let content = Content::Heartbeat { partition, watermark };
         let prepared = Prepared {
             stream: shared.stream(name).ok(),

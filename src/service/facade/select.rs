@@ -12,7 +12,7 @@ use crate::engine::{
     Stamp, Window,
 };
 use crate::plan::spec::QuerySpec;
-use crate::plan::{self, Origin, OutputMode, Plan, Start};
+use crate::plan::{self, Checked, Origin, OutputMode, Plan, Start};
 use crate::service::query::Source;
 use crate::service::runner::Inputs;
 use crate::service::shared::Shared;
@@ -22,10 +22,10 @@ const ANSWER_BYTES: usize = 64 << 20;
 
 pub async fn run(shared: Arc<Shared>, spec: QuerySpec) -> Result<SqlOutcome, Error> {
     let compiler = Arc::clone(&shared);
-    let (plan, upstream) = blocking(move || {
+    let (Checked { plan, warnings, .. }, upstream) = blocking(move || {
         let view = CatalogView::new(&compiler, "");
         let checked = plan::compile_batch(&spec, &view, &compiler.limits.plan);
-        checked.map(|checked| (checked.plan, view.queries.into_inner()))
+        checked.map(|checked| (checked, view.queries.into_inner()))
     })
     .await??;
     let mut sources = Vec::new();
@@ -42,12 +42,13 @@ pub async fn run(shared: Arc<Shared>, spec: QuerySpec) -> Result<SqlOutcome, Err
     // It lives as long as this future, so a client that hangs up ends the work.
     let interest = Arc::new(());
     let is_wanted = Arc::downgrade(&interest);
-    blocking(move || execute(&shared, plan, &sources, &is_wanted)).await?
+    blocking(move || execute(&shared, plan, warnings, &sources, &is_wanted)).await?
 }
 
 fn execute(
     shared: &Shared,
     plan: Arc<Plan>,
+    warnings: Vec<String>,
     sources: &[Source],
     is_wanted: &Weak<()>,
 ) -> Result<SqlOutcome, Error> {
@@ -82,7 +83,7 @@ fn execute(
     let mut array = wire::Array::new();
     rows.rows.values().for_each(|row| array.element().extend_from_slice(row));
     let Rows { is_truncated, rejected, .. } = rows;
-    Ok(SqlOutcome::Rows { rows: array.finish(), is_truncated, rejected })
+    Ok(SqlOutcome::Rows { rows: array.finish(), is_truncated, rejected, warnings })
 }
 
 /// The table that a consumer of the results would hold, in the order in which rows last came.

@@ -23,8 +23,12 @@ pub enum SqlOutcome {
         rows: Vec<u8>,
         is_truncated: bool,
         rejected: u64,
+        warnings: Vec<String>,
     },
-    Explained(Explanation),
+    Explained {
+        plan: Explanation,
+        warnings: Vec<String>,
+    },
 }
 
 impl Service {
@@ -75,7 +79,9 @@ impl Service {
                 blocking(move || {
                     let (view, limits) = (CatalogView::new(&shared, ""), &shared.limits.plan);
                     let checked = plan::compile(&query.view_spec(&view, limits), &view, limits);
-                    Ok(SqlOutcome::Explained(sql::explain(&checked.map_err(|f| query.locate(f))?)))
+                    let checked = checked.map_err(|faults| query.locate(faults))?;
+                    let plan = sql::explain(&checked);
+                    Ok(SqlOutcome::Explained { plan, warnings: checked.warnings })
                 })
                 .await?
             }
