@@ -20,6 +20,8 @@ mod size;
 mod snapshot;
 mod stages;
 mod table;
+#[cfg(test)]
+mod tests;
 mod timers;
 mod trigger;
 mod watermark;
@@ -73,6 +75,7 @@ pub struct Engine {
     publisher: Publisher,
     hold: Hold,
     max_state_bytes: u64,
+    rows_unchecked: u32,
 
     // One of each for every source.
     fields: Vec<FieldReader>,
@@ -107,6 +110,7 @@ impl Engine {
             publisher: Publisher::new(&plan.output, clock),
             hold: Hold::default(),
             max_state_bytes,
+            rows_unchecked: 0,
             fields: sources.clone().map(read::field_reader).collect(),
             cursors: (0..sources.len())
                 .map(|at| starts.get(at).copied().unwrap_or_default())
@@ -192,7 +196,7 @@ impl Engine {
             now,
             is_trial: false,
             max_state_bytes: self.max_state_bytes,
-            rows_unchecked: 0,
+            rows_unchecked: &mut self.rows_unchecked,
         };
         (&mut self.graph, context)
     }

@@ -161,6 +161,9 @@ impl Engine {
         if let Some(mut reader) = EntryReader::new(source, rule, &self.fields[source], entry) {
             let is_aligned = plan.sources.iter().any(|any| any.watermark.max_drift.is_some());
             for event in events.clone() {
+                if self.publisher.is_over_limit {
+                    return self.check_state_limit();
+                }
                 if let Content::Rows { prior_watermarks, .. } = &entry.content {
                     let reached =
                         prior_watermarks.get(event).copied().unwrap_or(Watermark::Unknown);

@@ -67,8 +67,8 @@ impl Engine {
     /// whose rows must reach a reader first.
     fn rise(&self) -> Option<Rise> {
         let mut rise = watermark::combined_rise(&self.watermarks, self.clock)?;
-        if let Some(target) = self.target() {
-            rise = rise.below(Watermark::At(target - Duration::MILLISECOND))?;
+        if let Some(due) = self.target().and_then(|target| rise.reaches(target)) {
+            rise = rise.below(Watermark::At(rise.at(due - Duration::MILLISECOND)))?;
         }
         let rise = rise.delayed(self.graph.output_lag());
         match self.plan.trigger.schedule {

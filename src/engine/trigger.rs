@@ -204,6 +204,9 @@ impl Engine {
                 end = open.admit(events, first, self.plan.trigger);
             }
         }
+        if self.is_draining() {
+            self.release_backlogs(ports)?;
+        }
         self.read_entry(source, entry, first..end, ports)
     }
 
@@ -242,8 +245,13 @@ impl Engine {
         self.micro_batch.as_ref().is_some_and(|open| open.has_read)
     }
 
+    /// Whether a drain has come to its first entry or to its own time. Not the timers before that,
+    /// since which of those exist is the engine's own affair.
     pub(super) fn is_draining(&self) -> bool {
-        self.micro_batch.as_ref().is_some_and(|open| open.command == Some(CommandKind::Drain))
+        self.micro_batch.as_ref().is_some_and(|open| {
+            open.command == Some(CommandKind::Drain)
+                && (open.has_read || self.clock >= open.closing.time)
+        })
     }
 
     /// The time that results carry, where it is not that of their own batch or timer.

@@ -31,7 +31,8 @@ pub struct Context<'a> {
     /// Only find out whether the row has a bad value.
     pub is_trial: bool,
     pub max_state_bytes: u64,
-    pub rows_unchecked: u32,
+    /// Counts on from event to event, since many small fan-outs add up too.
+    pub rows_unchecked: &'a mut u32,
 }
 
 /// An input of a step.
@@ -113,9 +114,9 @@ impl Next<'_, '_> {
     }
 
     pub fn check_limit(&mut self) {
-        self.context.rows_unchecked += 1;
-        if self.context.rows_unchecked >= ROWS_BETWEEN_LIMIT_CHECKS {
-            self.context.rows_unchecked = 0;
+        *self.context.rows_unchecked += 1;
+        if *self.context.rows_unchecked >= ROWS_BETWEEN_LIMIT_CHECKS {
+            *self.context.rows_unchecked = 0;
             self.context.publisher.is_over_limit |=
                 size_of_all(self.later).bytes > self.context.max_state_bytes;
         }

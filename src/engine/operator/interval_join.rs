@@ -92,6 +92,9 @@ impl IntervalJoin {
         for (_, position) in
             candidates.take_while(|found| found.0 == hash && found.1.0 <= time + to)
         {
+            if next.is_over_limit() {
+                break;
+            }
             let Some(waiting) = rows.get_mut(position) else { continue };
             let (other_key, other) = waiting.key_and_row();
             let (left, right) = if side == LEFT { (row, other) } else { (other, row) };

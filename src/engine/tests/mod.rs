@@ -1,0 +1,14 @@
+//! Tests of the whole engine: specs are compiled, and run over a log in memory.
+//!
+//! The random ones take their cases from seeds. `TIDEGATE_TEST_CASES=100000` runs more of them, and
+//! `TIDEGATE_TEST_SEED=17` runs only the one that a failure named.
+
+mod agreement;
+mod bounds;
+mod chains;
+mod harness;
+mod invariant;
+mod joins;
+mod model;
+mod random;
+mod scenario;
