@@ -28,10 +28,6 @@ impl Events {
         self.index.len()
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.len() == 0
-    }
-
     #[inline]
     pub fn json(&self, event: usize) -> &str {
         self.index.span(event).and_then(|span| self.text.as_str().get(span)).unwrap_or("{}")

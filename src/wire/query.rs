@@ -77,3 +77,44 @@ pub struct Counts {
 pub struct QueryList {
     pub queries: Vec<Query>,
 }
+
+/// A query's recent checkpoints, newest first.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+#[schema(examples(json!({"checkpoints": [{
+    "id": 7, "begun": "2024-01-01T00:42:00.000Z", "committed": "2024-01-01T00:42:00.004Z",
+    "watermark": "2024-01-01T00:31:00.000Z", "bytes": 412, "seq": 1,
+    "offsets": [{"source": "clicks", "offset": 3}]
+}]})))]
+pub struct CheckpointList {
+    pub checkpoints: Vec<Checkpoint>,
+}
+
+/// A saved copy of a query's state, from which a restart goes on.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct Checkpoint {
+    pub id: u64,
+    #[schema(format = DateTime)]
+    pub begun: String,
+    /// When it was on disk.
+    #[schema(format = DateTime)]
+    pub committed: String,
+    #[schema(format = DateTime, required)]
+    pub watermark: Option<String>,
+    /// The size of the state as stored.
+    pub bytes: u64,
+    /// The `seq` of the last result before it, or 0.
+    pub seq: u64,
+    pub offsets: Vec<SourceOffset>,
+}
+
+/// How far a source had been read.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct SourceOffset {
+    /// A stream, or a query as `queries.NAME`.
+    pub source: String,
+    /// The next to be read.
+    pub offset: u64,
+}

@@ -42,7 +42,8 @@ fn needed_scope(operation: &str) -> Option<&'static str> {
         "get_health" | "get_readiness" => return None,
         "append_events" | "append_records" => "ingest",
         "send_heartbeat" => "heartbeat",
-        "list_queries" | "get_query" | "get_results" | "stream_results" | "get_table" => "read",
+        "list_queries" | "get_query" | "get_results" | "stream_results" | "get_table"
+        | "list_checkpoints" => "read",
         "list_streams" | "get_stream" | "get_records" | "get_rejects" | "stream_rejects" => {
             "inspect"
         }
@@ -76,8 +77,9 @@ async fn every_route_needs_its_scope_on_its_name() {
 
         for (scope, pattern, token) in &tokens {
             let is_named = path != template;
-            let covers =
-                *pattern == "*" || (is_named && *pattern == "mi*") || id.starts_with("list_");
+            let covers = *pattern == "*"
+                || (is_named && *pattern == "mi*")
+                || (!is_named && id.starts_with("list_"));
             let is_allowed = covers && (*scope == needed || *scope == "admin");
             let status = guarded.call(token, method, &path, json!({})).await.status;
             assert_eq!(status == 403, !is_allowed, "{id} with {scope}:{pattern} gave {status}");

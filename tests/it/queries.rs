@@ -189,3 +189,15 @@ async fn only_final_rows_of_another_existing_query_can_be_read() {
     app.put("/v1/queries/q?replace=true", count_per_page()).await.expect(200);
     app.put("/v1/queries/q?replace=true", total_of_q()).await.refused(422, "invalid_spec", "q");
 }
+
+#[tokio::test]
+async fn a_clean_stop_leaves_a_checkpoint_of_what_was_read() {
+    let app = TestApp::with_query().await;
+    app.click(&[("a", 1), ("a", 10)]).await;
+    assert_eq!(app.results("q").await.as_array().map(Vec::len), Some(1));
+    let app = app.restart().await;
+    app.read("/v1/queries/q").await;
+    let latest = &app.read("/v1/queries/q/checkpoints").await["checkpoints"][0];
+    assert_eq!(latest["offsets"], json!([{"source": "clicks", "offset": 2}]));
+    assert_eq!(latest["seq"], 1);
+}

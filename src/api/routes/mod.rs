@@ -1,6 +1,7 @@
 //! Every route. To add a resource, give it a file with a `routes` function and list that here.
 
 mod append;
+mod checkpoints;
 mod clock;
 mod feeds;
 mod health;
@@ -38,6 +39,7 @@ fn build() -> Router<Arc<Api>> {
         streams::routes(),
         append::routes(),
         queries::routes(),
+        checkpoints::routes(),
         feeds::routes(),
         sql::routes(),
         clock::routes(),

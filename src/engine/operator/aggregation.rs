@@ -231,18 +231,12 @@ impl Operator for Aggregation {
     }
 
     fn deadline(&self) -> Option<Timestamp> {
+        let first_end = |watermark| {
+            let window = self.store.next_window(Window::bound(watermark))?;
+            (self.mode != OutputMode::Complete).then_some(window.end)
+        };
         // The table shows a window until it is gone, so that moment counts too.
-        let oldest = self.store.next_window(Window::bound(self.gone()));
-        let gone_at = oldest.filter(|_| self.mode != OutputMode::Complete);
-        earliest(
-            self.next_window().map(|next| next.end),
-            gone_at.map(|old| old.end + self.lateness),
-        )
-    }
-
-    fn next_window(&self) -> Option<Window> {
-        let window = self.store.next_window(Window::bound(self.watermark))?;
-        (self.mode != OutputMode::Complete && window != Window::ALL_TIME).then_some(window)
+        earliest(first_end(self.watermark), first_end(self.gone()).map(|end| end + self.lateness))
     }
 
     fn session_gone_at(&self, key: &[u8], time: Timestamp) -> Option<Timestamp> {

@@ -137,11 +137,7 @@ impl Operator for AssignSessions {
     }
 
     fn deadline(&self) -> Option<Timestamp> {
-        self.next_window().map(|window| window.end)
-    }
-
-    fn next_window(&self) -> Option<Window> {
-        self.sessions.next_window(Window::bound(Watermark::Unknown))
+        self.sessions.next_window(Window::bound(Watermark::Unknown)).map(|window| window.end)
     }
 
     fn session_gone_at(&self, key: &[u8], time: Timestamp) -> Option<Timestamp> {

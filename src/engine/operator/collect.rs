@@ -100,11 +100,7 @@ impl Operator for Collect {
     }
 
     fn deadline(&self) -> Option<Timestamp> {
-        self.next_window().map(|window| window.end)
-    }
-
-    fn next_window(&self) -> Option<Window> {
-        self.windows.keys().next().copied()
+        self.windows.keys().next().map(|window| window.end)
     }
 
     fn table(&mut self, page: &mut TablePage, renderer: &Renderer, scope: &Scope) {

@@ -13,7 +13,7 @@ use crate::engine::codec::{Reader, Unreadable, Writer};
 use crate::engine::publish::Publisher;
 use crate::engine::render::Renderer;
 use crate::engine::window::{Layout, PaneFinder};
-use crate::engine::{Sink, StateSize, TablePage, Window};
+use crate::engine::{Sink, StateSize, TablePage};
 use crate::expr::{BadValue, Scope, Value};
 use crate::plan::{Aggregate, Grouping, OutputMode, Plan, Step, Windows};
 use crate::time::{ClockTime, Duration, Timestamp, Watermark};
@@ -229,14 +229,6 @@ impl Graph {
     /// The least watermark of the query at which some step has something to show.
     pub fn deadline(&self) -> Option<Timestamp> {
         self.nodes.iter().filter_map(|node| Some(node.operator.deadline()? + node.lag)).min()
-    }
-
-    /// The next window to close, and the query's watermark at which it does.
-    pub fn next_window(&self) -> Option<(Window, Timestamp)> {
-        let closings = self.nodes.iter().filter_map(|node| {
-            node.operator.next_window().map(|window| (window, window.end + node.lag))
-        });
-        closings.min_by_key(|&(_, closes_at)| closes_at)
     }
 
     pub fn output_lag(&self) -> Duration {

@@ -18,7 +18,7 @@ pub use graph::{Context, Graph};
 use self::graph::Next;
 use super::codec::{Reader, Unreadable, Writer};
 use super::render::Renderer;
-use super::{StateSize, TablePage, Window};
+use super::{StateSize, TablePage};
 use crate::expr::{BadValue, Scope, Value};
 use crate::time::{Timestamp, Watermark};
 
@@ -52,11 +52,6 @@ trait Operator: Send {
 
     /// The least watermark at which it has something to show.
     fn deadline(&self) -> Option<Timestamp> {
-        None
-    }
-
-    /// The first window that it holds open.
-    fn next_window(&self) -> Option<Window> {
         None
     }
 

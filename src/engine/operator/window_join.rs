@@ -98,11 +98,7 @@ impl Operator for WindowJoin {
     }
 
     fn deadline(&self) -> Option<Timestamp> {
-        self.next_window().map(|window| window.end)
-    }
-
-    fn next_window(&self) -> Option<Window> {
-        self.windows.keys().next().copied()
+        self.windows.keys().next().map(|window| window.end)
     }
 
     fn size(&self) -> StateSize {

@@ -43,7 +43,7 @@ fn records_come_back_from_their_stored_form() {
 fn an_empty_batch_can_be_stored() {
     let mut stored = Vec::new();
     events_of(&[]).encode(&mut stored);
-    assert!(Events::decode(stored).unwrap().is_empty());
+    assert_eq!(Events::decode(stored).unwrap().len(), 0);
 }
 
 #[test]

@@ -12,8 +12,8 @@ use sqlparser::ast;
 use sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
 
 pub use bind::{Resolver, bind};
-pub use dialect::{Dialect, TableArgument, table_argument};
-pub use error::{SqlError, nearest, start_of};
+pub use dialect::{Dialect, table_argument};
+pub use error::{SqlError, nearest};
 pub use literal::{interval, signed_interval};
 pub use types::data_type;
 

@@ -11,11 +11,11 @@ mod subscription;
 mod table;
 mod waiting;
 
-pub use self::feeds::{Page, Position};
-pub use self::ingest::{Append, Appended};
-pub use self::queries::{PutQuery, QueryState, QueryStatus};
+pub use self::feeds::Position;
+pub use self::ingest::Append;
+pub use self::queries::{PutQuery, QueryStatus};
 pub use self::sql::SqlOutcome;
-pub use self::streams::{RecordsPage, StreamStatus};
+pub use self::streams::StreamStatus;
 pub use self::subscription::{FeedEvent, Subscription};
 
 /// What a `put` did, or in a dry run would do.

@@ -68,7 +68,7 @@ fn only_the_first_skipped_lines_are_listed() {
     let options = DecodeOptions { skip_invalid: true, ..labelled("application/json") };
     let decoded = decode("x\n".repeat(500), &options);
     assert_eq!((decoded.skipped.len(), decoded.skipped_count), (Skipped::MAX_LISTED, 500));
-    assert!(decoded.events.is_empty());
+    assert_eq!(decoded.events.len(), 0);
 }
 
 #[test]
@@ -85,7 +85,7 @@ fn a_body_with_no_clear_events_is_refused_even_when_skipping() {
     for (body, expected) in cases {
         assert_refused(body, &skipping(), &[expected]);
     }
-    assert!(decode("[ ]", &skipping()).events.is_empty());
+    assert_eq!(decode("[ ]", &skipping()).events.len(), 0);
 }
 
 #[test]
