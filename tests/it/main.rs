@@ -14,5 +14,6 @@ mod process;
 mod queries;
 mod readme;
 mod sql;
+mod stored_folder;
 mod streams;
 mod support;
