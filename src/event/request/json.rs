@@ -114,6 +114,10 @@ impl<Accept: FnMut(&mut Scanner, usize) -> Result<(), Cause>> Walk<'_, '_, Accep
             };
             at = self.skip_space(end);
             match self.byte(at) {
+                Some(b',') if self.byte(self.skip_space(at + 1)) == Some(b']') => {
+                    let advice = "JSON allows no comma after the array's last event; remove it";
+                    return Err(self.refusals.refuse(at, Cause::Other(advice.to_owned())));
+                }
                 Some(b',') => at = self.skip_space(at + 1),
                 Some(b']') => return Ok(at + 1),
                 _ => {

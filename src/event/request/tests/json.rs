@@ -78,6 +78,7 @@ fn a_body_with_no_clear_events_is_refused_even_when_skipping() {
         ("[{\"a\":1},\n", "line 1: the JSON stops"),
         ("[{\"a\":1}\n{\"a\":2}]", "line 2: at `{\"a\":2}]`: expected `,` or `]`"),
         ("[{\"a\":1}]\n[{\"a\":2}]", "line 2: more follows the array"),
+        ("[\n{\"a\":1},\n]", "line 2: JSON allows no comma after"),
         ("a=1&b=2", "neither JSON"),
         ("hello\nworld\n", "neither JSON"),
         ("PK\x03\x04", "workbook"),
