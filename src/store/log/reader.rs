@@ -96,7 +96,15 @@ impl LogReader {
     /// Passes one frame, and gives it if it is the target.
     fn step(&mut self, walk: &mut Walk, with_payload: bool) -> Result<Option<Frame>, StoreError> {
         let disk = &*self.log.disk;
-        let record = walk.peek(disk)?;
+        let record = match walk.peek(disk) {
+            // Damage must not hide the frames after it from a reader that wants only those.
+            Err(damage @ StoreError::Damaged { .. }) => {
+                let mark = walk.next_mark(disk)?.filter(|mark| !self.target.is_before(mark));
+                walk.point = mark.ok_or(damage)?;
+                return Ok(None);
+            }
+            peeked => peeked?,
+        };
         let after = record.header.end(record.offset);
         if !self.target.is_before(&after) {
             if record.offset.abs_diff(self.indexed_offset) >= SPACING_BYTES {

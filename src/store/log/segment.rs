@@ -3,7 +3,7 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::frame::{HEADER_BYTES, Header, Kind, Point};
+use super::frame::{HEADER_BYTES, Header, Kind, MAGIC, Point};
 use crate::store::StoreError;
 use crate::store::disk::{Disk, DiskFile};
 use crate::store::error::Context;
@@ -126,6 +126,23 @@ impl Walk {
             }
             self.point = header.end(offset);
         }
+    }
+
+    /// The point after the next sound sync mark, whatever damage lies before it.
+    pub fn next_mark(&mut self, disk: &dyn Disk) -> Result<Option<Point>, StoreError> {
+        let salt = self.salt;
+        for from in (self.point.offset..self.limit).step_by(READ_AHEAD_BYTES) {
+            let bytes = self.bytes(disk, from, READ_AHEAD_BYTES + HEADER_BYTES)?;
+            let mark = memchr::memmem::find_iter(bytes, &MAGIC).find_map(|index| {
+                let offset = from + index as u64;
+                let (header, _) = Header::decode(&bytes[index..], salt, offset)?;
+                (header.kind == Kind::Mark).then(|| header.end(offset))
+            });
+            if mark.is_some() {
+                return Ok(mark);
+            }
+        }
+        Ok(None)
     }
 
     pub fn pass(&mut self, record: &Record) {

@@ -198,6 +198,19 @@ fn a_flipped_bit_anywhere_is_reported_or_harmless() {
 }
 
 #[test]
+fn a_damaged_header_does_not_hide_what_is_written_after_it() {
+    let disk = FakeDisk::new(0);
+    commit_each(&open(&disk, LogOptions::SYNCED), 0..2);
+    // The first frame follows the start record and a sync mark.
+    let first_frame = 2 * frame::HEADER_BYTES;
+    disk.edit_file(&disk.files("logs")[0], |bytes| bytes[first_frame + 8] ^= 1);
+    commit_each(&open(&disk, LogOptions::SYNCED), 2..4);
+    let log = open(&disk, LogOptions::SYNCED);
+    assert_eq!(read(&mut log.reader(Seek::Frame(1))).unwrap(), [1, 2, 3]);
+    assert!(matches!(read(&mut log.reader(Seek::Frame(0))), Err(StoreError::Damaged { .. })));
+}
+
+#[test]
 fn a_tail_torn_at_any_byte_is_cut_back_to_whole_frames() {
     let disk = FakeDisk::new(0);
     let log = open(&disk, LogOptions::SYNCED);
