@@ -5,7 +5,7 @@
 mod checkpoint;
 mod disk;
 mod error;
-#[cfg(test)]
+#[cfg(any(test, fuzzing))]
 pub mod fake;
 mod log;
 mod migration;
