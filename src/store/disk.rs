@@ -34,6 +34,9 @@ pub trait Disk: Send + Sync {
     /// `None` if another process holds the lock.
     fn lock(&self, file: &Path) -> io::Result<Option<FolderLock>>;
 
+    /// Keeps a backup from starting on this folder. `None` if one is under way, unless we `wait`.
+    fn exclude_backup(&self, folder: &Path, wait: bool) -> Option<FolderLock>;
+
     fn free_bytes(&self, folder: &Path) -> io::Result<u64>;
 }
 
@@ -50,6 +53,14 @@ pub trait DiskFile: Send {
 /// The folder whose entries include `path`.
 pub fn parent(path: &Path) -> &Path {
     path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+/// Copies the first `length` bytes of a file.
+pub fn copy_bytes(disk: &dyn Disk, from: &Path, to: &dyn DiskFile, length: u64) -> io::Result<()> {
+    const CHUNK_BYTES: u64 = 1 << 20;
+    (0..length).step_by(CHUNK_BYTES as usize).try_for_each(|offset| {
+        to.write(offset, &disk.read(from, offset, CHUNK_BYTES.min(length - offset) as usize)?)
+    })
 }
 
 pub struct RealDisk;
@@ -119,6 +130,18 @@ impl Disk for RealDisk {
             Err(TryLockError::WouldBlock) => Ok(None),
             Err(TryLockError::Error(error)) => Err(error),
         }
+    }
+
+    fn exclude_backup(&self, folder: &Path, wait: bool) -> Option<FolderLock> {
+        let locked = File::open(folder).map_err(TryLockError::Error).and_then(|file| {
+            match wait {
+                true => file.lock_shared().map_err(TryLockError::Error)?,
+                false => file.try_lock_shared()?,
+            }
+            Ok(Locked(file))
+        });
+        // Where a folder cannot be locked at all, no backup of it starts either.
+        (!matches!(locked, Err(TryLockError::WouldBlock))).then(|| Box::new(locked) as FolderLock)
     }
 
     fn free_bytes(&self, folder: &Path) -> io::Result<u64> {

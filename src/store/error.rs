@@ -23,6 +23,14 @@ pub enum StoreError {
     NewerFormat { folder: PathBuf, found: u32, supported: u32 },
     #[error("{file} does not name a tidegate format; restore it or pass another --data-dir")]
     Foreign { file: PathBuf },
+    #[error("{folder} is a backup or a restore that did not finish; delete it and start again")]
+    Incomplete { folder: PathBuf },
+    #[error("{folder} holds no tidegate data; check the path")]
+    NoData { folder: PathBuf },
+    #[error("{folder} is not empty; name a new or an empty folder")]
+    NotEmpty { folder: PathBuf },
+    #[error("no file is removed while a backup is being taken")]
+    BackingUp,
     /// The operation left no trace.
     #[error("cannot {action} {path}: {cause}")]
     Io { action: &'static str, path: PathBuf, cause: Arc<io::Error> },

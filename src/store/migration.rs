@@ -12,6 +12,7 @@ use super::error::{Context, StoreError};
 pub const MIGRATIONS: &[&str] = &[include_str!("../../migrations/0001_initial.json")];
 const CURRENT_VERSION: u32 = MIGRATIONS.len() as u32;
 const VERSION_FILE: &str = "FORMAT";
+const INCOMPLETE: &str = "incomplete copy\n";
 const VERSION_PREFIX: &str = "tidegate format ";
 
 #[derive(Deserialize)]
@@ -37,6 +38,9 @@ pub fn stored_version(disk: &dyn Disk, folder: &Path) -> Result<u32, StoreError>
         }
         other => other.context("read", &file)?,
     };
+    if bytes == INCOMPLETE.as_bytes() {
+        return Err(StoreError::Incomplete { folder: folder.to_owned() });
+    }
     let found = str::from_utf8(&bytes)
         .ok()
         .and_then(|text| text.strip_prefix(VERSION_PREFIX)?.trim_end().parse().ok())
@@ -75,11 +79,20 @@ fn apply(disk: &dyn Disk, folder: &Path, text: &str) -> io::Result<()> {
     }
 }
 
-fn write_version(disk: &dyn Disk, folder: &Path, version: u32) -> io::Result<()> {
+pub fn write_version(disk: &dyn Disk, folder: &Path, version: u32) -> io::Result<()> {
+    replace_version_file(disk, folder, &format!("{VERSION_PREFIX}{version}\n"))
+}
+
+/// Has the folder refused until a version is written.
+pub fn mark_incomplete(disk: &dyn Disk, folder: &Path) -> io::Result<()> {
+    replace_version_file(disk, folder, INCOMPLETE)
+}
+
+fn replace_version_file(disk: &dyn Disk, folder: &Path, text: &str) -> io::Result<()> {
     let draft = folder.join(VERSION_FILE).with_extension("new");
     disk.remove(&draft)?;
     let file = disk.open(&draft)?;
-    file.write(0, format!("{VERSION_PREFIX}{version}\n").as_bytes())?;
+    file.write(0, text.as_bytes())?;
     file.sync()?;
     disk.rename(&draft, &folder.join(VERSION_FILE))?;
     disk.sync_folder(folder)

@@ -3,6 +3,7 @@
 //! `migrations/README.md` describes the bytes. Nothing here knows what they mean.
 
 mod checkpoint;
+mod copy;
 mod disk;
 mod error;
 #[cfg(any(test, fuzzing))]
@@ -18,11 +19,12 @@ use std::sync::Arc;
 
 pub use checkpoint::{Checkpoint, Checkpoints, Generation};
 use checkpoint::{KeyValues, Sled};
+pub use copy::FolderCopy;
 use disk::{Disk, FolderLock, RealDisk};
 use error::Context;
 pub use error::StoreError;
 pub use log::{
-    Frame, FrameHeader, Log, LogId, LogOptions, LogReader, NewFrame, Payload, Position, Seek,
+    Cut, Frame, FrameHeader, Log, LogId, LogOptions, LogReader, NewFrame, Payload, Position, Seek,
     SegmentInfo, Visibility,
 };
 
@@ -49,6 +51,12 @@ impl Store {
         Self::open_on(Arc::new(RealDisk), Box::new(sled), folder)
     }
 
+    /// As [`Store::open`], but refuses a folder that holds no data.
+    pub fn open_existing(folder: &Path) -> Result<Self, StoreError> {
+        copy::existing_version(folder)?;
+        Self::open(folder)
+    }
+
     fn open_on(
         disk: Arc<dyn Disk>,
         values: Box<dyn KeyValues>,
@@ -66,7 +74,7 @@ impl Store {
             .map_err(unwritable)?
             .ok_or_else(|| StoreError::Locked { folder: folder.to_owned() })?;
         migration::migrate(&*disk, folder)?;
-        let checkpoints = Checkpoints::new(values);
+        let checkpoints = Checkpoints::new(values, Arc::clone(&disk), folder.to_owned());
         Ok(Self(Arc::new(Inner { disk, folder: folder.to_owned(), checkpoints, _lock: lock })))
     }
 
@@ -84,24 +92,28 @@ impl Store {
 
     /// Opens a log and cuts its torn tail. Open each log once, and clone the handle.
     pub fn log(&self, id: LogId, options: LogOptions) -> Result<Log, StoreError> {
-        Log::open(Arc::clone(&self.0.disk), self.log_folder(id), options)
+        Log::open(Arc::clone(&self.0.disk), log_folder(self.folder(), id), options)
     }
 
     /// The logs that have been written to, in order.
     pub fn logs(&self) -> Result<Vec<LogId>, StoreError> {
-        let folder = self.folder().join(LOGS_FOLDER);
-        let names = self.0.disk.list(&folder).context("list", &folder)?;
-        let mut ids: Vec<_> = names.iter().filter_map(|name| LogId::parse(name)).collect();
-        ids.sort_unstable();
-        Ok(ids)
+        list_logs(&*self.0.disk, self.folder())
     }
 
     /// Removes a log that is not open.
     pub fn delete_log(&self, id: LogId) -> Result<(), StoreError> {
-        log::remove_files(&*self.0.disk, &self.log_folder(id))
+        log::remove_files(&*self.0.disk, &log_folder(self.folder(), id))
     }
+}
 
-    fn log_folder(&self, id: LogId) -> PathBuf {
-        self.folder().join(LOGS_FOLDER).join(id.to_string())
-    }
+fn log_folder(folder: &Path, id: LogId) -> PathBuf {
+    folder.join(LOGS_FOLDER).join(id.to_string())
+}
+
+fn list_logs(disk: &dyn Disk, folder: &Path) -> Result<Vec<LogId>, StoreError> {
+        let folder = folder.join(LOGS_FOLDER);
+        let names = disk.list(&folder).context("list", &folder)?;
+        let mut ids: Vec<_> = names.iter().filter_map(|name| LogId::parse(name)).collect();
+        ids.sort_unstable();
+        Ok(ids)
 }

@@ -7,6 +7,7 @@ mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -15,6 +16,7 @@ use serde::{Deserialize, Serialize};
 use self::blob::Blob;
 pub use self::sled::Sled;
 use super::StoreError;
+use super::disk::Disk;
 
 const ROOT_TAG: u8 = b'r';
 /// Up to this size a checkpoint and its root share one sync.
@@ -68,7 +70,11 @@ struct Base {
     others: Option<BTreeSet<Blob>>,
 }
 
-pub struct Checkpoints(Mutex<Inner>);
+pub struct Checkpoints {
+    inner: Mutex<Inner>,
+    disk: Arc<dyn Disk>,
+    data_folder: PathBuf,
+}
 
 struct Inner {
     values: Box<dyn KeyValues>,
@@ -76,8 +82,8 @@ struct Inner {
 }
 
 impl Checkpoints {
-    pub(super) fn new(values: Box<dyn KeyValues>) -> Self {
-        Self(Mutex::new(Inner { values, bases: BTreeMap::new() }))
+    pub(super) fn new(values: Box<dyn KeyValues>, disk: Arc<dyn Disk>, data_folder: PathBuf) -> Self {
+        Self { inner: Mutex::new(Inner { values, bases: BTreeMap::new() }), disk, data_folder }
     }
 
     /// Stores it durably, and gives the number of bytes that had to be written.
@@ -108,7 +114,8 @@ impl Checkpoints {
     }
 
     fn run<T>(&self, work: impl FnOnce(&mut Inner) -> io::Result<T>) -> Result<T, StoreError> {
-        let mut inner = self.0.lock();
+        let mut inner = self.inner.lock();
+        let _no_backup = self.disk.exclude_backup(&self.data_folder, true);
         work(&mut inner).map_err(|cause| {
             inner.bases.clear();
             StoreError::Checkpoint(Arc::new(cause))

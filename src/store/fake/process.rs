@@ -111,6 +111,10 @@ impl Disk for Process {
         self.look().map(|_| Some(Box::new(()) as FolderLock))
     }
 
+    fn exclude_backup(&self, _folder: &Path, _wait: bool) -> Option<FolderLock> {
+        Some(Box::new(()))
+    }
+
     fn free_bytes(&self, _folder: &Path) -> io::Result<u64> {
         Ok(self.look()?.free_bytes())
     }

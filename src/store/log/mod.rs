@@ -1,5 +1,6 @@
 //! An append-only log of checksummed frames in segment files, with one writer and many readers.
 
+mod copy;
 mod frame;
 mod id;
 mod index;
@@ -16,6 +17,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
+pub use self::copy::{Cut, copy_log};
 use self::frame::Point;
 pub use self::frame::{Frame, FrameHeader, NewFrame, Payload, Position};
 pub use self::id::LogId;
@@ -25,7 +27,7 @@ pub use self::reader::LogReader;
 use self::segment::Segment;
 use self::writer::Writer;
 use super::StoreError;
-use super::disk::Disk;
+use super::disk::{Disk, parent};
 use super::error::Context;
 use crate::time::ClockTime;
 
@@ -111,6 +113,20 @@ impl Log {
         options: LogOptions,
     ) -> Result<Self, StoreError> {
         let (segments, end) = recovery::recover(&*disk, &folder)?;
+        Ok(Self::new(disk, folder, options, segments, end))
+    }
+
+    /// The whole frames that another process has written so far. It changes no file.
+    pub(super) fn look(disk: Arc<dyn Disk>, folder: PathBuf) -> Result<Self, StoreError> {
+        let segments = recovery::find_segments(&*disk, &folder)?;
+        let end = match segments.last() {
+            Some(last) => recovery::find_end(&*disk, &folder, last)?.1,
+            None => Point::ORIGIN,
+        };
+        Ok(Self::new(disk, folder, LogOptions::SYNCED, segments, end))
+    }
+
+    fn new(disk: Arc<dyn Disk>, folder: PathBuf, options: LogOptions, segments: Vec<Segment>, end: Point) -> Self {
         let state = Mutex::new(State {
             segments: segments.into(),
             appended: end,
@@ -120,7 +136,7 @@ impl Log {
             is_in_doubt: false,
             is_deleted: false,
         });
-        Ok(Self(Arc::new(Shared { disk, folder, options, writer: Mutex::default(), state })))
+        Self(Arc::new(Shared { disk, folder, options, writer: Mutex::default(), state }))
     }
 
     /// Adds all the frames in one write, or none, and gives the position of the first.
@@ -212,5 +228,6 @@ impl Log {
 
 /// Not synced: a log that comes back after a crash is one that nothing refers to.
 pub(super) fn remove_files(disk: &dyn Disk, folder: &Path) -> Result<(), StoreError> {
+    let _no_backup = disk.exclude_backup(parent(folder), false).ok_or(StoreError::BackingUp)?;
     disk.remove(folder).context("remove", folder)
 }

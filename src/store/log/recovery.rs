@@ -17,6 +17,8 @@ pub fn find_segments(disk: &dyn Disk, folder: &Path) -> Result<Vec<Segment>, Sto
     let mut segments = Vec::with_capacity(first_frames.len());
     for &frame in &first_frames {
         let file = segment::path(folder, frame);
+        // Measured first, since under a backup the file may be growing.
+        let length = disk.length(&file).context("read", &file)?;
         if let Some(segment) = Segment::read(disk, &file, frame).context("read", &file)? {
             segments.push(segment);
             continue;
@@ -24,7 +26,7 @@ pub fn find_segments(disk: &dyn Disk, folder: &Path) -> Result<Vec<Segment>, Sto
         // Nothing follows a start record until it is synced, and the segment before outlives that.
         let is_torn = first_frames.last() == Some(&frame)
             && (frame == 0 || !segments.is_empty())
-            && disk.length(&file).context("read", &file)? <= HEADER_BYTES as u64;
+            && length <= HEADER_BYTES as u64;
         if !is_torn {
             let reason = "the segment's start record fails its checksum";
             return Err(StoreError::Damaged { file, offset: 0, reason });

@@ -191,6 +191,8 @@ impl Writer {
         if log.state.lock().is_deleted {
             return Err(StoreError::Deleted);
         }
+        let logs = parent(&log.folder);
+        let _no_backup = log.disk.exclude_backup(logs, false).ok_or(StoreError::BackingUp)?;
         // Closed segments go first, since on a full disk they make the room that rolling needs.
         let mut freed = self.drop_closed_before(log, frame)?;
         if Tail::of(log).is_some_and(|tail| tail.appended.position.frame <= frame) {
