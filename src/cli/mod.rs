@@ -1,5 +1,6 @@
 //! The command line. Each command has a file with its flags and its `run`.
 
+mod backup;
 mod demo;
 mod logging;
 mod serve;
@@ -28,6 +29,12 @@ enum Command {
     Demo(demo::Demo),
     /// Make an access token
     Token(token::MakeToken),
+    /// Copy a data folder as of one moment, also while its server runs
+    Backup(backup::Backup),
+    /// Fill a new data folder from a backup
+    Restore(backup::Restore),
+    /// Check every checksum of a data folder, and that a replay gives its results
+    Verify(backup::Verify),
 }
 
 /// Runs the `tidegate` command with this process's arguments and environment.
@@ -36,6 +43,9 @@ pub fn run_cli() -> ExitCode {
         Command::Serve(command) => command.run(),
         Command::Demo(command) => command.run(),
         Command::Token(command) => command.run(),
+        Command::Backup(command) => command.run(),
+        Command::Restore(command) => command.run(),
+        Command::Verify(command) => command.run(),
     };
     let Err(failure) = outcome else { return ExitCode::SUCCESS };
     // With stderr closed there is no one left to tell.

@@ -116,6 +116,11 @@ impl Error {
         Self::Internal(format!("{what} cannot be read: restore the data folder from a backup"))
     }
 
+    /// Whether the disk failed to do something, as opposed to holding the wrong bytes.
+    pub(super) fn may_pass(&self) -> bool {
+        matches!(self, Self::Store(StoreError::Io { .. } | StoreError::InDoubt { .. }))
+    }
+
     fn class(&self) -> (ErrorKind, &'static str) {
         use ErrorKind::{BadRequest, Conflict, Gone, NotFound, Unprocessable};
         match self {

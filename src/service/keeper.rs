@@ -42,6 +42,7 @@ impl Keeper {
         let shared = &self.shared;
         shared.empty_trash();
         let (mut pass, now) = (Pass::default(), shared.timeline.now());
+        pass.wait_at_most((!shared.trash.lock().is_empty()).then_some(RETRY));
         for stream in shared.streams() {
             let tended = self.tend_stream(&stream, now, &mut pass);
             pass.note(&stream.name, tended);

@@ -3,6 +3,7 @@
 //! Requests come in through [`Service`]. Four kinds of worker do the rest, each a plain value with
 //! a `turn` method: the committer, a runner for each query, the checkpointer and the keeper.
 
+mod backup;
 mod cache;
 mod checkpoint;
 mod codec;
@@ -20,12 +21,15 @@ mod retained;
 mod runner;
 mod shared;
 mod signal;
+#[cfg(test)]
+mod simulation;
 mod stream;
 mod table;
 #[cfg(test)]
 mod tests;
 mod threads;
 mod timeline;
+mod verify;
 mod wire;
 
 use std::sync::Arc;
@@ -34,6 +38,7 @@ use std::time::Instant;
 use parking_lot::{Mutex, RwLock};
 use tokio::sync::watch;
 
+pub use self::backup::copy_data_folder;
 pub use self::checkpoint::CheckpointRecord;
 use self::checkpoint::Checkpointer;
 use self::committer::Committer;
@@ -46,6 +51,7 @@ use self::keeper::Keeper;
 use self::shared::Shared;
 use self::threads::Threads;
 use self::timeline::{Clock, MachineClock, Timeline};
+pub use self::verify::{Replay, verify_data_folder};
 use crate::store::Store;
 
 /// A handle on one running service. Its futures never block the thread that polls them, and a write

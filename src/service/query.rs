@@ -89,6 +89,8 @@ pub struct Report {
     pub reached: Option<Stamp>,
     /// The same, with the ends of batches also published, for queries that read this one.
     pub passed_on: Option<Stamp>,
+    /// Whether it has given again all that can have been seen before the server started.
+    pub has_recovered: bool,
     pub is_finished: bool,
     pub trouble: Option<Trouble>,
     pub watermark: Option<Watermark>,
@@ -113,6 +115,11 @@ pub struct Trouble {
 }
 
 impl Report {
+    /// Whether it may still give, once the disk lets it, what was seen before the server started.
+    pub fn is_recovering(&self) -> bool {
+        !self.has_recovered && !self.trouble.as_ref().is_some_and(|trouble| trouble.is_failure)
+    }
+
     /// Whether time alone changes what a reader sees, between the horizon reached and `now`.
     pub fn needs_clock_at(&self, now: ClockTime) -> bool {
         let Some(reached) = self.reached.filter(|reached| reached.time < now) else { return false };

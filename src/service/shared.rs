@@ -123,10 +123,11 @@ impl Shared {
         Ok(())
     }
 
-    /// Files that cannot be removed now are removed at the next start.
+    /// Files that cannot be removed now are left for the next call.
     pub fn empty_trash(&self) {
-        while let Some(trash) = { self.trash.lock().pop() } {
-            let deleted = match trash {
+        let all = std::mem::take(&mut *self.trash.lock());
+        for trash in all {
+            let deleted = match &trash {
                 Trash::Stream(stream) => stream.delete_files(&self.store),
                 Trash::Feeds(feeds) => {
                     feeds.both().iter().try_for_each(|feed| feed.delete_files(&self.store))
@@ -134,6 +135,7 @@ impl Shared {
             };
             if let Err(error) = deleted {
                 tracing::warn!(%error, "the files of something deleted could not be removed");
+                self.trash.lock().push(trash);
             }
         }
     }
@@ -144,7 +146,9 @@ impl Catalog {
         let mut catalog = Self::default();
         for (name, record) in &definitions.streams {
             let setup = Setup { rules: record.settings.check()?, record: Arc::clone(record) };
-            catalog.streams.insert(name.clone(), Arc::new(Stream::open(store, setup)));
+            let stream = Stream::open(store, setup);
+            tolerate_damage(stream.ledger())?;
+            catalog.streams.insert(name.clone(), Arc::new(stream));
         }
         let mut records: Vec<_> = definitions.queries.values().collect();
         records.sort_by_key(|record| record.id);
@@ -156,6 +160,7 @@ impl Catalog {
             let keep_all = Retention { max_age: Duration::MAX, max_bytes: None };
             let policy = checked.as_ref().map_or(keep_all, |checked| checked.retention);
             let feeds = Arc::new(Feeds::open(store, &record.feeds, policy));
+            feeds.both().iter().try_for_each(|feed| tolerate_damage(feed.stored()))?;
             *feeds.owner() = Some(record.id);
             catalog.add_query(Arc::clone(record), checked, feeds)?;
         }
@@ -184,6 +189,12 @@ impl Catalog {
         query.sources.iter().for_each(|source| source.readers().add(&query.name, &query.chain));
         Ok(query)
     }
+}
+
+/// Damage stays with its stream or query. Any other error stops the start: going on without a sound
+/// log would take it for damaged, and would hide its stamps from the clock.
+fn tolerate_damage<T>(opened: Result<T, Error>) -> Result<(), Error> {
+    opened.err().filter(Error::may_pass).map_or(Ok(()), Err)
 }
 
 /// The catalog that a stored query was compiled against.
@@ -215,8 +226,10 @@ fn remove_orphans(store: &Store, definitions: &Definitions) -> Result<(), Error>
         if id > definitions.last_id {
             return Err(Error::unreadable(format!("the control log's record of the log {log}")));
         }
-        if !live.contains(&id) {
-            store.delete_log(log)?;
+        if !live.contains(&id)
+            && let Err(error) = store.delete_log(log)
+        {
+            tracing::warn!(%error, "the files of something deleted could not be removed");
         }
     }
     Ok(())

@@ -32,17 +32,22 @@ impl Signal {
         }
     }
 
+    /// Lowers the flag without waiting, and says whether it was raised.
+    pub fn lower(&self) -> bool {
+        self.is_raised.swap(false, Ordering::SeqCst)
+    }
+
     /// Returns once the flag is raised or the limit has passed, and lowers it.
     pub fn wait(&self, limit: Option<Duration>) {
         let mut guard = self.lock.lock();
-        if self.is_raised.swap(false, Ordering::SeqCst) {
+        if self.lower() {
             return;
         }
         match limit {
             Some(limit) => drop(self.changed.wait_for(&mut guard, limit)),
             None => self.changed.wait(&mut guard),
         }
-        self.is_raised.swap(false, Ordering::SeqCst);
+        self.lower();
     }
 }
 

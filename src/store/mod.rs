@@ -25,7 +25,7 @@ use error::Context;
 pub use error::StoreError;
 pub use log::{
     Cut, Frame, FrameHeader, Log, LogId, LogOptions, LogReader, NewFrame, Payload, Position, Seek,
-    SegmentInfo, Visibility,
+    SegmentInfo,
 };
 
 const LOCK_FILE: &str = "LOCK";
@@ -111,9 +111,9 @@ fn log_folder(folder: &Path, id: LogId) -> PathBuf {
 }
 
 fn list_logs(disk: &dyn Disk, folder: &Path) -> Result<Vec<LogId>, StoreError> {
-        let folder = folder.join(LOGS_FOLDER);
-        let names = disk.list(&folder).context("list", &folder)?;
-        let mut ids: Vec<_> = names.iter().filter_map(|name| LogId::parse(name)).collect();
-        ids.sort_unstable();
-        Ok(ids)
+    let folder = folder.join(LOGS_FOLDER);
+    let names = disk.list(&folder).context("list", &folder)?;
+    let mut ids: Vec<_> = names.iter().filter_map(|name| LogId::parse(name)).collect();
+    ids.sort_unstable();
+    Ok(ids)
 }

@@ -2,6 +2,7 @@
 
 mod access;
 mod append;
+mod backup;
 mod client;
 mod conformance;
 mod connections;

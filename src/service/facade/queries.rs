@@ -157,7 +157,7 @@ impl Service {
                 return Ok((change, blocking(move || rehearse(&shared, candidate)).await??));
             }
             if let Some(replaced) = &candidate.replaces {
-                shared.recover(replaced).await;
+                shared.recover(replaced).await?;
             }
             for upstream in candidate.upstream.values() {
                 if candidate.checked.start == Start::Latest {
@@ -193,7 +193,7 @@ impl Service {
         let shared = self.shared()?;
         loop {
             let query = shared.query(name)?;
-            shared.recover(&query).await;
+            shared.recover(&query).await?;
             if shared.commit(move |committer| committer.delete_query(&query)).await? {
                 return blocking(move || shared.empty_trash()).await;
             }

@@ -78,10 +78,19 @@ impl Shared {
     }
 
     /// Waits until the query has given again all that can have been seen before the last crash.
-    pub async fn recover(&self, query: &Query) {
+    /// Fails while the disk keeps it from that, as the last seq that it gave is then not known.
+    pub async fn recover(&self, query: &Query) -> Result<(), Error> {
         if query.record().created <= self.opened_at {
             self.settle(query, self.opened_at).await;
+            if !self.has_left(query) && query.report.borrow().is_recovering() {
+                return Err(Error::Internal(format!(
+                    "query `{}` cannot write again the results that a crash lost: free or mend \
+                     the disk, and retry",
+                    query.name
+                )));
+            }
         }
+        Ok(())
     }
 
     async fn settle(&self, query: &Query, target: Stamp) {

@@ -1,5 +1,6 @@
 //! A query's results and rejects: two logs that one runner writes and anyone reads by seq.
 
+mod audit;
 mod batches;
 mod frame;
 mod publisher;
@@ -11,9 +12,10 @@ use std::sync::{Arc, OnceLock};
 use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::watch;
 
+pub use self::audit::Audit;
 pub use self::batches::BatchReader;
 use self::frame::Meta;
-pub use self::publisher::{Positions, Publisher};
+pub use self::publisher::{Positions, Publisher, reset_row};
 pub use self::render::Items;
 use self::render::Renderer;
 use super::control::{FeedPosition, FeedsRecord};

@@ -26,6 +26,20 @@ impl Positions {
     }
 }
 
+pub fn reset_row(processing_time: ClockTime) -> ResultRow<'static> {
+    ResultRow {
+        kind: Kind::Reset,
+        window: None,
+        key: None,
+        row: None,
+        is_final: false,
+        watermark: Watermark::Unknown,
+        processing_time,
+        event_time: None,
+        prior_watermark: Watermark::Unknown,
+    }
+}
+
 /// The next frame of one feed.
 #[derive(Default)]
 struct Draft {
@@ -85,17 +99,7 @@ impl Publisher {
 
     /// Tells consumers to drop what an earlier query of this name gave.
     pub fn reset(&mut self, processing_time: ClockTime) {
-        self.result(&ResultRow {
-            kind: Kind::Reset,
-            window: None,
-            key: None,
-            row: None,
-            is_final: false,
-            watermark: Watermark::Unknown,
-            processing_time,
-            event_time: None,
-            prior_watermark: Watermark::Unknown,
-        });
+        self.result(&reset_row(processing_time));
         self.close_batch();
         self.note_whole();
     }

@@ -31,12 +31,15 @@ pub struct Reach {
     pub horizon: Option<Stamp>,
     /// Up to here, the queries that it reads have done all that they can.
     pub settled: Option<Stamp>,
+    /// Whether one of those has yet to give again what it gave before the server started.
+    pub is_recovering: bool,
 }
 
 impl Reach {
     /// Take `horizon` first: what limits a source is published before the horizon passes it.
     pub fn of(sources: &[Source], horizon: Stamp) -> Self {
-        let mut reach = Self { horizon: Some(horizon), settled: Some(horizon) };
+        let mut reach =
+            Self { horizon: Some(horizon), settled: Some(horizon), is_recovering: false };
         for source in sources {
             match source {
                 Source::Stream(stream) => {
@@ -48,6 +51,7 @@ impl Reach {
                     if !report.is_finished {
                         reach.horizon = reach.horizon.min(report.passed_on);
                         reach.settled = reach.settled.min(report.settled);
+                        reach.is_recovering |= report.is_recovering();
                     }
                 }
             }

@@ -76,12 +76,13 @@ impl Runner {
             || run.halted.is_some() && run.halted == paused;
         run.halted = paused.filter(|_| has_recovered && run.engine.is_at_rest());
         let mut settled = Some(horizon);
-        let mut is_idle = true;
+        let (mut is_idle, mut waits_for_source) = (true, false);
         if run.halted.is_none() {
             let limit = paused.map_or(horizon, |paused| paused.min(horizon));
             let target = *self.target.get_or_insert_with(|| Reach::of(&query.sources, limit));
             is_idle = run.work(&shared, orders, target)?;
             settled = target.settled.filter(|_| is_idle);
+            waits_for_source = target.is_recovering;
             if settled.is_some() && settled >= paused && paused.is_some() || run.is_finished {
                 run.halted = paused.filter(|_| run.engine.is_at_rest());
                 settled = Some(horizon);
@@ -93,7 +94,8 @@ impl Runner {
             return Ok(Turn::Again);
         }
         let is_still = run.is_finished || run.halted.is_some();
-        let has_news = publish(run, &query, settled)?;
+        let is_back = settled >= Some(shared.opened_at) && !waits_for_source;
+        let has_news = publish(run, &query, settled, is_back)?;
         if has_news {
             shared.keeper.raise();
         }
@@ -221,7 +223,12 @@ impl Runner {
 }
 
 /// Writes out what the engine gave, then says how far it has come. Tells whether the feeds grew.
-fn publish(run: &mut Run, query: &Query, settled: Option<Stamp>) -> Result<bool, Stop> {
+fn publish(
+    run: &mut Run,
+    query: &Query,
+    settled: Option<Stamp>,
+    is_back: bool,
+) -> Result<bool, Stop> {
     let is_still = run.is_finished || run.halted.is_some();
     if run.publisher.has_items() || is_still || !query.readers.is_empty() {
         run.publisher.flush().map_err(Stop::Storage)?;
@@ -232,6 +239,7 @@ fn publish(run: &mut Run, query: &Query, settled: Option<Stamp>) -> Result<bool,
     query.report.send_modify(|report| {
         has_news = std::mem::replace(&mut report.feeds_end, end) != end;
         report.settled = report.settled.max(settled);
+        report.has_recovered |= is_back;
         report.reached = run.reached;
         if run.publisher.is_flushed() {
             report.passed_on = run.reached;

@@ -132,6 +132,9 @@ impl Ledger {
     pub fn open(store: &Store, id: u64, events: &Log) -> Result<Self, Error> {
         let id = LogId::Ledger(id);
         let ledger = Self::load(store, id).or_else(|error| {
+            if error.may_pass() {
+                return Err(error);
+            }
             tracing::warn!(%error, "rebuilding a stream's idempotency keys from its retained log");
             store.delete_log(id)?;
             Self::load(store, id)

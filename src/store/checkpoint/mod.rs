@@ -82,7 +82,11 @@ struct Inner {
 }
 
 impl Checkpoints {
-    pub(super) fn new(values: Box<dyn KeyValues>, disk: Arc<dyn Disk>, data_folder: PathBuf) -> Self {
+    pub(super) fn new(
+        values: Box<dyn KeyValues>,
+        disk: Arc<dyn Disk>,
+        data_folder: PathBuf,
+    ) -> Self {
         Self { inner: Mutex::new(Inner { values, bases: BTreeMap::new() }), disk, data_folder }
     }
 

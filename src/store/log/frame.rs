@@ -81,6 +81,7 @@ pub struct FrameHeader {
     pub payload_bytes: u32,
 }
 
+#[cfg(test)]
 impl FrameHeader {
     pub fn end(&self) -> Position {
         self.position.after(self.items)

@@ -126,7 +126,13 @@ impl Log {
         Ok(Self::new(disk, folder, LogOptions::SYNCED, segments, end))
     }
 
-    fn new(disk: Arc<dyn Disk>, folder: PathBuf, options: LogOptions, segments: Vec<Segment>, end: Point) -> Self {
+    fn new(
+        disk: Arc<dyn Disk>,
+        folder: PathBuf,
+        options: LogOptions,
+        segments: Vec<Segment>,
+        end: Point,
+    ) -> Self {
         let state = Mutex::new(State {
             segments: segments.into(),
             appended: end,
@@ -192,6 +198,7 @@ impl Log {
         self.0.state.lock().visible(self.0.options).position
     }
 
+    #[cfg(test)]
     pub fn appended_end(&self) -> Position {
         self.0.state.lock().appended.position
     }

@@ -1,0 +1,63 @@
+//! The shipped service on a fake disk and clock, on one thread, with a seed for every choice.
+//!
+//! `TIDEGATE_SEEDS=5000` runs more seeds, and `TIDEGATE_SEED=17` replays one.
+
+mod faults;
+mod maintenance;
+mod scenario;
+mod world;
+
+use std::ops::Range;
+
+use parking_lot::Mutex;
+
+use self::scenario::Scenario;
+
+const DEFAULT_SEEDS: u64 = 200;
+
+fn seeds() -> Range<u64> {
+    let number = |name| std::env::var(name).ok().map(|text| text.parse::<u64>().expect(name));
+    match number("TIDEGATE_SEED") {
+        Some(seed) => seed..seed + 1,
+        None => 0..number("TIDEGATE_SEEDS").unwrap_or(DEFAULT_SEEDS),
+    }
+}
+
+#[test]
+fn no_faults_lose_double_or_change_anything() {
+    let seeds = Mutex::new(seeds());
+    let next_seed = || seeds.lock().next();
+    let work = || {
+        while let Some(seed) = next_seed() {
+            let outcome = std::panic::catch_unwind(|| Scenario::new(seed).run());
+            if let Err(failure) = outcome.unwrap_or_else(|_| Err("a panic".to_owned())) {
+                *seeds.lock() = 0..0;
+                panic!("TIDEGATE_SEED={seed}: {failure}");
+            }
+        }
+    };
+    std::thread::scope(|scope| {
+        for _ in 0..std::thread::available_parallelism().map_or(1, usize::from) {
+            scope.spawn(work);
+        }
+    });
+}
+
+#[test]
+fn a_seed_replays_exactly() {
+    let [first, second] = [3, 3].map(|seed| Scenario::new(seed).run());
+    assert!(first.is_ok());
+    assert_eq!(first, second);
+}
+
+#[test]
+fn a_sync_that_is_taken_out_is_caught() {
+    for log in ["stream-", "control"] {
+        let is_caught = (0..40).any(|seed| {
+            let scenario = Scenario::new(seed);
+            scenario.disk().skip_syncs(log);
+            scenario.run().is_err()
+        });
+        assert!(is_caught, "no seed needs the syncs of {log}");
+    }
+}

@@ -1,0 +1,270 @@
+//! One server on a fake machine. Its workers take turns in a seeded order, and only when the
+//! threads that they stand for would wake, so a lost wake-up shows as a request that hangs.
+
+use std::pin::pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, Waker};
+use std::time::Duration;
+
+use fastrand::Rng;
+use parking_lot::Mutex;
+use serde_json::Value;
+
+use crate::event::{Envelope, EventsBuilder};
+use crate::plan::{read_query_spec, read_stream_settings};
+use crate::service::runner::Runner;
+use crate::service::shared::Shared;
+use crate::service::signal::{Signal, Turn};
+use crate::service::timeline::Clock;
+use crate::service::{
+    Append, Appended, Error, FeedKind, Limits, Position, PutQuery, QueryStatus, Service, Workers,
+};
+use crate::store::fake::FakeDisk;
+use crate::time::{ClockTime, Timestamp};
+
+/// Some time in 2024.
+pub const START_MILLIS: i64 = 1_704_067_200_000;
+const TURNS_PER_REQUEST: usize = 20_000;
+
+#[derive(Default)]
+pub struct Time {
+    pub millis: i64,
+    pub uptime: Duration,
+    /// Added to the uptime at each reading, so that runners' turns end in the middle of their work.
+    pub drift: Duration,
+    /// Whether the next reading of the time of day panics.
+    pub is_broken: bool,
+}
+
+struct FakeClock(Arc<Mutex<Time>>);
+
+impl Clock for FakeClock {
+    fn read(&self) -> Option<ClockTime> {
+        let mut time = self.0.lock();
+        assert!(!std::mem::take(&mut time.is_broken), "the clock broke");
+        Some(ClockTime(Timestamp::from_millis(time.millis)))
+    }
+
+    fn uptime(&self) -> Duration {
+        let time = &mut *self.0.lock();
+        time.uptime += time.drift;
+        time.uptime
+    }
+}
+
+/// A worker, as its thread would hold it.
+struct Thread {
+    turn: Box<dyn FnMut() -> Turn>,
+    signal: Box<dyn Fn() -> bool>,
+    /// The uptime at which it wakes by itself.
+    wakes: Option<Duration>,
+    query: Option<String>,
+}
+
+struct Process {
+    service: Service,
+    shared: Arc<Shared>,
+    threads: Vec<Thread>,
+}
+
+pub struct World {
+    pub disk: FakeDisk,
+    pub time: Arc<Mutex<Time>>,
+    pub random: Rng,
+    pub limits: Limits,
+    process: Option<Process>,
+}
+
+/// Why a request got no answer.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Silence {
+    Crashed,
+    Hung,
+}
+
+impl Thread {
+    fn new<T: 'static>(
+        owner: &Arc<T>,
+        signal: fn(&T) -> &Signal,
+        turn: impl FnMut() -> Turn + 'static,
+    ) -> Self {
+        let owner = Arc::clone(owner);
+        let signal = Box::new(move || signal(&owner).lower());
+        Self { turn: Box::new(turn), signal, wakes: Some(Duration::ZERO), query: None }
+    }
+}
+
+impl World {
+    pub fn new(seed: u64) -> Self {
+        let mut random = Rng::with_seed(seed);
+        Self {
+            disk: FakeDisk::new(random.u64(..)),
+            time: Arc::new(Mutex::new(Time { millis: START_MILLIS, ..Time::default() })),
+            random,
+            limits: Limits { min_free_disk_bytes: 100, ..Limits::default() },
+            process: None,
+        }
+    }
+
+    pub fn started() -> Self {
+        let mut world = Self::new(0);
+        world.start().unwrap();
+        world
+    }
+
+    pub fn start(&mut self) -> Result<(), Error> {
+        let clock = Box::new(FakeClock(Arc::clone(&self.time)));
+        let (service, workers) = Service::assemble(self.disk.open()?, clock, self.limits.clone())?;
+        let Workers { mut committer, mut checkpointer, mut keeper } = workers;
+        let shared = service.shared()?;
+        let threads = vec![
+            Thread::new(&shared, |shared| &shared.writes.signal, move || committer.turn()),
+            Thread::new(&shared, |shared| &shared.checkpoints.signal, move || checkpointer.turn()),
+            Thread::new(&shared, |shared| &shared.keeper, move || keeper.turn()),
+        ];
+        self.process = Some(Process { service, shared, threads });
+        Ok(())
+    }
+
+    pub fn is_running(&self) -> bool {
+        self.process.is_some()
+    }
+
+    pub fn kill(&mut self) {
+        self.disk.kill();
+        if let Some(Process { shared, .. }) = self.process.take() {
+            // What waits in them refers back to `shared`.
+            drop((shared.writes.close(), shared.checkpoints.close()));
+        }
+    }
+
+    pub fn power_cut(&mut self) {
+        self.kill();
+        self.disk.power_cut();
+    }
+
+    pub fn service(&self) -> Service {
+        self.process.as_ref().unwrap().service.clone()
+    }
+
+    pub fn shared(&self) -> Arc<Shared> {
+        Arc::clone(&self.process.as_ref().unwrap().shared)
+    }
+
+    /// Gives one turn to a thread that is awake, and says whether there was one.
+    pub fn turn(&mut self) -> bool {
+        let awake = self.awake();
+        let Some(index) = self.random.choice(awake) else { return false };
+        self.run(index);
+        true
+    }
+
+    pub fn turn_of(&mut self, query: &str) {
+        let threads = &self.process.as_ref().unwrap().threads;
+        self.run(threads.iter().position(|thread| thread.query.as_deref() == Some(query)).unwrap());
+    }
+
+    fn awake(&mut self) -> Vec<usize> {
+        let Process { shared, threads, .. } = self.process.as_mut().unwrap();
+        for query in std::mem::take(&mut *shared.unstarted.lock()) {
+            let mut runner = Runner::new(Arc::clone(shared), Arc::clone(&query));
+            let thread = Thread::new(&query, |query| &query.chain.own, move || runner.turn());
+            threads.push(Thread { query: Some(query.name.clone()), ..thread });
+        }
+        let uptime = self.time.lock().uptime;
+        for thread in threads.iter_mut().filter(|thread| (thread.signal)()) {
+            thread.wakes = Some(uptime);
+        }
+        let is_awake = |index: &usize| threads[*index].wakes.is_some_and(|wakes| wakes <= uptime);
+        (0..threads.len()).filter(is_awake).collect()
+    }
+
+    fn run(&mut self, index: usize) {
+        let threads = &mut self.process.as_mut().unwrap().threads;
+        let turn = (threads[index].turn)();
+        let uptime = self.time.lock().uptime;
+        match turn {
+            Turn::Again => threads[index].wakes = Some(uptime),
+            Turn::Wait(limit) => threads[index].wakes = limit.map(|limit| uptime + limit),
+            Turn::Done => drop(threads.remove(index)),
+        }
+    }
+
+    /// Moves both clocks, and lets no thread run.
+    pub fn pass(&self, millis: u64) {
+        let mut time = self.time.lock();
+        time.millis += millis as i64;
+        time.uptime += Duration::from_millis(millis);
+    }
+
+    /// Lets time pass, and then every thread run until it waits.
+    pub fn idle(&mut self, millis: u64) {
+        self.pass(millis);
+        assert!((0..TURNS_PER_REQUEST).any(|_| !self.turn()), "the workers never rest");
+    }
+
+    pub fn attempt<T>(&mut self, request: impl AsyncFnOnce(&Service) -> T) -> Result<T, Silence> {
+        let service = self.service();
+        let mut answer = pin!(request(&service));
+        for _ in 0..TURNS_PER_REQUEST {
+            if self.disk.has_crashed() {
+                return Err(Silence::Crashed);
+            }
+            if let Poll::Ready(answer) =
+                answer.as_mut().poll(&mut Context::from_waker(Waker::noop()))
+            {
+                return Ok(answer);
+            }
+            if !self.turn() {
+                self.time.lock().uptime += Duration::from_millis(250);
+            }
+        }
+        Err(Silence::Hung)
+    }
+
+    pub fn ask<T>(&mut self, request: impl AsyncFnOnce(&Service) -> T) -> T {
+        self.attempt(request).unwrap()
+    }
+}
+
+pub async fn put_stream(service: &Service, name: &str, settings: &Value) -> Result<(), Error> {
+    service.put_stream(name, read_stream_settings(settings)?).await.map(drop)
+}
+
+pub async fn put_query(service: &Service, name: &str, spec: &Value) -> Result<QueryStatus, Error> {
+    let options = PutQuery { replace: true, dry_run: false };
+    Ok(service.put_query(name, read_query_spec(spec)?, options).await?.1)
+}
+
+/// `lines` is NDJSON.
+pub async fn post(
+    service: &Service,
+    stream: &str,
+    key: Option<&str>,
+    lines: &str,
+) -> Result<Appended, Error> {
+    let request = Append {
+        body: lines.to_owned().into(),
+        may_expand: false,
+        idempotency_key: key.map(str::to_owned),
+        variant: String::new(),
+    };
+    let decode = |body: bytes::Bytes, _: Option<&str>| {
+        let mut events = EventsBuilder::new();
+        for line in str::from_utf8(&body).unwrap().lines() {
+            events.push(line, Envelope::default()).unwrap();
+        }
+        Ok((events.finish(), String::new()))
+    };
+    service.append(stream, request, decode).await
+}
+
+/// All that a feed holds, by seq.
+pub async fn feed(
+    service: &Service,
+    query: &str,
+    kind: FeedKind,
+) -> Result<Vec<(u64, String)>, Error> {
+    let page = service.poll(query, kind, Position::Earliest, usize::MAX, Duration::ZERO).await?;
+    Ok(page.items.iter().map(|(seq, json)| (seq, String::from_utf8_lossy(json).into())).collect())
+}

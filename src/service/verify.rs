@@ -1,0 +1,147 @@
+//! Checks a data folder that no server is using: every checksum, and that a replay of each query
+//! gives the results that are stored.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Instant;
+
+use super::control::ControlLog;
+use super::feed::{Audit, Positions, reset_row};
+use super::query::{Query, Source};
+use super::runner::Inputs;
+use super::shared::Shared;
+use super::timeline::MachineClock;
+use super::{Error, Limits, checkpoint};
+use crate::engine::{Engine, Place, Progress, Sink, Stamp};
+use crate::store::{Generation, LogId, LogOptions, Seek, Store, StoreError};
+use crate::time::Duration;
+
+#[derive(Debug, Default)]
+pub struct Verification {
+    pub frames: u64,
+    pub replays: Vec<Replay>,
+    pub problems: Vec<String>,
+}
+
+#[derive(Debug)]
+pub struct Replay {
+    pub query: String,
+    /// Results and rejects that were found equal.
+    pub compared: u64,
+    /// Because retention has removed the start of its input.
+    pub is_from_checkpoint: bool,
+}
+
+pub fn verify_data_folder(folder: &Path) -> Result<Verification, Error> {
+    verify(Store::open_existing(folder)?)
+}
+
+pub(super) fn verify(store: Store) -> Result<Verification, Error> {
+    let mut found = Verification::default();
+    for log in store.logs()? {
+        if let Err(error) = check_log(&store, log, &mut found.frames) {
+            found.problems.push(error.to_string());
+        }
+    }
+    // A replay would only meet the same damage again.
+    if !found.problems.is_empty() {
+        return Ok(found);
+    }
+    let control = ControlLog::open(&store)?;
+    let clock = Box::new(MachineClock { is_manual: true, started: Instant::now() });
+    let shared = Shared::open(store, clock, Limits::default(), &control.definitions, &control.log)?;
+    let (mut queries, mut horizons) = (shared.queries(), BTreeMap::new());
+    queries.sort_by_key(|query| query.id);
+    let checkpoints = shared.store.checkpoints();
+    let checkpointed = checkpoints.queries()?;
+    for query in queries {
+        let name = &query.name;
+        if checkpointed.contains(&query.id)
+            && checkpoints.load(query.id, Generation::Latest)?.is_none()
+        {
+            found.problems.push(format!("query `{name}`: its latest checkpoint is damaged"));
+        }
+        match replay(&shared, &query, &mut horizons) {
+            Ok(replay) => found.replays.push(replay),
+            Err(problem) => found.problems.push(format!("query `{name}`: {problem}")),
+        }
+    }
+    Ok(found)
+}
+
+fn check_log(store: &Store, log: LogId, frames: &mut u64) -> Result<(), StoreError> {
+    let mut reader = store.log(log, LogOptions::SYNCED)?.reader(Seek::Start);
+    while reader.next_frame()?.is_some() {
+        *frames += 1;
+    }
+    Ok(())
+}
+
+/// `horizons` says, by query id, how far the stored results of those replayed so far are complete.
+fn replay(
+    shared: &Shared,
+    query: &Query,
+    horizons: &mut BTreeMap<u64, Stamp>,
+) -> Result<Replay, String> {
+    let mut horizon = shared.opened_at;
+    for source in query.sources.iter().filter(|source| matches!(source, Source::Query(_))) {
+        let limit = horizons.get(&source.id());
+        horizon = horizon.min(*limit.ok_or_else(|| format!("it reads `{}`", source.label()))?);
+    }
+    let orders = query.orders();
+    let (mut engine, given, checkpoint_horizon) = earliest_engine(shared, query)?;
+    let names = query.sources.iter().map(Source::label).collect();
+    let mut audit = Audit::new(&query.feeds, names, given).map_err(|error| error.to_string())?;
+    if checkpoint_horizon.is_none() && orders.record.feeds.starts_with_reset {
+        audit.result(&reset_row(orders.record.created.time));
+    }
+    let mut inputs = Inputs::new(shared, &query.sources);
+    let mut progress = Progress::Working;
+    while matches!(progress, Progress::Working)
+        && checkpoint_horizon <= Some(horizon)
+        && !(audit.is_complete() && audit.first_unstored.is_some())
+    {
+        let stepped = engine.step(&mut inputs, &orders.commands, horizon, &mut audit);
+        progress = stepped.map_err(|failure| failure.to_string())?;
+        audit.difference.take().map_or(Ok(()), Err)?;
+    }
+    if horizon == shared.opened_at && !audit.is_complete() {
+        return Err("a replay gives fewer results than are stored".to_owned());
+    }
+    let before =
+        |stamp: Stamp| Stamp { time: stamp.time - Duration::MILLISECOND, place: Place(u64::MAX) };
+    horizons.insert(query.id, audit.first_unstored.map_or(horizon, before));
+    let is_from_checkpoint = checkpoint_horizon.is_some();
+    Ok(Replay { query: query.name.clone(), compared: audit.compared, is_from_checkpoint })
+}
+
+/// A new engine if all its input is retained, else the older checkpoint, with its horizon.
+fn earliest_engine(
+    shared: &Shared,
+    query: &Query,
+) -> Result<(Engine, Positions, Option<Stamp>), String> {
+    let plan = Arc::clone(&query.checked.as_ref().map_err(String::clone)?.plan);
+    let record = query.record();
+    let holds = |entries: &[u64]| {
+        query.sources.iter().zip(entries).all(|(source, entry)| {
+            let oldest = match source {
+                Source::Stream(stream) => stream.events().map(|events| events.log.start().frame),
+                Source::Query(upstream) => upstream.feeds.results.oldest_batch(),
+            };
+            oldest.is_ok_and(|oldest| oldest <= *entry)
+        })
+    };
+    let starts: Vec<_> = record.sources.iter().map(|source| source.start).collect();
+    if holds(&starts.iter().map(|start| start.entry).collect::<Vec<_>>()) {
+        let feeds = record.feeds;
+        let given = Positions { results: feeds.results_start, rejects: feeds.rejects_start };
+        return Ok((Engine::new(plan, &starts, u64::MAX), given, None));
+    }
+    let usable = checkpoint::load(shared, query.id).filter(|(header, _)| holds(&header.needs));
+    let (header, parts) = usable.last().ok_or(
+        "retention has removed the start of its input, and it has no checkpoint to go on from",
+    )?;
+    let engine = Engine::restore(plan, &parts, u64::MAX).map_err(|failure| failure.to_string())?;
+    Ok((engine, header.given, header.horizon.or(Some(record.created))))
+}
