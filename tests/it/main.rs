@@ -8,6 +8,7 @@ mod conformance;
 mod connections;
 mod demo;
 mod errors;
+mod examples;
 mod feeds;
 mod limits;
 mod openapi;
