@@ -5,6 +5,7 @@ Keys, sessions and ids never repeat for long, so whatever is not freed shows as 
 """
 
 import argparse
+import itertools
 import os
 import tempfile
 import time
@@ -58,11 +59,13 @@ def measure(server: Server, data: Path) -> dict[str, int]:
 
 def load(server: Server, data: Path, seconds: int, speed: int) -> list[dict[str, int]]:
     """Gives a sample for each second of load. One event in 50 is late, so rejects pile up too."""
-    samples, begun, origin = [], time.monotonic(), time.time()
+    samples: list[dict[str, int]] = []
+    begun, origin = time.monotonic(), time.time()
     with closing(server.connect()) as connection:
-        for number in range(seconds * REQUESTS_PER_SECOND):
-            elapsed = number / REQUESTS_PER_SECOND
-            time.sleep(max(0, begun + elapsed - time.monotonic()))
+        for number in itertools.count():
+            elapsed = time.monotonic() - begun
+            if elapsed >= seconds:
+                break
             now, key = origin + elapsed * speed, None
             if speed > 1:
                 clock = {"now": datetime.fromtimestamp(now, UTC).isoformat()}
@@ -75,8 +78,10 @@ def load(server: Server, data: Path, seconds: int, speed: int) -> list[dict[str,
             ]
             status, answer = ask(connection, "POST", "/v1/streams/events/events", events, key)
             require(status == 200, f"an append gave {status}: {answer}")
-            if number % REQUESTS_PER_SECOND == 0:
+            while len(samples) <= elapsed:
                 samples.append(measure(server, data))
+            # It never catches up after a stall, since a burst would look like growth.
+            time.sleep(max(0, begun + elapsed + 1 / REQUESTS_PER_SECOND - time.monotonic()))
     return samples
 
 
@@ -90,7 +95,7 @@ def soak(server: Server, data: Path, seconds: int, speed: int) -> list[dict[str,
     pool = ThreadPoolExecutor()
     reader = pool.submit(lambda: sum(1 for _ in feed(server, "tumbling", 0)))
     samples = load(server, data, seconds, speed)
-    sent = seconds * REQUESTS_PER_SECOND * EVENTS_PER_REQUEST
+    sent = server.call("GET", "/v1/streams/events")["next_offset"]
     for name, spec in queries(speed).items():
         status = server.call("POST", f"/v1/queries/{name}/drain")
         has_read_all = status["counts"]["read"] == sent or spec.get("from") != "events"
