@@ -33,7 +33,8 @@ pub fn check(data: &[u8]) {
     for seek in [Seek::Start, Seek::Frame(2), Seek::Item(7), Seek::Time(time(4))] {
         let frames = read(&log, seek);
         assert!(is_forged || frames.iter().all(|frame| written.contains(frame)));
-        assert!(frames.windows(2).all(|pair| pair[0].header.end() == pair[1].header.position));
+        let numbers = frames.iter().map(|frame| frame.header.position.frame);
+        assert!(numbers.is_sorted_by(|before, after| before.checked_add(1) == Some(*after)));
     }
     let end = log.end();
     if append(&log, 5).is_ok() && !is_forged {
