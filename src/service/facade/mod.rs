@@ -17,6 +17,8 @@ pub use self::queries::{PutQuery, QueryStatus};
 pub use self::sql::SqlOutcome;
 pub use self::streams::StreamStatus;
 pub use self::subscription::{FeedEvent, Subscription};
+#[cfg(test)]
+pub use self::{feeds::Page, ingest::Appended, queries::QueryState};
 
 /// What a `put` did, or in a dry run would do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
