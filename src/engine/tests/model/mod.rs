@@ -199,23 +199,31 @@ impl<'a> Model<'a> {
     /// Reads an item, or holds it back behind what its partition already has waiting.
     fn offer(&mut self, logged: Logged) {
         self.partitions.note_batch(self.clock);
-        let (names, is_heartbeat) = match logged.item {
+        let name = match logged.item {
             Item::Heartbeat(..) if !self.query.strategy.has_partitions() => return,
-            Item::Event { event, .. } => (vec![event.partition], false),
-            Item::Heartbeat(Some(name), _) => (vec![name], true),
-            Item::Heartbeat(None, time) => {
-                self.partitions.start_new_partitions_at(time, self.clock);
-                (self.partitions.names(), true)
-            }
+            Item::Heartbeat(None, time) => return self.offer_to_all(time, logged),
+            Item::Heartbeat(Some(name), _) => name,
+            Item::Event { event, .. } => event.partition,
         };
-        for name in names {
-            let is_for_all = matches!(logged.item, Item::Heartbeat(None, _));
-            match self.is_held(name) || !is_for_all && self.is_ahead(name) {
-                true => self.held.push((name, logged)),
-                false => self.read(name, logged),
+        if self.is_held(name) || self.is_ahead(name) {
+            self.held.push((name, logged));
+            self.recompute_after(false);
+        } else {
+            self.read(name, logged);
+            self.recompute_after(matches!(logged.item, Item::Heartbeat(..)));
+        }
+        self.release();
+    }
+
+    fn offer_to_all(&mut self, time: i64, heartbeat: Logged) {
+        self.partitions.start_new_partitions_at(time, self.clock);
+        for name in self.partitions.names() {
+            match self.is_held(name) {
+                true => self.held.push((name, heartbeat)),
+                false => self.read(name, heartbeat),
             }
         }
-        self.recompute_after(is_heartbeat);
+        self.recompute_after(true);
         self.release();
     }
 
