@@ -18,6 +18,7 @@ async fn a_running_server_is_backed_up_verified_and_restored() {
     let root = tempfile::tempdir().unwrap();
     let [live, backup, new] = ["live", "backup", "new"].map(|name| root.path().join(name));
     let server = Process::serve(&live, &[]);
+    server.post("/v1/clock", json!({"now": "1970-01-01T01:00:00Z"})).await.expect(200);
     server.put("/v1/queries/q", count_per_page()).await.expect(201);
     server.click(&[("a", 1), ("b", 10), ("b", 11)]).await;
     let seen = server.results("q").await;

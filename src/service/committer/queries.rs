@@ -203,7 +203,8 @@ impl Committer {
         };
         let feeds = Arc::clone(&replaced.feeds);
         // Nothing will ever compute the old query's results again.
-        feeds.sync()?;
+        // A failed sync drops results, which the runner writes again once it looks.
+        feeds.sync().inspect_err(|_| replaced.chain.wake())?;
         if feeds.both().iter().any(|feed| feed.end().seq < feed.highest_seq()) {
             return Err(lost_frames());
         }
