@@ -35,7 +35,7 @@ impl Sink for Relay {
     fn reject(&mut self, _: &Reject<'_>) {}
 
     fn end_batch(&mut self, stamp: Stamp, course: Course) {
-        let rows = self.rows.take().unwrap_or_else(EventsBuilder::new).finish();
+        let rows = self.rows.take().unwrap_or_default().finish();
         let prior_watermarks = std::mem::take(&mut self.prior_watermarks);
         self.log.push("upstream", stamp, Content::Rows { rows, prior_watermarks, course });
     }
