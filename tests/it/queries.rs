@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{TestApp, count_per_page, each, with};
+use crate::support::{Ask, TestApp, count_per_page, each, with};
 
 #[tokio::test]
 async fn the_same_spec_may_be_put_again_but_not_another() {
@@ -200,4 +200,20 @@ async fn a_clean_stop_leaves_a_checkpoint_of_what_was_read() {
     let latest = &app.read("/v1/queries/q/checkpoints").await["checkpoints"][0];
     assert_eq!(latest["offsets"], json!([{"source": "clicks", "offset": 2}]));
     assert_eq!(latest["seq"], 1);
+}
+
+#[tokio::test]
+async fn a_bad_value_on_either_path_keeps_an_event_out_of_both() {
+    let app = TestApp::start().await;
+    let (plain, computed) = ("SELECT v FROM s", "SELECT v + 1 AS v FROM s");
+    let events = json!([{"v": "none"}, {"v": 1}]);
+    app.request("POST", "/v1/streams/s/events").json(&events).answer().await.expect(200);
+    for (name, first, second, rows) in
+        [("a", plain, computed, json!([1, 2])), ("b", computed, plain, json!([2, 1]))]
+    {
+        let path = format!("/v1/queries/{name}");
+        app.put(&path, json!({"sql": format!("{first} UNION ALL {second}")})).await.expect(201);
+        assert_eq!(each(&app.results(name).await, "/row/v"), rows);
+        assert_eq!(app.read(&path).await["counts"]["bad_value"], 1);
+    }
 }

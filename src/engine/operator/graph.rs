@@ -14,8 +14,8 @@ use crate::engine::publish::Publisher;
 use crate::engine::render::Renderer;
 use crate::engine::window::{Layout, PaneFinder};
 use crate::engine::{Sink, StateSize, TablePage};
-use crate::expr::{BadValue, Scope, Value};
-use crate::plan::{Aggregate, Grouping, OutputMode, Plan, Step, Windows};
+use crate::expr::{BadValue, Expr, Scope, Value};
+use crate::plan::{Aggregate, AggregateFunction, Gap, Grouping, OutputMode, Plan, Step, Windows};
 use crate::time::{ClockTime, Duration, Timestamp, Watermark};
 
 /// One event can become any number of rows, so the limit is also checked among those.
@@ -52,10 +52,19 @@ struct Node {
     is_derived: bool,
 }
 
+/// Where the scans of one source lead.
+#[derive(Clone, Default)]
+struct Entry {
+    ports: Vec<Port>,
+    /// A bad value on one path must keep the event out of them all, so the paths after the first
+    /// that could find one are tried beforehand.
+    tried: Vec<Port>,
+}
+
 pub struct Graph {
     nodes: Vec<Node>,
-    /// For each source, where its scans lead.
-    entries: Vec<Vec<Port>>,
+    /// One for each source.
+    entries: Vec<Entry>,
     output_lag: Duration,
 }
 
@@ -145,6 +154,21 @@ impl<'a, 'context> Next<'a, 'context> {
     }
 }
 
+#[inline]
+fn push_to_all(
+    nodes: &mut [Node],
+    ports: &[Port],
+    row: &[Value],
+    context: &mut Context,
+) -> Result<Outcome, BadValue> {
+    let mut outcome = Outcome::Filtered;
+    for &Port { step, side } in ports {
+        let (operator, mut next) = Next::after(&mut nodes[step..], step, context);
+        outcome = outcome.max(operator.push(side, row, &mut next)?);
+    }
+    Ok(outcome)
+}
+
 fn size_of_all(nodes: &[Node]) -> StateSize {
     nodes.iter().map(|node| node.operator.size()).sum()
 }
@@ -167,10 +191,19 @@ impl Graph {
             output_lags.push(output_lag);
             nodes.push(Node { operator: operator_for(step, mode), target: None, lag, is_derived });
         }
-        let mut entries = vec![Vec::new(); plan.sources.len()];
+        let mut entries = vec![Entry::default(); plan.sources.len()];
         for (step, node) in nodes.iter().enumerate() {
             if let Step::Scan { source } = plan.steps[step] {
-                entries[source].push(node.target.unwrap_or(Port { step, side: 0 }));
+                let port = node.target.unwrap_or(Port { step, side: 0 });
+                // A row goes no further than the first step that keeps it.
+                let mut path = std::iter::successors(Some(port), |port| {
+                    nodes[port.step].target.filter(|_| !emits_from_state(&plan.steps[port.step]))
+                });
+                let entry = &mut entries[source];
+                if !entry.ports.is_empty() && path.any(|port| can_refuse(&plan.steps[port.step])) {
+                    entry.tried.push(port);
+                }
+                entry.ports.push(port);
             }
         }
         Self { nodes, entries, output_lag }
@@ -184,29 +217,14 @@ impl Graph {
         row: &[Value],
         context: &mut Context,
     ) -> Result<Outcome, BadValue> {
-        if self.entries[source].len() > 1 {
-            // A bad value on one path must keep the event out of them all.
+        let Entry { ports, tried } = &self.entries[source];
+        if !tried.is_empty() {
             context.is_trial = true;
-            let trial = self.push_to_all(source, row, context);
+            let trial = push_to_all(&mut self.nodes, tried, row, context);
             context.is_trial = false;
             trial?;
         }
-        self.push_to_all(source, row, context)
-    }
-
-    #[inline]
-    fn push_to_all(
-        &mut self,
-        source: usize,
-        row: &[Value],
-        context: &mut Context,
-    ) -> Result<Outcome, BadValue> {
-        let mut outcome = Outcome::Filtered;
-        for &Port { step, side } in &self.entries[source] {
-            let (operator, mut next) = Next::after(&mut self.nodes[step..], step, context);
-            outcome = outcome.max(operator.push(side, row, &mut next)?);
-        }
-        Ok(outcome)
+        push_to_all(&mut self.nodes, ports, row, context)
     }
 
     /// Raises the query's watermark, step by step from the sources to the results.
@@ -279,6 +297,30 @@ fn emits_from_state(step: &Step) -> bool {
             | Step::WindowJoin { .. }
             | Step::IntervalJoin { .. }
     )
+}
+
+/// Whether a step could find a bad value. It may say so of one that never does.
+fn can_refuse(step: &Step) -> bool {
+    let computes =
+        |values: &[Expr]| values.iter().any(|it| !matches!(it, Expr::Column(_) | Expr::Literal(_)));
+    match step {
+        Step::Scan { .. } | Step::Union { .. } | Step::Collect { .. } => false,
+        Step::Project { columns, .. } => computes(columns),
+        Step::WindowJoin { join, .. } | Step::IntervalJoin { join, .. } => {
+            computes(&join.left.keys) || computes(&join.right.keys)
+        }
+        Step::Aggregate(Aggregate { keys, calls, grouping, .. }) => {
+            use AggregateFunction::{Count, Max, Min};
+            matches!(grouping, Grouping::Windows(Windows::Session { gap: Gap::FromRow(_) }))
+                || computes(keys)
+                || calls.iter().any(|call| {
+                    !matches!(call.function, Count | Min | Max)
+                        || call.filter.is_some()
+                        || computes(&call.arguments)
+                })
+        }
+        Step::Filter { .. } | Step::Dedupe { .. } | Step::AssignWindows { .. } => true,
+    }
 }
 
 /// How far the watermark that a step passes on is behind the one that it gets.

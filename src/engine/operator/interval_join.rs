@@ -1,9 +1,10 @@
 //! Joins rows of equal keys whose times are near enough, as soon as both are there.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::hash::BuildHasher;
 
 use super::join::{Joiner, LEFT, RIGHT};
+use super::join_index::{JoinIndex, Position};
 use super::{Next, Operator, Outcome};
 use crate::engine::StateSize;
 use crate::engine::codec::{Reader, Unreadable, Writer, require};
@@ -11,9 +12,6 @@ use crate::engine::row::{encode_row, time_in};
 use crate::expr::{BadValue, Value};
 use crate::plan::Join;
 use crate::time::{Duration, Timestamp, Watermark};
-
-/// A row's event time, then its number in the order of arrival.
-type Position = (Timestamp, u64);
 
 pub struct IntervalJoin {
     joiner: Joiner,
@@ -30,8 +28,8 @@ struct Side {
     /// A row's matches lie from its time plus the first of these to its time plus the second.
     reach: (Duration, Duration),
     rows: BTreeMap<Position, Waiting>,
-    /// The rows that can match, by their key's hash. Within a hash they are in time order.
-    by_key: BTreeSet<(u64, Position)>,
+    /// The rows that can match.
+    by_key: JoinIndex,
 }
 
 struct Waiting {
@@ -54,7 +52,7 @@ impl Waiting {
 
 impl Side {
     fn new(time: usize, reach: (Duration, Duration)) -> Self {
-        Self { time, reach, rows: BTreeMap::new(), by_key: BTreeSet::new() }
+        Self { time, reach, rows: BTreeMap::new(), by_key: JoinIndex::default() }
     }
 
     /// The watermark that rules out any further match for a row of this time.
@@ -87,11 +85,8 @@ impl IntervalJoin {
         let hash = self.hasher.hash_one(key);
         let (from, to) = self.sides[side].reach;
         let Side { rows, by_key, .. } = &mut self.sides[1 - side];
-        let candidates = by_key.range((hash, (time + from, 0))..);
         let mut has_match = false;
-        for (_, position) in
-            candidates.take_while(|found| found.0 == hash && found.1.0 <= time + to)
-        {
+        for position in by_key.between(hash, time + from, time + to) {
             if next.is_over_limit() {
                 break;
             }
@@ -108,7 +103,7 @@ impl IntervalJoin {
     fn keep(&mut self, side: usize, position: Position, waiting: Waiting) {
         if waiting.can_match {
             let hash = self.hasher.hash_one(waiting.key_and_row().0);
-            self.sides[side].by_key.insert((hash, position));
+            self.sides[side].by_key.insert(hash, position);
         }
         self.size.add(1, waiting.memory());
         self.sides[side].rows.insert(position, waiting);
@@ -148,7 +143,7 @@ impl Operator for IntervalJoin {
             && let Some((position, waiting)) = self.sides[side].rows.pop_first()
         {
             let (key, row) = waiting.key_and_row();
-            self.sides[side].by_key.remove(&(self.hasher.hash_one(key), position));
+            self.sides[side].by_key.remove(self.hasher.hash_one(key), position);
             self.size.remove(1, waiting.memory());
             if !waiting.is_matched {
                 self.joiner.unmatched(side, row, next);

@@ -9,6 +9,7 @@ mod firing;
 mod graph;
 mod interval_join;
 mod join;
+mod join_index;
 mod placing;
 mod stateless;
 mod window_join;
