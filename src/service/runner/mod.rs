@@ -235,6 +235,15 @@ fn publish(
     }
     let (engine, end) = (&run.engine, query.feeds.end());
     let size = engine.state_size();
+    let watermark = query.report.borrow().watermark.max(Some(engine.watermark()));
+    // Before the report, since a read that the report wakes takes its watermark from here.
+    let owner = query.feeds.owner();
+    if *owner == Some(query.id) {
+        let end = run.is_finished.then_some(EndReason::Finished);
+        let watermark = watermark.and_then(time::Watermark::timestamp);
+        query.feeds.announce(Headline { watermark, end });
+    }
+    drop(owner);
     let mut has_news = false;
     query.report.send_modify(|report| {
         has_news = std::mem::replace(&mut report.feeds_end, end) != end;
@@ -245,7 +254,7 @@ fn publish(
             report.passed_on = run.reached;
         }
         report.is_finished = run.is_finished;
-        report.watermark = report.watermark.max(Some(engine.watermark()));
+        report.watermark = watermark;
         report.course = Some(engine.course());
         report.next_wake = engine.next_wake();
         report.counts = engine.counts();
@@ -253,13 +262,6 @@ fn publish(
         report.commands_done = engine.commands_done();
         report.needs = run.needs(query.sources.len());
     });
-    let watermark = query.report.borrow().watermark.and_then(time::Watermark::timestamp);
-    let owner = query.feeds.owner();
-    if *owner == Some(query.id) {
-        let end = run.is_finished.then_some(EndReason::Finished);
-        query.feeds.announce(Headline { watermark, end });
-    }
-    drop(owner);
     if has_news {
         query.readers.wake_chains();
     } else {
