@@ -5,7 +5,7 @@ mod folder;
 #[cfg(feature = "kafka")]
 mod kafka;
 mod kills;
-mod receiver;
+pub mod receiver;
 mod webhook;
 
 use std::ops::Deref;
