@@ -143,8 +143,8 @@ impl<'a> EntryReader<'a> {
         for &position in &self.from_envelope {
             row[position] = match self.rule.columns[position] {
                 SourceColumn::WholeEvent => Value::Json(Cow::Borrowed(events.json(event))),
-                SourceColumn::Timestamp => Value::Time(events.timestamp(event).unwrap_or(appended)),
-                SourceColumn::AppendTime => Value::Time(appended),
+                SourceColumn::Timestamp => events.timestamp(event).unwrap_or(appended).into(),
+                SourceColumn::AppendTime => appended.into(),
                 SourceColumn::Partition => Value::Text(self.partition_name(event).into()),
                 SourceColumn::Key => {
                     events.key(event).map_or(Value::Null, |key| Value::Text(key.into()))
@@ -182,7 +182,7 @@ impl<'a> EntryReader<'a> {
                 SourceColumn::Field { declared: Some(kind), .. } => {
                     *value = std::mem::take(value).cast(kind)?;
                 }
-                _ => value.set(|| Value::Time(time)),
+                _ => value.set(|| time.into()),
             }
         }
         Ok(())

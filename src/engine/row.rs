@@ -20,7 +20,7 @@ pub fn borrow_row<'a>(row: &'a [Value]) -> Row<'a> {
 #[inline]
 pub fn time_in(row: &[Value], column: usize) -> Option<Timestamp> {
     match row.get(column)? {
-        Value::Time(time) => Some(*time),
+        Value::Time(time) => Some(time.timestamp()),
         _ => None,
     }
 }
@@ -32,7 +32,7 @@ pub fn window_in(row: &[Value], columns: WindowColumns) -> Option<Window> {
 /// `window_start`, `window_end` and `window_time`.
 pub fn window_values(window: Option<Window>) -> [Value<'static>; 3] {
     match window {
-        Some(Window { start, end }) => [start, end, end - Duration::MILLISECOND].map(Value::Time),
+        Some(Window { start, end }) => [start, end, end - Duration::MILLISECOND].map(Value::from),
         None => [Value::Null, Value::Null, Value::Null],
     }
 }

@@ -46,7 +46,7 @@ impl<'a> Value<'a> {
         }
     }
 
-    /// NULL stays NULL. A cast to an integer drops the fraction, and one to a decimal rounds.
+    /// NULL stays NULL, and a missing marker is NULL as a number. A cast to an integer drops the fraction, and one to a decimal rounds.
     pub fn cast(self, to: &DataType) -> Result<Self, BadValue> {
         let cast = match (to, &self) {
             _ if self.is_already(to) => return Ok(self),
@@ -61,7 +61,7 @@ impl<'a> Value<'a> {
             (DataType::Timestamp, _) => self.to_timestamp()?.map(Self::Time),
             (DataType::Date, _) => {
                 let day = Duration::from_millis(MILLIS_PER_DAY);
-                self.to_timestamp()?.map(|time| Self::Time(time.floor(day)))
+                self.to_timestamp()?.map(|time| time.timestamp().floor(day).into())
             }
             (_, Self::Time(_)) => {
                 return Err(BadValue::new(
@@ -69,6 +69,7 @@ impl<'a> Value<'a> {
                 ));
             }
             (_, Self::Bool(truth)) => to.fit(i64::from(*truth).into()).map(Self::Number),
+            _ if self.is_missing_marker() => Some(Self::Null),
             _ => self.spelled_number().and_then(|number| to.fit(number)).map(Self::Number),
         };
         cast.ok_or_else(|| BadValue::expected(format_args!("a valid {to}"), &self))

@@ -1,6 +1,8 @@
 //! Computes an expression over a row. Operands are taken from the left, and only while needed.
 
-use super::{BadValue, Comparison, Expr, Value, operator};
+use smallvec::SmallVec;
+
+use super::{BadValue, Comparison, Expr, TimeReading, Value, operator};
 use crate::time::{ClockTime, Watermark};
 
 /// What an expression can see besides its row.
@@ -15,23 +17,40 @@ pub struct Scope {
 
 type Truth = Result<Option<bool>, BadValue>;
 
-impl Scope {
+impl Expr {
+    /// What becomes of a failure of this node.
     #[inline]
-    fn excuse<T: Default>(&self, result: Result<T, BadValue>) -> Result<T, BadValue> {
+    fn settle<T: Default>(
+        &self,
+        result: Result<T, BadValue>,
+        row: &[Value<'_>],
+        scope: &Scope,
+    ) -> Result<T, BadValue> {
         match result {
-            Err(_) if self.bad_is_null => Ok(T::default()),
+            Err(_) if scope.bad_is_null => Ok(T::default()),
+            Err(bad) if bad.culprit().is_none() => Err(self.blame(bad, row, scope)),
             _ => result,
         }
     }
-}
 
-impl Expr {
+    /// Blames the operand that gave the value, or failing that, the whole node.
+    #[cold]
+    fn blame(&self, bad: BadValue, row: &[Value<'_>], scope: &Scope) -> BadValue {
+        let (scope, mut culprit) = (Scope { bad_is_null: true, ..*scope }, None);
+        self.for_each_operand(&mut |operand| {
+            if culprit.is_none() && operand.eval(row, &scope).is_ok_and(|it| bad.is_about(&it)) {
+                culprit = Some(operand.clone());
+            }
+        });
+        bad.blaming(culprit.as_ref().unwrap_or(self))
+    }
+
     #[inline]
     pub fn eval<'a>(&'a self, row: &'a [Value<'a>], scope: &Scope) -> Result<Value<'a>, BadValue> {
         match self {
             Self::Column(column) => Ok(row.get(*column).map_or(Value::Null, Value::borrowed)),
             Self::Literal(value) => Ok(value.borrowed()),
-            _ => scope.excuse(self.compute(row, scope)),
+            _ => self.settle(self.compute(row, scope), row, scope),
         }
     }
 
@@ -56,12 +75,13 @@ impl Expr {
         if let Self::Compare { operator, left, right } = self
             && let (Some(left), Some(right)) = (left.peek(row), right.peek(row))
         {
-            return scope.excuse(operator.apply(left, right));
+            return self.settle(operator.apply(left, right), row, scope);
         }
-        scope.excuse(match self.peek(row) {
+        let truth = match self.peek(row) {
             Some(value) => value.to_bool(),
             None => self.eval(row, scope)?.to_bool(),
-        })
+        };
+        self.settle(truth, row, scope)
     }
 
     fn compute<'a>(&'a self, row: &'a [Value<'a>], scope: &Scope) -> Result<Value<'a>, BadValue> {
@@ -69,12 +89,18 @@ impl Expr {
         let logical = |truth: Truth| Ok(truth?.map_or(Value::Null, Value::Bool));
         match self {
             Self::Column(_) | Self::Literal(_) => eval(self),
-            Self::Member { of, key } => Ok(operator::member(eval(of)?, &eval(key)?)),
+            Self::Member { of, key } => match operator::member(eval(of)?, &eval(key)?) {
+                Value::Null => match self.path() {
+                    (root, names) if names.len() > 1 => Ok(operator::at_path(eval(root)?, &names)),
+                    _ => Ok(Value::Null),
+                },
+                found => Ok(found),
+            },
             Self::Arithmetic { operator, left, right } => {
                 operator.apply(&eval(left)?, &eval(right)?)
             }
             Self::Compare { operator, left, right } => {
-                logical(operator.apply(&eval(left)?, &eval(right)?))
+                logical(operator.apply_in(left.collation(), &eval(left)?, &eval(right)?))
             }
             Self::Shift { time, by } => by.apply(&eval(time)?),
             Self::And(all) => logical(decide(false, all.iter().map(|one| one.truth(row, scope)))),
@@ -84,10 +110,11 @@ impl Expr {
             }
             Self::IsNull(operand) => eval(operand).map(|value| Value::Bool(value.is_null())),
             Self::Between { value, low, high } => {
-                let value = eval(value)?;
+                let (collation, value) = (value.collation(), eval(value)?);
                 let bounds = [(Comparison::GreaterOrEqual, low), (Comparison::LessOrEqual, high)];
-                let checks =
-                    bounds.into_iter().map(|(test, bound)| test.apply(&value, &eval(bound)?));
+                let checks = bounds
+                    .into_iter()
+                    .map(|(test, bound)| test.apply_in(collation, &value, &eval(bound)?));
                 logical(decide(false, checks))
             }
             Self::In { value, list } => {
@@ -109,9 +136,34 @@ impl Expr {
                 cast => cast,
             },
             Self::Call(call) => call.eval(row, scope),
-            Self::Watermark => Ok(scope.watermark.timestamp().map_or(Value::Null, Value::Time)),
-            Self::Now => Ok(Value::Time(scope.now.0)),
+            Self::Collate { value, .. } => eval(value),
+            Self::ReadTime { value, near, reading } => Ok(reading.read(eval(value)?, &eval(near)?)),
+            Self::Watermark => Ok(scope.watermark.timestamp().map_or(Value::Null, Value::from)),
+            Self::Now => Ok(scope.now.0.into()),
         }
+    }
+
+    /// What a chain of members by name starts from, and the names.
+    pub fn path(&self) -> (&Self, SmallVec<[&str; 4]>) {
+        let (mut root, mut names) = (self, SmallVec::new());
+        while let Self::Member { of, key } = root
+            && let Self::Literal(Value::Text(name)) = &**key
+        {
+            names.insert(0, &**name);
+            root = of;
+        }
+        (root, names)
+    }
+}
+
+impl TimeReading {
+    fn read<'a>(&self, value: Value<'a>, near: &Value<'_>) -> Value<'a> {
+        let is_date =
+            matches!(&value, Value::Text(text) if text.len() == 10 && !text.contains(':'));
+        let in_utc = (self.keeps_dates && is_date).then(|| self.format.in_utc());
+        let near = if let Value::Time(near) = near { Some(near.timestamp()) } else { None };
+        let time = value.read_instant(in_utc.as_ref().unwrap_or(&self.format));
+        time.map_or(value, |time| Value::Time(time.nearest_to(near)))
     }
 }
 

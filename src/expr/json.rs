@@ -37,6 +37,17 @@ pub fn member<'a>(object: &'a str, wanted: &str) -> Option<&'a str> {
     exact.or(loose.filter(|_| !is_ambiguous).map(|(_, raw)| raw))
 }
 
+/// The member at a path. If no nested one is there, one whose name has the path's dots in it.
+pub fn at_path<'a>(object: &'a str, names: &[&str]) -> Option<&'a str> {
+    (1..=names.len()).find_map(|used| {
+        let found = match &names[..used] {
+            [name] => member(object, name),
+            several => member(object, &several.join(".")),
+        };
+        if used == names.len() { found } else { at_path(found?, &names[used..]) }
+    })
+}
+
 pub fn equal_ignoring_case(left: &str, right: &str) -> bool {
     if left.is_ascii() && right.is_ascii() {
         return left.eq_ignore_ascii_case(right);

@@ -3,8 +3,8 @@
 use std::borrow::Cow;
 use std::cmp::Ordering;
 
-use super::{BadValue, Number, Value, json};
-use crate::time::{Duration, Length, TimeFormat, Timestamp, calendar};
+use super::{BadValue, Collation, Number, Value, json};
+use crate::time::{Duration, Instant, Length, TimeFormat, Timestamp, calendar};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Comparison {
@@ -20,26 +20,61 @@ impl Comparison {
     /// Values that cannot be read as one type are unequal, and have no order.
     #[inline]
     pub fn apply(self, left: &Value<'_>, right: &Value<'_>) -> Result<Option<bool>, BadValue> {
+        self.apply_in(&Collation::Natural, left, right)
+    }
+
+    #[inline]
+    pub fn apply_in(
+        self,
+        collation: &Collation,
+        left: &Value<'_>,
+        right: &Value<'_>,
+    ) -> Result<Option<bool>, BadValue> {
         if left.is_null() || right.is_null() {
             return Ok(None);
         }
-        let order = compare(left, right);
-        let ordered = || order.ok_or_else(|| unordered(left, right));
-        Ok(Some(match self {
-            Self::Equal => order == Some(Ordering::Equal),
-            Self::NotEqual => order != Some(Ordering::Equal),
-            Self::Less => ordered()?.is_lt(),
-            Self::LessOrEqual => ordered()?.is_le(),
-            Self::Greater => ordered()?.is_gt(),
-            Self::GreaterOrEqual => ordered()?.is_ge(),
+        let order = match (collation, left, right) {
+            (Collation::Time(_), ..) => {
+                compare(&collation.read(left.borrowed()), &collation.read(right.borrowed()))
+            }
+            (Collation::Natural, Value::Text(_), Value::Text(_)) if self.orders() => {
+                match (left.spelled_number(), right.spelled_number()) {
+                    (Some(left), Some(right)) => Some(left.cmp(&right)),
+                    _ if lacks_number(left, right) => None,
+                    _ => compare(left, right),
+                }
+            }
+            _ => compare(left, right),
+        };
+        Ok(Some(match (self, order) {
+            (Self::Equal, _) => order == Some(Ordering::Equal),
+            (Self::NotEqual, _) => order != Some(Ordering::Equal),
+            (_, None) if lacks_number(left, right) => return Ok(None),
+            (_, None) => return Err(unordered(left, right)),
+            (Self::Less, Some(order)) => order.is_lt(),
+            (Self::LessOrEqual, Some(order)) => order.is_le(),
+            (Self::Greater, Some(order)) => order.is_gt(),
+            (Self::GreaterOrEqual, Some(order)) => order.is_ge(),
         }))
     }
+
+    /// Whether it asks for more than equality.
+    #[inline]
+    pub fn orders(self) -> bool {
+        !matches!(self, Self::Equal | Self::NotEqual)
+    }
+}
+
+/// Whether one is a number and the other a missing marker.
+pub(super) fn lacks_number(left: &Value<'_>, right: &Value<'_>) -> bool {
+    let mut both_ways = [(left, right), (right, left)].into_iter();
+    both_ways.any(|(one, other)| one.is_missing_marker() && other.spelled_number().is_some())
 }
 
 /// Text takes the type of the other side, and a number next to a timestamp is a time.
 #[inline]
 fn compare(left: &Value<'_>, right: &Value<'_>) -> Option<Ordering> {
-    let time = |value: &Value<'_>| value.to_time(TimeFormat::auto()).ok();
+    let time = |value: &Value<'_>| value.to_instant(TimeFormat::auto()).ok();
     Some(match (left, right) {
         (Value::Number(left), Value::Number(right)) => left.cmp(right),
         (Value::Text(left), Value::Text(right)) => left.cmp(right),
@@ -112,10 +147,10 @@ impl Shift {
     pub fn apply(self, time: &Value<'_>) -> Result<Value<'static>, BadValue> {
         let Some(time) = time.to_timestamp()? else { return Ok(Value::Null) };
         let millis = match self {
-            Self::Fixed(by) => (time + by).millis(),
-            Self::Months(months) => calendar::add_months(time.millis(), months),
+            Self::Fixed(by) => (time.timestamp() + by).millis(),
+            Self::Months(months) => calendar::add_months(time.timestamp().millis(), months),
         };
-        time_in_range(millis)
+        Ok(Value::Time(Instant::new(in_range(millis)?, time.nanos())))
     }
 }
 
@@ -129,7 +164,11 @@ impl From<Length> for Shift {
 }
 
 pub(super) fn time_in_range(millis: i64) -> Result<Value<'static>, BadValue> {
-    Timestamp::checked(millis).map(Value::Time).ok_or_else(|| {
+    in_range(millis).map(Value::from)
+}
+
+fn in_range(millis: i64) -> Result<Timestamp, BadValue> {
+    Timestamp::checked(millis).ok_or_else(|| {
         BadValue::new("the resulting time is outside years 1 to 9999; check the units")
     })
 }
@@ -145,9 +184,18 @@ pub(super) fn member<'a>(container: Value<'a>, key: &Value<'_>) -> Value<'a> {
         };
         raw.map(Value::from_json)
     }
+    part_of(container, |text| find(text, key))
+}
+
+/// The value at a path of names, where a member's own name may hold some of the dots.
+pub(super) fn at_path<'a>(container: Value<'a>, names: &[&str]) -> Value<'a> {
+    part_of(container, |text| json::at_path(text, names).map(Value::from_json))
+}
+
+fn part_of<'a>(container: Value<'a>, find: impl Fn(&str) -> Option<Value<'_>>) -> Value<'a> {
     match container {
-        Value::Json(Cow::Borrowed(text)) => find(text, key).unwrap_or_default(),
-        Value::Json(Cow::Owned(text)) => find(&text, key).unwrap_or_default().into_owned(),
+        Value::Json(Cow::Borrowed(text)) => find(text).unwrap_or_default(),
+        Value::Json(Cow::Owned(text)) => find(&text).unwrap_or_default().into_owned(),
         _ => Value::Null,
     }
 }

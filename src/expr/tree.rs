@@ -1,7 +1,8 @@
 //! An expression whose names are resolved to the columns of a row.
 
 use super::function::Call;
-use super::{Arithmetic, Comparison, DataType, Shift, Value};
+use super::{Arithmetic, Collation, Comparison, DataType, Shift, Value};
+use crate::time::TimeFormat;
 
 /// No operand is ever copied into two places, so a tree is no larger than its text.
 #[derive(Clone, Debug, PartialEq)]
@@ -54,10 +55,29 @@ pub enum Expr {
         or_null: bool,
     },
     Call(Box<Call>),
+    /// The value as it is. Whatever compares it goes by the collation.
+    Collate {
+        value: Box<Expr>,
+        collation: Collation,
+    },
+    /// The time that the value spells, or if it spells none, the value as it is.
+    ReadTime {
+        value: Box<Expr>,
+        /// The time of the same event, which decides between the two instants of a repeated hour.
+        near: Box<Expr>,
+        reading: Box<TimeReading>,
+    },
     /// `CURRENT_WATERMARK(…)`
     Watermark,
     /// `PROCTIME()`: the event's append time.
     Now,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct TimeReading {
+    pub format: TimeFormat,
+    /// The calendar is asked of it, so a date with no time of day is that date in any zone.
+    pub keeps_dates: bool,
 }
 
 /// The one list of each node's operands, for both kinds of borrow.
@@ -68,8 +88,10 @@ macro_rules! for_each_operand {
             Expr::Shift { time: value, .. }
             | Expr::Not(value)
             | Expr::IsNull(value)
+            | Expr::Collate { value, .. }
             | Expr::Cast { value, .. } => $visit(value),
             Expr::Member { of: left, key: right }
+            | Expr::ReadTime { value: left, near: right, .. }
             | Expr::Arithmetic { left, right, .. }
             | Expr::Compare { left, right, .. } => {
                 $visit(left);
@@ -102,6 +124,25 @@ impl Expr {
     pub fn member(self, name: &str) -> Self {
         let key = Self::Literal(Value::Text(name.to_owned().into()));
         Self::Member { of: Box::new(self), key: Box::new(key) }
+    }
+
+    /// How its values order.
+    #[inline]
+    pub fn collation(&self) -> &Collation {
+        match self {
+            Self::Collate { collation, .. } => collation,
+            _ => &Collation::Natural,
+        }
+    }
+
+    /// Puts each of `columns` in the place of the column of its number.
+    pub fn substitute(&mut self, columns: &[Self]) {
+        match self {
+            Self::Column(column) => {
+                *self = columns.get(*column).cloned().unwrap_or(Self::Literal(Value::Null));
+            }
+            _ => self.for_each_operand_mut(&mut |operand| operand.substitute(columns)),
+        }
     }
 
     pub fn for_each_operand(&self, visit: &mut dyn FnMut(&Self)) {

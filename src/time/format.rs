@@ -5,7 +5,7 @@ use jiff::fmt::strtime::{self, BrokenDownTime};
 use jiff::fmt::temporal::Pieces;
 use jiff::tz::{Offset, TimeZone};
 
-use super::{Timestamp, Zone, rfc3339};
+use super::{Duration, Instant, Timestamp, Zone, rfc3339};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct TimeFormat {
@@ -87,6 +87,15 @@ impl TimeFormat {
         Ok(Self { spelling, zone })
     }
 
+    /// `auto`, with text that has no offset read in `zone`.
+    pub fn auto_in(zone: Zone) -> Self {
+        Self { spelling: Spelling::Auto, zone }
+    }
+
+    pub fn in_utc(&self) -> Self {
+        Self { spelling: self.spelling.clone(), zone: Zone::utc() }
+    }
+
     pub fn spelling(&self) -> &Spelling {
         &self.spelling
     }
@@ -113,7 +122,7 @@ impl TimeFormat {
     }
 
     /// Reads the count `units / 10^scale`.
-    pub fn read_number(&self, units: i128, scale: u8) -> Result<Timestamp, BadTime> {
+    pub fn read_number(&self, units: i128, scale: u8) -> Result<Instant, BadTime> {
         let power = |exponent: i32| 10i128.saturating_pow(exponent.unsigned_abs());
         let exponent = match self.spelling {
             Spelling::Epoch(exponent) => exponent,
@@ -129,15 +138,15 @@ impl TimeFormat {
             },
             Spelling::Iso8601 | Spelling::Pattern(_) => return Err(BadTime::Mismatch),
         };
-        let millis = match exponent - i32::from(scale) {
+        let nanos = match exponent + 6 - i32::from(scale) {
             shift @ 0.. => units.saturating_mul(power(shift)),
             shift => units.div_euclid(power(shift)),
         };
-        i64::try_from(millis).ok().and_then(Timestamp::checked).ok_or(BadTime::OutOfRange)
+        Instant::from_epoch_nanos(nanos).map_or(Err(BadTime::OutOfRange), in_range)
     }
 
     /// Reads text other than a count since 1970.
-    pub fn read_text(&self, text: &str) -> Result<Timestamp, BadTime> {
+    pub fn read_text(&self, text: &str) -> Result<Instant, BadTime> {
         let text = text.trim_ascii();
         let time = match &self.spelling {
             Spelling::Auto => rfc3339::read(text, &self.zone)
@@ -152,10 +161,10 @@ impl TimeFormat {
             }
             Spelling::Epoch(_) => return Err(BadTime::Mismatch),
         };
-        Timestamp::checked(time.millis()).ok_or(BadTime::OutOfRange)
+        in_range(time)
     }
 
-    fn read_iso8601(&self, text: &str) -> Option<Timestamp> {
+    fn read_iso8601(&self, text: &str) -> Option<Instant> {
         let Ok(pieces) = Pieces::parse(text) else {
             let (date, time) = text.split_at(text.find('T').unwrap_or(text.len()));
             // `2024-05` is a month, not the fifth day of the year.
@@ -169,22 +178,24 @@ impl TimeFormat {
         self.place(shown, offset, zone.as_ref().and_then(TimeZone::iana_name))
     }
 
-    fn read_named_month(&self, text: &str) -> Option<Timestamp> {
+    fn read_named_month(&self, text: &str) -> Option<Instant> {
         match jiff::fmt::rfc2822::parse(text) {
             Ok(zoned) => self.place(zoned.datetime(), Some(zoned.offset()), None),
             Err(_) => LOG_PATTERNS.iter().find_map(|pattern| self.read_pattern(pattern, text)),
         }
     }
 
-    fn read_pattern(&self, pattern: &str, text: &str) -> Option<Timestamp> {
+    fn read_pattern(&self, pattern: &str, text: &str) -> Option<Instant> {
         let parts = strtime::parse(pattern, text).ok().or_else(|| {
             // `%z` reads only digits, but a writer that uses it often spells UTC as `Z`.
             let offset = if pattern.ends_with("%z") { "+0000" } else { "+00:00" };
             strtime::parse(pattern, format!("{}{offset}", text.strip_suffix('Z')?)).ok()
         })?;
         if let Some(instant) = parts.timestamp() {
-            let fraction = i64::from(parts.subsec_nanosecond().unwrap_or(0)) / 1_000_000;
-            return Some(Timestamp::from_millis(instant.as_second() * 1000 + fraction));
+            let fraction = i128::from(parts.subsec_nanosecond().unwrap_or(0));
+            return Instant::from_epoch_nanos(
+                i128::from(instant.as_second()) * 1_000_000_000 + fraction,
+            );
         }
         self.place(parts.to_datetime().ok()?, parts.offset(), parts.iana_time_zone())
     }
@@ -195,15 +206,20 @@ impl TimeFormat {
         shown: DateTime,
         offset: Option<Offset>,
         zone: Option<&str>,
-    ) -> Option<Timestamp> {
+    ) -> Option<Instant> {
         let since_1970 = shown.duration_since(jiff::civil::date(1970, 1, 1).at(0, 0, 0, 0));
-        let local = i64::try_from(since_1970.as_nanos().div_euclid(1_000_000)).ok()?;
+        let shown = Instant::from_epoch_nanos(since_1970.as_nanos())?;
+        let (local, nanos) = (shown.timestamp().millis(), shown.nanos());
         Some(match (offset, zone) {
-            (Some(offset), _) => Timestamp::from_millis(local - i64::from(offset.seconds()) * 1000),
-            (None, Some(name)) => Zone::named(name).ok()?.from_local(local),
-            (None, None) => self.zone.from_local(local),
+            (Some(offset), _) => shown + Duration::from_seconds((-offset.seconds()).into()),
+            (None, Some(name)) => Zone::named(name).ok()?.instant_of(local, nanos),
+            (None, None) => self.zone.instant_of(local, nanos),
         })
     }
+}
+
+fn in_range(time: Instant) -> Result<Instant, BadTime> {
+    Timestamp::checked(time.timestamp().millis()).map(|_| time).ok_or(BadTime::OutOfRange)
 }
 
 /// A pattern that cannot read what it writes would reject every event.

@@ -1,6 +1,7 @@
 //! Instants, durations and watermarks, and how they are spelled.
 
 pub mod calendar;
+mod fine;
 mod format;
 mod instant;
 mod length;
@@ -9,6 +10,7 @@ mod rfc3339;
 mod tests;
 mod zone;
 
+pub use fine::{Instant, NANOS_PER_MILLI};
 pub use format::{BadTime, Spelling, TimeFormat};
 pub use instant::{ClockTime, Duration, Timestamp, Watermark};
 pub use length::{BadDuration, Length};

@@ -2,8 +2,8 @@
 
 use jiff::tz::{AmbiguousOffset, Offset, TimeZone};
 
-use super::Timestamp;
 use super::calendar::{DAYS_PER_CYCLE, MILLIS_PER_DAY, MILLIS_PER_SECOND};
+use super::{Instant, Timestamp};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Zone(TimeZone);
@@ -38,15 +38,28 @@ impl Zone {
     /// as if they had not been set forward yet.
     #[expect(clippy::wrong_self_convention, reason = "the inverse of `to_local`")]
     pub fn from_local(&self, local: i64) -> Timestamp {
-        if self.0 == TimeZone::UTC {
-            return Timestamp::from_millis(local);
+        self.instant_of(local, 0).timestamp()
+    }
+
+    /// As [`Self::from_local`], but the result knows when its clock reading comes again.
+    pub(super) fn instant_of(&self, local: i64, nanos: u32) -> Instant {
+        if self.is_utc() {
+            return Instant::new(Timestamp::from_millis(local), nanos);
         }
         let shown = Offset::UTC.to_datetime(with_same_rules(local));
-        let offset = match self.0.to_ambiguous_timestamp(shown).offset() {
-            AmbiguousOffset::Unambiguous { offset } => offset,
-            AmbiguousOffset::Gap { before, .. } | AmbiguousOffset::Fold { before, .. } => before,
+        let (offset, repeats_after) = match self.0.to_ambiguous_timestamp(shown).offset() {
+            AmbiguousOffset::Unambiguous { offset } => (offset, 0),
+            AmbiguousOffset::Gap { before, .. } => (before, 0),
+            AmbiguousOffset::Fold { before, after } => {
+                (before, before.seconds().abs_diff(after.seconds()))
+            }
         };
-        Timestamp::from_millis(local.saturating_sub(millis(offset)))
+        let first = Timestamp::from_millis(local.saturating_sub(millis(offset)));
+        Instant::new(first, nanos).repeating_after(repeats_after)
+    }
+
+    pub fn is_utc(&self) -> bool {
+        self.0 == TimeZone::UTC
     }
 }
 

@@ -86,18 +86,9 @@ pub fn complaint(error: BadValue) -> String {
     text.rsplit_once("; ").map_or(&*text, |(cause, _)| cause).to_owned()
 }
 
-/// A value as `CAST` reads a time, but with the microseconds that a date and time spell.
 pub fn read_micros(value: &Value<'_>) -> Result<i64, String> {
     let time = value.to_timestamp().map_err(complaint)?.ok_or("it is null")?;
-    let fraction = match value {
-        Value::Text(text) if text.get(16..17) == Some(":") && text.get(19..20) == Some(".") => {
-            &text[20..]
-        }
-        _ => "",
-    };
-    let digits = fraction.bytes().take_while(u8::is_ascii_digit).skip(3).zip([100, 10, 1]);
-    let micros: i64 = digits.map(|(digit, worth)| i64::from(digit - b'0') * worth).sum();
-    Ok(time.millis() * 1000 + micros)
+    Ok(time.epoch_nanos().div_euclid(1000) as i64)
 }
 
 /// The JSON of a partition value, which the log holds as text. `None` if it is not of the type.

@@ -15,10 +15,7 @@ use crate::plan::AggregateFunction as Function;
 pub enum Accumulator {
     Empty,
     Count(u64),
-    Total {
-        sum: Number,
-        count: u64,
-    },
+    Total(Total),
     /// A total that went past the largest double. It stays NULL.
     Overflowed,
     Extreme(Value<'static>),
@@ -30,17 +27,23 @@ pub enum Accumulator {
     Quantiles(Box<Quantiles>),
 }
 
+/// Packed, so that it fits beside the tag.
+#[derive(Clone, Copy, Debug)]
+#[repr(C, packed(4))]
+pub struct Total {
+    pub sum: Number,
+    pub count: u64,
+}
+
 const _: () = assert!(size_of::<Accumulator>() <= 32, "there is one for each call of each group");
 
 impl Accumulator {
     #[inline]
     pub fn heap_bytes(&self) -> usize {
         match self {
-            Self::Empty
-            | Self::Count(_)
-            | Self::Total { .. }
-            | Self::Overflowed
-            | Self::Moments(_) => 0,
+            Self::Empty | Self::Count(_) | Self::Total(_) | Self::Overflowed | Self::Moments(_) => {
+                0
+            }
             Self::Extreme(value) => held_bytes(value),
             Self::Pick(pick) => pick.bytes(),
             Self::List(list) => list.bytes(),
@@ -55,7 +58,7 @@ impl Accumulator {
     pub(super) fn add_in_place(&mut self, function: Function, value: &Value<'_>) -> bool {
         match (&mut *self, value) {
             (Self::Count(count), _) => *count = count.saturating_add(1),
-            (Self::Total { .. }, Value::Number(number)) => self.add_total(*number, 1),
+            (Self::Total(_), Value::Number(number)) => self.add_total(*number, 1),
             (Self::Extreme(Value::Number(held)), Value::Number(number)) => {
                 if number.cmp(held) == winning_order(function) {
                     *held = *number;
@@ -63,7 +66,9 @@ impl Accumulator {
             }
             (Self::Empty, _) if function == Function::Count => *self = Self::Count(1),
             (Self::Empty, Value::Number(number)) => match function {
-                Function::Sum | Function::Avg => *self = Self::Total { sum: *number, count: 1 },
+                Function::Sum | Function::Avg => {
+                    *self = Self::Total(Total { sum: *number, count: 1 })
+                }
                 Function::Min | Function::Max => *self = Self::Extreme(Value::Number(*number)),
                 _ => return false,
             },
@@ -121,9 +126,9 @@ impl Accumulator {
 
     #[inline(always)]
     fn add_total(&mut self, more: Number, rows: u64) {
-        let Self::Total { sum, count } = self else { return };
-        match sum.checked_add(more) {
-            Some(total) => (*sum, *count) = (total, count.saturating_add(rows)),
+        let Self::Total(total) = self else { return };
+        match total.sum.checked_add(more) {
+            Some(sum) => *total = Total { sum, count: total.count.saturating_add(rows) },
             None => *self = Self::Overflowed,
         }
     }
@@ -132,7 +137,7 @@ impl Accumulator {
     pub(super) fn merge(&mut self, function: Function, other: &Self) {
         match (&mut *self, other) {
             (Self::Count(count), Self::Count(more)) => *count = count.saturating_add(*more),
-            (Self::Total { .. }, Self::Total { sum, count }) => self.add_total(*sum, *count),
+            (Self::Total(_), Self::Total(more)) => self.add_total(more.sum, more.count),
             (Self::Empty, _) | (_, Self::Overflowed) => *self = other.clone(),
             (Self::Extreme(held), Self::Extreme(value)) => keep_extreme(function, held, value),
             (Self::Moments(moments), Self::Moments(more)) => moments.merge(more),
@@ -154,8 +159,8 @@ impl Accumulator {
             (Self::Pick(pick), _) => return pick.value.borrowed(),
             (Self::List(list), _) => return list.to_json(),
             (Self::Count(count), _) => Some(Number::from(*count)),
-            (Self::Total { sum, count }, Function::Avg) => sum.checked_div(Number::from(*count)),
-            (Self::Total { sum, .. }, _) => Some(*sum),
+            (Self::Total(total), Function::Avg) => total.sum.checked_div(total.count.into()),
+            (Self::Total(total), _) => Some(total.sum),
             (Self::Moments(moments), _) => moments.finish(function).and_then(Number::from_f64),
             (Self::Distinct(distinct), _) => Some(Number::from(distinct.count())),
             (Self::Cardinality(sketch), _) => Some(Number::from(sketch.estimate())),

@@ -8,6 +8,8 @@ use std::hash::{Hash, Hasher};
 use datasketches::hll::{HllSketch, HllType, HllUnion};
 use datasketches::uddsketch::UddSketch;
 
+use crate::expr::{Number, Rounding};
+
 /// 4,096 registers of a byte each: a standard error of 1.04 / 64.
 const REGISTER_BITS: u8 = 12;
 const RELATIVE_ERROR: f64 = 0.01;
@@ -82,8 +84,16 @@ impl Quantiles {
         self.0.merge(&other.0).ok();
     }
 
+    /// The value at the nearest rank, ⌈`fraction` × n⌉.
     pub fn quantile(&self, fraction: f64) -> Option<f64> {
-        self.0.quantile(fraction).ok().flatten()
+        let count = self.0.total_weight();
+        // In decimal, since as doubles 0.07 × 100 is above 7.
+        let (units, scale) = Number::from_f64(fraction)?.decimal().unwrap_or((0, 0));
+        let rank = Number::from_decimal(units, scale)?.checked_mul(count.into())?;
+        let (rank, count) = (rank.round(0, Rounding::Ceiling)?.to_f64(), count as f64);
+        // The sketch takes the position ⌊share × (n − 1)⌋, counted from 0.
+        let share = if rank <= 1.0 { 0.0 } else { ((rank - 0.5) / (count - 1.0)).min(1.0) };
+        self.0.quantile(share).ok().flatten()
     }
 
     pub fn bytes(&self) -> usize {

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Accumulator;
+use super::accumulator::{Accumulator, Total};
 use super::distinct::Distinct;
 use super::ordered::{List, Pick};
 use super::sketch::{Cardinality, Quantiles};
@@ -23,9 +23,9 @@ pub fn save(accumulator: &Accumulator, output: &mut Vec<u8>) {
     match accumulator {
         Accumulator::Empty | Accumulator::Overflowed => {}
         Accumulator::Count(count) => write_unsigned((*count).into(), output),
-        Accumulator::Total { sum, count } => {
-            sum.write_exact(output);
-            write_unsigned((*count).into(), output);
+        Accumulator::Total(total) => {
+            total.sum.write_exact(output);
+            write_unsigned(total.count.into(), output);
         }
         Accumulator::Extreme(Value::Number(number)) => number.write_exact(output),
         Accumulator::Extreme(value) => value.write_exact(output),
@@ -62,7 +62,7 @@ fn load_held(function: Function, input: &mut &[u8]) -> Option<Accumulator> {
         Function::Count => Accumulator::Count(take(input)?),
         Function::Sum | Function::Avg => {
             let Value::Number(sum) = Value::read(input)? else { return None };
-            Accumulator::Total { sum, count: take(input)? }
+            Accumulator::Total(Total { sum, count: take(input)? })
         }
         Function::Min | Function::Max => Accumulator::Extreme(Value::read(input)?.into_owned()),
         Function::StddevPop | Function::StddevSamp | Function::VarPop | Function::VarSamp => {

@@ -5,14 +5,14 @@ use crate::expr::{Comparison, Value};
 
 pub(super) const FUNCTIONS: &[Function] = &[
     sees_null("NULLIF", (2, 2), |call| {
-        match Comparison::Equal.apply(call.get(0), call.get(1))? {
+        match Comparison::Equal.apply_in(call.collation(), call.get(0), call.get(1))? {
             Some(true) => Ok(Value::Null),
             _ => Ok(call.take(0)),
         }
     }),
     sees_null("IS DISTINCT FROM", (2, 2), |call| {
         let (left, right) = (call.get(0), call.get(1));
-        let differ = Comparison::NotEqual.apply(left, right)?;
+        let differ = Comparison::NotEqual.apply_in(call.collation(), left, right)?;
         Ok(Value::Bool(differ.unwrap_or(left.is_null() != right.is_null())))
     }),
     strict("GREATEST", (1, ANY_NUMBER), |call| extreme(call, Comparison::Greater)),
@@ -20,10 +20,12 @@ pub(super) const FUNCTIONS: &[Function] = &[
 ];
 
 fn extreme<'a>(call: &mut Arguments<'a>, beats: Comparison) -> Outcome<'a> {
-    let mut best = call.take(0);
+    let (collation, mut best) = (call.collation(), call.take(0));
     for candidate in call.0.drain(..).skip(1) {
-        if beats.apply(&candidate, &best)? == Some(true) {
-            best = candidate;
+        match beats.apply_in(collation, &candidate, &best)? {
+            Some(true) => best = candidate,
+            Some(false) => {}
+            None => return Ok(Value::Null),
         }
     }
     Ok(best)

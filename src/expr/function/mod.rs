@@ -15,8 +15,8 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::{BadValue, Expr, Number, Scope, Value};
-use crate::time::Timestamp;
+use super::{BadValue, Collation, Expr, Number, Scope, Value};
+use crate::time::{Instant, Timestamp, Zone};
 
 const TABLES: [&[Function]; 7] = [
     conditional::FUNCTIONS,
@@ -94,6 +94,8 @@ pub fn names() -> impl Iterator<Item = &'static str> + Clone {
 pub struct Call {
     function: &'static Function,
     pub(super) arguments: Vec<Expr>,
+    /// That of the times with no offset that it reads by a pattern.
+    zone: Zone,
     prepared: Option<Prepared>,
 }
 
@@ -102,23 +104,47 @@ impl Call {
         self.function.name
     }
 
+    pub fn zone(&self) -> &Zone {
+        &self.zone
+    }
+
+    pub fn arguments_mut(&mut self) -> &mut [Expr] {
+        &mut self.arguments
+    }
+
     pub(super) fn new(function: &'static Function, arguments: Vec<Expr>) -> Result<Self, BadValue> {
+        Self::prepare(function, arguments, Zone::utc())
+    }
+
+    pub fn set_zone(&mut self, zone: Zone) {
+        // Its settings were sound before, and no zone makes them less so.
+        if let Ok(call) = Self::prepare(self.function, self.arguments.clone(), zone) {
+            *self = call;
+        }
+    }
+
+    fn prepare(
+        function: &'static Function,
+        arguments: Vec<Expr>,
+        zone: Zone,
+    ) -> Result<Self, BadValue> {
         let mut prepared = None;
         if let Body::Staged { settings, prepare } = &function.body {
             let constants = arguments.iter().map(|argument| match argument {
                 Expr::Literal(value) => value.borrowed(),
                 _ => Value::Null,
             });
-            let mut constants = Arguments(constants.collect());
+            let mut constants = Arguments(constants.collect(), &zone, &Collation::Natural);
             if !constants.0.iter().take(settings.end).skip(settings.start).any(Value::is_null) {
                 prepared = Some(prepare(&mut constants)?);
             }
         }
-        Ok(Self { function, arguments, prepared })
+        Ok(Self { function, arguments, zone, prepared })
     }
 
     pub(super) fn eval<'a>(&'a self, row: &'a [Value<'a>], scope: &Scope) -> Outcome<'a> {
-        let mut arguments = Arguments(SmallVec::new());
+        let collation = self.arguments.first().map_or(&Collation::Natural, Expr::collation);
+        let mut arguments = Arguments(SmallVec::new(), &self.zone, collation);
         let mut computed_bytes = 0;
         for argument in &self.arguments {
             let value = argument.eval(row, scope)?;
@@ -141,15 +167,16 @@ impl Call {
                 prepare(arguments).and_then(|body| body(arguments))
             }
         };
-        result
-            .and_then(|value| check_size(value.heap_bytes()).map(|()| value))
-            .map_err(|error| BadValue::new(format_args!("{}: {error}", self.function.name)))
+        match result.and_then(|value| check_size(value.heap_bytes()).map(|()| value)) {
+            Err(bad) if bad.is_missing_number() => Ok(Value::Null),
+            result => result.map_err(|bad| bad.within(self.function.name)),
+        }
     }
 }
 
 impl PartialEq for Call {
     fn eq(&self, other: &Self) -> bool {
-        self.function.name == other.function.name && self.arguments == other.arguments
+        (self.name(), &self.arguments, &self.zone) == (other.name(), &other.arguments, &other.zone)
     }
 }
 
@@ -160,9 +187,18 @@ impl fmt::Debug for Call {
 }
 
 /// The values of one call, by position. One that is absent reads as NULL.
-struct Arguments<'a>(SmallVec<[Value<'a>; 4]>);
+struct Arguments<'a>(SmallVec<[Value<'a>; 4]>, &'a Zone, &'a Collation);
 
 impl<'a> Arguments<'a> {
+    fn zone(&self) -> &'a Zone {
+        self.1
+    }
+
+    /// How the arguments order.
+    fn collation(&self) -> &'a Collation {
+        self.2
+    }
+
     fn has(&self, index: usize) -> bool {
         index < self.0.len()
     }
@@ -181,7 +217,7 @@ impl<'a> Arguments<'a> {
     }
 
     fn number(&self, index: usize) -> Result<Number, BadValue> {
-        Ok(self.get(index).to_number()?.unwrap_or(Number::ZERO))
+        self.get(index).to_number()?.ok_or_else(BadValue::missing_number)
     }
 
     fn integer(&self, index: usize) -> Result<i64, BadValue> {
@@ -195,7 +231,11 @@ impl<'a> Arguments<'a> {
     }
 
     fn time(&self, index: usize) -> Result<Timestamp, BadValue> {
-        Ok(self.get(index).to_timestamp()?.unwrap_or(Timestamp::EPOCH))
+        self.instant(index).map(Instant::timestamp)
+    }
+
+    fn instant(&self, index: usize) -> Result<Instant, BadValue> {
+        Ok(self.get(index).to_timestamp()?.unwrap_or(Timestamp::EPOCH.into()))
     }
 }
 

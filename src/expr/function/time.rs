@@ -6,7 +6,7 @@ use crate::expr::{BadValue, Shift, Value};
 use crate::time::calendar::{
     self, Date, MILLIS_PER_DAY, MILLIS_PER_HOUR, MILLIS_PER_MINUTE, MILLIS_PER_SECOND,
 };
-use crate::time::{Duration, Length, Timestamp, Zone};
+use crate::time::{Duration, Instant, Length, NANOS_PER_MILLI, Timestamp, Zone};
 
 pub(super) const FUNCTIONS: &[Function] = &[
     strict("YEAR", (1, 1), |call| field(call, year)),
@@ -29,8 +29,9 @@ pub(super) const FUNCTIONS: &[Function] = &[
     staged("CEIL TO", (2, 2), 0..1, |call| {
         let unit = unit(call)?;
         prepared(move |call| {
-            let before = floor(call.time(1)? - Duration::MILLISECOND, unit);
-            Shift::from(unit).apply(&Value::Time(before))
+            let time = call.instant(1)?;
+            let back = if time.nanos() == 0 { Duration::MILLISECOND } else { Duration::ZERO };
+            Shift::from(unit).apply(&floor(time.timestamp() - back, unit).into())
         })
     }),
     staged("TIMESTAMPADD", (3, 3), 0..1, |call| {
@@ -39,12 +40,16 @@ pub(super) const FUNCTIONS: &[Function] = &[
     }),
     staged("TIMESTAMPDIFF", (3, 3), 0..1, |call| {
         let unit = Shift::from(unit(call)?);
-        prepared(move |call| Ok(whole_units(unit, call.time(1)?, call.time(2)?).into()))
+        prepared(move |call| Ok(whole_units(unit, call.instant(1)?, call.instant(2)?).into()))
     }),
     staged("CONVERT_TZ", (3, 3), 1..3, |call| {
         let mut zone = |index| Zone::named(&call.text(index)).map_err(BadValue::new);
         let (from, to) = (zone(1)?, zone(2)?);
-        prepared(move |call| time_in_range(to.to_local(from.from_local(call.time(0)?.millis()))))
+        prepared(move |call| {
+            let time = call.instant(0)?;
+            let local = to.to_local(from.from_local(time.timestamp().millis()));
+            Shift::Fixed(Timestamp::from_millis(local) - time.timestamp()).apply(&Value::Time(time))
+        })
     }),
 ];
 
@@ -150,14 +155,19 @@ fn floor(time: Timestamp, unit: Length) -> Timestamp {
     Timestamp::from_millis(first_day.saturating_mul(MILLIS_PER_DAY))
 }
 
-fn whole_units(unit: Shift, from: Timestamp, to: Timestamp) -> i64 {
+fn whole_units(unit: Shift, from: Instant, to: Instant) -> i64 {
     match unit {
-        Shift::Fixed(step) => (to - from).millis() / step.millis(),
+        Shift::Fixed(step) => {
+            let millis = (to.epoch_nanos() - from.epoch_nanos()) / i128::from(NANOS_PER_MILLI);
+            millis as i64 / step.millis()
+        }
         Shift::Months(_) if to < from => -whole_units(unit, to, from),
         Shift::Months(step) => {
-            let month = |time: Timestamp| calendar::month_of_day(days(time.millis()));
+            let month = |time: Instant| calendar::month_of_day(days(time.timestamp().millis()));
             let months = month(to) - month(from);
-            (months - i64::from(calendar::add_months(from.millis(), months) > to.millis())) / step
+            let reached = calendar::add_months(from.timestamp().millis(), months);
+            let reached = Instant::new(Timestamp::from_millis(reached), from.nanos());
+            (months - i64::from(reached > to)) / step
         }
     }
 }

@@ -6,7 +6,7 @@ use jiff::{SignedDuration, civil};
 use super::text::owned;
 use super::{Arguments, Function, Outcome, Prepared, prepared, staged};
 use crate::expr::{BadValue, DataType, Value};
-use crate::time::{TimeFormat, Timestamp, Zone};
+use crate::time::{Instant, Spelling, TimeFormat, Timestamp, Zone};
 
 const LONGEST_PATTERN: usize = 256;
 
@@ -16,7 +16,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
         reader(call, |time| Value::Time(time).cast(&DataType::Date))
     }),
     staged("UNIX_TIMESTAMP", (1, 2), 1..2, |call| {
-        reader(call, |time| Ok(time.millis().div_euclid(1000).into()))
+        reader(call, |time| Ok(time.timestamp().millis().div_euclid(1000).into()))
     }),
     staged("TO_TIMESTAMP_LTZ", (1, 2), 1..2, |call| {
         let format = format(match call.integer_or(1, 3)? {
@@ -39,8 +39,11 @@ fn format(name: &str) -> Result<TimeFormat, BadValue> {
     TimeFormat::new(name, Zone::utc()).map_err(BadValue::new)
 }
 
-fn read(value: &Value<'_>, format: &TimeFormat) -> Result<Timestamp, BadValue> {
-    value.to_time(format).map_err(|_| {
+fn read(value: &Value<'_>, format: &TimeFormat) -> Result<Instant, BadValue> {
+    value.to_instant(format).map_err(|_| {
+        if matches!(format.spelling(), Spelling::Epoch(_)) && value.is_missing_marker() {
+            return BadValue::missing_number();
+        }
         let found = value.excerpt();
         BadValue::new(format_args!(
             "{found} is not a time in this format; correct one or the other"
@@ -50,26 +53,28 @@ fn read(value: &Value<'_>, format: &TimeFormat) -> Result<Timestamp, BadValue> {
 
 fn reader(
     call: &mut Arguments<'_>,
-    give: fn(Timestamp) -> Outcome<'static>,
+    give: fn(Instant) -> Outcome<'static>,
 ) -> Result<Prepared, BadValue> {
     let format = match call.take(1).into_text() {
-        Some(pattern) => format(&to_strftime(&pattern, true)?)?,
-        None => TimeFormat::auto().clone(),
+        Some(pattern) => to_strftime(&pattern, true)?,
+        None => "auto".to_owned(),
     };
+    let format = TimeFormat::new(&format, call.zone().clone()).map_err(BadValue::new)?;
     prepared(move |call| give(read(call.get(0), &format)?))
 }
 
 fn writer(pattern: &str, input: TimeFormat) -> Result<Prepared, BadValue> {
     let pattern = to_strftime(pattern, false)?;
-    let write = move |time: Timestamp| {
+    let write = move |time: Instant| {
+        let millis = time.timestamp().clamp(Timestamp::MIN, Timestamp::MAX).millis();
         let since_1970 =
-            SignedDuration::from_millis(time.clamp(Timestamp::MIN, Timestamp::MAX).millis());
+            SignedDuration::from_millis(millis) + SignedDuration::from_nanos(time.nanos().into());
         let shown = civil::date(1970, 1, 1).at(0, 0, 0, 0).saturating_add(since_1970);
         let mut parts = strtime::BrokenDownTime::from(shown);
         parts.set_offset(Some(jiff::tz::Offset::UTC));
         parts.to_string(&pattern).map_err(BadValue::new)
     };
-    write(Timestamp::EPOCH)?;
+    write(Timestamp::EPOCH.into())?;
     prepared(move |call| owned(write(read(call.get(0), &input)?)?))
 }
 

@@ -83,12 +83,13 @@ impl Number {
         if places >= i64::from(scale) {
             return Self::from_decimal(units, scale);
         }
-        let dropped = i64::from(scale).saturating_sub(places).min(i64::from(MOST_DIGITS) + 1);
-        let step = POWERS[dropped as usize];
+        let dropped = i64::from(scale).saturating_sub(places);
+        let step = POWERS[dropped.min(MOST_DIGITS.into()) as usize];
         let rest = units % step;
+        let is_half_or_more = dropped <= MOST_DIGITS.into() && rest.abs() >= step / 2;
         let kept = units / step
             + match rounding {
-                Rounding::Nearest if rest.abs() * 2 >= step => rest.signum(),
+                Rounding::Nearest if is_half_or_more => rest.signum(),
                 Rounding::Floor => rest.signum().min(0),
                 Rounding::Ceiling => rest.signum().max(0),
                 Rounding::Nearest | Rounding::TowardZero => 0,

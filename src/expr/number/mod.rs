@@ -1,14 +1,13 @@
-//! Numbers: exact decimals of up to 28 digits, and doubles beyond that.
+//! Numbers: exact decimals of up to 38 digits, and doubles beyond that.
 
 mod arithmetic;
 mod text;
 
 use std::cmp::Ordering;
-use std::num::NonZeroU64;
 
 pub use arithmetic::Rounding;
 
-const MOST_DIGITS: u8 = 28;
+const MOST_DIGITS: u8 = 38;
 
 /// Every power of ten that an `i128` holds.
 const POWERS: [i128; 39] = {
@@ -24,58 +23,59 @@ const POWERS: [i128; 39] = {
 /// A finite number. Equality and order go by value: `1`, `1.0` and the double 1 are equal, and a
 /// double counts as the shortest decimal that reads back as it, which is how it prints.
 ///
-/// It is a [`Form`] packed into two words, which are passed in registers.
+/// It is a [`Form`] packed into 20 bytes, so that a tag before it and a count after it make 32.
 #[derive(Clone, Copy)]
+#[repr(C, packed(4))]
 pub struct Number {
+    /// The form's number in its lowest byte, then the scale.
+    shape: u32,
     low: u64,
-    /// From its lowest byte: the form's number, the scale, two unused bytes, the high units.
-    shape: NonZeroU64,
+    high: i64,
 }
 
-/// An exact number is `units / 10^scale`, with at most 28 digits and a scale of at most 28.
+/// An exact number is `units / 10^scale`, with at most 38 digits and a scale of at most 38.
 #[derive(Clone, Copy, Debug)]
 enum Form {
     Small {
         units: i64,
         scale: u8,
     },
-    /// Units that do not fit 64 bits, in two parts because an `i128` would double the size.
+    /// Units that do not fit 64 bits.
     Wide {
-        high: i32,
-        low: u64,
+        units: i128,
         scale: u8,
     },
     Double(f64),
 }
 
-const SMALL: NonZeroU64 = NonZeroU64::new(1).unwrap();
-const WIDE: NonZeroU64 = NonZeroU64::new(2).unwrap();
-const DOUBLE: NonZeroU64 = NonZeroU64::new(3).unwrap();
+const SMALL: u32 = 1;
+const WIDE: u32 = 2;
+const DOUBLE: u32 = 3;
 
 impl Number {
-    pub const ZERO: Self = Self { low: 0, shape: SMALL };
+    pub const ZERO: Self = Self { shape: SMALL, low: 0, high: 0 };
 
     #[inline(always)]
     fn of(form: Form) -> Self {
+        let shape = |form: u32, scale: u8| form | u32::from(scale) << 8;
         match form {
             Form::Small { units, scale } => {
-                Self { low: units.cast_unsigned(), shape: SMALL | u64::from(scale) << 8 }
+                Self { shape: shape(SMALL, scale), low: units.cast_unsigned(), high: 0 }
             }
-            Form::Wide { high, low, scale } => {
-                let high = u64::from(high.cast_unsigned());
-                Self { low, shape: WIDE | u64::from(scale) << 8 | high << 32 }
+            Form::Wide { units, scale } => {
+                Self { shape: shape(WIDE, scale), low: units as u64, high: (units >> 64) as i64 }
             }
-            Form::Double(double) => Self { low: double.to_bits(), shape: DOUBLE },
+            Form::Double(double) => Self { shape: DOUBLE, low: double.to_bits(), high: 0 },
         }
     }
 
     #[inline(always)]
     fn form(self) -> Form {
-        let (low, shape) = (self.low, self.shape.get());
+        let Self { shape, low, high } = self;
         let scale = (shape >> 8) as u8;
         match shape & 0xff {
-            form if form == SMALL.get() => Form::Small { units: low.cast_signed(), scale },
-            form if form == WIDE.get() => Form::Wide { high: (shape >> 32) as i32, low, scale },
+            SMALL => Form::Small { units: low.cast_signed(), scale },
+            WIDE => Form::Wide { units: i128::from(high) << 64 | i128::from(low), scale },
             _ => Form::Double(f64::from_bits(low)),
         }
     }
@@ -94,7 +94,7 @@ impl Number {
         double.is_finite().then_some(Self::of(Form::Double(double + 0.0)))
     }
 
-    /// `units / 10^scale`, or `None` if that takes more than 28 digits.
+    /// `units / 10^scale`, or `None` if that takes more than 38 digits.
     pub fn from_decimal(mut units: i128, mut scale: u8) -> Option<Self> {
         while scale > MOST_DIGITS || units.unsigned_abs() >= POWERS[MOST_DIGITS as usize] as u128 {
             if scale == 0 || units % 10 != 0 {
@@ -104,7 +104,7 @@ impl Number {
         }
         Some(Self::of(match i64::try_from(units) {
             Ok(units) => Form::Small { units, scale },
-            Err(_) => Form::Wide { high: (units >> 64) as i32, low: units as u64, scale },
+            Err(_) => Form::Wide { units, scale },
         }))
     }
 
@@ -113,14 +113,12 @@ impl Number {
     pub fn exact(self) -> Option<(i128, u8)> {
         match self.form() {
             Form::Small { units, scale } => Some((units.into(), scale)),
-            Form::Wide { high, low, scale } => {
-                Some((i128::from(high) << 64 | i128::from(low), scale))
-            }
+            Form::Wide { units, scale } => Some((units, scale)),
             Form::Double(_) => None,
         }
     }
 
-    /// As [`Self::exact`], but also of a double that prints in 28 digits.
+    /// As [`Self::exact`], but also of a double that prints in 38 digits.
     #[inline]
     pub fn decimal(self) -> Option<(i128, u8)> {
         self.exact().or_else(|| Self::parse(self.spell().as_str())?.exact())
@@ -196,7 +194,7 @@ impl Number {
             }
         }
         // The whole part, then the fraction at the largest scale. A double that ties with an exact
-        // number yet has no decimal form is 1e28 or its negative.
+        // number yet has no decimal form is 1e38 or its negative.
         let parts = |number: Self| match number.decimal() {
             Some((units, scale)) => {
                 let one = POWERS[usize::from(scale)];
@@ -224,7 +222,7 @@ impl From<i64> for Number {
 impl From<u64> for Number {
     #[inline]
     fn from(low: u64) -> Self {
-        i64::try_from(low).map_or(Self::of(Form::Wide { high: 0, low, scale: 0 }), Self::from)
+        i64::try_from(low).map_or(Self::of(Form::Wide { units: low.into(), scale: 0 }), Self::from)
     }
 }
 

@@ -5,9 +5,9 @@ use std::io::Write;
 
 use super::{Form, Number, POWERS};
 
-/// Room for a sign, `0.` and 28 digits, and for any double.
+/// Room for a sign, `0.` and 38 digits, and for any double.
 pub(super) struct Spelling {
-    bytes: [u8; 40],
+    bytes: [u8; 48],
     length: usize,
 }
 
@@ -56,6 +56,14 @@ impl Number {
     #[inline]
     pub fn parse(text: &str) -> Option<Self> {
         Self::parse_short(text.as_bytes()).or_else(|| Self::parse_any(text))
+    }
+
+    /// The number that prints as exactly this text, if one does.
+    #[inline]
+    pub fn printed_as(text: &str) -> Option<Self> {
+        let may_be = matches!(text.as_bytes(), [b'-' | b'0'..=b'9', ..]);
+        let is_printed = |number: &Self| number.spell().as_bytes() == text.as_bytes();
+        may_be.then(|| Self::parse(text).filter(is_printed))?
     }
 
     /// Up to 18 digits with perhaps a minus and a point, which cannot overflow.
@@ -124,7 +132,7 @@ impl Number {
     }
 
     pub(super) fn spell(self) -> Spelling {
-        let mut text = Spelling { bytes: [0; 40], length: 0 };
+        let mut text = Spelling { bytes: [0; 48], length: 0 };
         match self.exact() {
             Some((units, scale)) => {
                 spell_decimal(itoa::Buffer::new().format(units), scale, |piece| text.push(piece));

@@ -196,8 +196,9 @@ fn cast(
                 "LEFT",
                 vec![cast, Expr::Literal(Value::Number(length.into()))],
             ),
-            (DataType::Timestamp, Some(0)) => {
-                call::named(operand, "DATE_TRUNC", vec![call::text("SECOND"), cast])
+            (DataType::Timestamp, Some(digits @ (0 | 3))) => {
+                let unit = if digits == 0 { "SECOND" } else { "MILLISECOND" };
+                call::named(operand, "DATE_TRUNC", vec![call::text(unit), cast])
             }
             (DataType::Timestamp, Some(1 | 2)) => Err(SqlError::unsupported(operand, named)),
             _ => Ok(cast),

@@ -2,7 +2,7 @@
 
 use super::Value;
 use crate::expr::{Number, json};
-use crate::time::Timestamp;
+use crate::time::{Instant, Timestamp};
 
 const NULL: u8 = 0;
 const FALSE: u8 = 1;
@@ -19,6 +19,8 @@ const TIME: u8 = 6;
 const TEXT: u8 = 7;
 /// As text.
 const JSON: u8 = 8;
+/// As a time, then the nanoseconds past that as a varint.
+const FINE_TIME: u8 = 9;
 
 impl<'a> Value<'a> {
     /// Writes the same bytes for values that are the same key, and only for those.
@@ -40,8 +42,11 @@ impl<'a> Value<'a> {
             Self::Number(number) => number.write_exact(out),
             Self::Text(text) => write_bytes(TEXT, text.as_bytes(), out),
             Self::Time(time) => {
-                out.push(TIME);
-                write_signed(time.millis().into(), out);
+                out.push(if time.nanos() == 0 { TIME } else { FINE_TIME });
+                write_signed(time.timestamp().millis().into(), out);
+                if time.nanos() != 0 {
+                    write_unsigned(time.nanos().into(), out);
+                }
             }
             Self::Json(text) => write_bytes(JSON, text.as_bytes(), out),
         }
@@ -66,7 +71,11 @@ impl<'a> Value<'a> {
                 let bytes = input.split_off(..8)?.try_into().ok()?;
                 Self::Number(Number::from_f64(f64::from_le_bytes(bytes))?)
             }
-            TIME => Self::Time(Timestamp::from_millis(read_signed(input)?.try_into().ok()?)),
+            tag @ (TIME | FINE_TIME) => {
+                let time = Timestamp::from_millis(read_signed(input)?.try_into().ok()?);
+                let nanos = if tag == TIME { 0 } else { read_unsigned(input)? };
+                Self::Time(Instant::new(time, nanos.try_into().ok()?))
+            }
             TEXT => Self::Text(read_text(input)?.into()),
             JSON => Self::Json(read_text(input)?.into()),
             _ => return None,
@@ -142,7 +151,7 @@ fn read_signed(input: &mut &[u8]) -> Option<i128> {
 #[inline]
 fn read_unsigned(input: &mut &[u8]) -> Option<u128> {
     let mut integer = 0;
-    for shift in (0..126).step_by(7) {
+    for shift in (0..128).step_by(7) {
         let byte = *input.split_off_first()?;
         integer |= u128::from(byte & 0x7f) << shift;
         if byte < 0x80 {

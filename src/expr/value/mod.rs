@@ -6,8 +6,9 @@ mod order;
 use std::borrow::Cow;
 
 pub use self::binary::write_unsigned;
+pub use self::order::Collation;
 use super::{BadValue, Number, json};
-use crate::time::{BadTime, TimeFormat, Timestamp};
+use crate::time::{BadTime, Instant, TimeFormat, Timestamp};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub enum Value<'a> {
@@ -16,7 +17,7 @@ pub enum Value<'a> {
     Bool(bool),
     Number(Number),
     Text(Cow<'a, str>),
-    Time(Timestamp),
+    Time(Instant),
     /// An array or an object, as valid JSON text with no space around it.
     Json(Cow<'a, str>),
 }
@@ -87,22 +88,36 @@ impl<'a> Value<'a> {
         }
     }
 
-    /// `None` for NULL. Text that spells a number is that number.
+    /// `None` for NULL and for a missing marker. Text that spells a number is that number.
     #[inline]
     pub fn to_number(&self) -> Result<Option<Number>, BadValue> {
         match self {
             Self::Number(number) => Ok(Some(*number)),
             Self::Null => Ok(None),
-            _ => {
-                self.spelled_number().map(Some).ok_or_else(|| BadValue::expected("a number", self))
-            }
+            _ => match self.spelled_number() {
+                None if !self.is_missing_marker() => Err(BadValue::expected("a number", self)),
+                number => Ok(number),
+            },
         }
     }
 
-    pub(super) fn spelled_number(&self) -> Option<Number> {
+    /// Whether it is text that logs and exports write in place of a number that they lack.
+    pub fn is_missing_marker(&self) -> bool {
+        const MARKERS: [&str; 7] = ["", "-", "NA", "N/A", "#N/A", "NaN", "null"];
+        let Self::Text(text) = self else { return false };
+        let text = text.trim_ascii();
+        text.len() <= 4 && MARKERS.iter().any(|marker| marker.eq_ignore_ascii_case(text))
+    }
+
+    #[inline]
+    pub fn spelled_number(&self) -> Option<Number> {
         match self {
             Self::Number(number) => Some(*number),
-            Self::Text(text) => Number::parse(text.trim_ascii()),
+            Self::Text(text) => {
+                let text = text.trim_ascii();
+                let may_be = matches!(text.as_bytes(), [b'+' | b'-' | b'.' | b'0'..=b'9', ..]);
+                may_be.then(|| Number::parse(text))?
+            }
             _ => None,
         }
     }
@@ -117,7 +132,7 @@ impl<'a> Value<'a> {
         }
     }
 
-    pub(super) fn spelled_bool(&self) -> Option<bool> {
+    pub fn spelled_bool(&self) -> Option<bool> {
         match self {
             Self::Bool(truth) => Some(*truth),
             Self::Text(text) if text.trim_ascii().eq_ignore_ascii_case("true") => Some(true),
@@ -126,17 +141,23 @@ impl<'a> Value<'a> {
         }
     }
 
+    /// As [`Self::to_instant`], to the millisecond.
     #[inline]
     pub fn to_time(&self, format: &TimeFormat) -> Result<Timestamp, BadTime> {
+        self.to_instant(format).map(Instant::timestamp)
+    }
+
+    #[inline]
+    pub fn to_instant(&self, format: &TimeFormat) -> Result<Instant, BadTime> {
         if let Self::Number(number) = self
             && let Some(time) = number.plain_integer().and_then(|count| format.read_millis(count))
         {
-            return Ok(time);
+            return Ok(time.into());
         }
         self.read_time(format)
     }
 
-    fn read_time(&self, format: &TimeFormat) -> Result<Timestamp, BadTime> {
+    fn read_time(&self, format: &TimeFormat) -> Result<Instant, BadTime> {
         let count = |number: Number| {
             // A double with no decimal form is huge, or so small that only its sign matters.
             let (units, scale) =
@@ -161,8 +182,8 @@ impl<'a> Value<'a> {
     }
 
     /// The time that an operator or function takes this for: as `auto` reads it, in UTC.
-    pub fn to_timestamp(&self) -> Result<Option<Timestamp>, BadValue> {
-        match self.to_time(TimeFormat::auto()) {
+    pub fn to_timestamp(&self) -> Result<Option<Instant>, BadValue> {
+        match self.to_instant(TimeFormat::auto()) {
             Ok(time) => Ok(Some(time)),
             Err(BadTime::Missing) => Ok(None),
             Err(_) => Err(BadValue::expected("a timestamp", self)),
@@ -213,6 +234,13 @@ impl<'a> Value<'a> {
             text.push('…');
         }
         text
+    }
+}
+
+impl From<Timestamp> for Value<'_> {
+    #[inline]
+    fn from(time: Timestamp) -> Self {
+        Self::Time(time.into())
     }
 }
 

@@ -1,11 +1,47 @@
-//! The total order of values. Two values tie exactly when they are the same key.
+//! The total orders of values.
 
 use std::cmp::Ordering;
 
 use super::Value;
 use crate::expr::json;
+use crate::time::{Instant, TimeFormat};
+
+/// What the planner knows of a value that decides its order.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum Collation {
+    /// Nothing: text that spells a number orders as that number.
+    #[default]
+    Natural,
+    /// It is declared or cast as text.
+    Text,
+    /// It is a time that keeps the spelling of this format.
+    Time(Box<TimeFormat>),
+}
+
+impl Collation {
+    /// The value that stands for this one in the order.
+    #[inline]
+    pub fn read<'a>(&self, value: Value<'a>) -> Value<'a> {
+        match self {
+            Self::Natural => value.spelled_number().map_or(value, Value::Number),
+            Self::Text => value,
+            Self::Time(format) => value.read_instant(format).map_or(value, Value::Time),
+        }
+    }
+
+    #[inline]
+    pub fn order(&self, left: &Value<'_>, right: &Value<'_>) -> Ordering {
+        self.read(left.borrowed()).sort_cmp(&self.read(right.borrowed()))
+    }
+}
 
 impl Value<'_> {
+    /// The time that it spells in `format`, or else in the way that `auto` reads in the same zone.
+    pub fn read_instant(&self, format: &TimeFormat) -> Option<Instant> {
+        let as_auto = || self.to_instant(&TimeFormat::auto_in(format.zone().clone())).ok();
+        self.to_instant(format).ok().or_else(as_auto)
+    }
+
     /// Booleans, numbers, timestamps, text by code point, arrays, objects, NULL.
     #[inline]
     pub fn sort_cmp(&self, other: &Value<'_>) -> Ordering {

@@ -64,6 +64,7 @@ impl Translator<'_> {
                 let arguments = arguments.into_iter().collect::<Written<_>>()?;
                 function::call(call.name(), arguments, self.notes)
             }
+            Expr::Collate { value, .. } | Expr::ReadTime { value, .. } => self.term(value),
             Expr::Watermark => self.watermark(),
             Expr::Now => {
                 self.notes.differs("NOW() and PROCTIME() read Flink's clock, not the append time.");

@@ -120,7 +120,7 @@ impl Term {
             Value::Bool(truth) => (truth.to_string().to_uppercase(), Type::Boolean),
             Value::Number(number) => number_literal(*number),
             Value::Text(text) => (string(text), Type::Text),
-            Value::Time(instant) => (time::literal(*instant), Type::Timestamp),
+            Value::Time(instant) => (time::literal(instant.timestamp()), Type::Timestamp),
             Value::Json(_) => return None,
         };
         Some(Self { constant: Some(value.into_owned()), ..Self::new(sql, kind) })

@@ -145,7 +145,7 @@ impl Graph {
 
     /// One window for all rows, which only a drain closes.
     pub fn all_time(&mut self, rows: &mut Rows) -> WindowColumns {
-        let bounds = [Timestamp::MIN, Timestamp::MAX].map(|time| Expr::Literal(Value::Time(time)));
+        let bounds = [Timestamp::MIN, Timestamp::MAX].map(|time| Expr::Literal(Value::from(time)));
         let bounds = self.compute(rows, bounds.into());
         WindowColumns { start: bounds[0], end: bounds[1] }
     }
