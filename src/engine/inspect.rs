@@ -1,6 +1,8 @@
 //! Where each watermark stands and what the next window waits for. It is worked out when someone
 //! asks, at the cost of a few passes over the partitions.
 
+mod held;
+
 use std::ops::Range;
 
 use super::watermark::Partitions;

@@ -323,6 +323,13 @@ impl Operator for Aggregation {
         Some(self.store.session_at(key, time)?.end + self.lateness)
     }
 
+    fn earliest_start(&self) -> Option<Timestamp> {
+        let first = self.store.next_window(Window::bound(self.gone()));
+        std::iter::successors(first, |window| self.store.next_window(*window))
+            .map(|window| window.start)
+            .min()
+    }
+
     fn table(&mut self, page: &mut TablePage, renderer: &Renderer, scope: &Scope) {
         let held = self.store.next_window(Window::bound(self.gone()));
         let mut upcoming = page.from.window.or(held);

@@ -279,6 +279,15 @@ impl Graph {
         self.nodes.iter().filter_map(due).min_by_key(|due| due.at)
     }
 
+    /// How far the watermark of that step's input is behind the query's.
+    pub fn lag(&self, step: usize) -> Duration {
+        self.nodes[step].lag
+    }
+
+    pub fn earliest_start(&self, step: usize) -> Option<Timestamp> {
+        self.nodes[step].operator.earliest_start()
+    }
+
     pub fn output_lag(&self) -> Duration {
         self.output_lag
     }

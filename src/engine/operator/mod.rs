@@ -78,6 +78,11 @@ trait Operator: Send {
         None
     }
 
+    /// Where the earliest window that it holds starts, if it aggregates. This visits them all.
+    fn earliest_start(&self) -> Option<Timestamp> {
+        None
+    }
+
     /// Fills a page with the present rows of the windows that it holds.
     fn table(&mut self, _page: &mut TablePage, _renderer: &Renderer, _scope: &Scope) {}
 

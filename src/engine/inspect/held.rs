@@ -1,0 +1,73 @@
+//! How far back in event time the engine's state reaches.
+
+use crate::engine::Engine;
+use crate::engine::window::Layout;
+use crate::plan::{Aggregate, Grouping, OutputMode, Step, StepId};
+use crate::time::{Duration, Timestamp};
+
+impl Engine {
+    /// No event with an earlier time has a part in what is held. `None` if nothing is.
+    ///
+    /// It may say earlier than is so. With sessions it costs a pass over them.
+    pub fn held_since(&self) -> Option<Timestamp> {
+        if self.is_finished || self.graph.size().rows == 0 {
+            return None;
+        }
+        self.events_needed(self.plan.steps.len() - 1, None)
+    }
+
+    /// The earliest event time that it takes to make the state of `step` and of those that feed
+    /// it, and its rows from the time `wanted` on.
+    fn events_needed(&self, step: StepId, wanted: Option<Timestamp>) -> Option<Timestamp> {
+        let watermark = self.publisher.watermark - self.graph.lag(step);
+        let open = watermark.timestamp().unwrap_or(Timestamp::MIN);
+        let held = wanted.map_or(open, |wanted| wanted.min(open));
+        let (inputs, needed) = match &self.plan.steps[step] {
+            Step::Scan { .. } => return wanted,
+            Step::Filter { input, .. } | Step::Project { input, .. } => (vec![*input], wanted),
+            Step::Union { inputs } => (inputs.clone(), wanted),
+            Step::Dedupe { input, within, .. } => (vec![*input], Some(held - *within)),
+            Step::Collect { input, .. } => (vec![*input], Some(held)),
+            Step::WindowJoin { join, .. } => (vec![join.left.input, join.right.input], Some(held)),
+            Step::IntervalJoin { join, lower, upper, .. } => {
+                let reach = (*upper).max(Duration::ZERO - *lower);
+                (vec![join.left.input, join.right.input], Some(held - reach))
+            }
+            Step::AssignWindows { input, windows, .. } => match Layout::of(windows) {
+                Ok(layout) => (vec![*input], wanted.map(|time| window_start(&layout, time))),
+                Err(_) => (vec![*input], Some(Timestamp::MIN)),
+            },
+            Step::Aggregate(aggregate) => {
+                let held = held - aggregate.allowed_lateness;
+                let needed = self.aggregated_since(step, aggregate, held, wanted.is_some());
+                (vec![aggregate.input], Some(needed))
+            }
+        };
+        inputs.into_iter().filter_map(|input| self.events_needed(input, needed)).min()
+    }
+
+    /// Where the windows that end after `time` begin. Those that have closed may count too.
+    fn aggregated_since(
+        &self,
+        step: StepId,
+        aggregate: &Aggregate,
+        time: Timestamp,
+        counts_closed: bool,
+    ) -> Timestamp {
+        match &aggregate.grouping {
+            _ if self.plan.output.mode == OutputMode::Complete => Timestamp::MIN,
+            Grouping::Running | Grouping::Count { .. } => Timestamp::MIN,
+            Grouping::Assigned(_) => time,
+            Grouping::Windows(windows) => match Layout::of(windows) {
+                Ok(layout) => window_start(&layout, time),
+                // Nothing remembers where a closed session began.
+                Err(_) if counts_closed => Timestamp::MIN,
+                Err(_) => self.graph.earliest_start(step).map_or(time, |start| start.min(time)),
+            },
+        }
+    }
+}
+
+fn window_start(layout: &Layout, time: Timestamp) -> Timestamp {
+    if time <= Timestamp::MIN { Timestamp::MIN } else { layout.earliest_start(time) }
+}
