@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::spec::StreamSettings;
-use super::{Plan, Windows};
+use super::{Faults, Fields, Plan, Windows};
 use crate::time::{ClockTime, Duration};
 
 /// The streams and queries that a spec may name.
@@ -33,6 +33,9 @@ pub struct Checked {
     pub start: Start,
     pub retention: Retention,
     pub warnings: Vec<String>,
+    /// Faults that keep a spec from being taken anew. A stored query runs in spite of them.
+    pub objections: Faults,
+    pub fields: Fields,
     /// The members of `row`, in the order of [`Output::columns`](super::Output::columns).
     pub columns: Vec<OutputColumn>,
     /// Whether rows also hold the fields of whole events, whose names are not known.

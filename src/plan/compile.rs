@@ -21,7 +21,7 @@ pub fn compile(
     catalog: &dyn Catalog,
     limits: &PlanLimits,
 ) -> Result<Checked, Faults> {
-    check(Context { spec, catalog, limits, is_batch: false })
+    check(Context { spec, catalog, limits, is_batch: false, now: None })
 }
 
 /// Compiles a query that is to read what the logs hold and then be drained. No stream's watermark
@@ -31,7 +31,7 @@ pub fn compile_batch(
     catalog: &dyn Catalog,
     limits: &PlanLimits,
 ) -> Result<Checked, Faults> {
-    check(Context { spec, catalog, limits, is_batch: true })
+    check(Context { spec, catalog, limits, is_batch: true, now: None })
 }
 
 /// The faults that a spec has whatever the streams' settings are.
@@ -94,6 +94,7 @@ fn check(context: Context<'_>) -> Result<Checked, Faults> {
         kind: column_kind(&lowering, &selection, *variable),
     });
     let checked = Checked {
+        fields: lowering.fields(&plan.sources),
         plan: Arc::new(plan),
         start,
         retention,
@@ -102,6 +103,7 @@ fn check(context: Context<'_>) -> Result<Checked, Faults> {
         has_window: rows.window.is_some(),
         window_shape: rows.window.as_ref().and_then(|window| window.shape.clone()),
         warnings: lowering.warnings,
+        objections: lowering.objections,
     };
     lowering.faults.or(checked)
 }

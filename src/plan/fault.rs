@@ -25,6 +25,11 @@ impl Fault {
         let (line, column) = (known(error.line), known(error.column));
         Self { path: path.into(), message: error.message, line, column }
     }
+
+    /// Another fault in the same place.
+    pub(super) fn saying(&self, message: impl Into<String>) -> Self {
+        Self { message: message.into(), ..self.clone() }
+    }
 }
 
 impl fmt::Display for Fault {
@@ -46,7 +51,7 @@ pub struct Faults(pub Vec<Fault>);
 
 impl Faults {
     /// Keeps the answer to a spec of nothing but faults small.
-    const MOST: usize = 100;
+    pub(super) const MOST: usize = 100;
 
     pub(super) fn push(&mut self, fault: Fault) {
         if !self.is_full() && !self.0.contains(&fault) {

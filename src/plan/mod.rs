@@ -5,6 +5,7 @@ mod compile;
 mod depth;
 pub mod export;
 mod fault;
+mod fields;
 mod graph;
 mod lower;
 mod options;
@@ -22,6 +23,7 @@ pub use checked::*;
 pub use compile::{compile, compile_batch};
 pub use depth::{check_spec_depth, check_sql_depth};
 pub use fault::{Fault, Faults};
+pub use fields::{FieldPath, Fields, QuotedName};
 pub use options::Options;
 pub use source::*;
 pub use spec::{read_query_spec, read_settings, read_stream_settings};
@@ -42,6 +44,16 @@ pub struct Plan {
 }
 
 impl Plan {
+    /// Whether both compute the same from the same state, however their messages name the time.
+    pub fn is_same(&self, other: &Self) -> bool {
+        let unlabelled = |plan: &Self| {
+            let mut plan = plan.clone();
+            plan.sources.iter_mut().for_each(|source| source.time_label.clear());
+            plan
+        };
+        unlabelled(self) == unlabelled(other)
+    }
+
     /// Whether no result is ever changed or retracted, as it must be for another query to read it.
     pub fn has_final_rows(&self) -> bool {
         self.output.mode == OutputMode::Append

@@ -4,7 +4,6 @@ use sqlparser::ast;
 
 use super::Lowering;
 use super::binder::Names;
-use super::names::Table;
 use super::syntax::{Call, number_text, whole_number};
 use crate::expr::Expr;
 use crate::expr::syntax::SqlError;
@@ -53,11 +52,11 @@ impl Lowering<'_> {
         &mut self,
         name: &str,
         syntax: &ast::Function,
-        tables: &[Table],
+        names: Names<'_>,
     ) -> Result<AggregateCall, SqlError> {
         let call = Call::new(syntax)?;
         let (mut function, arguments) = signature(name, &call)?;
-        let mut bind = |expr| self.try_bind(expr, Names::of(tables));
+        let mut bind = |expr| self.try_bind(expr, names);
         let mut arguments = arguments.into_iter().map(&mut bind).collect::<Result<Vec<_>, _>>()?;
         let filter = call.filter.map(bind).transpose()?;
         if call.is_distinct && function == Function::Count {

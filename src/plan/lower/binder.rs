@@ -2,14 +2,18 @@
 
 use sqlparser::ast::{self, Spanned};
 
+use super::bounds::EventWindow;
 use super::group::Groups;
+use super::mentions::Surroundings;
 use super::names::{Table, find_column};
 use super::syntax::{Clause, column_path, function_name};
 use super::{Lowering, TOO_LARGE, aggregate, window_function};
 use crate::expr::syntax::{self, Resolver, SqlError};
 use crate::expr::{Expr, Value};
+use crate::plan::fields::quoting_advice;
 use crate::plan::graph::Variable;
 use crate::plan::sql::error_at;
+use crate::time::ClockTime;
 
 /// All that the names of a clause can mean.
 #[derive(Clone, Copy)]
@@ -19,11 +23,18 @@ pub struct Names<'a> {
     pub groups: Option<&'a Groups>,
     /// The selected columns, which in HAVING and ORDER BY hide all else.
     pub selected: &'a [(String, Variable)],
+    /// The window that the query makes of the tables' rows.
+    pub window: Option<EventWindow>,
 }
 
 impl<'a> Names<'a> {
     pub fn of(tables: &'a [Table]) -> Self {
-        Self { tables, groups: None, selected: &[] }
+        Self { tables, groups: None, selected: &[], window: None }
+    }
+
+    /// For what is computed from each row that is grouped.
+    fn before_grouping(self) -> Self {
+        Self { groups: None, selected: &[], ..self }
     }
 }
 
@@ -33,7 +44,13 @@ impl Lowering<'_> {
     }
 
     pub(super) fn bind_with(&mut self, clause: Clause<'_>, names: Names<'_>) -> Expr {
-        let bound = self.try_bind(clause.syntax, names);
+        // A stream's own time and watermark mean the same in every query.
+        let now = self.context.now.filter(|_| clause.path == "sql");
+        let known = self.mentions.len();
+        let bound = syntax::bind(clause.syntax, &mut Binder::new(self, names, now));
+        for place in self.mentions[known..].iter_mut().filter_map(|it| it.quoted.as_mut()) {
+            clause.path.clone_into(&mut place.path);
+        }
         self.faults.take_sql(clause.path, bound).unwrap_or(Expr::Literal(Value::Null))
     }
 
@@ -42,13 +59,16 @@ impl Lowering<'_> {
         expr: &ast::Expr,
         names: Names<'_>,
     ) -> Result<Expr, SqlError> {
-        syntax::bind(expr, &mut Binder { lowering: self, names })
+        let now = self.context.now;
+        syntax::bind(expr, &mut Binder::new(self, names, now))
     }
 }
 
 struct Binder<'a, 'context> {
     lowering: &'a mut Lowering<'context>,
     names: Names<'a>,
+    now: Option<ClockTime>,
+    surroundings: Surroundings,
 }
 
 impl Resolver for Binder<'_, '_> {
@@ -62,13 +82,19 @@ impl Resolver for Binder<'_, '_> {
         {
             return Ok(Some(Expr::Column(variable)));
         }
+        if let Some(time) = self.statement_time(expr)? {
+            return Ok(Some(time));
+        }
+        self.surroundings.enter(expr);
         let is_selected = |path: &[ast::Ident]| self.selected(path).is_some();
         match self.names.groups {
             Some(groups)
                 if groups.has_computed_keys() && !column_path(expr).is_some_and(is_selected) =>
             {
                 // An expression that is no key may well fail to bind to the ungrouped rows.
-                let value = self.lowering.try_bind(expr, Names::of(self.names.tables));
+                let known = self.lowering.mentions.len();
+                let value = self.lowering.try_bind(expr, self.names.before_grouping());
+                self.lowering.mentions.truncate(known);
                 Ok(value
                     .ok()
                     .and_then(|value| groups.key(&self.lowering.graph, value))
@@ -79,13 +105,28 @@ impl Resolver for Binder<'_, '_> {
     }
 
     fn column(&mut self, path: &[ast::Ident]) -> Result<(Expr, usize), SqlError> {
+        self.find(path).map_err(|error| match path {
+            [name] if self.surroundings.may_be_text(name) => {
+                let advice = quoting_advice(&name.value);
+                let message = format!("{} (double quotes make a name: {advice})", error.message);
+                SqlError { message, ..error }
+            }
+            _ => error,
+        })
+    }
+}
+
+impl<'a, 'context> Binder<'a, 'context> {
+    fn new(lowering: &'a mut Lowering<'context>, names: Names<'a>, now: Option<ClockTime>) -> Self {
+        Self { lowering, names, now, surroundings: Surroundings::default() }
+    }
+
+    fn find(&mut self, path: &[ast::Ident]) -> Result<(Expr, usize), SqlError> {
         if let Some(variable) = self.selected(path) {
             return Ok((Expr::Column(variable), 1));
         }
+        let Some(groups) = self.names.groups else { return self.row_column(path) };
         let resolved = self.lowering.resolve(self.names.tables, path);
-        let Some(groups) = self.names.groups else {
-            return resolved.map(|(variable, used)| (Expr::Column(variable), used));
-        };
         let key = resolved.as_ref().ok().and_then(|(variable, used)| {
             Some((groups.key(&self.lowering.graph, Expr::Column(*variable))?, *used))
         });
@@ -105,9 +146,41 @@ impl Resolver for Binder<'_, '_> {
         }
         Err(error_at(span, format!("`{name}` is not a key of the groups: {remedy}")))
     }
-}
 
-impl Binder<'_, '_> {
+    /// A column of rows that are not grouped.
+    fn row_column(&mut self, path: &[ast::Ident]) -> Result<(Expr, usize), SqlError> {
+        let Names { tables, window, .. } = self.names;
+        if let Some(window) = window
+            && let Some((bound, used)) = self.lowering.event_bound(path, tables, window)?
+        {
+            return Ok((Expr::Column(bound), used));
+        }
+        let (variable, used) = self.lowering.resolve(tables, path)?;
+        self.lowering.mention((variable, used), path, &self.surroundings);
+        Ok((Expr::Column(variable), used))
+    }
+
+    /// `NOW()` or one of its kin, in a query that runs once. `PROCTIME()` stays the arrival.
+    fn statement_time(&mut self, expr: &ast::Expr) -> Result<Option<Expr>, SqlError> {
+        fn fix(value: &mut Expr, now: ClockTime) {
+            match value {
+                Expr::Now => *value = Expr::Literal(Value::Time(now.0.into())),
+                _ => value.for_each_operand_mut(&mut |operand| fix(operand, now)),
+            }
+        }
+        let (Some(now), ast::Expr::Function(function)) = (self.now, expr) else { return Ok(None) };
+        let is_bare = match &function.args {
+            ast::FunctionArguments::List(list) => list.args.is_empty(),
+            other => *other == ast::FunctionArguments::None,
+        };
+        if !is_bare || function_name(function) == "proctime" {
+            return Ok(None);
+        }
+        let mut value = syntax::bind(expr, &mut Binder::new(self.lowering, self.names, None))?;
+        fix(&mut value, now);
+        Ok(Some(value))
+    }
+
     fn selected(&self, path: &[ast::Ident]) -> Option<Variable> {
         let name = &path.first()?.value;
         let is_table =
@@ -131,7 +204,8 @@ impl Binder<'_, '_> {
         let tables = self.names.tables;
         match self.names.groups {
             Some(groups) if aggregate::is_aggregate(&name) => {
-                let call = self.lowering.aggregate_call(&name, function, tables)?;
+                let call =
+                    self.lowering.aggregate_call(&name, function, self.names.before_grouping())?;
                 Ok(Some(self.lowering.graph.call(groups.node, call)))
             }
             None if aggregate::is_aggregate(&name) => refusal(format!(

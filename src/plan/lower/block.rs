@@ -43,6 +43,8 @@ pub struct Block<'a> {
     pub open: Vec<Open>,
     pub group_by: Vec<Key<'a>>,
     pub window: Option<GroupWindow>,
+    /// A condition on events that names the bounds of `window`.
+    pub filter: Option<Clause<'a>>,
     pub having: Option<Clause<'a>>,
     pub order: Option<Order<'a>>,
     pub place: Fault,
@@ -68,13 +70,6 @@ impl Block<'_> {
     }
 }
 
-impl Fault {
-    /// Another fault in the same place.
-    pub(super) fn saying(&self, message: impl Into<String>) -> Self {
-        Self { message: message.into(), ..self.clone() }
-    }
-}
-
 impl Lowering<'_> {
     pub(super) fn block(
         &mut self,
@@ -91,9 +86,9 @@ impl Lowering<'_> {
         } else if is_grouped && rows.is_running {
             return Err(block.place.saying(NOT_FINAL));
         }
-        let groups =
-            is_grouped.then(|| self.group(&mut rows, tables, &block.group_by, block.window));
-        let names = Names { tables, groups: groups.as_ref(), selected: &[] };
+        let groups = is_grouped.then(|| self.group(&mut rows, tables, &block));
+        let window = groups.as_ref().and_then(|groups| groups.event_window);
+        let names = Names { tables, groups: groups.as_ref(), selected: &[], window };
 
         // A rank counts only the rows that pass HAVING, which may use all the other columns.
         let (ranks, items): (Vec<_>, Vec<_>) =

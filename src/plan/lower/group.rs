@@ -3,10 +3,13 @@
 use sqlparser::ast::Ident;
 
 use super::Lowering;
+use super::binder::Names;
+use super::block::Block;
+use super::bounds::{EventWindow, spelled_bound};
 use super::names::Table;
 use super::syntax::Clause;
 use crate::expr::Expr;
-use crate::plan::graph::{Bounds, Graph, NodeId, Rows, Variable};
+use crate::plan::graph::{Bounds, Graph, NodeId, Rows, Variable, conjuncts};
 use crate::plan::{Grouping, Windows};
 
 /// A window that the grouping itself makes, rather than finds among the columns.
@@ -24,6 +27,15 @@ pub enum GroupWindow {
     },
 }
 
+impl GroupWindow {
+    fn name(&self) -> Option<&'static str> {
+        match self {
+            Self::Time { name, .. } => *name,
+            Self::Count { .. } => None,
+        }
+    }
+}
+
 pub struct Key<'a> {
     pub value: Clause<'a>,
     /// What a result's `key` calls it, unless it is selected under a name.
@@ -37,6 +49,8 @@ pub struct Groups {
     keys: Vec<(Expr, Variable)>,
     key_names: Vec<(Variable, String)>,
     pub own_window: Option<(GroupWindow, Bounds)>,
+    /// That window, for what is computed from each row.
+    pub event_window: Option<EventWindow>,
 }
 
 impl Groups {
@@ -62,15 +76,8 @@ impl Groups {
 
     /// `window_start` or Spark's `window.start`, and their kin, for a window made by the grouping.
     pub fn window_column(&self, path: &[Ident]) -> Option<(Variable, usize)> {
-        let (_, bounds) = self.own_window.as_ref()?;
-        let (name, used) = match path {
-            [window, bound] if self.is_window_name(&window.value) => {
-                (format!("window_{}", bound.value), 2)
-            }
-            _ => (path.first()?.value.clone(), 1),
-        };
-        let bound = bounds.named().into_iter().find(|(known, _)| known.eq_ignore_ascii_case(&name));
-        bound.map(|(_, variable)| (variable, used))
+        let (window, bounds) = self.own_window.as_ref()?;
+        spelled_bound(path, window.name()).map(|(bound, used)| (bounds.all()[bound], used))
     }
 
     /// A name for each key. `aliases` are the selected columns that the query named.
@@ -85,29 +92,36 @@ impl Groups {
 
 impl Lowering<'_> {
     /// Replaces `rows` by their groups.
-    pub(super) fn group(
-        &mut self,
-        rows: &mut Rows,
-        tables: &[Table],
-        keys: &[Key<'_>],
-        window: Option<GroupWindow>,
-    ) -> Groups {
+    pub(super) fn group(&mut self, rows: &mut Rows, tables: &[Table], block: &Block<'_>) -> Groups {
+        let (keys, window) = (&block.group_by, block.window.clone());
+        // `SESSION_START(ts, …)` names a time that the rows lose once they are in sessions.
+        let times = rows.times.clone();
+        let plain_keys = keys.iter().map(|key| {
+            let needs_window = (window.as_ref())
+                .is_some_and(|window| self.names_bound(key.value.syntax, tables, window.name()));
+            (!needs_window).then(|| rows.canonical(self.bind(key.value, tables)))
+        });
+        let plain_keys: Vec<_> = plain_keys.collect();
+        let event_window =
+            window.as_ref().map(|window| self.make_window(rows, window, &plain_keys));
+        let per_event = Names { window: event_window, ..Names::of(tables) };
+        self.filter_events(rows, block.filter, per_event);
+        let own_bounds = event_window.and_then(|window| window.bounds.ok());
         let (mut values, mut names) = (Vec::new(), Vec::new());
-        for key in keys {
-            let value = rows.canonical(self.bind(key.value, tables));
+        for (key, value) in keys.iter().zip(plain_keys) {
+            let value = value.unwrap_or_else(|| self.bind_with(key.value, per_event));
+            let is_bound = own_bounds.is_some_and(|it| it.all().map(Expr::Column).contains(&value));
             if super::syntax::number_text(key.value.syntax).is_some() {
                 self.faults.push(
                     key.value.fault("grouping by position is not supported: repeat the expression"),
                 );
             }
-            if !values.contains(&value) && !self.is_too_large() {
+            if !is_bound && !values.contains(&value) && !self.is_too_large() {
                 values.push(value);
                 names.push(key.name.clone());
             }
         }
-        // `SESSION_START(ts, …)` names a time that the rows lose once they are in sessions.
-        let times = rows.times.clone();
-        let (grouping, keys) = self.grouping(rows, &values, window.clone());
+        let (grouping, keys) = self.grouping(rows, &values, window.as_ref());
         let (groups, variables) = self.graph.aggregate(rows, grouping, keys.clone());
         let input = Rows { times, ..std::mem::replace(rows, groups) };
         let names = values.iter().zip(names).filter(|(value, _)| keys.contains(value));
@@ -117,7 +131,46 @@ impl Lowering<'_> {
         if let Some((before, after)) = input.window.as_ref().zip(bounds) {
             keys.extend(before.bounds.all().map(Expr::Column).into_iter().zip(after.all()));
         }
-        Groups { node: rows.node, input, keys, key_names, own_window: window.zip(bounds) }
+        Groups {
+            node: rows.node,
+            input,
+            keys,
+            key_names,
+            own_window: window.zip(bounds),
+            event_window,
+        }
+    }
+
+    /// Puts the rows into the window that the grouping makes. `keys` keep sessions apart.
+    fn make_window(
+        &mut self,
+        rows: &mut Rows,
+        window: &GroupWindow,
+        keys: &[Option<Expr>],
+    ) -> EventWindow {
+        let GroupWindow::Time { time, windows, name } = window else {
+            return EventWindow::unavailable("a count window has no bounds in time");
+        };
+        let mut partition_by = Vec::new();
+        for key in keys.iter().flatten().filter(|_| matches!(windows, Windows::Session { .. })) {
+            if !partition_by.contains(key) && !self.is_too_large() {
+                partition_by.push(key.clone());
+            }
+        }
+        *rows = self.graph.assign(rows.clone(), *time, windows.clone(), partition_by);
+        EventWindow::of(rows, *name)
+    }
+
+    pub(super) fn filter_events(
+        &mut self,
+        rows: &mut Rows,
+        filter: Option<Clause<'_>>,
+        names: Names<'_>,
+    ) {
+        if let Some(filter) = filter {
+            let condition = self.bind_with(filter, names);
+            self.graph.filter(rows, conjuncts(condition));
+        }
     }
 
     /// How the rows fall into windows, and the keys within one.
@@ -125,18 +178,13 @@ impl Lowering<'_> {
         &mut self,
         rows: &mut Rows,
         keys: &[Expr],
-        window: Option<GroupWindow>,
+        window: Option<&GroupWindow>,
     ) -> (Grouping, Vec<Expr>) {
         let keys_within = match window {
-            Some(GroupWindow::Count { size, slide }) => {
+            Some(&GroupWindow::Count { size, slide }) => {
                 return (Grouping::Count { size, slide }, keys.to_vec());
             }
-            Some(GroupWindow::Time { time, windows, .. }) => {
-                let is_session = matches!(windows, Windows::Session { .. });
-                let partition_by = if is_session { keys.to_vec() } else { Vec::new() };
-                *rows = self.graph.assign(rows.clone(), time, windows, partition_by);
-                Some(keys.to_vec())
-            }
+            Some(GroupWindow::Time { .. }) => Some(keys.to_vec()),
             None => rows.keys_within_window(keys),
         };
         match keys_within.zip(rows.window.as_ref()) {

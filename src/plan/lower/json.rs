@@ -1,11 +1,13 @@
 //! The JSON form, as the clauses of one SELECT.
 
+use super::binder::Names;
 use super::block::{Block, Item, Order, Selected};
+use super::bounds::EventWindow;
 use super::group::{GroupWindow, Key};
 use super::names::Table;
 use super::syntax::{Clause, SortClause, column_path};
 use super::{Lowering, Relation};
-use crate::plan::graph::{Rows, conjuncts};
+use crate::plan::graph::Rows;
 use crate::plan::timing::Parsed;
 use crate::plan::window::{self, WindowRule};
 use crate::plan::{Fault, Gap, Windows, sql};
@@ -34,14 +36,14 @@ impl Lowering<'_> {
             .map(|spec| window::window(spec, self.context.limits, &mut self.faults));
         let Relation { mut rows, table } = self.json_source()?;
         let mut tables = vec![table];
-        if let Some(filter) = &clauses.filter {
-            let condition = self.bind(filter.into(), &tables);
-            self.graph.filter(&mut rows, conjuncts(condition));
-        }
+        let mut filter = clauses.filter.as_ref().map(Clause::from);
+        let on_windows = filter
+            .take_if(|it| spec.window.is_some() && self.names_bound(it.syntax, &tables, None));
+        self.filter_events(&mut rows, filter, Names::of(&tables));
         let window = rule.map(|rule| self.json_window(rule, &rows, &tables)).transpose()?;
         let mut block = self.json_block(&clauses);
         match window {
-            window if block.is_grouped() => block.window = window,
+            window if block.is_grouped() => (block.window, block.filter) = (window, on_windows),
             None => {}
             Some(GroupWindow::Count { .. }) => {
                 return Err(Fault::new(
@@ -51,6 +53,8 @@ impl Lowering<'_> {
             }
             Some(GroupWindow::Time { time, windows, .. }) => {
                 rows = self.graph.assign(rows, time, windows, Vec::new());
+                let window = Some(EventWindow::of(&rows, None));
+                self.filter_events(&mut rows, on_windows, Names { window, ..Names::of(&tables) });
                 tables.push(Table::default().with_window(&rows));
                 let bounds = tables[1].columns.clone();
                 tables[0]
@@ -88,7 +92,9 @@ impl Lowering<'_> {
             }
             Some(WindowRule::Time(windows)) => windows,
             Some(WindowRule::DynamicSession(gap)) => {
-                Windows::Session { gap: Gap::FromRow(self.bind((&*gap).into(), tables)) }
+                let window = Some(EventWindow::unavailable("the gap decides the bounds"));
+                let gap = self.bind_with((&*gap).into(), Names { window, ..Names::of(tables) });
+                Windows::Session { gap: Gap::FromRow(gap) }
             }
             // The window has a fault. Any other of its kind will do for checking the rest.
             None if self.context.spec.has_count_window() => {
@@ -150,6 +156,7 @@ impl Lowering<'_> {
             open: Vec::new(),
             group_by,
             window: None,
+            filter: None,
             having,
             order,
             place: Fault::new("select", ""),

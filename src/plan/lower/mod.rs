@@ -3,9 +3,11 @@
 mod aggregate;
 mod binder;
 mod block;
+mod bounds;
 mod from;
 mod group;
 mod json;
+mod mentions;
 mod names;
 mod query;
 mod source;
@@ -15,6 +17,8 @@ mod window_function;
 
 use std::collections::BTreeMap;
 
+use self::binder::Names;
+use self::mentions::Mention;
 use self::names::Table;
 use self::source::Input;
 use super::graph::{Graph, Rows, Variable};
@@ -22,7 +26,7 @@ use super::spec::QuerySpec;
 use super::sql::Hints;
 use super::timing::Parsed;
 use super::{Catalog, Fault, Faults, PlanLimits, SourceColumn, Strategy};
-use crate::time::Duration;
+use crate::time::{ClockTime, Duration};
 
 // A WITH query is built again at each use, so a short text can ask for a plan of any size.
 const MOST_NODES: usize = 256;
@@ -41,6 +45,8 @@ pub struct Context<'a> {
     pub limits: &'a PlanLimits,
     /// The query runs once, to the end of the log, so all its rows become final.
     pub is_batch: bool,
+    /// What `NOW()` is in such a query. In others it is the time of each event's arrival.
+    pub now: Option<ClockTime>,
 }
 
 /// The result of a query or a subquery.
@@ -64,6 +70,9 @@ pub struct Lowering<'a> {
     pub inputs: Vec<Input>,
     pub faults: Faults,
     pub warnings: Vec<String>,
+    /// See [`Checked::objections`](super::Checked::objections).
+    pub objections: Faults,
+    mentions: Vec<Mention>,
     /// For streams with no time field set, the one that a window of the query names.
     time_fields: BTreeMap<String, String>,
     hints: Hints,
@@ -81,6 +90,8 @@ pub fn lower(context: Context<'_>) -> (Lowering<'_>, Option<Selection>) {
             inputs: Vec::new(),
             faults: Faults::default(),
             warnings: Vec::new(),
+            objections: Faults::default(),
+            mentions: Vec::new(),
             time_fields,
             hints: Hints::default(),
             terms: 0,
@@ -125,7 +136,8 @@ impl Lowering<'_> {
             return self.faults.add("dedupe", message);
         };
         let tables = [self.scanned(scan, source).table];
-        let keys = keys.iter().map(|key| self.bind(key.into(), &tables)).collect();
+        let names = Names { window: self.window_in_dedupe(rows), ..Names::of(&tables) };
+        let keys = keys.iter().map(|key| self.bind_with(key.into(), names)).collect();
         let within = self.context.spec.dedupe_within.as_deref().and_then(|text| text.parse().ok());
         let within = within.unwrap_or(match self.inputs[source].draft.source.watermark.strategy {
             Strategy::Bounded { delay } | Strategy::ProcessingTime { delay } => delay,

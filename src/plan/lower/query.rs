@@ -200,6 +200,7 @@ impl<'q> Queries<'q, '_, '_> {
             open: Vec::new(),
             group_by: Vec::new(),
             window: None,
+            filter: None,
             having,
             order,
             place,

@@ -134,6 +134,7 @@ impl Lowering<'_> {
             upstream,
         });
         source.time = self.time_expression(&time, &tables);
+        self.mention_time(index, time.field.clone());
         if let Some(when) = &watermark.when {
             let when = self.bind(when.into(), &tables);
             let at = watermark.at.as_ref().map(|at| self.bind(at.into(), &tables));
