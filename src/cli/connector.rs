@@ -72,6 +72,9 @@ pub enum SinkAction {
         /// Skip all that waits, such as the old results that a replaced query gives again
         #[arg(long)]
         latest: bool,
+        /// Give up the one result or record at which it has failed
+        #[arg(long, value_name = "SEQ_OR_OFFSET", conflicts_with = "latest")]
+        skip: Option<u64>,
     },
     /// Delete a sink. What it has delivered stays
     Delete { sink: String },
@@ -121,7 +124,10 @@ impl Action for SinkAction {
             Self::Show { sink } => return SINKS.show(client, sink, printer).await,
             Self::Delete { sink } => return SINKS.deleted(sink, client.delete_sink(sink).await),
             Self::Pause { sink } => client.pause_sink(sink).await?,
-            Self::Resume { sink, latest } => {
+            Self::Resume { sink, skip: Some(number), .. } => {
+                client.resume_sink_skipping(sink, *number).await?
+            }
+            Self::Resume { sink, latest, .. } => {
                 client.resume_sink(sink, latest.then_some(StartKind::Latest)).await?
             }
         };

@@ -83,6 +83,12 @@ impl Client {
         read(request.query(&[("start", start.filter(|&start| start == StartKind::Latest))])).await
     }
 
+    /// Lets a failed sink go on without its next result or record, which has this `seq` or offset.
+    pub async fn resume_sink_skipping(&self, sink: &str, number: u64) -> Result<Sink, ClientError> {
+        let request = self.transport.request(Method::POST, &["sinks", sink, "resume"]);
+        read(request.query(&[("skip", number)])).await
+    }
+
     /// Deletes a sink. What it has delivered stays.
     pub async fn delete_sink(&self, sink: &str) -> Result<(), ClientError> {
         send(self.transport.request(Method::DELETE, &["sinks", sink])).await.map(drop)

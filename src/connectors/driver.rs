@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
+use super::batch_limit::BatchLimit;
 use super::{Environment, sink, source};
 use crate::plan::Faults;
 use crate::service::{self, ConnectorRecord, Link, Role};
@@ -24,8 +25,12 @@ const LONGEST_DELAY: Duration = Duration::from_secs(3600);
 pub enum Trouble {
     /// It may pass. The connector is opened anew after a backoff, and no sooner than `after`.
     Retry { cause: String, after: Duration },
-    /// A retry, which also proves that the other side does not have the batch.
+    /// The other side has refused the whole batch for its size. Half of it follows, no sooner than
+    /// `after`, and is not staged again.
     TooLarge { cause: String, after: Duration },
+    /// A stop: the other side has the `before` first items of the batch, and the next is too large
+    /// on its own.
+    Oversized { before: u64, cause: String },
     /// It needs a person. The connector is `failed` until it is resumed or reconfigured.
     Stop(String),
 }
@@ -58,6 +63,7 @@ pub struct Health {
     pub is_caught_up: bool,
     /// Newest first.
     pub reads: VecDeque<SourceRead>,
+    pub batch_limit: BatchLimit,
 }
 
 impl Health {
@@ -118,10 +124,12 @@ impl Attempt<'_> {
     fn handle(&self, trouble: Trouble) {
         let connector = self.record.label();
         match trouble {
-            Trouble::Stop(cause) => match self.link.fail(&self.record, cause.clone()) {
-                Ok(()) => tracing::error!(connector, cause, "a connector has failed"),
-                Err(_) => self.handle(Trouble::retry(cause)),
-            },
+            Trouble::Stop(cause) | Trouble::Oversized { cause, .. } => {
+                match self.link.fail(&self.record, cause.clone()) {
+                    Ok(()) => tracing::error!(connector, cause, "a connector has failed"),
+                    Err(_) => self.handle(Trouble::retry(cause)),
+                }
+            }
             Trouble::Retry { cause, after } | Trouble::TooLarge { cause, after } => {
                 let mut health = self.health.lock();
                 if health.cause.as_ref() != Some(&cause) {
@@ -160,6 +168,7 @@ impl Driver {
             health.is_caught_up = false;
             if attempt.is_over() {
                 health.recover();
+                health.batch_limit = BatchLimit::default();
             }
         }
     }

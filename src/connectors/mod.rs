@@ -3,6 +3,7 @@
 //! Each has a thread that drives a [`source::Source`] or a [`sink::Sink`], so the other side may
 //! block it and delays nothing else. `kinds.rs` lists the types, and each type has a folder.
 
+mod batch_limit;
 #[cfg(feature = "delta")]
 mod delta;
 mod driver;

@@ -2,6 +2,7 @@
 //!
 //! A batch goes through three steps: the sink stages it, its bounds are stored, the sink delivers
 //! it. After a crash or an error the stored batch is delivered again, with the same items and id.
+//! Only a batch that the other side refuses for its size is replaced, by its first half.
 
 use std::ops::Range;
 use std::time::{Duration, Instant};
@@ -79,22 +80,15 @@ pub fn run(attempt: &Attempt<'_>) -> Result<(), Trouble> {
     let plan = settings::plan_sink(&settings, attempt.environment)?;
     let cursor = attempt.link.settle_cursor()?;
     let sink = (plan.open)(attempt)?;
-    let mut run = Run { attempt, sink, delivered: cursor.delivered };
+    let max_batch_size = plan.max_batch_size as u64;
+    let mut run = Run { attempt, sink, max_batch_size, delivered: cursor.delivered };
     if let Some(unconfirmed) = cursor.unconfirmed {
-        let is_over_limit =
-            unconfirmed.end.saturating_sub(cursor.delivered) > plan.max_batch_size as u64;
-        match run.deliver_again(unconfirmed) {
-            // The limit has been lowered since, so its items go in smaller batches.
-            Err(Trouble::TooLarge { .. }) if is_over_limit => {
-                attempt.link.save_cursor(SinkCursor { unconfirmed: None, ..cursor })?;
-            }
-            other => other?,
-        }
+        run.deliver_again(unconfirmed)?;
     }
     let mut next = Instant::now();
-    while run.wait_for_batch(plan.max_batch_size as u64, next)? {
+    while run.wait_for_batch(next)? {
         next = Instant::now() + plan.interval;
-        run.deliver_next(plan.max_batch_size)?;
+        run.deliver_next()?;
     }
     Ok(attempt.link.settle_cursor().map(drop)?)
 }
@@ -102,13 +96,18 @@ pub fn run(attempt: &Attempt<'_>) -> Result<(), Trouble> {
 struct Run<'a> {
     attempt: &'a Attempt<'a>,
     sink: Box<dyn Sink>,
+    max_batch_size: u64,
     delivered: u64,
 }
 
 impl Run<'_> {
-    /// Waits until there are `enough` items, or any at all from `due` on. `false` if it is over.
-    fn wait_for_batch(&self, enough: u64, due: Instant) -> Result<bool, Trouble> {
-        let link = self.attempt.link;
+    fn batch_size(&self) -> u64 {
+        self.max_batch_size.min(self.attempt.health.lock().batch_limit.items)
+    }
+
+    /// Waits until there is a full batch, or any item at all from `due` on. `false` if it is over.
+    fn wait_for_batch(&self, due: Instant) -> Result<bool, Trouble> {
+        let (link, enough) = (self.attempt.link, self.batch_size());
         while !self.attempt.is_over() {
             let waiting = link.waiting(self.delivered)?;
             let left = due.saturating_duration_since(Instant::now());
@@ -122,9 +121,9 @@ impl Run<'_> {
         Ok(false)
     }
 
-    fn deliver_next(&mut self, limit: usize) -> Result<(), Trouble> {
+    fn deliver_next(&mut self) -> Result<(), Trouble> {
         let link = self.attempt.link;
-        let (json, end) = link.read(self.delivered, limit)?;
+        let (json, end) = link.read(self.delivered, self.batch_size() as usize)?;
         // Asked after the read, which may have met the results of a query that replaced this one.
         if end == self.delivered || self.attempt.is_over() {
             return Ok(());
@@ -133,7 +132,7 @@ impl Run<'_> {
         let batch = self.batch(json, unconfirmed, false);
         self.sink.stage(&batch)?;
         link.save_cursor(SinkCursor { delivered: self.delivered, unconfirmed: Some(unconfirmed) })?;
-        self.deliver(&batch)
+        self.deliver(batch)
     }
 
     /// After a crash its results may still have to be computed again.
@@ -155,16 +154,60 @@ impl Run<'_> {
         if self.attempt.is_over() {
             return Ok(());
         }
-        self.deliver(&self.batch(json, unconfirmed, true))
+        self.deliver(self.batch(json, unconfirmed, true))
     }
 
-    fn deliver(&mut self, batch: &Batch) -> Result<(), Trouble> {
+    fn deliver(&mut self, batch: Batch) -> Result<(), Trouble> {
         // An earlier `resume` must not cut short the wait after this delivery.
         self.attempt.link.take_orders();
-        self.sink.deliver(self.attempt, batch)?;
-        self.delivered = batch.range.end;
-        self.attempt.note_success();
-        Ok(self.attempt.link.note_delivered(self.delivered)?)
+        let outcome = self.sink.deliver(self.attempt, &batch);
+        let (Range { start, end }, bytes) = (batch.range.clone(), batch.json.len());
+        drop(batch);
+        match outcome {
+            Ok(()) => {
+                self.delivered = end;
+                self.attempt.health.lock().batch_limit.note_accepted(end - start, bytes);
+                self.attempt.note_success();
+                Ok(self.attempt.link.note_delivered(end)?)
+            }
+            Err(Trouble::TooLarge { cause, after }) if end - start > 1 => {
+                self.attempt.health.lock().batch_limit.note_refused(end - start, bytes);
+                self.deliver_half(cause, after)
+            }
+            Err(Trouble::TooLarge { cause, .. }) => self.stop_at_oversized(0, &cause),
+            Err(Trouble::Oversized { before, cause }) => self.stop_at_oversized(before, &cause),
+            Err(other) => Err(other),
+        }
+    }
+
+    /// The half takes the place of the refused batch on disk before it is sent, under a new id.
+    fn deliver_half(&mut self, cause: String, after: Duration) -> Result<(), Trouble> {
+        let (delivered, connector) = (self.delivered, self.attempt.record.label());
+        let items = self.batch_size();
+        let half = Unconfirmed { end: delivered + items, tag: fastrand::u32(..) };
+        self.attempt.link.save_cursor(SinkCursor { delivered, unconfirmed: Some(half) })?;
+        tracing::info!(connector, cause, items, "a sink sends smaller batches");
+        if !after.is_zero() {
+            return Err(Trouble::Retry { cause, after });
+        }
+        self.deliver_again(half)
+    }
+
+    /// Leaves the cursor right before that item, so that a person can give up just this one.
+    fn stop_at_oversized(&self, before: u64, cause: &str) -> Result<(), Trouble> {
+        let delivered = self.delivered + before;
+        if before > 0 {
+            self.attempt.link.save_cursor(SinkCursor { delivered, unconfirmed: None })?;
+        }
+        let (item, number) = match self.attempt.record.query {
+            Some(_) => ("result", delivered + 1),
+            None => ("the record at offset", delivered),
+        };
+        let cause = format!(
+            "{item} {number} is too large on its own: {cause}. Raise that limit and resume the \
+             sink, or resume it with skip={number} to give this one up"
+        );
+        Err(Trouble::Oversized { before, cause })
     }
 
     fn batch(&self, json: Vec<u8>, Unconfirmed { end, tag }: Unconfirmed, is_retry: bool) -> Batch {

@@ -10,7 +10,7 @@ use crate::api::access::{Caller, Permitted, Scope, need};
 use crate::api::body::JsonBody;
 use crate::api::params::{Pairs, Params, ReadParams};
 use crate::api::problem::Refusal;
-use crate::plan::read_settings;
+use crate::plan::{Fault, Faults, read_settings};
 use crate::service::{Change, Role};
 use crate::wire::{Sink, SinkList, SinkSettings};
 
@@ -123,11 +123,14 @@ struct ResumeParams {
     /// With `latest` it skips all that is there now, such as what a replaced query gave again.
     #[param(value_type = Option<String>, pattern = "^latest$")]
     start: Option<()>,
+    /// Gives up the one result or record at which it has failed. This is its `seq` or offset.
+    skip: Option<u64>,
 }
 
 impl ReadParams for ResumeParams {
     fn read(pairs: &mut Pairs<'_>) -> Result<Self, Refusal> {
-        Ok(Self { start: pairs.choice("start", &[("latest", ())])? })
+        let start = pairs.choice("start", &[("latest", ())])?;
+        Ok(Self { start, skip: pairs.number("skip", 0..=u64::MAX)? })
     }
 }
 
@@ -141,6 +144,7 @@ impl ReadParams for ResumeParams {
         (status = 200, description = "The sink.", body = Sink),
         (status = 404, description = "`sink_not_found`."),
         (status = 409, description = "`query_behind`: what is to be skipped is not all there yet."),
+        (status = 422, description = "`invalid_spec`: it has not failed at `skip`, or `start` is given too."),
     ),
 )]
 async fn resume_sink(
@@ -148,6 +152,12 @@ async fn resume_sink(
     Params(params): Params<ResumeParams>,
     api: State,
 ) -> Result<Json<Sink>, Refusal> {
-    let link = api.service.resume_connector(Role::Sink, &sink.name, params.start.is_some()).await?;
+    let link = match (params.start, params.skip) {
+        (start, None) => {
+            api.service.resume_connector(Role::Sink, &sink.name, start.is_some()).await
+        }
+        (None, Some(number)) => api.service.skip_item(&sink.name, number).await,
+        _ => Err(Faults::from(Fault::new("skip", "cannot be given together with `start`")).into()),
+    }?;
     Ok(Json(api.connectors.sink(&link)))
 }

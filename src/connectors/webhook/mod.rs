@@ -172,10 +172,7 @@ fn judge(response: &Response) -> Result<(), Trouble> {
         StatusCode::GONE => {
             return Err(Trouble::Stop(format!("{answered}: change the `url`, or resume the sink")));
         }
-        StatusCode::PAYLOAD_TOO_LARGE => {
-            let cause = format!("{answered}: raise its limit, or lower `max_batch_size`");
-            return Err(Trouble::TooLarge { cause, after });
-        }
+        StatusCode::PAYLOAD_TOO_LARGE => return Err(Trouble::TooLarge { cause: answered, after }),
         _ if status.is_redirection() => {
             format!("{answered}, and no redirect is followed: change the `url`")
         }

@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use super::Committer;
 use crate::plan::spec::StreamSettings;
+use crate::plan::{Fault, Faults};
 use crate::service::connector::{Connector, Inside};
 use crate::service::control::{ConnectorRecord, Halt, Record, Role};
 use crate::service::shared::Trash;
@@ -132,6 +133,25 @@ impl Committer {
                 (record.halt, record.query, record.start) = (None, query, start.max(old.start));
             })?;
         }
+        Ok(connector)
+    }
+
+    /// Lets a failed sink go on without its next item, whose seq or offset must be `number`.
+    pub fn skip_item(&mut self, name: &str, number: u64) -> Result<Arc<Connector>, Error> {
+        let connector = self.shared.connector(Role::Sink, name)?;
+        let (record, cursor) = (connector.record(), connector.delivered());
+        let refuse = |why: String| Err(Faults::from(Fault::new("skip", why)).into());
+        if !matches!(record.halt, Some(Halt::Failed(_))) || cursor >= connector.inside.extent()?.end
+        {
+            return refuse("is only for a sink that has failed at a result or record".to_owned());
+        }
+        let next = cursor + u64::from(record.query.is_some());
+        if number != next {
+            return refuse(format!("must be {next}, which the sink has to deliver next"));
+        }
+        self.amend_connector(&connector, |record| {
+            (record.halt, record.start) = (None, cursor + 1)
+        })?;
         Ok(connector)
     }
 

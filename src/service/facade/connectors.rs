@@ -67,6 +67,13 @@ impl Service {
         Ok(self.link(resumed.await?))
     }
 
+    /// Resumes a failed sink after the result or record with that seq or offset, which is its next.
+    pub async fn skip_item(&self, sink: &str, number: u64) -> Result<Link, Error> {
+        names::check_query(sink)?;
+        let (shared, sink) = (self.shared()?, sink.to_owned());
+        Ok(self.link(shared.commit(move |committer| committer.skip_item(&sink, number)).await?))
+    }
+
     pub async fn delete_connector(&self, role: Role, name: &str) -> Result<(), Error> {
         names::check_query(name)?;
         let (shared, name) = (self.shared()?, name.to_owned());

@@ -1,11 +1,12 @@
 //! The webhook sink.
 
+use std::collections::BTreeSet;
 use std::time::{Duration, SystemTime};
 
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use super::receiver::{Receiver, SECRET};
+use super::receiver::{Call, Receiver, SECRET};
 use super::{Rig, folder_sink, until};
 use crate::connections::{CERTIFICATE, KEY};
 use crate::support::{Process, TestApp, count_per_page, each, with};
@@ -117,21 +118,71 @@ async fn gone_stops_the_sink_until_it_gets_another_url() {
     assert_eq!((accepted.path.as_str(), accepted.message()), ("/new", refused.message()));
 }
 
-#[tokio::test]
-async fn a_batch_that_is_too_large_is_cut_to_a_lowered_size() {
-    let (rig, mut receiver) = (Rig::start().await, Receiver::start().await);
-    rig.click(&[("a", 1), ("b", 2), ("c", 3)]).await;
-    rig.put(HOOK, settings(&receiver)).await.expect(201);
-    let refused = receiver.next().await.answer(413, &[("retry-after", "1800")]);
-    assert!(error(&until(&rig, HOOK, json!({"failures": 1})).await).contains("max_batch_size"));
+fn offsets(call: &Call) -> Value {
+    each(&call.json()["data"], "/offset")
+}
 
-    rig.put(HOOK, with(settings(&receiver), json!({"max_batch_size": 2}))).await.expect(200);
-    assert_eq!(receiver.next().await.answer(413, &[]).message(), refused.message());
-    for offsets in [json!([0, 1]), json!([2])] {
-        let smaller = receiver.next().await.answer(200, &[]);
-        assert_eq!(each(&smaller.json()["data"], "/offset"), offsets);
-        assert_ne!(smaller.message().0, refused.message().0);
+#[tokio::test]
+async fn a_batch_that_is_too_large_is_halved_and_a_kill_repeats_the_half() {
+    let (folder, mut receiver) = (tempfile::tempdir().unwrap(), Receiver::start().await);
+    let serve = || Process::serve(folder.path(), &[("TIDEGATE_WEBHOOK_ALLOW", "127.0.0.1")]);
+    let server = serve();
+    server.click(&[("a", 1); 9]).await;
+    server.put(HOOK, settings(&receiver)).await.expect(201);
+    let whole = receiver.next().await.answer(413, &[]);
+    let half = receiver.next().await.answer(413, &[]);
+    assert_eq!(offsets(&half), json!([0, 1, 2, 3]));
+    let quarter = receiver.next().await.answer(200, &[]);
+    assert_eq!(offsets(&quarter), json!([0, 1]));
+    let ids = BTreeSet::from([&whole, &half, &quarter].map(|call| call.message().0));
+    assert_eq!(ids.len(), 3);
+    assert_eq!(offsets(&receiver.next().await.answer(413, &[])), json!([2, 3]));
+    let unconfirmed = receiver.next().await;
+    assert_eq!(offsets(&unconfirmed), json!([2]));
+
+    drop(server);
+    let server = serve();
+    assert_eq!(receiver.next().await.answer(200, &[]).message(), unconfirmed.message());
+    assert_eq!(offsets(&receiver.next().await.answer(200, &[])), json!([3, 4, 5, 6, 7, 8]));
+    until(&server, HOOK, json!({"state": "running", "cursor": 9})).await;
+}
+
+#[tokio::test]
+async fn the_half_waits_if_the_receiver_asks_for_that() {
+    let (rig, mut receiver) = (Rig::start().await, Receiver::start().await);
+    rig.click(&[("a", 1); 5]).await;
+    rig.put(HOOK, settings(&receiver)).await.expect(201);
+    receiver.next().await.answer(413, &[("retry-after", "1800")]);
+    until(&rig, HOOK, json!({"failures": 1, "next_retry": "1970-01-01T01:30:00.000Z"})).await;
+    rig.post_raw("/v1/sinks/hook/resume", "").await.expect(200);
+    for expected in [json!([0, 1]), json!([2, 3]), json!([4])] {
+        assert_eq!(offsets(&receiver.next().await.answer(200, &[])), expected);
     }
+}
+
+#[tokio::test]
+async fn one_result_that_is_too_large_stops_the_sink_until_it_is_given_up() {
+    let (rig, mut receiver) = (Rig::start().await, Receiver::start().await);
+    rig.put("/v1/queries/q", count_per_page()).await.expect(201);
+    rig.click(&[("a", 1), ("b", 2), ("c", 3), ("d", 10)]).await;
+    rig.results("q").await;
+    let changes = json!({"from": "queries.q", "max_batch_size": 1});
+    rig.put(HOOK, with(settings(&receiver), changes)).await.expect(201);
+    let resume = async |how: &str| rig.post_raw(&format!("{HOOK}/resume{how}"), "").await;
+    resume("?skip=1").await.refused(422, "invalid_spec", "has failed");
+    receiver.next().await.answer(200, &[]);
+    let refused = receiver.next().await.answer(413, &[]);
+    let status = until(&rig, HOOK, json!({"state": "failed", "cursor": 1, "lag": 2})).await;
+    assert!(error(&status).starts_with("result 2 is too large on its own"), "{status}");
+    resume("").await.expect(200);
+    assert_eq!(receiver.next().await.answer(413, &[]).message(), refused.message());
+    until(&rig, HOOK, json!({"state": "failed"})).await;
+
+    resume("?skip=3").await.refused(422, "invalid_spec", "must be 2");
+    resume("?skip=2&start=latest").await.refused(422, "invalid_spec", "together");
+    resume("?skip=2").await.expect(200);
+    assert_eq!(each(&receiver.next().await.answer(200, &[]).json()["data"], "/seq"), json!([3]));
+    until(&rig, HOOK, json!({"state": "running", "cursor": 3})).await;
 }
 
 #[tokio::test]
