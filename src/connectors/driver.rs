@@ -57,7 +57,13 @@ impl From<Faults> for Trouble {
 /// What is known of a connector only while the server runs.
 #[derive(Clone, Debug, Default)]
 pub struct Health {
+    /// In a row.
     pub failures: u64,
+    pub total_failures: u64,
+    /// How often a sink has stopped at an item that is too large.
+    pub oversized: u64,
+    /// A source's [lag](source::Source::lag) at its last read.
+    pub unread: u64,
     pub cause: Option<String>,
     pub next_retry: Option<ClockTime>,
     pub is_caught_up: bool,
@@ -67,6 +73,11 @@ pub struct Health {
 }
 
 impl Health {
+    fn count(&mut self, trouble: &Trouble) {
+        self.total_failures += 1;
+        self.oversized += u64::from(matches!(trouble, Trouble::Oversized { .. }));
+    }
+
     fn recover(&mut self) {
         (self.failures, self.cause, self.next_retry) = (0, None, None);
     }
@@ -161,7 +172,10 @@ impl Driver {
                 continue;
             }
             match attempt.run() {
-                Err(trouble) if !attempt.is_over() => attempt.handle(trouble),
+                Err(trouble) if !attempt.is_over() => {
+                    health.lock().count(&trouble);
+                    attempt.handle(trouble);
+                }
                 _ => {}
             }
             let mut health = health.lock();

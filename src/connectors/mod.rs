@@ -11,6 +11,7 @@ mod folder;
 #[cfg(feature = "kafka")]
 mod kafka;
 mod kinds;
+mod metrics;
 mod root;
 mod settings;
 mod sink;
@@ -24,8 +25,10 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex};
+use prometheus_client::registry::Registry;
 
 use self::driver::{Driver, Health};
+use self::metrics::Metrics;
 pub use self::root::Root;
 pub use self::webhook::AllowedHost;
 use crate::event::DecodeLimits;
@@ -139,6 +142,12 @@ impl Connectors {
 
     pub fn sinks(&self) -> Vec<wire::Sink> {
         self.all(Role::Sink).map(|link| self.sink(&link)).collect()
+    }
+
+    pub fn add_metrics(&self, registry: &mut Registry) {
+        let metrics = Metrics::default();
+        self.0.service.connectors().iter().for_each(|link| metrics.add(link, self.health(link)));
+        metrics.register(registry);
     }
 
     fn all(&self, role: Role) -> impl Iterator<Item = Link> {

@@ -23,6 +23,10 @@ pub type OpenSource =
 pub trait Source {
     /// One trigger: appends what is new, in as many pieces as keep memory small. It may block.
     fn read(&mut self, attempt: &Attempt<'_>, stream: &mut Appender) -> Result<Outcome, Trouble>;
+
+    /// How many messages, files or commits it knows of and has yet to read. `None` before it has
+    /// seen the other side.
+    fn lag(&self) -> Option<u64>;
 }
 
 pub enum Outcome {
@@ -39,7 +43,9 @@ pub fn run(attempt: &Attempt<'_>) -> Result<(), Trouble> {
     let mut source = (plan.open)(attempt, position)?;
     while !attempt.is_over() {
         let (began, time) = (Instant::now(), attempt.link.now());
-        let outcome = source.read(attempt, &mut stream)?;
+        let outcome = source.read(attempt, &mut stream);
+        source.lag().into_iter().for_each(|lag| attempt.health.lock().unread = lag);
+        let outcome = outcome?;
         let Tally { events, rejected } = stream.flush()?;
         attempt.note_success();
         let mut next = began + plan.interval;

@@ -66,7 +66,7 @@ async fn reports_show_a_backlog_being_worked_off() {
 }
 
 /// Each sample of a scrape, by its name and labels without the prefix that all share.
-async fn scrape(app: &TestApp) -> Value {
+pub async fn scrape(app: &TestApp) -> Value {
     let answer = app.get("/metrics").await;
     assert_eq!(answer.headers["content-type"], "text/plain; version=0.0.4; charset=utf-8");
     let documented = include_str!("../../docs/monitoring.md");

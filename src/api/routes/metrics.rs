@@ -18,7 +18,7 @@ pub fn routes() -> Routes {
 
 /// Scrape the server's metrics
 ///
-/// They cover every stream and query, so the token's pattern must be `*`.
+/// They cover every stream, query and connector, so the token's pattern must be `*`.
 #[utoipa::path(
     get, path = "/metrics", tag = "insight", security(("bearer" = ["inspect"])),
     responses(
@@ -29,7 +29,9 @@ pub fn routes() -> Routes {
 async fn get_metrics(caller: Caller, _: Params, api: State) -> Result<Response, Refusal> {
     caller.require_everywhere(Scope::Inspect)?;
     let open_feeds = ConstGauge::new(sse::slots_taken(&api) as i64);
+    let connectors = api.connectors.clone();
     let text = api.service.metrics(move |mut registry| {
+        connectors.add_metrics(&mut registry);
         let help = "Feeds and long polls that are open, which --max-feeds bounds";
         registry.register("open_feeds", help, open_feeds);
         let mut text = String::new();

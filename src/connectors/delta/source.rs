@@ -57,6 +57,7 @@ struct DeltaSource {
     /// `None` until the table has been found.
     place: Option<Place>,
     reader: Option<Reader>,
+    lag: Option<u64>,
 }
 
 struct Rules {
@@ -73,6 +74,8 @@ struct Reader {
     place: Place,
     head: Head,
     layout: Layout,
+    /// The newest version that has been seen.
+    latest: u64,
     /// Those of the place's version, once they are known.
     files: Option<Vec<Add>>,
 }
@@ -107,7 +110,7 @@ fn configure(
     Some(Box::new(move |_, position| {
         let place = position.get(KEY).map(|text| serde_json::from_str(text)).transpose();
         let place = place.map_err(|_| Trouble::Stop("its position cannot be read".to_owned()))?;
-        Ok(Box::new(DeltaSource { path, rules, place, reader: None }))
+        Ok(Box::new(DeltaSource { path, rules, place, reader: None, lag: None }))
     }))
 }
 
@@ -121,7 +124,9 @@ impl Source for DeltaSource {
         let start = reader.place.clone();
         let mut read =
             Read { table: &table, rules: &self.rules, attempt, stream, files: 0, bytes: 0 };
-        let outcome = match read.run(&mut reader) {
+        let outcome = read.run(&mut reader);
+        self.lag = Some(reader.count_unread_commits(&table)?);
+        let outcome = match outcome {
             Err(trouble @ Trouble::Retry { .. }) => return Err(trouble),
             outcome => outcome,
         };
@@ -137,6 +142,10 @@ impl Source for DeltaSource {
         let is_caught_up = log::stamp(&table, end.version + 1)?.is_none();
         self.reader = is_caught_up.then_some(reader);
         Ok(Outcome::Nothing { is_caught_up, look_again_in: POLL_INTERVAL })
+    }
+
+    fn lag(&self) -> Option<u64> {
+        self.lag
     }
 }
 
@@ -193,7 +202,15 @@ impl Reader {
             files.sort_by_key(|add| add.modification_time);
             files
         });
-        Ok(Self { layout: layout(&head, &place)?, place, head, files })
+        Ok(Self { layout: layout(&head, &place)?, place, head, latest, files })
+    }
+
+    fn count_unread_commits(&mut self, table: &Table<'_>) -> Result<u64, Trouble> {
+        self.latest = self.latest.max(self.head.version);
+        while log::stamp(table, self.latest + 1)?.is_some() {
+            self.latest += 1;
+        }
+        Ok((self.latest + 1).saturating_sub(self.place.version))
     }
 
     /// Takes in the commit at the place, and gives the files to read. `None` if it is yet to come.

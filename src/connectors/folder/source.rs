@@ -107,6 +107,10 @@ impl Source for FolderSource {
         let bytes = files.iter().map(|file| file.version.size).sum();
         Ok(Outcome::Read { start, end, files: count, bytes })
     }
+
+    fn lag(&self) -> Option<u64> {
+        Some((self.ready.len() + self.unsettled.len()) as u64)
+    }
 }
 
 impl FolderSource {

@@ -5,6 +5,7 @@ mod folder;
 #[cfg(feature = "kafka")]
 mod kafka;
 mod kills;
+mod metrics;
 pub mod receiver;
 mod webhook;
 
