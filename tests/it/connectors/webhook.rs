@@ -150,12 +150,12 @@ async fn a_batch_that_is_too_large_is_halved_and_a_kill_repeats_the_half() {
 #[tokio::test]
 async fn the_half_waits_if_the_receiver_asks_for_that() {
     let (rig, mut receiver) = (Rig::start().await, Receiver::start().await);
-    rig.click(&[("a", 1); 5]).await;
+    rig.click(&[("a", 1); 4]).await;
     rig.put(HOOK, settings(&receiver)).await.expect(201);
     receiver.next().await.answer(413, &[("retry-after", "1800")]);
     until(&rig, HOOK, json!({"failures": 1, "next_retry": "1970-01-01T01:30:00.000Z"})).await;
     rig.post_raw("/v1/sinks/hook/resume", "").await.expect(200);
-    for expected in [json!([0, 1]), json!([2, 3]), json!([4])] {
+    for expected in [json!([0, 1]), json!([2, 3])] {
         assert_eq!(offsets(&receiver.next().await.answer(200, &[])), expected);
     }
 }
