@@ -7,7 +7,7 @@ use super::definition::Text;
 use super::output::Printer;
 use super::resource::{Action, Resource};
 use crate::client::Client;
-use crate::wire::StartKind;
+use crate::wire::{SourceStart, StartKind};
 
 const SOURCES: Resource = Resource {
     singular: "source",
@@ -51,7 +51,13 @@ pub enum SourceAction {
     /// Stop it where it is
     Pause { source: String },
     /// Let a paused or failed source go on
-    Resume { source: String },
+    Resume {
+        source: String,
+        /// For Kafka: accept the topic as it is now, and read from the earliest, latest or stored
+        /// offsets
+        #[arg(long, value_parser = read_start)]
+        start: Option<SourceStart>,
+    },
     /// Delete a source. Its stream keeps the events
     Delete { source: String },
 }
@@ -110,7 +116,10 @@ impl Action for SourceAction {
                 return SOURCES.deleted(source, client.delete_source(source).await);
             }
             Self::Pause { source } => client.pause_source(source).await?,
-            Self::Resume { source } => client.resume_source(source).await?,
+            Self::Resume { source, start: None } => client.resume_source(source).await?,
+            Self::Resume { source, start: Some(start) } => {
+                client.resume_source_from(source, *start).await?
+            }
         };
         SOURCES.report(&status.name, &status.state, status.error.as_deref())
     }
@@ -147,6 +156,11 @@ impl Create {
         let Status { state, error } = client.put(&[resource.plural, name], &[], &settings).await?;
         resource.report(name, &state, error.as_deref())
     }
+}
+
+fn read_start(word: &str) -> Result<SourceStart, &'static str> {
+    let start = SourceStart::ALL.into_iter().find(|start| start.as_str() == word);
+    start.ok_or("give `earliest`, `latest` or `stored`")
 }
 
 async fn print_rejects(

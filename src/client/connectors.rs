@@ -5,7 +5,8 @@ use reqwest::Method;
 use super::transport::{read, send};
 use super::{Client, ClientError};
 use crate::wire::{
-    Sink, SinkList, SinkSettings, Source, SourceList, SourceRejectPage, SourceSettings, StartKind,
+    Sink, SinkList, SinkSettings, Source, SourceList, SourceRejectPage, SourceSettings,
+    SourceStart, StartKind,
 };
 
 impl Client {
@@ -46,6 +47,16 @@ impl Client {
     /// Lets a paused or failed source go on.
     pub async fn resume_source(&self, source: &str) -> Result<Source, ClientError> {
         read(self.transport.request(Method::POST, &["sources", source, "resume"])).await
+    }
+
+    /// Lets a paused or failed Kafka source go on from that place in its topic as it is now.
+    pub async fn resume_source_from(
+        &self,
+        source: &str,
+        start: SourceStart,
+    ) -> Result<Source, ClientError> {
+        let request = self.transport.request(Method::POST, &["sources", source, "resume"]);
+        read(request.query(&[("start", start.as_str())])).await
     }
 
     /// Deletes a source. Its stream keeps the events.

@@ -3,10 +3,11 @@
 use std::time::Duration;
 
 use super::sink::OpenSink;
-use super::source::OpenSource;
+use super::source::{OpenSource, Position};
 use super::{Environment, folder, webhook};
 use crate::plan::Options;
-use crate::wire::{SinkSettings, SinkType, SourceSettings, SourceType};
+use crate::service::Piece;
+use crate::wire::{SinkSettings, SinkType, SourceSettings, SourceStart, SourceType};
 
 /// Checks the settings that are a type's own, without I/O. It gives nothing only after a fault.
 pub type Configure<Settings, Open> = fn(&Settings, &Environment, &mut Options<'_>) -> Option<Open>;
@@ -36,6 +37,15 @@ pub fn source(kind: SourceType) -> Result<SourceKind, String> {
         SourceType::Delta => Ok(super::delta::SOURCE),
         #[cfg(not(feature = "delta"))]
         SourceType::Delta => Err(needs_feature("delta")),
+    }
+}
+
+/// What gives the change to a stored position that has a source go on from another place.
+pub fn restart(kind: Option<SourceType>) -> Option<fn(Position, SourceStart) -> Piece> {
+    match kind? {
+        #[cfg(feature = "kafka")]
+        SourceType::Kafka => Some(super::kafka::restart),
+        _ => None,
     }
 }
 

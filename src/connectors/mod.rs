@@ -34,7 +34,7 @@ pub use self::webhook::AllowedHost;
 use crate::event::DecodeLimits;
 use crate::plan::{Fault, Faults};
 use crate::service::{Change, Definition, Error, Link, Role, Service};
-use crate::wire::{self, SinkSettings, SourceSettings, StartKind};
+use crate::wire::{self, SinkSettings, SourceSettings, SourceStart, StartKind};
 
 /// How long a stop waits for the threads. One that hangs on the other side is left behind.
 const GRACE: Duration = Duration::from_secs(2);
@@ -126,6 +126,19 @@ impl Connectors {
             Ok((change, link))
         });
         task.await.map_err(|_| Error::ShuttingDown)?
+    }
+
+    pub async fn resume_source(
+        &self,
+        name: &str,
+        start: Option<SourceStart>,
+    ) -> Result<Link, Error> {
+        if let Some(start) = start {
+            let link = self.0.service.connector(Role::Source, name)?;
+            let moved = tokio::task::spawn_blocking(move || source::restart(&link, start));
+            moved.await.map_err(|_| Error::ShuttingDown)??;
+        }
+        self.0.service.resume_connector(Role::Source, name, false).await
     }
 
     pub fn source(&self, link: &Link) -> wire::Source {

@@ -6,9 +6,10 @@ use std::time::{Duration, Instant};
 use serde_json::Value;
 
 use super::driver::{Attempt, Trouble};
-use super::settings;
-use crate::service::{Appender, Tally};
-use crate::wire::{JsonObject, SourceRead};
+use super::{kinds, settings};
+use crate::plan::{Fault, Faults};
+use crate::service::{Appender, Error, Link, Tally};
+use crate::wire::{JsonObject, SourceRead, SourceSettings, SourceStart};
 
 const KEPT_READS: usize = 20;
 
@@ -70,4 +71,18 @@ pub fn run(attempt: &Attempt<'_>) -> Result<(), Trouble> {
         attempt.rest_until(next);
     }
     Ok(())
+}
+
+/// Moves the stored position of a source that is paused or has failed. This blocks.
+pub fn restart(link: &Link, start: SourceStart) -> Result<(), Error> {
+    let record = link.record();
+    let refusal = |why| Faults::from(Fault::new("start", why));
+    let change = kinds::restart(settings::stored::<SourceSettings>(&record)?.kind);
+    let change = change.ok_or_else(|| refusal("is only for a Kafka source"))?;
+    if record.halt.is_none() {
+        return Err(refusal("is only for a source that is paused or has failed").into());
+    }
+    let (mut stream, position) = link.appender(&record)?;
+    stream.append(change(position, start), &|_| String::new())?;
+    stream.flush().map(drop)
 }

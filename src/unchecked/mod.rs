@@ -3,6 +3,8 @@
 pub mod lanes;
 mod prefetch;
 mod text;
+#[cfg(feature = "kafka")]
+pub mod topic;
 
 pub use prefetch::prefetch;
 pub use text::Text;

@@ -64,6 +64,28 @@ pub struct SourceRead {
     pub rejected: u64,
 }
 
+/// Where a Kafka source goes on when its topic is no longer the one that it has read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum SourceStart {
+    Earliest,
+    Latest,
+    /// At the offsets that it has stored.
+    Stored,
+}
+
+impl SourceStart {
+    pub const ALL: [Self; 3] = [Self::Earliest, Self::Latest, Self::Stored];
+
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Earliest => "earliest",
+            Self::Latest => "latest",
+            Self::Stored => "stored",
+        }
+    }
+}
+
 /// Sources in order of name.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[non_exhaustive]

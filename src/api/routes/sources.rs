@@ -12,7 +12,9 @@ use crate::api::params::{Pairs, Params, ReadParams};
 use crate::api::problem::Refusal;
 use crate::plan::read_settings;
 use crate::service::{Change, Role};
-use crate::wire::{Source, SourceList, SourceReject, SourceRejectPage, SourceSettings};
+use crate::wire::{
+    Source, SourceList, SourceReject, SourceRejectPage, SourceSettings, SourceStart,
+};
 
 pub fn routes() -> Routes {
     Routes::new()
@@ -117,22 +119,39 @@ async fn pause_source(
     Ok(Json(api.connectors.source(&link)))
 }
 
+#[derive(IntoParams)]
+#[into_params(parameter_in = Query)]
+struct ResumeParams {
+    /// For a Kafka source that is paused or has failed: it accepts the topic as it is now, and reads
+    /// it from its `earliest` or `latest` offsets, or from those that it has `stored`.
+    #[param(value_type = Option<String>, pattern = "^(earliest|latest|stored)$")]
+    start: Option<SourceStart>,
+}
+
+impl ReadParams for ResumeParams {
+    fn read(pairs: &mut Pairs<'_>) -> Result<Self, Refusal> {
+        Ok(Self { start: pairs.choice("start", &SourceStart::ALL.map(|it| (it.as_str(), it)))? })
+    }
+}
+
 /// Resume a source
 ///
 /// One that is paused or has failed goes on from its position. One that is retrying tries at once.
 #[utoipa::path(
     post, path = "/v1/sources/{source}/resume", tag = "connectors", security(("bearer" = ["admin"])),
+    params(ResumeParams),
     responses(
         (status = 200, description = "The source.", body = Source),
         (status = 404, description = "`source_not_found`."),
+        (status = 422, description = "`invalid_spec`: `start` is not for this source, or not now."),
     ),
 )]
 async fn resume_source(
     source: Permitted<need::Admin>,
-    _: Params,
+    Params(params): Params<ResumeParams>,
     api: State,
 ) -> Result<Json<Source>, Refusal> {
-    let link = api.service.resume_connector(Role::Source, &source.name, false).await?;
+    let link = api.connectors.resume_source(&source.name, params.start).await?;
     Ok(Json(api.connectors.source(&link)))
 }
 

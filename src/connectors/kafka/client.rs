@@ -8,12 +8,13 @@ use rdkafka::config::FromClientConfigAndContext;
 use rdkafka::consumer::ConsumerContext;
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::producer::{DeliveryResult, ProducerContext};
-use rdkafka::{ClientConfig, ClientContext};
+use rdkafka::{ClientConfig, ClientContext, Message};
 
 use crate::connectors::driver::{Attempt, Trouble};
 
-/// A question cannot be called off. So it is put several times, with ever more patience.
-const TIMEOUTS_MS: [u64; 5] = [500, 1000, 2000, 4000, 4000];
+pub const FIRST_TIMEOUT: Duration = Duration::from_millis(500);
+/// A question cannot be called off. So it is put several times, with these multiples of patience.
+const PATIENCE: [u32; 5] = [1, 2, 4, 8, 8];
 
 /// Keeps what librdkafka reports while its client is polled.
 #[derive(Default)]
@@ -25,9 +26,15 @@ pub struct Heard {
     pub reason: Option<String>,
     /// No broker can be reached, or one does not let this client in.
     pub is_shut_out: bool,
-    pub acknowledged: usize,
-    /// Why the first message that was not delivered was not.
-    pub undelivered: Option<KafkaError>,
+    pub reports: Vec<Report>,
+}
+
+/// What became of a message.
+pub struct Report {
+    /// The number that it was sent with.
+    pub index: usize,
+    pub partition: i32,
+    pub error: Option<KafkaError>,
 }
 
 impl Listener {
@@ -57,14 +64,14 @@ impl ClientContext for Listener {
 impl ConsumerContext for Listener {}
 
 impl ProducerContext for Listener {
-    type DeliveryOpaque = ();
+    type DeliveryOpaque = usize;
 
-    fn delivery(&self, result: &DeliveryResult<'_>, (): ()) {
-        let mut heard = self.0.lock();
-        match result {
-            Ok(_) => heard.acknowledged += 1,
-            Err((error, _)) => drop(heard.undelivered.get_or_insert_with(|| error.clone())),
-        }
+    fn delivery(&self, result: &DeliveryResult<'_>, index: usize) {
+        let (message, error) = match result {
+            Ok(message) => (message, None),
+            Err((error, message)) => (message, Some(error.clone())),
+        };
+        self.0.lock().reports.push(Report { index, partition: message.partition(), error });
     }
 }
 
@@ -97,8 +104,8 @@ impl Inquiry<'_> {
     pub fn ask<T>(&self, question: impl Fn(Duration) -> KafkaResult<T>) -> Result<T, Trouble> {
         let listener = self.client.context();
         let mut cause = String::new();
-        for (earlier_tries, timeout) in TIMEOUTS_MS.into_iter().enumerate() {
-            match question(Duration::from_millis(timeout)) {
+        for (earlier_tries, patience) in PATIENCE.into_iter().enumerate() {
+            match question(FIRST_TIMEOUT * patience) {
                 Ok(answer) => {
                     *listener.0.lock() = Heard::default();
                     return Ok(answer);
@@ -115,9 +122,11 @@ impl Inquiry<'_> {
         Err(listener.trouble(&format!("a broker of topic `{topic}` does not answer ({cause})")))
     }
 
+    /// The broker that leads each partition.
+    ///
     /// # Errors
-    /// Also if one of the partitions has no leader.
-    pub fn count_partitions(&self) -> Result<i32, Trouble> {
+    /// Also if one of them has no leader.
+    pub fn leaders(&self) -> Result<Vec<i32>, Trouble> {
         let name = self.topic;
         let metadata = self.ask(|timeout| self.client.fetch_metadata(Some(name), timeout))?;
         let missing = || Trouble::retry(format!("topic `{name}` does not exist: create it"));
@@ -131,7 +140,7 @@ impl Inquiry<'_> {
         }
         match topic.partitions().iter().find(|partition| partition.leader() < 0) {
             Some(it) => Err(Trouble::retry(format!("partition {name}-{} has no leader", it.id()))),
-            None => Ok(topic.partitions().len() as i32),
+            None => Ok(topic.partitions().iter().map(|partition| partition.leader()).collect()),
         }
     }
 }

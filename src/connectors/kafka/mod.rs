@@ -1,14 +1,17 @@
 //! The Kafka source and sink, through librdkafka.
 
 mod client;
+mod messages;
 mod partitions;
 mod records;
 mod settings;
 mod sink;
 mod source;
+mod survey;
 
 use std::time::Duration;
 
+pub use self::partitions::restart;
 use super::kinds::{SinkKind, SourceKind};
 
 pub const SOURCE: SourceKind =

@@ -8,6 +8,7 @@ use rdkafka::error::KafkaError;
 use rdkafka::message::{BorrowedMessage, Headers};
 use rdkafka::mocking::MockCluster;
 use rdkafka::producer::{BaseProducer, BaseRecord, DefaultProducerContext, Producer};
+use rdkafka::types::RDKafkaApiKey;
 use rdkafka::{ClientConfig, Message, Offset, TopicPartitionList};
 use serde_json::{Value, json};
 
@@ -31,6 +32,15 @@ impl Cluster {
         let mock = MockCluster::new(partitions).unwrap();
         mock.create_topic(TOPIC, partitions, partitions).unwrap();
         (0..partitions).for_each(|n| mock.partition_leader(TOPIC, n, Some(n + 1)).unwrap());
+        Self { mock, partitions }
+    }
+
+    /// For a gate. It speaks the versions of fetching and producing that name a topic in plain form.
+    pub fn with_one_broker(partitions: i32) -> Self {
+        let mock = MockCluster::new(1).unwrap();
+        mock.create_topic(TOPIC, partitions, 1).unwrap();
+        mock.apiversion(RDKafkaApiKey::Fetch, Some(0), Some(11)).unwrap();
+        mock.apiversion(RDKafkaApiKey::Produce, Some(0), Some(7)).unwrap();
         Self { mock, partitions }
     }
 
@@ -119,6 +129,7 @@ fn describe(message: &BorrowedMessage<'_>) -> Value {
         "key": message.key().map(String::from_utf8_lossy),
         "timestamp": message.timestamp().to_millis(),
         "headers": headers.map(|it| (it.key, it.value.map(String::from_utf8_lossy))).collect::<Value>(),
-        "value": serde_json::from_slice::<Value>(message.payload().unwrap()).unwrap(),
+        "value": message.payload().map(|value| serde_json::from_slice::<Value>(value).unwrap()),
+        "is_tombstone": message.payload().is_none(),
     })
 }

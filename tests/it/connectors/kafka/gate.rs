@@ -1,4 +1,4 @@
-//! TLS and SASL in front of a mock cluster of one broker, which speaks neither itself.
+//! What a mock cluster of one broker lacks, in front of it: TLS, SASL, and a topic that changes.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -12,12 +12,13 @@ use ring::{digest, hmac, pbkdf2};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::server::WebPkiClientVerifier;
+use serde_json::{Value, json};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 use tokio_rustls::TlsAcceptor;
 
 use super::cluster::Cluster;
-use crate::support::crypto_provider;
+use crate::support::{crypto_provider, with};
 
 /// Self-signed for `localhost`. The gate shows it, and asks the client for the same.
 pub const CERTIFICATE: &str = include_str!("../../fixtures/localhost.crt");
@@ -25,12 +26,14 @@ pub const KEY: &str = include_str!("../../fixtures/localhost.key");
 pub const USER: &str = "tide";
 pub const PASSWORD: &str = "open-sesame";
 
-// Kafka's numbers for kinds of requests, and for an error.
+// Kafka's numbers for kinds of requests, and for errors.
 pub const PRODUCE: u8 = 0;
 pub const FETCH: u8 = 1;
+const METADATA: u8 = 3;
 const SASL_HANDSHAKE: u8 = 17;
 const API_VERSIONS: u8 = 18;
 const SASL_AUTHENTICATE: u8 = 36;
+const MESSAGE_TOO_LARGE: u8 = 10;
 const AUTHENTICATION_FAILED: u8 = 58;
 
 pub struct Gate {
@@ -40,14 +43,71 @@ pub struct Gate {
     mechanism: Option<&'static str>,
     /// The body of the last request of each kind that it has passed on.
     pub passed: Mutex<BTreeMap<u8, Vec<u8>>>,
+    pub topic: Mutex<Disguise>,
+}
+
+/// How the topic seems to differ from the mock's.
+#[derive(Default)]
+pub struct Disguise {
+    /// Each byte of its id.
+    pub id: Option<u8>,
+    /// Only the first ones show.
+    pub partitions: Option<u8>,
+    pub max_message_bytes: Option<usize>,
+    /// The last bit of this text is flipped where it is fetched.
+    pub damaged: Option<&'static str>,
+}
+
+impl Disguise {
+    /// After the topic's name come its id, a flag, and one more than the count of its partitions.
+    fn amend_metadata(&self, answer: &mut Vec<u8>) {
+        const PARTITION_BYTES: usize = 26;
+        let Some(at) = memchr::memmem::find(answer, b"\0\0\x02t") else { return };
+        let (id, count) = (at + 4, at + 21);
+        self.id.into_iter().for_each(|byte| answer[id..id + 16].fill(byte));
+        if let Some(shown) = self.partitions {
+            let end = |partitions: u8| count + 1 + usize::from(partitions) * PARTITION_BYTES;
+            answer.drain(end(shown)..end(answer[count] - 1));
+            answer[count] = shown + 1;
+        }
+    }
+
+    fn amend_fetch(&self, answer: &mut [u8]) {
+        // The mock leaves out the checksum of a transaction's marker. It comes after the format's
+        // number, and covers the rest from the attributes on.
+        const MARKER: &[u8] = &[2, 0, 0, 0, 0, 0, 0x30];
+        const COVERED_BYTES: usize = 57;
+        while let Some(at) = memchr::memmem::find(answer, MARKER) {
+            let checksum = crc32c(&answer[at + 5..][..COVERED_BYTES]);
+            answer[at + 1..at + 5].copy_from_slice(&checksum.to_be_bytes());
+        }
+        if let Some(text) = self.damaged
+            && let Some(at) = memchr::memmem::find(answer, text.as_bytes())
+        {
+            answer[at + text.len() - 1] ^= 1;
+        }
+    }
+
+    /// The answer to a request to produce, if it brings its one partition too much.
+    fn refusal(&self, body: &[u8]) -> Option<Vec<u8>> {
+        let (place, records) = (&body[8..23], &body[27..]);
+        let answer = || [place, &[0, MESSAGE_TOO_LARGE], &[255; 24], &[0; 4]].concat();
+        (records.len() > self.max_message_bytes?).then(answer)
+    }
 }
 
 impl Gate {
+    /// A connector's settings, changed so that it comes through the gate.
+    pub fn through(&self, settings: Value) -> Value {
+        with(settings, json!({"brokers": [format!("localhost:{}", self.port)]}))
+    }
+
     pub async fn open(cluster: &Cluster, tls: bool, mechanism: Option<&'static str>) -> Arc<Self> {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let port = listener.local_addr().unwrap().port();
         let broker_port = cluster.bootstrap_servers().rsplit(':').next().unwrap().parse().unwrap();
-        let gate = Arc::new(Self { port, broker_port, mechanism, passed: Mutex::default() });
+        let (passed, topic) = Default::default();
+        let gate = Arc::new(Self { port, broker_port, mechanism, passed, topic });
         let (shared, tls) = (Arc::clone(&gate), tls.then(acceptor));
         tokio::spawn(async move {
             while let Ok((socket, _)) = listener.accept().await {
@@ -71,6 +131,7 @@ impl Gate {
             let request = receive(&mut client).await?;
             let (kind, number) = (request[1], &request[4..8]);
             let body = &request[10 + usize::from(request[9])..];
+            let refusal = (kind == PRODUCE).then(|| self.topic.lock().refusal(body)).flatten();
             let answer = match (kind, self.mechanism) {
                 (SASL_HANDSHAKE, Some(mechanism)) => {
                     assert_eq!(&body[2..], mechanism.as_bytes());
@@ -82,6 +143,7 @@ impl Gate {
                     [number, &[0, error, 0, 2], b"no", &sized(reply.unwrap_or_default())].concat()
                 }
                 _ if kind != API_VERSIONS && !login.is_done => return Ok(()),
+                _ if let Some(refusal) = refusal => [number, &refusal].concat(),
                 _ => {
                     self.passed.lock().insert(kind, body.to_vec());
                     broker.write_all(&sized(&request)).await?;
@@ -99,6 +161,11 @@ impl Gate {
             answer[9] += 2;
             answer.extend([0, SASL_HANDSHAKE, 0, 0, 0, 1, 0, SASL_AUTHENTICATE, 0, 0, 0, 0]);
         }
+        match request[1] {
+            METADATA => self.topic.lock().amend_metadata(&mut answer),
+            FETCH => self.topic.lock().amend_fetch(&mut answer),
+            _ => {}
+        }
         let address = |host: &[u8], port: u16| [host, &u32::from(port).to_be_bytes()].concat();
         let hidden = address(b"127.0.0.1", self.broker_port);
         while let Some(at) = memchr::memmem::find(&answer, &hidden) {
@@ -106,6 +173,11 @@ impl Gate {
         }
         answer
     }
+}
+
+fn crc32c(bytes: &[u8]) -> u32 {
+    let shift = |sum: u32, _| (sum >> 1) ^ ((sum & 1) * 0x82f6_3b78);
+    !bytes.iter().fold(!0, |sum, byte| (0..8).fold(sum ^ u32::from(*byte), shift))
 }
 
 fn acceptor() -> TlsAcceptor {

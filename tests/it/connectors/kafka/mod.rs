@@ -1,5 +1,6 @@
 //! The Kafka source and sink, against librdkafka's mock of a cluster on loopback.
 
+mod changes;
 mod cluster;
 mod gate;
 mod security;

@@ -1,12 +1,13 @@
 //! From a query or a stream into a topic.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use rdkafka::types::RDKafkaApiKey::Produce;
 use rdkafka::types::RDKafkaRespErr::*;
 use serde_json::{Value, json};
 
 use super::cluster::{ALL_BROKERS, Cluster, TOPIC};
+use super::gate::Gate;
 use super::{SINK, steer, until_delivered, until_trouble};
 use crate::support::{Client, TestApp, count_per_page, each, with};
 
@@ -36,16 +37,82 @@ async fn results_are_keyed_and_numbered() {
     let results = app.read("/v1/queries/q/results").await["results"].take();
     let messages: Vec<Value> = serde_json::from_value(cluster.messages()).unwrap();
     assert_eq!(messages.len(), 12);
-    let mut places = BTreeSet::new();
     for message in &messages {
         let seq: usize = message["headers"]["seq"].as_str().unwrap().parse().unwrap();
         assert_eq!(message["value"], results[seq - 1]);
-        assert_eq!(message["key"], results[seq - 1]["key"].to_string());
-        places.insert((message["key"].as_str(), message["partition"].as_i64()));
+        let key: Value = serde_json::from_str(message["key"].as_str().unwrap()).unwrap();
+        let result = &results[seq - 1];
+        assert_eq!(key, json!({"window": result["window"], "key": result["key"]}));
     }
-    assert_eq!(places.len(), pages.len(), "a key is in several partitions");
     let order = |it: &Value| (it["partition"].as_i64(), it["value"]["seq"].as_u64());
     assert!(messages.is_sorted_by_key(order));
+}
+
+/// The last value of each key that no tombstone follows, as compaction leaves them.
+fn compacted(cluster: &Cluster) -> BTreeMap<String, Value> {
+    let mut table = BTreeMap::new();
+    for message in cluster.messages().as_array().unwrap() {
+        let key = message["key"].as_str().unwrap().to_owned();
+        if message["is_tombstone"] == true {
+            table.remove(&key).expect("a tombstone has the key of its row");
+        } else {
+            table.insert(key, message["value"].clone());
+        }
+    }
+    table
+}
+
+#[tokio::test]
+async fn a_compacted_topic_of_bare_rows_is_the_table() {
+    let window = |start: &str, end: &str| {
+        let [start, end] = [start, end].map(|second| format!("1970-01-01T00:00:{second}.000Z"));
+        format!(r#"{{"window":{{"start":"{start}","end":"{end}"}},"key":{{"page":"/a"}}}}"#)
+    };
+    let sessions = json!({"type": "session", "gap": "5s"});
+    for (changes, expected) in [
+        (json!({"window": sessions}), vec![(window("01", "14"), 3), (window("30", "35"), 1)]),
+        (json!({"window": null}), vec![(r#"{"page":"/a"}"#.to_owned(), 4)]),
+    ] {
+        let (cluster, app) = (Cluster::start(3), TestApp::start().await);
+        let updating = json!({"output": "update", "watermark": {"delay": "1m"}});
+        let spec = with(with(count_per_page(), updating), changes);
+        app.put("/v1/queries/q", spec).await.expect(201);
+        for second in [1, 9, 30, 5] {
+            app.click(&[("/a", second)]).await;
+        }
+        let count = app.results("q").await.as_array().unwrap().len();
+        app.put(SINK, with(cluster.sink("queries.q"), json!({"format": "bare"}))).await.expect(201);
+        until_delivered(&app, count as u64).await;
+        let rows = expected.into_iter().map(|(key, n)| (key, json!({"page": "/a", "n": n})));
+        assert_eq!(compacted(&cluster), rows.collect());
+    }
+}
+
+#[tokio::test]
+async fn a_size_limit_halves_the_batch_and_stops_it_only_at_one_large_record() {
+    let (cluster, app) = (Cluster::with_one_broker(2), TestApp::start().await);
+    let gate = Gate::open(&cluster, false, None).await;
+    gate.topic.lock().max_message_bytes = Some(2000);
+    let mut random = fastrand::Rng::with_seed(1);
+    let text: String = std::iter::repeat_with(|| random.alphanumeric()).take(3000).collect();
+    append(&app, 0..500).await;
+    app.put(SINK, gate.through(cluster.sink("clicks"))).await.expect(201);
+    until_delivered(&app, 500).await;
+    // A busy machine can split a round, and the part that overtakes the other then comes twice.
+    let distinct = || BTreeSet::from_iter(numbers(&cluster));
+    assert_eq!(distinct(), (0..500).collect());
+
+    steer(&app, SINK, "pause").await;
+    append(&app, 500..520).await;
+    app.post("/v1/streams/clicks/events", json!({"n": 520, "text": text})).await.expect(200);
+    append(&app, 521..540).await;
+    steer(&app, SINK, "resume").await;
+    let mention = "the record at offset 520 is too large on its own";
+    assert_eq!(until_trouble(&app, SINK, "failed", mention).await["cursor"], 520);
+    assert!(distinct().is_superset(&(0..520).collect()));
+    steer(&app, SINK, "resume?skip=520").await;
+    until_delivered(&app, 540).await;
+    assert_eq!(distinct(), (0..540).filter(|n| *n != 520).collect());
 }
 
 #[tokio::test]
@@ -79,6 +146,7 @@ async fn a_reset_goes_to_every_partition_unless_rows_are_bare() {
     }
     let mut resets: Vec<Value> = serde_json::from_value(full.messages()).unwrap();
     resets.retain(|message| message["value"]["kind"] == "reset");
+    assert!(resets.iter().all(|reset| reset["key"] == r#""reset""#));
     assert_eq!(each(&resets.into(), "/partition"), json!([0, 1, 2]));
     let rows = bare.messages();
     assert_eq!(each(&rows, "/headers/seq"), json!(["3"]));
@@ -110,10 +178,10 @@ async fn new_leaders_an_outage_and_a_restart_lose_nothing() {
 #[tokio::test]
 async fn a_refused_message_fails_the_sink_and_a_repeat_shows_in_the_headers() {
     let (cluster, app) = (Cluster::start(3), TestApp::start().await);
-    cluster.request_errors(Produce, &[RD_KAFKA_RESP_ERR_MSG_SIZE_TOO_LARGE]);
+    cluster.request_errors(Produce, &[RD_KAFKA_RESP_ERR_INVALID_RECORD]);
     append(&app, 0..100).await;
     app.put(SINK, cluster.sink("clicks")).await.expect(201);
-    assert_eq!(until_trouble(&app, SINK, "failed", "max.message.bytes").await["cursor"], 0);
+    assert_eq!(until_trouble(&app, SINK, "failed", "cleanup.policy").await["cursor"], 0);
     steer(&app, SINK, "resume").await;
     until_delivered(&app, 100).await;
 

@@ -16,7 +16,7 @@ async fn reading(cluster: &Cluster) -> TestApp {
 }
 
 /// Waits until what `Cluster::write` wrote up to `count` is there: once, and in order by partition.
-async fn expect_each_once(server: &Client, count: u64, partitions: u64) {
+pub async fn expect_each_once(server: &Client, count: u64, partitions: u64) {
     until_read(server, count).await;
     let mut numbers: Vec<u64> = serde_json::from_value(stored(server, "/value/n").await).unwrap();
     let mut expected: Vec<u64> = (0..count).collect();
@@ -135,11 +135,22 @@ async fn it_asks_for_committed_messages_and_passes_the_markers() {
     }
     cluster.apiversion(RDKafkaApiKey::Fetch, Some(0), Some(11)).unwrap();
     let gate = Gate::open(&cluster, false, None).await;
-    let way = json!({"brokers": [format!("localhost:{}", gate.port)]});
-    app.put(SOURCE, with(cluster.source(), way)).await.expect(201);
+    app.put(SOURCE, gate.through(cluster.source())).await.expect(201);
     expect_each_once(&app, 6, 1).await;
     // In this version the isolation level follows four integers, and 1 is `read_committed`.
     assert_eq!(gate.passed.lock()[&FETCH][16], 1);
+}
+
+#[tokio::test]
+async fn a_flipped_bit_is_neither_read_nor_passed_over() {
+    let (cluster, app) = (Cluster::with_one_broker(1), TestApp::start().await);
+    (0..3).for_each(|n| cluster.write(n..n + 1));
+    let gate = Gate::open(&cluster, false, None).await;
+    gate.topic.lock().damaged = Some(r#"{"n":1"#);
+    app.put(SOURCE, gate.through(cluster.source())).await.expect(201);
+    until_trouble(&app, SOURCE, "retrying", "CRC32C").await;
+    gate.topic.lock().damaged = None;
+    expect_each_once(&app, 3, 1).await;
 }
 
 #[tokio::test]
@@ -198,29 +209,6 @@ async fn what_retention_took_unread_is_noted() {
     steer(&app, SOURCE, "resume").await;
     until_read(&app, 6).await;
     assert_eq!(each(&rejects(&app).await, "/place"), json!(["t-0, offsets 1 to 3"]));
-}
-
-/// The mock cannot change a topic, so other clusters play its later forms.
-#[tokio::test]
-async fn a_topic_may_gain_partitions_but_not_lose_records() {
-    let [first, grown, emptied] = [1, 2, 2].map(Cluster::start);
-    let latest = |cluster: &Cluster| with(cluster.source(), json!({"start": "latest"}));
-    let app = TestApp::start().await;
-    app.put(SOURCE, latest(&first)).await.expect(201);
-    until_read(&app, 0).await;
-    grown.write(0..4);
-    app.put(SOURCE, latest(&grown)).await.expect(200);
-    expect_each_once(&app, 4, 2).await;
-    let stream = app.read("/v1/streams/clicks").await;
-    assert_eq!(stream["settings"]["partitions"], json!(["t-0", "t-1"]));
-    app.put("/v1/streams/clicks", json!({})).await.expect(200);
-    let app = app.restart().await;
-    until_it(&app, "/v1/streams/clicks", |now| now["settings"] == stream["settings"]).await;
-
-    app.put(SOURCE, latest(&first)).await.expect(200);
-    until_trouble(&app, SOURCE, "retrying", "had 2 partitions and has 1").await;
-    app.put(SOURCE, latest(&emptied)).await.expect(200);
-    until_trouble(&app, SOURCE, "failed", "ends at offset 0, but was read up to 2").await;
 }
 
 #[tokio::test]
