@@ -1,6 +1,8 @@
 //! Sources and sinks. They wait in real time, so these tests ask until a status shows what they expect.
 
 mod catalog;
+#[cfg(feature = "delta")]
+mod delta;
 mod folder;
 #[cfg(feature = "kafka")]
 mod kafka;
@@ -80,6 +82,15 @@ pub async fn until_it(client: &Client, path: &str, holds: impl Fn(&Value) -> boo
         }
         assert!(began.elapsed() < PATIENCE, "{path} stays at {answer}");
     }
+}
+
+/// A server on what release 0.1 left of its Kafka and Delta connectors, which are all paused.
+#[cfg(any(feature = "kafka", feature = "delta"))]
+fn left_by_the_release() -> (crate::support::Process, TempDir) {
+    let folder = crate::stored_folder::unpack("release-0.1/kafka-delta");
+    let [data, root] = ["data", "files"].map(|name| folder.path().join(name));
+    let variables = [("TIDEGATE_CONNECTOR_ROOT", root.to_str().unwrap())];
+    (crate::support::Process::serve(&data, &variables), folder)
 }
 
 fn folder_source() -> Value {

@@ -10,7 +10,7 @@ use tempfile::TempDir;
 
 use crate::support::Process;
 
-fn unpack(name: &str) -> TempDir {
+pub fn unpack(name: &str) -> TempDir {
     let folder = tempfile::tempdir().unwrap();
     let mut tar = Command::new("tar");
     tar.arg("-xzf").arg(format!("tests/fixtures/{name}.tar.gz")).arg("-C").arg(folder.path());

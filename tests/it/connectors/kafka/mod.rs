@@ -6,6 +6,7 @@ mod gate;
 mod security;
 mod sink;
 mod source;
+mod stored;
 
 use serde_json::{Value, json};
 
