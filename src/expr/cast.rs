@@ -56,7 +56,7 @@ impl<'a> Value<'a> {
             }
             (DataType::Boolean, _) => {
                 let nonzero = || self.spelled_number().map(|number| number != Number::ZERO);
-                self.spelled_bool().or_else(nonzero).map(Self::Bool)
+                self.spelled_bool().or_else(|| self.yes_or_no()).or_else(nonzero).map(Self::Bool)
             }
             (DataType::Timestamp, _) => self.to_timestamp()?.map(Self::Time),
             (DataType::Date, _) => {
@@ -73,6 +73,15 @@ impl<'a> Value<'a> {
             _ => self.spelled_number().and_then(|number| to.fit(number)).map(Self::Number),
         };
         cast.ok_or_else(|| BadValue::expected(format_args!("a valid {to}"), &self))
+    }
+
+    /// The other words that Flink casts to a boolean.
+    fn yes_or_no(&self) -> Option<bool> {
+        const WORDS: [(&str, bool); 6] =
+            [("t", true), ("y", true), ("yes", true), ("f", false), ("n", false), ("no", false)];
+        let Self::Text(text) = self else { return None };
+        let known = WORDS.iter().find(|(word, _)| text.trim_ascii().eq_ignore_ascii_case(word));
+        known.map(|(_, truth)| *truth)
     }
 }
 

@@ -20,7 +20,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
         })
     }),
     staged("JSON_EXISTS", (2, 2), 1..2, |call| {
-        at_path(call, |raw| Some(Value::Bool(raw.is_some())))
+        at_path(call, |raw| Some(Value::Bool(raw.is_some_and(|raw| raw != "null"))))
     }),
     strict("JSON_STRING", (1, 1), |call| Ok(Value::Text(call.get(0).to_json().into()))),
     sees_null("JSON_ARRAY", (0, ANY_NUMBER), |call| array(call.0.drain(..))),
@@ -82,7 +82,10 @@ fn at_path(
             _ => None,
         };
         let found = path.iter().fold(document, |raw, step| match step {
-            Step::Member(name) => json::member(raw?, name),
+            // Unlike a field's name, a path is exact in letter case.
+            Step::Member(name) => {
+                json::members(raw?).filter(|(own, _)| own == name).last().map(|(_, raw)| raw)
+            }
             Step::Element(index) => json::elements(raw?).nth(*index),
         });
         Ok(give(found).unwrap_or_default().into_owned())

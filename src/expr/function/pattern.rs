@@ -98,16 +98,16 @@ fn replace(call: &mut Arguments<'_>) -> Result<Prepared, BadValue> {
     })
 }
 
-/// `$0` to `$9` stand for groups, and a backslash takes the next character as it is.
+/// `$1` to `$9` stand for those groups that the pattern has. All else is plain text, as in Flink.
 fn expand(template: &str, groups: &regex::Captures<'_>, out: &mut String) -> Result<(), BadValue> {
     let mut characters = template.chars().peekable();
     while let Some(character) = characters.next() {
-        match (character, characters.peek().and_then(|next| next.to_digit(10))) {
-            ('$', Some(group)) => {
+        let digit = characters.peek().and_then(|next| next.to_digit(10));
+        match digit.map(|group| group as usize) {
+            Some(group @ 1..) if character == '$' && group < groups.len() => {
                 characters.next();
-                append(out, groups.get(group as usize).map_or("", |found| found.as_str()))?;
+                append(out, groups.get(group).map_or("", |found| found.as_str()))?;
             }
-            ('\\', _) => out.push(characters.next().unwrap_or('\\')),
             _ => out.push(character),
         }
     }

@@ -48,10 +48,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
     strict("INSTR", (2, 2), |call| locate(&call.text(1), &call.text(0), 1)),
     strict("STARTSWITH", (2, 2), |call| Ok(Value::Bool(call.text(0).starts_with(&*call.text(1))))),
     strict("ENDSWITH", (2, 2), |call| Ok(Value::Bool(call.text(0).ends_with(&*call.text(1))))),
-    strict("SPLIT_INDEX", (3, 3), |call| {
-        let (separator, index) = (call.text(1), usize::try_from(call.integer(2)?).ok());
-        part(call.text(0), |text| pieces(text, &separator).nth(index?))
-    }),
+    strict("SPLIT_INDEX", (3, 3), split_index),
     strict("SPLIT", (2, 2), |call| {
         let (text, separator) = (call.text(0), call.text(1));
         super::json::array(pieces(&text, &separator).map(|piece| Value::Text(piece.into())))
@@ -60,8 +57,12 @@ pub(super) const FUNCTIONS: &[Function] = &[
         Ok(i64::from(call.text(0).chars().next().map_or(0, u32::from)).into())
     }),
     strict("CHR", (1, 1), |call| {
-        let character = u32::try_from(call.integer(0)?).ok().and_then(char::from_u32);
-        character.map_or(Ok(Value::Null), |character| owned(character.into()))
+        let code = call.integer(0)?;
+        match u32::try_from(code).ok().and_then(char::from_u32) {
+            Some(character) => owned(character.into()),
+            None if code < 0 => owned(String::new()),
+            None => Ok(Value::Null),
+        }
     }),
     strict("SHA256", (1, 1), |call| {
         let digest = ring::digest::digest(&ring::digest::SHA256, call.text(0).as_bytes());
@@ -87,9 +88,26 @@ fn split(text: &str, characters: i64) -> (&str, &str) {
     text.split_at(text.char_indices().nth(count(characters)).map_or(text.len(), |(at, _)| at))
 }
 
-/// An empty separator gives each character.
+/// Empty text has none, and an empty separator gives each character.
 fn pieces<'a>(text: &'a str, separator: &str) -> impl Iterator<Item = &'a str> {
-    text.split(separator).filter(|piece| !piece.is_empty() || !separator.is_empty())
+    let keeps_empty = !text.is_empty() && !separator.is_empty();
+    text.split(separator).filter(move |piece| keeps_empty || !piece.is_empty())
+}
+
+/// As in Flink, a number is the code of the separator, and an empty separator is any white space.
+fn split_index<'a>(call: &mut Arguments<'a>) -> Outcome<'a> {
+    let index = usize::try_from(call.integer(2)?).ok();
+    let separator = match call.get(1) {
+        Value::Number(_) => match u8::try_from(call.integer(1)?) {
+            Ok(code @ 1..) => char::from(code).to_string().into(),
+            _ => return Ok(Value::Null),
+        },
+        _ => call.text(1),
+    };
+    part(call.text(0), |text| match &*separator {
+        "" if !text.is_empty() => text.split(char::is_whitespace).nth(index?),
+        _ => pieces(text, &separator).nth(index?),
+    })
 }
 
 pub(super) fn join<'a>(separator: &str, values: impl Iterator<Item = Value<'a>>) -> Outcome<'a> {
@@ -150,7 +168,7 @@ fn pad<'a>(call: &mut Arguments<'a>, arrange: fn(&str, &str) -> String) -> Outco
 
 fn replace<'a>(call: &mut Arguments<'a>) -> Outcome<'a> {
     let (text, old, new) = (call.text(0), call.text(1), call.text(2));
-    if old.is_empty() || !text.contains(&*old) {
+    if !text.contains(&*old) {
         return Ok(Value::Text(text));
     }
     let mut out = String::new();
@@ -163,11 +181,16 @@ fn replace<'a>(call: &mut Arguments<'a>) -> Outcome<'a> {
 
 fn overlay<'a>(call: &mut Arguments<'a>) -> Outcome<'a> {
     let (text, new) = (call.text(0), call.text(1));
-    let (before, rest) = split(&text, call.integer(2)?.saturating_sub(1));
-    owned([before, &new, split(rest, call.integer_or(3, length(&new))?).1].concat())
+    let (from, covered) = (call.integer(2)?, call.integer_or(3, length(&new))?);
+    if !(1..=length(&text)).contains(&from) {
+        return Ok(Value::Text(text));
+    }
+    let (before, rest) = split(&text, from - 1);
+    owned([before, &new, split(rest, covered).1].concat())
 }
 
+/// As in Flink, empty text is at 1 wherever the search starts.
 fn locate(wanted: &str, text: &str, from: i64) -> Outcome<'static> {
-    let (before, rest) = split(text, from.saturating_sub(1));
+    let (before, rest) = split(text, if wanted.is_empty() { 0 } else { from.saturating_sub(1) });
     Ok(rest.find(wanted).map_or(0, |at| length(&text[..before.len() + at]) + 1).into())
 }

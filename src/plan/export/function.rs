@@ -49,13 +49,13 @@ impl Call<'_> {
         }
     }
 
-    /// Flink takes positions and lengths as INT.
+    /// Flink takes positions and lengths as INT. The bounds leave room to add two of them.
     fn int(&self, index: usize) -> Written<String> {
         let number = self.get(index).to_number()?;
-        Ok(if number.sql.parse::<i32>().is_ok() {
-            number.sql
-        } else {
-            format!("CAST({number} AS INT)")
+        const FAR: i64 = 1_000_000_000;
+        Ok(match number.sql.parse::<i64>() {
+            Ok(known) => known.min(FAR).to_string(),
+            Err(_) => format!("CAST(GREATEST(LEAST({number}, {FAR}), -{FAR}) AS INT)"),
         })
     }
 
@@ -67,6 +67,17 @@ impl Call<'_> {
     fn each(&self, name: &str, convert: fn(&Term) -> Written<Term>) -> Written<String> {
         let arguments = self.arguments.iter().map(convert).collect::<Written<Vec<_>>>()?;
         Ok(format!("{name}({})", list(arguments)))
+    }
+
+    /// For a function that looks for its second argument in its first.
+    fn note_empty_separator(&self) {
+        let separator = self.get(1);
+        if separator.constant.is_none() || separator.sql == "''" {
+            self.notes.differs(format!(
+                "With empty text to look for, Flink's {} cuts an emoji into its two UTF-16 units.",
+                self.name
+            ));
+        }
     }
 
     fn differs_beyond_ascii(&self) {
@@ -113,43 +124,51 @@ fn text(call: &Call<'_>) -> Translation {
         "TRIM" | "BTRIM" => format!("BTRIM({}, {})", call.text(0)?, call.text_or_space(1)?),
         "LTRIM" | "RTRIM" => format!("{name}({}, {})", call.text(0)?, call.text_or_space(1)?),
         "LPAD" | "RPAD" => {
-            format!("{name}({}, {}, {})", call.text(0)?, call.int(1)?, call.text_or_space(2)?)
+            // Flink's own count UTF-16 units, while LEFT and CHAR_LENGTH count characters.
+            let (text, length, filler) = (call.text(0)?, call.int(1)?, call.text_or_space(2)?);
+            let lack = format!("GREATEST({length} - CHAR_LENGTH({text}), 0)");
+            let (kept, padding) = (
+                format!("LEFT({text}, {length})"),
+                format!("LEFT(REPEAT({filler}, {lack}), {lack})"),
+            );
+            let parts = list(if name == "LPAD" { [padding, kept] } else { [kept, padding] });
+            format!(
+                "CASE WHEN {length} >= 0 AND CHAR_LENGTH({filler}) > 0 THEN CONCAT({parts}) END"
+            )
         }
         "REPEAT" => format!("REPEAT({}, GREATEST({}, 0))", call.text(0)?, call.int(1)?),
         "REPLACE" => {
-            // Java finds empty text between all characters.
-            let (text, old, new) = (call.text(0)?, call.text(1)?, call.text(2)?);
-            match old.constant {
-                Some(_) if old.sql != "''" => format!("REPLACE({text}, {old}, {new})"),
-                _ => format!("REPLACE({text}, {old}, REPEAT({new}, SIGN(CHAR_LENGTH({old}))))"),
-            }
+            call.note_empty_separator();
+            call.each(name, Term::to_text)?
         }
         "OVERLAY" => {
             let (text, new, from) = (call.text(0)?, call.text(1)?, call.int(2)?);
             let length = if call.has(3) { call.int(3)? } else { format!("CHAR_LENGTH({new})") };
-            let rest = format!("SUBSTR({text}, GREATEST({from}, 1) + GREATEST({length}, 0))");
-            format!("CONCAT(LEFT({text}, {from} - 1), {new}, {rest})")
+            let rest = format!("SUBSTR({text}, {from} + GREATEST({length}, 0))");
+            format!(
+                "CASE WHEN {from} BETWEEN 1 AND CHAR_LENGTH({text}) \
+                 THEN CONCAT(LEFT({text}, {from} - 1), {new}, {rest}) \
+                 WHEN {new} IS NOT NULL AND {from} + {length} IS NOT NULL THEN {text} END"
+            )
         }
         "SPLIT_INDEX" => {
-            let index = call.int(2)?;
-            format!("({})[CASE WHEN {index} >= 0 THEN {index} + 1 END]", pieces(call)?)
+            let is_code = call.get(1).kind.is_number();
+            let separator = if is_code { call.int(1)? } else { call.text(1)?.sql };
+            format!("SPLIT_INDEX({}, {separator}, {})", call.text(0)?, call.int(2)?)
         }
         _ => return Ok(None),
     };
     Ok(Some(Term::new(sql, Type::Text)))
 }
 
-/// Flink's SPLIT finds no piece in empty text.
-fn pieces(call: &Call<'_>) -> Written<String> {
-    let (text, separator) = (call.text(0)?, call.text(1)?);
-    let is_empty = format!("CHAR_LENGTH({text}) = 0 AND CHAR_LENGTH({separator}) > 0");
-    Ok(format!("CASE WHEN {is_empty} THEN ARRAY[{text}] ELSE SPLIT({text}, {separator}) END"))
-}
-
 fn search(call: &Call<'_>) -> Translation {
     let sql = match call.name {
         "STARTSWITH" | "ENDSWITH" => return Ok(Some(truth(call.each(call.name, Term::to_text)?))),
-        "SPLIT" => return Ok(Some(Term::new(pieces(call)?, Type::Array(Box::new(Type::Text))))),
+        "SPLIT" => {
+            call.note_empty_separator();
+            let pieces = call.each("SPLIT", Term::to_text)?;
+            return Ok(Some(Term::new(pieces, Type::Array(Box::new(Type::Text)))));
+        }
         "CHAR_LENGTH" | "CHARACTER_LENGTH" | "LENGTH" => call.each("CHAR_LENGTH", Term::to_text)?,
         "ASCII" => {
             call.differs_beyond_ascii();
@@ -166,22 +185,33 @@ fn search(call: &Call<'_>) -> Translation {
 }
 
 fn pattern(call: &Call<'_>) -> Translation {
+    // The flag makes Java's classes and letter case those of Unicode, as they are here.
+    let searched = || Ok(format!("{}, CONCAT('(?U)', {})", call.text(0)?, call.text(1)?));
     let term = match call.name {
         "LIKE" | "ILIKE" => return like(call).map(Some),
-        "REGEXP" => truth(call.each("REGEXP", Term::to_text)?),
-        "REGEXP_REPLACE" if call.setting(2)?.contains(['$', '\\']) => {
-            return refuse("REGEXP_REPLACE knows no groups and no escapes in its replacement");
+        "REGEXP" => truth(format!("REGEXP({})", searched()?)),
+        "REGEXP_REPLACE" if may_use_groups(call) => {
+            return refuse("REGEXP_REPLACE knows no groups in its replacement");
         }
-        "REGEXP_REPLACE" => Term::new(call.each(call.name, Term::to_text)?, Type::Text),
+        "REGEXP_REPLACE" => {
+            Term::new(format!("REGEXP_REPLACE({}, {})", searched()?, call.text(2)?), Type::Text)
+        }
         "REGEXP_EXTRACT" => {
             let group = if call.has(2) { call.int(2)? } else { "0".to_owned() };
-            let sql = format!("REGEXP_EXTRACT({}, {}, {group})", call.text(0)?, call.text(1)?);
-            Term::new(sql, Type::Text)
+            Term::new(format!("REGEXP_EXTRACT({}, {group})", searched()?), Type::Text)
         }
         _ => return Ok(None),
     };
-    call.notes.differs(r"Regular expressions are Java's, in which \d and \w match only ASCII.");
+    call.notes.differs(
+        "Regular expressions are Java's: `$` also matches before a last line end, `\\<` and \
+         `\\>` are plain signs, there is no `[[:digit:]]`, and an empty match may follow another.",
+    );
     Ok(Some(term))
+}
+
+fn may_use_groups(call: &Call<'_>) -> bool {
+    let may_hold = |index, sign| call.setting(index).map_or(true, |text| text.contains(sign));
+    may_hold(1, '(') && may_hold(2, '$')
 }
 
 fn like(call: &Call<'_>) -> Written<Term> {
@@ -210,7 +240,15 @@ fn math(call: &Call<'_>) -> Translation {
             let number = call.get(0).to_number()?;
             let places =
                 if call.has(1) { call.setting(1).and(call.int(1))? } else { "0".to_owned() };
-            exact(format!("{name}({number}, {places})"), number.kind)
+            let rounded = format!("{name}({number}, {places})");
+            match number.kind {
+                // Flink's TRUNCATE fails on a double that fits no DECIMAL(38, 18).
+                Type::Double if name == "TRUNCATE" => exact(
+                    format!("CASE WHEN ABS({number}) < 1E19 THEN {rounded} ELSE {number} END"),
+                    Type::Double,
+                ),
+                kind => exact(rounded, kind),
+            }
         }
         "POW" => number::finite(&call.each("POWER", Term::to_double)?),
         "LOG" if call.has(1) => {

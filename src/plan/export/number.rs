@@ -99,7 +99,12 @@ pub fn cast(value: &Term, to: &DataType, kind: Type) -> Written<Term> {
         DataType::Decimal { .. } => {
             return Ok(Term::new(format!("CAST(TRY_CAST({number} AS {to}) AS {kind})"), kind));
         }
-        _ => return Ok(number.widen(&kind)),
+        _ if number.kind == kind => return Ok(number.typed()),
+        _ => {
+            let (size, whole) = (number.widen(&Type::Double), number.widen(&kind));
+            let sql = format!("CASE WHEN ABS({size}) <= {:E} THEN {whole} END", i64::MAX as f64);
+            return Ok(Term::new(sql, kind));
+        }
     };
     let whole = number.widen(&kind);
     let sql = format!("CASE WHEN {whole} BETWEEN {} AND {most} THEN {whole} END", -most - 1);
