@@ -156,7 +156,7 @@ fn read_fraction(text: &[u8]) -> Option<(u32, &[u8])> {
 }
 
 /// Milliseconds ahead of UTC.
-fn read_offset(text: &str) -> Option<i64> {
+pub(super) fn read_offset(text: &str) -> Option<i64> {
     let (sign, rest) = match text.as_bytes() {
         b"Z" | b"z" => return Some(0),
         [b'+', rest @ ..] => (1, rest),

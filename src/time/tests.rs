@@ -27,6 +27,25 @@ fn auto_reads_every_spelling_of_one_instant() {
         "Fri, 17 May 2024 11:59:58 GMT",
         "17/May/2024:12:59:58 +0100",
         "Fri May 17 11:59:58 2024",
+        "Fri, 17 May 2024 13:59:58 CEST",
+        "Fri, 17 May 2024 05:59:58 CST",
+        "2024-5-17 11:59:58",
+        "2024-05-17 11:59:58.0001 +0000 UTC m=+0.000123",
+        "2024-05-17 15:59:58 +0400 +04 m=-1.5",
+        "2024-05-17 21:59:58 +1000 ChST",
+        "Fri May 17 2024 13:59:58 GMT+0200 (Mitteleuropäische Sommerzeit)",
+        "Fri May 17 2024 07:59:58 GMT-0400",
+        "Fri May 17 11:59:58 UTC 2024",
+        "Fri May 17 04:59:58 PDT 2024",
+        "Fri May 17 13:59:58 GMT+02:00 2024",
+        "Fri May 17 13:59:58 +0200 2024",
+        "2024-05-17T13:59:58+02:00[GMT+02:00]",
+        "2024-05-17T11:59:58Z[UTC]",
+        "May 17, 2024, 11:59:58 AM",
+        "Friday, May 17, 2024 11:59:58 AM",
+        "/Date(1715947198000)/",
+        "/Date(1715947198000-0700)/",
+        "2024-05-17T11:59:58.0000000Z",
         "1715947198",
         "1715947198000",
         "1715947198000999",
@@ -50,10 +69,41 @@ fn formats_and_zones() {
         ("auto", "UTC", "1e300", Err(BadTime::OutOfRange)),
         ("auto", "UTC", "null", Err(BadTime::Missing)),
         ("auto", "UTC", "true", Err(BadTime::WrongType)),
-        ("auto", "UTC", r#""03/04/2024""#, Err(BadTime::Unrecognized)),
         ("auto", "UTC", r#""2024-02-30""#, Err(BadTime::Unrecognized)),
         ("auto", "UTC", r#""2024-05""#, Err(BadTime::Unrecognized)),
-        ("auto", "UTC", r#""2024-05-17 10:00:00 IST""#, Err(BadTime::Unrecognized)),
+        ("auto", "UTC", r#""2024-05-17 10:00:00 IST""#, Err(BadTime::Abbreviation)),
+        (
+            "auto",
+            "Asia/Kolkata",
+            r#""Fri May 17 10:00:00 IST 2024""#,
+            Ok("2024-05-17T04:30:00.000Z"),
+        ),
+        (
+            "auto",
+            "Asia/Manila",
+            r#""Fri May 17 10:00:00 PST 2024""#,
+            Ok("2024-05-17T02:00:00.000Z"),
+        ),
+        (
+            "auto",
+            "Europe/London",
+            r#""Sun Oct 27 01:30:00 GMT 2024""#,
+            Ok("2024-10-27T01:30:00.000Z"),
+        ),
+        (
+            "auto",
+            "Asia/Tokyo",
+            "\"May 17, 2024, 1:00:00\u{202f}PM\"",
+            Ok("2024-05-17T04:00:00.000Z"),
+        ),
+        ("auto", "UTC", r#""/Date(-1000)/""#, Ok("1969-12-31T23:59:59.000Z")),
+        ("auto", "UTC", r#""17-May-24 11:59:58""#, Err(BadTime::Unrecognized)),
+        ("auto", "UTC", "946684800000", Ok("2000-01-01T00:00:00.000Z")),
+        ("%d/%m/%Y", "UTC", r#""17/05/24""#, Err(BadTime::Mismatch)),
+        ("%d/%m/%Y", "UTC", r#""17/05/0024""#, Ok("0024-05-17T00:00:00.000Z")),
+        ("spreadsheet_days", "Asia/Tokyo", "45429.375", Ok("2024-05-17T00:00:00.000Z")),
+        ("spreadsheet_days", "UTC", "1e300", Err(BadTime::OutOfRange)),
+        ("dotnet_ticks", "UTC", "-9223372036854775808", Err(BadTime::OutOfRange)),
         ("auto", "UTC", r#""0000-12-31""#, Err(BadTime::OutOfRange)),
         ("auto", "Europe/Berlin", r#""2024-10-27 02:30""#, Ok("2024-10-27T00:30:00.000Z")),
         ("auto", "Europe/Berlin", r#""2024-03-31 02:30""#, Ok("2024-03-31T01:30:00.000Z")),
@@ -70,6 +120,43 @@ fn formats_and_zones() {
         ("%s", "UTC", "90", Ok("1970-01-01T00:01:30.000Z")),
     ] {
         assert_eq!(read(format, zone, json), expected.map(String::from), "{format} {json}");
+    }
+}
+
+#[test]
+fn the_format_that_a_reject_names_reads_the_time() {
+    for (json, meant) in [
+        ("638515439980000000", "2024-05-17T11:59:58.000Z"),
+        ("45429.4999768519", "2024-05-17T11:59:58.000Z"),
+        (r#""45429""#, "2024-05-17T00:00:00.000Z"),
+        ("20240517", "2024-05-17T00:00:00.000Z"),
+        ("202405171159", "2024-05-17T11:59:00.000Z"),
+        (r#""20240517115958""#, "2024-05-17T11:59:58.000Z"),
+        ("20240517115958250", "2024-05-17T11:59:58.250Z"),
+        ("946684799999", "1999-12-31T23:59:59.999Z"),
+        ("-315619200000000", "1960-01-01T00:00:00.000Z"),
+        ("315532800000000000", "1980-01-01T00:00:00.000Z"),
+        ("90", "1970-01-01T00:01:30.000Z"),
+        (r#""03/04/2024""#, "2024-03-04T00:00:00.000Z"),
+        (r#""5/17/2024 1:59:58 PM""#, "2024-05-17T13:59:58.000Z"),
+        (r#""5/17/2024 1:59:58 PM +02:00""#, "2024-05-17T11:59:58.000Z"),
+        (r#""5/17/2024, 1:59:58 PM""#, "2024-05-17T13:59:58.000Z"),
+        (r#""17.05.2024 11:59:58""#, "2024-05-17T11:59:58.000Z"),
+        (r#""5/17/24 11:59""#, "2024-05-17T11:59:00.000Z"),
+    ] {
+        let advice = read("auto", "UTC", json).unwrap_err().to_string();
+        let named = advice.split_once("`time.format` to `").unwrap().1.split('`').next().unwrap();
+        assert_eq!(read(named, "UTC", json).as_deref(), Ok(meant), "{json}: {advice}");
+    }
+}
+
+#[test]
+fn a_month_does_not_go_with_the_day_of_the_year() {
+    for pattern in ["%Y-%m-%j", "%F %-j", "yyyy-MM-DD", "D MMM yyyy"] {
+        assert!(strftime::check_days(pattern).is_err(), "{pattern}");
+    }
+    for pattern in ["%Y-%j %H:%M", "%F %%j", "yyyy-DDD mm", "yyyy-MM-dd 'D'"] {
+        assert_eq!(strftime::check_days(pattern), Ok(()), "{pattern}");
     }
 }
 

@@ -29,6 +29,15 @@ impl Zone {
         self.0.iana_name().unwrap_or("UTC")
     }
 
+    /// The offset in milliseconds that the zone called by this abbreviation, in the year around `near`.
+    pub(super) fn offset_called(&self, abbreviation: &str, near: Timestamp) -> Option<i64> {
+        [0, -91, 91, -182, 182].into_iter().find_map(|days| {
+            let then = with_same_rules(near.millis().saturating_add(days * MILLIS_PER_DAY));
+            let rule = self.0.to_offset_info(then);
+            (rule.abbreviation() == abbreviation).then(|| millis(rule.offset()))
+        })
+    }
+
     /// What the zone's clocks show at an instant, in milliseconds since they showed 1970.
     pub fn to_local(&self, time: Timestamp) -> i64 {
         time.millis().saturating_add(millis(self.0.to_offset(with_same_rules(time.millis()))))

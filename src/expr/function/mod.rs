@@ -15,6 +15,7 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
+pub(super) use self::time_text::WITH_PATTERNS;
 use super::{BadValue, Collation, Expr, Number, Scope, Value};
 use crate::time::{Instant, Timestamp, Zone};
 

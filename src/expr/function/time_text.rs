@@ -1,22 +1,46 @@
 //! Times to and from text and counts, with the Java patterns that Flink uses.
 
+use std::slice;
+
 use jiff::fmt::strtime;
 use jiff::{SignedDuration, civil};
 
 use super::text::owned;
-use super::{Arguments, Function, Outcome, Prepared, prepared, staged};
+use super::{Arguments, Function, Prepared, prepared, staged};
 use crate::expr::{BadValue, DataType, Value};
-use crate::time::{Instant, Spelling, TimeFormat, Timestamp, Zone};
+use crate::time::java::{self, Dialect};
+use crate::time::strftime::LONGEST_PATTERN;
+use crate::time::{BadTime, Instant, Spelling, TimeFormat, Timestamp, Zone};
 
-const LONGEST_PATTERN: usize = 256;
+/// The functions whose second argument is a time pattern.
+pub const WITH_PATTERNS: [&str; 5] =
+    ["TO_TIMESTAMP", "TO_DATE", "UNIX_TIMESTAMP", "DATE_FORMAT", "FROM_UNIXTIME"];
+
+/// What Flink's TO_TIMESTAMP reads whatever its pattern.
+const SQL_PATTERNS: [&str; 2] = ["%Y-%m-%d %T%.f", "%Y-%m-%d"];
 
 pub(super) const FUNCTIONS: &[Function] = &[
-    staged("TO_TIMESTAMP", (1, 2), 1..2, |call| reader(call, |time| Ok(Value::Time(time)))),
+    staged("TO_TIMESTAMP", (1, 2), 1..2, |call| {
+        let formats = formats(call, Dialect::DateTimeFormatter)?;
+        prepared(move |call| {
+            Ok(read_or_null(call.get(0), &formats)?.map_or(Value::Null, Value::Time))
+        })
+    }),
     staged("TO_DATE", (1, 2), 1..2, |call| {
-        reader(call, |time| Value::Time(time).cast(&DataType::Date))
+        let formats = formats(call, Dialect::SimpleDateFormat)?;
+        prepared(move |call| {
+            let mut time = read_or_null(call.get(0), &formats)?;
+            if let (None, Value::Text(text)) = (time, call.get(0)) {
+                time = read_or_null(&Value::Text(before_time_of_day(text).into()), &formats)?;
+            }
+            time.map_or(Value::Null, Value::Time).cast(&DataType::Date)
+        })
     }),
     staged("UNIX_TIMESTAMP", (1, 2), 1..2, |call| {
-        reader(call, |time| Ok(time.timestamp().millis().div_euclid(1000).into()))
+        let formats = formats(call, Dialect::SimpleDateFormat)?;
+        prepared(move |call| {
+            Ok(read(call.get(0), &formats)?.timestamp().millis().div_euclid(1000).into())
+        })
     }),
     staged("TO_TIMESTAMP_LTZ", (1, 2), 1..2, |call| {
         let format = format(match call.integer_or(1, 3)? {
@@ -26,12 +50,17 @@ pub(super) const FUNCTIONS: &[Function] = &[
             9 => "epoch_ns",
             _ => return Err(BadValue::new("the precision must be 0 (seconds), 3, 6 or 9")),
         })?;
-        prepared(move |call| read(call.get(0), &format).map(Value::Time))
+        prepared(move |call| match call.get(0).to_instant(&format) {
+            Err(BadTime::OutOfRange) => Ok(Value::Null),
+            _ => read(call.get(0), slice::from_ref(&format)).map(Value::Time),
+        })
     }),
-    staged("DATE_FORMAT", (2, 2), 1..2, |call| writer(&call.text(1), TimeFormat::auto().clone())),
+    staged("DATE_FORMAT", (2, 2), 1..2, |call| {
+        writer(&call.text(1), Dialect::DateTimeFormatter, TimeFormat::auto().clone())
+    }),
     staged("FROM_UNIXTIME", (1, 2), 1..2, |call| {
         let pattern = call.take(1).into_text().unwrap_or("yyyy-MM-dd HH:mm:ss".into());
-        writer(&pattern, format("epoch_s")?)
+        writer(&pattern, Dialect::SimpleDateFormat, format("epoch_s")?)
     }),
 ];
 
@@ -39,9 +68,33 @@ fn format(name: &str) -> Result<TimeFormat, BadValue> {
     TimeFormat::new(name, Zone::utc()).map_err(BadValue::new)
 }
 
-fn read(value: &Value<'_>, format: &TimeFormat) -> Result<Instant, BadValue> {
-    value.to_instant(format).map_err(|_| {
-        if matches!(format.spelling(), Spelling::Epoch(_)) && value.is_missing_marker() {
+/// `None` for a pattern with `%` in it, which is strftime already.
+fn java_pattern(pattern: &str, dialect: Dialect) -> Result<Option<java::Pattern>, BadValue> {
+    if pattern.len() > LONGEST_PATTERN {
+        return Err(BadValue::new(format_args!("keep the pattern within {LONGEST_PATTERN} bytes")));
+    }
+    Ok((!pattern.contains('%')).then(|| java::Pattern::new(pattern, dialect)))
+}
+
+/// What the call's pattern reads, in the order in which to try it.
+fn formats(call: &mut Arguments<'_>, dialect: Dialect) -> Result<Vec<TimeFormat>, BadValue> {
+    let zone = call.zone();
+    let format = |pattern: &str| TimeFormat::new(pattern, zone.clone()).map_err(BadValue::new);
+    let Some(pattern) = call.take(1).into_text() else { return Ok(vec![format("auto")?]) };
+    let Some(java) = java_pattern(&pattern, dialect)? else { return Ok(vec![format(&pattern)?]) };
+    let mut readings = java.to_readings().map_err(BadValue::new)?;
+    if dialect == Dialect::DateTimeFormatter {
+        readings.extend(SQL_PATTERNS.map(str::to_owned));
+    }
+    // Only the whole pattern has to give a date. Without some of its sections, it may not.
+    let mut formats = readings.iter().map(|reading| format(reading));
+    Ok(formats.next().transpose()?.into_iter().chain(formats.flatten()).collect())
+}
+
+fn read(value: &Value<'_>, formats: &[TimeFormat]) -> Result<Instant, BadValue> {
+    formats.iter().find_map(|format| value.to_instant(format).ok()).ok_or_else(|| {
+        let is_count = |format: &TimeFormat| matches!(format.spelling(), Spelling::Epoch(_));
+        if formats.iter().any(is_count) && value.is_missing_marker() {
             return BadValue::missing_number();
         }
         let found = value.excerpt();
@@ -51,20 +104,26 @@ fn read(value: &Value<'_>, format: &TimeFormat) -> Result<Instant, BadValue> {
     })
 }
 
-fn reader(
-    call: &mut Arguments<'_>,
-    give: fn(Instant) -> Outcome<'static>,
-) -> Result<Prepared, BadValue> {
-    let format = match call.take(1).into_text() {
-        Some(pattern) => to_strftime(&pattern, true)?,
-        None => "auto".to_owned(),
-    };
-    let format = TimeFormat::new(&format, call.zone().clone()).map_err(BadValue::new)?;
-    prepared(move |call| give(read(call.get(0), &format)?))
+/// As in Flink, text that does not fit is NULL, so that COALESCE can try another pattern.
+fn read_or_null(value: &Value<'_>, formats: &[TimeFormat]) -> Result<Option<Instant>, BadValue> {
+    match value {
+        Value::Text(_) => Ok(formats.iter().find_map(|format| value.to_instant(format).ok())),
+        _ => read(value, formats).map(Some),
+    }
 }
 
-fn writer(pattern: &str, input: TimeFormat) -> Result<Prepared, BadValue> {
-    let pattern = to_strftime(pattern, false)?;
+/// Cuts off a time of day such as ` 8:30` or `T08:30`, and all that follows it.
+fn before_time_of_day(text: &str) -> &str {
+    let Some((to_hour, _)) = text.split_once(':') else { return text };
+    let date = to_hour.trim_end_matches(|last: char| last.is_ascii_digit());
+    date.strip_suffix([' ', 'T']).unwrap_or(text)
+}
+
+fn writer(pattern: &str, dialect: Dialect, input: TimeFormat) -> Result<Prepared, BadValue> {
+    let pattern = match java_pattern(pattern, dialect)? {
+        Some(java) => java.to_writing().map_err(BadValue::new)?,
+        None => pattern.to_owned(),
+    };
     let write = move |time: Instant| {
         let millis = time.timestamp().clamp(Timestamp::MIN, Timestamp::MAX).millis();
         let since_1970 =
@@ -75,56 +134,5 @@ fn writer(pattern: &str, input: TimeFormat) -> Result<Prepared, BadValue> {
         parts.to_string(&pattern).map_err(BadValue::new)
     };
     write(Timestamp::EPOCH.into())?;
-    prepared(move |call| owned(write(read(call.get(0), &input)?)?))
-}
-
-/// Translates a Java pattern. One with `%` in it is strftime already.
-fn to_strftime(pattern: &str, is_for_reading: bool) -> Result<String, BadValue> {
-    if pattern.len() > LONGEST_PATTERN {
-        return Err(BadValue::new(format_args!("keep the pattern within {LONGEST_PATTERN} bytes")));
-    } else if pattern.contains('%') {
-        return Ok(pattern.into());
-    }
-    let (mut out, mut is_quoted) = (String::new(), false);
-    let mut characters = pattern.chars().peekable();
-    while let Some(letter) = characters.next() {
-        match letter {
-            '\'' if characters.next_if_eq(&'\'').is_some() => out.push('\''),
-            '\'' => is_quoted = !is_quoted,
-            _ if is_quoted || !letter.is_ascii_alphabetic() => out.push(letter),
-            _ => {
-                let count = 1 + std::iter::from_fn(|| characters.next_if_eq(&letter)).count();
-                out += directive(letter, count, is_for_reading).ok_or_else(|| {
-                    let letters = letter.to_string().repeat(count);
-                    BadValue::new(format_args!(
-                        "`{letters}` is not known in a time pattern; use y M d D E H h m s S a X Z, \
-                         and put other letters in quotes"
-                    ))
-                })?;
-            }
-        }
-    }
-    Ok(out)
-}
-
-fn directive(letter: char, count: usize, is_for_reading: bool) -> Option<&'static str> {
-    const FRACTIONS: [&str; 9] = ["%1f", "%2f", "%3f", "%4f", "%5f", "%6f", "%7f", "%8f", "%9f"];
-    let by_count = |choices: &[&'static str]| choices.get(count - 1).copied();
-    match letter {
-        'y' | 'u' => by_count(&["%Y", "%y", "%Y", "%Y"]),
-        'M' => by_count(&["%-m", "%m", "%b", "%B"]),
-        'd' => by_count(&["%-d", "%d"]),
-        'D' => by_count(&["%-j", "%02j", "%j"]),
-        'E' => by_count(&["%a", "%a", "%a", "%A"]),
-        'H' => by_count(&["%-H", "%H"]),
-        'h' => by_count(&["%-I", "%I"]),
-        'm' => by_count(&["%-M", "%M"]),
-        's' => by_count(&["%-S", "%S"]),
-        'S' => by_count(&FRACTIONS),
-        'a' => by_count(&["%p"]),
-        'Z' => by_count(&["%z", "%z", "%z"]),
-        'X' if is_for_reading => by_count(&["%:::z", "%z", "%:z"]),
-        'X' => by_count(&["Z", "Z", "Z"]),
-        _ => None,
-    }
+    prepared(move |call| owned(write(read(call.get(0), slice::from_ref(&input))?)?))
 }

@@ -5,7 +5,8 @@ use sqlparser::ast::{self, Expr as Sql};
 use super::bind::{Bound, negate_if};
 use super::{Resolver, SqlError, bind, nearest};
 use crate::expr::function::{self, Call, Function};
-use crate::expr::{Expr, Value};
+use crate::expr::{DataType, Expr, Value};
+use crate::time::strftime;
 
 /// Functions that are nodes of their own, with their least and most arguments.
 const INTRINSICS: [(&str, usize, usize); 10] = [
@@ -71,6 +72,17 @@ pub(super) fn function(node: &Sql, function: &ast::Function, names: &mut dyn Res
     let mut arguments = operands(nodes.into_iter().skip(usize::from(unit.is_some())), names)?;
     arguments.splice(..0, unit);
     named(node, name, arguments)
+}
+
+/// A mistake in this node that is refused in a new query, while a stored one goes on as it did.
+pub fn objection(node: &Sql) -> Option<SqlError> {
+    let Sql::Function(call) = node else { return None };
+    let typed = call.name.to_string();
+    let name =
+        function::WITH_PATTERNS.into_iter().find(|name| name.eq_ignore_ascii_case(&typed))?;
+    let Sql::Value(literal) = plain_arguments(call).ok()?.into_iter().nth(1)? else { return None };
+    let slip = strftime::check_days(&literal.value.clone().into_string()?).err()?;
+    Some(SqlError::new(literal.span.start, format!("{name}: {slip}")))
 }
 
 fn known_name(node: &Sql, name: &ast::ObjectName) -> Result<&'static str, SqlError> {
@@ -175,7 +187,9 @@ pub(super) fn named(node: &Sql, name: &str, arguments: Vec<Expr>) -> Bound {
             }
         }
         "CURRENT_WATERMARK" => Expr::Watermark,
-        "CURRENT_DATE" => named(node, "DATE_TRUNC", vec![text("DAY"), Expr::Now])?,
+        "CURRENT_DATE" => {
+            Expr::Cast { value: Box::new(Expr::Now), to: DataType::Date, or_null: false }
+        }
         _ => Expr::Now,
     })
 }

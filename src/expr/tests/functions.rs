@@ -61,6 +61,33 @@ fn edges() {
     ]);
 }
 
+/// `.ci/flink` compares these and many more with Flink itself.
+#[test]
+fn edges_are_as_in_flink() {
+    check_values(&[
+        ("REPLACE('ab', '', '-')", r#""-a-b-""#),
+        ("OVERLAY('abc' PLACING 'X' FROM 4)", r#""abc""#),
+        ("LOCATE('', 'abc', 3)", "1"),
+        ("SPLIT('', ',')", "[]"),
+        ("SPLIT_INDEX('a,b', 44, 1)", r#""b""#),
+        ("SPLIT_INDEX('a b', '', 1)", r#""b""#),
+        ("CHR(-1)", r#""""#),
+        (r"REGEXP_REPLACE('a<', '<', '\<$5')", r#""a\\<$5""#),
+        (r#"JSON_VALUE('{"A": 1}', '$.a')"#, "null"),
+        (r#"JSON_EXISTS('{"a": null}', '$.a')"#, "false"),
+        ("CAST('Yes' AS BOOLEAN)", "true"),
+        ("TO_TIMESTAMP(word)", "null"),
+        ("TO_TIMESTAMP_LTZ(1e18, 0)", "null"),
+        ("TO_DATE('17/05/24', 'dd/MM/yyyy')", "null"),
+        ("TO_DATE('17/05/2024 8:30', 'dd/MM/yyyy')", r#""2024-05-17T00:00:00.000Z""#),
+        ("HOUR(TO_TIMESTAMP('17/05/2024 20', 'dd/MM/yyyy[ hh[:mm]]'))", "20"),
+        ("SECOND(TO_TIMESTAMP('2024-05-17 11:59:58.25', 'yyyy-MM-dd HH:mm:ss'))", "58"),
+        ("DATE_FORMAT(ts, 'uuuu[-MM]')", r#""2024-05""#),
+        ("FROM_UNIXTIME(0, '[u]')", r#""[4]""#),
+    ]);
+    check_errors(&[("UNIX_TIMESTAMP(word)", "is not a time"), ("TO_DATE(ts, '[HH]')", "pattern")]);
+}
+
 #[test]
 fn extreme_arguments_give_valid_json_or_an_error() {
     let extremes = ["-9223372036854775808", "9223372036854775807", "1e308", "''", "'é'", "tags"];

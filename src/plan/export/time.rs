@@ -10,7 +10,8 @@ use super::term::{Term, Type};
 use super::text::{LONGEST_INTERVAL, interval, string};
 use super::{Written, refuse};
 use crate::expr::Value;
-use crate::time::{Duration, Spelling, TimeFormat, Timestamp, Zone};
+use crate::time::java::{self, Dialect, Token};
+use crate::time::{Duration, Spelling, TimeFormat, Timestamp, YEAR_2000_MILLIS, Zone};
 
 /// The text that the script reads with no pattern. Its groups are the clock reading and the offset.
 pub const ISO_TEXT: &str =
@@ -93,6 +94,17 @@ pub fn read(value: &Term, format: &TimeFormat) -> Written<Term> {
             from_local(&parse(&value.to_text()?.sql, &java_pattern(pattern, true)?), format.zone())
         }
         (_, Spelling::Epoch(exponent)) => from_count(&value.to_number()?, *exponent),
+        (_, Spelling::DotnetTicks) => {
+            let ticks = value.to_number()?.widen(&Type::Integer);
+            from_local(
+                &from_millis(&format!("{ticks} / 10000 - {}", -Timestamp::MIN.millis())),
+                format.zone(),
+            )
+        }
+        (_, Spelling::SpreadsheetDays) => {
+            let millis = format!("ROUND(({} - 25569) * 86400000)", value.to_double()?);
+            from_local(&from_millis(&format!("CAST({millis} AS BIGINT)")), format.zone())
+        }
         (_, Spelling::Iso8601) => from_iso(&value.to_text()?.sql, format.zone()),
         (Type::Text, Spelling::Auto) => {
             let count = from_any_count(&value.to_number()?);
@@ -114,7 +126,13 @@ pub fn is_unread(value: &Value<'_>, format: &TimeFormat) -> bool {
 }
 
 pub fn parse(text: &str, java_pattern: &str) -> String {
-    format!("{BY_PATTERN}{text}, {}) AS TIMESTAMP(3))", string(&unpadded(java_pattern)))
+    let time = format!("{BY_PATTERN}{text}, {}) AS TIMESTAMP(3))", string(&unpadded(java_pattern)));
+    let tokens = java::Pattern::new(java_pattern, Dialect::DateTimeFormatter).tokens;
+    if !tokens.iter().any(|token| matches!(token, Token::Field('y' | 'u', 2))) {
+        return time;
+    }
+    // A year of two digits is one from 1969 to 2068 here, and from 2000 to 2099 there.
+    add_months(&time, &format!("CASE WHEN YEAR({time}) > 2068 THEN -1200 ELSE 0 END"))
 }
 
 /// Java's `dd` needs two digits, while `d` takes one or two as is done here. A number that touches
@@ -143,7 +161,12 @@ fn unpadded(java_pattern: &str) -> String {
 
 /// From a count of units that last ten to the power `exponent` milliseconds.
 pub fn from_count(count: &Term, exponent: i32) -> String {
-    from_millis(&scaled(count, exponent))
+    let millis = scaled(count, exponent);
+    if exponent <= 0 {
+        return from_millis(&millis);
+    }
+    // The product could wrap around into the years that a time can have.
+    from_millis(&format!("CASE WHEN {count} BETWEEN -1E12 AND 1E12 THEN {millis} END"))
 }
 
 fn scaled(count: &Term, exponent: i32) -> String {
@@ -158,15 +181,21 @@ fn scaled(count: &Term, exponent: i32) -> String {
 
 /// From a count whose size tells its unit.
 fn from_any_count(count: &Term) -> String {
-    let units = [(17, -6), (14, -3), (11, 0), (8, 3)].map(|(digits, exponent)| {
-        format!("WHEN ABS({count}) >= {} THEN {}", 10_u64.pow(digits), scaled(count, exponent))
+    let fine_units = [(0_i32, 10_i64.pow(14) - 1), (-3, 10_i64.pow(17) - 1), (-6, i64::MAX)];
+    let fine_units = fine_units.map(|(exponent, most)| {
+        let least = YEAR_2000_MILLIS * 10_i64.pow(exponent.unsigned_abs());
+        format!("WHEN {count} BETWEEN {least} AND {most} THEN {}", scaled(count, exponent))
     });
-    from_millis(&format!("CASE {} END", units.join(" ")))
+    let seconds = format!("WHEN ABS({count}) BETWEEN 1E8 AND 1E11 - 1 THEN {}", scaled(count, 3));
+    from_millis(&format!("CASE {} {seconds} END", fine_units.join(" ")))
 }
 
 fn from_iso(text: &str, zone: &Zone) -> String {
     let group = |number: u8| format!("REGEXP_EXTRACT({text}, '{ISO_TEXT}', {number})");
-    let shown = format!("TRY_CAST(REPLACE({}, 'T', ' ') AS TIMESTAMP(3))", group(1));
+    // As a timestamp, Flink takes 30 February for the month's last day. As a date it does not.
+    let is_real = format!("TRY_CAST(LEFT({text}, 10) AS DATE) IS NOT NULL");
+    let reading = format!("CASE WHEN {is_real} THEN REPLACE({}, 'T', ' ') END", group(1));
+    let shown = format!("TRY_CAST({reading} AS TIMESTAMP(3))");
     // An offset of -03:30 is the number -330, of which each hundred has 40 too many for minutes.
     let digits = format!("TRY_CAST(RPAD(REPLACE({}, ':', ''), 5, '0') AS INT)", group(2));
     let instant =
@@ -177,16 +206,21 @@ fn from_iso(text: &str, zone: &Zone) -> String {
     format!("CASE WHEN {} IS NULL THEN {} ELSE {instant} END", group(2), from_local(&shown, zone))
 }
 
+/// The part of a Java pattern that stands for this very text.
+pub fn java_text(plain: &str) -> String {
+    let doubled = plain.replace('\'', "''");
+    match plain.contains(|character: char| !" -/:.,_'".contains(character)) {
+        true => format!("'{doubled}'"),
+        false => doubled,
+    }
+}
+
 /// The Java pattern that says what a strftime pattern does.
 pub fn java_pattern(pattern: &str, is_for_reading: bool) -> Written<String> {
     let (mut out, mut rest) = (String::new(), pattern);
     while !rest.is_empty() {
         let (plain, after) = rest.split_at(rest.find('%').unwrap_or(rest.len()));
-        if plain.contains(|character: char| !" -/:.,_".contains(character)) {
-            out += &format!("'{}'", plain.replace('\'', "''"));
-        } else {
-            out += plain;
-        }
+        out += &java_text(plain);
         let end = after.find(|character: char| character.is_ascii_alphabetic());
         let (directive, after) = after.split_at(end.map_or(after.len(), |end| end + 1));
         out += match directive {
@@ -195,6 +229,8 @@ pub fn java_pattern(pattern: &str, is_for_reading: bool) -> Written<String> {
             "%m" => "MM",
             "%d" => "dd",
             "%H" => "HH",
+            "%y" => "yy",
+            "%I" if is_for_reading && !pattern.contains("%p") => "HH",
             "%I" => "hh",
             "%M" => "mm",
             "%S" => "ss",

@@ -7,6 +7,7 @@ use super::text::string;
 use super::{Written, refuse, time};
 use crate::expr::Shift;
 use crate::time::calendar::{MILLIS_PER_DAY, MILLIS_PER_HOUR, MILLIS_PER_MINUTE};
+use crate::time::java::{self, Dialect, Token};
 use crate::time::{Duration, Length, Zone};
 
 pub fn translate(call: &Call<'_>) -> Translation {
@@ -50,38 +51,64 @@ impl Call<'_> {
         Ok(string(Zone::named(&self.setting(index)?).or_else(refuse)?.name()))
     }
 
-    /// The second argument, as a Java pattern.
+    /// The second argument, as a pattern for Java's `DateTimeFormatter`.
     fn pattern(&self, is_for_reading: bool) -> Written<String> {
         let pattern = self.setting(1)?;
         if pattern.contains('%') {
             return time::java_pattern(&pattern, is_for_reading);
         }
-        let (mut out, mut is_quoted, mut last) = (String::new(), false, ' ');
-        for letter in pattern.chars() {
-            is_quoted ^= letter == '\'';
-            match letter {
-                _ if is_quoted => out.push(letter),
-                'X' | 'Z' if is_for_reading => {
+        let dialect = match self.name {
+            "DATE_FORMAT" | "TO_TIMESTAMP" => Dialect::DateTimeFormatter,
+            _ => Dialect::SimpleDateFormat,
+        };
+        let pattern = java::Pattern::new(&pattern, dialect);
+        let (mut out, mut plain) = (String::new(), String::new());
+        for token in &pattern.tokens {
+            let piece = match *token {
+                Token::Plain(character) => {
+                    plain.push(character);
+                    continue;
+                }
+                Token::Field('X' | 'Z', _) if is_for_reading => {
                     return refuse(format_args!("{} reads no offset by a pattern", self.name));
                 }
-                // Flink has no offset to show. Brackets keep these quotes apart from others.
-                'X' | 'Z' if letter == last => {}
-                'X' => out += "['Z']",
-                'Z' => out += "+0000",
-                '[' | ']' | '{' | '}' | '#' => out += &format!("['{letter}']"),
-                _ => out.push(letter),
-            }
-            last = letter;
+                // Flink has no offset to show.
+                Token::Field(letter @ ('X' | 'Z'), _) => {
+                    plain += if letter == 'X' { "Z" } else { "+0000" };
+                    continue;
+                }
+                Token::Field('u', _) if self.name == "FROM_UNIXTIME" => {
+                    return refuse("FROM_UNIXTIME has no `u` here: use EXTRACT(ISODOW FROM …)");
+                }
+                Token::Field(letter, count) if is_for_reading => {
+                    pattern.letter_to_read(letter).to_string().repeat(count)
+                }
+                Token::Field(letter, count) => letter.to_string().repeat(count),
+                Token::Open => "[".to_owned(),
+                Token::Close => "]".to_owned(),
+            };
+            out += &(time::java_text(&std::mem::take(&mut plain)) + &piece);
         }
-        Ok(out)
+        Ok(out + &time::java_text(&plain))
     }
 
-    /// The first argument as a time, by the pattern in the second if there is one.
-    fn parsed_time(&self) -> Written<String> {
-        if !self.has(1) || self.get(0).kind == Type::Timestamp {
-            return self.time(0);
+    /// `value` as a time, by the pattern in the second argument if there is one.
+    fn parsed_time(&self, value: &Term) -> Written<String> {
+        if !self.has(1) || value.kind == Type::Timestamp {
+            return Ok(value.to_timestamp()?.sql);
         }
-        Ok(time::parse(&self.text(0)?.sql, &self.pattern(true)?))
+        Ok(time::parse(&value.to_text()?.sql, &self.pattern(true)?))
+    }
+
+    /// Text that is no time as a whole may start with a date.
+    fn parsed_date(&self) -> Written<String> {
+        let value = self.get(0);
+        let mut time = self.parsed_time(&value)?;
+        if value.kind == Type::Text {
+            let date = format!(r"REGEXP_EXTRACT({value}, '^([^:]*)[ T]\d*:', 1)");
+            time = format!("COALESCE({time}, {})", self.parsed_time(&Term::new(date, Type::Text))?);
+        }
+        Ok(format!("FLOOR({time} TO DAY)"))
     }
 }
 
@@ -91,11 +118,17 @@ fn count(call: &Call<'_>) -> Written<Option<String>> {
         | "DAYOFWEEK" | "HOUR" | "MINUTE" | "SECOND" => part(call.name, &call.time(0)?),
         "DATE_PART" => part(&call.setting(0)?.to_ascii_uppercase(), &call.time(1)?),
         "UNIX_MILLIS" => time::to_millis(&call.time(0)?),
-        "UNIX_TIMESTAMP" => time::to_seconds(&call.parsed_time()?),
+        "UNIX_TIMESTAMP" => time::to_seconds(&call.parsed_time(&call.get(0))?),
         "TIMESTAMPDIFF" => {
             let (from, to) = (call.time(1)?, call.time(2)?);
             match Shift::from(call.unit()?) {
-                Shift::Months(months) => format!("TIMESTAMPDIFF(MONTH, {from}, {to}) / {months}"),
+                Shift::Months(months) => {
+                    // Backwards in time, Flink counts a month that is not whole.
+                    let (early, late) =
+                        (format!("LEAST({from}, {to})"), format!("GREATEST({from}, {to})"));
+                    let sign = format!("CASE WHEN {to} < {from} THEN -1 ELSE 1 END");
+                    format!("{sign} * TIMESTAMPDIFF(MONTH, {early}, {late}) / {months}")
+                }
                 Shift::Fixed(unit) => {
                     format!(
                         "({} - {}) / {}",
@@ -125,8 +158,8 @@ fn part(name: &str, time: &str) -> String {
 
 fn instant(call: &Call<'_>) -> Written<Option<String>> {
     Ok(Some(match call.name {
-        "TO_TIMESTAMP" => call.parsed_time()?,
-        "TO_DATE" => format!("FLOOR({} TO DAY)", call.parsed_time()?),
+        "TO_TIMESTAMP" => call.parsed_time(&call.get(0))?,
+        "TO_DATE" => call.parsed_date()?,
         "TO_TIMESTAMP_LTZ" => {
             let digits = if call.has(1) { call.setting(1)?.parse().unwrap_or(3) } else { 3 };
             time::from_count(&call.get(0).to_number()?, 3 - digits)

@@ -22,7 +22,7 @@ use super::{
 use crate::expr::{DataType, Expr, Value};
 use crate::time::Duration;
 
-const TIMESTAMP_FUNCTIONS: [&str; 7] = [
+pub const TIMESTAMP_FUNCTIONS: [&str; 7] = [
     "TO_TIMESTAMP",
     "TO_TIMESTAMP_LTZ",
     "TO_DATE",

@@ -46,9 +46,10 @@ impl Lowering<'_> {
     pub(super) fn bind_with(&mut self, clause: Clause<'_>, names: Names<'_>) -> Expr {
         // A stream's own time and watermark mean the same in every query.
         let now = self.context.now.filter(|_| clause.path == "sql");
-        let known = self.mentions.len();
+        let (known, objected) = (self.mentions.len(), self.objections.0.len());
         let bound = syntax::bind(clause.syntax, &mut Binder::new(self, names, now));
-        for place in self.mentions[known..].iter_mut().filter_map(|it| it.quoted.as_mut()) {
+        let quoted = self.mentions[known..].iter_mut().filter_map(|it| it.quoted.as_mut());
+        for place in quoted.chain(&mut self.objections.0[objected..]) {
             clause.path.clone_into(&mut place.path);
         }
         self.faults.take_sql(clause.path, bound).unwrap_or(Expr::Literal(Value::Null))
@@ -84,6 +85,9 @@ impl Resolver for Binder<'_, '_> {
         }
         if let Some(time) = self.statement_time(expr)? {
             return Ok(Some(time));
+        }
+        if let Some(objection) = syntax::objection(expr) {
+            self.lowering.objections.push(objection.into());
         }
         self.surroundings.enter(expr);
         let is_selected = |path: &[ast::Ident]| self.selected(path).is_some();

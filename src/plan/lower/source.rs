@@ -13,7 +13,7 @@ use crate::plan::spec::{SourceSpec, StreamSettings, TimeSpec, WatermarkSpec};
 use crate::plan::stream::{DeclaredColumn, declared_columns};
 use crate::plan::timing::{self, Time};
 use crate::plan::{Checked, ColumnKind, Faults, Origin, Source, SourceColumn, Strategy};
-use crate::time::{TimeFormat, Zone};
+use crate::time::{TimeFormat, Zone, strftime};
 
 pub(super) const QUERY_PREFIX: &str = "queries.";
 
@@ -96,6 +96,9 @@ impl Lowering<'_> {
         }
         let settings = self.settings(&origin, hint.clone());
         let time = timing::time(&settings.time.0, &settings.time.1, &mut self.faults);
+        if let Some(Err(slip)) = settings.time.0.format.as_deref().map(strftime::check_days) {
+            self.objections.add(format!("{}.format", settings.time.1), slip.to_string());
+        }
         let watermark =
             timing::watermark(&settings.watermark.0, &settings.watermark.1, &mut self.faults);
         let columns = settings.stream.columns.as_deref().unwrap_or_default();

@@ -13,6 +13,7 @@ use super::{QuerySpec, StreamSettings};
 use crate::plan::compile::faults_of_spec_alone;
 use crate::plan::fault::{nearest, suggest};
 use crate::plan::{Fault, Faults};
+use crate::time::strftime;
 
 static OF_SPEC: LazyLock<Schemas> = LazyLock::new(Schemas::of::<QuerySpec>);
 static OF_SETTINGS: LazyLock<Schemas> = LazyLock::new(Schemas::of::<StreamSettings>);
@@ -23,7 +24,14 @@ pub fn read_query_spec(json: &Value) -> Result<QuerySpec, Faults> {
 
 pub fn read_stream_settings(json: &Value) -> Result<StreamSettings, Faults> {
     let check = |settings: &StreamSettings| settings.check().err().unwrap_or_default();
-    read(json, &OF_SETTINGS, check)
+    let settings = read(json, &OF_SETTINGS, check)?;
+    // Stored settings are checked too, and they must open whatever their pattern.
+    let mut objections = Faults::default();
+    let format = settings.time.as_ref().and_then(|time| time.format.as_deref());
+    if let Some(Err(slip)) = format.map(strftime::check_days) {
+        objections.add("time.format", slip.to_string());
+    }
+    objections.or(settings)
 }
 
 /// For a spec within an answer, which may come from a newer server.

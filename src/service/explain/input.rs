@@ -14,11 +14,14 @@ use crate::time::{TimeFormat, Timestamp, Zone};
 
 /// From 1980 to 2100. A count since 1970 that is read in the wrong unit falls far outside.
 const PLAUSIBLE: Range<i64> = 315_532_800_000..4_102_444_800_000;
-const UNITS: [(&str, &str); 4] = [
+/// Ticks come before nanoseconds, as which they land around 1990.
+const UNITS: [(&str, &str); 6] = [
     ("epoch_s", "seconds"),
     ("epoch_ms", "milliseconds"),
     ("epoch_us", "microseconds"),
+    ("dotnet_ticks", ".NET ticks"),
     ("epoch_ns", "nanoseconds"),
+    ("spreadsheet_days", "a spreadsheet's days"),
 ];
 
 /// The causes that name a field come before those that only see their effect.
