@@ -1,4 +1,5 @@
 import java.io.BufferedReader;
+import java.io.File;
 import java.io.InputStreamReader;
 import java.nio.charset.StandardCharsets;
 import java.nio.file.Files;
@@ -14,7 +15,7 @@ import org.apache.flink.table.api.TableEnvironment;
 /**
  * A Flink cluster on loopback that lasts as long as its input. Each line there is "run",
  * "start" or "explain", a parallelism and a script's path. The answer is a line too: "ok" and any
- * plan, or why the script failed.
+ * plan, or why the script failed. With "evaluate", the file is for the {@link Evaluator}.
  */
 public final class Runner {
   private static final Pattern SET = Pattern.compile("SET '(.*)' = '(.*)'");
@@ -59,6 +60,9 @@ public final class Runner {
     try {
       settings.setString("parallelism.default", command[1]);
       var tables = TableEnvironment.create(settings);
+      if (command[0].equals("evaluate")) {
+        return "ok " + new Evaluator(tables).answer(new File(command[2]));
+      }
       var insert = declare(Files.readString(Path.of(command[2])), tables);
       if (command[0].equals("explain")) {
         return "ok " + tables.explainSql(insert).replace('\n', ' ');

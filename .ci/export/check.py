@@ -12,12 +12,11 @@ from typing import Any
 
 import scale_out
 from cases import CASES, REFUSED
-from cluster import Flink, export, require_same, results, tally, wait_until, written
+from cluster import Flink, prepare, require_same, results, run_to_end, tally, wait_until, written
 from events import COLUMNS, SETTINGS, STREAMS
 from harness import Broken, Server, require
 
 BOUNDED_JOINS = {"WindowJoin", "IntervalJoin"}
-WATCHING = ",\n  'source.monitor-interval' = '1 s'"
 
 
 def load(server: Server) -> None:
@@ -27,24 +26,6 @@ def load(server: Server) -> None:
         server.call("POST", f"/v1/streams/{stream}/events", events)
     for name, spec in CASES.items():
         server.call("PUT", f"/v1/queries/{name}", spec)
-
-
-def prepare(server: Server, query: str, folder: Path) -> Any:
-    """Exports a query, and puts each stream where the script looks for it, as one file."""
-    answer = export(server, query, folder)
-    for wanted in answer["inputs"]:
-        records = server.call("GET", f"/v1/streams/{wanted['stream']}/records")["records"]
-        lines = records if wanted["format"] == "full" else [record["value"] for record in records]
-        Path(wanted["location"]).mkdir(parents=True)
-        file = Path(wanted["location"]) / "events.ndjson"
-        file.write_text("".join(json.dumps(line) + "\n" for line in lines))
-    return answer
-
-
-def run_to_end(flink: Flink, script: str) -> None:
-    """A job that does not watch for more files ends as a drain does. Its watermark is unchanged."""
-    require(WATCHING in script, "the script does not watch its folders")
-    flink.ask("run", script.replace(WATCHING, ""))
 
 
 def compare(server: Server, flink: Flink, scratch: Path, query: str) -> None:

@@ -13,12 +13,16 @@ from harness import Server, require
 
 # These jobs are tiny, so the JVM's start is most of their cost.
 JVM = ["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Xms512m", "-Xmx2g", "-Dfile.encoding=UTF-8"]
+# Flink logs each bad argument of some functions. A failure comes as an answer.
+JVM += ["-Dlog4j2.level=OFF"]
 JVM += [
     f"--add-opens=java.base/java.{name}=ALL-UNNAMED" for name in ("lang", "nio", "time", "util")
 ]
 PATIENCE_SECONDS = 300
+WATCHING = ",\n  'source.monitor-interval' = '1 s'"
 
 Row = dict[str, Any]
+Verb = Literal["run", "start", "explain", "evaluate"]
 
 
 class Flink:
@@ -34,7 +38,7 @@ class Flink:
             cwd=scratch,
         )
 
-    def ask(self, verb: Literal["run", "start", "explain"], script: str, slots: int = 1) -> str:
+    def ask(self, verb: Verb, script: str, slots: int = 1) -> str:
         self._script.write_text(script)
         assert self._process.stdin and self._process.stdout
         print(verb, slots, self._script, file=self._process.stdin, flush=True)
@@ -50,6 +54,24 @@ class Flink:
 def export(server: Server, query: str, folder: Path, **more: str) -> Any:
     parameters = urlencode({"target": "flink", "folder": str(folder), **more})
     return server.call("GET", f"/v1/queries/{query}/export?{parameters}")
+
+
+def prepare(server: Server, query: str, folder: Path) -> Any:
+    """Exports a query, and puts each stream where the script looks for it, as one file."""
+    answer = export(server, query, folder)
+    for wanted in answer["inputs"]:
+        records = server.call("GET", f"/v1/streams/{wanted['stream']}/records")["records"]
+        lines = records if wanted["format"] == "full" else [record["value"] for record in records]
+        Path(wanted["location"]).mkdir(parents=True)
+        file = Path(wanted["location"]) / "events.ndjson"
+        file.write_text("".join(json.dumps(line) + "\n" for line in lines))
+    return answer
+
+
+def run_to_end(flink: Flink, script: str) -> None:
+    """A job that does not watch for more files ends as a drain does. Its watermark is unchanged."""
+    require(WATCHING in script, "the script does not watch its folders")
+    flink.ask("run", script.replace(WATCHING, ""))
 
 
 def results(server: Server, query: str) -> list[Row]:
