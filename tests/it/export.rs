@@ -174,7 +174,7 @@ async fn a_pattern_needs_padding_only_where_numbers_touch() {
     for (pattern, written) in [
         ("%d/%m/%Y %H:%M:%S", "'d/M/yyyy H:m:s'"),
         ("%Y%m%d %H%M", "'yyyyMMdd HHmm'"),
-        ("ddMMMyyyy ''at dd,'' HH", "'dMMMyyyy ''at dd,'' H'"),
+        ("ddMMMyyyy ''at dd,'' HH", "'dMMMyyyy'' at dd, ''H'"),
     ] {
         let spec = json!({"from": "s", "select": {"x": format!("TO_TIMESTAMP(t, '{pattern}')")}});
         assert_holds(&script(&app, spec, "").await, &[written]);
