@@ -30,6 +30,15 @@ impl Backlogs {
         self.unread.keys().find(|unread| unread.source == source).map(|unread| unread.at.entry)
     }
 
+    /// Call when the partitions of that source have new ids.
+    pub fn renumber(&mut self, source: usize, partitions: &Partitions) {
+        let renumbered = std::mem::take(&mut self.unread).into_iter().map(|(unread, name)| {
+            let id = partitions.find(&name).filter(|_| unread.source == source);
+            (Unread { partition: id.unwrap_or(unread.partition), ..unread }, name)
+        });
+        self.unread = renumbered.collect();
+    }
+
     pub fn save(&self, writer: &mut Writer) {
         writer.put(&self.unread.len());
         for Unread { stamp, source, at, partition } in self.unread.keys() {

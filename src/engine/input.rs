@@ -51,6 +51,7 @@ pub enum Content {
         partition: Option<String>,
         watermark: Timestamp,
     },
+    Notice(Notice),
     /// Another query's rows, each with its event time as its timestamp, then its watermark.
     Rows {
         rows: Events,
@@ -58,6 +59,16 @@ pub enum Content {
         prior_watermarks: Vec<Watermark>,
         course: Course,
     },
+}
+
+/// What the server itself has to tell of a stream. It is stored, so new kinds go last.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Notice {
+    /// From the entry's stamp on, the stream's producers cannot be heard. With no `until`, that lasts
+    /// to the next outage that has one.
+    Outage { until: Option<ClockTime> },
+    /// These partitions exist, and are waited for though they have not spoken.
+    Partitions(Vec<String>),
 }
 
 /// The engine's view of the log. It asks for an entry again when `max_drift` left it unread.
@@ -86,7 +97,7 @@ impl Content {
     pub fn events(&self) -> Option<&Events> {
         match self {
             Self::Events(events) | Self::Rows { rows: events, .. } => Some(events),
-            Self::Heartbeat { .. } => None,
+            Self::Heartbeat { .. } | Self::Notice(_) => None,
         }
     }
 }

@@ -21,6 +21,8 @@ pub struct Inspection {
     /// How many partitions are neither idle nor as far as what is due.
     pub lagging: usize,
     pub partition_count: usize,
+    /// A source that is in an outage with no end yet, and since when.
+    pub unheard: Option<(usize, ClockTime)>,
     /// Those that were asked for, of all in order: slowest first, and the idle ones last.
     pub partitions: Vec<PartitionView>,
 }
@@ -60,11 +62,14 @@ pub enum PartitionState {
     Idle,
     /// Alignment leaves its events unread.
     Ahead,
+    /// It trails the query by more than `max_lag`.
+    Behind,
 }
 
 /// A partition's place in the order. The last field finds it among those of its source.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Rank<'a> {
+    /// Or behind.
     is_idle: bool,
     watermark: Watermark,
     source: usize,
@@ -93,6 +98,8 @@ impl Engine {
             fastest: fastest.and_then(|rank| self.view(rank)),
             lagging: active().filter(is_lagging).count(),
             partition_count: ranks.len(),
+            unheard: (self.watermarks.iter().enumerate())
+                .find_map(|(source, watermark)| Some((source, watermark.unheard_since()?))),
             partitions: Vec::new(),
         };
         if page.end < ranks.len() {
@@ -109,7 +116,7 @@ impl Engine {
         for (source, watermark) in self.watermarks.iter().enumerate() {
             let Some(all) = watermark.partitions() else { continue };
             ranks.extend(all.known().iter().enumerate().map(|(index, partition)| Rank {
-                is_idle: all.idle_from(partition).is_some_and(|from| from <= now),
+                is_idle: all.is_left_out(partition, now),
                 watermark: partition.mark.at(now),
                 source,
                 name: &partition.name,
@@ -127,6 +134,7 @@ impl Engine {
         let all = self.partitions_of(rank)?;
         let partition = &all.known()[rank.index];
         let state = match partition {
+            _ if partition.is_behind => PartitionState::Behind,
             _ if rank.is_idle => PartitionState::Idle,
             _ if partition.is_held => PartitionState::Ahead,
             _ if partition.has_spoken => PartitionState::Active,

@@ -34,7 +34,7 @@ mod window;
 use std::sync::Arc;
 
 pub use counts::Counts;
-pub use input::{Command, CommandKind, Content, Cursor, Entry, Input, Place, Stamp};
+pub use input::{Command, CommandKind, Content, Cursor, Entry, Input, Notice, Place, Stamp};
 pub use inspect::{Due, Inspection, PartitionState, PartitionView};
 pub use keys::{Key, KeySet};
 pub use output::{Kind, Reason, Reject, ResultRow, Sink, Window};
@@ -42,7 +42,7 @@ pub use size::StateSize;
 use table::TablePage;
 pub use table::{TableCursor, TableRow};
 pub use tally::Sighting;
-pub use watermark::Course;
+pub use watermark::{Course, LEAP_PROBATION, PARTITION_LIFETIME};
 
 use self::alignment::Backlogs;
 use self::operator::{Context, Graph, Hold};

@@ -31,7 +31,7 @@ impl Engine {
         let rule = &plan.sources[source];
         let length = entry.content.events().map_or(0, Events::len);
         self.tally.note_entry(source, entry.first_offset, &events);
-        if length > 0 || !matches!(entry.content, Content::Rows { .. }) {
+        if length > 0 || !matches!(entry.content, Content::Rows { .. } | Content::Notice(_)) {
             self.start_timing_partitions();
         }
         if let Some(mut reader) = EntryReader::new(source, rule, &self.fields[source], entry) {
@@ -50,6 +50,7 @@ impl Engine {
         self.cursors[source] = Cursor { entry: at.entry + 1, event: 0 };
         match &entry.content {
             Content::Events(_) => {}
+            Content::Notice(notice) => self.read_notice(source, notice, ports.sink),
             Content::Rows { course, .. } => self.follow(source, *course, ports.sink),
             Content::Heartbeat { partition: None, watermark } => {
                 self.read_heartbeat(source, None, *watermark, ports.sink);
@@ -167,7 +168,7 @@ impl Engine {
     }
 
     /// What the watermark cannot pass while the entry's events go up to `highest`. The partition of
-    /// an event that was read has just spoken, and so stays in the minimum.
+    /// an event that was read has just spoken, and so stays in the minimum unless it is behind.
     fn watermark_bound(
         &self,
         reader: &EntryReader,
@@ -177,7 +178,8 @@ impl Engine {
         let Some(partitions) = self.watermarks[reader.source].partitions() else {
             return Some(self.publisher.watermark);
         };
-        let mut mark = partitions.get(reader.partitions[reader.events.partition(was_read)]?)?.mark;
+        let partition = partitions.get(reader.partitions[reader.events.partition(was_read)]?);
+        let mut mark = partition.filter(|partition| !partition.is_behind)?.mark;
         mark.highest = mark.highest.max(highest);
         Some(mark.at(self.clock).max(self.publisher.watermark))
     }
@@ -251,7 +253,7 @@ impl Engine {
         let id = *reader.partitions[local].get_or_insert_with(|| {
             partitions.find_or_add(&reader.events.partitions()[local], self.clock)
         });
-        if partitions.observe(id, time, self.clock) || is_first_of_entry {
+        if partitions.observe(id, time, self.publisher.watermark, self.clock) || is_first_of_entry {
             source.after_event(self.clock);
             self.raise_watermark(sink);
         }
@@ -268,8 +270,8 @@ impl Engine {
         let source = &mut self.watermarks[source];
         let Some(partitions) = source.partitions_mut() else { return };
         match partition.map(|name| partitions.find_or_add(name, self.clock)) {
-            Some(id) => partitions.heartbeat(id, time, self.clock),
-            None => partitions.heartbeat_to_all(time, self.clock),
+            Some(id) => partitions.heartbeat(id, time, self.publisher.watermark, self.clock),
+            None => partitions.heartbeat_to_all(time, self.publisher.watermark, self.clock),
         }
         source.after_heartbeat(self.clock);
         self.raise_watermark(sink);

@@ -18,6 +18,7 @@ impl Engine {
         self.watermarks.iter().for_each(|source| source.save(&mut writer));
         self.backlogs.save(&mut writer);
         self.graph.save(&mut writer);
+        self.watermarks.iter().for_each(|source| source.save_exceptions(&mut writer));
         writer.finish()
     }
 
@@ -48,6 +49,9 @@ impl Engine {
         }
         self.backlogs.load(&mut reader, &self.watermarks)?;
         self.graph.load(&mut reader, watermark)?;
+        for source in &mut self.watermarks {
+            source.load_exceptions(&mut reader, watermark, self.clock)?;
+        }
         reader.finish()
     }
 }

@@ -1,9 +1,12 @@
 //! Moves the clock and the watermark, and works out when the clock will next matter.
 
 use super::watermark::{self, Rise, earliest};
-use super::{Course, Engine, Failure, Ports, Sink, Stamp};
+use super::{Course, Engine, Failure, Notice, Ports, Sink, Stamp};
 use crate::plan::Schedule;
 use crate::time::{ClockTime, Duration, Timestamp, Watermark};
+
+/// Partitions that are gone are looked for when the clock enters another of these.
+const DAY: Duration = Duration::from_seconds(86_400);
 
 impl Engine {
     /// The least watermark at which something happens.
@@ -32,8 +35,34 @@ impl Engine {
         for source in &mut self.watermarks {
             source.advance_clock(from, self.clock, is_mid_batch);
         }
+        if from.0.floor(DAY) != self.clock.0.floor(DAY) {
+            self.forget_gone_partitions();
+        }
         self.raise_watermark(ports.sink);
         self.release_backlogs(ports).map(drop)
+    }
+
+    fn forget_gone_partitions(&mut self) {
+        for (source, watermark) in self.watermarks.iter_mut().enumerate() {
+            if let Some(partitions) = watermark.partitions_mut()
+                && partitions.forget_gone(&self.plan.sources[source].partitions, self.clock)
+            {
+                self.backlogs.renumber(source, partitions);
+            }
+        }
+    }
+
+    pub(super) fn read_notice(&mut self, source: usize, notice: &Notice, sink: &mut dyn Sink) {
+        let source = &mut self.watermarks[source];
+        match notice {
+            Notice::Outage { until } => source.note_outage(*until, self.clock),
+            Notice::Partitions(names) => {
+                let Some(partitions) = source.partitions_mut() else { return };
+                names.iter().for_each(|name| partitions.announce(name, self.clock));
+                source.after_heartbeat(self.clock);
+            }
+        }
+        self.raise_watermark(sink);
     }
 
     /// Takes the sources' readings as the query's watermark, if they are higher. Tells if so.

@@ -74,8 +74,9 @@ pub enum Start {
     Time(ClockTime),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// The default sets none, and leaves it to the server.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Retention {
-    pub max_age: Duration,
+    pub max_age: Option<Duration>,
     pub max_bytes: Option<u64>,
 }

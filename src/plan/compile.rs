@@ -13,8 +13,6 @@ use super::{
 use crate::expr::Expr;
 use crate::time::Duration;
 
-const DEFAULT_MAX_AGE: Duration = Duration::from_seconds(30 * 86_400);
-
 /// The result depends on nothing but the spec and what the catalog answers.
 pub fn compile(
     spec: &QuerySpec,
@@ -68,7 +66,7 @@ fn check(context: Context<'_>) -> Result<Checked, Faults> {
     check_clauses(spec, faults);
     let trigger = options::trigger(spec.trigger.as_ref(), faults);
     let start = options::start(spec, faults);
-    let retention = options::retention(spec.retention.as_ref(), DEFAULT_MAX_AGE, faults);
+    let retention = options::retention(spec.retention.as_ref(), faults);
     let lateness = Options::new("", faults).duration("allowed_lateness", &spec.allowed_lateness);
     let Some(selection) = selection else { return Err(lowering.faults) };
 

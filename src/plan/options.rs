@@ -57,15 +57,14 @@ impl<'a> Options<'a> {
     }
 }
 
-pub fn retention(
-    spec: Option<&RetentionSpec>,
-    default_age: Duration,
-    faults: &mut Faults,
-) -> Retention {
+pub fn retention(spec: Option<&RetentionSpec>, faults: &mut Faults) -> Retention {
     let RetentionSpec { max_age, max_bytes } = spec.cloned().unwrap_or_default();
     let mut options = Options::new("retention", faults);
     Retention {
-        max_age: options.positive_duration("max_age", &max_age).unwrap_or(default_age),
+        max_age: match max_age.as_deref() {
+            Some("off") => Some(Duration::MAX),
+            _ => options.positive_duration("max_age", &max_age),
+        },
         max_bytes: options.positive("max_bytes", max_bytes),
     }
 }

@@ -52,6 +52,7 @@ pub struct WatermarkRule {
     pub cap_at_clock: bool,
     pub max_future: Option<Duration>,
     pub max_drift: Option<Duration>,
+    pub max_lag: Option<Duration>,
 }
 
 #[derive(Clone, Debug, PartialEq)]

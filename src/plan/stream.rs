@@ -8,8 +8,6 @@ use super::{Faults, Retention, timing};
 use crate::expr::{DataType, Value, json};
 use crate::time::{Duration, TimeFormat};
 
-const DEFAULT_MAX_AGE: Duration = Duration::from_seconds(7 * 86_400);
-
 /// What ingest and retention need of a stream's settings.
 #[derive(Clone, Debug, PartialEq)]
 pub struct StreamRules {
@@ -98,7 +96,7 @@ impl StreamSettings {
             max_timestamp_before: options
                 .duration("max_timestamp_before", &self.max_timestamp_before),
             max_timestamp_after: options.duration("max_timestamp_after", &self.max_timestamp_after),
-            retention: options::retention(self.retention.as_ref(), DEFAULT_MAX_AGE, &mut faults),
+            retention: options::retention(self.retention.as_ref(), &mut faults),
             columns,
         };
         faults.or(rules)

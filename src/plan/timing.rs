@@ -10,6 +10,7 @@ use crate::expr::syntax::{self, Resolver, SqlError};
 use crate::time::{Duration, TimeFormat, Zone};
 
 const DEFAULT_MAX_FUTURE: Duration = Duration::from_seconds(3600);
+const DEFAULT_MAX_LAG: Duration = Duration::from_seconds(86_400);
 const DEFAULT_PERIOD: Duration = Duration::from_millis(200);
 const DEFAULT_COMPLETENESS: f64 = 0.999;
 
@@ -128,6 +129,7 @@ impl WatermarkSpec {
             cap_at_clock: self.cap_at_clock.or(below.cap_at_clock),
             max_future: self.max_future.or(below.max_future),
             max_drift: self.max_drift.or(below.max_drift),
+            max_lag: self.max_lag.or(below.max_lag),
         }
     }
 }
@@ -164,17 +166,28 @@ pub fn watermark(spec: &WatermarkSpec, path: &str, faults: &mut Faults) -> Water
         idle_timeout: options.positive_duration("idle_timeout", &spec.idle_timeout),
         advances_when_idle,
         cap_at_clock: spec.cap_at_clock.unwrap_or(true),
-        max_future: match spec.max_future.as_deref() {
-            None => Some(DEFAULT_MAX_FUTURE),
-            Some("off") => None,
-            Some(_) => options.duration("max_future", &spec.max_future),
-        },
+        max_future: bound(&mut options, "max_future", &spec.max_future, DEFAULT_MAX_FUTURE),
+        max_lag: bound(&mut options, "max_lag", &spec.max_lag, DEFAULT_MAX_LAG),
         max_drift: options.positive_duration("max_drift", &spec.max_drift),
     };
     let mut parse = |field, text: &Option<String>| {
         Parsed::new(options.path(field), text.as_ref()?, options.faults)
     };
     Watermark { rule, when: parse("when", &spec.when), at: parse("at", &spec.at) }
+}
+
+/// `None` if it is `off`.
+fn bound(
+    options: &mut Options<'_>,
+    field: &str,
+    text: &Option<String>,
+    default: Duration,
+) -> Option<Duration> {
+    match text.as_deref() {
+        None => Some(default),
+        Some("off") => None,
+        Some(_) => options.duration(field, text),
+    }
 }
 
 /// The rule of a batch: no event is late, or from the future, and only the drain closes windows.
@@ -228,7 +241,7 @@ fn emit(spec: &WatermarkSpec, options: &mut Options<'_>) -> Emit {
 fn refuse_unused(spec: &WatermarkSpec, options: &mut Options<'_>) {
     use StrategyKind::{Adaptive, Bounded, Monotonous, ProcessingTime, Punctuated, Source};
     let by_partition = &[Bounded, Monotonous, Punctuated, Adaptive, Source][..];
-    let users: [(&str, bool, &[StrategyKind]); 10] = [
+    let users: [(&str, bool, &[StrategyKind]); 11] = [
         ("delay", spec.delay.is_some(), &[Bounded, ProcessingTime]),
         ("when", spec.when.is_some(), &[Punctuated]),
         ("at", spec.at.is_some(), &[Punctuated]),
@@ -238,6 +251,7 @@ fn refuse_unused(spec: &WatermarkSpec, options: &mut Options<'_>) {
         ("idle_timeout", spec.idle_timeout.is_some(), by_partition),
         ("on_idle", spec.on_idle.is_some(), by_partition),
         ("max_drift", spec.max_drift.is_some(), by_partition),
+        ("max_lag", spec.max_lag.is_some(), by_partition),
         ("cap_at_clock", spec.cap_at_clock.is_some(), &[Bounded, Monotonous, Punctuated, Adaptive]),
     ];
     for (field, _, users) in users.iter().filter(|(_, is_given, _)| *is_given) {

@@ -13,9 +13,9 @@ use crate::api::access::{Access, CorsOrigin, TokenHash, Tokens};
 use crate::connectors::{AllowedHost, Environment, Root};
 use crate::event::DecodeLimits;
 use crate::expr::syntax::MAX_DEPTH;
-use crate::plan::PlanLimits;
+use crate::plan::{PlanLimits, Retention};
 use crate::service::ClockKind;
-use crate::{api, service};
+use crate::{api, service, time};
 
 /// The settings of a [`Server`](super::Server).
 #[derive(Clone, Debug)]
@@ -66,7 +66,8 @@ impl Config {
     }
 
     pub(super) fn service(&self) -> service::Config {
-        let limits = &self.flags.limits;
+        let Flags { limits, retention, .. } = &self.flags;
+        let by_age = |max_age| Retention { max_age, max_bytes: None };
         service::Config {
             data_dir: self.flags.data_dir.clone(),
             clock: self.clock(),
@@ -79,6 +80,8 @@ impl Config {
                 max_state_bytes: limits.max_state_bytes,
                 min_free_disk_bytes: limits.min_free_disk,
                 max_select_rows: limits.max_select_rows,
+                event_retention: by_age(retention.event_retention),
+                result_retention: by_age(retention.result_retention),
                 plan: PlanLimits { max_windows_per_event: limits.max_windows_per_event },
             },
         }
@@ -149,6 +152,9 @@ pub struct Flags {
     connectors: ConnectorFlags,
 
     #[command(flatten)]
+    retention: RetentionFlags,
+
+    #[command(flatten)]
     limits: LimitFlags,
 }
 
@@ -207,6 +213,25 @@ struct ConnectorFlags {
         value_delimiter = ','
     )]
     webhook_hosts: Vec<AllowedHost>,
+}
+
+#[derive(Args, Clone, Debug)]
+#[command(next_help_heading = "Retention")]
+struct RetentionFlags {
+    /// How long a stream that sets no retention keeps its events. By default, for ever
+    #[arg(long, env = "TIDEGATE_EVENT_RETENTION", value_name = "DURATION", value_parser = age)]
+    event_retention: Option<time::Duration>,
+
+    /// How long a query that sets no retention keeps its results and rejects. By default, for ever
+    #[arg(long, env = "TIDEGATE_RESULT_RETENTION", value_name = "DURATION", value_parser = age)]
+    result_retention: Option<time::Duration>,
+}
+
+fn age(text: &str) -> Result<time::Duration, String> {
+    match text.parse::<time::Duration>() {
+        Ok(time::Duration::ZERO) => Err("it must be more than zero".to_owned()),
+        other => other.map_err(|error| error.to_string()),
+    }
 }
 
 #[derive(Args, Clone, Debug)]

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use crate::plan::PlanLimits;
+use crate::plan::{PlanLimits, Retention};
 
 #[derive(Clone, Debug)]
 pub struct Config {
@@ -34,6 +34,10 @@ pub struct Limits {
     pub min_free_disk_bytes: u64,
     /// Of a one-shot `SELECT`.
     pub max_select_rows: usize,
+    /// For a stream that sets none.
+    pub event_retention: Retention,
+    /// For a query that sets none.
+    pub result_retention: Retention,
     pub plan: PlanLimits,
 }
 
@@ -48,6 +52,8 @@ impl Default for Limits {
             max_state_bytes: 2 << 30,
             min_free_disk_bytes: 256 << 20,
             max_select_rows: 10_000,
+            event_retention: Retention::default(),
+            result_retention: Retention::default(),
             plan: PlanLimits::default(),
         }
     }

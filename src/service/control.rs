@@ -7,6 +7,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::Error;
+use super::time_of_day::Leap;
 use crate::engine::{Cursor, Stamp};
 use crate::plan::spec::{QuerySpec, StreamSettings};
 use crate::store::{Log, LogId, LogOptions, NewFrame, Payload, Seek, Store, StoreError};
@@ -32,6 +33,7 @@ pub enum Record {
     ConnectorDeleted {
         id: u64,
     },
+    Leap(Leap),
     /// Replaces all that came before.
     Snapshot(Definitions),
 }
@@ -173,6 +175,9 @@ pub struct Definitions {
     pub deleted_queries: BTreeMap<String, Seqs>,
     #[serde(default)]
     pub connectors: BTreeMap<u64, Arc<ConnectorRecord>>,
+    /// The clock's latest.
+    #[serde(default)]
+    pub leap: Option<Leap>,
 }
 
 impl Definitions {
@@ -197,6 +202,7 @@ impl Definitions {
                 self.connectors.insert(connector.id, connector);
             }
             Record::ConnectorDeleted { id } => drop(self.connectors.remove(&id)),
+            Record::Leap(leap) => self.leap = Some(leap),
             Record::Snapshot(definitions) => *self = definitions,
         }
     }

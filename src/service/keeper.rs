@@ -10,6 +10,8 @@ use super::retained::RetainedLog;
 use super::shared::Shared;
 use super::signal::Turn;
 use super::stream::Stream;
+use crate::engine::PARTITION_LIFETIME;
+use crate::plan::{Retention, Start, Strategy};
 use crate::time::ClockTime;
 
 const RETRY: Duration = Duration::from_secs(5);
@@ -41,7 +43,7 @@ impl Keeper {
     pub fn pass(&self) -> Pass {
         let shared = &self.shared;
         shared.empty_trash();
-        let (mut pass, now) = (Pass::default(), shared.timeline.now());
+        let (mut pass, now) = (Pass::default(), shared.timeline.lasted());
         pass.wait_at_most((!shared.trash.lock().is_empty()).then_some(RETRY));
         for stream in shared.streams() {
             let tended = self.tend_stream(&stream, now, &mut pass);
@@ -52,16 +54,27 @@ impl Keeper {
             pass.note(&query.name, tended);
             pass.wait_at_most(query.frozen_tables.expire(shared.timeline.uptime()));
         }
+        shared.sample_disk_use();
         pass
     }
 
     fn tend_stream(&self, stream: &Stream, now: ClockTime, pass: &mut Pass) -> Result<(), Error> {
         let (Ok(events), Ok(ledger)) = (stream.events(), stream.ledger()) else { return Ok(()) };
-        let ends = self.expired(events, now, pass);
+        if ledger.memory().partitions.count() > 0 {
+            if let Some(cutoff) = self.partition_cutoff(stream, now) {
+                let setup = stream.setup();
+                let declared = setup.record.settings.partitions.as_deref().unwrap_or_default();
+                ledger.memory().partitions.forget_silent(cutoff, declared);
+            }
+            pass.wait_at_most((!self.shared.timeline.is_manual).then_some(LONGEST_WAIT));
+        }
+        let ends = self.expired(events, self.shared.limits.event_retention, now, pass);
         // The ledger outlives the frames, so it must cover them before they go.
         let frames = ends.last().copied().unwrap_or(0);
         let last_key_expires = ledger.tend(frames, now, self.shared.timeline.horizon())?;
-        pass.wait_at_most(last_key_expires.and_then(|time| self.shared.timeline.until(time)));
+        pass.wait_at_most(
+            last_key_expires.and_then(|time| self.shared.timeline.until_lasted(time)),
+        );
         let covered = ledger.saved_frames();
         let ends: Vec<u64> = ends.into_iter().filter(|end| *end <= covered).collect();
         let holder = self.trim(events, &ends, Some(stream.id), Ok, pass)?;
@@ -69,20 +82,47 @@ impl Keeper {
         Ok(())
     }
 
+    /// A partition that last spoke by this time holds none of the stream's queries. `None` if one of
+    /// them waits for a silent partition for ever.
+    fn partition_cutoff(&self, stream: &Stream, now: ClockTime) -> Option<ClockTime> {
+        let mut cutoff = now - PARTITION_LIFETIME;
+        for query in stream.readers.names().iter().flat_map(|name| self.shared.query(name)) {
+            let (checked, record) = (query.checked.as_ref().ok()?, query.record());
+            let mut sources = query.sources.iter().zip(&checked.plan.sources);
+            let (_, source) = sources.find(|(read, _)| read.id() == stream.id)?;
+            let rule = &source.watermark;
+            let has_partitions =
+                !matches!(rule.strategy, Strategy::ProcessingTime { .. } | Strategy::Never);
+            if has_partitions && record.drained.is_none() {
+                let never_heard = (checked.start == Start::Latest)
+                    .then(|| record.created.time - crate::time::Duration::MILLISECOND);
+                let idle = rule.idle_timeout.map(|timeout| now - timeout);
+                cutoff = cutoff.min(never_heard.max(idle)?);
+            }
+        }
+        Some(cutoff)
+    }
+
     fn tend_feeds(&self, query: &Query, now: ClockTime, pass: &mut Pass) -> Result<(), Error> {
         let feeds = &query.feeds;
         for (feed, source) in [(&feeds.results, Some(query.id)), (&feeds.rejects, None)] {
             if let Ok(stored) = feed.stored() {
-                let ends = self.expired(stored, now, pass);
+                let ends = self.expired(stored, self.shared.limits.result_retention, now, pass);
                 self.trim(stored, &ends, source, |batch| feed.frame_of_batch(batch), pass)?;
             }
         }
         Ok(())
     }
 
-    fn expired(&self, log: &RetainedLog, now: ClockTime, pass: &mut Pass) -> Vec<u64> {
-        let expiry = log.expiry(now);
-        pass.wait_at_most(expiry.next.and_then(|time| self.shared.timeline.until(time)));
+    fn expired(
+        &self,
+        log: &RetainedLog,
+        fallback: Retention,
+        now: ClockTime,
+        pass: &mut Pass,
+    ) -> Vec<u64> {
+        let expiry = log.expiry(now, fallback);
+        pass.wait_at_most(expiry.next.and_then(|time| self.shared.timeline.until_lasted(time)));
         expiry.segment_ends
     }
 

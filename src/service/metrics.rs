@@ -15,7 +15,7 @@ use prometheus_client::registry::Registry;
 
 use super::query::Query;
 use super::shared::Shared;
-use super::{QueryState, QueryStatus};
+use super::{ClockState, ClockStatus, QueryState, QueryStatus};
 use crate::time::{ClockTime, Watermark};
 
 pub struct Timings {
@@ -64,11 +64,32 @@ pub fn gather(shared: &Shared) -> Registry {
     registry.register("checkpoint_seconds", "From snapshot to disk", checkpoints.clone());
     let help = "Checkpoints that could not be written";
     registry.register("checkpoint_failures", help, failed_checkpoints.clone());
-    if let Ok(bytes) = shared.store.free_bytes() {
-        let free: Gauges = family(&mut registry, "disk_free_bytes", "Of the data folder's disk");
-        free.get_or_create(&Vec::new()).set(bytes as f64);
-    }
+    add_disk(shared, registry.sub_registry_with_prefix("disk"));
+    add_clock(shared, registry.sub_registry_with_prefix("clock"));
     registry
+}
+
+fn add_disk(shared: &Shared, registry: &mut Registry) {
+    let Ok(used) = shared.disk_use() else { return };
+    gauge(registry, "free_bytes", "Of the data folder's disk", used.free_bytes as f64);
+    let help = "How fast events, results and rejects grow, less what retention frees";
+    gauge(registry, "growth_bytes_per_second", help, used.growth_bytes_per_second);
+    if let Some(seconds) = used.seconds_left {
+        gauge(registry, "seconds_left", "Until writes are refused, at that rate", seconds);
+    }
+}
+
+fn add_clock(shared: &Shared, registry: &mut Registry) {
+    let ClockStatus { now, machine, state } = shared.timeline.status();
+    let is_still = f64::from(u8::from(state == ClockState::StandingStill));
+    gauge(registry, "standing_still", "1 while it waits for the machine's clock", is_still);
+    let lead = (now.0 - machine.unwrap_or(now).0).millis() as f64 / 1e3;
+    gauge(registry, "lead_seconds", "The server's clock less the machine's", lead);
+}
+
+fn gauge(registry: &mut Registry, name: &str, help: &str, value: f64) {
+    let family: Gauges = family(registry, name, help);
+    family.get_or_create(&Vec::new()).set(value);
 }
 
 fn family<M>(registry: &mut Registry, name: &str, help: &str) -> Family<Labels, M>

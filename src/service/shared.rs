@@ -12,6 +12,7 @@ use super::checkpoint::Task;
 use super::committer::Job;
 use super::connector::{Connector, Inside};
 use super::control::{Definitions, QueryRecord, Role};
+use super::disk_use::Samples;
 use super::feed::Feeds;
 use super::metrics::Timings;
 use super::query::{Query, Source};
@@ -52,6 +53,7 @@ pub struct Shared {
     /// Each replay for `lateness` holds one, which bounds their memory together.
     pub replays: Arc<Semaphore>,
     pub timings: Timings,
+    pub disk_samples: Mutex<Samples>,
     pub store: Store,
 }
 
@@ -85,7 +87,7 @@ impl Shared {
             .fold(BEGINNING, Ord::max);
         let shared = Self {
             limits,
-            timeline: Arc::new(Timeline::new(clock, opened_at)),
+            timeline: Arc::new(Timeline::new(clock, opened_at, definitions.leap)),
             opened_at,
             unstarted: Mutex::new(catalog.queries.values().cloned().collect()),
             catalog: RwLock::new(catalog),
@@ -100,6 +102,7 @@ impl Shared {
             is_stopping: AtomicBool::new(false),
             replays: Arc::new(Semaphore::new(REPLAYS_AT_ONCE)),
             timings: Timings::default(),
+            disk_samples: Mutex::default(),
             store,
         };
         shared.checkpoints.push(Task::Sweep);
@@ -180,7 +183,7 @@ impl Catalog {
             let checked = plan::compile(&record.spec, &as_registered, &limits.plan)
                 .map(Arc::new)
                 .map_err(|faults| format!("its spec is no longer accepted: {faults}"));
-            let keep_all = Retention { max_age: Duration::MAX, max_bytes: None };
+            let keep_all = Retention { max_age: Some(Duration::MAX), max_bytes: None };
             let policy = checked.as_ref().map_or(keep_all, |checked| checked.retention);
             let feeds = Arc::new(Feeds::open(store, &record.feeds, policy));
             feeds.both().iter().try_for_each(|feed| tolerate_damage(feed.stored()))?;

@@ -1,12 +1,12 @@
 //! The server's clock, how far it has durably come, and who waits for it.
 
 use std::collections::BTreeMap;
-use std::sync::atomic::{AtomicI64, Ordering};
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 
 use super::signal::Chain;
+use super::time_of_day::{ClockStatus, Gap, Leap, TimeOfDay};
 use crate::engine::{Place, Stamp};
 use crate::time::{ClockTime, Timestamp};
 
@@ -18,7 +18,7 @@ pub trait Clock: Send + Sync {
     /// The time of day, which may step back. `None` if time moves only when it is set.
     fn read(&self) -> Option<ClockTime>;
 
-    /// Never goes back. It paces checkpoints and retries, and has no effect on results.
+    /// Never goes back. It paces checkpoints and retries, and shows when the time of day leaps.
     fn uptime(&self) -> Duration;
 }
 
@@ -44,28 +44,59 @@ impl Clock for MachineClock {
 pub struct Timeline {
     clock: Box<dyn Clock>,
     pub is_manual: bool,
-    latest_millis: AtomicI64,
+    time: Mutex<TimeOfDay>,
     horizon: Mutex<Stamp>,
     /// At most one for each query, by due time and query id.
     alarms: Mutex<BTreeMap<(ClockTime, u64), Chain>>,
 }
 
 impl Timeline {
-    pub fn new(clock: Box<dyn Clock>, horizon: Stamp) -> Self {
+    pub fn new(clock: Box<dyn Clock>, horizon: Stamp, leap: Option<Leap>) -> Self {
         Self {
             is_manual: clock.read().is_none(),
+            time: Mutex::new(TimeOfDay::new(horizon.time, leap, clock.uptime())),
             clock,
-            latest_millis: AtomicI64::new(horizon.time.0.millis()),
             horizon: Mutex::new(horizon),
             alarms: Mutex::default(),
         }
     }
 
+    /// With the machine's reading.
+    fn read(&self) -> (MutexGuard<'_, TimeOfDay>, Option<ClockTime>) {
+        let mut time = self.time.lock();
+        let machine = self.clock.read().inspect(|now| time.follow(*now, self.clock.uptime()));
+        (time, machine)
+    }
+
     /// Stands still while the machine's clock is behind an earlier reading.
     pub fn now(&self) -> ClockTime {
-        let reading = self.clock.read().map_or(i64::MIN, |time| time.0.millis());
-        let latest = self.latest_millis.fetch_max(reading, Ordering::SeqCst);
-        ClockTime(Timestamp::from_millis(latest.max(reading)))
+        self.read().0.now()
+    }
+
+    /// The time by which things expire: the clock's, less any leap that has not lasted yet.
+    pub fn lasted(&self) -> ClockTime {
+        self.read().0.lasted()
+    }
+
+    /// How long until [`Timeline::lasted`] may have reached `time`.
+    pub fn until_lasted(&self, time: ClockTime) -> Option<Duration> {
+        let (now, lasted, leap) = {
+            let (clock, _) = self.read();
+            (clock.now(), clock.lasted(), clock.recent_leap())
+        };
+        let due = now + (time.0 - lasted.0);
+        self.until(leap.map_or(due, |leap| due.min(leap.lasted_at)))
+    }
+
+    /// For the committer: the time, and any gap before it that it has not been given yet.
+    pub fn take_gap(&self) -> (ClockTime, Option<Gap>) {
+        let (mut time, _) = self.read();
+        (time.now(), time.take_gap())
+    }
+
+    pub fn status(&self) -> ClockStatus {
+        let (time, machine) = self.read();
+        ClockStatus { now: time.now(), machine, state: time.state() }
     }
 
     pub fn uptime(&self) -> Duration {
@@ -84,7 +115,7 @@ impl Timeline {
     }
 
     pub fn advance(&self, horizon: Stamp) {
-        self.latest_millis.fetch_max(horizon.time.0.millis(), Ordering::SeqCst);
+        self.time.lock().raise_to(horizon.time);
         *self.horizon.lock() = horizon;
         let mut alarms = self.alarms.lock();
         while let Some(alarm) = alarms.first_entry().filter(|alarm| alarm.key().0 <= horizon.time) {

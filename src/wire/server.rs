@@ -1,4 +1,4 @@
-//! The server's health and clock.
+//! The server's health, clock and disk.
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -32,4 +32,47 @@ pub struct Clock {
     pub now: String,
     /// `system` or `manual`.
     pub kind: String,
+    /// Absent while it follows the machine's clock.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub problem: Option<ClockProblem>,
+}
+
+/// Why the server's clock differs from the machine's.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct ClockProblem {
+    /// `standing_still` while the machine's clock is behind a time that was already used, so that no
+    /// timer fires; `doubting_leap` while it is too far ahead to be followed.
+    pub state: String,
+    #[schema(format = DateTime)]
+    pub machine_now: String,
+}
+
+/// How the server stands.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+#[schema(examples(json!({
+    "clock": {"now": "2024-01-01T00:42:00.000Z", "kind": "system"},
+    "disk": {
+        "free_bytes": 1_268_435_456, "stored_bytes": 300_000_000,
+        "growth_bytes_per_day": 100_000_000, "seconds_left": 864_000
+    }
+})))]
+pub struct ServerStatus {
+    pub clock: Clock,
+    pub disk: Disk,
+}
+
+/// The data folder's disk.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct Disk {
+    pub free_bytes: u64,
+    /// Events, results and rejects.
+    pub stored_bytes: u64,
+    /// Less what retention frees, over the last day or since the start.
+    pub growth_bytes_per_day: i64,
+    /// Until writes are refused, at that rate. `null` while nothing grows.
+    #[schema(required)]
+    pub seconds_left: Option<u64>,
 }

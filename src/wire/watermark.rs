@@ -59,7 +59,8 @@ pub struct PartitionWatermark {
     pub source: String,
     pub partition: String,
     /// `active`; `awaited` if it was declared and has not spoken; `idle` if the query goes on
-    /// without it; or `ahead` while `max_drift` leaves its events unread.
+    /// without it; `behind` if it does so for `max_lag`; or `ahead` while `max_drift` leaves its
+    /// events unread.
     pub state: String,
     #[schema(format = DateTime, required)]
     pub watermark: Option<String>,
@@ -69,7 +70,8 @@ pub struct PartitionWatermark {
     /// When the query read its latest event or heartbeat, in processing time.
     #[schema(format = DateTime, required)]
     pub last_seen: Option<String>,
-    /// When it went idle, or will unless it speaks. `null` with no `idle_timeout`.
+    /// When it went idle, or will unless it speaks. `null` with no `idle_timeout`, and during an
+    /// outage.
     #[schema(format = DateTime, required)]
     pub idle_at: Option<String>,
 }

@@ -4,13 +4,13 @@ use axum::Json;
 
 use super::table::routes;
 use super::{Routes, State, read_time};
+use crate::api::Api;
 use crate::api::access::{Caller, Scope};
 use crate::api::body::JsonBody;
 use crate::api::params::Params;
 use crate::api::problem::Refusal;
-use crate::service::ClockKind;
-use crate::time::ClockTime;
-use crate::wire::{Clock, SetClock};
+use crate::service::{ClockKind, ClockState, ClockStatus};
+use crate::wire::{Clock, ClockProblem, SetClock};
 
 pub fn routes() -> Routes {
     Routes::new().routes(routes!(get_clock, set_clock))
@@ -23,7 +23,7 @@ pub fn routes() -> Routes {
 )]
 async fn get_clock(caller: Caller, _: Params, api: State) -> Result<Json<Clock>, Refusal> {
     caller.require_everywhere(Scope::Admin)?;
-    Ok(describe(api.service.now(), api.clock))
+    Ok(Json(describe(&api)))
 }
 
 /// Move the manual clock
@@ -46,13 +46,24 @@ async fn set_clock(
 ) -> Result<Json<Clock>, Refusal> {
     caller.require_everywhere(Scope::Admin)?;
     let now = read_time("now", &body.read::<SetClock>()?.now)?;
-    Ok(describe(api.service.set_clock(now).await?, api.clock))
+    let now = api.service.set_clock(now).await?.to_string();
+    Ok(Json(Clock { now, ..describe(&api) }))
 }
 
-fn describe(now: ClockTime, kind: ClockKind) -> Json<Clock> {
-    let kind = match kind {
+pub(super) fn describe(api: &Api) -> Clock {
+    let ClockStatus { now, machine, state } = api.service.clock();
+    let kind = match api.clock {
         ClockKind::System => "system",
         ClockKind::Manual => "manual",
     };
-    Json(Clock { now: now.to_string(), kind: kind.to_owned() })
+    let state = match state {
+        ClockState::Running => None,
+        ClockState::StandingStill => Some("standing_still"),
+        ClockState::Doubting => Some("doubting_leap"),
+    };
+    let problem = state.zip(machine).map(|(state, machine)| ClockProblem {
+        state: state.to_owned(),
+        machine_now: machine.to_string(),
+    });
+    Clock { now: now.to_string(), kind: kind.to_owned(), problem }
 }

@@ -16,6 +16,7 @@ mod queries;
 mod sinks;
 mod sources;
 mod sql;
+mod status;
 mod streams;
 mod table;
 mod watermark;
@@ -56,6 +57,7 @@ pub fn router() -> Router<Arc<Api>> {
         sinks::routes(),
         sql::routes(),
         clock::routes(),
+        status::routes(),
         health::routes(),
     ];
     let (router, describe) = resources.into_iter().fold(Routes::new(), Routes::merge).split();

@@ -79,6 +79,7 @@ fn describe(view: PartitionView, sources: &[String]) -> PartitionWatermark {
         PartitionState::Awaited => "awaited",
         PartitionState::Idle => "idle",
         PartitionState::Ahead => "ahead",
+        PartitionState::Behind => "behind",
     };
     PartitionWatermark {
         source: sources.get(view.source).cloned().unwrap_or_default(),

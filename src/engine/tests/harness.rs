@@ -8,8 +8,8 @@ use serde_json::Value;
 
 use super::scenario::{Action, Scenario};
 use crate::engine::{
-    Command, CommandKind, Content, Course, Cursor, Engine, Entry, Failure, Input, Kind, Place,
-    Progress, Reason, Reject, ResultRow, Sink, Stamp,
+    Command, CommandKind, Content, Course, Cursor, Engine, Entry, Failure, Input, Kind, Notice,
+    Place, Progress, Reason, Reject, ResultRow, Sink, Stamp,
 };
 use crate::event::{Envelope, EventsBuilder};
 use crate::plan::spec::StreamSettings;
@@ -83,6 +83,11 @@ impl Log {
         self.push(stream, stamp, Content::Heartbeat { partition, watermark });
     }
 
+    pub fn notice(&mut self, stream: &str, at: i64, notice: Notice) {
+        let stamp = self.stamp(at);
+        self.push(stream, stamp, Content::Notice(notice));
+    }
+
     pub fn command(&mut self, at: i64, kind: CommandKind) {
         let stamp = self.stamp(at);
         self.commands.push(Command { stamp, kind });
@@ -94,7 +99,7 @@ impl Log {
             Content::Events(rows) | Content::Rows { rows, .. } => {
                 last.first_offset + rows.len() as u64
             }
-            Content::Heartbeat { .. } => last.first_offset,
+            Content::Heartbeat { .. } | Content::Notice(_) => last.first_offset,
         });
         entries.push(Arc::new(Entry { stamp, first_offset, content }));
     }

@@ -10,5 +10,6 @@ mod harness;
 mod invariant;
 mod joins;
 mod model;
+mod partitions;
 mod random;
 mod scenario;

@@ -29,6 +29,12 @@ impl Mark {
         from_events.map_or(self.floor, |time| self.floor.max(Watermark::At(time)))
     }
 
+    /// Where it stands once the clock has passed `highest`.
+    #[inline]
+    pub fn uncapped(&self) -> Watermark {
+        self.highest.map_or(self.floor, |time| self.floor.max(Watermark::At(time - self.delay)))
+    }
+
     pub fn phase(&self, now: ClockTime) -> Phase {
         let ahead = self.highest.filter(|&time| {
             self.is_capped && time > now.0 && !self.floor.has_reached(time - self.delay)

@@ -5,14 +5,16 @@
 
 mod adaptive;
 mod course;
+mod follower;
 mod mark;
+mod outage;
 mod partitions;
 mod source;
 mod standing;
 mod tournament;
 
 pub use course::{Course, Rise};
-pub use partitions::{PartitionId, Partitions};
+pub use partitions::{LEAP_PROBATION, PARTITION_LIFETIME, PartitionId, Partitions};
 pub use source::SourceWatermark;
 pub use tournament::earliest;
 

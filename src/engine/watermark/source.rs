@@ -1,17 +1,19 @@
 //! One source's watermark: what drives it, and when `emit` lets the query see it.
 
 use super::course::{Course, Rise};
+use super::follower::ClockFollower;
 use super::partitions::Partitions;
 use super::standing::Standing;
 use super::tournament::earliest;
 use crate::engine::codec::{Reader, Unreadable, Writer};
-use crate::plan::{Emit, Schedule, Source, Strategy};
+use crate::expr::Expr;
+use crate::plan::{Emit, Schedule, Source, SourceColumn, Strategy};
 use crate::time::{ClockTime, Duration, Timestamp, Watermark};
 
 enum Driver {
     Partitions(Box<Partitions>),
-    /// The clock less a delay, or nothing at all.
-    Fixed(Standing),
+    Clock(ClockFollower),
+    Never,
     Carried(Course),
 }
 
@@ -34,10 +36,13 @@ pub struct SourceWatermark {
 
 impl SourceWatermark {
     pub fn new(source: &Source, schedule: Schedule, now: ClockTime) -> Self {
-        let fixed = |level, lag| Driver::Fixed(Standing { is_idle: false, level, lag });
         let driver = match source.watermark.strategy {
-            Strategy::ProcessingTime { delay } => fixed(Watermark::End, Some(delay)),
-            Strategy::Never => fixed(Watermark::Unknown, None),
+            Strategy::ProcessingTime { delay } => {
+                let is_arrival = matches!(source.time, Expr::Column(column)
+                    if source.columns.get(column) == Some(&SourceColumn::AppendTime));
+                Driver::Clock(ClockFollower::new(delay, !is_arrival))
+            }
+            Strategy::Never => Driver::Never,
             Strategy::Carried => Driver::Carried(Course::UNKNOWN),
             _ => Driver::Partitions(Box::new(Partitions::new(source, now))),
         };
@@ -77,6 +82,26 @@ impl SourceWatermark {
         }
     }
 
+    /// Nothing can be heard from `now` to `until`, or else to the next call that gives an end.
+    pub fn note_outage(&mut self, until: Option<ClockTime>, now: ClockTime) {
+        match &mut self.driver {
+            Driver::Partitions(partitions) => partitions.note_outage(until, now),
+            Driver::Clock(follower) => follower.note_outage(until, now),
+            Driver::Never | Driver::Carried(_) => return,
+        }
+        self.after_heartbeat(now);
+    }
+
+    /// When the outage began that the source is in, if it has no end yet.
+    pub fn unheard_since(&self) -> Option<ClockTime> {
+        let outage = match &self.driver {
+            Driver::Partitions(partitions) => partitions.outage(),
+            Driver::Clock(follower) => follower.outage,
+            Driver::Never | Driver::Carried(_) => None,
+        };
+        outage.filter(|outage| outage.until.is_none()).map(|outage| outage.since)
+    }
+
     pub fn after_event(&mut self, now: ClockTime) {
         self.sample_if(self.emit == Emit::PerEvent, now);
     }
@@ -105,20 +130,24 @@ impl SourceWatermark {
     fn sample_if(&mut self, is_due: bool, now: ClockTime) {
         if is_due {
             self.sample(now);
-        } else if let Some(partitions) = self.partitions_mut() {
-            partitions.settle(now);
+        } else {
+            self.driver.settle(now);
         }
     }
 
     fn sample(&mut self, now: ClockTime) {
-        self.sample_if(false, now);
+        self.driver.settle(now);
         self.sampled = self.driver.standing(now);
         self.reading = Reading { is_idle: self.sampled.is_idle, watermark: self.sampled.at(now) };
     }
 
     /// Whether the next sample will find something that the last did not.
     fn awaits_sample(&self) -> bool {
-        self.partitions().is_some_and(|partitions| partitions.standing() != self.sampled)
+        match &self.driver {
+            Driver::Partitions(partitions) => partitions.standing() != self.sampled,
+            Driver::Clock(follower) => follower.standing() != self.sampled,
+            Driver::Never | Driver::Carried(_) => false,
+        }
     }
 
     /// How the clock raises the reading, until the next input or wake.
@@ -144,8 +173,7 @@ impl SourceWatermark {
         } else {
             self.rise().zip(target).and_then(|(rise, target)| rise.reaches(target))
         };
-        let changes_at = self.partitions().and_then(Partitions::changes_at);
-        earliest(moves_at.filter(|&time| time > now), changes_at)
+        earliest(moves_at.filter(|&time| time > now), self.driver.changes_at())
     }
 
     pub fn save(&self, writer: &mut Writer) {
@@ -153,7 +181,7 @@ impl SourceWatermark {
         writer.put(&(self.reading.is_idle, self.reading.watermark, is_idle, level, lag));
         match &self.driver {
             Driver::Partitions(partitions) => partitions.save(writer),
-            Driver::Fixed(_) => {}
+            Driver::Clock(_) | Driver::Never => {}
             Driver::Carried(course) => writer.put(course),
         }
     }
@@ -163,18 +191,62 @@ impl SourceWatermark {
         (self.sampled.is_idle, self.sampled.level, self.sampled.lag) = reader.take()?;
         match &mut self.driver {
             Driver::Partitions(partitions) => partitions.load(reader, now)?,
-            Driver::Fixed(_) => {}
+            Driver::Clock(_) | Driver::Never => {}
             Driver::Carried(course) => *course = reader.take()?,
+        }
+        Ok(())
+    }
+
+    /// Its outage, and the partitions that are behind. These follow all other state.
+    pub fn save_exceptions(&self, writer: &mut Writer) {
+        match &self.driver {
+            Driver::Partitions(partitions) => partitions.save_exceptions(writer),
+            Driver::Clock(follower) => writer.put(&follower.outage),
+            Driver::Never | Driver::Carried(_) => {}
+        }
+    }
+
+    /// A checkpoint of format 1 ends before them. `watermark` is the query's.
+    pub fn load_exceptions(
+        &mut self,
+        reader: &mut Reader,
+        watermark: Watermark,
+        now: ClockTime,
+    ) -> Result<(), Unreadable> {
+        let is_absent = reader.buffer().is_empty();
+        match &mut self.driver {
+            Driver::Partitions(partitions) if is_absent => partitions.judge_all(watermark, now),
+            Driver::Partitions(partitions) => partitions.load_exceptions(reader, now)?,
+            Driver::Clock(follower) if !is_absent => follower.outage = reader.take()?,
+            Driver::Clock(_) | Driver::Never | Driver::Carried(_) => {}
         }
         Ok(())
     }
 }
 
 impl Driver {
+    #[inline]
+    fn settle(&mut self, now: ClockTime) {
+        match self {
+            Self::Partitions(partitions) => partitions.settle(now),
+            Self::Clock(follower) => follower.settle(now),
+            Self::Never | Self::Carried(_) => {}
+        }
+    }
+
+    fn changes_at(&self) -> Option<ClockTime> {
+        match self {
+            Self::Partitions(partitions) => partitions.changes_at(),
+            Self::Clock(follower) => follower.changes_at(),
+            Self::Never | Self::Carried(_) => None,
+        }
+    }
+
     fn standing(&self, now: ClockTime) -> Standing {
         match self {
             Self::Partitions(partitions) => partitions.standing(),
-            Self::Fixed(standing) => *standing,
+            Self::Clock(follower) => follower.standing(),
+            Self::Never => Standing { is_idle: false, level: Watermark::Unknown, lag: None },
             Self::Carried(course) => Standing { is_idle: false, level: course.at(now), lag: None },
         }
     }

@@ -21,11 +21,12 @@ impl Standing {
     }
 
     /// The highest of `marks`, and until when that holds. With `advancing_since`, it also keeps
-    /// pace with the clock from where it stood then.
+    /// pace with the clock from where it stood then, less the time that went `unheard`.
     pub fn idle<'a>(
         marks: impl Iterator<Item = &'a Mark>,
         now: ClockTime,
         advancing_since: Option<ClockTime>,
+        unheard: Duration,
     ) -> (Self, Option<ClockTime>) {
         // Marks with one delay have the same shape, so their highest is one mark.
         let mut by_delay = BTreeMap::<Duration, Mark>::new();
@@ -50,7 +51,7 @@ impl Standing {
             if let Some(since) = advancing_since
                 && let Watermark::At(then) = mark.at(since)
             {
-                standing.lag = earliest(standing.lag, Some(since.0 - then));
+                standing.lag = earliest(standing.lag, Some(since.0 - then + unheard));
             }
         }
         (standing, changes_at)

@@ -75,7 +75,7 @@ pub struct QuerySpec {
     /// Begins at this append time (RFC 3339), in place of `start`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub start_time: Option<String>,
-    /// How long results and rejects are kept. By default, 30 days.
+    /// How long results and rejects are kept. By default for ever, or as `--result-retention` says.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub retention: Option<RetentionSpec>,
 }

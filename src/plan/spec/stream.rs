@@ -31,7 +31,7 @@ pub struct StreamSettings {
     /// The default that a query copies when it is registered.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub watermark: Option<WatermarkSpec>,
-    /// How long events are kept. By default, 7 days.
+    /// How long events are kept. By default for ever, or as `--event-retention` says.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub retention: Option<RetentionSpec>,
     /// Fields with a declared type, which is checked at ingest and applied on reading.
@@ -54,7 +54,7 @@ pub enum TimestampType {
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct RetentionSpec {
-    /// By append time.
+    /// By append time. `off` keeps everything, whatever the server's flags say.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max_age: Option<String>,
     /// As stored on disk.

@@ -15,8 +15,8 @@ pub struct TimeSpec {
     /// An expression that gives the time, in place of `field`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub expr: Option<String>,
-    /// `auto` (the default), `iso8601`, `epoch_s`, `epoch_ms`, `epoch_us`, `epoch_ns` or a strftime
-    /// pattern.
+    /// `auto` (the default), `iso8601`, `epoch_s`, `epoch_ms`, `epoch_us`, `epoch_ns`,
+    /// `dotnet_ticks`, `spreadsheet_days` or a strftime pattern.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub format: Option<String>,
     /// The IANA zone of text that has no offset. By default, `UTC`.
@@ -70,6 +70,10 @@ pub struct WatermarkSpec {
     /// A partition further than this ahead of the watermark waits in the log.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max_drift: Option<String>,
+    /// A partition further than this behind the watermark does not hold it back. By default `1d`;
+    /// `off` lifts it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_lag: Option<String>,
 }
 
 /// What moves a partition's watermark.

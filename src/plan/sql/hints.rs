@@ -12,6 +12,8 @@ use crate::time::Duration;
 const IDLE_TIMEOUT: &str = "scan.watermark.idle-timeout";
 const EMIT_STRATEGY: &str = "scan.watermark.emit.strategy";
 const MAX_DRIFT: &str = "scan.watermark.alignment.max-drift";
+/// Flink has no such option.
+const MAX_LAG: &str = "scan.watermark.max-lag";
 
 struct Hint {
     /// The end of the token before it.
@@ -101,6 +103,8 @@ fn set_option(watermark: &mut WatermarkSpec, name: &str, value: &str) -> Result<
     let was_set = match name {
         IDLE_TIMEOUT => watermark.idle_timeout.replace(duration()?).is_some(),
         MAX_DRIFT => watermark.max_drift.replace(duration()?).is_some(),
+        MAX_LAG if value == "off" => watermark.max_lag.replace(value.to_owned()).is_some(),
+        MAX_LAG => watermark.max_lag.replace(duration()?).is_some(),
         EMIT_STRATEGY => {
             let emit = match value.to_ascii_lowercase().as_str() {
                 "on-event" => EmitKind::PerEvent,
@@ -110,7 +114,7 @@ fn set_option(watermark: &mut WatermarkSpec, name: &str, value: &str) -> Result<
             watermark.emit.replace(emit).is_some()
         }
         _ => {
-            let suggestion = suggest(name, &[IDLE_TIMEOUT, EMIT_STRATEGY, MAX_DRIFT]);
+            let suggestion = suggest(name, &[IDLE_TIMEOUT, EMIT_STRATEGY, MAX_DRIFT, MAX_LAG]);
             return Err(format!(
                 "the option '{name}' is not supported, so leave it out, or {suggestion}"
             ));

@@ -6,11 +6,11 @@ use std::sync::atomic::Ordering;
 
 use super::{Committer, Reply};
 use crate::engine::{Content, Entry, Stamp};
+use crate::service::Error;
 use crate::service::stream::frame::{self, Meta};
 use crate::service::stream::ledger::Receipt;
 use crate::service::stream::progress::Pending;
-use crate::service::stream::{Claim, Stream};
-use crate::service::{Error, codec};
+use crate::service::stream::{Cause, Claim, Stream};
 use crate::store::{NewFrame, Payload, Position};
 use crate::time::ClockTime;
 
@@ -42,7 +42,9 @@ struct Stamped {
 struct Share {
     stream: Arc<Stream>,
     requests: Vec<Stamped>,
-    new_partitions: BTreeSet<String>,
+    /// The partitions that speak for the first time today, and how many of those are new.
+    heard: BTreeSet<String>,
+    new_partitions: usize,
 }
 
 impl Append {
@@ -65,9 +67,20 @@ impl Committer {
         if group.is_empty() {
             return;
         }
-        if let Err(error) = self.check_control_log().and_then(|()| self.shared.check_free_disk()) {
-            return group.into_iter().for_each(|append| append.refuse(error.clone()));
+        self.read_clock();
+        let checked = self.check_control_log().and_then(|()| self.check_gap());
+        let Err(error) = checked.and_then(|()| self.shared.check_free_disk()) else {
+            return self.store_group(group);
+        };
+        for append in group {
+            if matches!(error, Error::DiskFull) {
+                self.set_unheard(&append.stream, Cause::FullDisk, true);
+            }
+            append.refuse(error.clone());
         }
+    }
+
+    pub(super) fn store_group(&mut self, group: Vec<Append>) {
         let shares = self.stamp_all(group);
         let appended: Vec<_> = shares.iter().map(Share::append).collect();
         let mut horizon = self.shared.timeline.horizon();
@@ -99,11 +112,12 @@ impl Committer {
             let share = shares.entry(append.stream.id).or_insert_with(|| Share {
                 stream: Arc::clone(&append.stream),
                 requests: Vec::new(),
-                new_partitions: BTreeSet::new(),
+                heard: BTreeSet::new(),
+                new_partitions: 0,
             });
-            match share.admit(&append, self.shared.limits.max_partitions) {
+            match share.admit(&append, self.shared.limits.max_partitions, self.now) {
                 Ok(meta) => {
-                    let meta = codec::to_bytes(&meta);
+                    let meta = meta.to_bytes();
                     share.requests.push(Stamped { append, stamp: self.stamp(), meta });
                 }
                 Err(error) => append.refuse(error),
@@ -114,7 +128,7 @@ impl Committer {
 
     /// Shows durable requests to the ledger and to queries.
     fn publish(&self, share: Share, first: Position, replies: &mut Vec<(Reply<Stored>, Stored)>) {
-        let Share { stream, requests, new_partitions } = share;
+        let Share { stream, requests, heard, .. } = share;
         let end = first.frame + requests.len() as u64;
         let (mut entries, mut claims) = (Vec::with_capacity(requests.len()), Vec::new());
         let (mut first_offset, mut advances) = (first.item, Vec::new());
@@ -134,7 +148,8 @@ impl Committer {
         }
         if let Ok(ledger) = stream.ledger() {
             let mut memory = ledger.memory();
-            new_partitions.iter().for_each(|name| memory.add_partition(name));
+            heard.iter().for_each(|name| memory.partitions.add(name, self.now));
+            entries.iter().for_each(|entry| memory.note_content(&entry.content));
             claims.iter().for_each(|(receipt, _)| memory.add_receipt(receipt.clone()));
             advances.into_iter().for_each(|advance| memory.sources.add(advance));
             memory.frames = end;
@@ -158,20 +173,27 @@ impl Committer {
 }
 
 impl Share {
-    fn admit(&mut self, append: &Append, max_partitions: usize) -> Result<Meta, Error> {
+    fn admit(
+        &mut self,
+        append: &Append,
+        max_partitions: usize,
+        now: ClockTime,
+    ) -> Result<Meta, Error> {
         self.stream.check_exists()?;
         append.source.as_deref().map_or(Ok(()), Pending::check)?;
-        let memory = self.stream.ledger()?.memory();
-        let mut new = memory.new_partitions(frame::partitions(&append.content));
-        new.retain(|name| !self.new_partitions.contains(*name));
-        let count = memory.partition_count() + self.new_partitions.len() + new.len();
-        if !new.is_empty() && count > max_partitions {
+        let partitions = &mut self.stream.ledger()?.memory().partitions;
+        let mut heard = partitions.hear(frame::partitions(&append.content), now);
+        heard.retain(|name| !self.heard.contains(*name));
+        let new = heard.iter().filter(|name| !partitions.has(name)).count();
+        if new > 0 && partitions.count() + self.new_partitions + new > max_partitions {
             return Err(Error::too_many_partitions(max_partitions));
         }
-        self.new_partitions.extend(new.iter().map(|name| (*name).clone()));
+        self.new_partitions += new;
+        self.heard.extend(heard.iter().map(|name| (*name).clone()));
         Ok(Meta {
             is_heartbeat: matches!(append.content, Content::Heartbeat { .. }),
-            adds_partitions: !new.is_empty(),
+            adds_partitions: !heard.is_empty(),
+            is_notice: matches!(append.content, Content::Notice(_)),
             request: append.claim.as_ref().map(|claim| claim.request),
             note_bytes: match (&append.claim, &append.source) {
                 (Some(_), _) => append.skipped.len(),

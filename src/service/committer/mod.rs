@@ -6,9 +6,11 @@
 
 mod appends;
 mod connectors;
+mod outages;
 mod queries;
 mod streams;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -16,6 +18,7 @@ use tokio::sync::oneshot;
 
 pub use self::appends::{Append, Stored};
 pub use self::connectors::Definition;
+use self::outages::UnwrittenGap;
 pub use self::queries::{Amendment, Candidate};
 use super::Error;
 use super::control::{ControlLog, Record};
@@ -43,6 +46,12 @@ pub struct Committer {
     control: ControlLog,
     /// The last stamp given out, whether or not its write succeeded.
     last: Stamp,
+    /// The time of the next stamp.
+    now: ClockTime,
+    gap: Option<UnwrittenGap>,
+    /// By id, the streams that are in an outage, or whose logs still say so.
+    unheard: BTreeMap<u64, Arc<Stream>>,
+    is_starting: bool,
     /// Streams whose failed write could not be undone yet.
     in_doubt: Vec<Arc<Stream>>,
     /// The uptime before which no mark is tried for an alarm, after one failed.
@@ -52,13 +61,27 @@ pub struct Committer {
 impl Committer {
     pub fn new(shared: Arc<Shared>, control: ControlLog) -> Self {
         let last = shared.opened_at;
-        Self { shared, control, last, in_doubt: Vec::new(), marks_resume: Duration::ZERO }
+        let (gap, unheard, in_doubt, marks_resume) = Default::default();
+        let (now, is_starting) = (last.time, true);
+        let mut committer =
+            Self { shared, control, last, now, gap, unheard, is_starting, in_doubt, marks_resume };
+        committer.resume_outages();
+        committer
     }
 
     /// Commits all that waits.
     pub fn turn(&mut self) -> Turn {
-        let Some(jobs) = self.shared.writes.take() else { return Turn::Done };
+        let jobs = self.shared.writes.take();
         self.repair();
+        self.read_clock();
+        self.is_starting = false;
+        let Some(jobs) = jobs else {
+            // The next start takes all after the last write for downtime.
+            if !self.control.definitions.queries.is_empty() {
+                drop(self.mark(self.now));
+            }
+            return Turn::Done;
+        };
         let (mut group, mut marks) = (Vec::new(), Vec::new());
         for job in jobs {
             match job {
@@ -75,9 +98,11 @@ impl Committer {
             let marked = self.mark(latest);
             marks.into_iter().for_each(|(_, reply)| drop(reply.send(marked.clone())));
         }
+        let is_unsettled = self.settle_outages();
         let wait = self.ring_alarms();
         self.control.compact_if_due(self.shared.timeline.horizon());
-        let needs_repair = !self.in_doubt.is_empty() || self.control.log.is_in_doubt();
+        let needs_repair =
+            is_unsettled || !self.in_doubt.is_empty() || self.control.log.is_in_doubt();
         Turn::Wait([wait, needs_repair.then_some(RETRY)].into_iter().flatten().min())
     }
 
@@ -94,9 +119,11 @@ impl Committer {
         if time <= self.shared.timeline.horizon().time {
             return Ok(());
         }
+        self.check_gap()?;
         let stamp = self.stamp();
         let stamp = Stamp { time: stamp.time.max(time), ..stamp };
         self.record(stamp, Vec::new())?;
+        self.now = stamp.time;
         self.announce(stamp);
         Ok(())
     }
@@ -104,8 +131,11 @@ impl Committer {
     /// Marks the clock if an alarm is due, and says how long until the next one is.
     fn ring_alarms(&mut self) -> Option<Duration> {
         let due = self.shared.timeline.next_alarm()?;
-        if self.wait_for(due)?.is_zero() && self.mark(due).is_err() {
-            self.marks_resume = self.shared.timeline.uptime() + RETRY;
+        if self.wait_for(due)?.is_zero() {
+            self.read_clock();
+            if self.mark(due).is_err() {
+                self.marks_resume = self.shared.timeline.uptime() + RETRY;
+            }
         }
         self.wait_for(self.shared.timeline.next_alarm()?)
     }
@@ -117,7 +147,7 @@ impl Committer {
     }
 
     fn stamp(&mut self) -> Stamp {
-        self.last = Stamp { time: self.shared.timeline.now(), place: Place(self.last.place.0 + 1) };
+        self.last = Stamp { time: self.now, place: Place(self.last.place.0 + 1) };
         self.last
     }
 

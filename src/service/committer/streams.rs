@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use super::Committer;
-use crate::plan::StreamRules;
 use crate::plan::spec::StreamSettings;
+use crate::plan::{Retention, StreamRules};
 use crate::service::control::{Record, StreamRecord};
 use crate::service::shared::Trash;
 use crate::service::stream::{Setup, Stream};
@@ -20,6 +20,7 @@ impl Committer {
         reconfigures: bool,
     ) -> Result<(Change, Arc<Stream>), Error> {
         let existing = self.shared.stream(&name).ok();
+        let (settings, rules) = self.keep_retention(existing.as_deref(), settings, rules);
         let stamp = self.stamp();
         let (id, created) = match &existing {
             Some(stream) if !reconfigures || stream.setup().record.settings == settings => {
@@ -45,6 +46,23 @@ impl Committer {
         };
         self.announce(stamp);
         Ok(outcome)
+    }
+
+    /// Leaving `retention` out must delete nothing, as falling back on the server's might.
+    fn keep_retention(
+        &self,
+        existing: Option<&Stream>,
+        settings: StreamSettings,
+        rules: StreamRules,
+    ) -> (StreamSettings, StreamRules) {
+        let falls_back = settings.retention.is_none()
+            && self.shared.limits.event_retention != Retention::default();
+        let Some(before) = existing.filter(|_| falls_back).map(Stream::setup) else {
+            return (settings, rules);
+        };
+        let retention = before.record.settings.retention.clone();
+        let rules = StreamRules { retention: before.rules.retention, ..rules };
+        (StreamSettings { retention, ..settings }, rules)
     }
 
     pub fn delete_stream(&mut self, name: String) -> Result<(), Error> {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use tokio::sync::oneshot;
 
 use super::{Inside, Link};
-use crate::engine::Content;
+use crate::engine::{Content, Notice};
 use crate::event::{Envelope, Events, EventsBuilder};
 use crate::service::Error;
 use crate::service::committer::{Append, Job, Stored};
@@ -140,6 +140,16 @@ impl Appender {
         self.link.commit(move |committer| committer.declare_partitions(&stream, partitions))
     }
 
+    /// Has the queries that are running wait for these partitions, though they have no event yet.
+    pub fn announce(&mut self, partitions: Vec<String>) -> Result<(), Error> {
+        self.await_all()?;
+        let (reply, answer) = oneshot::channel();
+        let append = Append::notice(&self.stream, Notice::Partitions(partitions), reply)?;
+        self.link.service.shared()?.writes.push(Job::Append(Box::new(append)));
+        self.in_flight.push_back((0, answer));
+        self.await_all()
+    }
+
     fn submit(&mut self, events: Events, advance: Advance) -> Result<(), Error> {
         let note =
             serde_json::to_string(&advance).map_err(|error| Error::Internal(error.to_string()))?;
@@ -183,16 +193,16 @@ impl Appender {
         let (stream, names) = (Arc::clone(&self.stream), events.partitions());
         let ledger = stream.ledger()?;
         let limit = self.link.service.shared()?.limits.max_partitions;
-        let new = ledger.memory().new_partitions(names).len();
-        if new == 0 || ledger.memory().partition_count() + self.new_partitions + new <= limit {
+        let new = ledger.memory().partitions.count_new(names);
+        if new == 0 || ledger.memory().partitions.count() + self.new_partitions + new <= limit {
             self.new_partitions += new;
             return Ok(());
         }
         self.await_all()?;
         self.new_partitions = new;
         let memory = ledger.memory();
-        let mut has_place: Vec<_> = names.iter().map(|name| memory.has_partition(name)).collect();
-        let mut room = limit.saturating_sub(memory.partition_count());
+        let mut has_place: Vec<_> = names.iter().map(|name| memory.partitions.has(name)).collect();
+        let mut room = limit.saturating_sub(memory.partitions.count());
         drop(memory);
         for index in 0..events.len() {
             match has_place.get_mut(events.partition(index)) {

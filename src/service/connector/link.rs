@@ -8,6 +8,7 @@ use tokio::sync::oneshot;
 use super::{Connector, Inside};
 use crate::service::committer::{Committer, Job};
 use crate::service::control::{ConnectorRecord, Halt};
+use crate::service::stream::Cause;
 use crate::service::stream::progress::{Progress, SetAside};
 use crate::service::{Error, Service};
 use crate::time::ClockTime;
@@ -55,6 +56,22 @@ impl Link {
                 return Ok(());
             }
             committer.amend_connector(&connector, |record| record.halt = Some(Halt::Failed(cause)))
+        })
+    }
+
+    /// While a source does not reach its other side, its stream's silence is not its producers'.
+    /// After downtime, each source counts as unreachable until it says otherwise.
+    pub fn set_reachable(&self, is_reachable: bool) -> Result<(), Error> {
+        let (Inside::Stream(stream), id) = (&self.connector.inside, self.record().id) else {
+            return Ok(());
+        };
+        if stream.unheard.lock().contains(&Cause::Source(id)) != is_reachable {
+            return Ok(());
+        }
+        let stream = Arc::clone(stream);
+        self.commit(move |committer| {
+            committer.set_reachable(&stream, id, is_reachable);
+            Ok(())
         })
     }
 

@@ -7,6 +7,7 @@ use super::{Situation, having, paths};
 use crate::engine::Inspection;
 use crate::expr::syntax::nearest;
 use crate::plan::{self, Plan};
+use crate::service::ClockState;
 use crate::service::progress::{BatchReport, REPORTS_KEPT};
 use crate::service::query::{Query, Source};
 use crate::service::shared::Shared;
@@ -20,6 +21,7 @@ pub struct Facts<'a> {
     pub status: &'a QueryStatus,
     pub inspection: &'a Inspection,
     pub now: ClockTime,
+    pub is_clock_still: bool,
     pub plan: &'a Plan,
     pub sources: Vec<SourceFacts<'a>>,
     /// By a request, and not by the end of a run of `available_now`.
@@ -97,6 +99,7 @@ impl<'a> Facts<'a> {
         let having_drops_all = is_barren
             && reached.is_some_and(|it| having::has_dropped_rows(shared, query, plan, it));
         Self {
+            is_clock_still: shared.timeline.status().state == ClockState::StandingStill,
             status,
             inspection,
             now: *now,

@@ -38,7 +38,9 @@ pub fn explain(facts: &Facts) -> Option<Explanation> {
         }
         None => ("The next row that has no match is given".to_owned(), now),
     };
-    Some(Wait { facts, source, due, closes, day }.explain())
+    let wait = Wait { facts, source, due, closes, day };
+    let explanation = wait.explain();
+    Some(wait.for_stopped_clock().or_else(|| wait.for_outage(&explanation)).unwrap_or(explanation))
 }
 
 impl Wait<'_> {
@@ -76,6 +78,34 @@ impl Wait<'_> {
                 Explanation::new("no_events", text)
             }
         }
+    }
+
+    fn for_stopped_clock(&self) -> Option<Explanation> {
+        let text = format!(
+            "{} no sooner than events bring it about, since the server's clock stands still at {}, \
+             ahead of the machine's. If the machine is right, stop the server and run \
+             `tidegate reset-clock`.",
+            self.closes, self.facts.now
+        );
+        let needs_clock = self.facts.is_clock_still && self.facts.next_wake.is_some();
+        needs_clock.then(|| Explanation::new("clock_stands_still", text))
+    }
+
+    /// `None` unless the clock would close it, were it not for an outage.
+    fn for_outage(&self, otherwise: &Explanation) -> Option<Explanation> {
+        let (source, since) = self.facts.inspection.unheard?;
+        let SourceFacts { rule, label, .. } = self.facts.sources.get(source)?;
+        let text = format!(
+            "{} once stream `{label}` can be heard again. Since {} one of its sources is retrying, \
+             failed or paused, or the disk is full, and that time is not taken for silence. GET \
+             /v1/sources and /v1/status say which.",
+            self.closes,
+            time(since.0, self.facts.now.0)
+        );
+        let is_timed = rule.watermark.idle_timeout.is_some()
+            || matches!(rule.watermark.strategy, Strategy::ProcessingTime { .. });
+        (is_timed && otherwise.cause != "waiting_for_events")
+            .then(|| Explanation::new("outage", text))
     }
 
     fn for_clock(&self, at: ClockTime, reason: &str) -> Explanation {
@@ -169,9 +199,16 @@ impl Wait<'_> {
     fn slow(&self, partition: &PartitionView) -> Option<Explanation> {
         let leader = self.leader(partition).filter(|leader| self.has_passed(leader))?;
         let gap = leader.watermark.timestamp()? - partition.watermark.timestamp()?;
+        let is_past_max_lag = self.source.rule.watermark.max_lag.is_some_and(|most| gap > most);
+        let remedy = if is_past_max_lag {
+            " It spoke before the watermark had passed it, so watermark.max_lag does not leave it \
+             out; a query registered with \"start\": \"latest\" begins anew."
+        } else {
+            ""
+        };
         let text = format!(
             "It is {} behind {}, and the slowest sets the watermark; check its sender's backlog \
-             and clock, or have it send heartbeats.",
+             and clock, or have it send heartbeats.{remedy}",
             span(gap),
             self.who(leader)
         );

@@ -1,19 +1,29 @@
-//! Reading the clock, and setting a manual one.
+//! Reading the clock and the use of the disk, and setting a manual clock.
 
 use std::sync::Arc;
 
 use super::waiting::blocking;
 use crate::service::keeper::Keeper;
 use crate::service::shared::Shared;
-use crate::service::{Error, Service};
+use crate::service::{ClockStatus, DiskUse, Error, Service};
 use crate::time::{ClockTime, Timestamp};
 
 /// Two checkpoints release what a query holds, and one may already be under way.
 const RETENTION_ROUNDS: usize = 4;
 
 impl Service {
+    #[cfg(test)]
     pub fn now(&self) -> ClockTime {
         self.0.timeline.now()
+    }
+
+    pub fn clock(&self) -> ClockStatus {
+        self.0.timeline.status()
+    }
+
+    pub async fn disk_use(&self) -> Result<DiskUse, Error> {
+        let shared = self.shared()?;
+        blocking(move || shared.disk_use()).await?
     }
 
     /// Also applies retention, so that what has expired by `now` is gone when this returns.

@@ -26,7 +26,7 @@ use crate::time::{ClockTime, Duration, Timestamp};
 const INLINE_BYTES: usize = 256 << 10;
 const HEARTBEAT_LEAD: Duration = Duration::from_seconds(3600);
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Append {
     pub body: Bytes,
     /// Then even a small body may be much work.
@@ -68,6 +68,19 @@ struct Prepared {
     claim: Option<Claim>,
 }
 
+/// What decides whether an idempotency key is still held, and whether there is room for another.
+#[derive(Clone, Copy)]
+struct Keys {
+    now: ClockTime,
+    limit: usize,
+}
+
+impl Keys {
+    fn of(shared: &Shared) -> Self {
+        Self { now: shared.timeline.lasted(), limit: shared.limits.max_idempotency_keys }
+    }
+}
+
 /// Something new, or the answer that it got the first time.
 enum Attempt<T> {
     First(T),
@@ -86,9 +99,9 @@ impl Service {
         names::check_stream(name)?;
         let shared = self.shared()?;
         let (stream, now) = (shared.stream(name).ok(), shared.timeline.now());
-        let max_keys = shared.limits.max_idempotency_keys;
+        let keys = Keys::of(&shared);
         let is_small = request.body.len() <= INLINE_BYTES && !request.may_expand;
-        let prepare = move || prepare(stream, request, decode, now, max_keys);
+        let prepare = move || prepare(stream, request, decode, now, keys);
         let prepared = match if is_small { prepare() } else { blocking(prepare).await? }? {
             Attempt::First(prepared) => prepared,
             Attempt::Retry(receipt) => return Ok(Appended::replay(receipt)),
@@ -143,17 +156,16 @@ fn prepare<E: From<Error>>(
     Append { body, idempotency_key, variant, .. }: Append,
     decode: impl FnOnce(Bytes, Option<&str>) -> Result<(Events, String), E>,
     now: ClockTime,
-    max_keys: usize,
+    keys: Keys,
 ) -> Result<Attempt<Prepared>, E> {
     let request = idempotency_key.map(|key| RequestId::new(&key, &variant, &body));
-    let claim =
-        match stream.as_ref().zip(request).map(|(stream, id)| claim(stream, id, now, max_keys)) {
-            None => None,
-            Some(attempt) => match attempt? {
-                Attempt::First(claim) => Some(claim),
-                Attempt::Retry(receipt) => return Ok(Attempt::Retry(receipt)),
-            },
-        };
+    let claim = match stream.as_ref().zip(request).map(|(stream, id)| claim(stream, id, keys)) {
+        None => None,
+        Some(attempt) => match attempt? {
+            Attempt::First(claim) => Some(claim),
+            Attempt::Retry(receipt) => return Ok(Attempt::Retry(receipt)),
+        },
+    };
     let setup = stream.as_ref().map(|stream| stream.setup());
     let field = setup.as_ref().and_then(|setup| setup.record.settings.partition_field.as_deref());
     let (mut events, skipped) = decode(body, field)?;
@@ -165,13 +177,8 @@ fn prepare<E: From<Error>>(
     Ok(Attempt::First(Prepared { stream, content, payload, skipped, request, claim }))
 }
 
-fn claim(
-    stream: &Arc<Stream>,
-    request: RequestId,
-    now: ClockTime,
-    max_keys: usize,
-) -> Result<Attempt<Claim>, Error> {
-    let receipt = stream.ledger()?.memory().claim(request, now, max_keys)?;
+fn claim(stream: &Arc<Stream>, request: RequestId, keys: Keys) -> Result<Attempt<Claim>, Error> {
+    let receipt = stream.ledger()?.memory().claim(request, keys.now, keys.limit)?;
     Ok(receipt.map_or_else(
         || Attempt::First(Claim { stream: Arc::clone(stream), request }),
         Attempt::Retry,
@@ -188,7 +195,7 @@ async fn submit(shared: &Shared, name: &str, prepared: Prepared) -> Result<Attem
         None => ensure_stream(shared, name).await?,
     };
     if let Some(request) = request.filter(|_| held.is_none()) {
-        match claim(&stream, request, shared.timeline.now(), shared.limits.max_idempotency_keys)? {
+        match claim(&stream, request, Keys::of(shared))? {
             Attempt::First(claim) => held = Some(claim),
             Attempt::Retry(receipt) => return Ok(Attempt::Retry(receipt)),
         }

@@ -106,7 +106,7 @@ fn status(stream: &Stream) -> StreamStatus {
         first_offset: log.map_or(0, |log| log.start().item),
         next_offset: log.map_or(0, |log| log.end().item),
         stored_bytes: log.map_or(0, |log| log.bytes()),
-        partition_count: stream.ledger().map_or(0, |ledger| ledger.memory().partition_count()),
+        partition_count: stream.ledger().map_or(0, |ledger| ledger.memory().partitions.count()),
         retention_held_by: stream.held_by.lock().clone().filter(|name| readers.contains(name)),
         readers,
         error: stream.damage(),

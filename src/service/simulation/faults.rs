@@ -24,11 +24,11 @@ impl World {
         self.ask(async |service| put_stream(service, stream, &settings).await).unwrap();
     }
 
-    fn status(&mut self, query: &str) -> QueryStatus {
+    pub fn status(&mut self, query: &str) -> QueryStatus {
         self.ask(async |service| service.query(query).await).unwrap()
     }
 
-    fn counts(&mut self, query: &str) -> Vec<u64> {
+    pub fn counts(&mut self, query: &str) -> Vec<u64> {
         let results = self.ask(async |service| feed(service, query, FeedKind::Results).await);
         let count = |json: &str| serde_json::from_str::<Value>(json).unwrap()["row"]["n"].as_u64();
         results.unwrap().iter().filter_map(|(_, json)| count(json)).collect()

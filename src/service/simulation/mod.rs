@@ -2,8 +2,10 @@
 //!
 //! `TIDEGATE_SEEDS=5000` runs more seeds, and `TIDEGATE_SEED=17` replays one.
 
+mod clocks;
 mod faults;
 mod maintenance;
+mod outages;
 mod scenario;
 mod world;
 

@@ -1,14 +1,17 @@
 //! Clients that retry until they are answered, while everything under the server goes wrong. In the
-//! end the same writes, at the same times, go to a server that nothing disturbs.
+//! end the same writes and outages, at the same times, go to a server that nothing disturbs.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
 use futures_util::future::join_all;
 use serde_json::{Value, json};
+use tokio::sync::oneshot;
 
+use super::clocks::{DAY, DECADES};
 use super::world::{Silence, World, feed, post, put_query, put_stream};
-use crate::engine::{Place, Stamp};
+use crate::engine::{Notice, Place, Stamp};
+use crate::service::committer::{Append, Job};
 use crate::service::verify::verify;
 use crate::service::{Error, ErrorKind, FeedKind, QueryState, Service};
 use crate::store::Seek;
@@ -57,6 +60,7 @@ fn queries() -> [(&'static str, Value); 5] {
 enum Write {
     Post { stream: &'static str, lines: String },
     Drain(&'static str),
+    Notice { stream: String, notice: Notice },
 }
 
 pub struct Scenario {
@@ -65,6 +69,8 @@ pub struct Scenario {
     /// With it the log may be cut, so the checkpoint store must keep what it has synced.
     has_retention: bool,
     is_stormy: bool,
+    /// How far the machine's clock is wrong until the next round.
+    false_leap: i64,
     writes: BTreeMap<Stamp, Write>,
     acknowledged: BTreeMap<&'static str, u64>,
     seen: Items,
@@ -86,6 +92,7 @@ impl Scenario {
             world,
             queries,
             is_stormy: true,
+            false_leap: 0,
             writes: BTreeMap::new(),
             acknowledged: BTreeMap::new(),
             seen: Items::new(),
@@ -118,6 +125,10 @@ impl Scenario {
             self.writes.insert(drained.ok_or("an acknowledged drain is lost")?, Write::Drain(name));
         }
         let items = self.finish()?;
+        self.world.collect_notices().map_err(|error| error.to_string())?;
+        for (stamp, (stream, notice)) in std::mem::take(&mut self.world.notices) {
+            self.writes.insert(stamp, Write::Notice { stream, notice });
+        }
         let expected = self.undisturbed();
         if let Some(key) =
             expected.keys().chain(items.keys()).find(|key| items.get(key) != expected.get(key))
@@ -150,7 +161,9 @@ impl Scenario {
         if !self.has_retention && self.world.random.u8(..4) == 0 {
             self.world.disk.lose_checkpoint_writes();
         }
-        self.world.time.lock().millis += self.world.random.i64(-1500..200);
+        let longest = if self.world.random.u8(..8) == 0 { 20_000 } else { 200 };
+        let downtime = self.world.random.i64(-1500..longest);
+        self.world.leap(downtime);
     }
 
     /// Repeats a request until it is answered, restarting the server when need be.
@@ -186,9 +199,15 @@ impl Scenario {
         self.disturb();
         let millis = self.world.random.u64(..4000);
         self.world.pass(millis);
-        if self.world.random.u8(..8) == 0 {
-            self.world.time.lock().millis -= 3000;
+        self.world.leap(-std::mem::take(&mut self.false_leap));
+        match self.world.random.u8(..64) {
+            0..8 => self.world.leap(-3000),
+            8..10 => self.world.leap(30_000),
+            10..14 => self.false_leap = DECADES,
+            14 => self.false_leap = 2 * DAY,
+            _ => {}
         }
+        self.world.leap(self.false_leap);
         if self.world.random.u8(..3) == 0 {
             self.world.time.lock().uptime += Duration::from_secs(60);
         }
@@ -322,14 +341,24 @@ impl Scenario {
         let mut world = World::new(0);
         world.time.lock().millis = 0;
         world.start().unwrap();
+        for stream in STREAMS {
+            world.ask(async |service| put_stream(service, stream, &json!({})).await).unwrap();
+        }
         for (name, spec) in &self.queries {
             world.ask(async |service| put_query(service, name, spec).await).unwrap();
         }
         for (stamp, write) in &self.writes {
-            world.time.lock().millis = stamp.time.0.millis();
+            let now = world.time.lock().millis;
+            world.pass((stamp.time.0.millis() - now).unsigned_abs());
             let written = world.ask(async |service| match write {
                 Write::Post { stream, lines } => post(service, stream, None, lines).await.map(drop),
                 Write::Drain(name) => service.drain(name).await.map(drop),
+                Write::Notice { stream, notice } => {
+                    let (shared, (reply, answer)) = (service.shared()?, oneshot::channel());
+                    let append = Append::notice(&shared.stream(stream)?, notice.clone(), reply)?;
+                    shared.writes.push(Job::Append(Box::new(append)));
+                    answer.await.unwrap().map(drop)
+                }
             });
             written.unwrap();
         }

@@ -1,6 +1,7 @@
 //! One server on a fake machine. Its workers take turns in a seeded order, and only when the
 //! threads that they stand for would wake, so a lost wake-up shows as a request that hangs.
 
+use std::collections::BTreeMap;
 use std::pin::pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
@@ -10,15 +11,18 @@ use fastrand::Rng;
 use parking_lot::Mutex;
 use serde_json::Value;
 
+use crate::engine::{Content, Notice, Stamp};
 use crate::event::{Envelope, EventsBuilder};
 use crate::plan::{read_query_spec, read_stream_settings};
 use crate::service::runner::Runner;
 use crate::service::shared::Shared;
 use crate::service::signal::{Signal, Turn};
+use crate::service::stream::frame::{self, Meta};
 use crate::service::timeline::Clock;
 use crate::service::{
     Append, Appended, Error, FeedKind, Limits, Position, PutQuery, QueryStatus, Service, Workers,
 };
+use crate::store::Seek;
 use crate::store::fake::FakeDisk;
 use crate::time::{ClockTime, Timestamp};
 
@@ -59,6 +63,7 @@ struct Thread {
     /// The uptime at which it wakes by itself.
     wakes: Option<Duration>,
     query: Option<String>,
+    removes_frames: bool,
 }
 
 struct Process {
@@ -72,6 +77,10 @@ pub struct World {
     pub time: Arc<Mutex<Time>>,
     pub random: Rng,
     pub limits: Limits,
+    /// What the server wrote to its streams by itself, with each stream's name.
+    pub notices: BTreeMap<Stamp, (String, Notice)>,
+    /// By stream, how many frames were searched for those.
+    searched: BTreeMap<u64, u64>,
     process: Option<Process>,
 }
 
@@ -90,7 +99,13 @@ impl Thread {
     ) -> Self {
         let owner = Arc::clone(owner);
         let signal = Box::new(move || signal(&owner).lower());
-        Self { turn: Box::new(turn), signal, wakes: Some(Duration::ZERO), query: None }
+        Self {
+            turn: Box::new(turn),
+            signal,
+            wakes: Some(Duration::ZERO),
+            query: None,
+            removes_frames: false,
+        }
     }
 }
 
@@ -102,6 +117,8 @@ impl World {
             time: Arc::new(Mutex::new(Time { millis: START_MILLIS, ..Time::default() })),
             random,
             limits: Limits { min_free_disk_bytes: 100, ..Limits::default() },
+            notices: BTreeMap::new(),
+            searched: BTreeMap::new(),
             process: None,
         }
     }
@@ -120,7 +137,10 @@ impl World {
         let threads = vec![
             Thread::new(&shared, |shared| &shared.writes.signal, move || committer.turn()),
             Thread::new(&shared, |shared| &shared.checkpoints.signal, move || checkpointer.turn()),
-            Thread::new(&shared, |shared| &shared.keeper, move || keeper.turn()),
+            Thread {
+                removes_frames: true,
+                ..Thread::new(&shared, |shared| &shared.keeper, move || keeper.turn())
+            },
         ];
         self.process = Some(Process { service, shared, threads });
         Ok(())
@@ -179,7 +199,32 @@ impl World {
         (0..threads.len()).filter(is_awake).collect()
     }
 
+    pub fn collect_notices(&mut self) -> Result<(), Error> {
+        for stream in self.shared().streams() {
+            let log = &stream.events()?.log;
+            let next = self.searched.entry(stream.id).or_default();
+            *next = log.start().frame.max(*next);
+            while *next < log.end().frame
+                && let Some(stored) = log.reader(Seek::Frame(*next)).next_frame()?
+            {
+                if Meta::of(&stored.header)?.is_notice
+                    && let (entry, _) = frame::decode(stored)?
+                    && let Content::Notice(notice) = entry.content
+                {
+                    self.notices.insert(entry.stamp, (stream.name.clone(), notice));
+                }
+                *next += 1;
+            }
+        }
+        Ok(())
+    }
+
     fn run(&mut self, index: usize) {
+        if self.process.as_ref().unwrap().threads[index].removes_frames
+            && self.collect_notices().is_err_and(|error| error.may_pass())
+        {
+            return;
+        }
         let threads = &mut self.process.as_mut().unwrap().threads;
         let turn = (threads[index].turn)();
         let uptime = self.time.lock().uptime;
@@ -195,6 +240,11 @@ impl World {
         let mut time = self.time.lock();
         time.millis += millis as i64;
         time.uptime += Duration::from_millis(millis);
+    }
+
+    /// Moves the time of day alone.
+    pub fn leap(&self, millis: i64) {
+        self.time.lock().millis += millis;
     }
 
     /// Lets time pass, and then every thread run until it waits.

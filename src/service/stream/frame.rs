@@ -12,12 +12,15 @@ use crate::time::Timestamp;
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Meta {
     pub is_heartbeat: bool,
-    /// Whether it may name a partition that no earlier frame did.
+    /// Whether it may name a partition that no earlier frame of that day did.
     pub adds_partitions: bool,
     pub request: Option<RequestId>,
     /// The payload begins with a note of this length: with a `request`, the answer's `skipped`;
     /// without, a source's advance as JSON.
     pub note_bytes: usize,
+    /// Stored as one more byte, which other frames lack.
+    #[serde(skip)]
+    pub is_notice: bool,
 }
 
 /// Hashes of an idempotency key and of the request that carried it.
@@ -41,7 +44,15 @@ impl RequestId {
 
 impl Meta {
     pub fn of(header: &FrameHeader) -> Result<Self, Error> {
-        codec::take(&mut header.meta.as_slice()).ok_or_else(|| unreadable(header))
+        let mut bytes = header.meta.as_slice();
+        let meta: Self = codec::take(&mut bytes).ok_or_else(|| unreadable(header))?;
+        Ok(Self { is_notice: !bytes.is_empty(), ..meta })
+    }
+
+    pub fn to_bytes(self) -> Vec<u8> {
+        let mut bytes = codec::to_bytes(&self);
+        bytes.extend(self.is_notice.then_some(1));
+        bytes
     }
 }
 
@@ -57,6 +68,7 @@ pub fn encode(content: &Content, note: &str) -> Result<Payload, Error> {
         Content::Heartbeat { partition, watermark } => {
             codec::put(&(partition, watermark), &mut bytes);
         }
+        Content::Notice(notice) => codec::put(notice, &mut bytes),
     }
     Ok(Payload::new(&bytes)?)
 }
@@ -70,6 +82,8 @@ pub fn decode(Frame { header, payload }: Frame) -> Result<(Entry, String), Error
     let content = if meta.is_heartbeat {
         codec::take::<(Option<String>, Timestamp)>(&mut &*body)
             .map(|(partition, watermark)| Content::Heartbeat { partition, watermark })
+    } else if meta.is_notice {
+        codec::take(&mut &*body).map(Content::Notice)
     } else {
         Events::decode(body).ok().map(Content::Events)
     };
@@ -85,6 +99,7 @@ pub fn partitions(content: &Content) -> &[String] {
     match content {
         Content::Events(events) | Content::Rows { rows: events, .. } => events.partitions(),
         Content::Heartbeat { partition, .. } => partition.as_slice(),
+        Content::Notice(_) => &[],
     }
 }
 

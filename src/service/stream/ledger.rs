@@ -1,5 +1,5 @@
-//! What ingest must know of a stream's past: its idempotency keys, its partitions and the progress
-//! of its sources.
+//! What ingest must know of a stream's past: its idempotency keys, its partitions, the progress
+//! of its sources, and whether it is in an outage.
 //!
 //! All are in the stream's frames. They are copied to a log of their own from time to time, so that
 //! start-up reads only the frames since, and so that they outlive the stream's retention.
@@ -10,8 +10,9 @@ use parking_lot::{Mutex, MutexGuard};
 use serde::{Deserialize, Serialize};
 
 use super::frame::{self, Meta, RequestId};
+use super::partitions::Partitions;
 use super::progress::{Sources, SourcesPage};
-use crate::engine::{Key, KeySet, Stamp};
+use crate::engine::{Content, Notice, Stamp};
 use crate::service::control::append_synced;
 use crate::service::{Error, codec};
 use crate::store::{Log, LogId, LogOptions, Seek, Store};
@@ -22,6 +23,7 @@ const KEY_LIFETIME: Duration = Duration::from_seconds(24 * 3600);
 const UNSAVED_FRAMES: u64 = 10_000;
 /// A source's frames are read whole at start-up, so far fewer of them may wait.
 const UNSAVED_ADVANCES: usize = 16;
+const UNSAVED_PARTITIONS: usize = 100_000;
 const RECEIPTS_PER_PAGE: usize = 10_000;
 const PAGES_BEFORE_REWRITE: u64 = 1_000;
 /// The log may grow by this much, and by its own size, between rewrites.
@@ -40,7 +42,7 @@ pub struct Receipt {
     pub skipped: Box<str>,
 }
 
-/// The last page of each save is followed by a [`SourcesPage`].
+/// The last page of each save is followed by a [`SourcesPage`] and a [`Presence`].
 #[derive(Default, Serialize, Deserialize)]
 struct Page {
     /// With the pages before it, it covers this many of the stream's frames.
@@ -49,11 +51,20 @@ struct Page {
     receipts: Vec<Receipt>,
 }
 
+#[derive(Serialize, Deserialize)]
+struct Presence {
+    /// Of each of the page's partitions.
+    last_seen: Vec<ClockTime>,
+    is_unheard: bool,
+}
+
 #[derive(Default)]
 pub struct Memory {
     pub frames: u64,
     pub sources: Sources,
-    partitions: KeySet,
+    pub partitions: Partitions,
+    /// Whether the latest outage has no end.
+    pub is_unheard: bool,
     /// Oldest first. The first has the number `expired`.
     receipts: VecDeque<Receipt>,
     expired: u64,
@@ -61,31 +72,12 @@ pub struct Memory {
     running: HashSet<[u8; 16]>,
     /// Of all `receipts`.
     skipped_bytes: usize,
-    unsaved_partitions: Vec<String>,
 }
 
 impl Memory {
-    pub fn partition_count(&self) -> usize {
-        self.partitions.len()
-    }
-
-    pub fn has_partition(&self, name: &str) -> bool {
-        self.partitions.find(name.as_bytes()).is_some()
-    }
-
-    /// Those of `names` that the stream does not have yet.
-    pub fn new_partitions<'a>(&self, names: &'a [String]) -> Vec<&'a String> {
-        let mut new = Vec::new();
-        for group in names.chunks(64) {
-            self.partitions.prefetch(group.iter().map(|name| Key::new(name.as_bytes())), drop);
-            new.extend(group.iter().filter(|name| !self.has_partition(name)));
-        }
-        new
-    }
-
-    pub fn add_partition(&mut self, name: &str) {
-        if self.partitions.insert(name.as_bytes()).1 {
-            self.unsaved_partitions.push(name.to_owned());
+    pub fn note_content(&mut self, content: &Content) {
+        if let Content::Notice(Notice::Outage { until }) = content {
+            self.is_unheard = until.is_none();
         }
     }
 
@@ -161,27 +153,29 @@ struct Saved {
     receipts: std::ops::Range<u64>,
     /// Its size after the last rewrite.
     rewritten_bytes: u64,
+    /// Its pages lack or misstate times that memory has.
+    is_outdated: bool,
 }
 
 impl Ledger {
     /// Reads the saved pages, then the frames of `events` that they do not cover.
     pub fn open(store: &Store, id: u64, events: &Log) -> Result<Self, Error> {
         let id = LogId::Ledger(id);
-        let ledger = Self::load(store, id).or_else(|error| {
+        let ledger = Self::load(store, id, events).or_else(|error| {
             if error.may_pass() {
                 return Err(error);
             }
             tracing::warn!(%error, "rebuilding a stream's ledger from its retained log");
             store.delete_log(id)?;
-            Self::load(store, id)
+            Self::load(store, id, events)
         })?;
         ledger.read_tail(events)?;
         Ok(ledger)
     }
 
-    fn load(store: &Store, id: LogId) -> Result<Self, Error> {
+    fn load(store: &Store, id: LogId, events: &Log) -> Result<Self, Error> {
         let log = store.log(id, LogOptions::SYNCED)?;
-        let mut memory = Memory::default();
+        let (mut memory, mut is_outdated) = (Memory::default(), false);
         let mut reader = log.reader(Seek::Start);
         while let Some(frame) = reader.next_frame()? {
             let unreadable = || Error::unreadable("a stream's ledger");
@@ -191,8 +185,17 @@ impl Ledger {
                 memory.sources.load(codec::take(&mut bytes).ok_or_else(unreadable)?);
             }
             memory.frames = memory.frames.max(page.frames);
-            for name in &page.partitions {
-                memory.partitions.insert(name.as_bytes());
+            let mut last_seen = Vec::new();
+            if !bytes.is_empty() {
+                let presence: Presence = codec::take(&mut bytes).ok_or_else(unreadable)?;
+                (last_seen, memory.is_unheard) = (presence.last_seen, presence.is_unheard);
+            }
+            // Format 1 has no times, so any of its partitions may have sent the last frame.
+            is_outdated |= last_seen.len() < page.partitions.len();
+            let latest = events.last_stamp().map_or(frame.header.time, |(time, _)| time);
+            last_seen.resize(page.partitions.len(), latest);
+            for (name, seen) in page.partitions.iter().zip(last_seen) {
+                memory.partitions.load(name, seen);
             }
             page.receipts.into_iter().for_each(|receipt| memory.add_receipt(receipt));
         }
@@ -200,6 +203,7 @@ impl Ledger {
             frames: memory.frames,
             receipts: 0..memory.receipts_ever(),
             rewritten_bytes: 0,
+            is_outdated,
         };
         Ok(Self { log, memory: Mutex::new(memory), saved: Mutex::new(saved) })
     }
@@ -213,7 +217,7 @@ impl Ledger {
         while let Some(header) = reader.next_header()? {
             let meta = Meta::of(&header)?;
             let mut note = String::new();
-            if (meta.adds_partitions || meta.note_bytes > 0)
+            if (meta.adds_partitions || meta.is_notice || meta.note_bytes > 0)
                 && let Some(whole) =
                     events.reader(Seek::Frame(header.position.frame)).next_frame()?
             {
@@ -221,7 +225,8 @@ impl Ledger {
                 (entry, note) = frame::decode(whole)?;
                 frame::partitions(&entry.content)
                     .iter()
-                    .for_each(|name| memory.add_partition(name));
+                    .for_each(|name| memory.partitions.recover(name, header.time));
+                memory.note_content(&entry.content);
             }
             if let Some(request) = meta.request {
                 memory.add_receipt(Receipt {
@@ -264,48 +269,58 @@ impl Ledger {
         let dead = memory.expired.min(saved.receipts.end).saturating_sub(saved.receipts.start);
         let pages = self.log.end().frame - self.log.start().frame;
         let live = memory.receipts.len() as u64;
-        let rewrites = dead > live
+        let rewrites = saved.is_outdated
+            || dead > live
             || pages > PAGES_BEFORE_REWRITE + live / 100
-            || !memory.sources.by_id.is_empty()
-                && self.log.bytes() > SLACK_BYTES + 2 * saved.rewritten_bytes;
+            || self.log.bytes() > SLACK_BYTES + 2 * saved.rewritten_bytes;
         let advances = memory.sources.unsaved.len();
-        let is_behind =
-            saved.frames + UNSAVED_FRAMES < memory.frames || advances > UNSAVED_ADVANCES;
+        let is_behind = saved.frames + UNSAVED_FRAMES < memory.frames
+            || advances > UNSAVED_ADVANCES
+            || memory.partitions.unsaved.len() > UNSAVED_PARTITIONS;
         if rewrites || is_behind || saved.frames < frames {
             let first =
                 if rewrites { 0 } else { saved.receipts.end.saturating_sub(memory.expired) };
+            let seen =
+                if rewrites { memory.partitions.all() } else { memory.partitions.unsaved.clone() };
+            let (partitions, last_seen) = seen.into_iter().unzip();
+            let presence = Presence { last_seen, is_unheard: memory.is_unheard };
             let page = Page {
                 frames: memory.frames,
-                partitions: if rewrites {
-                    memory
-                        .partitions
-                        .iter()
-                        .map(|name| String::from_utf8_lossy(name).into())
-                        .collect()
-                } else {
-                    memory.unsaved_partitions.clone()
-                },
+                partitions,
                 receipts: memory.receipts.iter().skip(first as usize).cloned().collect(),
             };
             let start = if rewrites { memory.expired } else { saved.receipts.start };
             let (frames, receipts) = (page.frames, start..memory.receipts_ever());
             let sources = memory.sources.page(rewrites);
-            let partitions = memory.unsaved_partitions.len();
+            let partitions = memory.partitions.unsaved.len();
             drop(memory);
-            self.write(page, &sources, rewrites, horizon)?;
+            self.write(page, (&sources, &presence), rewrites, horizon)?;
             let mut memory = self.memory();
-            memory.unsaved_partitions.drain(..partitions);
+            memory.partitions.unsaved.drain(..partitions);
             memory.sources.unsaved.drain(..advances);
             let rewritten_bytes = if rewrites { self.log.bytes() } else { saved.rewritten_bytes };
-            *saved = Saved { frames, receipts, rewritten_bytes };
+            *saved = Saved { frames, receipts, rewritten_bytes, is_outdated: false };
         }
         Ok(newest.map(|time| time + KEY_LIFETIME + Duration::MILLISECOND))
+    }
+
+    /// Stores `horizon`'s time in place of every later one.
+    pub fn clamp_times(&self, horizon: Stamp) -> Result<(), Error> {
+        let mut memory = self.memory();
+        memory
+            .receipts
+            .iter_mut()
+            .for_each(|receipt| receipt.time = horizon.time.min(receipt.time));
+        memory.partitions.clamp_times(horizon.time);
+        drop(memory);
+        self.saved.lock().is_outdated = true;
+        self.tend(0, horizon.time, horizon).map(drop)
     }
 
     fn write(
         &self,
         mut page: Page,
-        sources: &SourcesPage,
+        rest: (&SourcesPage, &Presence),
         replaces_all: bool,
         stamp: Stamp,
     ) -> Result<(), Error> {
@@ -320,7 +335,7 @@ impl Ledger {
             let part = Page { receipts: chunk.to_vec(), ..Page::default() };
             append_synced(&self.log, stamp, &codec::to_bytes(&part))?;
         }
-        append_synced(&self.log, stamp, &codec::to_bytes(&(page, sources)))?;
+        append_synced(&self.log, stamp, &codec::to_bytes(&(page, rest)))?;
         // The page counts from here on, or the next save would store its advances a second time.
         if replaces_all && let Err(error) = self.log.drop_before(start) {
             tracing::debug!(%error, "a ledger's old pages are left for its next rewrite");

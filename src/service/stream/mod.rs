@@ -2,10 +2,12 @@
 
 pub mod frame;
 pub mod ledger;
+mod partitions;
 pub mod progress;
 mod read_ahead;
 mod reader;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
@@ -34,10 +36,20 @@ pub struct Stream {
     pub entries: AtomicU64,
     /// The query for which expired events are being kept.
     pub held_by: Mutex<Option<String>>,
+    /// Why its producers cannot be heard. Only the committer changes it.
+    pub unheard: Mutex<BTreeSet<Cause>>,
     setup: RwLock<Arc<Setup>>,
     events: Result<RetainedLog, Error>,
     ledger: Result<Ledger, Error>,
     damage: Mutex<Option<String>>,
+}
+
+/// Of an outage of one stream.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Cause {
+    /// The source with this id does not reach its other side.
+    Source(u64),
+    FullDisk,
 }
 
 pub struct Setup {
@@ -63,6 +75,7 @@ impl Stream {
             in_doubt_after: Mutex::new(None),
             entries: AtomicU64::new(log.as_ref().map_or(0, |log| log.end().frame)),
             held_by: Mutex::new(None),
+            unheard: Mutex::default(),
             events: log.map(|log| RetainedLog::new(log, setup.rules.retention)),
             setup: RwLock::new(Arc::new(setup)),
             ledger,
@@ -87,6 +100,11 @@ impl Stream {
 
     pub fn ledger(&self) -> Result<&Ledger, Error> {
         self.ledger.as_ref().map_err(Error::clone)
+    }
+
+    /// Whether the latest outage in its log has no end.
+    pub fn is_logged_as_unheard(&self) -> bool {
+        self.ledger.as_ref().is_ok_and(|ledger| ledger.memory().is_unheard)
     }
 
     pub fn damage(&self) -> Option<String> {

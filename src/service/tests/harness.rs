@@ -22,8 +22,11 @@ use crate::time::{ClockTime, Timestamp};
 pub struct TestClock(Arc<Mutex<(Option<i64>, Duration)>>);
 
 impl TestClock {
+    /// Time that goes forward passes in uptime too, or it would be a leap.
     pub fn set(&self, millis: i64) {
-        self.0.lock().0 = Some(millis);
+        let (time, uptime) = &mut *self.0.lock();
+        let passed = time.replace(millis).map_or(0, |before| millis - before);
+        *uptime += Duration::from_millis(passed.try_into().unwrap_or(0));
     }
 
     pub fn pass(&self, uptime: Duration) {

@@ -178,6 +178,9 @@ fn the_clock_is_marked_only_for_a_timer_and_never_goes_back() {
     let mut harness = Harness::open(FakeDisk::new(1), clock.clone(), Limits::default());
     let watermark = json!({"strategy": "processing_time"});
     harness.put_query("q", &with(counting(), "watermark", watermark)).unwrap();
+    harness.turn();
+    clock.pass(Duration::from_secs(60));
+    harness.turn();
     let idle = harness.disk.used_bytes();
     clock.set(2 * HOUR);
     harness.turn();

@@ -1,10 +1,14 @@
 //! The partitions of one source: each one's watermark, which are idle, and their minimum.
 
+mod silence;
+mod stored;
+
+pub use self::silence::{LEAP_PROBATION, PARTITION_LIFETIME};
 use super::adaptive::Disorder;
 use super::mark::Mark;
+use super::outage::Outage;
 use super::standing::Standing;
 use super::tournament::{Summary, Tournament};
-use crate::engine::codec::{Reader, Unreadable, Writer, require};
 use crate::engine::keys::{Key, KeySet};
 use crate::plan::{Source, Strategy};
 use crate::time::{ClockTime, Duration, Timestamp, Watermark};
@@ -24,7 +28,23 @@ pub struct Partition {
     pub has_spoken: bool,
     /// Alignment has left some of its events unread, so its silence is not idleness.
     pub is_held: bool,
+    /// When it last spoke, it was more than `max_lag` behind the query's watermark.
+    pub is_behind: bool,
     disorder: Option<Box<Disorder>>,
+}
+
+impl Partition {
+    fn new(name: &str, mark: Mark) -> Self {
+        Self {
+            name: name.to_owned(),
+            mark,
+            quiet_since: None,
+            has_spoken: false,
+            is_held: false,
+            is_behind: false,
+            disorder: None,
+        }
+    }
 }
 
 pub struct Partitions {
@@ -35,6 +55,10 @@ pub struct Partitions {
     /// While all are idle: the standing, and until when it holds.
     idle: Option<(Standing, Option<ClockTime>)>,
     last_activity: Option<ClockTime>,
+    outage: Option<Outage>,
+    /// How much of the time since `last_activity` lies in outages that have ended.
+    unheard: Duration,
+    max_lag: Option<Duration>,
     idle_timeout: Option<Duration>,
     advances_when_idle: bool,
     /// `max_delay` and `completeness`
@@ -58,13 +82,17 @@ impl Partitions {
             minimum: Tournament::new(),
             idle: None,
             last_activity: None,
+            outage: None,
+            unheard: Duration::ZERO,
+            max_lag: rule.max_lag,
             idle_timeout: rule.idle_timeout,
             advances_when_idle: rule.advances_when_idle,
             adaptive,
             bytes: 0,
         };
         let is_capped = rule.cap_at_clock;
-        partitions.push("", Mark { floor: Watermark::Unknown, highest: None, delay, is_capped });
+        let mark = Mark { floor: Watermark::Unknown, highest: None, delay, is_capped };
+        partitions.push(Partition::new("", mark));
         partitions.refresh(STAND_IN, now);
         for name in &source.partitions {
             partitions.find_or_add(name, now);
@@ -85,28 +113,43 @@ impl Partitions {
 
     pub fn find_or_add(&mut self, name: &str, now: ClockTime) -> PartitionId {
         self.find(name).unwrap_or_else(|| {
-            let id = self.push(name, self.all[STAND_IN].mark);
+            let id = self.push(Partition::new(name, self.all[STAND_IN].mark));
             self.refresh(id, now);
             self.refresh(STAND_IN, now);
             id
         })
     }
 
-    fn push(&mut self, name: &str, mark: Mark) -> PartitionId {
+    /// Waits for a partition that has yet to speak. One that is known stays as it is.
+    pub fn announce(&mut self, name: &str, now: ClockTime) {
+        if self.find(name).is_none() {
+            let id = self.find_or_add(name, now);
+            self.all[id].quiet_since = self.all[STAND_IN].quiet_since.and(Some(now));
+            self.refresh(id, now);
+        }
+    }
+
+    fn push(&mut self, partition: Partition) -> PartitionId {
         let id = self.all.len();
         if id != STAND_IN {
-            self.names.insert(name.as_bytes());
+            self.names.insert(partition.name.as_bytes());
         }
-        self.bytes += size_of::<Partition>() + 2 * (size_of::<Summary>() + name.len());
-        self.all.push(Partition {
-            name: name.to_owned(),
-            mark,
-            quiet_since: None,
-            has_spoken: false,
-            is_held: false,
-            disorder: None,
-        });
+        let samples = partition.disorder.as_ref().map_or(0, |disorder| disorder.sample_count());
+        self.bytes += size_of::<Partition>()
+            + 2 * (size_of::<Summary>() + partition.name.len())
+            + samples * size_of::<Duration>();
+        self.all.push(partition);
         id
+    }
+
+    /// The first is the stand-in.
+    fn replace_all(&mut self, all: impl Iterator<Item = Partition>, now: ClockTime) {
+        (self.all, self.names, self.minimum) = (Vec::new(), KeySet::default(), Tournament::new());
+        self.bytes = 0;
+        for partition in all {
+            self.push(partition);
+        }
+        self.refresh_all(now);
     }
 
     pub fn get(&self, id: PartitionId) -> Option<&Partition> {
@@ -129,24 +172,31 @@ impl Partitions {
         }
     }
 
-    /// Notes an event, with the time that it gives the watermark. Tells whether the standing may
-    /// have changed.
+    /// Notes an event, with the time that it gives the watermark. `watermark` is the query's. Tells
+    /// whether the standing may have changed.
     #[inline]
-    pub fn observe(&mut self, id: PartitionId, time: Option<Timestamp>, now: ClockTime) -> bool {
+    pub fn observe(
+        &mut self,
+        id: PartitionId,
+        time: Option<Timestamp>,
+        watermark: Watermark,
+        now: ClockTime,
+    ) -> bool {
         let partition = &mut self.all[id];
         let mut changed = time > partition.mark.highest;
         changed |= self.idle_timeout.is_some() && partition.quiet_since != Some(now);
         partition.quiet_since = Some(now);
         partition.has_spoken = true;
-        self.last_activity = Some(now);
         if let (Some(adaptive), Some(time)) = (self.adaptive, time) {
             changed |= self.adapt(id, time, now, adaptive);
         }
         if changed {
             let mark = &mut self.all[id].mark;
             mark.highest = mark.highest.max(time);
+            self.judge_lag(id, watermark);
             self.refresh(id, now);
         }
+        self.note_activity(id, now);
         changed
     }
 
@@ -172,20 +222,27 @@ impl Partitions {
         learned.is_some()
     }
 
-    pub fn heartbeat(&mut self, id: PartitionId, time: Timestamp, now: ClockTime) {
+    pub fn heartbeat(
+        &mut self,
+        id: PartitionId,
+        time: Timestamp,
+        watermark: Watermark,
+        now: ClockTime,
+    ) {
         let partition = &mut self.all[id];
         partition.mark.floor = partition.mark.floor.max(Watermark::At(time));
         partition.quiet_since = Some(now);
         partition.has_spoken = true;
-        self.last_activity = Some(now);
+        self.judge_lag(id, watermark);
+        self.note_activity(id, now);
         self.refresh(id, now);
     }
 
     /// A held partition gets the heartbeat later, after the events that came before it.
-    pub fn heartbeat_to_all(&mut self, time: Timestamp, now: ClockTime) {
+    pub fn heartbeat_to_all(&mut self, time: Timestamp, watermark: Watermark, now: ClockTime) {
         for id in 0..self.all.len() {
             if !self.all[id].is_held {
-                self.heartbeat(id, time, now);
+                self.heartbeat(id, time, watermark, now);
             }
         }
     }
@@ -195,15 +252,37 @@ impl Partitions {
         self.refresh(id, now);
     }
 
-    /// When the partition goes idle, or went idle, unless it speaks.
-    pub fn idle_from(&self, partition: &Partition) -> Option<ClockTime> {
-        (!partition.is_held).then_some(partition.quiet_since? + self.idle_timeout?)
+    /// A partition can come to be behind only while it is left out, so this is asked when it speaks.
+    #[inline]
+    fn judge_lag(&mut self, id: PartitionId, watermark: Watermark) {
+        let partition = &mut self.all[id];
+        let reach = partition.mark.uncapped();
+        partition.is_behind = self.max_lag.is_some_and(|max_lag| reach < watermark - max_lag)
+            && reach != Watermark::Unknown;
+    }
+
+    /// What a partition that is behind sends must not keep `on_idle: advance` from going on.
+    #[inline]
+    fn note_activity(&mut self, id: PartitionId, now: ClockTime) {
+        if !self.all[id].is_behind {
+            (self.last_activity, self.unheard) = (Some(now), Duration::ZERO);
+        }
+    }
+
+    pub fn is_left_out(&self, partition: &Partition, now: ClockTime) -> bool {
+        partition.is_behind || self.idle_from(partition).is_some_and(|from| from <= now)
+    }
+
+    fn refresh_all(&mut self, now: ClockTime) {
+        (0..self.all.len()).for_each(|id| self.refresh(id, now));
+        self.settle(now);
     }
 
     fn refresh(&mut self, id: PartitionId, now: ClockTime) {
         let partition = &self.all[id];
         let idle_from = self.idle_from(partition);
-        let is_out = idle_from.is_some_and(|from| from <= now)
+        let is_out = partition.is_behind
+            || idle_from.is_some_and(|from| from <= now)
             || (id == STAND_IN && !self.known().is_empty());
         let summary = if is_out {
             Summary::NOBODY
@@ -221,9 +300,7 @@ impl Partitions {
         }
         let is_current = self.idle.is_some_and(|(_, until)| until.is_none_or(|until| now < until));
         if self.minimum.root() == Summary::NOBODY && !is_current {
-            let marks = self.all.iter().map(|partition| &partition.mark);
-            let since = self.last_activity.filter(|_| self.advances_when_idle);
-            self.idle = Some(Standing::idle(marks, now, since));
+            self.idle = Some(self.idle_standing(now));
         }
     }
 
@@ -234,38 +311,5 @@ impl Partitions {
     /// When the clock alone next changes the standing.
     pub fn changes_at(&self) -> Option<ClockTime> {
         self.idle.map_or_else(|| self.minimum.root().until, |(_, until)| until)
-    }
-
-    pub fn save(&self, writer: &mut Writer) {
-        writer.put(&(self.last_activity, self.all.len()));
-        for Partition { name, mark, quiet_since, has_spoken, is_held, disorder } in &self.all {
-            writer.put(&(name, mark.floor, mark.highest, mark.delay));
-            writer.put(&(quiet_since, has_spoken, is_held, disorder.is_some()));
-            if let Some(disorder) = disorder {
-                disorder.save(writer);
-            }
-        }
-    }
-
-    pub fn load(&mut self, reader: &mut Reader, now: ClockTime) -> Result<(), Unreadable> {
-        let is_capped = self.all[STAND_IN].mark.is_capped;
-        (self.all, self.names, self.minimum) = (Vec::new(), KeySet::default(), Tournament::new());
-        self.bytes = 0;
-        self.last_activity = reader.take()?;
-        for _ in 0..reader.take_count()? {
-            let (name, floor, highest, delay) = reader.take()?;
-            let id = self.push(name, Mark { floor, highest, delay, is_capped });
-            let partition = &mut self.all[id];
-            (partition.quiet_since, partition.has_spoken, partition.is_held) = reader.take()?;
-            if reader.take()? {
-                let disorder = Disorder::load(reader)?;
-                self.bytes += disorder.sample_count() * size_of::<Duration>();
-                partition.disorder = Some(Box::new(disorder));
-            }
-        }
-        require(self.all.len() == self.names.len() + 1)?;
-        (0..self.all.len()).for_each(|id| self.refresh(id, now));
-        self.settle(now);
-        Ok(())
     }
 }

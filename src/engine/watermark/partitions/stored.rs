@@ -1,0 +1,62 @@
+//! Partitions in a checkpoint.
+
+use super::{Partition, Partitions, STAND_IN};
+use crate::engine::codec::{Reader, Unreadable, Writer, require};
+use crate::engine::watermark::adaptive::Disorder;
+use crate::engine::watermark::mark::Mark;
+use crate::time::{ClockTime, Watermark};
+
+impl Partitions {
+    pub fn save(&self, writer: &mut Writer) {
+        writer.put(&(self.last_activity, self.all.len()));
+        for Partition { name, mark, quiet_since, has_spoken, is_held, disorder, .. } in &self.all {
+            writer.put(&(name, mark.floor, mark.highest, mark.delay));
+            writer.put(&(quiet_since, has_spoken, is_held, disorder.is_some()));
+            if let Some(disorder) = disorder {
+                disorder.save(writer);
+            }
+        }
+    }
+
+    pub fn load(&mut self, reader: &mut Reader, now: ClockTime) -> Result<(), Unreadable> {
+        let is_capped = self.all[STAND_IN].mark.is_capped;
+        self.last_activity = reader.take()?;
+        let mut all = Vec::new();
+        for _ in 0..reader.take_count()? {
+            let (name, floor, highest, delay) = reader.take()?;
+            let mut partition = Partition::new(name, Mark { floor, highest, delay, is_capped });
+            (partition.quiet_since, partition.has_spoken, partition.is_held) = reader.take()?;
+            if reader.take()? {
+                partition.disorder = Some(Box::new(Disorder::load(reader)?));
+            }
+            all.push(partition);
+        }
+        self.replace_all(all.into_iter(), now);
+        require(self.all.len() == self.names.len() + 1)
+    }
+
+    pub fn save_exceptions(&self, writer: &mut Writer) {
+        let behind = Vec::from_iter((0..self.all.len()).filter(|id| self.all[*id].is_behind));
+        writer.put(&(self.outage, self.unheard, behind));
+    }
+
+    pub fn load_exceptions(
+        &mut self,
+        reader: &mut Reader,
+        now: ClockTime,
+    ) -> Result<(), Unreadable> {
+        let behind: Vec<usize>;
+        (self.outage, self.unheard, behind) = reader.take()?;
+        for id in behind {
+            self.all.get_mut(id).ok_or(Unreadable)?.is_behind = true;
+        }
+        self.refresh_all(now);
+        Ok(())
+    }
+
+    /// For a checkpoint that does not say which partitions are behind.
+    pub fn judge_all(&mut self, watermark: Watermark, now: ClockTime) {
+        (0..self.all.len()).for_each(|id| self.judge_lag(id, watermark));
+        self.refresh_all(now);
+    }
+}
