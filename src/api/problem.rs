@@ -8,7 +8,7 @@ use axum::response::{IntoResponse, Response};
 use crate::event::DecodeError;
 use crate::plan::Faults;
 use crate::service::{self, ErrorKind};
-use crate::wire::{Fault, Problem};
+use crate::wire::{Fault, GapEvent, Problem};
 
 pub const PROBLEM_JSON: &str = "application/problem+json";
 
@@ -30,6 +30,7 @@ impl Refusal {
             line: None,
             column: None,
             errors: Vec::new(),
+            gap: None,
         };
         Self { status, problem: Box::new(problem) }
     }
@@ -104,7 +105,11 @@ impl From<service::Error> for Refusal {
             ErrorKind::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
             ErrorKind::DiskFull => StatusCode::INSUFFICIENT_STORAGE,
         };
-        let refusal = Self::new(status, error.code(), error.to_string());
+        let mut refusal = Self::new(status, error.code(), error.to_string());
+        if let service::Error::CursorWithdrawn { after, kept, resume_after } = error {
+            let (next, kept) = (resume_after + 1, Some(kept));
+            refusal.problem.gap = Some(GapEvent { query: None, after, next, kept });
+        }
         match error.faults() {
             Some(faults) => refusal.with_faults(faults),
             None => refusal,

@@ -94,7 +94,9 @@ pub fn render(
         FeedEvent::Watermark(time) => {
             named("watermark", &WatermarkEvent { query, watermark: time.to_string() })
         }
-        FeedEvent::Gap { after, next } => named("gap", &GapEvent { query, after, next }),
+        FeedEvent::Gap { after, next, kept } => {
+            named("gap", &GapEvent { query, after, next, kept })
+        }
         FeedEvent::End(reason) => {
             named("end", &EndEvent { query, reason: reason.as_str().to_owned() })
         }

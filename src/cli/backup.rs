@@ -64,6 +64,11 @@ impl Verify {
         let mut out = io::stdout().lock();
         writeln!(out, "{} frames pass their checksums.", found.frames)?;
         for Replay { query, compared, is_from_checkpoint } in found.replays {
+            let Some(compared) = compared else {
+                let reason = "an earlier release gave some of its items under other rules";
+                writeln!(out, "{query}: not compared, since {reason}.")?;
+                continue;
+            };
             let start = if is_from_checkpoint { "a checkpoint" } else { "the start" };
             writeln!(out, "{query}: a replay from {start} gives {compared} stored items again.")?;
         }

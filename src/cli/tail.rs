@@ -12,6 +12,7 @@ use super::connection::{Connection, describe};
 use super::output::{Format, Output, Printer, fields, stdout_closed, tell, warn};
 use crate::client::{Client, ClientError, Feed, FeedEvent, ReadOptions, Verbatim};
 use crate::expr::json::member;
+use crate::wire::GapEvent;
 
 #[derive(Args)]
 #[command(
@@ -171,6 +172,14 @@ impl Tail {
                 Some(FeedEvent::Item(item)) => {
                     self.print(item.get(), printer)?;
                     left -= 1;
+                }
+                Some(FeedEvent::Gap(GapEvent { query, kept: Some(kept), .. })) => {
+                    printer.flush()?;
+                    warn(format_args!(
+                        "the server has lost what `{}` gave after seq {kept}, as by a restore; \
+                         that no longer holds",
+                        query.as_ref().unwrap_or(&self.queries[0]),
+                    ));
                 }
                 Some(FeedEvent::Gap(gap)) => warn(format_args!(
                     "retention has removed what lay between seq {} and {} of `{}`",

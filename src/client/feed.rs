@@ -31,7 +31,7 @@ pub enum FeedEvent<Item> {
     Item(Item),
     /// The query's watermark has moved.
     Watermark(WatermarkEvent),
-    /// Retention took items before they were read.
+    /// Retention took items before they were read, or items that were read are withdrawn.
     Gap(GapEvent),
     /// The query has finished or was deleted. Nothing more of it follows.
     End(EndEvent),

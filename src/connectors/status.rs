@@ -48,7 +48,7 @@ pub fn sink(link: &Link, mut health: Health) -> Sink {
         failures: health.failures,
         next_retry: health.next_retry.map(|time| time.to_string()),
         query_replaced,
-        cursor,
+        cursor: link.shown(cursor),
         lag: link.waiting(cursor).unwrap_or(0),
     }
 }

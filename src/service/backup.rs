@@ -5,10 +5,13 @@
 //! its cause.
 
 use std::path::Path;
+use std::sync::Arc;
 
 use super::Error;
-use super::control::Record;
-use crate::store::{Cut, FolderCopy, LogId, Seek};
+use super::control::{ControlLog, Record};
+use super::feed::{Feeds, unused_seq};
+use crate::plan::Retention;
+use crate::store::{Cut, FolderCopy, LogId, Seek, Store};
 
 const ATTEMPTS: usize = 100;
 
@@ -22,6 +25,28 @@ pub fn copy_data_folder(from: &Path, to: &Path) -> Result<u64, Error> {
         copy.add_log(log, cut)?;
     }
     Ok(copy.finish()?)
+}
+
+/// The folder that this one is a copy of has gone on and given more seqs, also to queries that the
+/// copy does not know. So at the copy's first start all numbers jump.
+pub fn renumber_copy(store: &Store, control: &mut ControlLog) -> Result<(), Error> {
+    if !store.is_copy()? {
+        return Ok(());
+    }
+    let mut definitions = control.definitions.clone();
+    let floor = definitions.seq_floor;
+    for record in definitions.queries.values_mut().map(Arc::make_mut) {
+        let feeds = Feeds::open(store, &record.feeds, Retention::default());
+        if let Some(error) = feeds.both().iter().find_map(|feed| feed.stored().err())
+            && error.may_pass()
+        {
+            return Err(error);
+        }
+        record.feeds.jumps.push(feeds.jump(floor));
+    }
+    definitions.seq_floor = unused_seq(floor);
+    control.replace(definitions)?;
+    Ok(store.unmark_copy()?)
 }
 
 fn is_input(log: &LogId) -> bool {

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::feed::{Positions, lost_frames};
+use super::feed::{GivenEarly, Positions, lost_frames};
 use super::query::Query;
 use super::shared::Shared;
 use super::signal::Turn;
@@ -45,6 +45,29 @@ pub struct Header {
     pub earlier_needs: Vec<u64>,
     /// Newest first, beginning with its own.
     pub records: Vec<CheckpointRecord>,
+    /// It is stored after the rest, and may be absent.
+    #[serde(skip)]
+    pub replay: ReplayState,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct ReplayState {
+    /// Whether every item after `given` comes from this state, under the present rules.
+    pub is_exact: bool,
+    pub given_early: GivenEarly,
+}
+
+impl Header {
+    fn encode(&self) -> Vec<u8> {
+        codec::to_bytes(&(self, &self.replay))
+    }
+
+    fn decode(mut bytes: &[u8]) -> Option<Self> {
+        let header = codec::take(&mut bytes)?;
+        let replay =
+            if bytes.is_empty() { ReplayState::default() } else { codec::take(&mut bytes)? };
+        Some(Self { replay, ..header })
+    }
 }
 
 /// A query's checkpoints so far.
@@ -99,8 +122,7 @@ pub fn load(
         let loaded = shared.store.checkpoints().load(query, generation);
         let loaded =
             loaded.inspect_err(|error| tracing::warn!(%error, "a checkpoint is unreadable"));
-        let decode =
-            |Checkpoint { header, parts }| Some((codec::take(&mut header.as_slice())?, parts));
+        let decode = |Checkpoint { header, parts }| Some((Header::decode(&header)?, parts));
         loaded.map(|checkpoint| checkpoint.and_then(decode)).transpose()
     })
 }
@@ -163,7 +185,7 @@ impl Checkpointer {
         record.committed = self.shared.timeline.now();
         header.earlier_needs = needs;
         header.records = [record].into_iter().chain(records).take(RECORDS_KEPT).collect();
-        let checkpoint = Checkpoint { header: codec::to_bytes(&header), parts };
+        let checkpoint = Checkpoint { header: header.encode(), parts };
         self.shared.store.checkpoints().save(query.id, &checkpoint)?;
         header.records[0].committed = self.shared.timeline.now();
         Ok(header)

@@ -8,7 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use super::Error;
 use super::time_of_day::Leap;
-use crate::engine::{Cursor, Stamp};
+use super::timeline::BEGINNING;
+use crate::engine::{Cursor, Place, Stamp};
 use crate::plan::spec::{QuerySpec, StreamSettings};
 use crate::store::{Log, LogId, LogOptions, NewFrame, Payload, Seek, Store, StoreError};
 use crate::time::ClockTime;
@@ -64,6 +65,9 @@ pub struct QueryRecord {
     pub paused: Option<Stamp>,
     /// The last time that it was told to go on, which also ends a failure.
     pub resumed: Option<Stamp>,
+    /// Whether some of its results were given under rules that have been corrected since.
+    #[serde(default)]
+    pub has_older_results: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -74,7 +78,7 @@ pub struct SourceRecord {
 }
 
 /// Where a query's output goes. A replacement goes on in the logs of the query it replaces.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct FeedsRecord {
     pub log: u64,
     /// The seqs that the name had given before these logs were made.
@@ -82,6 +86,16 @@ pub struct FeedsRecord {
     pub results_start: FeedPosition,
     pub rejects_start: FeedPosition,
     pub starts_with_reset: bool,
+    /// In order.
+    #[serde(default)]
+    pub jumps: Vec<Jump>,
+}
+
+/// After so many items, the seqs of both feeds go on above `to`.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Jump {
+    pub after: Seqs,
+    pub to: u64,
 }
 
 impl FeedsRecord {
@@ -94,7 +108,17 @@ impl FeedsRecord {
             results_start: FeedPosition { seq: before_log.results, batches: 0 },
             rejects_start: FeedPosition { seq: before_log.rejects, batches: 0 },
             starts_with_reset: given.is_some(),
+            jumps: Vec::new(),
         }
+    }
+
+    /// Has the seqs of new logs begin above `floor`.
+    pub fn above(mut self, floor: u64) -> Self {
+        let after = self.before_log;
+        if floor > after.results.min(after.rejects) {
+            self.jumps.push(Jump { after, to: floor.max(after.results).max(after.rejects) });
+        }
+        self
     }
 }
 
@@ -107,6 +131,7 @@ pub struct Seqs {
 /// How much of a feed lies before a point. Both numbers only grow, so the order is that of the feed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct FeedPosition {
+    /// The count of items, which is the last one's seq until there is a [`Jump`].
     pub seq: u64,
     pub batches: u64,
 }
@@ -173,6 +198,9 @@ pub struct Definitions {
     pub streams: BTreeMap<String, Arc<StreamRecord>>,
     pub queries: BTreeMap<String, Arc<QueryRecord>>,
     pub deleted_queries: BTreeMap<String, Seqs>,
+    /// Any name may have given the seqs up to here, in the folder that this one is a copy of.
+    #[serde(default)]
+    pub seq_floor: u64,
     #[serde(default)]
     pub connectors: BTreeMap<u64, Arc<ConnectorRecord>>,
     /// The clock's latest.
@@ -232,6 +260,12 @@ impl ControlLog {
         self.append(stamp, &records)?;
         records.into_iter().for_each(|record| self.definitions.apply(record));
         Ok(())
+    }
+
+    /// Puts other definitions in force, before the server starts. The clock stays where it is.
+    pub fn replace(&mut self, definitions: Definitions) -> Result<(), Error> {
+        let last = self.log.last_stamp().map(|(time, place)| Stamp { time, place: Place(place) });
+        self.write(last.unwrap_or(BEGINNING), vec![Record::Snapshot(definitions)])
     }
 
     /// `horizon` becomes the snapshot's stamp, so the log still knows how far the clock has come.

@@ -47,6 +47,13 @@ pub enum Error {
     ClockBackwards(ClockTime),
     #[error("retention has removed what follows seq {after}: go on with after={oldest_after}")]
     CursorExpired { after: u64, oldest_after: u64 },
+    #[error(
+        "the server has lost what it gave after seq {kept}, as by a restore, and {after} is among \
+         that: undo what you took from it, and go on with after={resume_after}"
+    )]
+    CursorWithdrawn { after: u64, kept: u64, resume_after: u64 },
+    #[error("seq {after} was never given out, and the last is {last}: pass a `seq` of this feed")]
+    CursorUnknown { after: u64, last: u64 },
     #[error("the copy of the table that `cursor` points into has expired: start with no cursor")]
     TableExpired,
     #[error("{0}")]
@@ -83,6 +90,8 @@ pub enum Error {
     ReplayFailed(String),
     #[error("statement {}: {cause}", index + 1)]
     Statement { index: usize, cause: Box<Error> },
+    #[error("a failed write lost results, which are being computed again")]
+    ResultsLost,
     #[error("{0}")]
     Store(StoreError),
     #[error("{0}")]
@@ -146,7 +155,7 @@ impl Error {
         use ErrorKind::{BadRequest, Conflict, Gone, NotFound, Unprocessable};
         match self {
             Self::BadName { .. } => (BadRequest, "bad_name"),
-            Self::BadCursor => (BadRequest, "bad_cursor"),
+            Self::BadCursor | Self::CursorUnknown { .. } => (BadRequest, "bad_cursor"),
             Self::StreamNotFound(_) => (NotFound, "stream_not_found"),
             Self::QueryNotFound(_) => (NotFound, "query_not_found"),
             Self::StreamInUse { .. } => (Conflict, "stream_in_use"),
@@ -166,6 +175,7 @@ impl Error {
             Self::ClockNotManual => (Conflict, "clock_not_manual"),
             Self::ClockBackwards(_) => (Conflict, "clock_backwards"),
             Self::CursorExpired { .. } | Self::TableExpired => (Gone, "cursor_expired"),
+            Self::CursorWithdrawn { .. } => (Gone, "cursor_withdrawn"),
             Self::Invalid(_) => (Unprocessable, "invalid_spec"),
             Self::IdempotencyKeyReused => (Unprocessable, "idempotency_key_reused"),
             Self::TooManyKeys { .. } => (ErrorKind::Busy, "too_many_keys"),
@@ -179,7 +189,9 @@ impl Error {
             Self::Statement { cause, .. } => cause.class(),
             Self::Store(error) if error.is_disk_full() => (ErrorKind::DiskFull, "disk_full"),
             Self::DiskFull => (ErrorKind::DiskFull, "disk_full"),
-            Self::Store(_) | Self::Internal(_) => (ErrorKind::Internal, "storage_failed"),
+            Self::Store(_) | Self::ResultsLost | Self::Internal(_) => {
+                (ErrorKind::Internal, "storage_failed")
+            }
             Self::ShuttingDown => (ErrorKind::Unavailable, "shutting_down"),
         }
     }

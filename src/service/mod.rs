@@ -17,6 +17,7 @@ mod excerpt;
 mod explain;
 mod facade;
 mod feed;
+mod format_1;
 mod keeper;
 mod lateness;
 mod metrics;
@@ -107,7 +108,9 @@ impl Service {
         clock: Box<dyn Clock>,
         limits: Limits,
     ) -> Result<(Self, Workers), Error> {
-        let control = ControlLog::open(&store)?;
+        let mut control = ControlLog::open(&store)?;
+        format_1::migrate(&store, &mut control)?;
+        backup::renumber_copy(&store, &mut control)?;
         let shared =
             Arc::new(Shared::open(store, clock, limits, &control.definitions, &control.log)?);
         let workers = Workers {

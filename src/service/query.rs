@@ -72,7 +72,7 @@ impl Source {
     pub fn end_offset(&self) -> u64 {
         match self {
             Self::Stream(stream) => stream.events().map_or(0, |events| events.log.end().item),
-            Self::Query(query) => query.feeds.results.end().seq + 1,
+            Self::Query(query) => query.feeds.results.last_seq() + 1,
         }
     }
 

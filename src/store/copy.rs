@@ -12,7 +12,9 @@ use super::disk::{Disk, RealDisk, copy_bytes, parent};
 use super::error::Context;
 use super::log::{Cut, copy_log};
 use super::migration::{mark_incomplete, stored_version, write_version};
-use super::{CHECKPOINTS_FOLDER, LOGS_FOLDER, Log, LogId, StoreError, list_logs, log_folder};
+use super::{
+    CHECKPOINTS_FOLDER, COPY_FILE, LOGS_FOLDER, Log, LogId, StoreError, list_logs, log_folder,
+};
 
 /// A copy under way. No server opens the target until [`FolderCopy::finish`].
 pub struct FolderCopy {
@@ -46,6 +48,7 @@ impl FolderCopy {
         RealDisk
             .create_folder(&to.join(LOGS_FOLDER))
             .and_then(|()| mark_incomplete(&RealDisk, to))
+            .and_then(|()| RealDisk.open(&to.join(COPY_FILE))?.sync())
             .context("create", to)?;
         let _checkpoints = lock(from)?;
         let sled = from.join(CHECKPOINTS_FOLDER);

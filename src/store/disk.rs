@@ -69,6 +69,22 @@ fn open_for_writing(file: &Path) -> io::Result<File> {
     OpenOptions::new().write(true).create(true).truncate(false).open(file)
 }
 
+fn try_lock(file: File) -> io::Result<Option<FolderLock>> {
+    match file.try_lock() {
+        Ok(()) => Ok(Some(Box::new(Locked(file)))),
+        Err(TryLockError::WouldBlock) => Ok(None),
+        Err(TryLockError::Error(error)) => Err(error),
+    }
+}
+
+/// As [`Disk::lock`], with no write. Nobody holds a lock whose file is missing.
+pub fn lock_if_present(file: &Path) -> io::Result<Option<FolderLock>> {
+    match File::open(file) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(Some(Box::new(()))),
+        opened => try_lock(opened?),
+    }
+}
+
 impl Disk for RealDisk {
     fn list(&self, folder: &Path) -> io::Result<Vec<String>> {
         match fs::read_dir(folder) {
@@ -124,12 +140,7 @@ impl Disk for RealDisk {
     }
 
     fn lock(&self, file: &Path) -> io::Result<Option<FolderLock>> {
-        let file = open_for_writing(file)?;
-        match file.try_lock() {
-            Ok(()) => Ok(Some(Box::new(Locked(file)))),
-            Err(TryLockError::WouldBlock) => Ok(None),
-            Err(TryLockError::Error(error)) => Err(error),
-        }
+        try_lock(open_for_writing(file)?)
     }
 
     fn exclude_backup(&self, folder: &Path, wait: bool) -> Option<FolderLock> {

@@ -9,7 +9,10 @@ use super::disk::{Disk, parent};
 use super::error::{Context, StoreError};
 
 /// Entry `n` takes a folder from version `n` to `n + 1`. An empty folder has version 0.
-pub const MIGRATIONS: &[&str] = &[include_str!("../../migrations/0001_initial.json")];
+pub const MIGRATIONS: &[&str] = &[
+    include_str!("../../migrations/0001_initial.json"),
+    include_str!("../../migrations/0002_corrected_rules.json"),
+];
 const CURRENT_VERSION: u32 = MIGRATIONS.len() as u32;
 const VERSION_FILE: &str = "FORMAT";
 const INCOMPLETE: &str = "incomplete copy\n";
@@ -23,10 +26,12 @@ struct Migration {
 }
 
 /// A crash makes a migration start over, so each step must be safe to repeat.
-#[derive(Deserialize)]
+#[derive(PartialEq, Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum Step {
     CreateFolder(PathBuf),
+    /// The service does this one, since only it knows what the records mean.
+    RewriteControlRecords,
 }
 
 /// Refuses a version that this build cannot read.
@@ -52,23 +57,33 @@ pub fn stored_version(disk: &dyn Disk, folder: &Path) -> Result<u32, StoreError>
     Ok(found)
 }
 
-/// The caller holds the folder's lock.
-pub fn migrate(disk: &dyn Disk, folder: &Path) -> Result<(), StoreError> {
+/// Gives the version that it reached. It stops before a migration that must rewrite control
+/// records, if there are `old_records`. The caller holds the folder's lock.
+pub fn migrate(disk: &dyn Disk, folder: &Path, old_records: bool) -> Result<u32, StoreError> {
     let stored = stored_version(disk, folder)?;
-    for (version, text) in (1..).zip(MIGRATIONS).skip(stored as usize) {
-        apply(disk, folder, text)
-            .and_then(|()| write_version(disk, folder, version))
-            .context("set up the data folder", folder)?;
-    }
-    Ok(())
+    migrate_from(disk, folder, stored, old_records).context("set up the data folder", folder)
 }
 
-fn apply(disk: &dyn Disk, folder: &Path, text: &str) -> io::Result<()> {
-    let migration: Migration = serde_json::from_str(text)?;
+fn migrate_from(disk: &dyn Disk, folder: &Path, stored: u32, old_records: bool) -> io::Result<u32> {
+    // A start that was killed may have left a version that a power cut could still take back.
+    disk.sync_folder(folder)?;
+    for (version, text) in (1..).zip(MIGRATIONS).skip(stored as usize) {
+        let migration: Migration = serde_json::from_str(text)?;
+        if old_records && migration.steps.contains(&Step::RewriteControlRecords) {
+            return Ok(version - 1);
+        }
+        apply(disk, folder, migration)?;
+        write_version(disk, folder, version)?;
+    }
+    Ok(CURRENT_VERSION)
+}
+
+fn apply(disk: &dyn Disk, folder: &Path, migration: Migration) -> io::Result<()> {
     tracing::debug!(migration = migration.description, "migrating the data folder");
     for step in migration.steps {
         match step {
             Step::CreateFolder(name) => disk.create_folder(&folder.join(name))?,
+            Step::RewriteControlRecords => {}
         }
     }
     disk.sync_folder(folder)?;

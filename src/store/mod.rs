@@ -29,6 +29,8 @@ pub use log::{
 };
 
 const LOCK_FILE: &str = "LOCK";
+/// It is there from a backup or a restore until the first start of a server.
+const COPY_FILE: &str = "COPY";
 const LOGS_FOLDER: &str = "logs";
 const CHECKPOINTS_FOLDER: &str = "checkpoints";
 
@@ -40,21 +42,37 @@ struct Inner {
     disk: Arc<dyn Disk>,
     folder: PathBuf,
     checkpoints: Checkpoints,
+    access: Access,
+    format: u32,
     /// Last, so that sled is closed before another process can get in.
     _lock: FolderLock,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Access {
+    Read,
+    Write,
+}
+
 impl Store {
-    /// Creates the folder if need be, locks it and brings its format up to date.
+    /// Creates the folder if need be, and locks it. Its format is brought up to date, unless its
+    /// control records must be rewritten first: see [`Store::finish_migration`].
     pub fn open(folder: &Path) -> Result<Self, StoreError> {
         let sled = Sled::new(folder.join(CHECKPOINTS_FOLDER));
         Self::open_on(Arc::new(RealDisk), Box::new(sled), folder)
     }
 
-    /// As [`Store::open`], but refuses a folder that holds no data.
-    pub fn open_existing(folder: &Path) -> Result<Self, StoreError> {
-        copy::existing_version(folder)?;
-        Self::open(folder)
+    /// Opens a folder that holds data, and changes nothing in it. Its logs end at their last whole
+    /// frame.
+    pub fn look(folder: &Path) -> Result<Self, StoreError> {
+        let format = copy::existing_version(folder)?;
+        let lock_file = folder.join(LOCK_FILE);
+        let lock = disk::lock_if_present(&lock_file)
+            .context("lock", &lock_file)?
+            .ok_or_else(|| StoreError::Locked { folder: folder.to_owned() })?;
+        let checkpoints = folder.join(CHECKPOINTS_FOLDER);
+        let sled = Sled::copy_of(&checkpoints).context("make a temporary copy of", &checkpoints)?;
+        Ok(Self::new(Arc::new(RealDisk), Box::new(sled), folder, Access::Read, format, lock))
     }
 
     fn open_on(
@@ -73,9 +91,43 @@ impl Store {
             .lock(&folder.join(LOCK_FILE))
             .map_err(unwritable)?
             .ok_or_else(|| StoreError::Locked { folder: folder.to_owned() })?;
-        migration::migrate(&*disk, folder)?;
+        let has_records = list_logs(&*disk, folder)?.contains(&LogId::Control);
+        let format = migration::migrate(&*disk, folder, has_records)?;
+        Ok(Self::new(disk, values, folder, Access::Write, format, lock))
+    }
+
+    fn new(
+        disk: Arc<dyn Disk>,
+        values: Box<dyn KeyValues>,
+        folder: &Path,
+        access: Access,
+        format: u32,
+        lock: FolderLock,
+    ) -> Self {
         let checkpoints = Checkpoints::new(values, Arc::clone(&disk), folder.to_owned());
-        Ok(Self(Arc::new(Inner { disk, folder: folder.to_owned(), checkpoints, _lock: lock })))
+        let folder = folder.to_owned();
+        Self(Arc::new(Inner { disk, folder, checkpoints, access, format, _lock: lock }))
+    }
+
+    /// The format that the folder had once it was opened.
+    pub fn format(&self) -> u32 {
+        self.0.format
+    }
+
+    /// Call once the control records of an older format are durably rewritten.
+    pub fn finish_migration(&self) -> Result<(), StoreError> {
+        migration::migrate(&*self.0.disk, self.folder(), false).map(drop)
+    }
+
+    /// Whether it is a backup, or was restored from one, and no server has run on it since.
+    pub fn is_copy(&self) -> Result<bool, StoreError> {
+        let names = self.0.disk.list(self.folder()).context("list", self.folder())?;
+        Ok(names.iter().any(|name| name == COPY_FILE))
+    }
+
+    pub fn unmark_copy(&self) -> Result<(), StoreError> {
+        let (disk, file) = (&self.0.disk, self.folder().join(COPY_FILE));
+        disk.remove(&file).and_then(|()| disk.sync_folder(self.folder())).context("remove", &file)
     }
 
     pub fn folder(&self) -> &Path {
@@ -92,7 +144,11 @@ impl Store {
 
     /// Opens a log and cuts its torn tail. Open each log once, and clone the handle.
     pub fn log(&self, id: LogId, options: LogOptions) -> Result<Log, StoreError> {
-        Log::open(Arc::clone(&self.0.disk), log_folder(self.folder(), id), options)
+        let (disk, folder) = (Arc::clone(&self.0.disk), log_folder(self.folder(), id));
+        match self.0.access {
+            Access::Read => Log::look(disk, folder),
+            Access::Write => Log::open(disk, folder, options),
+        }
     }
 
     /// The logs that have been written to, in order.
@@ -100,9 +156,12 @@ impl Store {
         list_logs(&*self.0.disk, self.folder())
     }
 
-    /// Removes a log that is not open.
+    /// Removes a log that is not open, unless the folder is only looked at.
     pub fn delete_log(&self, id: LogId) -> Result<(), StoreError> {
-        log::remove_files(&*self.0.disk, &log_folder(self.folder(), id))
+        match self.0.access {
+            Access::Read => Ok(()),
+            Access::Write => log::remove_files(&*self.0.disk, &log_folder(self.folder(), id)),
+        }
     }
 }
 

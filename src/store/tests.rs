@@ -20,7 +20,7 @@ fn a_new_folder_gets_the_current_format_and_nothing_else() {
     names.sort();
     assert_eq!(names, ["FORMAT", "LOCK", "logs"]);
     assert_eq!(store.logs().unwrap(), []);
-    assert_eq!(fs::read_to_string(folder.join("FORMAT")).unwrap(), "tidegate format 1\n");
+    assert_eq!(fs::read_to_string(folder.join("FORMAT")).unwrap(), "tidegate format 2\n");
     assert!(store.free_bytes().unwrap() > 0);
 }
 
@@ -44,7 +44,7 @@ fn a_folder_that_cannot_be_made_is_refused_in_one_line() {
 #[test]
 fn a_newer_or_foreign_folder_is_refused_untouched() {
     for (format, expected) in
-        [("tidegate format 2\n", "upgrade tidegate"), ("4.2", "does not name a tidegate format")]
+        [("tidegate format 3\n", "upgrade tidegate"), ("4.2", "does not name a tidegate format")]
     {
         let folder = tempfile::tempdir().unwrap();
         fs::write(folder.path().join("FORMAT"), format).unwrap();
@@ -69,12 +69,12 @@ fn every_migration_file_is_embedded_in_order() {
 fn a_power_cut_at_any_step_of_a_migration_is_survived() {
     for seed in 0..120 {
         let disk = FakeDisk::new(seed);
-        disk.crash_after(seed % 12);
+        disk.crash_after(seed % 24);
         drop(disk.open());
         disk.power_cut();
         disk.open().unwrap();
         let format = disk.edit_file(Path::new("/data/FORMAT"), |bytes| bytes.clone());
-        assert_eq!(format, b"tidegate format 1\n");
+        assert_eq!(format, b"tidegate format 2\n");
     }
 }
 

@@ -20,7 +20,8 @@ pub struct Window {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[non_exhaustive]
 pub struct QueryResult {
-    /// Counts from 1 with no gaps, and means this result for ever.
+    /// Counts from 1, and means this result for ever. It jumps only where numbers may have been
+    /// given to results that were lost, as after a restore.
     pub seq: u64,
     /// `early`, `on_time`, `late`, `retract`, `snapshot` or `reset`.
     pub kind: String,
@@ -72,7 +73,7 @@ pub struct ResultPage {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[non_exhaustive]
 pub struct Reject {
-    /// Counts from 1 with no gaps, apart from the results.
+    /// Counts as a result's does, apart from the results.
     pub seq: u64,
     /// `late`, `future`, `bad_time` or `bad_value`.
     pub reason: String,
@@ -156,7 +157,8 @@ pub struct WatermarkEvent {
     pub watermark: String,
 }
 
-/// The data of a feed's `gap` event: retention took what lay between `after` and `next`.
+/// The data of a feed's `gap` event: retention took what lay between `after` and `next`, or else
+/// the server no longer has what it gave after `kept`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[non_exhaustive]
 pub struct GapEvent {
@@ -167,6 +169,10 @@ pub struct GapEvent {
     pub after: u64,
     /// The first `seq` that is still held.
     pub next: u64,
+    /// Only if the reader is ahead, as after a restore: what it was given after this `seq` is
+    /// withdrawn.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub kept: Option<u64>,
 }
 
 /// The data of a feed's `end` event.

@@ -3,6 +3,8 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use super::GapEvent;
+
 /// Why a request failed, as an RFC 9457 problem document.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[non_exhaustive]
@@ -26,6 +28,9 @@ pub struct Problem {
     /// Every fault that was found in a spec.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub errors: Vec<Fault>,
+    /// With `cursor_withdrawn`: what is withdrawn, and where the feed goes on.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub gap: Option<GapEvent>,
 }
 
 /// One thing that is wrong with a spec.

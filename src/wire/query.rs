@@ -21,8 +21,8 @@ use super::QuerySpec;
         "read": 5, "counted": 4, "filtered": 0, "duplicates": 0, "rejected": 1,
         "late": 1, "future": 0, "bad_time": 0, "bad_value": 0
     },
-    "state_rows": 1, "state_bytes": 96, "last_seq": 1, "last_reject_seq": 1, "caught_up": true,
-    "warnings": []
+    "state_rows": 1, "state_bytes": 96, "result_count": 1, "last_seq": 1, "last_reject_seq": 1,
+    "caught_up": true, "warnings": []
 })))]
 pub struct Query {
     pub name: String,
@@ -46,6 +46,9 @@ pub struct Query {
     pub state_rows: u64,
     /// Their size, which `--max-state-bytes` bounds.
     pub state_bytes: u64,
+    /// How many results it has given, with those of the queries that it replaced.
+    #[serde(default)]
+    pub result_count: u64,
     /// The `seq` of the latest result, or 0.
     pub last_seq: u64,
     /// The `seq` of the latest reject, or 0.

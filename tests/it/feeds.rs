@@ -52,6 +52,26 @@ async fn polling_follows_the_cursor() {
 }
 
 #[tokio::test]
+async fn a_cursor_that_was_never_given_out_is_refused() {
+    let mut app = with_results().await;
+    for _ in 0..2 {
+        for path in [
+            "queries/q/results?after=4",
+            "queries/q/results?after=4&wait=5m&kinds=late",
+            "queries/q/results?after=18446744073709551615",
+            "queries/q/results/stream?after=4",
+            "queries/q/rejects?after=1",
+            "queries/q/rejects/stream?after=1",
+            "feed?queries=q&after=4",
+        ] {
+            app.get(&format!("/v1/{path}")).await.refused(400, "bad_cursor", "never given out");
+        }
+        app.steer("q", "pause").await;
+        app = app.restart().await;
+    }
+}
+
+#[tokio::test]
 async fn a_long_poll_returns_with_the_next_result() {
     let app = with_results().await;
     let poll = app.read("/v1/queries/q/results?after=3&wait=5m");

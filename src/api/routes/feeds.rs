@@ -35,7 +35,7 @@ pub fn routes() -> Routes {
 #[derive(IntoParams)]
 #[into_params(parameter_in = Query)]
 struct StartParams {
-    /// Gives what follows this `seq`. By default, all that is held.
+    /// Gives what follows this `seq`, which must have been given out. By default, all that is held.
     after: Option<u64>,
     /// `latest` skips what is there, in place of `after`. The default is `earliest`.
     #[param(value_type = Option<String>, pattern = "^(earliest|latest)$")]
@@ -133,7 +133,7 @@ impl<T: ReadParams> ReadParams for Filtered<T> {
     responses(
         (status = 200, description = "Results in order of `seq`.", body = ResultPage),
         (status = 404, description = "`query_not_found`."),
-        (status = 410, description = "`cursor_expired`: retention took results that follow `after`."),
+        (status = 410, description = "`cursor_expired`: retention took results that follow `after`. `cursor_withdrawn`: the server has lost the result `after`, as by a restore."),
         (status = 429, description = "`too_many_feeds`: only with `wait`."),
     ),
 )]
@@ -154,7 +154,7 @@ async fn get_results(
     responses(
         (status = 200, description = "Rejects in order of `seq`.", body = RejectPage),
         (status = 404, description = "`query_not_found`."),
-        (status = 410, description = "`cursor_expired`: retention took rejects that follow `after`."),
+        (status = 410, description = "`cursor_expired`: retention took rejects that follow `after`. `cursor_withdrawn`: the server has lost the reject `after`, as by a restore."),
         (status = 429, description = "`too_many_feeds`: only with `wait`."),
     ),
 )]

@@ -234,6 +234,7 @@ fn describe(status: QueryStatus) -> Query {
         },
         state_rows: status.state_rows,
         state_bytes: status.state_bytes,
+        result_count: status.result_count,
         last_seq: status.last_seq,
         last_reject_seq: status.last_reject_seq,
         caught_up: status.caught_up,

@@ -9,7 +9,9 @@ use crate::plan::spec::{QuerySpec, StreamSettings};
 use crate::plan::{Checked, Origin, Schedule, Start};
 use crate::service::Error;
 use crate::service::checkpoint::Task;
-use crate::service::control::{FeedsRecord, QueryRecord, Record, Seqs, SourceRecord, StreamRecord};
+use crate::service::control::{
+    FeedsRecord, Jump, QueryRecord, Record, Seqs, SourceRecord, StreamRecord,
+};
 use crate::service::feed::{EndReason, Feeds, Headline, lost_frames};
 use crate::service::query::Query;
 use crate::service::shared::{Shared, Trash};
@@ -134,6 +136,7 @@ impl Candidate {
             drained: None,
             paused: None,
             resumed: None,
+            has_older_results: false,
         }
     }
 }
@@ -163,6 +166,8 @@ impl Committer {
             Some(owner) => **owner = Some(id),
             None => *feeds.owner() = Some(id),
         }
+        feeds.set_jumps(&record.feeds.jumps);
+        feeds.set_whole();
         feeds.announce(Headline::default());
         drop(owner);
         for stored in feeds.both().iter().filter_map(|feed| feed.stored().ok()) {
@@ -197,7 +202,7 @@ impl Committer {
     ) -> Result<(Arc<Feeds>, FeedsRecord), Error> {
         let Some(replaced) = &candidate.replaces else {
             let given = self.control.definitions.deleted_queries.get(&candidate.name).copied();
-            let record = FeedsRecord::fresh(id, given);
+            let record = FeedsRecord::fresh(id, given).above(self.control.definitions.seq_floor);
             let feeds = Feeds::open(&self.shared.store, &record, candidate.checked.retention);
             return Ok((Arc::new(feeds), record));
         };
@@ -205,16 +210,22 @@ impl Committer {
         // Nothing will ever compute the old query's results again.
         // A failed sync drops results, which the runner writes again once it looks.
         feeds.sync().inspect_err(|_| replaced.chain.wake())?;
-        if feeds.both().iter().any(|feed| feed.end().seq < feed.highest_seq()) {
+        if feeds.both().iter().any(|feed| feed.end().seq < feed.highest_count()) {
             return Err(lost_frames());
         }
-        let record = FeedsRecord {
+        let mut record = FeedsRecord {
             results_start: feeds.results.end(),
             rejects_start: feeds.rejects.end(),
             starts_with_reset: true,
-            ..replaced.record().feeds
+            ..replaced.record().feeds.clone()
         };
+        record.jumps.extend(self.jump_if_in_doubt(&feeds));
         Ok((feeds, record))
+    }
+
+    /// A query that could not replay may have given more before a crash than its feeds hold.
+    fn jump_if_in_doubt(&self, feeds: &Feeds) -> Option<Jump> {
+        (!feeds.is_whole()).then(|| feeds.jump(self.control.definitions.seq_floor))
     }
 
     /// `false` if the name no longer means that query.
@@ -226,8 +237,10 @@ impl Committer {
         self.shared.check_unconnected(&query.name, true)?;
         let feeds = &query.feeds;
         let mut owner = feeds.owner();
-        let last =
-            Seqs { results: feeds.results.highest_seq(), rejects: feeds.rejects.highest_seq() };
+        let last = match self.jump_if_in_doubt(feeds) {
+            Some(Jump { to, .. }) => Seqs { results: to, rejects: to },
+            None => feeds.highest_cursors(),
+        };
         let stamp = self.stamp();
         self.record(stamp, vec![Record::QueryDeleted { name: query.name.clone(), last }])?;
         *owner = None;

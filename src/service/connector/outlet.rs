@@ -24,6 +24,14 @@ impl Link {
         self.connector.delivered()
     }
 
+    /// A cursor as clients know it: a seq, or an offset.
+    pub fn shown(&self, cursor: u64) -> u64 {
+        match &self.connector.inside {
+            Inside::Stream(_) => cursor,
+            Inside::Results(feeds, _) => feeds.results.seq(cursor),
+        }
+    }
+
     /// How many items follow a cursor.
     pub fn waiting(&self, after: u64) -> Result<u64, Error> {
         Ok(self.connector.inside.extent()?.end.saturating_sub(after))

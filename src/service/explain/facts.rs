@@ -126,7 +126,7 @@ impl<'a> Facts<'a> {
 
 /// Its own, without those of a query that it replaced.
 fn result_count(query: &Query) -> u64 {
-    let feeds = query.record().feeds;
+    let feeds = &query.record().feeds;
     let before = feeds.results_start.seq + u64::from(feeds.starts_with_reset);
     query.feeds.results.end().seq.saturating_sub(before)
 }
@@ -156,10 +156,10 @@ fn last_rejects(query: &Query, status: &QueryStatus) -> Vec<StoredReject> {
     // Large events fill a page early.
     while after < end
         && let Ok(items) = feed.read(after, (end - after) as usize)
-        && let Some((last, _)) = items.last()
+        && !items.is_empty()
     {
         rejects.extend(items.iter().filter_map(|(_, json)| serde_json::from_slice(json).ok()));
-        after = last;
+        after += items.len() as u64;
     }
     rejects
 }

@@ -12,7 +12,7 @@ use crate::time::Timestamp;
 
 // The bounds of one filtered poll.
 const SEARCHED_AT_ONCE: usize = 4096;
-const MOST_SEARCHED: u64 = 100_000;
+const MOST_SEARCHED: usize = 100_000;
 const FILTERED_BYTES: usize = 4 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -27,9 +27,9 @@ impl Position {
     /// The seq to read after.
     pub(super) fn resolve(self, feed: &Feed) -> u64 {
         match self {
-            Self::Earliest => feed.oldest_after(),
+            Self::Earliest => feed.seq(feed.oldest_after()),
             Self::After(seq) => feed.skip_deleted(seq),
-            Self::Latest => feed.end().seq,
+            Self::Latest => feed.last_seq(),
         }
     }
 }
@@ -80,7 +80,7 @@ impl Service {
     ) -> Result<FilteredPage, Error> {
         let deadline = Instant::now() + wait;
         let mut poll = Poll::open(self, name, FeedKind::Results, from).await?;
-        let (mut results, mut found, first) = (wire::Array::new(), 0, poll.after);
+        let (mut results, mut found, mut searched) = (wire::Array::new(), 0, 0);
         loop {
             let wait = deadline.saturating_duration_since(Instant::now());
             poll.wait(if found == 0 { wait } else { Duration::ZERO }).await?;
@@ -94,9 +94,10 @@ impl Service {
                     break;
                 }
             }
+            searched += items.len();
             let is_full = found == limit || results.bytes() >= FILTERED_BYTES;
-            let has_more = next < poll.feeds.results.end().seq;
-            let is_tired = has_more && !is_full && next - first >= MOST_SEARCHED;
+            let has_more = next < poll.feeds.results.last_seq();
+            let is_tired = has_more && !is_full && searched >= MOST_SEARCHED;
             let may_wait = found == 0 && !wait.is_zero() && !items.is_empty();
             if is_full || is_tired || !(has_more || may_wait) {
                 caught_up &= !is_tired;
@@ -135,12 +136,13 @@ impl<'a> Poll<'a> {
 
     async fn wait(&mut self, wait: Duration) -> Result<(), Error> {
         let (feeds, feed, after) = (&self.feeds, self.feeds.get(self.kind), self.after);
-        if wait.is_zero() || feed.end().seq > after {
+        let can_answer = || feed.last_seq() > after || feeds.locate(self.kind, after).is_err();
+        if wait.is_zero() || can_answer() {
             return Ok(());
         }
         let (mut changed, mut is_closing) =
             (feed.changed.subscribe(), self.service.0.is_closing.subscribe());
-        let has_news = |(): &()| feed.end().seq > after || feeds.headline.borrow().end.is_some();
+        let has_news = |(): &()| can_answer() || feeds.headline.borrow().end.is_some();
         let is_silent = tokio::select! {
             _ = changed.wait_for(has_news) => false,
             _ = is_closing.wait_for(|is_closing| *is_closing) => false,
@@ -165,7 +167,7 @@ impl<'a> Poll<'a> {
                 Err(_) if self.feeds.headline.borrow().end == Some(EndReason::Deleted) => {}
                 items => {
                     let items = items?;
-                    self.after += items.len() as u64;
+                    self.after = items.last().map_or(self.after, |(seq, _)| seq);
                     let watermark = self.watermark_with(&items, headline.watermark);
                     return Ok(Page {
                         items,
@@ -184,12 +186,12 @@ impl<'a> Poll<'a> {
         let own = items.last_watermark().filter(|own| Some(*own) > announced);
         let is_current = |_: &Timestamp| {
             self.shared.query(self.name).is_ok_and(|query| {
-                let feeds = query.record().feeds;
+                let feeds = &query.record().feeds;
                 let start = match self.kind {
                     FeedKind::Results => feeds.results_start,
                     FeedKind::Rejects => feeds.rejects_start,
                 };
-                self.after > start.seq
+                self.after > self.feeds.get(self.kind).seq(start.seq)
             })
         };
         own.filter(is_current).or(announced)
@@ -205,11 +207,8 @@ pub(super) async fn read(
     whole_page: bool,
 ) -> Result<Items, Error> {
     let feed = feeds.get(kind);
-    let oldest_after = feed.oldest_after();
-    if after < oldest_after {
-        return Err(Error::CursorExpired { after, oldest_after });
-    }
     feed.stored()?;
+    let after = feeds.locate(kind, after)?;
     let available = feed.end().seq.saturating_sub(after).min(limit as u64);
     if available == 0 {
         return Ok(Items::default());

@@ -58,6 +58,7 @@ pub struct QueryStatus {
     pub state_rows: u64,
     pub state_bytes: u64,
     pub warnings: Vec<String>,
+    pub result_count: u64,
     pub last_seq: u64,
     pub last_reject_seq: u64,
     pub caught_up: bool,
@@ -92,16 +93,21 @@ impl QueryStatus {
             state_rows: report.state_rows,
             state_bytes: report.state_bytes,
             warnings: record.warnings.clone(),
-            last_seq: report.feeds_end.results.seq,
-            last_reject_seq: report.feeds_end.rejects.seq,
+            result_count: 0,
+            last_seq: 0,
+            last_reject_seq: 0,
             caught_up,
         }
     }
 
     pub(in crate::service) fn of(query: &Query, caught_up: bool) -> Self {
-        let mut report = query.report.borrow().clone();
-        report.feeds_end = query.feeds.end();
-        Self::new(&query.record(), &report, caught_up)
+        let report = query.report.borrow().clone();
+        Self {
+            result_count: query.feeds.results.given(),
+            last_seq: query.feeds.results.last_seq(),
+            last_reject_seq: query.feeds.rejects.last_seq(),
+            ..Self::new(&query.record(), &report, caught_up)
+        }
     }
 }
 

@@ -27,10 +27,12 @@ const ITEMS_AT_ONCE: usize = 4096;
 pub enum FeedEvent {
     Items(Items),
     Watermark(Timestamp),
-    /// Retention removed what lay between the two seqs.
+    /// Retention removed what lay between the two seqs, unless there is a `kept`.
     Gap {
         after: u64,
         next: u64,
+        /// The items after this one that the subscriber was given are withdrawn.
+        kept: Option<u64>,
     },
     End(EndReason),
 }
@@ -66,8 +68,10 @@ impl Service {
         let feed = feeds.get(kind);
         feed.stored()?;
         let after = from.resolve(feed);
-        if is_finished && feed.end().seq <= after {
-            return Ok(None);
+        match feeds.locate(kind, after) {
+            Ok(_) if is_finished && feed.last_seq() <= after => return Ok(None),
+            Err(error @ Error::CursorUnknown { .. }) => return Err(error),
+            _ => {}
         }
         let subscription = Subscription {
             changed: feed.changed.subscribe(),
@@ -108,10 +112,14 @@ impl Subscription {
             self.changed.mark_unchanged();
             let headline = *self.headline.borrow_and_update();
             let is_quiet = self.quiet_until.is_some_and(|until| Instant::now() < until);
-            let end = self.feeds.get(self.kind).end().seq;
+            let end = self.feeds.get(self.kind).last_seq();
             let has_moved = headline.watermark.is_some() && headline.watermark != self.watermark;
             if headline.end == Some(EndReason::Deleted) {
                 self.pending = Some((0, headline));
+            } else if self.after > end && self.feeds.locate(self.kind, self.after).is_err() {
+                if let Some(gap) = self.read().await {
+                    return Some(gap);
+                }
             } else if self.pending.is_none() && (headline.end.is_some() || has_moved && !is_quiet) {
                 self.pending = Some((end, headline));
             } else if self.after >= end {
@@ -139,7 +147,7 @@ impl Subscription {
         match read(&self.feeds, self.kind, self.after, ITEMS_AT_ONCE, false).await {
             Ok(items) if items.is_empty() => None,
             Ok(items) => {
-                self.after += items.len() as u64;
+                self.after = items.last().map_or(self.after, |(seq, _)| seq);
                 let subscribers = self.feeds.get(self.kind).changed.receiver_count();
                 let rest = (REST_PER_SUBSCRIBER * subscribers as u32).min(LONGEST_REST);
                 let is_paced = rest >= SHORTEST_REST && !self.spacing.is_zero();
@@ -148,7 +156,16 @@ impl Subscription {
             }
             Err(Error::CursorExpired { after, oldest_after }) => {
                 self.after = oldest_after;
-                Some(FeedEvent::Gap { after, next: oldest_after + 1 })
+                Some(FeedEvent::Gap { after, next: oldest_after + 1, kept: None })
+            }
+            Err(Error::CursorWithdrawn { after, kept, resume_after }) => {
+                self.after = resume_after;
+                Some(FeedEvent::Gap { after, next: resume_after + 1, kept: Some(kept) })
+            }
+            // The replay has ended short of the cursor. The client is refused when it comes back.
+            Err(Error::CursorUnknown { .. }) => {
+                self.has_ended = true;
+                None
             }
             Err(_) if self.headline.borrow().end == Some(EndReason::Deleted) => None,
             Err(error) => {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::frame::{BatchPoint, Item, Meta, Run};
-use super::{Feed, Feeds};
+use super::{Feed, Feeds, lost_frames};
 use crate::engine::{Content, Entry, Kind};
 use crate::event::{Envelope, EventsBuilder};
 use crate::expr::json::members;
@@ -68,7 +68,16 @@ impl BatchReader {
         Self { feeds, place: None }
     }
 
+    /// A batch that was lost is an error, since its writer may still say that it has passed it on.
     pub fn entry(&mut self, number: u64) -> Result<Option<Arc<Entry>>, Error> {
+        let was_written = self.feeds.results.has_written_batch(number);
+        match self.read(number)? {
+            None if was_written => Err(lost_frames()),
+            entry => Ok(entry),
+        }
+    }
+
+    fn read(&mut self, number: u64) -> Result<Option<Arc<Entry>>, Error> {
         let feed = &self.feeds.results;
         let log = &feed.stored()?.log;
         if number >= feed.end().batches {
@@ -115,7 +124,7 @@ impl Place {
                     if self.batch > number {
                         let Batch { rows, prior_watermarks, .. } = batch;
                         // A row's offset is its seq, so a reject names the result that it was.
-                        let first_offset = self.seq + 1 - prior_watermarks.len() as u64;
+                        let first_offset = feed.seq(self.seq) + 1 - prior_watermarks.len() as u64;
                         let content =
                             Content::Rows { rows: rows.finish(), prior_watermarks, course };
                         return Ok(Some(Arc::new(Entry { stamp, first_offset, content })));

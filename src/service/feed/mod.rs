@@ -1,26 +1,36 @@
 //! A query's results and rejects: two logs that one runner writes and anyone reads by seq.
+//!
+//! Inside the service an item is known by its count, which has no gaps. See `numbering` for how
+//! that becomes the seq that clients see.
 
 mod audit;
 mod batches;
 mod frame;
+mod numbering;
 mod publisher;
 mod render;
+mod replay;
+mod stored;
 mod transcript;
 
 use std::collections::VecDeque;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::{Mutex, MutexGuard, RwLock};
 use tokio::sync::watch;
 
 pub use self::audit::Audit;
 pub use self::batches::BatchReader;
 use self::frame::Meta;
+use self::numbering::Numbering;
+pub use self::numbering::unused_seq;
 pub use self::publisher::{Positions, Publisher, reset_row};
 pub use self::render::Items;
 use self::render::Renderer;
+pub use self::replay::GivenEarly;
 pub use self::transcript::Transcript;
-use super::control::{FeedPosition, FeedsRecord};
+use super::control::{FeedPosition, FeedsRecord, Jump, Seqs};
 use super::retained::RetainedLog;
 use super::{Error, codec};
 use crate::plan::Retention;
@@ -57,6 +67,7 @@ pub struct Feeds {
     pub rejects: Feed,
     pub headline: watch::Sender<Headline>,
     owner: Mutex<Option<u64>>,
+    is_whole: AtomicBool,
 }
 
 /// Changed only after the items that it follows can be read.
@@ -68,7 +79,7 @@ pub struct Headline {
 
 impl Feeds {
     pub fn open(store: &Store, record: &FeedsRecord, policy: Retention) -> Self {
-        Self {
+        let feeds = Self {
             results: Feed::open(
                 store,
                 LogId::Results(record.log),
@@ -83,7 +94,59 @@ impl Feeds {
             ),
             headline: watch::Sender::default(),
             owner: Mutex::new(None),
+            is_whole: AtomicBool::new(false),
+        };
+        feeds.set_jumps(&record.jumps);
+        feeds
+    }
+
+    /// No new jump may lie before an item that is stored.
+    pub fn set_jumps(&self, jumps: &[Jump]) {
+        for kind in [FeedKind::Results, FeedKind::Rejects] {
+            *self.get(kind).numbering.write() = Numbering::new(jumps, kind);
         }
+        self.wake_readers();
+    }
+
+    /// A jump from where the logs end to above `floor`, and above any seq that they can have given.
+    pub fn jump(&self, floor: u64) -> Jump {
+        let (end, given) = (self.end(), self.highest_cursors());
+        let after = Seqs { results: end.results.seq, rejects: end.rejects.seq };
+        Jump { after, to: unused_seq(floor.max(given.results).max(given.rejects)) }
+    }
+
+    pub fn highest_cursors(&self) -> Seqs {
+        Seqs { results: self.results.highest_cursor(), rejects: self.rejects.highest_cursor() }
+    }
+
+    /// Whether it is known how far their numbers went before the server started. A crash can take
+    /// items that were read, and until a replay has given them again, it is not.
+    pub fn is_whole(&self) -> bool {
+        self.is_whole.load(Ordering::SeqCst)
+    }
+
+    pub fn set_whole(&self) {
+        if !self.is_whole.swap(true, Ordering::SeqCst) {
+            self.wake_readers();
+        }
+    }
+
+    /// How many items lie before a client's cursor. One that a replay may yet reach is let through.
+    pub fn locate(&self, kind: FeedKind, after: u64) -> Result<u64, Error> {
+        let (is_whole, feed) = (self.is_whole(), self.get(kind));
+        let numbering = feed.numbering();
+        let count = numbering.count(after).map_err(|kept| Error::CursorWithdrawn {
+            after,
+            kept: numbering.seq(kept),
+            resume_after: numbering.cursor(kept),
+        })?;
+        if count < feed.oldest_after() {
+            return Err(feed.expired(count));
+        }
+        if is_whole && count > feed.highest_count() {
+            return Err(Error::CursorUnknown { after, last: feed.last_seq() });
+        }
+        Ok(count)
     }
 
     pub fn get(&self, kind: FeedKind) -> &Feed {
@@ -140,6 +203,7 @@ pub struct Feed {
     stored: Result<RetainedLog, Error>,
     /// The seqs up to this one were given by a query of the same name that was deleted.
     base: u64,
+    numbering: RwLock<Numbering>,
     pub changed: watch::Sender<()>,
     tail: Mutex<Tail>,
 }
@@ -149,7 +213,7 @@ struct Tail {
     frames: VecDeque<Arc<RecentFrame>>,
     bytes: usize,
     /// A failed sync takes frames out of the log again, but they may have been seen.
-    highest_seq: u64,
+    highest: FeedPosition,
 }
 
 struct RecentFrame {
@@ -163,7 +227,8 @@ impl Feed {
     fn open(store: &Store, id: LogId, base: u64, policy: Retention) -> Self {
         let log = store.log(id, LogOptions::APPENDED).map_err(Error::from);
         let stored = log.map(|log| RetainedLog::new(log, policy));
-        Self { id, stored, base, changed: watch::Sender::default(), tail: Mutex::default() }
+        let (numbering, changed, tail) = Default::default();
+        Self { id, stored, base, numbering, changed, tail }
     }
 
     pub fn stored(&self) -> Result<&RetainedLog, Error> {
@@ -178,12 +243,44 @@ impl Feed {
         FeedPosition { seq: self.base + log.end().item, batches }
     }
 
-    /// The highest seq that anyone can have seen since the server started.
-    pub fn highest_seq(&self) -> u64 {
-        self.end().seq.max(self.tail.lock().highest_seq)
+    fn numbering(&self) -> Numbering {
+        self.numbering.read().clone()
     }
 
-    /// The seq before the first one that is held.
+    /// What clients know the last of so many items by.
+    pub fn seq(&self, count: u64) -> u64 {
+        self.numbering.read().seq(count)
+    }
+
+    /// How many items its log has been given.
+    pub fn given(&self) -> u64 {
+        self.end().seq - self.base
+    }
+
+    pub fn last_seq(&self) -> u64 {
+        self.seq(self.end().seq)
+    }
+
+    /// The most items that anyone can have seen since the server started.
+    pub fn highest_count(&self) -> u64 {
+        self.end().seq.max(self.tail.lock().highest.seq)
+    }
+
+    /// Since the server started. A failed sync may have taken it out of the log again.
+    fn has_written_batch(&self, batch: u64) -> bool {
+        batch < self.tail.lock().highest.batches
+    }
+
+    fn highest_cursor(&self) -> u64 {
+        self.numbering().cursor(self.highest_count())
+    }
+
+    fn expired(&self, count: u64) -> Error {
+        let oldest_after = self.numbering().cursor(self.oldest_after());
+        Error::CursorExpired { after: self.seq(count), oldest_after }
+    }
+
+    /// How many items lie before the first one that is held.
     pub fn oldest_after(&self) -> u64 {
         self.base + self.stored.as_ref().map_or(0, |stored| stored.log.start().item)
     }
@@ -212,7 +309,7 @@ impl Feed {
         let (items, meta) = ((to.seq - from.seq) as u32, &codec::to_bytes(&meta));
         stored.log.append(&[NewFrame { items, time, place: to.batches, meta, payload }])?;
         let mut tail = self.tail.lock();
-        tail.highest_seq = tail.highest_seq.max(to.seq);
+        tail.highest = tail.highest.max(to);
         if items > 0 {
             self.remember(&mut tail, from.seq, to.seq, bytes);
             drop(tail);
@@ -238,7 +335,7 @@ impl Feed {
         }
     }
 
-    /// What one frame in memory holds after that seq. It is rendered once for all who ask.
+    /// What one frame in memory holds after so many items. It is rendered once for all who ask.
     pub fn read_recent(&self, after: u64, limit: usize) -> Option<Items> {
         let frame = {
             let frames = &self.tail.lock().frames;
@@ -246,17 +343,17 @@ impl Feed {
             (frame.after <= after).then(|| Arc::clone(frame))?
         };
         let items = frame.rendered.get_or_init(|| {
-            let mut renderer = Renderer::new(frame.after, usize::MAX);
+            let mut renderer = Renderer::new(frame.after, usize::MAX, self.numbering());
             renderer.add_frame(frame.after, &frame.payload).ok().map(|()| renderer.finish())
         });
         Some(items.as_ref()?.following(after, limit)).filter(|items| !items.is_empty())
     }
 
-    /// Reads the log, and so blocks.
+    /// What follows so many items. It reads the log, and so blocks.
     pub fn read(&self, after: u64, limit: usize) -> Result<Items, Error> {
         let log = &self.stored()?.log;
         let mut reader = log.reader(Seek::Item(after.saturating_sub(self.base)));
-        let mut renderer = Renderer::new(after, limit);
+        let mut renderer = Renderer::new(after, limit, self.numbering());
         while !renderer.is_full() && renderer.last_seq() < self.end().seq {
             match reader.next_frame() {
                 Ok(Some(frame)) => {
@@ -264,9 +361,7 @@ impl Feed {
                 }
                 Ok(None) => break,
                 Err(_) if renderer.last_seq() > after => break,
-                Err(StoreError::Trimmed { .. }) => {
-                    return Err(Error::CursorExpired { after, oldest_after: self.oldest_after() });
-                }
+                Err(StoreError::Trimmed { .. }) => return Err(self.expired(after)),
                 Err(error) => return Err(error.into()),
             }
         }
@@ -282,5 +377,5 @@ impl Feed {
 }
 
 pub fn lost_frames() -> Error {
-    Error::Internal("a failed write lost results, which are being computed again".to_owned())
+    Error::ResultsLost
 }

@@ -6,8 +6,11 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::frame::{BatchPoint, Item, LAST_ROW, Meta, Run};
+use super::replay::{GivenEarly, RejectsReplay, ResultsReplay};
+use super::stored::Row;
 use super::{FeedKind, Feeds, lost_frames, render};
-use crate::engine::{Course, Kind, Reject, ResultRow, Sink, Stamp};
+use crate::engine::{Course, Engine, Kind, Reject, ResultRow, Sink, Stamp};
+use crate::plan::Plan;
 use crate::service::Error;
 use crate::service::control::FeedPosition;
 use crate::time::{ClockTime, Watermark};
@@ -43,9 +46,9 @@ pub fn reset_row(processing_time: ClockTime) -> ResultRow<'static> {
 /// The next frame of one feed.
 #[derive(Default)]
 struct Draft {
-    /// Where the log ends. Items up to here are replays.
+    /// Where the log ends.
     stored: FeedPosition,
-    /// After the last item that the engine gave.
+    /// After the last item that the engine gave. In a replay, after the last that the log agrees with.
     given: FeedPosition,
     bytes: Vec<u8>,
     starts_inside: bool,
@@ -61,6 +64,10 @@ pub struct Publisher {
     source_names: Vec<String>,
     results: Draft,
     rejects: Draft,
+    /// Each is there until the engine has given again what its feed holds.
+    results_replay: Option<Box<ResultsReplay>>,
+    rejects_replay: Option<Box<RejectsReplay>>,
+    given_early: GivenEarly,
     /// The length of the results' draft at the last end of a batch, and the position there.
     whole: Option<(usize, FeedPosition)>,
     scratch: Vec<u8>,
@@ -76,11 +83,16 @@ impl Publisher {
         feeds: Arc<Feeds>,
         query: u64,
         source_names: Vec<String>,
-        given: Positions,
+        (given, given_early): (Positions, GivenEarly),
         now: ClockTime,
-    ) -> Self {
+    ) -> Result<Self, Error> {
         let stored = feeds.end();
-        Self {
+        let results = || ResultsReplay::new(&feeds.results, given.results).map(Box::new);
+        let rejects = || RejectsReplay::new(&feeds.rejects, given.rejects).map(Box::new);
+        Ok(Self {
+            results_replay: (given.results < stored.results).then(results).transpose()?,
+            rejects_replay: (given.rejects < stored.rejects).then(rejects).transpose()?,
+            given_early,
             results: Draft { stored: stored.results, given: given.results, ..Draft::default() },
             rejects: Draft { stored: stored.rejects, given: given.rejects, ..Draft::default() },
             feeds,
@@ -90,11 +102,54 @@ impl Publisher {
             scratch: Vec::new(),
             now,
             error: None,
-        }
+        })
     }
 
     pub fn given(&self) -> Positions {
         Positions { results: self.results.given, rejects: self.rejects.given }
+    }
+
+    pub fn given_early(&self) -> &GivenEarly {
+        &self.given_early
+    }
+
+    pub fn is_replaying(&self) -> bool {
+        self.results_replay.is_some() || self.rejects_replay.is_some()
+    }
+
+    /// Whether a replay has departed from the feeds. Until it is finished, `given` does not say
+    /// where the engine stands.
+    pub fn has_departed(&self) -> bool {
+        self.results_replay.as_ref().is_some_and(|replay| replay.position().is_none())
+            || self.rejects_replay.as_ref().is_some_and(|replay| replay.position().is_none())
+    }
+
+    /// Whether the engine has gone past all stored results, so that what is missing can be appended.
+    #[inline]
+    pub fn can_amend(&self) -> bool {
+        self.results_replay.as_ref().is_some_and(|replay| replay.is_past_the_feed())
+    }
+
+    /// Ends the replay of results, appends what they lack, and gives the number of those rows. The
+    /// engine must be at rest, and have read all that the stored results came from.
+    pub fn amend(&mut self, plan: &Plan, engine: &mut Engine) -> Result<usize, Error> {
+        self.check()?;
+        let Some(mut replay) = self.results_replay.take() else { return Ok(0) };
+        let (amends, end) = replay.finish(&self.feeds.results, plan, engine)?;
+        (self.results.given, self.results.is_inside) = (self.results.stored, replay.is_inside);
+        self.whole = None;
+        amends.rows.iter().for_each(|row| self.put_row(row.borrowed()));
+        if let Some(stamp) = end {
+            self.put_end(stamp, engine.course());
+        }
+        self.given_early.add_all(amends.given_early);
+        Ok(amends.rows.len())
+    }
+
+    /// Call once the engine has read all that the stored rejects came from.
+    pub fn end_rejects_replay(&mut self) {
+        self.rejects_replay = None;
+        self.rejects.given = self.rejects.given.max(self.rejects.stored);
     }
 
     /// Tells consumers to drop what an earlier query of this name gave.
@@ -196,8 +251,10 @@ impl Draft {
     }
 }
 
-impl Sink for Publisher {
-    fn result(&mut self, result: &ResultRow<'_>) {
+/// Appending.
+impl Publisher {
+    #[inline]
+    fn put_row(&mut self, Row { run, key, row }: Row) {
         if self.results.bytes.len() >= FRAME_BYTES {
             self.write(FeedKind::Results);
         }
@@ -205,45 +262,81 @@ impl Sink for Publisher {
         draft.begin_item();
         draft.is_inside = true;
         draft.given.seq += 1;
-        if draft.given <= draft.stored {
-            return;
-        }
-        let run = Run::of(result);
         if draft.run != Some(run) {
             Item::Run(run).put(&mut draft.bytes);
             draft.run = Some(run);
         }
         draft.last_row = Some(draft.bytes.len());
-        let (key, row) = (result.key.unwrap_or_default(), result.row.unwrap_or_default());
         Item::Row { key, row, is_last: false }.put(&mut draft.bytes);
     }
 
-    fn reject(&mut self, reject: &Reject<'_>) {
-        let draft = &mut self.rejects;
-        draft.given.seq += 1;
-        if draft.given <= draft.stored {
-            return;
+    fn put_end(&mut self, stamp: Stamp, course: Course) {
+        self.results.begin_item();
+        self.close_batch();
+        self.results.given.batches += 1;
+        Item::End(stamp, course).put(&mut self.results.bytes);
+        self.note_whole();
+        if self.results.bytes.len() >= FRAME_BYTES {
+            self.write(FeedKind::Results);
         }
+    }
+
+    /// Hands an item to the replay of results, and says whether there is one.
+    #[inline]
+    fn replay(&mut self, give: impl FnOnce(&mut ResultsReplay) -> Result<(), Error>) -> bool {
+        let Some(replay) = &mut self.results_replay else { return false };
+        if self.error.is_none() {
+            self.error = give(replay).err();
+        }
+        self.results.given = replay.position().unwrap_or(self.results.given);
+        self.results.is_inside = replay.is_inside;
+        self.results_replay.take_if(|replay| replay.is_over());
+        true
+    }
+
+    /// Whether the log holds the reject that is in `scratch`.
+    fn replay_reject(&mut self, reject: &Reject<'_>) -> bool {
+        let Some(replay) = &mut self.rejects_replay else { return false };
+        let stream = self.source_names.get(reject.source).map_or("", String::as_str);
+        let is_stored = replay.is_stored(reject, stream, &self.scratch).unwrap_or_else(|error| {
+            self.error.get_or_insert(error);
+            true
+        });
+        let draft = &mut self.rejects;
+        draft.given = replay.position().unwrap_or(draft.given.max(draft.stored));
+        self.rejects_replay.take_if(|replay| replay.is_over());
+        is_stored
+    }
+}
+
+impl Sink for Publisher {
+    fn result(&mut self, result: &ResultRow<'_>) {
+        let row = Row::of(result);
+        let is_stored = !self.given_early.is_empty() && self.given_early.covers(row)
+            || self.replay(|replay| replay.row(row));
+        if !is_stored {
+            self.put_row(row);
+        }
+    }
+
+    fn reject(&mut self, reject: &Reject<'_>) {
         let stream = self.source_names.get(reject.source).map_or("", String::as_str);
         self.scratch.clear();
         render::write_reject(reject, stream, &mut self.scratch);
-        Item::Reject(&self.scratch).put(&mut draft.bytes);
-        if draft.bytes.len() >= FRAME_BYTES {
+        if self.replay_reject(reject) {
+            return;
+        }
+        self.rejects.given.seq += 1;
+        Item::Reject(&self.scratch).put(&mut self.rejects.bytes);
+        if self.rejects.bytes.len() >= FRAME_BYTES {
             self.write(FeedKind::Rejects);
         }
     }
 
     fn end_batch(&mut self, stamp: Stamp, course: Course) {
-        self.results.begin_item();
-        self.close_batch();
-        let draft = &mut self.results;
-        draft.given.batches += 1;
-        if draft.given > draft.stored {
-            Item::End(stamp, course).put(&mut draft.bytes);
-            self.note_whole();
-        }
-        if self.results.bytes.len() >= FRAME_BYTES {
-            self.write(FeedKind::Results);
+        self.given_early.forget_at(course.at(stamp.time));
+        if !self.replay(|replay| replay.end_batch(stamp, course)) {
+            self.put_end(stamp, course);
         }
     }
 }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use super::frame::{Item, Run};
+use super::numbering::Numbering;
 use crate::engine::{Kind, Reason, Reject};
 use crate::expr::json::write_string;
 use crate::service::{Error, wire};
@@ -14,8 +15,9 @@ use crate::time::Timestamp;
 /// Consecutive results or rejects. Clones share the text.
 #[derive(Clone, Debug, Default)]
 pub struct Items {
-    /// The seq before the first item of `text`.
+    /// How many items the feed has before the first of `text`.
     after: u64,
+    numbering: Numbering,
     /// Each item, then a comma.
     text: Bytes,
     /// Where each item of `text` starts, and where one more would.
@@ -36,7 +38,7 @@ impl Items {
     pub fn iter(&self) -> impl DoubleEndedIterator<Item = (u64, &[u8])> {
         self.shown.clone().map(|index| {
             let text = &self.text[self.starts[index]..self.starts[index + 1] - 1];
-            (self.after + index as u64 + 1, text)
+            (self.numbering.seq(self.after + index as u64 + 1), text)
         })
     }
 
@@ -67,9 +69,10 @@ impl Items {
     }
 }
 
-/// Collects the items that follow a seq, up to a limit.
+/// Collects the items that follow a count of others, up to a limit.
 pub struct Renderer {
     after: u64,
+    numbering: Numbering,
     limit: usize,
     text: Vec<u8>,
     starts: Vec<usize>,
@@ -78,8 +81,8 @@ pub struct Renderer {
 impl Renderer {
     const MOST_BYTES: usize = 4 << 20;
 
-    pub fn new(after: u64, limit: usize) -> Self {
-        Self { after, limit, text: Vec::new(), starts: Vec::new() }
+    pub fn new(after: u64, limit: usize, numbering: Numbering) -> Self {
+        Self { after, numbering, limit, text: Vec::new(), starts: Vec::new() }
     }
 
     pub fn last_seq(&self) -> u64 {
@@ -120,7 +123,7 @@ impl Renderer {
     fn push(&mut self, parts: &[&[u8]]) {
         self.starts.push(self.text.len());
         self.text.extend_from_slice(br#"{"seq":"#);
-        wire::number(self.last_seq(), &mut self.text);
+        wire::number(self.numbering.seq(self.last_seq()), &mut self.text);
         parts.iter().for_each(|part| self.text.extend_from_slice(part));
         self.text.push(b',');
     }
@@ -128,7 +131,8 @@ impl Renderer {
     pub fn finish(mut self) -> Items {
         let shown = 0..self.starts.len();
         self.starts.push(self.text.len());
-        Items { after: self.after, text: self.text.into(), starts: self.starts.into(), shown }
+        let Self { after, numbering, text, starts, .. } = self;
+        Items { after, numbering, text: text.into(), starts: starts.into(), shown }
     }
 }
 

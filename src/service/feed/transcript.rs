@@ -2,6 +2,7 @@
 
 use super::FeedKind;
 use super::frame::{Item, LAST_ROW, Run};
+use super::numbering::Numbering;
 use super::render::{Renderer, write_reject};
 use crate::engine::{Course, Reject, ResultRow, Sink, Stamp};
 
@@ -39,7 +40,7 @@ impl<Give: FnMut(FeedKind, &[u8])> Transcript<Give> {
 fn render(items: &[u8], before: u64, mut give: impl FnMut(&[u8])) -> u64 {
     let mut given = before;
     loop {
-        let mut renderer = Renderer::new(given, usize::MAX);
+        let mut renderer = Renderer::new(given, usize::MAX, Numbering::default());
         let rendered = renderer.add_frame(before, items);
         debug_assert!(rendered.is_ok(), "the items were just written");
         let is_full = renderer.is_full();

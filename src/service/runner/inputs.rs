@@ -10,7 +10,11 @@ use crate::service::shared::Shared;
 use crate::service::stream::StreamReader;
 use crate::store::{Seek, StoreError};
 
-pub struct Inputs(Vec<SourceInput>);
+pub struct Inputs {
+    sources: Vec<SourceInput>,
+    /// Whether a read has failed only because a query that is read must write its results again.
+    pub has_met_lost_results: bool,
+}
 
 struct SourceInput {
     source: Source,
@@ -33,13 +37,19 @@ pub struct Reach {
     pub settled: Option<Stamp>,
     /// Whether one of those has yet to give again what it gave before the server started.
     pub is_recovering: bool,
+    /// Whether all of those have. One that has failed is not recovering, and may not be whole.
+    pub is_whole: bool,
 }
 
 impl Reach {
     /// Take `horizon` first: what limits a source is published before the horizon passes it.
     pub fn of(sources: &[Source], horizon: Stamp) -> Self {
-        let mut reach =
-            Self { horizon: Some(horizon), settled: Some(horizon), is_recovering: false };
+        let mut reach = Self {
+            horizon: Some(horizon),
+            settled: Some(horizon),
+            is_recovering: false,
+            is_whole: true,
+        };
         for source in sources {
             match source {
                 Source::Stream(stream) => {
@@ -52,6 +62,7 @@ impl Reach {
                         reach.horizon = reach.horizon.min(report.passed_on);
                         reach.settled = reach.settled.min(report.settled);
                         reach.is_recovering |= report.is_recovering();
+                        reach.is_whole &= query.feeds.is_whole();
                     }
                 }
             }
@@ -69,12 +80,12 @@ impl Inputs {
             };
             SourceInput { source: source.clone(), reader, latest: None }
         };
-        Self(sources.iter().map(input).collect())
+        Self { sources: sources.iter().map(input).collect(), has_met_lost_results: false }
     }
 
     /// Lets go of what was read. The cache keeps what follows `next`, or with none, nothing.
     pub fn rest(&mut self, next: &[Cursor]) {
-        for (index, input) in self.0.iter_mut().enumerate() {
+        for (index, input) in self.sources.iter_mut().enumerate() {
             let next = next.get(index).map(|cursor| cursor.entry);
             input.latest.take_if(|(number, _)| Some(*number) != next);
             if let Reader::Stream(reader) = &mut input.reader {
@@ -97,13 +108,13 @@ impl Inputs {
             Source::Query(query) => {
                 let end = query.feeds.results.end();
                 if cursor.entry >= end.batches {
-                    return Some(end.seq + 1);
+                    return Some(query.feeds.results.seq(end.seq) + 1);
                 }
                 let entry = BatchReader::new(Arc::clone(&query.feeds)).entry(cursor.entry);
                 Some(entry.ok()??.first_offset)
             }
         };
-        let offsets = self.0.iter().zip(cursors).filter_map(|(input, cursor)| {
+        let offsets = self.sources.iter().zip(cursors).filter_map(|(input, cursor)| {
             Some((input.source.label(), offset(&input.source, cursor)? + u64::from(cursor.event)))
         });
         offsets.collect()
@@ -112,7 +123,8 @@ impl Inputs {
 
 impl Input for Inputs {
     fn entry(&mut self, source: usize, number: u64) -> Result<Option<Arc<Entry>>, String> {
-        let input = self.0.get_mut(source).ok_or("the plan has a source that the query lacks")?;
+        let input =
+            self.sources.get_mut(source).ok_or("the plan has a source that the query lacks")?;
         if let Some((_, entry)) = input.latest.as_ref().filter(|(latest, _)| *latest == number) {
             return Ok(Some(Arc::clone(entry)));
         }
@@ -121,6 +133,7 @@ impl Input for Inputs {
             Reader::Stream(reader) => reader.entry(number),
             Reader::Query(reader) => reader.entry(number),
         };
+        self.has_met_lost_results |= matches!(entry, Err(Error::ResultsLost));
         let entry = entry.map_err(|error| match error {
             Error::Store(StoreError::Trimmed { .. }) => format!(
                 "retention has removed the part of `{}` that is needed to rebuild the query's state: \

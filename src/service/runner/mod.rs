@@ -75,17 +75,22 @@ impl Runner {
         let has_recovered = orders.record.created > shared.opened_at
             || run.reached >= Some(shared.opened_at)
             || run.halted.is_some() && run.halted == paused;
-        run.halted = paused.filter(|_| has_recovered && run.engine.is_at_rest());
+        run.halted = paused.filter(|_| has_recovered && run.can_be_saved());
         let mut settled = Some(horizon);
         let (mut is_idle, mut waits_for_source) = (true, false);
+        let mut is_whole = run.halted.is_some() && Reach::of(&query.sources, horizon).is_whole;
         if run.halted.is_none() {
             let limit = paused.map_or(horizon, |paused| paused.min(horizon));
             let target = *self.target.get_or_insert_with(|| Reach::of(&query.sources, limit));
             is_idle = run.work(&shared, &query, orders, target)?;
+            is_whole = run.is_finished || is_idle && target.is_whole && target.horizon.is_some();
+            if is_whole {
+                run.end_replay(&query)?;
+            }
             settled = target.settled.filter(|_| is_idle);
             waits_for_source = target.is_recovering;
             if settled.is_some() && settled >= paused && paused.is_some() || run.is_finished {
-                run.halted = paused.filter(|_| run.engine.is_at_rest());
+                run.halted = paused.filter(|_| run.can_be_saved());
                 settled = Some(horizon);
             }
         }
@@ -97,13 +102,15 @@ impl Runner {
         }
         let is_still = run.is_finished || run.halted.is_some();
         let is_back = settled >= Some(shared.opened_at) && !waits_for_source;
-        let has_news = publish(run, &query, settled, is_back)?;
+        let has_news = publish(run, &query, settled, is_back, is_whole)?;
         if has_news {
             shared.keeper.raise();
         }
         let mut wait = None;
-        if run.engine.is_at_rest() {
+        if run.can_be_saved() || is_idle && run.engine.is_at_rest() {
             run.answer_table_requests(&query);
+        }
+        if run.can_be_saved() {
             wait = run.checkpoint_if_due(&shared, &query)?;
         }
         if !is_idle {
@@ -185,7 +192,7 @@ impl Runner {
             Error::QueryNotReadable { name: self.query.name.clone(), cause: stop.cause() }
         });
         for request in requests {
-            let view = run.as_mut().map(|run| run.table(request.limit));
+            let view = run.as_mut().map(|run| run.table(&self.query, request.limit));
             drop(request.reply.send(view.map_err(|error| error.clone())));
         }
     }
@@ -220,7 +227,7 @@ impl Runner {
     /// A run in the middle of a micro-batch is dropped, and replayed at the next start.
     fn stop(&mut self) -> Result<Turn, Stop> {
         if let Some(mut run) = self.run.take()
-            && run.engine.is_at_rest()
+            && run.can_be_saved()
             && (run.has_changed() || self.query.saves.borrow().last_failed)
         {
             run.checkpoint(&self.shared, &self.query)?;
@@ -235,6 +242,7 @@ fn publish(
     query: &Query,
     settled: Option<Stamp>,
     is_back: bool,
+    is_whole: bool,
 ) -> Result<bool, Stop> {
     let is_still = run.is_finished || run.halted.is_some();
     if run.publisher.has_items() {
@@ -258,6 +266,9 @@ fn publish(
         has_news = std::mem::replace(&mut report.feeds_end, end) != end;
         report.settled = report.settled.max(settled);
         report.has_recovered |= is_back;
+        if is_whole {
+            query.feeds.set_whole();
+        }
         report.reached = run.reached;
         if run.publisher.is_flushed() {
             report.passed_on = run.reached;

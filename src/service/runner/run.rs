@@ -8,8 +8,8 @@ use super::inputs::{Inputs, Reach};
 use super::pace::Pace;
 use crate::engine::{Cursor, Engine, Progress, Stamp};
 use crate::service::Error;
-use crate::service::checkpoint::{self, CheckpointRecord, Header, Snapshot, Task};
-use crate::service::feed::{Positions, Publisher};
+use crate::service::checkpoint::{self, CheckpointRecord, Header, ReplayState, Snapshot, Task};
+use crate::service::feed::{GivenEarly, Positions, Publisher};
 use crate::service::progress::Recorder;
 use crate::service::query::{Orders, Query, Source};
 use crate::service::shared::Shared;
@@ -90,9 +90,9 @@ impl Run {
             }
             let starts: Vec<Cursor> = record.sources.iter().map(|source| source.start).collect();
             let engine = Engine::new(Arc::clone(plan), &starts, limit);
-            let feeds = record.feeds;
+            let feeds = &record.feeds;
             let given = Positions { results: feeds.results_start, rejects: feeds.rejects_start };
-            let mut run = Self::new(shared, query, engine, given);
+            let mut run = Self::new(shared, query, engine, (given, GivenEarly::default()))?;
             if feeds.starts_with_reset {
                 run.publisher.reset(record.created.time);
             }
@@ -105,20 +105,27 @@ impl Run {
             reached: header.reached,
             is_finished: header.is_finished,
             halted: header.paused,
-            ..Self::new(shared, query, engine, header.given)
+            ..Self::new(shared, query, engine, (header.given, header.replay.given_early))?
         };
         run.saved = Some(run.landmark());
         Ok(run)
     }
 
-    fn new(shared: &Shared, query: &Query, engine: Engine, given: Positions) -> Self {
+    fn new(
+        shared: &Shared,
+        query: &Query,
+        engine: Engine,
+        given: (Positions, GivenEarly),
+    ) -> Result<Self, Stop> {
         let names = query.sources.iter().map(Source::label).collect();
         let now = shared.timeline.now();
-        Self {
-            recorder: Recorder::new(&engine, given.results.seq),
+        let publisher = Publisher::new(Arc::clone(&query.feeds), query.id, names, given, now);
+        let publisher = publisher.map_err(Stop::Storage)?;
+        Ok(Self {
+            recorder: Recorder::new(&engine, publisher.given().results.seq),
             engine,
             inputs: Inputs::new(shared, &query.sources),
-            publisher: Publisher::new(Arc::clone(&query.feeds), query.id, names, given, now),
+            publisher,
             horizon: None,
             reached: None,
             is_finished: false,
@@ -126,7 +133,7 @@ impl Run {
             saved: None,
             awaited_attempts: 0,
             pace: Pace::new(shared.timeline.uptime()),
-        }
+        })
     }
 
     /// Steps the engine for one turn, and says whether it has done all that `reach` allows.
@@ -148,8 +155,14 @@ impl Run {
         let (mut progress, mut uptime) = (Progress::Working, begun);
         for _ in 0..STEPS_PER_TURN {
             let inputs = &mut self.recorder.timed(&mut self.inputs);
-            progress = (self.engine.step(inputs, &orders.commands, horizon, &mut self.publisher))
-                .map_err(|failure| Stop::Failure(failure.to_string()))?;
+            let stepped = self.engine.step(inputs, &orders.commands, horizon, &mut self.publisher);
+            progress = stepped.map_err(|failure| match self.inputs.has_met_lost_results {
+                true => Stop::Storage(Error::ResultsLost),
+                false => Stop::Failure(failure.to_string()),
+            })?;
+            if self.publisher.can_amend() && self.engine.is_at_rest() {
+                self.amend(query)?;
+            }
             let before = std::mem::replace(&mut uptime, shared.timeline.uptime());
             self.recorder.after_step(query, &mut self.engine, &self.publisher, before..uptime);
             if !matches!(progress, Progress::Working)
@@ -169,6 +182,25 @@ impl Run {
         Ok(true)
     }
 
+    /// Call once the engine has read all that the feeds' items came from.
+    pub fn end_replay(&mut self, query: &Query) -> Result<(), Stop> {
+        if self.publisher.is_replaying() {
+            self.amend(query)?;
+            self.publisher.end_rejects_replay();
+        }
+        Ok(())
+    }
+
+    fn amend(&mut self, query: &Query) -> Result<(), Stop> {
+        let plan = &query.checked().map_err(|error| Stop::Failure(error.to_string()))?.plan;
+        let results = self.publisher.amend(plan, &mut self.engine).map_err(Stop::Storage)?;
+        if results > 0 {
+            let query = &query.name;
+            tracing::info!(query, results, "a replay has appended results that were missing");
+        }
+        Ok(())
+    }
+
     pub fn needs(&self, sources: usize) -> Vec<u64> {
         let need =
             |source| if self.is_finished { u64::MAX } else { self.engine.oldest_needed(source) };
@@ -183,13 +215,14 @@ impl Run {
 
     pub fn answer_table_requests(&mut self, query: &Query) {
         for request in query.table_requests.take().unwrap_or_default() {
-            drop(request.reply.send(Ok(self.table(request.limit))));
+            drop(request.reply.send(Ok(self.table(query, request.limit))));
         }
     }
 
     /// With the seq that it is as of.
-    pub fn table(&mut self, limit: usize) -> (u64, TableView) {
-        (self.publisher.given().results.seq, TableView::of(&mut self.engine, limit))
+    pub fn table(&mut self, query: &Query, limit: usize) -> (u64, TableView) {
+        let seq = query.feeds.results.seq(self.publisher.given().results.seq);
+        (seq, TableView::of(&mut self.engine, limit))
     }
 
     /// Takes a checkpoint if one is due. Otherwise says how long until one is, if ever.
@@ -217,6 +250,11 @@ impl Run {
         Ok(Some(wait))
     }
 
+    /// Whether the engine's state and its place in the feeds go together.
+    pub fn can_be_saved(&self) -> bool {
+        self.engine.is_at_rest() && !self.publisher.has_departed()
+    }
+
     pub fn has_changed(&self) -> bool {
         self.saved.as_ref() != Some(&self.landmark())
     }
@@ -232,9 +270,10 @@ impl Run {
             committed: now,
             watermark: self.engine.watermark().timestamp(),
             bytes: parts.iter().map(|part| part.len() as u64).sum(),
-            seq: landmark.given.results.seq,
+            seq: query.feeds.results.seq(landmark.given.results.seq),
             offsets: self.inputs.offsets(&landmark.cursors),
         };
+        let given_early = self.publisher.given_early().clone();
         let header = Header {
             given: landmark.given,
             horizon: self.horizon,
@@ -244,6 +283,10 @@ impl Run {
             needs: self.needs(query.sources.len()),
             earlier_needs: Vec::new(),
             records: Vec::new(),
+            replay: ReplayState {
+                is_exact: !self.publisher.is_replaying() && given_early.is_empty(),
+                given_early,
+            },
         };
         self.saved = Some(landmark);
         self.pace = Pace::new(begun);

@@ -152,29 +152,6 @@ fn lost_checkpoints_are_rebuilt_unless_retention_has_cut_the_log() {
 }
 
 #[test]
-fn the_successor_of_a_query_that_cannot_replay_goes_on_from_its_last_seq() {
-    for is_deleted in [false, true] {
-        let mut world = World::started();
-        world.keep_for("s", "1s");
-        world.register("q", &counting("s"));
-        world.send("s", EVENT).unwrap();
-        world.rest();
-        world.power_cut();
-        world.disk.edit_checkpoint_values(|values| values.clear());
-        world.start().unwrap();
-        assert!(world.failure("q").contains("retention has removed"));
-        assert_eq!(world.status("q").last_seq, 1);
-        if is_deleted {
-            world.ask(async |service| service.delete_query("q").await).unwrap();
-        }
-        world.register("q", &json!({"from": "s"}));
-        let results = world.ask(async |service| feed(service, "q", FeedKind::Results).await);
-        let (seq, last) = results.unwrap().pop().unwrap();
-        assert!(seq == 2 && last.contains("reset"), "{last}");
-    }
-}
-
-#[test]
 fn a_panic_fails_one_query_which_can_resume() {
     let mut world = World::started();
     for query in ["hit", "spared"] {

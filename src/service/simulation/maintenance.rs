@@ -49,7 +49,13 @@ async fn a_backup_under_load_is_one_moment_of_the_server() {
     let service = open(&restored);
     let [first, second] = ["a", "b"].map(|stream| service.stream(stream).unwrap().next_offset);
     assert!(second >= 2 && (second..=second + 1).contains(&first), "{first} and {second}");
-    assert_eq!(feed(&service, "q", FeedKind::Results).await.unwrap(), original[..first as usize]);
+    // The results that the backup lacked are given again, under new seqs.
+    let results = feed(&service, "q", FeedKind::Results).await.unwrap();
+    assert_eq!(results.len() as u64, first);
+    for ((seq, json), (old_seq, old_json)) in results.iter().zip(&original) {
+        assert!(seq == old_seq || *seq > original.len() as u64);
+        assert_eq!(json.split_once(',').unwrap().1, old_json.split_once(',').unwrap().1);
+    }
     assert!(!service.checkpoints("q").unwrap().is_empty());
     service.shutdown();
 }
@@ -113,7 +119,7 @@ fn verified(world: &World) -> Verification {
 
 #[test]
 fn verify_replays_from_the_start_or_else_from_a_checkpoint() {
-    for (max_age, expected) in [("7d", (5, false)), ("1s", (1, true))] {
+    for (max_age, expected) in [("7d", (Some(5), false)), ("1s", (Some(1), true))] {
         let Verification { replays, problems, .. } = verified(&world_with_results(max_age));
         assert_eq!(problems, [""; 0]);
         assert_eq!((replays[0].compared, replays[0].is_from_checkpoint), expected);

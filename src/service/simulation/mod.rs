@@ -3,10 +3,12 @@
 //! `TIDEGATE_SEEDS=5000` runs more seeds, and `TIDEGATE_SEED=17` replays one.
 
 mod clocks;
+mod cursors;
 mod faults;
 mod maintenance;
 mod outages;
 mod scenario;
+mod upgrade;
 mod world;
 
 use std::ops::Range;

@@ -1,9 +1,11 @@
 //! The two latest checkpoints of each query, checksummed, in a key-value store that may lose them.
 
+mod aside;
 mod blob;
 mod sled;
 #[cfg(test)]
 mod tests;
+mod witness;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;

@@ -3,12 +3,16 @@
 use std::fs::File;
 use std::io::{self, ErrorKind};
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use super::KeyValues;
+use tempfile::TempDir;
+
+use super::aside::{Spare, copy_folder, move_aside};
+use super::{KeyValues, witness};
 use crate::store::disk::{Disk, RealDisk, parent};
 
+const LOST_WRITES: &str = "it lacks writes that were synced";
 const CACHE_BYTES: u64 = 1 << 20;
 /// sled's own threads can hold its file lock for a moment after it is closed.
 const LOCK_ATTEMPTS: u32 = 200;
@@ -18,12 +22,16 @@ const LOCK_PAUSE: Duration = Duration::from_millis(5);
 pub struct Sled {
     folder: PathBuf,
     open: Option<Database>,
+    /// Holds `folder` if that is a copy to look at. Damage to it is an error, and is not got over.
+    scratch: Option<TempDir>,
 }
 
 struct Database {
     tree: sled::Db,
     /// sled's flush does not sync, so we sync its file ourselves.
     file: File,
+    syncs: u64,
+    has_lost_writes: bool,
 }
 
 enum Fault {
@@ -50,9 +58,28 @@ fn guarded<T>(work: impl FnOnce() -> sled::Result<T>) -> Result<T, Fault> {
     }
 }
 
+fn damaged(reason: &str) -> io::Error {
+    io::Error::new(ErrorKind::InvalidData, format!("`checkpoints/` is damaged: {reason}"))
+}
+
+fn report(reason: &str, kept: Option<PathBuf>) {
+    let kept = kept.as_deref().map(|folder| tracing::field::display(folder.display()));
+    tracing::warn!(reason, kept, "the checkpoints are damaged; queries replay what was lost");
+}
+
 impl Sled {
     pub fn new(folder: PathBuf) -> Self {
-        Self { folder, open: None }
+        Self { folder, open: None, scratch: None }
+    }
+
+    /// Works on a temporary copy, since sled cannot open a folder without writing to it.
+    pub fn copy_of(folder: &Path) -> io::Result<Self> {
+        let scratch = tempfile::tempdir()?;
+        let copy = scratch.path().join("checkpoints");
+        if folder.try_exists()? {
+            copy_folder(folder, &copy)?;
+        }
+        Ok(Self { folder: copy, open: None, scratch: Some(scratch) })
     }
 
     fn try_open(&self) -> Result<Database, Fault> {
@@ -71,39 +98,63 @@ impl Sled {
             }
             std::thread::sleep(LOCK_PAUSE);
         }
+        let is_new = file.metadata()?.len() == 0;
+        let witnessed = witness::read(&self.folder);
+        if is_new {
+            witness::write(&self.folder, 0)?;
+        }
         let config =
             sled::Config::new().path(&self.folder).cache_capacity(CACHE_BYTES).flush_every_ms(None);
         let tree = guarded(|| config.open())?;
+        let syncs = guarded(|| tree.get(witness::KEY))?;
+        let syncs = syncs.and_then(|bytes| Some(u64::from_be_bytes(*bytes.first_chunk()?)));
+        let syncs = syncs.unwrap_or(0);
+        let has_lost_writes =
+            witnessed.map_or(!is_new && !tree.was_recovered(), |witnessed| syncs < witnessed);
         // sled syncs none of its other files, and cannot start from a torn one.
         for name in RealDisk.list(&self.folder)? {
             File::open(self.folder.join(name))?.sync_all()?;
         }
         RealDisk.sync_folder(&self.folder)?;
         RealDisk.sync_folder(parent(&self.folder))?;
-        Ok(Database { tree, file })
+        Ok(Database { tree, file, syncs, has_lost_writes })
     }
 
-    fn open_or_start_afresh(&mut self) -> io::Result<Database> {
+    /// Goes on with what is left of a damaged database, or else with a new one.
+    fn open(&mut self) -> io::Result<Database> {
+        if self.scratch.is_some() {
+            return match self.try_open() {
+                Ok(database) if database.has_lost_writes => Err(damaged(LOST_WRITES)),
+                opened => opened.map_err(|fault| self.close_after(fault)),
+            };
+        }
+        let spare = Spare::of(&self.folder);
         match self.try_open() {
+            Ok(database) if database.has_lost_writes => {
+                report(LOST_WRITES, spare.map(Spare::keep).transpose()?);
+                witness::write(&self.folder, database.syncs)?;
+                Ok(database)
+            }
             Ok(database) => Ok(database),
             Err(Fault::Io(error)) => Err(error),
-            Err(damage) => {
-                self.close_after(damage);
+            Err(Fault::Damaged(reason)) => {
+                let kept = spare.map_or_else(|| move_aside(&self.folder), Spare::keep)?;
+                report(&reason, Some(kept));
+                RealDisk.remove(&self.folder)?;
                 self.try_open().map_err(|fault| self.close_after(fault))
             }
         }
     }
 
-    /// Closes the database, and removes it if it is damaged.
+    /// Closes the database, and moves it aside if it is damaged.
     fn close_after(&mut self, fault: Fault) -> io::Error {
         self.close();
         match fault {
             Fault::Io(error) => error,
+            Fault::Damaged(reason) if self.scratch.is_some() => damaged(&reason),
             Fault::Damaged(reason) => {
-                let folder = self.folder.display();
-                tracing::warn!(%folder, reason, "the checkpoints are damaged; starting afresh");
-                let removed = RealDisk.remove(&self.folder);
-                removed.err().unwrap_or_else(|| io::Error::new(ErrorKind::InvalidData, reason))
+                let moved = move_aside(&self.folder).map(|kept| report(&reason, Some(kept)));
+                moved.err().unwrap_or_else(|| damaged(&reason))
             }
         }
     }
@@ -114,8 +165,8 @@ impl Sled {
         let _ = catch_unwind(AssertUnwindSafe(|| drop(database)));
     }
 
-    fn run<T>(&mut self, work: impl FnOnce(&Database) -> sled::Result<T>) -> io::Result<T> {
-        let database = self.open.take().map_or_else(|| self.open_or_start_afresh(), Ok)?;
+    fn run<T>(&mut self, work: impl FnOnce(&mut Database) -> sled::Result<T>) -> io::Result<T> {
+        let database = self.open.take().map_or_else(|| self.open(), Ok)?;
         let database = self.open.insert(database);
         guarded(|| work(database)).map_err(|fault| self.close_after(fault))
     }
@@ -123,7 +174,7 @@ impl Sled {
     /// Does nothing, rather than create a database only to find it empty.
     fn run_if_present<T: Default>(
         &mut self,
-        work: impl FnOnce(&Database) -> sled::Result<T>,
+        work: impl FnOnce(&mut Database) -> sled::Result<T>,
     ) -> io::Result<T> {
         if self.open.is_none() && !self.folder.try_exists()? {
             return Ok(T::default());
@@ -158,13 +209,15 @@ impl KeyValues for Sled {
     }
 
     fn sync(&mut self) -> io::Result<()> {
-        let path = self.folder.join("db");
+        let folder = self.folder.clone();
         self.run_if_present(|database| {
+            database.syncs += 1;
+            database.tree.insert(witness::KEY, &database.syncs.to_be_bytes())?;
             database.tree.flush()?;
             database.file.sync_data()?;
             // If the folder was deleted under us, what we just synced is not stored anywhere.
-            path.metadata()?;
-            Ok(())
+            folder.join("db").metadata()?;
+            Ok(witness::write(&folder, database.syncs)?)
         })
     }
 }

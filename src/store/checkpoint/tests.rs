@@ -97,24 +97,55 @@ fn sled_keeps_large_checkpoints_across_a_kill_during_its_start() {
     assert!(stored(&store, 1) == [Some(large), Some(checkpoint(1))]);
 }
 
+fn saved_once() -> tempfile::TempDir {
+    let folder = tempfile::tempdir().unwrap();
+    Store::open(folder.path()).unwrap().checkpoints().save(1, &checkpoint(1)).unwrap();
+    folder
+}
+
+fn assert_starts_afresh(folder: &Path) {
+    let store = Store::open(folder).unwrap();
+    for generation in BOTH {
+        assert_eq!(store.checkpoints().load(1, generation).unwrap(), None);
+    }
+    store.checkpoints().save(1, &checkpoint(2)).unwrap();
+    assert_eq!(stored(&store, 1), [Some(checkpoint(2)), None]);
+}
+
 #[test]
-fn a_damaged_or_missing_sled_is_started_afresh() {
-    let harms: [fn(&Path); 4] = [
-        |sled| fs::remove_dir_all(sled).unwrap(),
-        |sled| fs::write(sled.join("db"), [0xAB; 9000]).unwrap(),
-        |sled| fs::write(sled.join("conf"), "not what sled wrote here").unwrap(),
-        |sled| fs::write(sled.join("snap.7FFFFFFFFFFFFFFF"), [0xAB; 100]).unwrap(),
+fn a_missing_sled_is_started_afresh() {
+    let folder = saved_once();
+    fs::remove_dir_all(folder.path().join("checkpoints")).unwrap();
+    assert_starts_afresh(folder.path());
+}
+
+#[test]
+fn a_damaged_sled_is_reported_by_a_look_and_moved_aside_by_a_start() {
+    type Harm = fn(&mut Vec<u8>);
+    let harms: [(&str, Harm); 5] = [
+        ("db", |bytes| *bytes = vec![0xAB; 9000]),
+        ("db", |bytes| bytes[3000] ^= 1),
+        ("db", |bytes| bytes.truncate(3000)),
+        ("conf", |bytes| bytes[0] ^= 1),
+        ("snap.7FFFFFFFFFFFFFFF", |bytes| *bytes = vec![0xAB; 100]),
     ];
-    for harm in harms {
-        let folder = tempfile::tempdir().unwrap();
-        Store::open(folder.path()).unwrap().checkpoints().save(1, &checkpoint(1)).unwrap();
-        harm(&folder.path().join("checkpoints"));
+    for (name, harm) in harms {
+        let folder = saved_once();
+        let file = folder.path().join("checkpoints").join(name);
+        let mut bytes = fs::read(&file).unwrap_or_default();
+        harm(&mut bytes);
+        fs::write(&file, &bytes).unwrap();
+
+        let refusal = Store::look(folder.path()).unwrap().checkpoints().queries().unwrap_err();
+        assert!(refusal.to_string().contains("is damaged"), "{name}: {refusal}");
+        assert_starts_afresh(folder.path());
+        let kept = folder.path().join("checkpoints.damaged-1").join(name);
+        assert!(fs::read(kept).unwrap() == bytes, "{name}");
+
         let store = Store::open(folder.path()).unwrap();
-        for generation in BOTH {
-            assert_eq!(store.checkpoints().load(1, generation).unwrap(), None);
-        }
-        store.checkpoints().save(1, &checkpoint(2)).unwrap();
-        assert_eq!(stored(&store, 1), [Some(checkpoint(2)), None]);
+        assert_eq!(store.checkpoints().queries().unwrap(), [1]);
+        let names = folder.path().read_dir().unwrap().count();
+        assert_eq!(names, 5, "FORMAT, LOCK, logs and the two of checkpoints");
     }
 }
 

@@ -7,6 +7,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{stop_without_warnings, unpack};
+use crate::backup::{contents, run};
 use crate::connectors::receiver::{Receiver, SECRET};
 use crate::connectors::until;
 use crate::support::{Ask, Client, Process, each};
@@ -47,9 +48,9 @@ fn difference(place: &str, expected: &Value, found: &Value) -> Option<String> {
     }
 }
 
-async fn repeat_steps(server: &Client, folder: &Path) {
+async fn repeat(server: &Client, steps: Vec<Step>) {
     let mut differences = Vec::new();
-    for step in read_json::<Vec<Step>>(&folder.join("steps.json")) {
+    for step in steps {
         let mut request = server.request(&step.method, &format!("/v1/{}", step.path));
         if let Some(key) = step.key {
             request = request.header("idempotency-key", key);
@@ -109,7 +110,7 @@ async fn assert_webhook_repeats_its_batch(server: &Client, folder: &Path) {
 async fn assert_carries_on(name: &str) {
     let folder = unpack(name);
     let (server, files) = (serve(folder.path()), folder.path().join("files"));
-    repeat_steps(&server, folder.path()).await;
+    repeat(&server, read_json(&folder.path().join("steps.json"))).await;
     assert_folder_source_goes_on(&server, &files).await;
     assert_folder_sinks_go_on(&server, &files).await;
     assert_webhook_repeats_its_batch(&server, folder.path()).await;
@@ -124,4 +125,22 @@ async fn a_folder_that_was_stopped_carries_on() {
 #[tokio::test]
 async fn a_folder_that_was_killed_carries_on() {
     assert_carries_on("release-0.1/killed").await;
+}
+
+#[tokio::test]
+async fn a_backup_of_the_release_is_verified_and_restored() {
+    let folder = unpack("release-0.1/killed");
+    let [data, backup] = ["data", "backup"].map(|name| folder.path().join(name));
+    fs::rename(&data, &backup).unwrap();
+    let before = contents(&backup);
+    let report = run("verify", &backup, None).unwrap();
+    assert!(report.contains("tumbling: a replay from a checkpoint gives"), "{report}");
+    run("restore", &data, Some(&backup)).unwrap();
+    assert!(contents(&backup) == before);
+
+    let server = serve(folder.path());
+    let mut steps: Vec<Step> = read_json(&folder.path().join("steps.json"));
+    steps.truncate(steps.iter().position(|step| step.method != "GET").unwrap());
+    repeat(&server, steps).await;
+    assert_eq!(fs::read_to_string(data.join("FORMAT")).unwrap(), "tidegate format 2\n");
 }

@@ -59,7 +59,7 @@ function queryTable(catalog) {
     ["Rate", (query) => liveRate(catalog.rates(query))],
     ["Read", (query) => count(query.counts.read), "number"],
     ["Rejected", (query) => count(query.counts.rejected), "number"],
-    ["Results", (query) => count(query.last_seq), "number"],
+    ["Results", (query) => count(query.result_count ?? 0), "number"],
     ["Held", (query) => bytes(query.state_bytes), "number"],
     ["Watermark", (query) => time(query.watermark), "number"],
   ]);

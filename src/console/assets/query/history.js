@@ -1,7 +1,7 @@
 // What a query has done lately, gathered from its routes. Each reading takes only the newest items,
 // so a query of any speed costs the page and the server about the same.
 
-import { isRefusal, read } from "../lib/api.js";
+import { isRefusal, Refusal, read } from "../lib/api.js";
 import { END_OF_TIME } from "../lib/format.js";
 import { Rows } from "./rows.js";
 
@@ -116,6 +116,9 @@ export class History {
     const after = Math.max(this.#seen[feed], last - limit);
     /** @type {FeedPage | null} */
     const page = await read(path, { after, limit }).catch((error) => {
+      // The numbers have jumped, as after a restore.
+      const gap = error instanceof Refusal && error.problem.gap;
+      if (gap) return read(path, { after: gap.next - 1, limit });
       if (!isRefusal(error, "cursor_expired")) throw error;
       return read(path, { limit });
     });

@@ -39,7 +39,7 @@ export function explanation(query, { standing }) {
  * @param {number[]} rates
  * @param {History} history
  */
-export function figures({ counts, last_seq, state_rows, state_bytes, ...query }, rates, history) {
+export function figures({ counts, state_rows, state_bytes, ...query }, rates, history) {
   const watermark = Date.parse((history.standing ?? query).watermark ?? "");
   const left = `${count(counts.filtered)} filtered, ${counted(counts.duplicates, "duplicate")}`;
   const rejected = h("span", { class: counts.rejected > 0 && "bad" }, count(counts.rejected));
@@ -53,7 +53,11 @@ export function figures({ counts, last_seq, state_rows, state_bytes, ...query },
       isKnown ? time(watermark) : "none",
       watermark < END_OF_TIME && lag(watermark, history.now),
     ),
-    figure("Results", count(last_seq), `${counted(state_rows, "row")} held, ${bytes(state_bytes)}`),
+    figure(
+      "Results",
+      count(query.result_count ?? 0),
+      `${counted(state_rows, "row")} held, ${bytes(state_bytes)}`,
+    ),
   ];
 }
 
