@@ -160,7 +160,7 @@ impl Engine {
             EntryReader::new(source, &plan.sources[source], &self.fields[source], &entry)
                 .filter(|_| entry.content.events().is_some_and(|events| event < events.len()))
                 .ok_or_else(missing)?;
-        reader.load(event..event + 1, &self.scope_of(&entry));
+        self.load_events(&mut reader, event..event + 1);
         self.read_event(&mut reader, event, ports.sink);
         Ok(())
     }

@@ -5,16 +5,21 @@ use std::ops::Range;
 
 use smallvec::{SmallVec, smallvec};
 
+use super::local_time::HighestTimes;
 use super::watermark::PartitionId;
 use super::{Entry, Reason};
 use crate::event::{BoundFields, Events, FieldReader};
-use crate::expr::{BadValue, Scope, Value};
+use crate::expr::{BadValue, DataType, Expr, Scope, Value, json};
 use crate::plan::{Source, SourceColumn, Strategy};
-use crate::time::Timestamp;
+use crate::time::{Instant, TimeFormat, Timestamp};
+
+const MOST_FIELDS_NAMED: usize = 5;
 
 pub(super) fn field_reader(source: &Source) -> FieldReader {
     let fields = source.columns.iter().enumerate().filter_map(|(position, column)| match column {
-        SourceColumn::Field { name, .. } => Some((name.clone(), position)),
+        SourceColumn::Field { name, .. } | SourceColumn::Dotted { name, .. } => {
+            Some((name.clone(), position))
+        }
         _ => None,
     });
     FieldReader::new(fields.collect())
@@ -63,8 +68,11 @@ impl<'a> EntryReader<'a> {
         let (mut from_envelope, mut after_time) = (SmallVec::new(), SmallVec::new());
         for (position, column) in rule.columns.iter().enumerate() {
             match column {
-                SourceColumn::Field { declared: None, .. } => {}
-                SourceColumn::Field { .. } | SourceColumn::EventTime => after_time.push(position),
+                SourceColumn::Field { declared: None, .. }
+                | SourceColumn::Dotted { declared: None, .. } => {}
+                SourceColumn::Field { .. }
+                | SourceColumn::Dotted { .. }
+                | SourceColumn::EventTime => after_time.push(position),
                 _ => from_envelope.push(position),
             }
         }
@@ -88,8 +96,8 @@ impl<'a> EntryReader<'a> {
         &self.events.partitions()[self.events.partition(event)]
     }
 
-    /// Makes the rows of these events, in place of those before.
-    pub fn load(&mut self, events: Range<usize>, scope: &Scope) {
+    /// Makes the rows of these events, in place of those before. Each must then be read.
+    pub fn load(&mut self, events: Range<usize>, scope: &Scope, highest: &mut HighestTimes) {
         let width = self.width();
         let (mut rows, mut times) =
             (std::mem::take(&mut self.rows), std::mem::take(&mut self.times));
@@ -99,17 +107,26 @@ impl<'a> EntryReader<'a> {
         self.faults.clear();
         self.fields.read_all(events.clone(), &mut rows, width);
         let latest = self.rule.watermark.max_future.map(|limit| self.entry.stamp.time.0 + limit);
+        let is_local = !self.rule.time_format.zone().is_utc();
         let mut rest = rows.as_mut_slice();
         for (event, time) in events.clone().zip(&mut times) {
             self.events.prefetch(event + events.len());
             let Some(row) = rest.split_off_mut(..width) else { break };
             self.fill_from_envelope(event, row);
-            let fault = match self.time_of(row, scope).inspect(|found| *time = *found) {
-                Err(refusal) => Fault::Refused(None, refusal),
-                Ok(time) if latest.is_some_and(|latest| time > latest) => {
-                    Fault::Refused(Some(time), self.too_far_ahead(time))
+            let mut found = self.time_of(row, scope);
+            if is_local && let Ok(found) = &mut found {
+                let (partition, now) = (self.partition_name(event), self.entry.stamp.time);
+                *found = highest.place(partition, *found, now);
+                if latest.is_none_or(|latest| found.timestamp() <= latest) {
+                    highest.note(partition, found.timestamp(), now);
                 }
-                Ok(time) => match self.complete(row, time) {
+            }
+            let fault = match found.inspect(|found| *time = found.timestamp()) {
+                Err(refusal) => Fault::Refused(None, refusal),
+                Ok(_) if latest.is_some_and(|latest| *time > latest) => {
+                    Fault::Refused(Some(*time), self.too_far_ahead(*time))
+                }
+                Ok(time) => match self.complete(event, row, time) {
                     Ok(()) => continue,
                     Err(bad) => Fault::BadValue(bad),
                 },
@@ -150,18 +167,20 @@ impl<'a> EntryReader<'a> {
                     events.key(event).map_or(Value::Null, |key| Value::Text(key.into()))
                 }
                 SourceColumn::Offset => Value::Number(self.offset(event).into()),
-                SourceColumn::Field { .. } | SourceColumn::EventTime => Value::Null,
+                SourceColumn::Field { .. }
+                | SourceColumn::Dotted { .. }
+                | SourceColumn::EventTime => Value::Null,
             };
         }
     }
 
     #[inline(always)]
-    fn time_of(&self, row: &[Value], scope: &Scope) -> Result<Timestamp, Refusal> {
+    fn time_of(&self, row: &[Value], scope: &Scope) -> Result<Instant, Refusal> {
         let Source { time, time_format, .. } = self.rule;
         match time.peek(row) {
-            Some(spelled) => spelled.to_time(time_format),
+            Some(spelled) => spelled.to_instant(time_format),
             None => {
-                time.eval(row, scope).map_err(|bad| self.unreadable(&bad))?.to_time(time_format)
+                time.eval(row, scope).map_err(|bad| self.unreadable(&bad))?.to_instant(time_format)
             }
         }
         .map_err(|bad| self.unreadable(&bad))
@@ -174,18 +193,59 @@ impl<'a> EntryReader<'a> {
 
     /// Completes the row with what is judged after the event's time.
     #[inline(always)]
-    fn complete(&self, row: &mut [Value<'a>], time: Timestamp) -> Result<(), BadValue> {
+    fn complete(&self, event: usize, row: &mut [Value<'a>], time: Instant) -> Result<(), BadValue> {
         for &position in &self.after_time {
             let value = &mut row[position];
-            match &self.rule.columns[position] {
-                SourceColumn::Field { declared: Some(kind), .. } if value.is_already(kind) => {}
-                SourceColumn::Field { declared: Some(kind), .. } => {
-                    *value = std::mem::take(value).cast(kind)?;
+            match self.rule.columns[position].declared() {
+                Some((_, kind)) if value.is_already(kind) => {}
+                Some((name, kind)) => {
+                    let declared = self.as_declared(event, name, kind, std::mem::take(value), time);
+                    *value = declared.map_err(|bad| bad.blaming(&Expr::Column(position)))?;
                 }
-                _ => value.set(|| time.into()),
+                None => value.set(|| Value::Time(time)),
             }
         }
         Ok(())
+    }
+
+    fn as_declared(
+        &self,
+        event: usize,
+        name: &str,
+        kind: &DataType,
+        value: Value<'a>,
+        time: Instant,
+    ) -> Result<Value<'a>, BadValue> {
+        let zone = self.rule.time_format.zone();
+        let read = match (kind, &value) {
+            // As it was written, since `1.10` would print as `1.1`.
+            (DataType::Text, Value::Number(_)) => {
+                json::member(self.events.json(event), name).map(|raw| Value::Text(raw.into()))
+            }
+            (DataType::Timestamp, Value::Text(_)) if !zone.is_utc() => {
+                let local = value.to_instant(&TimeFormat::auto_in(zone.clone())).ok();
+                local.map(|local| Value::Time(local.nearest_to(Some(time.timestamp()))))
+            }
+            _ => None,
+        };
+        read.map_or_else(|| value.cast(kind), Ok)
+    }
+
+    /// The detail of a reject, led by the fields that the value came from.
+    #[cold]
+    pub fn bad_value(&self, bad: &BadValue) -> Refusal {
+        let mut fields = Vec::new();
+        bad.culprit().into_iter().for_each(|culprit| self.name_fields(culprit, &mut fields));
+        let fields = if fields.is_empty() { String::new() } else { fields.join(", ") + ": " };
+        (Reason::BadValue, format!("{fields}{bad}"))
+    }
+
+    fn name_fields(&self, expr: &Expr, fields: &mut Vec<String>) {
+        match self.rule.path_of(expr).map(|path| path.join(".")) {
+            Some(path) if fields.contains(&path) || fields.len() >= MOST_FIELDS_NAMED => {}
+            Some(path) => fields.push(path),
+            None => expr.for_each_operand(&mut |operand| self.name_fields(operand, fields)),
+        }
     }
 
     /// The time that the event gives its partition's watermark, if any.
@@ -203,7 +263,7 @@ impl<'a> EntryReader<'a> {
                 match at.eval(row, scope)? {
                     Value::Null => Ok(None),
                     value => (value.to_time(&self.rule.time_format).map(Some))
-                        .map_err(|bad| BadValue::new(format!("watermark.at: {bad}"))),
+                        .map_err(|bad| BadValue::new(format!("watermark.at: {bad}")).blaming(at)),
                 }
             }
             _ => Ok(None),

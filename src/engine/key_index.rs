@@ -8,6 +8,7 @@ use std::sync::LazyLock;
 
 use foldhash::fast::RandomState;
 
+use super::keying::identity;
 use crate::unchecked::prefetch;
 
 /// It is seeded for each process, so no sender can choose collisions.
@@ -19,7 +20,7 @@ impl KeyHash {
     pub fn of(key: &[u8]) -> Self {
         static SEED: LazyLock<RandomState> = LazyLock::new(RandomState::default);
         let mut hasher = SEED.build_hasher();
-        hasher.write(key);
+        hasher.write(identity(key));
         // Linear probing needs better mixing than the fast hasher alone gives.
         Self((hasher.finish().wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 32) as u32)
     }

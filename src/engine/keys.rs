@@ -3,62 +3,23 @@
 use smallvec::SmallVec;
 
 use super::key_index::{KeyHash, KeyIndex};
-use crate::expr::{BadValue, Expr, Scope, Value};
+use super::keying::{identity, is_respelled};
 use crate::unchecked::prefetch;
 
-/// Replaces `key` with the encoded values of `parts`. Tells whether one of them is NULL.
-#[inline]
-pub fn encode_key(
-    parts: &[Expr],
-    row: &[Value],
-    scope: &Scope,
-    key: &mut Vec<u8>,
-) -> Result<bool, BadValue> {
-    key.clear();
-    append_key(parts, row, scope, key)
-}
-
-#[inline(always)]
-pub fn append_key(
-    parts: &[Expr],
-    row: &[Value],
-    scope: &Scope,
-    key: &mut Vec<u8>,
-) -> Result<bool, BadValue> {
-    let mut has_null = false;
-    for part in parts {
-        let computed;
-        let value = match part.peek(row) {
-            Some(value) => value,
-            None => {
-                computed = part.eval(row, scope)?;
-                &computed
-            }
-        };
-        has_null |= value.is_null();
-        value.write_key(key);
-    }
-    Ok(has_null)
-}
-
-/// The values of an encoded key or row.
-pub fn decode_values(mut bytes: &[u8]) -> impl Iterator<Item = Value<'_>> {
-    std::iter::from_fn(move || if bytes.is_empty() { None } else { Value::read(&mut bytes) })
-}
-
-/// As `==`, which calls out to compare even the short keys that most are.
+/// Whether they have one identity. `==` would call out to compare even the short keys that most are.
 #[inline(always)]
 fn is_same(one: &[u8], other: &[u8]) -> bool {
     #[inline(always)]
     fn ends_match<const N: usize>(one: &[u8], other: &[u8]) -> bool {
         one.first_chunk::<N>() == other.first_chunk() && one.last_chunk::<N>() == other.last_chunk()
     }
-    one.len() == other.len()
+    let is_spelled_alike = one.len() == other.len()
         && match one.len() {
             4..=8 => ends_match::<4>(one, other),
             9..=16 => ends_match::<8>(one, other),
             _ => one == other,
-        }
+        };
+    is_spelled_alike || identity(one) == identity(other)
 }
 
 /// An encoded key with its hash.
@@ -178,6 +139,7 @@ pub struct KeyedSlots<T> {
     slots: Vec<Slot<T>>,
     free: Vec<usize>,
     births: u64,
+    has_respelled: bool,
     bytes: usize,
 }
 
@@ -195,6 +157,7 @@ impl<T> Default for KeyedSlots<T> {
             slots: Vec::new(),
             free: Vec::new(),
             births: 0,
+            has_respelled: false,
             bytes: 0,
         }
     }
@@ -204,6 +167,17 @@ impl<T: Default> KeyedSlots<T> {
     #[inline(always)]
     pub fn find(&self, key: Key) -> Option<usize> {
         self.index.find(key.hash, |number| is_same(&self.slots[number].key, key.bytes))
+    }
+
+    /// The key as it is held.
+    pub fn held(&self, key: &[u8]) -> Option<&[u8]> {
+        self.find(Key::new(key)).map(|number| self.slots[number].key.as_slice())
+    }
+
+    #[inline(always)]
+    pub fn holds_other_spelling(&self, key: Key) -> bool {
+        (self.has_respelled || is_respelled(key.bytes))
+            && self.find(key).is_some_and(|number| *self.slots[number].key != *key.bytes)
     }
 
     pub fn get(&self, number: usize) -> Option<&Slot<T>> {
@@ -234,6 +208,7 @@ impl<T: Default> KeyedSlots<T> {
 
     fn add(&mut self, Key { bytes: key, hash }: Key) -> usize {
         self.births += 1;
+        self.has_respelled |= is_respelled(key);
         self.bytes += Self::bytes_for(key);
         let slot = Slot { key: SmallVec::from_slice(key), born: self.births, value: T::default() };
         let number = self.free.pop().unwrap_or(self.slots.len());

@@ -12,7 +12,9 @@ mod entry_reader;
 mod input;
 mod inspect;
 mod key_index;
+mod keying;
 mod keys;
+mod local_time;
 mod operator;
 mod output;
 mod publish;
@@ -45,6 +47,7 @@ pub use tally::Sighting;
 pub use watermark::{Course, LEAP_PROBATION, PARTITION_LIFETIME};
 
 use self::alignment::Backlogs;
+use self::local_time::HighestTimes;
 use self::operator::{Context, Graph, Hold};
 use self::publish::Publisher;
 use self::tally::Tally;
@@ -91,6 +94,7 @@ pub struct Engine {
     fields: Vec<FieldReader>,
     cursors: Vec<Cursor>,
     watermarks: Vec<SourceWatermark>,
+    highest_times: Vec<HighestTimes>,
 
     backlogs: Backlogs,
     counts: Counts,
@@ -123,6 +127,7 @@ impl Engine {
             max_state_bytes,
             rows_unchecked: 0,
             selected: Vec::new(),
+            highest_times: sources.clone().map(|_| HighestTimes::default()).collect(),
             fields: sources.clone().map(entry_reader::field_reader).collect(),
             cursors: (0..sources.len())
                 .map(|at| starts.get(at).copied().unwrap_or_default())

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::entry_reader::{EntryReader, Fault, Refusal};
-use super::operator::{Outcome, Run};
+use super::operator::{Lateness, Outcome, Run};
 use super::{
     Content, Course, Cursor, Engine, Entry, Failure, Ports, Reason, Reject, Sighting, Sink,
 };
@@ -71,9 +71,11 @@ impl Engine {
         is_aligned: bool,
         ports: &mut Ports,
     ) -> Result<(), Failure> {
-        let (source, entry) = (reader.source, reader.entry);
+        let source = reader.source;
         self.follow_up_to(reader, events.start, ports.sink);
-        reader.load(events.clone(), &self.scope_of(entry));
+        if !is_aligned {
+            self.load_events(reader, events.clone());
+        }
         if reader.partitions.len() > 1
             && let Some(partitions) = self.watermarks[source].partitions_mut()
         {
@@ -114,6 +116,7 @@ impl Engine {
         let at = Cursor { event: event as u32, ..self.cursors[source] };
         self.cursors[source].event = at.event + 1;
         if !self.leave_unread(source, reader.partition_name(event), reader.entry.stamp, at) {
+            self.load_events(reader, event..event + 1);
             self.read_event(reader, event, ports.sink);
             self.release_backlogs(ports)?;
         }
@@ -193,7 +196,12 @@ impl Engine {
         }
     }
 
-    pub(super) fn scope_of(&self, entry: &Entry) -> Scope {
+    pub(super) fn load_events(&mut self, reader: &mut EntryReader, events: Range<usize>) {
+        let scope = self.scope_of(reader.entry);
+        reader.load(events, &scope, &mut self.highest_times[reader.source]);
+    }
+
+    fn scope_of(&self, entry: &Entry) -> Scope {
         Scope { watermark: self.publisher.watermark, now: entry.stamp.time, bad_is_null: false }
     }
 
@@ -222,16 +230,18 @@ impl Engine {
             Ok(_) => graph.push(reader.source, row, &mut context),
             Err(bad) => Err(bad),
         };
-        let is_late = matches!(outcome, Ok(Outcome::Late));
+        let is_late = matches!(outcome, Ok(Outcome::Late(_)));
         let (source, offset) = (reader.source, reader.entry.first_offset + event as u64);
         self.tally.note_event(Sighting { source, offset, time, appended, watermark, is_late });
         match outcome {
             Ok(Outcome::Counted) => self.counts.counted += 1,
             Ok(Outcome::Filtered) => self.counts.filtered += 1,
             Ok(Outcome::Duplicate) => self.counts.duplicates += 1,
-            Ok(Outcome::Late) => self.reject(reader, event, Some(time), self.lateness(time), sink),
+            Ok(Outcome::Late(why)) => {
+                self.reject(reader, event, Some(time), self.lateness(time, why), sink);
+            }
             Err(bad) => {
-                self.reject(reader, event, Some(time), (Reason::BadValue, bad.to_string()), sink);
+                self.reject(reader, event, Some(time), reader.bad_value(&bad), sink);
             }
         }
         self.observe(reader, event, moves_to, sink);
@@ -295,12 +305,17 @@ impl Engine {
     }
 
     #[cold]
-    fn lateness(&self, time: Timestamp) -> Refusal {
-        let watermark = self.publisher.watermark.timestamp().unwrap_or(time);
+    fn lateness(&self, time: Timestamp, why: Lateness) -> Refusal {
+        let (cause, remedy) = match why {
+            Lateness::Closed => ("nothing that it belongs to was still open", "watermark.delay"),
+            Lateness::MatchMayBeFreed => {
+                ("rows that it could have joined had been freed", "watermark.delay")
+            }
+            Lateness::MayBeRepeat => ("a first copy of it may be forgotten", "dedupe_within"),
+        };
+        let behind = self.publisher.watermark.timestamp().unwrap_or(time) - time;
         let detail = format!(
-            "{time} was {} behind the watermark, and nothing that it belongs to was still open; a \
-             longer watermark.delay keeps such events",
-            watermark - time
+            "{time} was {behind} behind the watermark, and {cause}; a longer {remedy} keeps such events"
         );
         (Reason::Late, detail)
     }

@@ -1,6 +1,6 @@
 //! Writes a result's `key` and `row` as JSON.
 
-use super::keys::decode_values;
+use super::keying::{decode_values, spelling};
 use crate::expr::{Value, json};
 use crate::plan::Output;
 
@@ -77,7 +77,7 @@ impl Renderer {
     pub fn write_key(&self, key: &[u8], into: &mut Vec<u8>) -> bool {
         let Some(labels) = &self.key_labels else { return false };
         write_object(into, |into| {
-            for (label, value) in labels.iter().zip(decode_values(key)) {
+            for (label, value) in labels.iter().zip(decode_values(spelling(key))) {
                 write_member(label, &value, into);
             }
         });

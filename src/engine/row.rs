@@ -4,10 +4,10 @@ use smallvec::SmallVec;
 
 use super::Window;
 use super::codec::{Reader, Unreadable, Writer};
-use super::keys::decode_values;
+use super::keying::decode_values;
 use crate::expr::Value;
 use crate::plan::WindowColumns;
-use crate::time::{Duration, Timestamp};
+use crate::time::{Duration, Instant, Timestamp};
 
 /// Most rows fit on the stack.
 pub type Row<'a> = SmallVec<[Value<'a>; 16]>;
@@ -19,8 +19,13 @@ pub fn borrow_row<'a>(row: &'a [Value]) -> Row<'a> {
 /// `None` where an outer join left the column NULL: such a row is in no window.
 #[inline]
 pub fn time_in(row: &[Value], column: usize) -> Option<Timestamp> {
+    instant_in(row, column).map(Instant::timestamp)
+}
+
+#[inline]
+pub fn instant_in(row: &[Value], column: usize) -> Option<Instant> {
     match row.get(column)? {
-        Value::Time(time) => Some(time.timestamp()),
+        Value::Time(time) => Some(*time),
         _ => None,
     }
 }
@@ -39,6 +44,11 @@ pub fn window_values(window: Option<Window>) -> [Value<'static>; 3] {
 
 pub fn encode_row(row: &[Value], into: &mut Vec<u8>) {
     row.iter().for_each(|value| value.write_exact(into));
+}
+
+/// A row that was stored with fewer columns has NULL in the rest.
+pub fn decode_row(row: &[u8], width: usize) -> impl Iterator<Item = Value<'_>> {
+    decode_values(row).chain(std::iter::repeat(Value::Null)).take(width)
 }
 
 /// Encoded rows in the order that they came, each with a key, packed in one buffer.
@@ -87,8 +97,8 @@ impl RowBuffer {
         (0..self.len()).map(|number| self.get(number))
     }
 
-    pub fn values(&self, number: usize) -> impl Iterator<Item = Value<'_>> {
-        decode_values(self.get(number).1)
+    pub fn values(&self, number: usize, width: usize) -> impl Iterator<Item = Value<'_>> {
+        decode_row(self.get(number).1, width)
     }
 
     pub fn save(&self, writer: &mut Writer) {

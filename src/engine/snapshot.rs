@@ -18,7 +18,10 @@ impl Engine {
         self.watermarks.iter().for_each(|source| source.save(&mut writer));
         self.backlogs.save(&mut writer);
         self.graph.save(&mut writer);
+        writer.cut();
         self.watermarks.iter().for_each(|source| source.save_exceptions(&mut writer));
+        self.graph.save_additions(&mut writer);
+        self.highest_times.iter().for_each(|times| times.save(&mut writer));
         writer.finish()
     }
 
@@ -49,8 +52,13 @@ impl Engine {
         }
         self.backlogs.load(&mut reader, &self.watermarks)?;
         self.graph.load(&mut reader, watermark)?;
+        let has_additions = !reader.buffer().is_empty();
         for source in &mut self.watermarks {
             source.load_exceptions(&mut reader, watermark, self.clock)?;
+        }
+        if has_additions {
+            self.graph.load_additions(&mut reader)?;
+            self.highest_times.iter_mut().try_for_each(|times| times.load(&mut reader))?;
         }
         reader.finish()
     }

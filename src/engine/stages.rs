@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 
 use super::row::Row;
-use crate::expr::{Expr, Scope, Value};
+use crate::expr::{Collation, Expr, Scope, Value};
 use crate::plan::{SortKey, Stage};
 
 /// Whether a row's fate depends on the other rows of its window.
@@ -87,11 +87,19 @@ impl<'a> Ranking<'a> {
         break_tie: &dyn Fn(usize, usize) -> Ordering,
     ) -> Vec<Candidate> {
         let mut rows = std::mem::take(&mut self.rows);
-        let expressions = || partition_by.iter().chain(order_by.iter().map(|key| &key.value));
-        let sort_values: Vec<Value> = (rows.iter())
-            .flat_map(|row| expressions().map(|key| value_of(key, &row.values, &self.scope)))
-            .collect();
+        let mut sort_values = Vec::new();
+        for row in &rows {
+            let value = |key| value_of(key, &row.values, &self.scope);
+            sort_values.extend(partition_by.iter().map(|key| key.collation().identity(value(key))));
+            let keys = order_by.iter().map(|key| &key.value);
+            sort_values.extend(keys.map(|key| key.collation().read(value(key))));
+        }
         let width = partition_by.len() + order_by.len();
+        for (column, key) in (partition_by.len()..).zip(order_by) {
+            if *key.value.collation() == Collation::Natural {
+                clear_missing_markers(&mut sort_values, column, width);
+            }
+        }
         let keys_of = |row: usize| sort_values[row * width..][..width].split_at(partition_by.len());
         let by_partition = |first: usize, second: usize| {
             compare_all(keys_of(first).0.iter().cloned(), keys_of(second).0.iter().cloned())
@@ -114,6 +122,14 @@ impl<'a> Ranking<'a> {
                 Candidate { origin: rows[row].origin, values }
             })
             .collect()
+    }
+}
+
+/// In a column that has a number, they are NULL.
+fn clear_missing_markers(values: &mut [Value], column: usize, width: usize) {
+    if values.iter().skip(column).step_by(width).any(|value| matches!(value, Value::Number(_))) {
+        let cells = values.iter_mut().skip(column).step_by(width);
+        cells.filter(|value| value.is_missing_marker()).for_each(|value| *value = Value::Null);
     }
 }
 

@@ -161,9 +161,11 @@ impl TimeReading {
         let is_date =
             matches!(&value, Value::Text(text) if text.len() == 10 && !text.contains(':'));
         let in_utc = (self.keeps_dates && is_date).then(|| self.format.in_utc());
-        let near = if let Value::Time(near) = near { Some(near.timestamp()) } else { None };
         let time = value.read_instant(in_utc.as_ref().unwrap_or(&self.format));
-        time.map_or(value, |time| Value::Time(time.nearest_to(near)))
+        match (time, near) {
+            (Some(time), Value::Time(near)) => Value::Time(time.nearest_to(Some(near.timestamp()))),
+            _ => time.map_or(value, Value::Time),
+        }
     }
 }
 

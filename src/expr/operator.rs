@@ -65,10 +65,11 @@ impl Comparison {
     }
 }
 
-/// Whether one is a number and the other a missing marker.
-pub(super) fn lacks_number(left: &Value<'_>, right: &Value<'_>) -> bool {
-    let mut both_ways = [(left, right), (right, left)].into_iter();
-    both_ways.any(|(one, other)| one.is_missing_marker() && other.spelled_number().is_some())
+/// Whether one is a missing marker, and the other a number or a timestamp.
+fn lacks_number(left: &Value<'_>, right: &Value<'_>) -> bool {
+    let counts =
+        |value: &Value| matches!(value, Value::Time(_)) || value.spelled_number().is_some();
+    (left.is_missing_marker() && counts(right)) || (right.is_missing_marker() && counts(left))
 }
 
 /// Text takes the type of the other side, and a number next to a timestamp is a time.

@@ -77,6 +77,10 @@ fn check(context: Context<'_>) -> Result<Checked, Faults> {
         return Err(lowering.faults);
     };
     let mut plan = Plan { sources, steps, output, trigger };
+    if spec.dedupe_within.is_none() {
+        plan.use_default_dedupe_horizon();
+    }
+    super::typing::annotate(&mut plan, context.catalog);
     set_output(&mut plan, spec, lateness.unwrap_or_default(), &mut lowering.faults);
     check_sources(&plan, spec, start, &mut lowering.faults);
     for source in &plan.sources {

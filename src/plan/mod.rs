@@ -2,6 +2,7 @@
 
 mod checked;
 mod compile;
+mod dedupe;
 mod depth;
 pub mod export;
 mod fault;
@@ -17,6 +18,7 @@ mod stream;
 #[cfg(test)]
 mod tests;
 mod timing;
+mod typing;
 mod window;
 
 pub use checked::*;
@@ -78,6 +80,8 @@ pub struct Output {
     pub window: Option<WindowColumns>,
     /// The event time of a row with no window, for a query that reads this one.
     pub time: Option<usize>,
+    /// For a query that reads this one: what is known of each column, and then of each spread.
+    pub facts: Vec<typing::Facts>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

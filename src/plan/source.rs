@@ -18,6 +18,44 @@ pub struct Source {
     pub partitions: Vec<String>,
 }
 
+impl Source {
+    /// The path into the event that `expr` reads from this source's row, if that is all it does.
+    pub fn path_of(&self, expr: &Expr) -> Option<Vec<String>> {
+        let is_dotted = |expr: &Expr| {
+            matches!(expr.path().0, Expr::Column(at)
+                if matches!(self.columns.get(*at), Some(SourceColumn::Dotted { .. })))
+        };
+        let (root, members) = expr.path();
+        let mut path = match root {
+            Expr::Column(column) => match self.columns.get(*column)? {
+                SourceColumn::Field { name, .. } | SourceColumn::Dotted { name, .. } => {
+                    vec![name.clone()]
+                }
+                _ => return None,
+            },
+            Expr::Coalesce(forms) if forms.iter().skip(1).all(is_dotted) => {
+                self.path_of(forms.first()?)?
+            }
+            _ => return None,
+        };
+        path.extend(members.into_iter().map(str::to_owned));
+        Some(path)
+    }
+}
+
+impl SourceColumn {
+    /// The name and type of a field that has one.
+    #[inline]
+    pub fn declared(&self) -> Option<(&str, &DataType)> {
+        match self {
+            Self::Field { name, declared } | Self::Dotted { name, declared } => {
+                Some((name, declared.as_ref()?))
+            }
+            _ => None,
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Origin {
     Stream(String),
@@ -28,6 +66,11 @@ pub enum Origin {
 pub enum SourceColumn {
     /// A top-level field, cast if its type was declared. A failed cast is a `bad_value`.
     Field {
+        name: String,
+        declared: Option<DataType>,
+    },
+    /// As a field, for one whose name has a path's dots. It is read where that path leads nowhere.
+    Dotted {
         name: String,
         declared: Option<DataType>,
     },

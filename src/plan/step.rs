@@ -32,6 +32,8 @@ pub enum Step {
     /// Rows of a session come when it closes; the others at once.
     AssignWindows {
         input: StepId,
+        /// How many columns its input has.
+        width: usize,
         time: usize,
         windows: Windows,
         partition_by: Vec<Expr>,
@@ -39,6 +41,8 @@ pub enum Step {
     /// Holds rows until their window closes, then passes the window's rows through `stages`.
     Collect {
         input: StepId,
+        /// How many columns its input has.
+        width: usize,
         window: WindowColumns,
         stages: Vec<Stage>,
     },
@@ -173,7 +177,8 @@ pub struct JoinSide {
     pub input: StepId,
     /// How many columns its rows have.
     pub width: usize,
-    /// Must equal the other side's, pair by pair. NULL matches nothing.
+    /// Must equal the other side's, pair by pair. NULL matches nothing. A pair that may hold a
+    /// timestamp has the collation of one.
     pub keys: Vec<Expr>,
     /// Whether a row with no match still comes out, with NULL for the other side.
     pub is_outer: bool,
@@ -203,9 +208,9 @@ pub enum AggregateFunction {
     LastValue,
     MinBy,
     MaxBy,
-    /// The first `limit` values, by event time, then arrival.
+    /// The values, or the first `limit` of them, by event time, then arrival.
     ArrayAgg {
-        limit: u32,
+        limit: Option<u32>,
     },
     ApproxCountDistinct,
     ApproxPercentile {

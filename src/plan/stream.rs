@@ -35,7 +35,9 @@ impl DeclaredColumn {
     #[inline]
     pub fn objection(&self, value: &Value<'_>) -> Option<String> {
         let Self { name, data_type, inner_types, not_null, time_format } = self;
-        if value.is_null() {
+        let is_absent =
+            value.is_missing_marker() && value.borrowed().cast(data_type) == Ok(Value::Null);
+        if value.is_null() || is_absent {
             return not_null.then(|| format!("`{name}` is declared NOT NULL: give it a value"));
         }
         let cause = match time_format {

@@ -1,14 +1,13 @@
 //! What one call remembers about one group.
 
-use std::cmp::Ordering;
-
 use super::Arrival;
 use super::distinct::Distinct;
+use super::extreme::{Bid, Contest, Mixed, winning_order};
 use super::moments::Moments;
 use super::ordered::{List, Pick};
 use super::sketch::{Cardinality, Quantiles};
-use crate::expr::{Number, Value};
-use crate::plan::AggregateFunction as Function;
+use crate::expr::{Collation, Expr, Number, Value};
+use crate::plan::{AggregateCall, AggregateFunction as Function};
 
 /// Starts `Empty`, and takes the form that its function needs with its first value.
 #[derive(Clone, Debug)]
@@ -21,6 +20,7 @@ pub enum Accumulator {
     Extreme(Value<'static>),
     Moments(Moments),
     Pick(Box<Pick>),
+    Mixed(Box<Mixed>),
     List(Box<List>),
     Distinct(Box<Distinct>),
     Cardinality(Box<Cardinality>),
@@ -44,7 +44,8 @@ impl Accumulator {
             Self::Empty | Self::Count(_) | Self::Total(_) | Self::Overflowed | Self::Moments(_) => {
                 0
             }
-            Self::Extreme(value) => held_bytes(value),
+            Self::Extreme(value) => value.heap_bytes(),
+            Self::Mixed(it) => size_of::<Mixed>() + it.value.heap_bytes() + it.marker.heap_bytes(),
             Self::Pick(pick) => pick.bytes(),
             Self::List(list) => list.bytes(),
             Self::Distinct(distinct) => distinct.bytes(),
@@ -55,11 +56,12 @@ impl Accumulator {
 
     /// The common cases, none of which touches the heap. Returns whether this was one of them.
     #[inline(always)]
-    pub(super) fn add_in_place(&mut self, function: Function, value: &Value<'_>) -> bool {
+    pub(super) fn add_in_place(&mut self, call: &AggregateCall, value: &Value<'_>) -> bool {
+        let function = call.function;
         match (&mut *self, value) {
             (Self::Count(count), _) => *count = count.saturating_add(1),
             (Self::Total(_), Value::Number(number)) => self.add_total(*number, 1),
-            (Self::Extreme(Value::Number(held)), Value::Number(number)) => {
+            (Self::Extreme(Value::Number(held)), Value::Number(number)) if is_natural(call) => {
                 if number.cmp(held) == winning_order(function) {
                     *held = *number;
                 }
@@ -77,41 +79,41 @@ impl Accumulator {
         true
     }
 
-    /// Every case that [`Self::add_in_place`] leaves.
-    pub(super) fn add(
+    /// Every case that [`Self::add_in_place`] leaves. `key` gives the arguments as one.
+    pub(super) fn add<'k>(
         &mut self,
-        function: Function,
+        call: &AggregateCall,
         arguments: &[Value<'_>],
         arrival: Arrival,
-        scratch: &mut Vec<u8>,
+        key: impl FnOnce() -> &'k [u8],
     ) {
         let Some(value) = arguments.first() else { return };
-        let rank = arguments.get(1).unwrap_or(&Value::Null);
-        if matches!(self, Self::Empty) {
-            *self = Self::start(function, value, rank, arrival);
+        match call.function {
+            Function::Min | Function::Max => {
+                return contest(call).offer(self, Bid { rank: value, picked: None });
+            }
+            Function::FirstValue | Function::LastValue | Function::MinBy | Function::MaxBy => {
+                let rank = arguments.get(1).unwrap_or(&Value::Null);
+                return contest(call).offer(self, Bid { rank, picked: Some((value, arrival)) });
+            }
+            function if matches!(self, Self::Empty) => *self = Self::start(function),
+            _ => {}
         }
         match (self, value) {
-            (Self::Extreme(held), _) => keep_extreme(function, held, value),
             (Self::Moments(moments), Value::Number(number)) => moments.add(number.to_f64()),
-            (Self::Pick(pick), _) => pick.offer(function, value, rank, arrival),
             (Self::List(list), _) => list.add(value, arrival),
-            (Self::Distinct(distinct), _) => distinct.add(encode_key(arguments, scratch)),
-            (Self::Cardinality(sketch), _) => sketch.add(encode_key(arguments, scratch)),
+            (Self::Distinct(distinct), _) => distinct.add(key()),
+            (Self::Cardinality(sketch), _) => sketch.add(key()),
             (Self::Quantiles(sketch), Value::Number(number)) => sketch.add(number.to_f64()),
             _ => {}
         }
     }
 
-    /// The form for `function`, ready to be given this first value.
-    fn start(function: Function, value: &Value<'_>, rank: &Value<'_>, arrival: Arrival) -> Self {
+    /// The form of a function that needs one before its first value.
+    fn start(function: Function) -> Self {
         match function {
-            Function::Count | Function::Sum | Function::Avg => Self::Empty,
-            Function::Min | Function::Max => Self::Extreme(owned(value)),
             Function::StddevPop | Function::StddevSamp | Function::VarPop | Function::VarSamp => {
                 Self::Moments(Moments::default())
-            }
-            Function::FirstValue | Function::LastValue | Function::MinBy | Function::MaxBy => {
-                Self::Pick(Box::new(Pick { value: owned(value), rank: owned(rank), arrival }))
             }
             Function::ArrayAgg { limit } => Self::List(Box::new(List::new(limit))),
             Function::CountDistinct => Self::Distinct(Box::default()),
@@ -121,6 +123,7 @@ impl Accumulator {
             Function::ApproxPercentile { .. } => {
                 Quantiles::new().map_or(Self::Empty, |sketch| Self::Quantiles(Box::new(sketch)))
             }
+            _ => Self::Empty,
         }
     }
 
@@ -134,16 +137,20 @@ impl Accumulator {
     }
 
     #[inline]
-    pub(super) fn merge(&mut self, function: Function, other: &Self) {
+    pub(super) fn merge(&mut self, call: &AggregateCall, other: &Self) {
         match (&mut *self, other) {
             (Self::Count(count), Self::Count(more)) => *count = count.saturating_add(*more),
             (Self::Total(_), Self::Total(more)) => self.add_total(more.sum, more.count),
             (Self::Empty, _) | (_, Self::Overflowed) => *self = other.clone(),
-            (Self::Extreme(held), Self::Extreme(value)) => keep_extreme(function, held, value),
-            (Self::Moments(moments), Self::Moments(more)) => moments.merge(more),
-            (Self::Pick(pick), Self::Pick(other)) => {
-                pick.offer(function, &other.value, &other.rank, other.arrival);
+            (Self::Extreme(Value::Number(_)), Self::Extreme(value @ Value::Number(_)))
+                if is_natural(call) =>
+            {
+                self.add_in_place(call, value);
             }
+            (_, Self::Extreme(_) | Self::Pick(_) | Self::Mixed(_)) => {
+                contest(call).merge(self, other)
+            }
+            (Self::Moments(moments), Self::Moments(more)) => moments.merge(more),
             (Self::List(list), Self::List(more)) => list.merge(more),
             (Self::Distinct(distinct), Self::Distinct(more)) => distinct.merge(more),
             (Self::Cardinality(sketch), Self::Cardinality(more)) => sketch.merge(more),
@@ -153,10 +160,11 @@ impl Accumulator {
     }
 
     #[inline]
-    pub(super) fn finish(&self, function: Function) -> Value<'_> {
+    pub(super) fn finish(&self, call: &AggregateCall) -> Value<'_> {
+        let function = call.function;
         let number = match (self, function) {
             (Self::Extreme(value), _) => return value.borrowed(),
-            (Self::Pick(pick), _) => return pick.value.borrowed(),
+            (Self::Pick(_) | Self::Mixed(_), _) => return contest(call).winner(self),
             (Self::List(list), _) => return list.to_json(),
             (Self::Count(count), _) => Some(Number::from(*count)),
             (Self::Total(total), Function::Avg) => total.sum.checked_div(total.count.into()),
@@ -177,37 +185,16 @@ impl Accumulator {
     }
 }
 
-/// How a value must compare with the one held to replace it.
-#[inline]
-pub(super) fn winning_order(function: Function) -> Ordering {
-    match function {
-        Function::Max | Function::MaxBy | Function::LastValue => Ordering::Greater,
-        _ => Ordering::Less,
-    }
+#[inline(always)]
+fn is_natural(call: &AggregateCall) -> bool {
+    !matches!(call.arguments.last(), Some(Expr::Collate { .. }))
 }
 
-fn keep_extreme(function: Function, held: &mut Value<'static>, value: &Value<'_>) {
-    if value.sort_cmp(held) == winning_order(function) {
-        *held = owned(value);
-    }
-}
-
-fn encode_key<'a>(values: &[Value<'_>], scratch: &'a mut Vec<u8>) -> &'a [u8] {
-    scratch.clear();
-    for value in values {
-        value.write_key(scratch);
-    }
-    scratch
+fn contest(call: &AggregateCall) -> Contest<'_> {
+    let collation = call.arguments.last().map_or(&Collation::Natural, Expr::collation);
+    Contest { function: call.function, collation }
 }
 
 pub(super) fn owned(value: &Value<'_>) -> Value<'static> {
     value.borrowed().into_owned()
-}
-
-#[inline]
-pub(super) fn held_bytes(value: &Value<'_>) -> usize {
-    match value {
-        Value::Text(text) | Value::Json(text) => text.len(),
-        _ => 0,
-    }
 }

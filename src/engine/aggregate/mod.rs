@@ -5,6 +5,7 @@
 
 mod accumulator;
 mod distinct;
+mod extreme;
 mod moments;
 mod ordered;
 mod sketch;
@@ -12,23 +13,16 @@ mod stored;
 #[cfg(test)]
 mod tests;
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 
-use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 pub use accumulator::Accumulator;
+pub use ordered::Arrival;
 
+use super::keying::write_identity;
 use crate::expr::{BadValue, Expr, Scope, Value};
 use crate::plan::{AggregateCall, AggregateFunction};
-use crate::time::Timestamp;
-
-/// Where a row stands among the others: by event time, then by when it was read.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Arrival {
-    pub time: Timestamp,
-    pub order: u64,
-}
 
 /// What one row gives to each call. A call skips the row if its last value is NULL.
 #[derive(Debug, Default)]
@@ -49,6 +43,8 @@ pub struct Aggregates {
     numeric: Vec<usize>,
     /// Room to encode a value for the distinct counts, so that a repeat allocates nothing.
     scratch: RefCell<Vec<u8>>,
+    /// Whether its sketches have hashed `42` and `"42"` apart, and so must go on doing that.
+    pub sketches_spellings: Cell<bool>,
 }
 
 #[derive(Debug)]
@@ -82,7 +78,13 @@ impl Aggregates {
         let plain: Option<Vec<_>> = calls.iter().map(PlainCall::of).collect();
         let of_numbers = plain.iter().flatten().filter(|call| takes_numbers(call.function));
         let numeric = of_numbers.filter_map(|call| call.column).collect();
-        Self { calls: calls.to_vec(), plain, numeric, scratch: RefCell::default() }
+        Self {
+            calls: calls.to_vec(),
+            plain,
+            numeric,
+            scratch: RefCell::default(),
+            sketches_spellings: Cell::new(false),
+        }
     }
 
     pub fn len(&self) -> usize {
@@ -139,9 +141,9 @@ impl Aggregates {
             return self.add_computed(group, &inputs.computed, arrival);
         };
         let mut growth = 0;
-        for (call, accumulator) in calls.iter().zip(group) {
-            let arguments = std::slice::from_ref(call.value(row));
-            growth += self.add_one(accumulator, call.function, arguments, arrival);
+        for ((plain, call), accumulator) in calls.iter().zip(&self.calls).zip(group) {
+            let arguments = std::slice::from_ref(plain.value(row));
+            growth += self.add_one(accumulator, call, arguments, arrival);
         }
         growth
     }
@@ -150,7 +152,7 @@ impl Aggregates {
         let mut growth = 0;
         for (call, accumulator) in self.calls.iter().zip(group) {
             let Some(arguments) = rest.split_off(..width(call)) else { break };
-            growth += self.add_one(accumulator, call.function, arguments, at);
+            growth += self.add_one(accumulator, call, arguments, at);
         }
         growth
     }
@@ -159,19 +161,36 @@ impl Aggregates {
     fn add_one(
         &self,
         accumulator: &mut Accumulator,
-        function: AggregateFunction,
+        call: &AggregateCall,
         arguments: &[Value],
         arrival: Arrival,
     ) -> isize {
         match arguments.last() {
             None | Some(Value::Null) => 0,
-            Some(value) if accumulator.add_in_place(function, value) => 0,
-            Some(_) => {
-                let before = accumulator.heap_bytes();
-                accumulator.add(function, arguments, arrival, &mut self.scratch.borrow_mut());
-                accumulator.heap_bytes().cast_signed() - before.cast_signed()
-            }
+            Some(value) if accumulator.add_in_place(call, value) => 0,
+            Some(_) => self.add_to_heap(accumulator, call, arguments, arrival),
         }
+    }
+
+    fn add_to_heap(
+        &self,
+        accumulator: &mut Accumulator,
+        call: &AggregateCall,
+        arguments: &[Value],
+        arrival: Arrival,
+    ) -> isize {
+        let (before, key) = (accumulator.heap_bytes(), &mut *self.scratch.borrow_mut());
+        accumulator.add(call, arguments, arrival, move || {
+            key.clear();
+            match call.function {
+                AggregateFunction::ApproxCountDistinct if self.sketches_spellings.get() => {
+                    arguments.iter().for_each(|value| value.write_key(key));
+                }
+                _ => write_identity(&call.arguments, arguments.iter().map(Value::borrowed), key),
+            }
+            key
+        });
+        accumulator.heap_bytes().cast_signed() - before.cast_signed()
     }
 
     /// Adds the rows of `from` to `into`. Returns the change in the heap bytes of `into`.
@@ -179,14 +198,14 @@ impl Aggregates {
         let mut growth = 0;
         for ((call, into), from) in self.calls.iter().zip(into).zip(from) {
             let before = into.heap_bytes();
-            into.merge(call.function, from);
+            into.merge(call, from);
             growth += into.heap_bytes().cast_signed() - before.cast_signed();
         }
         growth
     }
 
     pub fn finish<'a>(&'a self, group: &'a [Accumulator]) -> impl Iterator<Item = Value<'a>> {
-        self.calls.iter().zip(group).map(|(call, accumulator)| accumulator.finish(call.function))
+        self.calls.iter().zip(group).map(|(call, accumulator)| accumulator.finish(call))
     }
 
     #[inline]
@@ -199,7 +218,12 @@ impl Aggregates {
     /// Appends one saved group to `into`. `None` if the bytes are not one.
     pub fn load(&self, input: &mut &[u8], into: &mut Vec<Accumulator>) -> Option<()> {
         for call in &self.calls {
-            into.push(stored::load(call.function, input)?);
+            let loaded = stored::load(call, input)?;
+            // Unless the checkpoint goes on to say otherwise.
+            if matches!(loaded, Accumulator::Cardinality(_)) {
+                self.sketches_spellings.set(true);
+            }
+            into.push(loaded);
         }
         Some(())
     }
@@ -228,7 +252,10 @@ impl<'a> Inputs<'a> {
                 let value = argument.eval(row, scope)?;
                 let must_convert =
                     !matches!(value, Value::Number(_)) && takes_numbers(call.function);
-                self.computed.push(if must_convert { as_number(&value, scope)? } else { value });
+                self.computed.push(match must_convert {
+                    true => as_number(&value, scope).map_err(|bad| bad.blaming(argument))?,
+                    false => value,
+                });
             }
             arguments => {
                 let start = self.computed.len();

@@ -1,12 +1,45 @@
 //! The aggregates whose result depends on the order of rows. They order by [`Arrival`], so the
 //! order in which panes or sessions merge does not matter.
 
-use std::cmp::Ordering;
+use std::collections::BTreeMap;
 
-use super::Arrival;
-use super::accumulator::{held_bytes, owned, winning_order};
+use serde::{Deserialize, Serialize};
+
+use super::accumulator::owned;
 use crate::expr::Value;
-use crate::plan::AggregateFunction as Function;
+use crate::time::{Instant, Timestamp};
+
+/// Where a row stands among the others: by event time, then by when it was read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(from = "StoredArrival", into = "StoredArrival")]
+pub struct Arrival {
+    time: Timestamp,
+    nanos: u32,
+    order: u64,
+}
+
+/// The nanoseconds lie above the 64 bits of the order, and so take no room if there are none.
+type StoredArrival = (Timestamp, u128);
+
+impl Arrival {
+    #[inline(always)]
+    pub fn new(time: Option<Instant>, order: u64) -> Self {
+        let time = time.unwrap_or(Timestamp::EPOCH.into());
+        Self { time: time.timestamp(), nanos: time.nanos(), order }
+    }
+}
+
+impl From<StoredArrival> for Arrival {
+    fn from((time, rest): StoredArrival) -> Self {
+        Self { time, nanos: (rest >> 64) as u32, order: rest as u64 }
+    }
+}
+
+impl From<Arrival> for StoredArrival {
+    fn from(Arrival { time, nanos, order }: Arrival) -> Self {
+        (time, u128::from(nanos) << 64 | u128::from(order))
+    }
+}
 
 /// The best row so far, for `first_value`, `last_value`, `min_by` and `max_by`.
 #[derive(Clone, Debug)]
@@ -18,57 +51,37 @@ pub struct Pick {
 }
 
 impl Pick {
-    pub fn offer(
-        &mut self,
-        function: Function,
-        value: &Value<'_>,
-        rank: &Value<'_>,
-        arrival: Arrival,
-    ) {
-        let wins = match rank.sort_cmp(&self.rank) {
-            Ordering::Equal if function == Function::LastValue => arrival > self.arrival,
-            Ordering::Equal => arrival < self.arrival,
-            order => order == winning_order(function),
-        };
-        if wins {
-            *self = Self { value: owned(value), rank: owned(rank), arrival };
-        }
-    }
-
     pub fn bytes(&self) -> usize {
-        size_of::<Self>() + held_bytes(&self.value) + held_bytes(&self.rank)
+        size_of::<Self>() + self.value.heap_bytes() + self.rank.heap_bytes()
     }
 }
 
-/// The earliest `limit` values, in order, for `array_agg`.
+/// The earliest values, in order, for `array_agg`.
 #[derive(Clone, Debug)]
 pub struct List {
-    items: Vec<(Arrival, Value<'static>)>,
-    limit: usize,
+    items: BTreeMap<Arrival, Value<'static>>,
+    limit: Option<u32>,
     text_bytes: usize,
 }
 
 impl List {
-    pub fn new(limit: u32) -> Self {
-        Self { items: Vec::new(), limit: limit as usize, text_bytes: 0 }
+    pub fn new(limit: Option<u32>) -> Self {
+        Self { items: BTreeMap::new(), limit, text_bytes: 0 }
     }
 
-    pub fn items(&self) -> &[(Arrival, Value<'static>)] {
+    pub fn items(&self) -> &BTreeMap<Arrival, Value<'static>> {
         &self.items
     }
 
     pub fn add(&mut self, value: &Value<'_>, arrival: Arrival) {
-        let position = self.items.partition_point(|(held, _)| *held <= arrival);
-        if position >= self.limit {
-            return;
+        if self.limit.is_some_and(|limit| self.items.len() >= limit as usize) {
+            let Some(last) = self.items.last_entry().filter(|last| *last.key() > arrival) else {
+                return;
+            };
+            self.text_bytes -= last.remove().heap_bytes();
         }
-        if self.items.len() == self.limit
-            && let Some((_, dropped)) = self.items.pop()
-        {
-            self.text_bytes -= held_bytes(&dropped);
-        }
-        self.text_bytes += held_bytes(value);
-        self.items.insert(position, (arrival, owned(value)));
+        self.text_bytes += value.heap_bytes();
+        self.items.insert(arrival, owned(value));
     }
 
     pub fn merge(&mut self, other: &Self) {
@@ -79,7 +92,7 @@ impl List {
 
     pub fn to_json(&self) -> Value<'static> {
         let mut json = vec![b'['];
-        for (index, (_, value)) in self.items.iter().enumerate() {
+        for (index, value) in self.items.values().enumerate() {
             if index > 0 {
                 json.push(b',');
             }
@@ -90,6 +103,7 @@ impl List {
     }
 
     pub fn bytes(&self) -> usize {
-        size_of::<Self>() + size_of_val(self.items.as_slice()) + self.text_bytes
+        // A tree that is filled in order has half of each node spare.
+        size_of::<Self>() + self.items.len() * 2 * size_of::<(Arrival, Value)>() + self.text_bytes
     }
 }

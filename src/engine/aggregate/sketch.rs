@@ -92,7 +92,7 @@ impl Quantiles {
         let rank = Number::from_decimal(units, scale)?.checked_mul(count.into())?;
         let (rank, count) = (rank.round(0, Rounding::Ceiling)?.to_f64(), count as f64);
         // The sketch takes the position ⌊share × (n − 1)⌋, counted from 0.
-        let share = if rank <= 1.0 { 0.0 } else { ((rank - 0.5) / (count - 1.0)).min(1.0) };
+        let share = ((rank - 0.5) / (count - 1.0)).clamp(0.0, 1.0);
         self.0.quantile(share).ok().flatten()
     }
 

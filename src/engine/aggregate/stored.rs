@@ -4,20 +4,24 @@ use serde::{Deserialize, Serialize};
 
 use super::accumulator::{Accumulator, Total};
 use super::distinct::Distinct;
+use super::extreme::Mixed;
 use super::ordered::{List, Pick};
 use super::sketch::{Cardinality, Quantiles};
+use crate::engine::keying::{decode_values, write_identity};
 use crate::expr::{Value, write_unsigned};
-use crate::plan::AggregateFunction as Function;
+use crate::plan::{AggregateCall, AggregateFunction as Function};
 
 const EMPTY: u8 = 0;
 const HELD: u8 = 1;
 const OVERFLOWED: u8 = 2;
+const MIXED: u8 = 3;
 
 #[inline(always)]
 pub fn save(accumulator: &Accumulator, output: &mut Vec<u8>) {
     output.push(match accumulator {
         Accumulator::Empty => EMPTY,
         Accumulator::Overflowed => OVERFLOWED,
+        Accumulator::Mixed(_) => MIXED,
         _ => HELD,
     });
     match accumulator {
@@ -35,6 +39,7 @@ pub fn save(accumulator: &Accumulator, output: &mut Vec<u8>) {
             pick.rank.write_exact(output);
             put(&pick.arrival, output);
         }
+        Accumulator::Mixed(mixed) => save_mixed(mixed, output),
         Accumulator::List(list) => {
             put(&list.items().len(), output);
             for (arrival, value) in list.items() {
@@ -48,17 +53,30 @@ pub fn save(accumulator: &Accumulator, output: &mut Vec<u8>) {
     }
 }
 
-pub fn load(function: Function, input: &mut &[u8]) -> Option<Accumulator> {
+fn save_mixed(mixed: &Mixed, output: &mut Vec<u8>) {
+    save(&mixed.value, output);
+    save(&mixed.marker, output);
+    put(&mixed.has_number, output);
+}
+
+pub fn load(call: &AggregateCall, input: &mut &[u8]) -> Option<Accumulator> {
+    let Some(rest) = input.strip_prefix(&[MIXED]) else { return load_single(call, input) };
+    *input = rest;
+    let (value, marker) = (load_single(call, input)?, load_single(call, input)?);
+    Some(Accumulator::Mixed(Box::new(Mixed { value, marker, has_number: take(input)? })))
+}
+
+fn load_single(call: &AggregateCall, input: &mut &[u8]) -> Option<Accumulator> {
     match take(input)? {
         EMPTY => Some(Accumulator::Empty),
-        HELD => load_held(function, input),
+        HELD => load_held(call, input),
         OVERFLOWED => Some(Accumulator::Overflowed),
         _ => None,
     }
 }
 
-fn load_held(function: Function, input: &mut &[u8]) -> Option<Accumulator> {
-    Some(match function {
+fn load_held(call: &AggregateCall, input: &mut &[u8]) -> Option<Accumulator> {
+    Some(match call.function {
         Function::Count => Accumulator::Count(take(input)?),
         Function::Sum | Function::Avg => {
             let Value::Number(sum) = Value::read(input)? else { return None };
@@ -81,9 +99,11 @@ fn load_held(function: Function, input: &mut &[u8]) -> Option<Accumulator> {
             Accumulator::List(Box::new(list))
         }
         Function::CountDistinct => {
-            let mut distinct = Distinct::default();
+            let (mut distinct, mut key) = (Distinct::default(), Vec::new());
             for _ in 0..take::<usize>(input)? {
-                distinct.add(take(input)?);
+                key.clear();
+                write_identity(&call.arguments, decode_values(take(input)?), &mut key);
+                distinct.add(&key);
             }
             Accumulator::Distinct(Box::new(distinct))
         }

@@ -1,7 +1,7 @@
 use super::*;
 use crate::expr::{Expr, Number};
 use crate::plan::AggregateFunction::*;
-use crate::time::{ClockTime, Watermark};
+use crate::time::{ClockTime, Timestamp, Watermark};
 
 const SCOPE: Scope =
     Scope { watermark: Watermark::Unknown, now: ClockTime(Timestamp::EPOCH), bad_is_null: false };
@@ -29,7 +29,7 @@ impl<'a> Group<'a> {
     fn add(&mut self, row: &[Value<'_>], time: i64, order: usize) -> Result<(), BadValue> {
         let mut inputs = Inputs::default();
         self.aggregates.inputs(row, &SCOPE, &mut inputs)?;
-        let arrival = Arrival { time: Timestamp::from_millis(time), order: order as u64 };
+        let arrival = Arrival::new(Some(Timestamp::from_millis(time).into()), order as u64);
         let before = self.bytes();
         let growth = self.aggregates.add(&mut self.state, &inputs, arrival);
         assert_eq!(before + growth, self.bytes());
@@ -84,7 +84,7 @@ fn cases() -> Vec<(AggregateCall, &'static str, &'static str)> {
         (call(Count, 1), "1 null false", "2"),
         (call(Count, 1), "null", "0"),
         (filtered(call(Count, 0)), "1,true 1,false 1,null", "1"),
-        (call(CountDistinct, 1), r#"1 1.0 "1" true null 1"#, "3"),
+        (call(CountDistinct, 1), r#"1 1.0 "1" "01" true null 1"#, "3"),
         (call(CountDistinct, 2), "1,2 2,1 1,2 null,1 1,null", "2"),
         (call(CountDistinct, 1), "null", "0"),
         (call(Sum, 1), r#"0.1 null "0.2""#, "0.3"),
@@ -95,7 +95,21 @@ fn cases() -> Vec<(AggregateCall, &'static str, &'static str)> {
         (call(Avg, 1), "1 2 null", "1.5"),
         (call(Min, 1), "3 -1.5 null 2", "-1.5"),
         (call(Min, 1), r#"1 "a" true"#, "true"),
-        (call(Max, 1), r#"99 "10" "9" null"#, r#""9""#),
+        (call(Max, 1), r#"9.5 "10" "9" null"#, r#""10""#),
+        (call(Max, 1), r#""NaN" 1 "-" "2""#, r#""2""#),
+        (call(Min, 1), r#""" "7" "-""#, r#""7""#),
+        (call(Max, 1), r#""NA" "DE" "-""#, r#""NA""#),
+        (call(Max, 1), r#""NaN" "Abc" 5"#, r#""Abc""#),
+        (call(Max, 1), r#"5 "Abc" "NaN""#, r#""Abc""#),
+        (call(MaxBy, 2), r#"1,"NaN" 2,"Abc" 3,5"#, "2"),
+        (call(Avg, 1), r#"1 "-" "n/a" "" 2"#, "1.5"),
+        (
+            call(Sum, 1),
+            "99999999999999999999.000000000000000001 -1",
+            "99999999999999999998.000000000000000001",
+        ),
+        (call(ApproxPercentile { fraction: 0.99 }, 1), "10 5000", "5000"),
+        (call(ArrayAgg { limit: None }, 1), "3@3 1@1 2@2", "[1,2,3]"),
         (call(VarPop, 1), "1 3 5 7", "5"),
         (call(VarPop, 1), "4", "0"),
         (call(VarSamp, 1), "1 3 5", "4"),
@@ -107,8 +121,12 @@ fn cases() -> Vec<(AggregateCall, &'static str, &'static str)> {
         (call(MinBy, 2), "1,5 2,4@2 3,4@1 4,4@1 5,null", "3"),
         (call(MaxBy, 2), "1,5@1 2,5@1 3,4 4,null", "1"),
         (call(MaxBy, 2), "1,1 null,2", "null"),
-        (call(ArrayAgg { limit: 3 }, 1), r#""x"@9 2@2 null "a"@1 [3]@2 4@2"#, r#"["a",2,[3]]"#),
-        (call(ArrayAgg { limit: 3 }, 1), "null", "null"),
+        (
+            call(ArrayAgg { limit: Some(3) }, 1),
+            r#""x"@9 2@2 null "a"@1 [3]@2 4@2"#,
+            r#"["a",2,[3]]"#,
+        ),
+        (call(ArrayAgg { limit: Some(3) }, 1), "null", "null"),
         (call(ApproxCountDistinct, 1), r#"1 1.0 "a" null 2"#, "3"),
         (call(ApproxCountDistinct, 1), "null", "0"),
         (call(ApproxPercentile { fraction: 1.0 }, 1), r#"1 "70" 5"#, "70"),
@@ -226,4 +244,28 @@ fn approx_percentile_keeps_to_its_documented_error() {
             assert!((estimate / exact - 1.0).abs() <= 0.010_001, "{estimate} for {exact}");
         }
     }
+}
+
+#[test]
+fn a_percentile_is_at_the_nearest_rank() {
+    for (fraction, expected) in [(0.07, 7), (0.071, 8), (0.0, 1), (0.5, 50), (0.995, 100)] {
+        let aggregates = Aggregates::new(&[call(ApproxPercentile { fraction }, 1)]);
+        let mut group = Group::new(&aggregates);
+        for rank in 1..=100 {
+            let value = Number::from_f64(1.1_f64.powi(rank)).unwrap();
+            group.add(&[Value::Number(value)], 0, 0).unwrap();
+        }
+        assert_eq!(group.number().log(1.1).round(), f64::from(expected), "{fraction}");
+    }
+}
+
+#[test]
+fn an_array_with_no_limit_holds_every_value() {
+    let aggregates = Aggregates::new(&[call(ArrayAgg { limit: None }, 1)]);
+    let mut group = Group::new(&aggregates);
+    (0..1200).for_each(|value| group.add(&[value.into()], -value, 0).unwrap());
+    assert_eq!(
+        group.reloaded().result(),
+        serde_json::to_string(&Vec::from_iter((0..1200).rev())).unwrap()
+    );
 }

@@ -4,21 +4,22 @@ use std::collections::BTreeMap;
 
 use super::firing::{Firing, Groups};
 use super::placing::Placing;
-use super::{Next, Operator, Outcome, Run};
+use super::{Lateness, Next, Operator, Outcome, Run};
 use crate::engine::aggregate::{Aggregates, Arrival, Inputs};
 use crate::engine::codec::{Reader, Unreadable, Writer};
 use crate::engine::key_index::KeyHash;
-use crate::engine::keys::{Key, KeySet, append_key, encode_key};
+use crate::engine::keying::{StoredKeys, append_key, encode_key, spelling};
+use crate::engine::keys::{Key, KeySet};
 use crate::engine::publish::Heading;
 use crate::engine::render::Renderer;
-use crate::engine::row::time_in;
+use crate::engine::row::instant_in;
 use crate::engine::stages::{can_drop_rows, has_rank};
 use crate::engine::watermark::earliest;
 use crate::engine::window::{Contribution, Upcoming, UpcomingRow, WindowStore};
 use crate::engine::{Due, Kind, StateSize, TablePage, TableRow, Window};
 use crate::expr::{BadValue, Expr, Scope, Value};
 use crate::plan::{Aggregate, Gap, OutputMode, Stage};
-use crate::time::{Duration, Timestamp, Watermark};
+use crate::time::{Duration, Instant, Timestamp, Watermark};
 
 pub struct Aggregation {
     keys: Vec<Expr>,
@@ -97,8 +98,9 @@ impl Aggregation {
     fn announce(&mut self, span: Window, next: &mut Next) {
         for position in 0..self.replaced.len() {
             let window = self.replaced[position];
+            let key = spelling(self.store.held_key(span, &self.key).unwrap_or(&self.key));
             // Another key's session may move up into the place that this one leaves.
-            if self.firing.retract(window, &self.key, next) && has_rank(&self.stages) {
+            if self.firing.retract(window, key, next) && has_rank(&self.stages) {
                 if self.watermark.has_reached(window.end) {
                     self.fire(Kind::Late, window, Some(&KeySet::default()), next);
                 } else {
@@ -133,8 +135,11 @@ impl Aggregation {
         let mut order = self.arrivals;
         for &number in run.selected.iter() {
             let (row, key_start) = (run.row(number), packed_keys.len());
-            let time = self.time.and_then(|column| time_in(row, column));
-            let Ok(Some((span, _))) = self.placing.place(row, time, scope) else { break };
+            let time = self.time.and_then(|column| instant_in(row, column));
+            let Ok(Some((span, _))) = self.placing.place(row, time.map(Instant::timestamp), scope)
+            else {
+                break;
+            };
             if bound.has_reached(if is_session { span.start } else { span.end })
                 || append_key(&self.keys, row, scope, packed_keys).is_err()
             {
@@ -145,7 +150,7 @@ impl Aggregation {
                 values: number * run.width,
                 key: key_start..packed_keys.len(),
                 hash: KeyHash::default(),
-                arrival: Arrival { time: time.unwrap_or(Timestamp::EPOCH), order },
+                arrival: Arrival::new(time, order),
                 span,
             });
         }
@@ -160,12 +165,10 @@ impl Aggregation {
         let hold = &mut *next.context.hold;
         if self.mode == OutputMode::Complete {
             hold.until = Some(Window::ALL_TIME.end);
+        } else if matches!(self.placing, Placing::Sessions(_)) {
+            hold.note_session(last_end + self.lateness, &self.key);
         } else if !matches!(self.placing, Placing::AllTime) {
             hold.until = hold.until.max(Some(last_end + self.lateness));
-            if matches!(self.placing, Placing::Sessions(_)) {
-                hold.is_session = true;
-                hold.session_key.clone_from(&self.key);
-            }
         }
     }
 
@@ -176,7 +179,7 @@ impl Aggregation {
         let nothing = Contribution {
             key: Key::new(&[]),
             inputs: &Inputs::default(),
-            arrival: Arrival { time: Timestamp::EPOCH, order: self.arrivals },
+            arrival: Arrival::new(None, self.arrivals),
             span: Window { start: Timestamp::MIN, end: Timestamp::MAX },
         };
         self.store.add(&self.aggregates, &nothing, Watermark::Unknown, &mut self.replaced);
@@ -217,21 +220,27 @@ impl Operator for Aggregation {
     fn push(&mut self, _: usize, row: &[Value], next: &mut Next) -> Result<Outcome, BadValue> {
         let scope = next.scope();
         encode_key(&self.keys, row, &scope, &mut self.key)?;
-        let time = self.time.and_then(|column| time_in(row, column));
+        let time = self.time.and_then(|column| instant_in(row, column));
         let mut inputs = Inputs::default();
         self.aggregates.inputs(row, &scope, &mut inputs)?;
-        let placed = self.placing.place(row, time, &scope)?;
-        let Some((span, last_end)) = placed.filter(|_| !next.context.is_trial) else {
+        let Some((span, last_end)) =
+            self.placing.place(row, time.map(Instant::timestamp), &scope)?
+        else {
+            next.context.hold.note_no_window();
             return Ok(Outcome::Filtered);
         };
+        if next.context.is_trial {
+            self.note_hold(last_end, next);
+            return Ok(Outcome::Filtered);
+        }
         self.arrivals = self.arrivals.wrapping_add(1);
-        let arrival = Arrival { time: time.unwrap_or(Timestamp::EPOCH), order: self.arrivals };
+        let arrival = Arrival::new(time, self.arrivals);
         let contribution =
             Contribution { key: Key::new(&self.key), inputs: &inputs, arrival, span };
         let gone = self.gone();
         let entered = self.store.add(&self.aggregates, &contribution, gone, &mut self.replaced);
         drop(inputs);
-        let Some(span) = entered else { return Ok(Outcome::Late) };
+        let Some(span) = entered else { return Ok(Outcome::Late(Lateness::Closed)) };
         self.has_counted = true;
         self.note_hold(last_end.max(span.end), next);
         if self.fires_again {
@@ -363,12 +372,21 @@ impl Operator for Aggregation {
         self.firing.save(writer);
     }
 
+    fn save_additions(&self, writer: &mut Writer) {
+        writer.put(&self.aggregates.sketches_spellings);
+    }
+
+    fn load_additions(&mut self, reader: &mut Reader) -> Result<(), Unreadable> {
+        reader.take().map(|spellings| self.aggregates.sketches_spellings = spellings)
+    }
+
     fn load(&mut self, reader: &mut Reader, watermark: Watermark) -> Result<(), Unreadable> {
         if self.mode != OutputMode::Complete {
             self.watermark = watermark;
         }
         self.arrivals = reader.take()?;
-        self.store.load(&self.aggregates, reader)?;
+        let keys = StoredKeys { parts: &self.keys, keeps_apart: self.fires_again };
+        self.store.load(&self.aggregates, keys, reader)?;
         self.firing.load(reader)
     }
 }

@@ -1,9 +1,10 @@
 //! The window table functions on their own: each row with its window's columns appended.
 
 use super::placing::own_session;
-use super::{Next, Operator, Outcome};
+use super::{Lateness, Next, Operator, Outcome};
 use crate::engine::codec::{Reader, Unreadable, Writer};
-use crate::engine::keys::{Key, encode_key};
+use crate::engine::keying::{StoredKeys, encode_key};
+use crate::engine::keys::Key;
 use crate::engine::row::{Row, RowBuffer, borrow_row, time_in, window_values};
 use crate::engine::window::{PaneFinder, SessionIndex};
 use crate::engine::{Due, StateSize, Window};
@@ -39,14 +40,17 @@ impl AssignWindows {
             }
             outcome = outcome.max(Some(next.pass(&copy)?));
         }
-        Ok(outcome.unwrap_or(Outcome::Late))
+        Ok(outcome.unwrap_or(Outcome::Late(Lateness::Closed)))
     }
 }
 
 impl Operator for AssignWindows {
     fn push(&mut self, _: usize, row: &[Value], next: &mut Next) -> Result<Outcome, BadValue> {
         let placed = time_in(row, self.time).and_then(|time| self.finder.find(time));
-        let Some((pane, last_end)) = placed else { return Ok(Outcome::Filtered) };
+        let Some((pane, last_end)) = placed else {
+            next.context.hold.note_no_window();
+            return Ok(Outcome::Filtered);
+        };
         if last_end > pane.end && !next.context.is_trial {
             // A bad value in one window must keep the row out of them all.
             next.context.is_trial = true;
@@ -70,6 +74,7 @@ impl Operator for AssignWindows {
 
 /// A session's bounds are known only when it closes, so its rows wait until then.
 pub struct AssignSessions {
+    width: usize,
     time: usize,
     gap: Gap,
     partition_by: Vec<Expr>,
@@ -82,8 +87,9 @@ pub struct AssignSessions {
 }
 
 impl AssignSessions {
-    pub fn new(time: usize, gap: Gap, partition_by: Vec<Expr>) -> Self {
+    pub fn new(width: usize, time: usize, gap: Gap, partition_by: Vec<Expr>) -> Self {
         Self {
+            width,
             time,
             gap,
             partition_by,
@@ -110,16 +116,15 @@ impl Operator for AssignSessions {
         encode_key(&self.partition_by, row, &next.scope(), &mut self.key)?;
         let span = own_session(&self.gap, row, time, &next.scope())?;
         if next.context.is_trial {
+            next.context.hold.note_session(span.end, &self.key);
             return Ok(Outcome::Filtered);
         }
         let (key, gone) = (Key::new(&self.key), self.watermark);
         let entered = self.sessions.enter(key, span, gone, &mut Vec::new(), absorb);
-        let Some((window, rows)) = entered else { return Ok(Outcome::Late) };
+        let Some((window, rows)) = entered else { return Ok(Outcome::Late(Lateness::Closed)) };
         self.arrivals = self.arrivals.wrapping_add(1);
         self.rows.add(1, rows.push(&self.arrivals.to_be_bytes(), row));
-        let hold = &mut *next.context.hold;
-        (hold.until, hold.is_session) = (Some(window.end), true);
-        hold.session_key.clone_from(&self.key);
+        next.context.hold.note_session(window.end, &self.key);
         Ok(Outcome::Counted)
     }
 
@@ -130,7 +135,8 @@ impl Operator for AssignSessions {
             let mut order = Vec::from_iter(0..rows.len());
             order.sort_by_key(|&number| rows.get(number).0);
             for number in order {
-                next.emit(&Row::from_iter(rows.values(number).chain(window_values(Some(window)))));
+                let values = rows.values(number, self.width).chain(window_values(Some(window)));
+                next.emit(&Row::from_iter(values));
             }
         }
     }
@@ -159,8 +165,12 @@ impl Operator for AssignSessions {
     fn load(&mut self, reader: &mut Reader, watermark: Watermark) -> Result<(), Unreadable> {
         self.watermark = watermark;
         self.arrivals = reader.take()?;
-        self.sessions.load(reader, |reader| {
-            RowBuffer::load(reader).inspect(|rows| self.rows.add(rows.len(), rows.bytes()))
+        let keys = StoredKeys { parts: &self.partition_by, keeps_apart: false };
+        self.sessions.load(reader, keys, |sessions, key, window, reader| {
+            let rows = RowBuffer::load(reader)?;
+            self.rows.add(rows.len(), rows.bytes());
+            let entered = sessions.enter(key, window, Watermark::Unknown, &mut Vec::new(), absorb);
+            entered.map(|(_, held)| absorb(held, rows)).ok_or(Unreadable)
         })
     }
 }

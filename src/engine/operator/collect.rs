@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Next, Operator, Outcome};
+use super::{Lateness, Next, Operator, Outcome};
 use crate::engine::codec::{Reader, Unreadable, Writer};
 use crate::engine::render::Renderer;
 use crate::engine::row::{Row, RowBuffer, window_in};
@@ -16,6 +16,7 @@ use crate::time::{Timestamp, Watermark};
 const ROWS_BEFORE_PRUNING: usize = 64;
 
 pub struct Collect {
+    width: usize,
     columns: WindowColumns,
     stages: Vec<Stage>,
     /// How many stages it takes to tell that a row can never make the top, if any do.
@@ -32,18 +33,19 @@ struct Waiting {
     survivors: usize,
 }
 
-fn run(stages: &[Stage], rows: &RowBuffer, scope: Scope) -> Vec<Candidate> {
+fn run(stages: &[Stage], rows: &RowBuffer, width: usize, scope: Scope) -> Vec<Candidate> {
     let mut ranking = Ranking::new(stages, scope);
     for number in 0..rows.len() {
-        ranking.push(number, &Row::from_iter(rows.values(number)));
+        ranking.push(number, &Row::from_iter(rows.values(number, width)));
     }
     ranking.finish(&|one, other| one.cmp(&other))
 }
 
 impl Waiting {
     /// Keeps only the rows that `stages` let through, in the order that they came.
-    fn prune(&mut self, stages: &[Stage], scope: Scope) {
-        let mut kept = Vec::from_iter(run(stages, &self.rows, scope).iter().map(|row| row.origin));
+    fn prune(&mut self, stages: &[Stage], width: usize, scope: Scope) {
+        let mut kept =
+            Vec::from_iter(run(stages, &self.rows, width, scope).iter().map(|row| row.origin));
         kept.sort_unstable();
         let mut rows = RowBuffer::default();
         kept.iter().for_each(|&number| rows.push_encoded(&[], self.rows.get(number).1));
@@ -52,11 +54,12 @@ impl Waiting {
 }
 
 impl Collect {
-    pub fn new(columns: WindowColumns, stages: Vec<Stage>) -> Self {
+    pub fn new(width: usize, columns: WindowColumns, stages: Vec<Stage>) -> Self {
         let first_rank = stages.iter().position(|stage| matches!(stage, Stage::Rank { .. }));
         let bounded =
             first_rank.filter(|&at| matches!(stages[at], Stage::Rank { limit: Some(_), .. }));
         Self {
+            width,
             columns,
             stages,
             deciding_stages: bounded.map(|at| at + 1),
@@ -72,7 +75,7 @@ impl Operator for Collect {
         let window = window_in(row, self.columns).filter(|_| !next.context.is_trial);
         let Some(window) = window else { return Ok(Outcome::Filtered) };
         if self.watermark.has_reached(window.end) {
-            return Ok(Outcome::Late);
+            return Ok(Outcome::Late(Lateness::Closed));
         }
         let waiting = self.windows.entry(window).or_default();
         self.size.add(1, waiting.rows.push(&[], row));
@@ -80,7 +83,7 @@ impl Operator for Collect {
             && waiting.rows.len() >= waiting.survivors.saturating_mul(2).max(ROWS_BEFORE_PRUNING)
         {
             self.size.remove(waiting.rows.len(), waiting.rows.bytes());
-            waiting.prune(&self.stages[..count], next.derived_scope());
+            waiting.prune(&self.stages[..count], self.width, next.derived_scope());
             self.size.add(waiting.rows.len(), waiting.rows.bytes());
         }
         Ok(Outcome::Counted)
@@ -93,7 +96,7 @@ impl Operator for Collect {
         {
             let rows = first.remove().rows;
             self.size.remove(rows.len(), rows.bytes());
-            for row in run(&self.stages, &rows, next.derived_scope()) {
+            for row in run(&self.stages, &rows, self.width, next.derived_scope()) {
                 next.emit(&row.values);
             }
         }
@@ -111,7 +114,7 @@ impl Operator for Collect {
         let mut skip = page.from.skip;
         let first = page.from.window.unwrap_or(Window::bound(Watermark::Unknown));
         let _ = self.windows.range(first..).try_for_each(|(&window, waiting)| {
-            let rows = run(&self.stages, &waiting.rows, *scope);
+            let rows = run(&self.stages, &waiting.rows, self.width, *scope);
             rows.iter().enumerate().skip(std::mem::take(&mut skip)).try_for_each(
                 |(position, row)| {
                     page.offer(window, position, || {

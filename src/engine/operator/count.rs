@@ -7,13 +7,14 @@ use super::{Next, Operator, Outcome};
 use crate::engine::StateSize;
 use crate::engine::aggregate::{Accumulator, Aggregates, Arrival, Inputs};
 use crate::engine::codec::{Reader, Unreadable, Writer};
-use crate::engine::keys::{Key, KeyedSlots, encode_key};
-use crate::engine::row::{Row, time_in};
+use crate::engine::keying::{StoredKeys, encode_key};
+use crate::engine::keys::{Key, KeyedSlots};
+use crate::engine::row::{Row, instant_in};
 use crate::engine::stages::{Ranking, has_rank, run_row};
 use crate::engine::window::{bytes_of, load_group};
 use crate::expr::{BadValue, Value};
 use crate::plan::Aggregate;
-use crate::time::{Timestamp, Watermark};
+use crate::time::Watermark;
 
 pub struct CountWindows {
     plan: Aggregate,
@@ -58,6 +59,8 @@ impl CountWindows {
         while let Some((_, pane)) = tally.panes.pop_front_if(|(start, _)| *start < next_start) {
             self.state.remove(1, bytes_of(&pane));
         }
+        self.key.clear();
+        self.key.extend_from_slice(&self.tallies[slot].key);
         if self.slide >= self.size {
             self.tallies.remove(slot);
         }
@@ -70,9 +73,9 @@ impl CountWindows {
             ranking
                 .finish(&|one, other| one.cmp(&other))
                 .iter()
-                .for_each(|row| next.emit(&row.values));
+                .for_each(|row| _ = next.emit(&row.values));
         } else {
-            run_row(stages, &row, &scope, &mut |row| next.emit(row));
+            run_row(stages, &row, &scope, &mut |row| _ = next.emit(row));
         }
     }
 }
@@ -87,8 +90,8 @@ impl Operator for CountWindows {
             return Ok(Outcome::Filtered);
         }
         self.arrivals = self.arrivals.wrapping_add(1);
-        let time = self.plan.time.and_then(|column| time_in(row, column));
-        let arrival = Arrival { time: time.unwrap_or(Timestamp::EPOCH), order: self.arrivals };
+        let time = self.plan.time.and_then(|column| instant_in(row, column));
+        let arrival = Arrival::new(time, self.arrivals);
         let slot = self.tallies.find_or_add(Key::new(&self.key));
         let tally = &mut self.tallies[slot].value;
         let starts_window = tally.seen.saturating_add(self.size).is_multiple_of(self.slide);
@@ -127,10 +130,21 @@ impl Operator for CountWindows {
         }
     }
 
+    fn save_additions(&self, writer: &mut Writer) {
+        writer.put(&self.aggregates.sketches_spellings);
+    }
+
+    fn load_additions(&mut self, reader: &mut Reader) -> Result<(), Unreadable> {
+        reader.take().map(|spellings| self.aggregates.sketches_spellings = spellings)
+    }
+
     fn load(&mut self, reader: &mut Reader, _: Watermark) -> Result<(), Unreadable> {
         self.arrivals = reader.take()?;
         for _ in 0..reader.take_count()? {
-            let slot = self.tallies.find_or_add(Key::new(reader.take_bytes()?));
+            // Nothing tells how the events of two tallies lay between each other.
+            let keys = StoredKeys { parts: &self.plan.keys, keeps_apart: true };
+            let key = keys.take(reader, |key| self.tallies.held(key).is_some())?;
+            let slot = self.tallies.find_or_add(Key::new(&key));
             let tally = &mut self.tallies[slot].value;
             tally.seen = reader.take()?;
             for _ in 0..reader.take_count()? {

@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::{Next, Operator, Outcome};
+use super::{Lateness, Next, Operator, Outcome};
 use crate::engine::StateSize;
 use crate::engine::codec::{Reader, Unreadable, Writer};
-use crate::engine::keys::encode_key;
+use crate::engine::keying::{StoredKeys, encode_key, identity};
 use crate::engine::row::time_in;
 use crate::expr::{BadValue, Expr, Value};
 use crate::time::{Duration, Timestamp, Watermark};
@@ -52,6 +52,13 @@ impl Dedupe {
         }
     }
 
+    /// Whether an earlier copy of the row that was just tried would be remembered for its windows.
+    fn is_held_by_windows(&self, time: Timestamp, next: &Next) -> bool {
+        let hold = &*next.context.hold;
+        hold.until.is_some_and(|gone_at| !self.watermark.has_reached(gone_at))
+            || (hold.is_session && next.session_gone_at(&hold.session_key, time).is_some())
+    }
+
     fn remember(&mut self, until: Timestamp, memory: Memory) {
         self.arrivals += 1;
         self.size.add(1, memory.bytes());
@@ -65,21 +72,32 @@ impl Operator for Dedupe {
         let has_null = encode_key(&self.keys, row, &next.scope(), &mut self.key)?;
         let time = time_in(row, self.time).filter(|_| !has_null && !next.context.is_trial);
         let Some(time) = time else { return next.pass(row) };
-        if self.seen.contains(self.key.as_slice()) {
+        (next.context.hold.until, next.context.hold.is_session) = (None, false);
+        let beyond_within = time + self.within + Duration::MILLISECOND;
+        let is_seen = self.seen.contains(identity(&self.key));
+        if is_seen || self.watermark.has_reached(beyond_within) {
             // A bad value is judged first.
             next.context.is_trial = true;
             let trial = next.pass(row);
             next.context.is_trial = false;
-            return trial.map(|_| Outcome::Duplicate);
+            trial?;
+            if is_seen {
+                return Ok(Outcome::Duplicate);
+            } else if !self.is_held_by_windows(time, next) {
+                let has_windows = next.context.hold.until.is_some();
+                return Ok(Outcome::Late(if has_windows {
+                    Lateness::Closed
+                } else {
+                    Lateness::MayBeRepeat
+                }));
+            }
         }
-        (next.context.hold.until, next.context.hold.is_session) = (None, false);
         let outcome = next.pass(row)?;
         let hold = &*next.context.hold;
-        let beyond_within = time + self.within + Duration::MILLISECOND;
         let until = hold.until.map_or(beyond_within, |gone_at| gone_at.max(beyond_within));
         if outcome == Outcome::Counted && !self.watermark.has_reached(until) {
             let session = hold.is_session.then(|| Box::new((hold.session_key.clone(), time)));
-            self.remember(until, Memory { key: self.key.as_slice().into(), session });
+            self.remember(until, Memory { key: identity(&self.key).into(), session });
         }
         Ok(outcome)
     }
@@ -115,8 +133,11 @@ impl Operator for Dedupe {
     fn load(&mut self, reader: &mut Reader, watermark: Watermark) -> Result<(), Unreadable> {
         self.watermark = watermark;
         for _ in 0..reader.take_count()? {
-            let key = reader.take_bytes()?.into();
-            let (until, session) = reader.take()?;
+            let keys = |parts| StoredKeys { parts, keeps_apart: false };
+            let key = identity(&keys(&self.keys).restore(reader.take_bytes()?)).into();
+            let (until, session): (_, Option<(&[u8], _)>) = reader.take()?;
+            let session =
+                session.map(|(group, time)| Box::new((keys(&[]).restore(group).into(), time)));
             self.remember(until, Memory { key, session });
         }
         Ok(())

@@ -6,7 +6,8 @@ use std::ops::ControlFlow;
 use super::Next;
 use crate::engine::aggregate::{Accumulator, Aggregates};
 use crate::engine::codec::{Reader, Unreadable, Writer};
-use crate::engine::keys::{KeySet, decode_values};
+use crate::engine::keying::{decode_values, spelling};
+use crate::engine::keys::KeySet;
 use crate::engine::publish::Heading;
 use crate::engine::row::{Row, RowBuffer, window_values};
 use crate::engine::stages::{Ranking, compare_all, has_rank, run_row};
@@ -36,7 +37,7 @@ pub fn group_row<'a>(
     window: Option<Window>,
     row: &mut Row<'a>,
 ) {
-    decode_values(key).for_each(|value| row.push(value));
+    decode_values(spelling(key)).for_each(|value| row.push(value));
     aggregates.finish(group).for_each(|value| row.push(value));
     window_values(window).into_iter().for_each(|value| row.push(value));
 }
@@ -72,13 +73,13 @@ impl Groups<'_> {
             let mut row = Row::new();
             group_row(aggregates, key, group, shown, &mut row);
             ranking.push(keys.len(), &row);
-            keys.push_encoded(&[], key);
+            keys.push_encoded(key, spelling(key));
             ControlFlow::Continue(())
         });
-        let ranked =
-            ranking.finish(&|one, other| compare_all(keys.values(one), keys.values(other)));
+        let values = |number| decode_values(keys.get(number).1);
+        let ranked = ranking.finish(&|one, other| compare_all(values(one), values(other)));
         let _ = (ranked.iter().enumerate().skip(skip))
-            .try_for_each(|(position, row)| visit(position, keys.get(row.origin).1, &row.values));
+            .try_for_each(|(position, row)| visit(position, keys.get(row.origin).0, &row.values));
     }
 
     /// Visits the rows of `keys`. Only for stages with no ranking.
@@ -96,7 +97,7 @@ impl Groups<'_> {
     }
 }
 
-/// Rendered rows by key.
+/// Rendered rows by the spelling of their key.
 type Rendered = BTreeMap<Box<[u8]>, Box<[u8]>>;
 
 const BYTES_PER_HELD_ROW: usize = 96;
@@ -140,21 +141,24 @@ impl Firing {
         visit_rows(&mut |_, key, row| {
             let mut json = Vec::new();
             next.context.publisher.renderer.write_row(row, &mut json);
-            keys.insert(key);
-            rows.push(json);
+            keys.insert(spelling(key));
+            rows.push((json, took_event.is_none_or(|keys| keys.find(key).is_some())));
             ControlFlow::Continue(())
         });
         let is_dropped = |key: &&[u8]| keys.find(key).is_none();
         let dropped: Vec<Box<[u8]>> = match only {
-            Some(only) => only.iter().filter(is_dropped).map(Box::from).collect(),
+            Some(only) => {
+                let held = only.iter().filter_map(|key| groups.store.held_key(window, key));
+                held.map(spelling).filter(is_dropped).map(Box::from).collect()
+            }
             None => self.held_keys(window).filter(is_dropped).map(Box::from).collect(),
         };
         for key in dropped {
             self.retract(window, &key, next);
         }
-        for (key, row) in keys.iter().zip(rows) {
+        for (key, (row, has_taken_event)) in keys.iter().zip(rows) {
             let is_changed = self.hold(window, key, &row);
-            if is_changed || took_event.is_none_or(|keys| keys.find(key).is_some()) {
+            if is_changed || has_taken_event {
                 next.context.publisher.rendered_group(next.context.sink, heading, key, &row);
             }
         }
@@ -174,7 +178,7 @@ impl Firing {
         old.as_deref() != Some(row)
     }
 
-    /// Takes back the row of that window and key. Tells whether consumers held one.
+    /// Takes back the row of that window and spelling. Tells whether consumers held one.
     pub fn retract(&mut self, window: Window, key: &[u8], next: &mut Next) -> bool {
         let Some(held) = &mut self.held else { return false };
         let Some(rows) = held.get_mut(&window) else { return false };

@@ -122,12 +122,11 @@ impl Next<'_, '_> {
     }
 
     /// Passes on one of possibly many rows made from state.
-    pub fn emit(&mut self, row: &[Value]) {
+    pub fn emit(&mut self, row: &[Value]) -> Outcome {
         self.check_limit();
-        if !self.is_over_limit() {
-            // From here on a bad value is NULL, and the event has its outcome already.
-            let _ = self.pass(row);
-        }
+        // From here on a bad value is NULL.
+        let outcome = (!self.is_over_limit()).then(|| self.pass(row).ok());
+        outcome.flatten().unwrap_or(Outcome::Filtered)
     }
 
     pub fn check_limit(&mut self) {
@@ -198,6 +197,22 @@ impl Graph {
             output_lag = lag + holds_back(step);
             output_lags.push(output_lag);
             nodes.push(Node { operator: operator_for(step, mode), target: None, lag, is_derived });
+        }
+        if let Some(Step::Aggregate(last)) = plan.steps.last() {
+            // The windows that it is given stay open for as long as it takes rows for them.
+            let patience = match plan.output.mode {
+                OutputMode::Complete => Duration::MAX + Duration::MAX,
+                OutputMode::Append | OutputMode::Update => last.allowed_lateness,
+            };
+            let mut feeding = vec![last.input];
+            while let Some(step) = feeding.pop() {
+                if !emits_from_state(&plan.steps[step]) {
+                    if matches!(plan.steps[step], Step::AssignWindows { .. }) {
+                        nodes[step].lag = nodes[step].lag + patience;
+                    }
+                    feeding.extend(inputs_of(&plan.steps[step]));
+                }
+            }
         }
         let mut entries = vec![Entry::default(); plan.sources.len()];
         for (step, node) in nodes.iter().enumerate() {
@@ -306,6 +321,14 @@ impl Graph {
         self.nodes.iter().for_each(|node| node.operator.save(writer));
     }
 
+    pub fn save_additions(&self, writer: &mut Writer) {
+        self.nodes.iter().for_each(|node| node.operator.save_additions(writer));
+    }
+
+    pub fn load_additions(&mut self, reader: &mut Reader) -> Result<(), Unreadable> {
+        self.nodes.iter_mut().try_for_each(|node| node.operator.load_additions(reader))
+    }
+
     pub fn load(&mut self, reader: &mut Reader, watermark: Watermark) -> Result<(), Unreadable> {
         self.nodes.iter_mut().try_for_each(|node| node.operator.load(reader, watermark - node.lag))
     }
@@ -382,11 +405,15 @@ fn operator_for(step: &Step, mode: OutputMode) -> Box<dyn Operator> {
             Grouping::Count { size, slide } => Box::new(CountWindows::new(aggregate, size, slide)),
             _ => Box::new(Aggregation::new(aggregate, mode)),
         },
-        Step::AssignWindows { time, windows, partition_by, .. } => match Layout::of(&windows) {
-            Ok(layout) => Box::new(AssignWindows::new(time, PaneFinder::new(layout))),
-            Err(gap) => Box::new(AssignSessions::new(time, gap, partition_by)),
-        },
-        Step::Collect { window, stages, .. } => Box::new(Collect::new(window, stages)),
+        Step::AssignWindows { width, time, windows, partition_by, .. } => {
+            match Layout::of(&windows) {
+                Ok(layout) => Box::new(AssignWindows::new(time, PaneFinder::new(layout))),
+                Err(gap) => Box::new(AssignSessions::new(width, time, gap, partition_by)),
+            }
+        }
+        Step::Collect { width, window, stages, .. } => {
+            Box::new(Collect::new(width, window, stages))
+        }
         Step::WindowJoin { join, left_window, right_window } => {
             Box::new(WindowJoin::new(join, [left_window, right_window]))
         }

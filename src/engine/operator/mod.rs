@@ -21,7 +21,7 @@ pub use run::Run;
 use self::graph::Next;
 use super::codec::{Reader, Unreadable, Writer};
 use super::render::Renderer;
-use super::{Due, StateSize, TablePage};
+use super::{Due, StateSize, TablePage, Window};
 use crate::expr::{BadValue, Scope, Value};
 use crate::time::{Timestamp, Watermark};
 
@@ -29,12 +29,19 @@ use crate::time::{Timestamp, Watermark};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Outcome {
     Filtered,
-    Late,
+    Late(Lateness),
     Duplicate,
     Counted,
 }
 
-/// How long the windows of the row that was last counted are held. Deduplication asks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Lateness {
+    Closed,
+    MatchMayBeFreed,
+    MayBeRepeat,
+}
+
+/// How long the windows of the row that was last counted or tried are held. Deduplication asks.
 #[derive(Clone, Debug, Default)]
 pub struct Hold {
     /// When they are gone, as far as is known now. `None` if it has no time window.
@@ -42,6 +49,18 @@ pub struct Hold {
     /// The row's session may yet grow. Then `session_key` names its group.
     pub is_session: bool,
     pub session_key: Vec<u8>,
+}
+
+impl Hold {
+    fn note_session(&mut self, until: Timestamp, key: &[u8]) {
+        (self.until, self.is_session) = (self.until.max(Some(until)), true);
+        key.clone_into(&mut self.session_key);
+    }
+
+    /// It lies between windows, where no copy of it can count.
+    fn note_no_window(&mut self) {
+        self.until = Some(Window::ALL_TIME.end);
+    }
 }
 
 trait Operator: Send {
@@ -91,6 +110,13 @@ trait Operator: Send {
     }
 
     fn save(&self, _writer: &mut Writer) {}
+
+    /// What follows the state of all steps. A checkpoint may end before it.
+    fn save_additions(&self, _writer: &mut Writer) {}
+
+    fn load_additions(&mut self, _reader: &mut Reader) -> Result<(), Unreadable> {
+        Ok(())
+    }
 
     /// Restores a fresh operator, whose input stood at `watermark`.
     fn load(&mut self, _reader: &mut Reader, _watermark: Watermark) -> Result<(), Unreadable> {

@@ -76,11 +76,13 @@ pub fn own_session(
     let gap = match gap {
         Gap::Fixed(gap) => *gap,
         Gap::FromRow(seconds) => {
-            let seconds = seconds.eval(row, scope)?.to_number()?;
-            let millis = seconds.and_then(|seconds| seconds.checked_mul(Number::from(1000_i64)));
+            let number =
+                seconds.eval(row, scope)?.to_number().map_err(|bad| bad.blaming(seconds))?;
+            let millis = number.and_then(|seconds| seconds.checked_mul(Number::from(1000_i64)));
             let millis =
                 millis.map(Number::to_f64).filter(|&millis| millis > 0.0).ok_or_else(|| {
                     BadValue::new("window.gap_expr must give a positive number of seconds")
+                        .blaming(seconds)
                 })?;
             Duration::from_millis(millis as i64).clamp(Duration::MILLISECOND, Duration::MAX)
         }

@@ -49,7 +49,7 @@ impl Operator for Project {
         for column in &self.0 {
             projected.push(column.eval(row, &scope)?);
         }
-        next.pass(&projected)
+        next.pass(&projected).map_err(|bad| bad.traced_through(&self.0))
     }
 
     fn takes_runs(&self) -> bool {

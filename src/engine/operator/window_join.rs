@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::join::{Joiner, LEFT, RIGHT};
-use super::{Next, Operator, Outcome};
+use super::{Lateness, Next, Operator, Outcome};
 use crate::engine::codec::{Reader, Unreadable, Writer};
 use crate::engine::keys::KeySet;
 use crate::engine::row::{RowBuffer, window_in};
@@ -38,11 +38,12 @@ impl WindowJoin {
 
     /// Rows come in the order of the left side, then those of the right that found no match.
     fn join(&self, [left, right]: &[RowBuffer; 2], next: &mut Next) {
-        // The right rows of each key form a chain, from the first to come to the last.
-        let (mut keys, mut firsts) = (KeySet::default(), Vec::new());
+        // The right rows of each class form a chain, from the first to come to the last.
+        let (mut classes, mut class, mut firsts) = (KeySet::default(), Vec::new(), Vec::new());
         let mut followers = vec![None; right.len()];
-        for number in (0..right.len()).rev() {
-            match keys.insert(right.get(number).0) {
+        for number in (0..right.len()).rev().filter(|&number| right.get(number).0 != UNMATCHABLE) {
+            self.joiner.class_of(right.get(number).0, &mut class);
+            match classes.insert(&class) {
                 (_, true) => firsts.push(number),
                 (key, false) => {
                     followers[number] = Some(std::mem::replace(&mut firsts[key], number))
@@ -54,10 +55,11 @@ impl WindowJoin {
             if next.is_over_limit() {
                 return;
             }
-            let first = keys.find(key).filter(|_| key != UNMATCHABLE).map(|key| firsts[key]);
+            self.joiner.class_of(key, &mut class);
+            let first = classes.find(&class).filter(|_| key != UNMATCHABLE).map(|it| firsts[it]);
             let mut has_match = false;
             for number in std::iter::successors(first, |&number| followers[number]) {
-                if self.joiner.pair(row, right.get(number).1, next) {
+                if self.joiner.pair((key, row), right.get(number), next).is_some() {
                     (has_match, is_matched[number]) = (true, true);
                 }
             }
@@ -77,7 +79,7 @@ impl Operator for WindowJoin {
         let window = window_in(row, self.columns[side]).filter(|_| !next.context.is_trial);
         let Some(window) = window else { return Ok(Outcome::Filtered) };
         if self.watermark.has_reached(window.end) {
-            return Ok(Outcome::Late);
+            return Ok(Outcome::Late(Lateness::Closed));
         }
         if can_match || self.joiner.side(side).is_outer {
             let key = if can_match { &self.key } else { UNMATCHABLE };

@@ -87,9 +87,9 @@ fn a_snapshot_that_is_cut_short_is_refused() {
         let scenario = random::scenario(random);
         let (plan, log) = scenario.prepare();
         let parts = Run::replay(&plan, &log, START + 60).engine.snapshot();
-        for index in (0..parts.len()).filter(|index| !parts[*index].is_empty()) {
+        for index in (0..parts.len()).filter(|index| parts[*index].len() > 1) {
             let mut damaged = parts.clone();
-            damaged[index].truncate(random.usize(..parts[index].len()));
+            damaged[index].truncate(random.usize(1..parts[index].len()));
             assert!(Engine::restore(plan.clone(), &damaged, u64::MAX).is_err(), "part {index}");
         }
     });

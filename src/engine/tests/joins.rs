@@ -141,6 +141,7 @@ struct Held {
 #[derive(Default)]
 struct NestedLoops {
     held: Vec<Held>,
+    freed: Vec<Event>,
     highest: [Option<i64>; 2],
     watermark: Option<i64>,
     /// Rows by the watermark that lets them out.
@@ -150,10 +151,9 @@ struct NestedLoops {
 
 impl NestedLoops {
     fn take(&mut self, join: &Join, event: Event) {
-        let mut copies = join.copies(event);
-        copies.retain(|copy| self.watermark < Some(copy.until));
-        self.late += u64::from(copies.is_empty());
-        for mut new in copies {
+        let mut is_taken = false;
+        for mut new in join.copies(event) {
+            let is_expired = self.watermark >= Some(new.until);
             for old in &mut self.held {
                 if join.matches(old, &new) || join.matches(&new, old) {
                     (old.is_matched, new.is_matched) = (true, true);
@@ -161,16 +161,28 @@ impl NestedLoops {
                     due.push(line(new.window, &[old.event, event]));
                 }
             }
-            self.held.push(new);
+            if new.is_matched || !(is_expired || self.may_have_missed(join, event)) {
+                is_taken = true;
+                self.held.push(new);
+            }
         }
+        self.late += u64::from(!is_taken);
         self.highest[event.side] = self.highest[event.side].max(Some(event.time));
         let [left, right] = [0, 1].map(|side| Some(self.highest[side]? - join.delays[side]));
         self.advance(join, left.min(right));
     }
 
+    fn may_have_missed(&self, join: &Join, event: Event) -> bool {
+        let Bound::Interval { lower, upper } = join.bound else { return false };
+        let earliest = event.time + if event.side == 0 { lower } else { -upper };
+        let is_missed = |freed: &Event| freed.side != event.side && freed.time >= earliest;
+        event.key.is_some() && self.freed.iter().filter(|freed| freed.key.is_some()).any(is_missed)
+    }
+
     fn advance(&mut self, join: &Join, watermark: Option<i64>) {
         self.watermark = watermark;
         for freed in self.held.extract_if(.., |held| watermark >= Some(held.until)) {
+            self.freed.push(freed.event);
             if !freed.is_matched && join.is_outer[freed.event.side] {
                 self.rows.entry(None).or_default().push(line(freed.window, &[freed.event]));
             }

@@ -4,11 +4,13 @@
 //! `TIDEGATE_TEST_SEED=17` runs only the one that a failure named.
 
 mod agreement;
+mod answers;
 mod bounds;
 mod chains;
 mod harness;
 mod invariant;
 mod joins;
+mod mixed_types;
 mod model;
 mod partitions;
 mod random;

@@ -21,6 +21,7 @@ pub use tumbling::Tumbling;
 use super::aggregate::{Accumulator, Aggregates, Arrival, Inputs};
 use super::codec::{Reader, Unreadable, Writer, require};
 use super::key_index::KeyHash;
+use super::keying::StoredKeys;
 use super::keys::Key;
 use super::{StateSize, Window};
 use crate::expr::{Scope, Value};
@@ -108,7 +109,12 @@ pub trait WindowStore: Send {
     /// Asks for the memory of the groups that these rows will be added to.
     fn prefetch(&self, aggregates: &Aggregates, upcoming: &Upcoming);
 
-    /// Adds the rows up to the first that has a bad value, and gives their number.
+    /// Whether it matters to a row of this key that all which is due has closed before it.
+    fn needs_exact_watermark(&self, _key: Key) -> bool {
+        false
+    }
+
+    /// Adds the rows up to the first that has a bad value or must go alone, and gives their number.
     fn add_all(
         &mut self,
         aggregates: &Aggregates,
@@ -120,7 +126,9 @@ pub trait WindowStore: Send {
         self.prefetch(aggregates, upcoming);
         let (mut inputs, mut replaced) = (Inputs::default(), Vec::new());
         for (position, row) in upcoming.rows.iter().enumerate() {
-            if aggregates.inputs(&values[row.values..], scope, &mut inputs).is_err() {
+            if aggregates.inputs(&values[row.values..], scope, &mut inputs).is_err()
+                || self.needs_exact_watermark(upcoming.key(row))
+            {
                 return position;
             }
             let (key, arrival, span) = (upcoming.key(row), row.arrival, row.span);
@@ -150,6 +158,9 @@ pub trait WindowStore: Send {
         visit: &mut Visitor,
     );
 
+    /// The key as that window's group spells it.
+    fn held_key(&self, window: Window, key: &[u8]) -> Option<&[u8]>;
+
     /// Drops what only windows that are gone held.
     fn expire(&mut self, aggregates: &Aggregates, gone: Watermark);
 
@@ -162,7 +173,12 @@ pub trait WindowStore: Send {
 
     fn save(&self, aggregates: &Aggregates, writer: &mut Writer);
 
-    fn load(&mut self, aggregates: &Aggregates, reader: &mut Reader) -> Result<(), Unreadable>;
+    fn load(
+        &mut self,
+        aggregates: &Aggregates,
+        keys: StoredKeys,
+        reader: &mut Reader,
+    ) -> Result<(), Unreadable>;
 }
 
 /// The memory of a group's accumulators.

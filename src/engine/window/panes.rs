@@ -8,6 +8,7 @@ use super::series::Series;
 use super::{Contribution, Layout, Upcoming, Visitor, WindowStore, bytes_of, load_group};
 use crate::engine::aggregate::{Accumulator, Aggregates};
 use crate::engine::codec::{Reader, Unreadable, Writer, require};
+use crate::engine::keying::StoredKeys;
 use crate::engine::keys::{Key, KeyedSlots};
 use crate::engine::{StateSize, Window};
 use crate::plan::{AggregateCall, AggregateFunction};
@@ -216,8 +217,12 @@ impl WindowStore for Panes {
         if let Some(slot) = self.series.find(Key::new(key))
             && let Some(merged) = merger.merge(&mut self.series[slot].value)
         {
-            let _ = visit(key, merged);
+            let _ = visit(&self.series[slot].key, merged);
         }
+    }
+
+    fn held_key(&self, _: Window, key: &[u8]) -> Option<&[u8]> {
+        self.series.held(key)
     }
 
     fn expire(&mut self, aggregates: &Aggregates, gone: Watermark) {
@@ -250,20 +255,23 @@ impl WindowStore for Panes {
         }
     }
 
-    fn load(&mut self, aggregates: &Aggregates, reader: &mut Reader) -> Result<(), Unreadable> {
+    fn load(
+        &mut self,
+        aggregates: &Aggregates,
+        keys: StoredKeys,
+        reader: &mut Reader,
+    ) -> Result<(), Unreadable> {
         let mut stored = Vec::new();
         for _ in 0..reader.take_count()? {
-            let slot = self.series.find_or_add(Key::new(reader.take_bytes()?));
+            let key = keys.take(reader, |key| self.series.held(key).is_some())?;
+            let slot = self.series.find_or_add(Key::new(&key));
             for _ in 0..reader.take_count()? {
                 let start: Timestamp = reader.take()?;
                 let possible = Timestamp::MIN - Duration::MAX..=Timestamp::MAX + Duration::MAX;
                 require(possible.contains(&start) && self.layout.pane_at(start).start == start)?;
                 stored.clear();
-                let bytes = load_group(aggregates, reader, &mut stored)?;
-                self.change_pane(aggregates, slot, start, |pane| {
-                    pane.swap_with_slice(&mut stored);
-                    bytes as isize - bytes_of(&stored) as isize
-                });
+                load_group(aggregates, reader, &mut stored)?;
+                self.change_pane(aggregates, slot, start, |pane| aggregates.merge(pane, &stored));
             }
         }
         Ok(())

@@ -6,6 +6,8 @@ use super::session_index::SessionIndex;
 use super::{Contribution, Upcoming, Visitor, WindowStore, bytes_of, load_group};
 use crate::engine::aggregate::{Accumulator, Aggregates};
 use crate::engine::codec::{Reader, Unreadable, Writer};
+use crate::engine::keying::StoredKeys;
+use crate::engine::keys::Key;
 use crate::engine::{StateSize, Window};
 use crate::time::{Timestamp, Watermark};
 use crate::unchecked::prefetch;
@@ -107,9 +109,21 @@ impl WindowStore for Sessions {
         key: &[u8],
         visit: &mut Visitor,
     ) {
-        if let Some((_, group)) = self.index.at(key, window.start).filter(|held| held.0 == window) {
+        if let Some((_, group)) = self.index.at(key, window.start).filter(|held| held.0 == window)
+            && let Some(key) = self.held_key(window, key)
+        {
             let _ = visit(key, self.pool.get(*group, aggregates));
         }
+    }
+
+    fn held_key(&self, _: Window, key: &[u8]) -> Option<&[u8]> {
+        self.index.held_key(key)
+    }
+
+    /// A key keeps its spelling only until its last session has closed.
+    #[inline(always)]
+    fn needs_exact_watermark(&self, key: Key) -> bool {
+        self.index.holds_other_spelling(key)
     }
 
     fn expire(&mut self, aggregates: &Aggregates, gone: Watermark) {
@@ -135,12 +149,24 @@ impl WindowStore for Sessions {
         );
     }
 
-    fn load(&mut self, aggregates: &Aggregates, reader: &mut Reader) -> Result<(), Unreadable> {
+    fn load(
+        &mut self,
+        aggregates: &Aggregates,
+        keys: StoredKeys,
+        reader: &mut Reader,
+    ) -> Result<(), Unreadable> {
         let pool = &mut self.pool;
-        self.index.load(reader, |reader| {
+        self.index.load(reader, keys, |index, key, window, reader| {
             pool.bytes += load_group(aggregates, reader, &mut pool.accumulators)?;
             pool.count += 1;
-            Ok(NonZeroUsize::new(pool.count))
+            let loaded = NonZeroUsize::new(pool.count);
+            let absorb = |into: &mut Group, later| pool.merge(*into, later, aggregates);
+            let entered = index.enter(key, window, Watermark::Unknown, &mut Vec::new(), absorb);
+            match entered.ok_or(Unreadable)?.1 {
+                new @ None => *new = loaded,
+                held => pool.merge(*held, loaded, aggregates),
+            }
+            Ok(())
         })
     }
 }

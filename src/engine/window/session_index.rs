@@ -7,7 +7,8 @@ use smallvec::SmallVec;
 
 use super::closing::Closing;
 use super::queue::Queue;
-use crate::engine::codec::{Reader, Unreadable, Writer, require};
+use crate::engine::codec::{Reader, Unreadable, Writer};
+use crate::engine::keying::StoredKeys;
 use crate::engine::keys::{Key, KeyedSlots, Slot};
 use crate::engine::{StateSize, Window};
 use crate::time::{Timestamp, Watermark};
@@ -148,6 +149,15 @@ impl<T: Default> SessionIndex<T> {
         }
     }
 
+    pub fn held_key(&self, key: &[u8]) -> Option<&[u8]> {
+        self.by_key.held(key)
+    }
+
+    #[inline(always)]
+    pub fn holds_other_spelling(&self, key: Key) -> bool {
+        self.by_key.holds_other_spelling(key)
+    }
+
     /// The session of `key` that holds `time`.
     pub fn at(&self, key: &[u8], time: Timestamp) -> Option<&(Window, T)> {
         self.in_slot(self.by_key.find(Key::new(key))?, time)
@@ -226,20 +236,17 @@ impl<T: Default> SessionIndex<T> {
         }
     }
 
+    /// `enter` reads a session's content, and enters it.
     pub fn load(
         &mut self,
         reader: &mut Reader,
-        mut load: impl FnMut(&mut Reader) -> Result<T, Unreadable>,
+        keys: StoredKeys,
+        mut enter: impl FnMut(&mut Self, Key, Window, &mut Reader) -> Result<(), Unreadable>,
     ) -> Result<(), Unreadable> {
         for _ in 0..reader.take_count()? {
-            let slot = self.by_key.find_or_add(Key::new(reader.take_bytes()?));
-            let Slot { born, value: OfKey { sessions, reminder }, .. } = &mut self.by_key[slot];
+            let key = keys.take(reader, |key| self.held_key(key).is_some())?;
             for _ in 0..reader.take_count()? {
-                let window = Window::load(reader)?;
-                require(sessions.last().is_none_or(|(last, _)| last.end < window.start))?;
-                sessions.insert(sessions.len(), (window, load(reader)?));
-                self.closing.get_mut().add(window, *born, slot, reminder);
-                self.count += 1;
+                enter(self, Key::new(&key), Window::load(reader)?, reader)?;
             }
         }
         Ok(())

@@ -5,7 +5,8 @@ use std::ops::Bound;
 
 use super::{Contribution, Upcoming, Visitor, WindowStore, load_group};
 use crate::engine::aggregate::{Accumulator, Aggregates};
-use crate::engine::codec::{Reader, Unreadable, Writer, require};
+use crate::engine::codec::{Reader, Unreadable, Writer};
+use crate::engine::keying::StoredKeys;
 use crate::engine::keys::{KeySet, clear_for_reuse};
 use crate::engine::{StateSize, Window};
 use crate::time::Watermark;
@@ -107,8 +108,13 @@ impl WindowStore for Tumbling {
         if let Some(groups) = self.windows.get(&window)
             && let Some(number) = groups.keys.find(key)
         {
-            let _ = visit(key, groups.get(number, aggregates.len()));
+            let _ = visit(groups.keys.key(number), groups.get(number, aggregates.len()));
         }
+    }
+
+    fn held_key(&self, window: Window, key: &[u8]) -> Option<&[u8]> {
+        let keys = &self.windows.get(&window)?.keys;
+        keys.find(key).map(|number| keys.key(number))
     }
 
     fn expire(&mut self, _: &Aggregates, gone: Watermark) {
@@ -150,15 +156,28 @@ impl WindowStore for Tumbling {
         }
     }
 
-    fn load(&mut self, aggregates: &Aggregates, reader: &mut Reader) -> Result<(), Unreadable> {
+    fn load(
+        &mut self,
+        aggregates: &Aggregates,
+        keys: StoredKeys,
+        reader: &mut Reader,
+    ) -> Result<(), Unreadable> {
         for _ in 0..reader.take_count()? {
             let window = Window::load(reader)?;
             let mut groups = Groups::default();
             for _ in 0..reader.take_count()? {
-                let key = reader.take_bytes()?;
-                require(groups.keys.insert(key).1)?;
-                groups.bytes += KeySet::bytes_for(key);
-                groups.bytes += load_group(aggregates, reader, &mut groups.accumulators)?;
+                let key = keys.take(reader, |key| groups.keys.find(key).is_some())?;
+                let (start, width) = (groups.accumulators.len(), aggregates.len());
+                let bytes = load_group(aggregates, reader, &mut groups.accumulators)?;
+                match groups.keys.insert(&key) {
+                    (_, true) => groups.bytes += KeySet::bytes_for(&key) + bytes,
+                    (number, false) => {
+                        let loaded = groups.accumulators.split_off(start);
+                        let group = &mut groups.accumulators[number * width..][..width];
+                        groups.bytes =
+                            groups.bytes.saturating_add_signed(aggregates.merge(group, &loaded));
+                    }
+                }
             }
             self.size.add(groups.keys.len(), groups.bytes);
             self.windows.insert(window, groups);

@@ -61,9 +61,7 @@ impl Number {
     /// The number that prints as exactly this text, if one does.
     #[inline]
     pub fn printed_as(text: &str) -> Option<Self> {
-        let may_be = matches!(text.as_bytes(), [b'-' | b'0'..=b'9', ..]);
-        let is_printed = |number: &Self| number.spell().as_bytes() == text.as_bytes();
-        may_be.then(|| Self::parse(text).filter(is_printed))?
+        Self::parse(text).filter(|number| number.spell().as_bytes() == text.as_bytes())
     }
 
     /// Up to 18 digits with perhaps a minus and a point, which cannot overflow.

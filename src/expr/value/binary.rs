@@ -23,7 +23,7 @@ const JSON: u8 = 8;
 const FINE_TIME: u8 = 9;
 
 impl<'a> Value<'a> {
-    /// Writes the same bytes for values that are the same key, and only for those.
+    /// Writes the same bytes for values of one type that are equal, and only for those.
     #[inline(always)]
     pub fn write_key(&self, out: &mut Vec<u8>) {
         match self {

@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 
 use super::Value;
-use crate::expr::json;
+use crate::expr::{Number, json};
 use crate::time::{Instant, TimeFormat};
 
 /// What the planner knows of a value that decides its order.
@@ -29,6 +29,18 @@ impl Collation {
         }
     }
 
+    /// The value that stands for all that are the same key as this one.
+    #[inline]
+    pub fn identity<'a>(&self, value: Value<'a>) -> Value<'a> {
+        match (self, &value) {
+            (Self::Time(_), _) => self.read(value),
+            (_, Value::Text(text)) if value.may_print_number() => {
+                Number::printed_as(text).map_or(value, Value::Number)
+            }
+            _ => value,
+        }
+    }
+
     #[inline]
     pub fn order(&self, left: &Value<'_>, right: &Value<'_>) -> Ordering {
         self.read(left.borrowed()).sort_cmp(&self.read(right.borrowed()))
@@ -36,6 +48,14 @@ impl Collation {
 }
 
 impl Value<'_> {
+    /// A quick test that most text fails, unless it is just how a number prints.
+    #[inline(always)]
+    pub fn may_print_number(&self) -> bool {
+        let is_numeral = |byte: &u8| matches!(byte, b'0'..=b'9' | b'.' | b'e' | b'+' | b'-');
+        matches!(self, Self::Text(text)
+            if matches!(text.as_bytes(), [b'-' | b'0'..=b'9', rest @ ..] if rest.iter().all(is_numeral)))
+    }
+
     /// The time that it spells in `format`, or else in the way that `auto` reads in the same zone.
     pub fn read_instant(&self, format: &TimeFormat) -> Option<Instant> {
         let as_auto = || self.to_instant(&TimeFormat::auto_in(format.zone().clone())).ok();

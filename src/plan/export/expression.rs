@@ -56,7 +56,14 @@ impl Translator<'_> {
             Expr::Case { operand, branches, otherwise } => {
                 self.case(operand.as_deref(), branches, otherwise)
             }
-            Expr::Coalesce(values) => call_alike("COALESCE", &self.terms(values)?),
+            Expr::Coalesce(values) => {
+                let mut terms = self.terms(values)?;
+                terms.retain(|term| term.kind != Type::Null);
+                match terms.len() {
+                    0 | 1 => Ok(terms.pop().unwrap_or_else(Term::null)),
+                    _ => call_alike("COALESCE", &terms),
+                }
+            }
             Expr::Cast { value, to, or_null: _ } => cast(&self.term(value)?, to),
             Expr::Call(call) => {
                 let mut arguments = Vec::new();

@@ -21,7 +21,10 @@ pub fn envelope_member(column: &SourceColumn) -> Option<(&'static str, Type)> {
         SourceColumn::Partition => ("partition", Type::Text),
         SourceColumn::Key => ("key", Type::Text),
         SourceColumn::Offset => ("offset", Type::Integer),
-        SourceColumn::Field { .. } | SourceColumn::EventTime | SourceColumn::WholeEvent => {
+        SourceColumn::Field { .. }
+        | SourceColumn::Dotted { .. }
+        | SourceColumn::EventTime
+        | SourceColumn::WholeEvent => {
             return None;
         }
     })

@@ -34,7 +34,7 @@ impl Script<'_> {
             Step::Project { input, columns } => self.project(rows(input)?, columns),
             Step::Dedupe { input, keys, .. } => self.dedupe(rows(input)?, keys),
             Step::Aggregate(aggregate) => self.aggregate(rows(&aggregate.input)?, aggregate),
-            Step::AssignWindows { input, time, windows, partition_by } => {
+            Step::AssignWindows { input, time, windows, partition_by, width: _ } => {
                 let mut rows = rows(input)?;
                 let keys = self.over(&rows.columns).terms(partition_by)?;
                 let keys = self.compute(&mut rows, "key", &keys)?;
@@ -42,7 +42,7 @@ impl Script<'_> {
                 rows.columns.extend(window.columns(self.zone.as_ref()));
                 self.drop_spare_windows(rows, &window)
             }
-            Step::Collect { input, window, stages } => {
+            Step::Collect { input, window, stages, width: _ } => {
                 let rows = rows(input)?;
                 let own_sessions = rows.find_window(*window).filter(|it| it.session_keys.is_some());
                 let window =

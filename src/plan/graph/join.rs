@@ -159,6 +159,8 @@ struct Range {
     times: (Variable, Variable),
     lower: Option<i64>,
     upper: Option<i64>,
+    /// If not, the condition leaves out the bound itself, and must still be checked.
+    says_all: bool,
 }
 
 fn take_interval_bound(left: &Rows, right: &Rows, conditions: &mut Vec<Expr>) -> Option<JoinBound> {
@@ -169,10 +171,16 @@ fn take_interval_bound(left: &Rows, right: &Rows, conditions: &mut Vec<Expr>) ->
     let (times, lower, upper) = candidates.find_map(|times| {
         let ranges = || ranges.iter().flatten().flatten().filter(|range| range.times == times);
         let lower = ranges().filter_map(|range| range.lower).max()?;
-        Some((times, lower, ranges().filter_map(|range| range.upper).min()?))
+        let upper = ranges().filter_map(|range| range.upper).min()?;
+        let leaves_out =
+            |range: &Range| !range.says_all && range.lower.or(range.upper) == Some(lower);
+        let is_empty = lower == upper && ranges().any(leaves_out);
+        Some((times, lower, upper - i64::from(is_empty)))
     })?;
     let mut is_covered = ranges.iter().map(|parts| {
-        parts.iter().all(|part| part.as_ref().is_some_and(|range| range.times == times))
+        parts
+            .iter()
+            .all(|part| part.as_ref().is_some_and(|range| range.times == times && range.says_all))
     });
     conditions.retain(|_| is_covered.next() != Some(true));
     let most = Duration::MAX.millis();
@@ -206,13 +214,12 @@ fn range(
     let gap = left_shift.checked_sub(right_shift)?;
     let (lower, upper) = match operator {
         Comparison::Equal => (Some(gap), Some(gap)),
-        Comparison::GreaterOrEqual => (Some(gap), None),
-        Comparison::Greater => (Some(gap.checked_add(1)?), None),
-        Comparison::LessOrEqual => (None, Some(gap)),
-        Comparison::Less => (None, Some(gap.checked_sub(1)?)),
+        Comparison::GreaterOrEqual | Comparison::Greater => (Some(gap), None),
+        Comparison::LessOrEqual | Comparison::Less => (None, Some(gap)),
         _ => return None,
     };
-    Some(Range { times: (left, right), lower, upper })
+    let says_all = !matches!(operator, Comparison::Greater | Comparison::Less);
+    Some(Range { times: (left, right), lower, upper, says_all })
 }
 
 /// `expr` as an event time of `rows` plus so many milliseconds.

@@ -4,6 +4,7 @@
 //! then an [`Expr::Column`] holds a [`Variable`] rather than a position, and every node but an
 //! aggregate or a union passes on all the variables below it. [`emit`] then lays out the rows.
 
+mod dotted;
 mod emit;
 mod filter;
 mod join;

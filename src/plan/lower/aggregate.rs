@@ -10,7 +10,6 @@ use crate::expr::syntax::SqlError;
 use crate::plan::sql::error_at;
 use crate::plan::{AggregateCall, AggregateFunction as Function};
 
-const DEFAULT_ARRAY_LIMIT: u32 = 1000;
 const MOST_ARRAY_LIMIT: u32 = 100_000;
 
 /// Each name, its function, and how it is called.
@@ -30,11 +29,7 @@ const FUNCTIONS: &[(&str, Function, &str)] = &[
     ("last_value", Function::LastValue, "(x)"),
     ("min_by", Function::MinBy, "(x, by)"),
     ("max_by", Function::MaxBy, "(x, by)"),
-    (
-        "array_agg",
-        Function::ArrayAgg { limit: DEFAULT_ARRAY_LIMIT },
-        "(x) or (x, n), with n from 1 to 100000",
-    ),
+    ("array_agg", Function::ArrayAgg { limit: None }, "(x) or (x, n), with n from 1 to 100000"),
     ("approx_count_distinct", Function::ApproxCountDistinct, "(x)"),
     (
         "approx_percentile",
@@ -97,7 +92,7 @@ fn signature<'a>(name: &str, call: &Call<'a>) -> Result<(Function, Vec<&'a ast::
         (Function::ArrayAgg { .. }, [_, limit]) => {
             let limit = whole_number(limit).and_then(|limit| u32::try_from(limit).ok());
             let limit = limit.filter(|limit| (1..=MOST_ARRAY_LIMIT).contains(limit));
-            (Function::ArrayAgg { limit: limit.ok_or_else(misuse)? }, 1)
+            (Function::ArrayAgg { limit: Some(limit.ok_or_else(misuse)?) }, 1)
         }
         (Function::ApproxPercentile { .. }, [_, fraction]) => {
             let fraction = number_text(fraction).and_then(|text| text.parse().ok());

@@ -161,7 +161,8 @@ impl<'a, 'context> Binder<'a, 'context> {
         }
         let (variable, used) = self.lowering.resolve(tables, path)?;
         self.lowering.mention((variable, used), path, &self.surroundings);
-        Ok((Expr::Column(variable), used))
+        let members = Vec::from_iter(path.iter().skip(used).map(|name| name.value.as_str()));
+        Ok((self.lowering.path(variable, &members), path.len()))
     }
 
     /// `NOW()` or one of its kin, in a query that runs once. `PROCTIME()` stays the arrival.

@@ -25,8 +25,8 @@ use super::graph::{Graph, Rows, Variable};
 use super::spec::QuerySpec;
 use super::sql::Hints;
 use super::timing::Parsed;
-use super::{Catalog, Fault, Faults, PlanLimits, SourceColumn, Strategy};
-use crate::time::{ClockTime, Duration};
+use super::{Catalog, Fault, Faults, PlanLimits, SourceColumn};
+use crate::time::ClockTime;
 
 // A WITH query is built again at each use, so a short text can ask for a plan of any size.
 const MOST_NODES: usize = 256;
@@ -139,13 +139,8 @@ impl Lowering<'_> {
         let names = Names { window: self.window_in_dedupe(rows), ..Names::of(&tables) };
         let keys = keys.iter().map(|key| self.bind_with(key.into(), names)).collect();
         let within = self.context.spec.dedupe_within.as_deref().and_then(|text| text.parse().ok());
-        let within = within.unwrap_or(match self.inputs[source].draft.source.watermark.strategy {
-            Strategy::Bounded { delay } | Strategy::ProcessingTime { delay } => delay,
-            Strategy::Adaptive { max_delay, .. } => max_delay,
-            _ => Duration::ZERO,
-        });
         let time = self.graph.scan_column(scan, SourceColumn::EventTime);
-        if !self.graph.dedupe(rows, keys, time, within) {
+        if !self.graph.dedupe(rows, keys, time, within.unwrap_or_default()) {
             let message = "could come before or after a condition on computed columns or windows: \
                            deduplicate in a query of its own, and read that as `queries.NAME`";
             self.faults.add("dedupe", message);

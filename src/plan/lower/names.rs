@@ -122,6 +122,10 @@ impl Lowering<'_> {
             };
             error_at(name.span, format!("`{}` could be more than one column: {remedy}", name.value))
         };
+        let joined =
+            |used| Vec::from_iter(path[..used].iter().map(|it: &Ident| &*it.value)).join(".");
+        let flat = (2..=path.len())
+            .find_map(|used| Some((*matching(&joined(used), columns.clone()).first()?, used)));
         match matching(&name.value, columns.clone()).as_slice() {
             [] => {}
             [one, others @ ..] if others.iter().all(|other| other == one) => return Ok((*one, 1)),
@@ -134,7 +138,7 @@ impl Lowering<'_> {
             ([], _) => None,
             _ => return Err(ambiguous()),
         };
-        found.ok_or_else(|| {
+        found.or(flat).ok_or_else(|| {
             let qualifiers = tables.iter().filter_map(|table| table.qualifier.as_deref());
             let known = columns.map(|(name, _)| name).chain(qualifiers.filter(|_| path.len() > 1));
             let suggestion = suggest(&name.value, &known.collect::<Vec<_>>());

@@ -8,7 +8,7 @@ use super::names::{Open, Table, matching};
 use super::{Lowering, Relation};
 use crate::expr::{DataType, Expr};
 use crate::plan::fault::nearest;
-use crate::plan::graph::{Bounds, NodeId, Rows, SourceDraft, Window};
+use crate::plan::graph::{Bounds, NodeId, Rows, SourceDraft, Variable, Window};
 use crate::plan::spec::{SourceSpec, StreamSettings, TimeSpec, WatermarkSpec};
 use crate::plan::stream::{DeclaredColumn, declared_columns};
 use crate::plan::timing::{self, Time};
@@ -40,7 +40,7 @@ impl Input {
         let declared: Vec<_> = self.declared.iter().map(|column| column.name.as_str()).collect();
         let warning = |column: &SourceColumn| match column {
             SourceColumn::Field { name, .. }
-                if !declared.is_empty() && !declared.contains(&name.as_str()) =>
+                if !declared.is_empty() && !declared.iter().any(|it| starts_path(it, name)) =>
             {
                 let nearest = nearest(name, declared.iter().copied());
                 let nearest =
@@ -60,6 +60,11 @@ impl Input {
     pub(super) fn time_name(&self) -> &str {
         if self.time_field.is_empty() { EVENT_TIME } else { &self.draft.source.time_label }
     }
+}
+
+/// Whether a column is named `field`, or by a path that begins with it.
+fn starts_path(column: &str, field: &str) -> bool {
+    column.strip_prefix(field).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
 }
 
 /// The settings that apply to one source, each with the path of the most specific part.
@@ -226,11 +231,20 @@ impl Lowering<'_> {
             (None, [field, members @ ..]) => {
                 let column =
                     timing::envelope_column(field).unwrap_or_else(|| self.field(input, field));
-                let column = Expr::Column(self.graph.scan_column(scan, column));
-                members.iter().fold(column, |value, member| value.member(member))
+                let variable = self.graph.scan_column(scan, column);
+                self.path(variable, &Vec::from_iter(members.iter().map(String::as_str)))
             }
             (None, []) => Expr::Now,
         }
+    }
+
+    /// The value at `members` within a variable.
+    pub(super) fn path(&mut self, variable: Variable, members: &[&str]) -> Expr {
+        let declared = |source: usize, name: &str| {
+            let columns = self.inputs[source].declared.iter().map(|it| (it.name.as_str(), it));
+            matching(name, columns).first().map(|column| column.data_type.clone())
+        };
+        self.graph.path(variable, members, &declared)
     }
 
     fn field(&self, source: usize, name: &str) -> SourceColumn {

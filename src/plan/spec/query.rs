@@ -35,7 +35,8 @@ pub struct QuerySpec {
     /// Counts only the first event with each combination of these values.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub dedupe: Option<Vec<String>>,
-    /// How long in event time `dedupe` remembers. By default, the watermark's `delay`.
+    /// How long in event time `dedupe` remembers. By default 24 hours, or with a time window
+    /// and a time that is not arrival, the watermark's `delay`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub dedupe_within: Option<String>,
     /// How events are grouped in time.

@@ -112,7 +112,7 @@ fn conditions(predicate: &Expr) -> String {
 fn scan(source: &Source) -> String {
     let columns = source.columns.iter().filter_map(|column| match column {
         SourceColumn::Field { name, .. } => Some(name.as_str()),
-        SourceColumn::EventTime => None,
+        SourceColumn::Dotted { .. } | SourceColumn::EventTime => None,
         SourceColumn::WholeEvent => Some("*"),
         SourceColumn::Timestamp => Some("_timestamp"),
         SourceColumn::AppendTime => Some("_append_time"),

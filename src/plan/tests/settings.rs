@@ -74,13 +74,22 @@ fn another_querys_timestamps_are_timestamps_again() {
 }
 
 #[test]
-fn dedupe_follows_the_filter_and_remembers_for_the_delay() {
-    let plan = World::new().accept(&json!({"from": "s", "where": "v > 0", "dedupe": ["id"]})).plan;
-    let [Step::Scan { .. }, Step::Filter { .. }, Step::Dedupe { within, .. }] = &plan.steps[..]
-    else {
-        panic!("{plan:?}");
-    };
-    assert_eq!(*within, Duration::from_seconds(5));
+fn dedupe_follows_the_filter_and_remembers_for_a_day_unless_windows_hold_its_events() {
+    let window = json!({"type": "tumbling", "size": "1m"});
+    for (window, field, seconds) in
+        [(&window, "ts", 5), (&window, "_append_time", 86_400), (&json!(null), "ts", 86_400)]
+    {
+        let spec = json!({
+            "from": "s", "time": {"field": field}, "where": "v > 0", "dedupe": ["id"], "window": window
+        });
+        let plan = World::new().accept(&spec).plan;
+        let [Step::Scan { .. }, Step::Filter { .. }, Step::Dedupe { within, .. }, ..] =
+            &plan.steps[..]
+        else {
+            panic!("{plan:?}");
+        };
+        assert_eq!(*within, Duration::from_seconds(seconds), "{spec}");
+    }
 }
 
 #[test]

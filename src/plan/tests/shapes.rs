@@ -87,7 +87,7 @@ const SHAPES: &[(&str, &str)] = &[
     ("SELECT a.id FROM a LEFT JOIN b ON {within} WHERE b.id IS NULL AND a.v > 1", "scan filter project scan project join[0s,1m]+key filter"),
     ("SELECT a.id FROM a RIGHT JOIN b ON {within} WHERE a.v > 1 AND b.v > 1", "scan project scan filter project join[0s,1m]+key filter"),
     ("SELECT a.id FROM a FULL JOIN b ON {within} WHERE a.v > 1", "scan project scan project join[0s,1m]+key project filter"),
-    ("SELECT a.id FROM a, b WHERE a.ts < b.ts + INTERVAL '1' SECOND AND a.ts > b.ts - INTERVAL '2' SECOND", "scan project scan project join[-999ms,1s999ms]"),
+    ("SELECT a.id FROM a, b WHERE a.ts < b.ts + INTERVAL '1' SECOND AND a.ts > b.ts - INTERVAL '2' SECOND", "scan project scan project join[-1s,2s]+condition"),
     (
         "WITH s AS (SELECT b.ts, a.v FROM a JOIN b ON {within}) SELECT SUM(v) FROM TUMBLE[s] GROUP BY [window]",
         "scan project scan project join[0s,1m]+key windows",

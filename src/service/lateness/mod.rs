@@ -14,7 +14,7 @@ use super::Error;
 use super::query::Query;
 use super::shared::Shared;
 use crate::engine::{PartitionView, Sighting};
-use crate::plan::{Plan, Step, Strategy};
+use crate::plan::{Plan, Strategy};
 use crate::time::Duration;
 
 const SAMPLE_SIZE: u64 = 1000;
@@ -144,7 +144,7 @@ fn least_that_keeps(tried: &BTreeMap<Duration, Losses>, completeness: f64) -> Op
 }
 
 /// The plan that the spec would have with this `watermark.delay` on each of its streams.
-/// `dedupe_follows` says that `dedupe_within` is left to its default, which is that delay.
+/// `dedupe_follows` says that `dedupe_within` is left to its default, which goes by that delay.
 fn with_delay(plan: &Plan, delay: Duration, dedupe_follows: bool) -> Plan {
     let mut plan = plan.clone();
     for strategy in plan.sources.iter_mut().map(|source| &mut source.watermark.strategy) {
@@ -154,10 +154,8 @@ fn with_delay(plan: &Plan, delay: Duration, dedupe_follows: bool) -> Plan {
             _ => Strategy::Bounded { delay },
         };
     }
-    for step in plan.steps.iter_mut().filter(|_| dedupe_follows) {
-        if let Step::Dedupe { within, .. } = step {
-            *within = delay;
-        }
+    if dedupe_follows {
+        plan.use_default_dedupe_horizon();
     }
     plan
 }

@@ -51,6 +51,7 @@ struct Step {
     stream: String,
     partition: Option<String>,
     events: Option<Value>,
+    csv: Option<String>,
     records: Option<Value>,
     heartbeat: Option<Value>,
     drain: bool,
@@ -130,6 +131,10 @@ async fn perform(app: &TestApp, step: &Step) {
         let request = app.request("POST", &format!("/v1/streams/{}/{route}", step.stream));
         let partition = step.partition.as_ref().filter(|_| route == "events");
         request.query(&[("partition", partition)]).json(body).answer().await.expect(200);
+    }
+    if let Some(table) = &step.csv {
+        let request = app.request("POST", &format!("/v1/streams/{}/events", step.stream));
+        request.header("content-type", "text/csv").body(table.clone()).answer().await.expect(200);
     }
     if step.drain {
         app.steer("q", "drain").await;

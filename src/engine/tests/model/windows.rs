@@ -67,6 +67,9 @@ impl<'a> Windows<'a> {
         {
             return Fate::Duplicate;
         }
+        if event.id.is_some() && self.may_have_forgotten(event, time) {
+            return Fate::Late;
+        }
         let order = self.history.len();
         let counted = Counted { order, time, id: event.id, key: event.key, amount };
         let fate = match self.query.shape {
@@ -86,6 +89,21 @@ impl<'a> Windows<'a> {
         self.query.output == Output::Complete
             || self.watermark <= Some(event.time + within)
             || self.query.shape.has_time_windows() && groups.any(|events| events.contains(event))
+    }
+
+    /// Other windows hold an id for as long as they take its event.
+    fn may_have_forgotten(&self, event: &Event, time: i64) -> bool {
+        let is_past = self.query.dedupe_within.is_some_and(|it| self.watermark > Some(time + it));
+        let is_held = match self.query.shape {
+            Shape::Session { gap } => {
+                let mut own =
+                    self.held.iter().filter(|(_, groups)| groups.contains_key(&event.key));
+                !self.is_gone((time + gap.unwrap_or(event.gap), time))
+                    || own.any(|((end, start), _)| (*start..*end).contains(&time))
+            }
+            shape => shape.has_time_windows(),
+        };
+        is_past && !is_held && self.query.output != Output::Complete
     }
 
     fn give_at_once(&mut self, event: Counted) -> Fate {

@@ -59,6 +59,7 @@ pub fn emit(
             .map(|aggregate| aggregate.key_names.clone()),
         window: window.map(|window| layout.window(window)).transpose()?,
         time: time.map(|time| layout.position(time)).transpose()?,
+        facts: Vec::new(),
     };
     let sources = emitter.sources.into_iter().map(|(_, source)| source).collect();
     Ok(Emitted { sources, steps: emitter.steps, output })
@@ -177,6 +178,7 @@ impl Emitter<'_> {
                 let (input, mut layout) = self.narrow(assign.input, &below)?;
                 let step = Step::AssignWindows {
                     input,
+                    width: layout.0.len(),
                     time: layout.position(assign.time)?,
                     windows: layout.windows(&assign.windows)?,
                     partition_by: layout.exprs(&assign.partition_by)?,
@@ -194,8 +196,10 @@ impl Emitter<'_> {
     /// The rows of `node` with nothing but what is needed, for a step that copies or holds them.
     fn narrow(&mut self, node: NodeId, needed: &Needed) -> Emission {
         let (input, layout) = self.node(node, needed)?;
-        let kept: Vec<_> =
+        let mut kept: Vec<_> =
             layout.0.iter().flatten().copied().filter(|held| needed.contains(held)).collect();
+        // Last, so that a stored row which has none of them still fits.
+        kept.sort_by_key(|variable| self.graph.is_dotted(*variable));
         let step = self.select(input, &layout, &kept)?;
         Ok((step, Layout::of(kept)))
     }
@@ -260,7 +264,8 @@ impl Emitter<'_> {
         } else {
             let (input, layout) = self.narrow(node.input, below)?;
             let window = layout.window(node.window.ok_or(LostColumn)?)?;
-            (self.push(Step::Collect { input, window, stages: Vec::new() }), layout)
+            let width = layout.0.len();
+            (self.push(Step::Collect { input, width, window, stages: Vec::new() }), layout)
         };
         let stage = Stage::Rank {
             partition_by: layout.exprs(&node.partition_by)?,

@@ -1,0 +1,255 @@
+//! Tells each operation in an expression how to read its operands.
+
+use super::Facts;
+use crate::expr::{Collation, DataType, Expr, TimeReading, Value};
+use crate::plan::graph::TIMESTAMP_FUNCTIONS;
+use crate::time::{Spelling, TimeFormat};
+
+/// The facts of each column of the rows that an expression reads.
+#[derive(Clone, Copy)]
+pub struct Row<'a>(pub &'a [Facts]);
+
+/// An operand that has been annotated.
+pub struct Operand<'e, 'a> {
+    pub expr: &'e mut Expr,
+    pub facts: Facts,
+    row: Row<'a>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Asked {
+    Instant,
+    Calendar,
+}
+
+impl<'a> Row<'a> {
+    pub fn operand<'e>(self, expr: &'e mut Expr) -> Operand<'e, 'a> {
+        Operand { facts: self.annotate(expr), expr, row: self }
+    }
+
+    fn operands<'e>(self, exprs: impl IntoIterator<Item = &'e mut Expr>) -> Vec<Operand<'e, 'a>> {
+        exprs.into_iter().map(|expr| self.operand(expr)).collect()
+    }
+
+    pub fn annotate(self, expr: &mut Expr) -> Facts {
+        match expr {
+            Expr::Column(column) => self.0.get(*column).cloned().unwrap_or_default(),
+            Expr::Literal(Value::Time(_)) | Expr::Watermark | Expr::Now => Facts::timestamp(),
+            Expr::Member { of, key } => self.member(of, key),
+            Expr::Compare { operator, left, right } => {
+                self.comparison([&mut **left, right], operator.orders())
+            }
+            Expr::Between { value, low, high } => self.comparison([&mut **value, low, high], true),
+            Expr::In { value, list } => {
+                self.comparison([&mut **value].into_iter().chain(list), false)
+            }
+            Expr::Shift { time, .. } => self.cast(time, &DataType::Timestamp),
+            Expr::Cast { value, to, .. } => self.cast(value, to),
+            Expr::Coalesce(values) => self.any_of(values),
+            Expr::Case { operand, branches, otherwise } => self.case(operand, branches, otherwise),
+            Expr::Call(_) => self.call(expr),
+            Expr::Literal(_)
+            | Expr::Arithmetic { .. }
+            | Expr::And(_)
+            | Expr::Or(_)
+            | Expr::Not(_)
+            | Expr::IsNull(_)
+            | Expr::Collate { .. }
+            | Expr::ReadTime { .. } => {
+                expr.for_each_operand_mut(&mut |operand| drop(self.annotate(operand)));
+                Facts::default()
+            }
+        }
+    }
+
+    fn member(self, of: &mut Expr, key: &mut Expr) -> Facts {
+        self.annotate(key);
+        match (self.annotate(of), key) {
+            (of, Expr::Literal(Value::Text(name))) => of.member(name),
+            (of, _) => of.derived(),
+        }
+    }
+
+    fn comparison<'e>(self, exprs: impl IntoIterator<Item = &'e mut Expr>, orders: bool) -> Facts {
+        make_comparable(&mut self.operands(exprs), orders);
+        Facts::default()
+    }
+
+    fn cast(self, value: &mut Expr, to: &DataType) -> Facts {
+        let mut value = self.operand(value);
+        match to {
+            DataType::Timestamp => value.read_as_time(Asked::Instant),
+            DataType::Date => value.read_as_time(Asked::Calendar),
+            _ => {}
+        }
+        value.facts.cast(to)
+    }
+
+    fn any_of<'e>(self, values: impl IntoIterator<Item = &'e mut Expr>) -> Facts {
+        let values = values.into_iter().filter(|value| **value != Expr::Literal(Value::Null));
+        values.map(|value| self.annotate(value)).reduce(Facts::either).unwrap_or_default()
+    }
+
+    fn case(
+        self,
+        operand: &mut Option<Box<Expr>>,
+        branches: &mut [[Expr; 2]],
+        otherwise: &mut Expr,
+    ) -> Facts {
+        let whens = branches.iter_mut().map(|[when, _]| when);
+        match operand {
+            Some(operand) => {
+                drop(self.comparison([&mut **operand].into_iter().chain(whens), false))
+            }
+            None => drop(self.operands(whens)),
+        }
+        self.any_of(branches.iter_mut().map(|[_, then]| then).chain([otherwise]))
+    }
+
+    fn call(self, expr: &mut Expr) -> Facts {
+        let Expr::Call(call) = expr else { return Facts::default() };
+        let name = call.name();
+        let mut arguments = self.operands(call.arguments_mut());
+        let all = arguments.iter().map(|argument| argument.facts.clone());
+        let any = all.reduce(Facts::either).unwrap_or_default();
+        match (name, arguments.len()) {
+            ("GREATEST" | "LEAST" | "NULLIF" | "IS DISTINCT FROM", _) => {
+                make_selectable(&mut arguments);
+                return if name == "IS DISTINCT FROM" { Facts::default() } else { any };
+            }
+            ("TO_TIMESTAMP" | "UNIX_TIMESTAMP", 2..) => {
+                if let Some(zone) = any.zone.clone() {
+                    call.set_zone(zone);
+                    if name == "TO_TIMESTAMP" {
+                        let mut read = Operand { expr, facts: any.derived(), row: self };
+                        read.read_as_time(Asked::Instant);
+                    }
+                }
+            }
+            ("TO_DATE", 2..) => {}
+            _ => {
+                let (positions, asked) = time_arguments(name);
+                let times = arguments.iter_mut().take(positions.end).skip(positions.start);
+                times.for_each(|time| time.read_as_time(asked));
+            }
+        }
+        match name {
+            _ if TIMESTAMP_FUNCTIONS.contains(&name) => Facts::timestamp(),
+            // These write times in UTC.
+            "DATE_FORMAT" | "FROM_UNIXTIME" => Facts::default(),
+            _ => Facts { is_text: any.is_text, ..any.derived() },
+        }
+    }
+}
+
+/// Which arguments a function reads as times. `CONVERT_TZ` is told their zone.
+fn time_arguments(function: &str) -> (std::ops::Range<usize>, Asked) {
+    match function {
+        "YEAR" | "QUARTER" | "MONTH" | "WEEK" | "DAYOFYEAR" | "DAYOFMONTH" | "DAY"
+        | "DAYOFWEEK" | "HOUR" | "MINUTE" | "SECOND" | "DATE_FORMAT" | "TO_DATE" => {
+            (0..1, Asked::Calendar)
+        }
+        "DATE_PART" | "DATE_TRUNC" | "CEIL TO" => (1..2, Asked::Calendar),
+        "UNIX_MILLIS" | "UNIX_TIMESTAMP" | "TO_TIMESTAMP" => (0..1, Asked::Instant),
+        "TIMESTAMPADD" => (2..3, Asked::Instant),
+        "TIMESTAMPDIFF" => (1..3, Asked::Instant),
+        _ => (0..0, Asked::Instant),
+    }
+}
+
+impl Operand<'_, '_> {
+    fn wrap(&mut self, wrapper: impl FnOnce(Box<Expr>) -> Expr) {
+        let value = std::mem::replace(self.expr, Expr::Literal(Value::Null));
+        *self.expr = wrapper(Box::new(value));
+    }
+
+    pub fn collate(&mut self, collation: Collation) {
+        if collation != Collation::Natural {
+            self.wrap(|value| Expr::Collate { value, collation });
+        }
+    }
+
+    /// For a value that is ordered, and returned as it is.
+    pub fn make_ordered(&mut self) {
+        self.collate(self.facts.collation());
+    }
+
+    /// For a value that tells rows apart, and is returned as it is.
+    pub fn make_key(&mut self) {
+        if let collation @ Collation::Time(_) = self.facts.collation() {
+            self.collate(collation);
+        }
+    }
+
+    /// For a value that is never returned, so that the time field can be the event's time.
+    pub fn unspell(&mut self) {
+        if matches!(self.facts.collation(), Collation::Time(_)) {
+            self.read_as_time(Asked::Instant);
+        }
+    }
+
+    /// For an operation that would read it as `auto` does in UTC.
+    fn read_as_time(&mut self, asked: Asked) {
+        let in_zone = || self.facts.zone.clone().map(TimeFormat::auto_in);
+        let format = self.facts.spelling().cloned().or_else(in_zone);
+        if let Some(format) = format.filter(|format| format != TimeFormat::auto()) {
+            self.read_in(format, asked);
+        }
+    }
+
+    fn read_in(&mut self, format: TimeFormat, asked: Asked) {
+        self.facts.may_be_timestamp = true;
+        if let Expr::Literal(value) = self.expr {
+            *value = Collation::Time(Box::new(format)).read(std::mem::take(value));
+            return;
+        }
+        let is_its_time = |facts: &Facts| facts.is_event_time && facts.scan == self.facts.scan;
+        let near = self.row.0.iter().position(is_its_time);
+        let near = Box::new(near.map_or(Expr::Literal(Value::Null), Expr::Column));
+        let reading = Box::new(TimeReading { format, keeps_dates: asked == Asked::Calendar });
+        self.wrap(|value| Expr::ReadTime { value, near, reading });
+    }
+}
+
+/// The time field's format, if it is among operands that can all be read as times.
+fn shared_spelling(operands: &[Operand]) -> Option<TimeFormat> {
+    let format = operands.iter().find_map(|operand| operand.facts.spelling())?;
+    let is_no_time = |operand: &Operand| match &*operand.expr {
+        Expr::Literal(value) => !value.is_null() && value.read_instant(format).is_none(),
+        _ => false,
+    };
+    let is_count = |operand: &Operand| {
+        operand.facts.spelling() == Some(format)
+            || matches!(operand.expr, Expr::Literal(Value::Number(_)))
+    };
+    let are_counts =
+        matches!(format.spelling(), Spelling::Epoch(_)) && operands.iter().all(is_count);
+    (!are_counts && !operands.iter().any(is_no_time)).then(|| format.clone())
+}
+
+/// For operands that are compared, the first with each of the others.
+pub fn make_comparable(operands: &mut [Operand], orders: bool) {
+    let is_literal = |operand: &Operand| matches!(operand.expr, Expr::Literal(Value::Text(_)));
+    let is_text = operands.iter().any(|it| it.facts.is_text) || operands.iter().all(is_literal);
+    if let Some(format) = shared_spelling(operands) {
+        for operand in operands.iter_mut().filter(|operand| !operand.facts.is_timestamp) {
+            let own = operand.facts.spelling().unwrap_or(&format);
+            operand.read_in(own.clone(), Asked::Instant);
+        }
+    } else if operands.iter().any(|operand| operand.facts.is_timestamp) {
+        operands.iter_mut().for_each(|operand| operand.read_as_time(Asked::Instant));
+    } else if let [first, ..] = operands
+        && orders
+        && is_text
+    {
+        first.collate(Collation::Text);
+    }
+}
+
+/// For operands that are compared, and one of which may be the result.
+fn make_selectable(operands: &mut [Operand]) {
+    match (shared_spelling(operands), operands) {
+        (Some(format), [first, ..]) => first.collate(Collation::Time(Box::new(format))),
+        (_, operands) => make_comparable(operands, true),
+    }
+}

@@ -1,0 +1,80 @@
+//! What is known of a value without seeing it.
+
+use crate::expr::{Collation, DataType};
+use crate::time::{Spelling, TimeFormat, Zone};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Facts {
+    /// It is declared or cast as text, or made of what is.
+    pub is_text: bool,
+    /// It is a timestamp or NULL.
+    pub is_timestamp: bool,
+    pub may_be_timestamp: bool,
+    /// That of the source whose text it is, unless that is UTC.
+    pub zone: Option<Zone>,
+    /// The path within it to its source's time field, as the events spell that.
+    pub time_field: Option<(Vec<String>, TimeFormat)>,
+    /// The scan whose event it is a part of.
+    pub scan: Option<usize>,
+    pub is_event_time: bool,
+}
+
+impl Facts {
+    pub fn timestamp() -> Self {
+        Self { is_timestamp: true, may_be_timestamp: true, ..Self::default() }
+    }
+
+    /// Its format, if it is the time field itself.
+    pub fn spelling(&self) -> Option<&TimeFormat> {
+        self.time_field.as_ref().filter(|(path, _)| path.is_empty()).map(|(_, format)| format)
+    }
+
+    pub fn collation(&self) -> Collation {
+        match self.spelling() {
+            // Counts of one unit are in order as they are.
+            Some(format) if matches!(format.spelling(), Spelling::Epoch(_)) => Collation::Natural,
+            Some(format) => Collation::Time(Box::new(format.clone())),
+            None if self.is_text => Collation::Text,
+            None => Collation::Natural,
+        }
+    }
+
+    /// Of something within it, or computed from it.
+    pub fn derived(&self) -> Self {
+        Self { zone: self.zone.clone(), scan: self.scan, ..Self::default() }
+    }
+
+    pub fn member(&self, name: &str) -> Self {
+        let time_field = self.time_field.as_ref().and_then(|(path, format)| {
+            let is_named = |used: &usize| path[..*used].join(".").eq_ignore_ascii_case(name);
+            Some((path[(1..=path.len()).find(is_named)?..].to_vec(), format.clone()))
+        });
+        Self { time_field, ..self.derived() }
+    }
+
+    pub fn cast(self, to: &DataType) -> Self {
+        match to {
+            DataType::Timestamp | DataType::Date => Self::timestamp(),
+            DataType::Text => Self { is_text: true, ..self.derived() },
+            _ => self.derived(),
+        }
+    }
+
+    /// Of a value that no longer belongs to one event.
+    pub fn detached(self) -> Self {
+        Self { scan: None, is_event_time: false, ..self }
+    }
+
+    /// Of a value that is one or the other.
+    pub fn either(self, other: Self) -> Self {
+        Self {
+            is_text: self.is_text || other.is_text,
+            is_timestamp: self.is_timestamp && other.is_timestamp,
+            may_be_timestamp: self.may_be_timestamp || other.may_be_timestamp,
+            zone: self.zone.or(other.zone),
+            time_field: self.time_field.filter(|field| Some(field) == other.time_field.as_ref()),
+            scan: self.scan.or(other.scan),
+            is_event_time: self.is_event_time && other.is_event_time,
+        }
+    }
+}
