@@ -235,6 +235,10 @@ impl KafkaSource {
         let names = |first| (first..count).map(|number| self.partitions.name(number)).collect();
         // Each time, since a `PUT` of the stream may have dropped them.
         stream.declare(names(0))?;
+        // Before the position has them, so that a crash in between announces them again.
+        if count > known {
+            stream.announce(names(known))?;
+        }
         self.partitions.all.iter_mut().zip(&ends).for_each(|(it, end)| it.end = *end);
         self.pass_markers();
         if self.assigned < count {

@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
-use super::cluster::Cluster;
+use super::cluster::{Cluster, record, send};
 use super::gate::{Disguise, Gate};
 use super::source::expect_each_once;
-use super::{SOURCE, steer, stored, until_it, until_read, until_trouble};
-use crate::support::{Answer, Client, TestApp, with};
+use super::{SOURCE, steer, stored, until, until_it, until_read, until_trouble};
+use crate::support::{Answer, Client, TestApp, each, with};
 
 async fn disguised(cluster: &Cluster, id: Option<u8>, partitions: Option<u8>) -> Arc<Gate> {
     let gate = Gate::open(cluster, false, None).await;
@@ -18,6 +18,44 @@ async fn disguised(cluster: &Cluster, id: Option<u8>, partitions: Option<u8>) ->
 
 async fn resume_from(server: &Client, start: &str) -> Answer {
     server.post_raw(&format!("{SOURCE}/resume?start={start}"), "").await
+}
+
+/// Writes a click at each second to its partition, and waits until the source has that many in all.
+async fn click(server: &Client, cluster: &Cluster, clicks: &[(i32, i64)], total: u64) {
+    let value = |ts| json!({"page": "/a", "ts": ts}).to_string();
+    let clicks: Vec<_> = clicks.iter().map(|(partition, ts)| (*partition, value(ts))).collect();
+    send(&cluster.producer(&[]), clicks.iter().map(|(partition, it)| record(*partition, it)));
+    until(server, SOURCE, json!({"events": total})).await;
+}
+
+async fn counts(server: &Client) -> Value {
+    each(&server.results("q").await, "/row/n")
+}
+
+#[tokio::test]
+async fn a_running_query_waits_for_a_partition_that_is_added() {
+    let (cluster, app) = (Cluster::with_one_broker(2), TestApp::with_query().await);
+    let gate = disguised(&cluster, None, Some(1)).await;
+    app.put(SOURCE, gate.through(cluster.source())).await.expect(201);
+    click(&app, &cluster, &[(0, 1), (0, 11)], 2).await;
+    assert_eq!(counts(&app).await, json!([1]));
+
+    gate.topic.lock().partitions = None;
+    click(&app, &cluster, &[(0, 25)], 3).await;
+    assert_eq!(counts(&app).await, json!([1]));
+    let app = app.restart().await;
+    click(&app, &cluster, &[(1, 12), (1, 25)], 5).await;
+    assert_eq!(counts(&app).await, json!([1, 2]));
+    assert_eq!(app.read("/v1/queries/q").await["counts"]["late"], 0);
+}
+
+#[tokio::test]
+async fn a_query_that_is_older_than_the_source_waits_for_every_partition() {
+    let (cluster, app) = (Cluster::start(2), TestApp::with_query().await);
+    app.put(SOURCE, cluster.source()).await.expect(201);
+    click(&app, &cluster, &[(0, 1), (0, 15)], 2).await;
+    click(&app, &cluster, &[(1, 2), (1, 15)], 4).await;
+    assert_eq!(counts(&app).await, json!([2]));
 }
 
 #[tokio::test]
