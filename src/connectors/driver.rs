@@ -123,6 +123,14 @@ impl Attempt<'_> {
         health.recover();
     }
 
+    /// Tells a source's stream that events may be waiting on the other side, until the next read.
+    pub(super) fn note_outage(&self) {
+        if self.record.role == Role::Source {
+            // It fails only while the server stops, which is an outage of its own.
+            drop(self.link.set_reachable(false));
+        }
+    }
+
     fn run(&self) -> Result<(), Trouble> {
         let run = || match self.record.role {
             Role::Source => source::run(self),
@@ -168,11 +176,13 @@ impl Driver {
                 return;
             }
             if attempt.record.halt.is_some() || link.is_query_replaced() {
+                attempt.note_outage();
                 link.wait_for_orders(None);
                 continue;
             }
             match attempt.run() {
                 Err(trouble) if !attempt.is_over() => {
+                    attempt.note_outage();
                     health.lock().count(&trouble);
                     attempt.handle(trouble);
                 }

@@ -48,6 +48,9 @@ pub fn run(attempt: &Attempt<'_>) -> Result<(), Trouble> {
         source.lag().into_iter().for_each(|lag| attempt.health.lock().unread = lag);
         let outcome = outcome?;
         let Tally { events, rejected } = stream.flush()?;
+        if !attempt.is_over() {
+            attempt.link.set_reachable(true)?;
+        }
         attempt.note_success();
         let mut next = began + plan.interval;
         let mut health = attempt.health.lock();

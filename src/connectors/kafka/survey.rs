@@ -81,6 +81,8 @@ impl Surveyor {
 
     fn inquire<T>(&self, attempt: &Attempt<'_>, put: impl FnOnce(&Inquiry<'_>) -> T) -> T {
         let listen = || {
+            // Giving up takes many seconds, which may be more than a query's `idle_timeout`.
+            attempt.note_outage();
             while self.client.poll(Duration::from_millis(10)).is_some() {}
         };
         let (client, topic) = (self.client.client(), self.topic.as_str());

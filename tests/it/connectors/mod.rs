@@ -8,6 +8,7 @@ mod folder;
 mod kafka;
 mod kills;
 mod metrics;
+mod outages;
 pub mod receiver;
 mod webhook;
 

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use super::cluster::{ALL_BROKERS, Cluster, Record, TOPIC, record, send};
 use super::gate::{FETCH, Gate};
 use super::{SOURCE, steer, stored, until, until_it, until_read, until_trouble};
+use crate::connectors::outages::{add_query_that_idles, expect_patience};
 use crate::support::{Client, PATIENCE, Process, TestApp, count_per_page, each, with};
 
 async fn reading(cluster: &Cluster) -> TestApp {
@@ -178,6 +179,22 @@ async fn outages_and_new_leaders_lose_and_double_nothing() {
     cluster.partition_leader(TOPIC, 1, Some(3)).unwrap();
     cluster.write(1500..1800);
     expect_each_once(&app, 1800, 3).await;
+}
+
+#[tokio::test]
+async fn an_outage_of_the_brokers_keeps_windows_open() {
+    let (cluster, app) = (Cluster::start(1), TestApp::start().await);
+    let click = || send(&cluster.producer(&[]), [record(0, r#"{"page":"/a","ts":1}"#)]);
+    add_query_that_idles(&app).await;
+    app.put(SOURCE, cluster.source()).await.expect(201);
+    click();
+    until_read(&app, 1).await;
+    cluster.broker_down(ALL_BROKERS).unwrap();
+    expect_patience(&app, async || {
+        cluster.broker_up(ALL_BROKERS).unwrap();
+        click();
+    })
+    .await;
 }
 
 #[tokio::test]
