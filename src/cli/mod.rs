@@ -12,6 +12,7 @@ mod input;
 mod logging;
 mod output;
 mod query;
+mod reset_clock;
 mod resource;
 mod run;
 mod send;
@@ -69,6 +70,8 @@ enum Command {
     Restore(backup::Restore),
     /// Check every checksum of a data folder, and that a replay gives its results
     Verify(backup::Verify),
+    /// Take a data folder's clock back to the machine's, after that was wrong
+    ResetClock(reset_clock::ResetClock),
     /// Print a shell's script for completing commands and flags
     Completions(completions::Completions),
 }
@@ -91,6 +94,7 @@ pub fn run_cli() -> ExitCode {
         Command::Backup(command) => command.run(),
         Command::Restore(command) => command.run(),
         Command::Verify(command) => command.run(),
+        Command::ResetClock(command) => command.run(),
         Command::Completions(command) => command.run(),
     };
     let Err(failure) = outcome else { return ExitCode::SUCCESS };

@@ -6,6 +6,7 @@
 mod backup;
 mod cache;
 mod checkpoint;
+mod clock_reset;
 mod codec;
 mod committer;
 mod config;
@@ -51,6 +52,7 @@ use tokio::sync::watch;
 pub use self::backup::copy_data_folder;
 pub use self::checkpoint::CheckpointRecord;
 use self::checkpoint::Checkpointer;
+pub use self::clock_reset::{ClockReset, reset_clock};
 use self::committer::Committer;
 pub use self::committer::Definition;
 pub use self::config::{ClockKind, Config, Limits};

@@ -16,7 +16,7 @@ const LONGEST_DOWNTIME: Duration = Duration::from_seconds(3652 * 86_400);
 /// How long the machine must keep to a longer leap.
 const DOUBT: Uptime = Uptime::from_secs(600);
 /// A clock that reads before 2020 was never set, so any leap from there is its correction.
-const FIRST_PLAUSIBLE: ClockTime = ClockTime(Timestamp::from_millis(1_577_836_800_000));
+pub const FIRST_PLAUSIBLE: ClockTime = ClockTime(Timestamp::from_millis(1_577_836_800_000));
 
 /// The time that the clock has lately leapt over. A server cannot tell its downtime from a leap.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

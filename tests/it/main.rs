@@ -29,3 +29,4 @@ mod sql;
 mod stored_folder;
 mod streams;
 mod support;
+mod wrong_clock;

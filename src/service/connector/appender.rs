@@ -200,20 +200,10 @@ impl Appender {
         }
         self.await_all()?;
         self.new_partitions = new;
-        let memory = ledger.memory();
-        let mut has_place: Vec<_> = names.iter().map(|name| memory.partitions.has(name)).collect();
-        let mut room = limit.saturating_sub(memory.partitions.count());
-        drop(memory);
-        for index in 0..events.len() {
-            match has_place.get_mut(events.partition(index)) {
-                None | Some(true) => {}
-                Some(_) if refused.contains_key(&index) => {}
-                Some(has_place) if room > 0 => (*has_place, room) = (true, room - 1),
-                Some(_) => {
-                    drop(refused.insert(index, Error::too_many_partitions(limit).to_string()))
-                }
-            }
-        }
+        let is_refused = |index| refused.contains_key(&index);
+        let surplus = ledger.memory().partitions.surplus(events, limit, is_refused);
+        let detail = Error::too_many_partitions(limit).to_string();
+        refused.extend(surplus.into_iter().map(|index| (index, detail.clone())));
         Ok(())
     }
 

@@ -8,6 +8,7 @@ mod filter;
 mod ingest;
 mod observe;
 mod queries;
+mod room;
 mod select;
 mod sql;
 mod streams;

@@ -5,8 +5,10 @@ use serde_json::{Value, json};
 use super::faults::counting;
 use super::world::{World, post, put_stream};
 use crate::plan::Retention;
-use crate::service::ClockState;
-use crate::time::Duration;
+use crate::service::clock_reset::reset;
+use crate::service::verify::verify;
+use crate::service::{ClockReset, ClockState, Error};
+use crate::time::{ClockTime, Duration, Timestamp};
 
 const HOUR: i64 = 3_600_000;
 pub const DAY: i64 = 24 * HOUR;
@@ -46,6 +48,11 @@ impl World {
 
     fn partition_count(&self) -> usize {
         self.service().stream("s").unwrap().partition_count
+    }
+
+    fn reset_clock(&self, accepts_loss: bool) -> Result<ClockReset, Error> {
+        let now = ClockTime(Timestamp::from_millis(self.time.lock().millis));
+        reset(self.disk.open()?, now, accepts_loss)
     }
 
     fn configure(&mut self, settings: &Value) {
@@ -124,6 +131,68 @@ fn a_leap_that_is_taken_back_never_lasts_and_shows_as_a_clock_that_stands_still(
     prometheus_client::encoding::text::encode(&mut metrics, &registry).unwrap();
     let still = metrics.lines().find(|line| line.starts_with("tidegate_clock_standing_still"));
     assert!(still.unwrap().ends_with(" 1.0"), "{still:?}");
+}
+
+/// Stopped, with the right time back after a leap that was followed and written in.
+fn after_a_false_leap() -> World {
+    let mut world = World::started();
+    world.register("arrival", &by_arrival());
+    world.register("chained", &json!({"from": "queries.arrival", "select": {"n": "n"}}));
+    let mut idling = by_arrival();
+    idling["watermark"] = json!({"delay": "0s", "idle_timeout": "1s", "on_idle": "advance"});
+    world.register("idling", &idling);
+    world.send("s", EVENT).unwrap();
+    world.idle(5000);
+    world.leap(20 * DAY);
+    assert_eq!(world.offset_with_key(), Some(1));
+    world.rest();
+    world.leap(-20 * DAY);
+    world.kill();
+    world
+}
+
+#[test]
+fn after_a_reset_of_the_clock_timers_work_again_wherever_it_was_cut_short() {
+    for crash_after in (0..).step_by(3) {
+        let mut world = after_a_false_leap();
+        world.disk.crash_after(crash_after);
+        let is_whole = world.reset_clock(false).is_ok();
+        world.power_cut();
+        world.reset_clock(false).unwrap();
+        assert_eq!(verify(world.disk.open().unwrap()).unwrap().problems, [""; 0]);
+        world.pass(5000);
+        world.start().unwrap();
+        assert_eq!(world.service().clock().state, ClockState::Running);
+        world.send("s", &[EVENT; 3].join("\n")).unwrap();
+        world.idle(1000);
+        for query in ["arrival", "chained", "idling"] {
+            assert_eq!(world.counts(query), [1, 1, 1, 1, 3], "{query}, {crash_after}");
+        }
+        assert_eq!(world.offset_with_key(), Some(1));
+        world.wait(DAY);
+        assert_eq!(world.offset_with_key(), Some(5));
+        if is_whole {
+            return;
+        }
+    }
+}
+
+#[test]
+fn a_reset_of_the_clock_loses_no_state_unasked() {
+    let mut world = World::started();
+    world.keep_for("s", "1s");
+    world.register("q", &counting("s"));
+    world.send("s", EVENT).unwrap();
+    world.rest();
+    world.leap(DAY);
+    world.send("s", EVENT).unwrap();
+    assert_eq!(world.counts("q"), [1, 2]);
+    world.leap(-DAY);
+    world.kill();
+    assert_eq!(world.reset_clock(false).unwrap(), ClockReset::WouldLose(vec!["q".to_owned()]));
+    assert!(matches!(world.reset_clock(true).unwrap(), ClockReset::Done { .. }));
+    world.start().unwrap();
+    assert_eq!(world.counts("q"), [1, 2, 1]);
 }
 
 #[test]

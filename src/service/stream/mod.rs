@@ -2,7 +2,7 @@
 
 pub mod frame;
 pub mod ledger;
-mod partitions;
+pub mod partitions;
 pub mod progress;
 mod read_ahead;
 mod reader;

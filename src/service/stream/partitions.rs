@@ -6,6 +6,7 @@
 use std::collections::BTreeSet;
 
 use crate::engine::{Key, KeySet};
+use crate::event::Events;
 use crate::time::{ClockTime, Duration};
 use crate::unchecked::prefetch;
 
@@ -34,6 +35,29 @@ impl Partitions {
 
     pub fn count_new(&self, names: &[String]) -> usize {
         names.iter().filter(|name| !self.has(name)).count()
+    }
+
+    /// The events whose partitions find no place under `limit`. Those that are `left_out` take none.
+    pub fn surplus(
+        &self,
+        events: &Events,
+        limit: usize,
+        left_out: impl Fn(usize) -> bool,
+    ) -> Vec<usize> {
+        let (names, mut room) = (events.partitions(), limit.saturating_sub(self.count()));
+        if names.len() <= room {
+            return Vec::new();
+        }
+        let mut has_place = Vec::from_iter(names.iter().map(|name| self.has(name)));
+        let finds_none = |event: &usize| match has_place.get_mut(events.partition(*event)) {
+            None | Some(true) => false,
+            Some(_) if room == 0 => true,
+            Some(has_place) => {
+                (*has_place, room) = (true, room - 1);
+                false
+            }
+        };
+        (0..events.len()).filter(|event| !left_out(*event)).filter(finds_none).collect()
     }
 
     /// Notes that these speak, and gives those that do so for the first time today. They are left to

@@ -7,6 +7,7 @@ mod id;
 mod index;
 mod reader;
 mod recovery;
+mod retime;
 mod segment;
 #[cfg(test)]
 mod tests;
