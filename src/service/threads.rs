@@ -6,7 +6,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::thread::{self, JoinHandle};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::checkpoint::Checkpointer;
 use super::committer::Committer;
@@ -18,6 +18,8 @@ use super::{Error, Workers};
 
 /// Every write wakes the keeper, which rests this long after each pass.
 const KEEPER_REST: Duration = Duration::from_millis(500);
+/// A committer that wakes this much too late was frozen, as by SIGSTOP or a paused container.
+const OVERSLEEP: Duration = Duration::from_secs(2);
 /// Evaluating an expression recurses. Only the pages that are touched cost memory.
 const STACK_BYTES: usize = 16 << 20;
 
@@ -79,10 +81,16 @@ fn drive(signal: &Signal, mut turn: impl FnMut() -> Turn) {
 }
 
 fn commit(mut committer: Committer, shared: &Arc<Shared>) -> Vec<JoinHandle<()>> {
-    let mut runners = Vec::new();
+    let (mut runners, mut wakes_by) = (Vec::new(), None);
     let ended = catch_unwind(AssertUnwindSafe(|| {
         drive(&shared.writes.signal, || {
+            if wakes_by.take().is_some_and(|latest| Instant::now() > latest) {
+                shared.timeline.note_freeze();
+            }
             let turn = committer.turn();
+            if let Turn::Wait(Some(limit)) = turn {
+                wakes_by = Some(Instant::now() + limit + OVERSLEEP);
+            }
             if start_runners(shared, &mut runners) || turn == Turn::Done {
                 return turn;
             }

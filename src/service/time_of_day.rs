@@ -26,7 +26,7 @@ pub struct Leap {
     pub lasted_at: ClockTime,
 }
 
-/// The clock has gone on from `since` without the server.
+/// The clock has gone on without the server, from `since` or from its last stamp if that is later.
 #[derive(Clone, Copy, Debug)]
 pub struct Gap {
     pub since: ClockTime,
@@ -100,6 +100,12 @@ impl TimeOfDay {
 
     pub fn take_gap(&mut self) -> Option<Gap> {
         self.gap.take()
+    }
+
+    /// The process was frozen, so all since the committer last read the clock is a gap.
+    pub fn note_freeze(&mut self) {
+        let leap = self.gap.and_then(|gap| gap.leap);
+        self.gap = Some(Gap { since: self.opened.0, leap });
     }
 
     pub fn follow(&mut self, machine: ClockTime, uptime: Uptime) {

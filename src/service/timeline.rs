@@ -94,6 +94,13 @@ impl Timeline {
         (time.now(), time.take_gap())
     }
 
+    pub fn note_freeze(&self) {
+        if !self.is_manual {
+            tracing::warn!("the server woke seconds too late, and takes that time for an outage");
+            self.time.lock().note_freeze();
+        }
+    }
+
     pub fn status(&self) -> ClockStatus {
         let (time, machine) = self.read();
         ClockStatus { now: time.now(), machine, state: time.state() }

@@ -67,7 +67,9 @@ impl<'a> Replay<'a> {
             excerpts.iter_mut().for_each(|excerpt| excerpt.cut_before(begins));
         }
         // Their timeout ran out in what was cut, and the replay would wait for it again.
-        let is_excused = |it: &PartitionView| is_cut && it.state == PartitionState::Idle;
+        let is_excused = |it: &PartitionView| {
+            is_cut && matches!(it.state, PartitionState::Idle | PartitionState::Behind)
+        };
         let excused = live.into_iter().filter(is_excused).collect();
         Ok(Self { shared, excerpts, counted, is_truncated, excused, horizon, is_wanted, deadline })
     }

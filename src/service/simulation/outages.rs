@@ -23,14 +23,22 @@ enum Kind {
     PowerCut,
     /// The machine sleeps, so its uptime stands still.
     Suspend,
+    /// The process is stopped, and both clocks go on.
+    Freeze,
     FullDisk,
     UnreachableSource,
     /// The producers themselves stall, which nothing excuses.
     Silence,
 }
 
-const OUTAGES: [Kind; 5] =
-    [Kind::Kill, Kind::PowerCut, Kind::Suspend, Kind::FullDisk, Kind::UnreachableSource];
+const OUTAGES: [Kind; 6] = [
+    Kind::Kill,
+    Kind::PowerCut,
+    Kind::Suspend,
+    Kind::Freeze,
+    Kind::FullDisk,
+    Kind::UnreachableSource,
+];
 
 fn queries() -> [(&'static str, Value); 5] {
     let query = |watermark: Value| {
@@ -98,13 +106,14 @@ impl Fleet {
             (Kind::UnreachableSource, _) => {
                 self.world.set_reachable("s", self.source.unwrap(), !is_on)
             }
-            (Kind::Suspend | Kind::Silence, _) => {}
+            (Kind::Freeze, false) => self.world.shared().timeline.note_freeze(),
+            (Kind::Suspend | Kind::Freeze | Kind::Silence, _) => {}
         }
     }
 
     fn pass_step(&mut self, outage: Option<Kind>) {
         match outage {
-            Some(Kind::Kill | Kind::PowerCut) => self.world.pass(STEP_MILLIS as u64),
+            Some(Kind::Kill | Kind::PowerCut | Kind::Freeze) => self.world.pass(STEP_MILLIS as u64),
             Some(Kind::Suspend) => self.world.leap(STEP_MILLIS),
             _ => self.world.idle(STEP_MILLIS as u64),
         }
