@@ -13,7 +13,7 @@ use super::input::{InputFile, InputFlags, Skips, progress_bar};
 use super::output::{Output, Printer, counted, tell, unless_closed, warn};
 use super::serve::allow_all_open_files;
 use crate::event::DecodeLimits;
-use crate::event::file::{FileBatch, FileError};
+use crate::event::file::{FileBatch, FileError, FileOptions};
 use crate::plan::PlanLimits;
 use crate::server::units;
 use crate::service::FeedKind;
@@ -83,6 +83,13 @@ struct Limits {
     max_windows_per_event: u64,
 }
 
+impl Limits {
+    fn on_events(&self) -> DecodeLimits {
+        let (max_event_bytes, max_nesting) = (self.max_event_bytes, self.max_nesting.into());
+        DecodeLimits { max_event_bytes, max_nesting, ..DecodeLimits::default() }
+    }
+}
+
 struct Terminal {
     printer: Printer,
     rejects: Option<(PathBuf, BufWriter<File>)>,
@@ -103,7 +110,10 @@ impl Run {
             false => progress_bar("Reading", inputs.iter().map(|(_, file)| file)),
         };
         let files = inputs.iter().map(|(stream, file)| {
-            Ok(OfflineFile { stream: *stream, reader: file.reader(&self.input, &bar)? })
+            let options =
+                FileOptions { limits: self.limits.on_events(), ..self.input.options_for(file) };
+            let reader = file.reader(query.options_for(*stream, options), &bar)?;
+            Ok(OfflineFile { stream: *stream, reader })
         });
         let files = files.collect::<Result<_, FileError>>()?;
         let rejects =
@@ -165,18 +175,8 @@ impl Run {
             None if has_pipe => Timing::Running,
             None => Timing::Still,
         };
-        let (shape, content_type) = self.input.label();
         Ok(OfflineOptions {
             timing,
-            shape,
-            content_type,
-            partition: self.input.partition.clone(),
-            skip_invalid: self.input.skip_invalid,
-            limits: DecodeLimits {
-                max_body_bytes: usize::MAX,
-                max_event_bytes: self.limits.max_event_bytes,
-                max_nesting: self.limits.max_nesting.into(),
-            },
             batch_bytes: self.input.batch_bytes,
             max_state_bytes: self.limits.max_state_bytes,
         })

@@ -15,9 +15,9 @@ use super::output::{counted, tell, warn};
 use super::serve::allow_all_open_files;
 use crate::client::{AppendBody, Client, ClientError};
 use crate::event::Shape;
-use crate::event::file::{FileBatch, FileError, FileReader};
+use crate::event::file::{BatchReader, FileBatch, FileError};
 use crate::server::units;
-use crate::wire::Appended;
+use crate::wire::{Appended, TextColumns};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
@@ -78,10 +78,12 @@ impl Send {
         let key = self.key_for(&files)?;
         self.connection.run(async |client| {
             let mut tally = Tally::default();
-            let outcome = match self.check(&files) {
-                Ok(()) => self.send_files(client, &files, &key, &mut tally).await,
-                Err(error) => Err(error.into()),
+            let outcome = async {
+                let texts = self.text_columns(client, &files).await.map_err(|it| describe(&it))?;
+                self.check(&files, &texts)?;
+                self.send_files(client, &files, &texts, &key, &mut tally).await
             };
+            let outcome = outcome.await;
             let sent = format!("Sent {} to `{}`", counted(tally.events, "event"), self.stream);
             let Err(failure) = outcome else {
                 tell(format_args!("{sent}.{}", tally.skips.summary()));
@@ -112,12 +114,26 @@ impl Send {
         }
     }
 
+    /// Tables become JSON here, so it takes the stream's word on which cells are text.
+    async fn text_columns(
+        &self,
+        client: &Client,
+        files: &[InputFile],
+    ) -> Result<Vec<String>, ClientError> {
+        if !files.iter().any(|file| self.input.may_be_table(file)) {
+            return Ok(Vec::new());
+        }
+        let path = ["streams", &self.stream, "text-columns"];
+        let ask = async || client.get::<TextColumns>(&path).await;
+        Ok(self.persist(ask, &ProgressBar::hidden()).await?.text_columns)
+    }
+
     /// Reads the regular files through, so that one with a bad line can be mended and sent again.
-    fn check(&self, files: &[InputFile]) -> Result<(), FileError> {
+    fn check(&self, files: &[InputFile], text_columns: &[String]) -> Result<(), FileError> {
         let regular = files.iter().filter(|file| file.bytes.is_some());
         let bar = progress_bar("Checking", regular.clone());
         for file in regular {
-            let mut reader = file.reader(&self.input, &bar)?;
+            let mut reader = file.reader(self.input.options_to_send(file, text_columns), &bar)?;
             while reader.next_batch()?.is_some() {}
         }
         Ok(())
@@ -128,11 +144,14 @@ impl Send {
         &self,
         client: &Client,
         files: &[InputFile],
+        text_columns: &[String],
         key: &str,
         tally: &mut Tally,
     ) -> Result<(), Failure> {
         let bar = progress_bar("Sending", files.iter());
-        let readers = files.iter().map(|file| file.reader(&self.input, &bar));
+        let readers = files
+            .iter()
+            .map(|file| file.reader(self.input.options_to_send(file, text_columns), &bar));
         let mut batches = read_ahead(readers.collect::<Result<_, _>>()?);
         let sending = async {
             let mut number = 0_u64;
@@ -203,13 +222,28 @@ impl Send {
             partition: self.input.partition.as_deref(),
             skip_invalid: self.input.skip_invalid,
         };
+        let append = async || {
+            let outcome = client.append_body(&self.stream, batch.body.clone(), how, key).await;
+            tally.is_in_doubt = outcome.as_ref().is_err_and(|error| {
+                tally.is_in_doubt || (error.is_transient() && error.may_have_been_served())
+            });
+            outcome
+        };
+        self.persist(append, bar).await
+    }
+
+    /// Tries again while the server is away or busy.
+    async fn persist<T>(
+        &self,
+        mut request: impl AsyncFnMut() -> Result<T, ClientError>,
+        bar: &ProgressBar,
+    ) -> Result<T, ClientError> {
         let (mut deadline, mut pause) = (None, FIRST_PAUSE);
         loop {
-            let error = match client.append_body(&self.stream, batch.body.clone(), how, key).await {
+            let error = match request().await {
                 Err(error) if error.is_transient() => error,
-                outcome => return outcome.inspect(|_| tally.is_in_doubt = false),
+                outcome => return outcome,
             };
-            tally.is_in_doubt |= error.may_have_been_served();
             let deadline = *deadline.get_or_insert_with(|| {
                 bar.suspend(|| warn(format_args!("trying again: {}", describe(&error))));
                 Instant::now() + self.retry_for
@@ -224,11 +258,15 @@ impl Send {
 }
 
 /// Reads the next batch while one is under way.
-fn read_ahead(readers: Vec<FileReader>) -> mpsc::Receiver<Result<FileBatch, FileError>> {
+fn read_ahead(readers: Vec<BatchReader>) -> mpsc::Receiver<Result<FileBatch, FileError>> {
     let (sender, batches) = mpsc::channel(1);
     std::thread::spawn(move || {
         for mut reader in readers {
             while let Some(batch) = reader.next_batch().transpose() {
+                let batch = batch.map(|(events, mut batch)| {
+                    batch.fill(&events);
+                    batch
+                });
                 let is_empty =
                     batch.as_ref().is_ok_and(|it| it.lines.is_empty() && it.skipped_count == 0);
                 if !is_empty && sender.blocking_send(batch).is_err() {

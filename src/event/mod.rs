@@ -1,4 +1,4 @@
-//! Events as the log holds them and queries read them, and how a request's body becomes them.
+//! Events as the log holds them and queries read them, and how a request's body or a file becomes them.
 //!
 //! An event is never turned into a tree. One scan validates its text and notes where each top-level
 //! field lies, and every query reads its columns through that index.
@@ -8,17 +8,17 @@ mod builder;
 mod digits;
 mod envelope;
 mod fields;
-mod request;
+mod input;
 mod scan;
 
 pub use batch::Events;
 pub use builder::EventsBuilder;
 pub use envelope::{DEFAULT_PARTITION, Envelope};
 pub use fields::{BoundFields, FieldReader};
-pub use request::file;
-pub use request::{
-    CloudEventHeaders, DecodeError, DecodeLimits, DecodeOptions, Decoded, Outline, Shape,
-    decode_request, may_expand, outline,
+pub use input::file;
+pub use input::{
+    Caller, CloudEventHeaders, DecimalMark, DecodeError, DecodeLimits, DecodeOptions, Decoded,
+    Shape, charset_named, decode_request, may_expand,
 };
 
 #[cfg(test)]

@@ -30,6 +30,14 @@ pub struct DeclaredColumn {
     pub time_format: Option<TimeFormat>,
 }
 
+impl StreamRules {
+    /// The columns in which a table's cells are text, however they are spelled.
+    pub fn text_columns(&self) -> Vec<String> {
+        let texts = self.columns.iter().filter(|column| column.data_type == DataType::Text);
+        texts.map(|column| column.name.clone()).collect()
+    }
+}
+
 impl DeclaredColumn {
     /// Why an event with this value in the column is refused, if it is.
     #[inline]

@@ -37,6 +37,12 @@ pub struct SourceSettings {
     /// For `folder`: what a CSV cell holds for NULL, besides nothing.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub nulls: Option<Vec<String>>,
+    /// For `folder`: the encoding of files that have no byte order mark, by default UTF-8.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub charset: Option<String>,
+    /// For `folder`: the decimal mark of its tables, by default the one that their numbers show.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub decimal: Option<DecimalMark>,
     /// For `delta`: about the most bytes of files in one read.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max_bytes_per_trigger: Option<u64>,
@@ -71,6 +77,15 @@ pub enum SourceType {
     Folder,
     Kafka,
     Delta,
+}
+
+/// What parts a number's fraction from its whole. The other mark may set off thousands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum DecimalMark {
+    Point,
+    Comma,
 }
 
 /// Where results or records go. A field that the `type` does not use is refused.

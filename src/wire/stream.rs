@@ -79,6 +79,14 @@ pub struct Appended {
     pub skipped_count: Option<u64>,
 }
 
+/// The columns that a stream declares as text.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+#[schema(examples(json!({"text_columns": ["version"]})))]
+pub struct TextColumns {
+    pub text_columns: Vec<String>,
+}
+
 /// An event that could not be read.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[non_exhaustive]

@@ -47,7 +47,7 @@ impl Guarded {
 fn needed_scope(operation: &str) -> Option<&'static str> {
     Some(match operation {
         "get_health" | "get_readiness" => return None,
-        "append_events" | "append_records" => "ingest",
+        "append_events" | "append_records" | "get_text_columns" => "ingest",
         "send_heartbeat" => "heartbeat",
         "list_queries" | "get_query" | "get_results" | "stream_results" | "get_table"
         | "list_checkpoints" | "list_progress" | "stream_queries" | "export_query" => "read",

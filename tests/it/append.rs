@@ -72,6 +72,33 @@ async fn headers_and_parameters_fill_the_envelope() {
 }
 
 #[tokio::test]
+async fn the_headers_of_a_cloud_event_are_unquoted_and_decoded_once() {
+    let app = TestApp::start().await;
+    let send = async |key| {
+        let request = app.request("POST", EVENTS).header("ce-specversion", "1.0");
+        let request = request.header("ce-time", "\"1970-01-01T01:00:05%2B01:00\"");
+        request.header("ce-partitionkey", key).body("{}").answer().await
+    };
+    for key in ["Zo%C3%ab%20M", "%2541+", r#""a \"b\" \\ %22""#, "100%", r#""a"b"#] {
+        send(key).await.expect(200);
+    }
+    send("%C0%A0").await.refused(400, "bad_header", "ce-partitionkey");
+    let records = app.read("/v1/streams/s/records").await["records"].take();
+    assert_eq!(each(&records, "/key"), json!(["Zoë M", "%41+", r#"a "b" \ ""#, "100%", r#""a"b"#]));
+    assert_eq!(records[0]["timestamp"], "1970-01-01T00:00:05.000Z");
+}
+
+#[tokio::test]
+async fn a_decimal_mark_is_asked_for_and_belongs_to_the_request() {
+    let app = TestApp::start().await;
+    let table = "k;v\na;1,234\n";
+    app.post_raw(EVENTS, table).await.refused(400, "bad_event", "?decimal=comma");
+    with_key(&app, &format!("{EVENTS}?decimal=point"), "k", table).await.expect(200);
+    with_key(&app, &format!("{EVENTS}?decimal=comma"), "k", table).await.expect(422);
+    assert_eq!(stored(&app, "s").await, json!([{"k": "a", "v": 1234}]));
+}
+
+#[tokio::test]
 async fn a_bad_line_refuses_the_request_unless_it_is_skipped() {
     let app = TestApp::start().await;
     let body = "{\"n\":1}\n{\"n\":}\n{\"n\":3}\n";

@@ -1,5 +1,6 @@
 //! Request bodies: their size, their pace, and the memory that they share.
 
+mod cloud_event;
 #[cfg(test)]
 mod tests;
 
@@ -16,6 +17,7 @@ use serde_json::Value;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::{Instant, timeout};
 
+pub use self::cloud_event::decode_attribute;
 use super::problem::Refusal;
 use super::{Api, Limits};
 

@@ -14,15 +14,18 @@ use super::table::routes;
 use super::{Routes, State, read_time};
 use crate::api::Api;
 use crate::api::access::{Permitted, need};
-use crate::api::body::{BodyKind, JsonBody};
+use crate::api::body::{BodyKind, JsonBody, decode_attribute};
 use crate::api::params::{Pairs, Params, ReadParams};
 use crate::api::problem::Refusal;
 use crate::api::render::Object;
 use crate::event::{
-    CloudEventHeaders, DecodeLimits, DecodeOptions, Decoded, Shape, decode_request, may_expand,
+    Caller, CloudEventHeaders, DecimalMark, DecodeLimits, DecodeOptions, Decoded, Shape,
+    decode_request, may_expand,
 };
 use crate::service::Append;
-use crate::wire::{Appended, Heartbeat, HeartbeatStored, JsonObject, NewRecord, SkippedLine};
+use crate::wire::{
+    Appended, Heartbeat, HeartbeatStored, JsonObject, NewRecord, SkippedLine, TextColumns,
+};
 
 const MAX_KEY_BYTES: usize = 255;
 
@@ -30,6 +33,7 @@ pub fn routes() -> Routes {
     Routes::new()
         .routes(routes!(append_events))
         .routes(routes!(append_records))
+        .routes(routes!(get_text_columns))
         .routes(routes!(send_heartbeat))
 }
 
@@ -43,6 +47,9 @@ struct AppendParams {
     skip_invalid: bool,
     /// What a CSV cell holds for NULL besides nothing, with commas between: `NA,-`.
     null: Option<String>,
+    /// A table's decimal mark, `point` or `comma`. By default it is the one that its numbers show.
+    #[param(value_type = Option<String>, pattern = "^(point|comma)$")]
+    decimal: Option<DecimalMark>,
 }
 
 impl ReadParams for AppendParams {
@@ -50,9 +57,11 @@ impl ReadParams for AppendParams {
         let partition = pairs.text("partition")?;
         let skip_invalid = pairs.choice("on_invalid", &[("refuse", false), ("skip", true)])?;
         let nulls = pairs.all("null")?;
+        let marks = [("point", DecimalMark::Point), ("comma", DecimalMark::Comma)];
+        let decimal = pairs.choice("decimal", &marks)?;
         pairs.allow_access_token()?;
         let null = (!nulls.is_empty()).then(|| nulls.join(","));
-        Ok(Self { partition, skip_invalid: skip_invalid.unwrap_or(false), null })
+        Ok(Self { partition, skip_invalid: skip_invalid.unwrap_or(false), null, decimal })
     }
 }
 
@@ -155,12 +164,14 @@ async fn append(
         max_event_bytes: api.limits.max_event_bytes,
         max_nesting: api.limits.max_nesting,
     };
-    let decoder = Decoder { shape, params, headers: parts.headers, limits };
+    let mut decoder = Decoder::new(shape, params, parts.headers, limits)?;
     let variant = if idempotency_key.is_some() { decoder.variant()? } else { String::new() };
 
     let (body, mut reservation) = api.bodies.read(body, BodyKind::Events).await?;
     let may_expand = may_expand(&body, &decoder.options(None)?);
     if may_expand {
+        // Every table may.
+        decoder.text_columns = api.service.text_columns(stream)?;
         // Its real size is known only once it is in memory.
         api.bodies.reserve(&mut reservation, limits.max_body_bytes).await?;
     }
@@ -186,15 +197,52 @@ async fn append(
     })
 }
 
+/// Get the text columns
+///
+/// A table's cells in these columns are text, however they are spelled. A producer that turns tables
+/// into JSON itself needs to know them. A stream that does not exist has none.
+#[utoipa::path(
+    get, path = "/v1/streams/{stream}/text-columns", tag = "streams",
+    security(("bearer" = ["ingest"]), ("access_token" = ["ingest"])),
+    responses((status = 200, description = "Those declared `STRING`.", body = TextColumns)),
+)]
+async fn get_text_columns(
+    stream: Permitted<need::Ingest>,
+    _: Params<NoParams>,
+    api: State,
+) -> Result<Json<TextColumns>, Refusal> {
+    Ok(Json(TextColumns { text_columns: api.service.text_columns(&stream.name)? }))
+}
+
 /// All of a request but its body, ready to move to the thread that decodes it.
 struct Decoder {
     shape: Shape,
     params: AppendParams,
     headers: HeaderMap,
     limits: DecodeLimits,
+    /// The time and the partition key of a CloudEvent in binary mode.
+    cloud_event: Option<(Option<String>, Option<String>)>,
+    text_columns: Vec<String>,
 }
 
 impl Decoder {
+    fn new(
+        shape: Shape,
+        params: AppendParams,
+        headers: HeaderMap,
+        limits: DecodeLimits,
+    ) -> Result<Self, Refusal> {
+        let decoded =
+            |name, value: Option<_>| value.map(|it| decode_attribute(name, it)).transpose();
+        let cloud_event = match cloud_event_as_sent(&headers)? {
+            Some((time, key)) => {
+                Some((decoded("ce-time", time)?, decoded("ce-partitionkey", key)?))
+            }
+            None => None,
+        };
+        Ok(Self { shape, params, headers, limits, cloud_event, text_columns: Vec::new() })
+    }
+
     fn decode(&self, body: Bytes, partition_field: Option<&str>) -> Result<Decoded, Refusal> {
         Ok(decode_request(body, &self.options(partition_field)?)?)
     }
@@ -207,31 +255,44 @@ impl Decoder {
             shape: self.shape,
             content_type: header(&self.headers, CONTENT_TYPE)?,
             content_encoding: header(&self.headers, CONTENT_ENCODING)?,
-            cloud_event: self.cloud_event()?,
+            cloud_event: self.cloud_event.as_ref().map(|(time, key)| CloudEventHeaders {
+                time: time.as_deref(),
+                partition_key: key.as_deref(),
+            }),
             partition: self.params.partition.as_deref(),
             partition_field,
             skip_invalid: self.params.skip_invalid,
             nulls: self.params.null.as_deref(),
+            decimal: self.params.decimal,
+            text_columns: &self.text_columns,
             limits: self.limits,
+            caller: Caller::Request,
         })
-    }
-
-    fn cloud_event(&self) -> Result<Option<CloudEventHeaders<'_>>, Refusal> {
-        if !self.headers.contains_key("ce-specversion") {
-            return Ok(None);
-        }
-        let time = header(&self.headers, "ce-time")?;
-        let partition_key = header(&self.headers, "ce-partitionkey")?;
-        Ok(Some(CloudEventHeaders { time, partition_key }))
     }
 
     /// What besides the body decides the records. Its hash is stored, so its form must not change.
     fn variant(&self) -> Result<String, Refusal> {
-        let AppendParams { partition, skip_invalid, null } = &self.params;
-        let cloud_event = self.cloud_event()?.map(|event| (event.time, event.partition_key));
+        let AppendParams { partition, skip_invalid, null, decimal } = &self.params;
+        let cloud_event = cloud_event_as_sent(&self.headers)?;
         let is_records = self.shape == Shape::Records;
-        Ok(serde_json::to_string(&(is_records, partition, skip_invalid, null, cloud_event))?)
+        let variant = (is_records, partition, skip_invalid, null, cloud_event);
+        let decimal = match decimal {
+            None => "",
+            Some(DecimalMark::Point) => ".",
+            Some(DecimalMark::Comma) => ",",
+        };
+        Ok(serde_json::to_string(&variant)? + decimal)
     }
+}
+
+/// The headers `ce-time` and `ce-partitionkey`.
+type Attributes<'a> = (Option<&'a str>, Option<&'a str>);
+
+fn cloud_event_as_sent(headers: &HeaderMap) -> Result<Option<Attributes<'_>>, Refusal> {
+    if !headers.contains_key("ce-specversion") {
+        return Ok(None);
+    }
+    Ok(Some((header(headers, "ce-time")?, header(headers, "ce-partitionkey")?)))
 }
 
 fn header<N>(headers: &HeaderMap, name: N) -> Result<Option<&str>, Refusal>
@@ -255,9 +316,10 @@ fn render_skipped(decoded: &Decoded) -> Result<String, Refusal> {
     Ok(format!("{lines},\"skipped_count\":{}", decoded.skipped_count))
 }
 
-struct HeartbeatParams;
+/// None but the token.
+struct NoParams;
 
-impl ReadParams for HeartbeatParams {
+impl ReadParams for NoParams {
     fn read(pairs: &mut Pairs<'_>) -> Result<Self, Refusal> {
         pairs.allow_access_token().map(|()| Self)
     }
@@ -277,7 +339,7 @@ impl ReadParams for HeartbeatParams {
 )]
 async fn send_heartbeat(
     stream: Permitted<need::Heartbeat>,
-    _: Params<HeartbeatParams>,
+    _: Params<NoParams>,
     api: State,
     body: JsonBody,
 ) -> Result<Json<HeartbeatStored>, Refusal> {

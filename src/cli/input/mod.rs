@@ -1,6 +1,6 @@
 //! The files of events that `send` and `run` read.
 
-mod supply;
+mod pipe;
 
 use std::fs::{File, Metadata};
 use std::io::{self, IsTerminal, Seek};
@@ -12,13 +12,19 @@ use std::sync::Arc;
 use clap::{Args, ValueEnum};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
-use self::supply::{Pipe, Position, Regular};
+use self::pipe::Pipe;
 use super::output::{tell, warn};
-use crate::event::Shape;
-use crate::event::file::{FileBatch, FileError, FileOptions, FileReader, Supply};
+use crate::event::file::{
+    BatchReader, FileBatch, FileError, FileOptions, Flow, LONGEST_EVENT, Regular, Supply,
+    label_of_file,
+};
+use crate::event::{Caller, DecimalMark, Shape};
 use crate::server::units;
 
 const MOST_WARNINGS: u64 = 100;
+const NDJSON: &str = "application/x-ndjson";
+/// More than any server takes.
+const DEEPEST_EVENT: usize = 1024;
 
 #[derive(Args)]
 #[command(next_help_heading = "Input")]
@@ -27,9 +33,13 @@ pub struct InputFlags {
     #[arg(long, value_name = "FORMAT")]
     input_format: Option<InputFormat>,
 
-    /// The encoding of text that is not UTF-8, UTF-16 or Windows-1252
+    /// The encoding of files that have no byte order mark, such as windows-1252 [default: utf-8]
     #[arg(long, value_name = "NAME")]
     charset: Option<String>,
+
+    /// A table's decimal mark. By default, the one that its numbers show
+    #[arg(long, value_name = "MARK")]
+    decimal: Option<Decimal>,
 
     /// What a CSV cell holds for NULL, besides nothing
     #[arg(long = "null", value_name = "TEXT,...", allow_hyphen_values = true)]
@@ -57,6 +67,12 @@ enum InputFormat {
     Cloudevents,
 }
 
+#[derive(Clone, Copy, ValueEnum)]
+enum Decimal {
+    Point,
+    Comma,
+}
+
 fn batch_bytes(text: &str) -> Result<usize, &'static str> {
     let bytes = units::bytes(text)?;
     (1..=32 << 20).contains(&bytes).then_some(bytes).ok_or("it must be between 1 and 32MiB")
@@ -66,34 +82,63 @@ impl InputFlags {
     /// How the JSON of a batch is to be read: its shape, and its content type.
     pub fn label(&self) -> (Shape, &'static str) {
         match self.input_format {
-            Some(InputFormat::Records) => (Shape::Records, "application/x-ndjson"),
+            Some(InputFormat::Records) => (Shape::Records, NDJSON),
             Some(InputFormat::Cloudevents) => (Shape::Events, "application/cloudevents-batch+json"),
-            _ => (Shape::Events, "application/x-ndjson"),
+            _ => (Shape::Events, NDJSON),
         }
     }
 
-    fn options_for(&self, name: &str) -> FileOptions {
-        let name = name.to_lowercase();
-        let plain = [".gz", ".zst"].iter().find_map(|it| name.strip_suffix(it)).unwrap_or(&name);
-        let label = match (self.input_format, plain.rsplit_once('.').map(|(_, ending)| ending)) {
-            (Some(InputFormat::Csv), _) | (None, Some("csv")) => "text/csv",
-            (Some(InputFormat::Tsv), _) | (None, Some("tsv")) => "text/tab-separated-values",
-            (Some(_), _) | (None, Some("json" | "ndjson" | "jsonl")) => "application/json",
-            (None, _) => "text/plain",
+    /// All but what a stream's settings and the limits add.
+    pub fn options_for(&self, file: &InputFile) -> FileOptions {
+        let (shape, of_json) = self.label();
+        let label = match self.input_format {
+            None => label_of_file(&file.name),
+            Some(InputFormat::Csv) => "text/csv",
+            Some(InputFormat::Tsv) => "text/tab-separated-values",
+            Some(_) => of_json,
         };
-        let charset = self.charset.as_ref().map(|name| format!("; charset={name}"));
         FileOptions {
-            content_type: format!("{label}{}", charset.unwrap_or_default()),
-            nulls: (!self.nulls.is_empty()).then(|| self.nulls.join(",")),
+            shape,
+            content_type: self.with_charset(label),
+            partition: self.partition.clone(),
             skip_invalid: self.skip_invalid,
-            batch_bytes: self.batch_bytes,
+            nulls: (!self.nulls.is_empty()).then(|| self.nulls.join(",")),
+            decimal: self.decimal.map(|mark| match mark {
+                Decimal::Point => DecimalMark::Point,
+                Decimal::Comma => DecimalMark::Comma,
+            }),
+            caller: Caller::Command,
+            piece_bytes: self.batch_bytes,
+            ..FileOptions::default()
         }
+    }
+
+    /// To pass events on as they are, in any envelopes, to a server that has its own limits.
+    pub fn options_to_send(&self, file: &InputFile, text_columns: &[String]) -> FileOptions {
+        let mut options = self.options_for(file);
+        if matches!(self.input_format, Some(InputFormat::Records | InputFormat::Cloudevents)) {
+            (options.shape, options.content_type) = (Shape::Events, self.with_charset(NDJSON));
+        }
+        (options.limits.max_event_bytes, options.limits.max_nesting) =
+            (LONGEST_EVENT, DEEPEST_EVENT);
+        FileOptions { text_columns: text_columns.to_vec(), ..options }
+    }
+
+    /// Whether neither its name nor a flag says that it is JSON.
+    pub fn may_be_table(&self, file: &InputFile) -> bool {
+        self.options_for(file).content_type.starts_with("text/")
+    }
+
+    fn with_charset(&self, label: &str) -> String {
+        let charset = self.charset.as_ref().map(|name| format!("; charset={name}"));
+        format!("{label}{}", charset.unwrap_or_default())
     }
 }
 
 pub struct InputFile {
     pub name: String,
-    start: Position,
+    file: Arc<File>,
+    offset: u64,
     /// `None` for a pipe or a terminal, which can be read only once.
     pub bytes: Option<u64>,
 }
@@ -117,27 +162,35 @@ impl InputFile {
             }
             let offset = if facts.is_file() { file.stream_position()? } else { 0 };
             let bytes = facts.is_file().then(|| facts.len().saturating_sub(offset));
-            Ok((Position { file: Arc::new(file), offset }, bytes))
+            Ok((Arc::new(file), offset, bytes))
         };
-        let (start, bytes) =
+        let (file, offset, bytes) =
             opened().map_err(|cause: io::Error| FileError::new(&name, None, &cause.to_string()))?;
-        Ok(Self { name, start, bytes })
+        Ok(Self { name, file, offset, bytes })
     }
 
     /// Whether `path` leads to this same regular file.
     pub fn is_at(&self, path: &Path) -> bool {
         let identity = |facts: Metadata| (facts.dev(), facts.ino());
-        let own = self.start.file.metadata().ok().filter(Metadata::is_file).map(identity);
+        let own = self.file.metadata().ok().filter(Metadata::is_file).map(identity);
         own.is_some() && own == path.metadata().ok().map(identity)
     }
 
     /// It moves `bar` by the bytes that it reads.
-    pub fn reader(&self, flags: &InputFlags, bar: &ProgressBar) -> Result<FileReader, FileError> {
+    pub fn reader(
+        &self,
+        options: FileOptions,
+        bar: &ProgressBar,
+    ) -> Result<BatchReader, FileError> {
+        let (file, bar) = (Arc::clone(&self.file), bar.clone());
         let supply: Box<dyn Supply> = match self.bytes {
-            Some(_) => Box::new(Regular::new(self.start.clone(), bar.clone())),
-            None => Box::new(Pipe::new(bar.wrap_read(Arc::clone(&self.start.file)))),
+            Some(_) => {
+                let regular = Regular::new(file, self.offset..u64::MAX, Flow::Ended);
+                Box::new(regular.watched(move |bytes| bar.inc(bytes)))
+            }
+            None => Box::new(Pipe::new(bar.wrap_read(file))),
         };
-        FileReader::new(&self.name, supply, flags.options_for(&self.name))
+        BatchReader::new(&self.name, supply, options)
     }
 }
 
@@ -146,7 +199,7 @@ pub fn progress_bar<'a>(
     activity: &'static str,
     files: impl Iterator<Item = &'a InputFile> + Clone,
 ) -> ProgressBar {
-    if files.clone().any(|input| input.start.file.is_terminal()) {
+    if files.clone().any(|input| input.file.is_terminal()) {
         return ProgressBar::hidden();
     }
     let (bar, template) = match files.map(|file| file.bytes).sum() {

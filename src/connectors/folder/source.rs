@@ -1,63 +1,72 @@
 //! Reads the files of a folder, oldest first. The position has a key for each file that is there.
 
-use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::collections::{BTreeMap, VecDeque};
 use std::fs::File;
-use std::io::{self, ErrorKind, Read, Seek};
+use std::io::{self, ErrorKind};
 use std::time::{Duration, Instant};
 
-use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::file::{FilePiece, FileReader, PIECE_BYTES};
+use super::file::{FileReading, Step, Stored};
 use super::listing::{Listed, Version, list};
-use super::window::Mark;
+use super::readiness::{Readiness, Ready};
 use crate::connectors::driver::{Attempt, Trouble};
 use crate::connectors::kinds::SourceKind;
 use crate::connectors::root::{Folder, RootedPath};
 use crate::connectors::source::{OpenSource, Outcome, Position, Source};
 use crate::connectors::{Environment, settings};
-use crate::event::DecodeOptions;
+use crate::event::file::{FileOptions, label_of_file};
+use crate::event::{Caller, DecimalMark, Events, charset_named};
 use crate::plan::Options;
 use crate::service::{Appender, Piece, Unreadable};
-use crate::wire::SourceSettings;
+use crate::wire::{self, SourceSettings};
 
 pub const SOURCE: SourceKind = SourceKind {
-    fields: &["path", "max_files_per_trigger", "partition", "settle_time", "nulls"],
+    fields: &[
+        "path",
+        "max_files_per_trigger",
+        "partition",
+        "settle_time",
+        "nulls",
+        "charset",
+        "decimal",
+    ],
     configure,
 };
 
 const DEFAULT_FILES_PER_TRIGGER: u64 = 1000;
 const DEFAULT_SETTLE_TIME: Duration = Duration::from_secs(1);
 const POLL_INTERVAL: Duration = Duration::from_millis(250);
-/// How far a file server's clock may be behind. A file's own time is believed only beyond this.
-const CLOCK_SKEW: Duration = Duration::from_secs(3600);
+/// About how much JSON is in memory at once, besides one large record.
+const PIECE_BYTES: usize = 1 << 20;
 /// A file is forgotten only after this, so that a short loss of a mount makes nothing new.
 const FORGET_AFTER: Duration = Duration::from_secs(3600);
-
-/// The value of a file's key.
-#[derive(Clone, Copy, Default, Serialize, Deserialize)]
-struct Stored {
-    mark: Mark,
-    /// The version that was read to its end.
-    finished: Option<Version>,
-}
 
 struct FolderSource {
     path: RootedPath,
     files_per_trigger: u64,
-    settle_time: Duration,
-    partition: Option<String>,
-    nulls: Option<String>,
+    /// Those that all files have. Of the content type, only its parameters.
+    options: FileOptions,
+    /// The settings that may settle why a file was refused.
+    text_settings: String,
     files: BTreeMap<String, Known>,
+    readiness: Readiness,
     /// What the last listing found to read, and later triggers have not read yet.
-    ready: VecDeque<Listed>,
-    /// Since when each file that was written to lately has been as it is.
-    unsettled: HashMap<String, (Version, Instant)>,
+    ready: VecDeque<Ready>,
 }
 
 struct Known {
     stored: Stored,
     last_seen: Instant,
+}
+
+/// What is left of a file after a read.
+enum Rest {
+    Finished,
+    /// It was not read, since it has changed or gone since the listing.
+    Changed,
+    /// An end that its writer may not be done with.
+    Waits,
 }
 
 fn configure(
@@ -70,15 +79,29 @@ fn configure(
     if settings.nulls.iter().flatten().any(|cell| cell.contains(',')) {
         options.fault("nulls", "must hold no comma");
     }
+    let charset = settings.charset.as_deref().map(charset_named);
+    let charset = charset.and_then(|charset| options.take("charset", charset));
     let mut source = FolderSource {
         path: RootedPath::check(&settings.path, environment, options)?,
         files_per_trigger: files.unwrap_or(DEFAULT_FILES_PER_TRIGGER),
-        settle_time: settle_time.unwrap_or(DEFAULT_SETTLE_TIME),
-        partition: settings.partition.clone(),
-        nulls: settings.nulls.as_ref().map(|cells| cells.join(",")),
+        options: FileOptions {
+            content_type: charset.map(|it| format!("; charset={}", it.name())).unwrap_or_default(),
+            partition: settings.partition.clone(),
+            skip_invalid: true,
+            nulls: settings.nulls.as_ref().map(|cells| cells.join(",")),
+            decimal: settings.decimal.map(|mark| match mark {
+                wire::DecimalMark::Point => DecimalMark::Point,
+                wire::DecimalMark::Comma => DecimalMark::Comma,
+            }),
+            limits: environment.limits,
+            caller: Caller::Source,
+            piece_bytes: PIECE_BYTES,
+            ..FileOptions::default()
+        },
+        text_settings: json!([settings.charset, settings.decimal]).to_string(),
         files: BTreeMap::new(),
+        readiness: Readiness::new(settle_time.unwrap_or(DEFAULT_SETTLE_TIME)),
         ready: VecDeque::new(),
-        unsettled: HashMap::new(),
     };
     Some(Box::new(|_, position| {
         source.restore(position)?;
@@ -93,39 +116,52 @@ impl Source for FolderSource {
             self.look(&folder).map_err(|error| self.path.trouble("list", &error))?;
             self.forget(stream)?;
         }
-        let count = self.files_per_trigger.min(self.ready.len() as u64);
-        let files: Vec<Listed> = self.ready.drain(..count as usize).collect();
+        let mut files = Vec::new();
+        while (files.len() as u64) < self.files_per_trigger
+            && let Some(file) = self.ready.pop_front()
+        {
+            match self.read_file(&folder, &file, attempt, stream)? {
+                Rest::Finished => self.readiness.finish(&file.name),
+                Rest::Changed => {}
+                Rest::Waits => {
+                    self.readiness.await_end(&file.name);
+                    self.ready.clear();
+                }
+            }
+            files.push(file);
+        }
         let (Some(first), Some(last)) = (files.first(), files.last()) else {
             // Listing a large folder takes at most a twentieth of the time.
             let look_again_in = POLL_INTERVAL.max(20 * began.elapsed());
-            return Ok(Outcome::Nothing { is_caught_up: self.unsettled.is_empty(), look_again_in });
+            let is_caught_up = self.readiness.waiting() == 0;
+            return Ok(Outcome::Nothing { is_caught_up, look_again_in });
         };
-        for file in &files {
-            self.read_file(&folder, file, attempt, stream)?;
-        }
-        let [start, end] = [first, last].map(|file| json!({"file": name_of(file)}));
-        let bytes = files.iter().map(|file| file.version.size).sum();
-        Ok(Outcome::Read { start, end, files: count, bytes })
+        let [start, end] = [first, last].map(|file| json!({"file": file.name}));
+        let bytes = files.iter().map(|file| file.listed.version.size).sum();
+        Ok(Outcome::Read { start, end, files: files.len() as u64, bytes })
     }
 
     fn lag(&self) -> Option<u64> {
-        Some((self.ready.len() + self.unsettled.len()) as u64)
+        let whole = self.ready.iter().filter(|file| file.is_whole).count();
+        Some((whole + self.readiness.waiting()) as u64)
     }
 }
 
 impl FolderSource {
     fn restore(&mut self, position: Position) -> Result<(), Trouble> {
         for (name, value) in position {
-            let stored = serde_json::from_str(&value)
+            let mut stored: Stored = serde_json::from_str(&value)
                 .map_err(|_| Trouble::Stop(format!("the position in `{name}` cannot be read")))?;
+            if stored.refused_under.as_ref().is_some_and(|then| *then != self.text_settings) {
+                stored.finished = None;
+            }
             self.files.insert(name, Known { stored, last_seen: Instant::now() });
         }
         Ok(())
     }
 
     fn look(&mut self, folder: &Folder) -> io::Result<()> {
-        let (now, earlier) = (Instant::now(), std::mem::take(&mut self.unsettled));
-        let mut ready = Vec::new();
+        let (now, mut unread) = (Instant::now(), Vec::new());
         list(folder, "".as_ref(), &mut |file| {
             let name = name_of(&file);
             if let Some(known) = self.files.get_mut(&name) {
@@ -134,18 +170,9 @@ impl FolderSource {
                     return;
                 }
             }
-            let since = earlier.get(&name).filter(|(version, _)| *version == file.version);
-            let since = since.map_or(now, |(_, since)| *since);
-            let age = file.modified.elapsed().unwrap_or_default().saturating_sub(CLOCK_SKEW);
-            if age.max(now - since) >= self.settle_time {
-                ready.push(file);
-            } else {
-                self.unsettled.insert(name, (file.version, since));
-            }
+            unread.push((name, file));
         })?;
-        ready
-            .sort_by(|left, right| (left.modified, &left.path).cmp(&(right.modified, &right.path)));
-        self.ready = ready.into();
+        self.ready = self.readiness.choose(unread, now).into();
         Ok(())
     }
 
@@ -161,48 +188,48 @@ impl FolderSource {
     fn read_file(
         &mut self,
         folder: &Folder,
-        listed: &Listed,
+        Ready { name, listed, is_whole }: &Ready,
         attempt: &Attempt<'_>,
         stream: &mut Appender,
-    ) -> Result<(), Trouble> {
-        let name = name_of(listed);
-        let mut stored = self.files.get(&name).map(|known| known.stored).unwrap_or_default();
+    ) -> Result<Rest, Trouble> {
+        let earlier = self.files.get(name).map(|known| known.stored.clone()).unwrap_or_default();
         let failed = |error: io::Error| self.path.trouble(&format!("read `{name}` in"), &error);
-        match open(folder, listed) {
-            Ok(None) => return Ok(()),
+        let stored = match open(folder, listed) {
+            Ok(None) => return Ok(Rest::Changed),
             Ok(Some(file)) => {
-                let field = stream.partition_field();
-                let options = DecodeOptions {
-                    partition: self.partition.as_deref(),
-                    partition_field: field.as_deref(),
-                    nulls: self.nulls.as_deref(),
-                    skip_invalid: true,
-                    limits: attempt.environment.limits,
-                    ..DecodeOptions::default()
+                let options = FileOptions {
+                    content_type: format!("{}{}", label_of_file(name), self.options.content_type),
+                    partition_field: stream.partition_field(),
+                    text_columns: stream.text_columns(),
+                    ..self.options.clone()
                 };
-                let mut reader =
-                    resume(&name, &file, listed.version, options, stored.mark).map_err(failed)?;
-                stored.finished = None;
-                while stored.finished.is_none() {
+                let (file, options) = ((file, listed.version), (options, &*self.text_settings));
+                let mut reading = FileReading::open(name, file, *is_whole, options, &earlier.mark)
+                    .map_err(failed)?;
+                loop {
                     if attempt.is_over() {
                         return Err(Trouble::retry("the read was given up"));
                     }
-                    let piece = reader.next_piece().map_err(failed)?;
-                    let finished = piece.is_last.then_some(listed.version);
-                    stored = Stored { mark: reader.mark(), finished };
-                    store(stream, &name, stored, piece)?;
+                    let Step { events, unreadable, stored, is_last } =
+                        reading.step().map_err(failed)?;
+                    store(stream, name, &stored, events, unreadable)?;
+                    if is_last {
+                        break stored;
+                    }
                 }
             }
             Err(error) if is_lasting(&error) => {
                 let (place, detail) = (name.clone(), error.to_string());
                 let unreadable = vec![Unreadable { place, detail, record: None }];
-                stored.finished = Some(listed.version);
-                store(stream, &name, stored, FilePiece { unreadable, ..FilePiece::default() })?;
+                let stored = Stored { finished: Some(listed.version), ..earlier };
+                store(stream, name, &stored, Events::default(), unreadable)?;
+                stored
             }
             Err(error) => return Err(failed(error)),
-        }
-        self.files.insert(name, Known { stored, last_seen: Instant::now() });
-        Ok(())
+        };
+        let rest = if stored.finished.is_some() { Rest::Finished } else { Rest::Waits };
+        self.files.insert(name.clone(), Known { stored, last_seen: Instant::now() });
+        Ok(rest)
     }
 }
 
@@ -235,29 +262,13 @@ fn is_lasting(error: &io::Error) -> bool {
         || rustix::io::Errno::from_io_error(error).is_none_or(|it| it == rustix::io::Errno::NXIO)
 }
 
-/// Goes on from the mark, or starts over if this is another file under the same name.
-fn resume<'a>(
-    name: &'a str,
-    mut file: &'a File,
-    version: Version,
-    options: DecodeOptions<'a>,
-    mark: Mark,
-) -> io::Result<FileReader<'a>> {
-    let mut reader = FileReader::open(name, file.take(version.size), options, PIECE_BYTES)?;
-    if mark.bytes == 0 || reader.skip_to(mark)? {
-        return Ok(reader);
-    }
-    file.rewind()?;
-    FileReader::open(name, file.take(version.size), options, PIECE_BYTES)
-}
-
 fn store(
     stream: &mut Appender,
     name: &str,
-    stored: Stored,
-    piece: FilePiece,
+    stored: &Stored,
+    events: Events,
+    unreadable: Vec<Unreadable>,
 ) -> Result<(), Trouble> {
-    let FilePiece { events, unreadable, .. } = piece;
     let before = stored.mark.events.saturating_sub(events.len() as u64);
     let position = vec![(name.to_owned(), Some(json!(stored).to_string()))];
     let place_of = |index: usize| format!("{name}, event {}", before + index as u64 + 1);

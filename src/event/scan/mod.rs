@@ -120,6 +120,11 @@ impl Scanner {
         self.line_break = false;
     }
 
+    /// As [`Self::truncate`], but it remembers that one of them may span lines.
+    pub fn take_back(&mut self, events: usize) {
+        self.index.truncate(events);
+    }
+
     pub fn finish(mut self) -> Index {
         self.index.finish();
         self.index

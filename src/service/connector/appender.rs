@@ -99,6 +99,10 @@ impl Appender {
         self.stream.setup().record.settings.partition_field.clone()
     }
 
+    pub fn text_columns(&self) -> Vec<String> {
+        self.stream.setup().rules.text_columns()
+    }
+
     /// Returns before the piece is durable. Events that the stream's settings refuse are set aside,
     /// with the place that `place_of` gives for their index.
     pub fn append(

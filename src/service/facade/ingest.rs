@@ -120,6 +120,13 @@ impl Service {
         })
     }
 
+    /// Those that the stream declares as text. One that does not exist has none.
+    pub fn text_columns(&self, name: &str) -> Result<Vec<String>, Error> {
+        names::check_stream(name)?;
+        let stream = self.shared()?.stream(name).ok();
+        Ok(stream.map(|stream| stream.setup().rules.text_columns()).unwrap_or_default())
+    }
+
     /// Gives its append time.
     pub async fn heartbeat(
         &self,

@@ -8,7 +8,7 @@ use super::query::Stream;
 use super::report::Outlet;
 use super::{OfflineError, OfflineFile, OfflineOptions, Timing};
 use crate::event::file::{FileBatch, FileError};
-use crate::event::{DecodeOptions, Envelope, Events, EventsBuilder, FieldReader, decode_request};
+use crate::event::{Envelope, Events, EventsBuilder, FieldReader};
 use crate::expr::Value;
 use crate::service::facade::check_rules;
 use crate::time::{ClockTime, TimeFormat, Timestamp, Watermark};
@@ -104,9 +104,7 @@ impl<'a> Arrivals<'a> {
         self.lanes.sort_by_key(|lane| watermark(lane.source));
         for lane in &mut self.lanes {
             let source = lane.source;
-            if let Some((events, origin)) =
-                lane.read(&self.streams[source], self.options, outlet)?
-            {
+            if let Some((events, origin)) = lane.read(outlet)? {
                 return Ok(Some(Request { source, time: clock.read(), events, origin }));
             }
         }
@@ -121,8 +119,7 @@ impl<'a> Arrivals<'a> {
     ) -> Result<Option<Request>, FileError> {
         for lane in &mut self.lanes {
             while lane.waiting.is_none() && !lane.files.is_empty() {
-                let read = lane.read(&self.streams[lane.source], self.options, outlet)?;
-                let Some((events, origin)) = read else { continue };
+                let Some((events, origin)) = lane.read(outlet)? else { continue };
                 let times = arrival_times(&events, field, format, &mut lane.last_time)
                     .map_err(|message| origin.locate(&message))?;
                 lane.waiting = Some(Waiting { events, origin, times, next: 0 });
@@ -136,24 +133,19 @@ impl<'a> Arrivals<'a> {
 
 impl Lane {
     /// Its next events, unless it has ended or a pipe has paused.
-    fn read(
-        &mut self,
-        stream: &Stream,
-        options: &OfflineOptions,
-        outlet: &Outlet<'_>,
-    ) -> Result<Option<(Events, FileBatch)>, FileError> {
+    fn read(&mut self, outlet: &Outlet<'_>) -> Result<Option<(Events, FileBatch)>, FileError> {
         while let Some(file) = self.files.front_mut() {
             outlet.write(|output| output.flush());
-            let Some(mut batch) = file.reader.next_batch()? else {
+            let Some((events, batch)) = file.reader.next_batch()? else {
                 self.files.pop_front();
                 continue;
             };
-            let events = decode(&mut batch, stream, options);
             outlet.write(|output| output.batch(&batch));
-            match events? {
-                Some(events) => return Ok(Some((events, batch))),
-                None if batch.is_pause => break,
-                None => {}
+            if events.len() > 0 {
+                return Ok(Some((events, batch)));
+            }
+            if batch.is_pause {
+                break;
             }
         }
         Ok(None)
@@ -181,31 +173,6 @@ impl Lane {
     }
 }
 
-/// Reads the batch as a server reads a request. What that skips is entered in the batch.
-fn decode(
-    batch: &mut FileBatch,
-    stream: &Stream,
-    options: &OfflineOptions,
-) -> Result<Option<Events>, FileError> {
-    if batch.lines.is_empty() {
-        return Ok(None);
-    }
-    let request = DecodeOptions {
-        shape: options.shape,
-        content_type: Some(options.content_type),
-        partition: options.partition.as_deref(),
-        partition_field: stream.partition_field.as_deref(),
-        skip_invalid: options.skip_invalid,
-        limits: options.limits,
-        ..DecodeOptions::default()
-    };
-    let decoded = decode_request(std::mem::take(&mut batch.body), &request)
-        .map_err(|error| batch.locate(&error.to_string()))?;
-    let skipped = decoded.skipped.iter().map(|it| (it.line as u64, it.detail.as_str()));
-    batch.note_skipped(skipped, decoded.skipped_count as u64);
-    Ok(Some(decoded.events).filter(|events| events.len() > 0))
-}
-
 /// # Errors
 /// With a message that starts with the record's number.
 fn arrival_times(
@@ -226,7 +193,10 @@ fn arrival_times(
             |cause: String| format!("record {}: the arrival time `{path}`{cause}", event + 1);
         let time = ClockTime(row[0].to_time(format).map_err(|bad| {
             // The advice is worded for an event's own time, which a spec sets.
-            let advice = format!(": {bad}").replace("`time.field`", "--arrival-field");
+            let advice = format!(": {bad}").replace(
+                "correct `time.field` or `time.expr`",
+                "point --arrival-field at the field that has it",
+            );
             refuse(advice.replace("`time.format`", "--arrival-format"))
         })?);
         if time < *last {

@@ -20,8 +20,7 @@ use self::report::{Examples, Outlet};
 pub use self::report::{OfflineOutput, Summary};
 use super::feed::Transcript;
 use crate::engine::{Engine, Failure, Progress};
-use crate::event::file::{FileError, FileReader};
-use crate::event::{DecodeLimits, Shape};
+use crate::event::file::{BatchReader, FileError};
 use crate::plan::Faults;
 use crate::time::TimeFormat;
 
@@ -31,17 +30,12 @@ const LOADED_BATCHES: usize = 32;
 pub struct OfflineFile {
     /// A position in [`OfflineQuery::stream_names`].
     pub stream: usize,
-    pub reader: FileReader,
+    /// With the options that [`OfflineQuery::options_for`] gave.
+    pub reader: BatchReader,
 }
 
 pub struct OfflineOptions {
     pub timing: Timing,
-    /// These four are as in a request.
-    pub shape: Shape,
-    pub content_type: &'static str,
-    pub partition: Option<String>,
-    pub skip_invalid: bool,
-    pub limits: DecodeLimits,
     pub batch_bytes: usize,
     pub max_state_bytes: u64,
 }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::OfflineError;
+use crate::event::file::FileOptions;
 use crate::plan::spec::{OutputKind, QuerySpec, StreamSettings};
 use crate::plan::sql::{self, ScriptQuery, Statement};
 use crate::plan::{self, Catalog, Checked, Faults, Origin, Plan, PlanLimits, Start, StreamRules};
@@ -86,6 +87,13 @@ impl OfflineQuery {
     /// Those that it reads. A file names its stream by a position in this list.
     pub fn stream_names(&self) -> Vec<String> {
         self.streams.iter().map(|stream| stream.name.clone()).collect()
+    }
+
+    /// Adds what that stream's settings say about reading its files.
+    pub fn options_for(&self, stream: usize, options: FileOptions) -> FileOptions {
+        let Stream { partition_field, rules, .. } = &self.streams[stream];
+        let (partition_field, text_columns) = (partition_field.clone(), rules.text_columns());
+        FileOptions { partition_field, text_columns, ..options }
     }
 }
 

@@ -5,6 +5,7 @@ mod export;
 mod manage;
 mod relay;
 mod run;
+mod same_events;
 mod send;
 mod tail;
 

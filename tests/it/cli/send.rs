@@ -27,7 +27,7 @@ async fn files_are_stored_as_if_each_were_posted_whole() {
     let files: [(&str, Vec<u8>); 6] = [
         ("a.csv.gz", gzip.finish().unwrap()),
         ("b.txt", utf16),
-        ("c.CSV", encoding_rs::WINDOWS_1252.encode(table).0.into()),
+        ("c.CSV", table.into()),
         ("d.json", "\u{feff}[\n  {\n    \"a\": [1, 2]\n  },\n  {\"a\": \"],\"}\n]".into()),
         ("e", "{\n  \"a\": 1\n}\n{\n  \"a\": 2\n}\n".into()),
         ("f.ndjson.zst", zstd::encode_all(numbered(3).as_bytes(), 1).unwrap()),
@@ -89,7 +89,7 @@ async fn a_lost_answer_and_a_second_run_store_nothing_twice() {
     shell.pipe("{}", &["send", "s", "--idempotency-key", "k"]).failed("needs regular files");
 
     let shell = Shell::at(Relay::start(app.address, usize::MAX).await.address);
-    let lost = shell.pipe("{}", &["send", "s", "--retry-for", "1ms"]);
+    let lost = shell.pipe("{}", &["send", "s", "--retry-for", "1ms", "--input-format", "json"]);
     lost.failed("Sent 0 events to `s`. The next batch may also have been stored.");
 }
 
@@ -122,6 +122,9 @@ async fn flags_say_how_to_read_and_where_to_put() {
     shell.pipe(record, &["send", "s", "--input-format", "records"]).said("Sent 1 ");
     let cloud_event = r#"[{"specversion": "1.0", "data": {"a": 2}}]"#;
     shell.pipe(cloud_event, &["send", "s", "--input-format", "cloudevents"]).said("Sent 1 ");
+    shell.pipe("a;b\n1;1,234\n", &["send", "d"]).failed("line 2: the mark in `1,234`");
+    shell.pipe("a;b\n1;1,234\n", &["send", "d", "--decimal", "comma"]).said("Sent 1 ");
+    assert_eq!(each(&stored(&app, "d").await, "/value/b"), json!([1.234]));
     shell.pipe("", &["send", "empty"]).said("Sent 0 events");
     assert_eq!(stored(&app, "empty").await, json!([]));
     let records = stored(&app, "s").await;

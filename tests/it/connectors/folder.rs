@@ -133,6 +133,39 @@ async fn what_cannot_be_read_is_set_aside_with_its_place() {
 }
 
 #[tokio::test]
+async fn a_table_that_needs_an_option_goes_on_once_it_has_it() {
+    let rig = Rig::start().await;
+    drop_file(&rig.path("in/a.csv"), b"n;city\n1;Opole\n2;\xa3\xf3d\x9f\n3,001;Nysa\n4;Brzeg\n");
+    rig.add_source(json!({})).await;
+    until(&rig, SOURCE, json!({"caught_up": true, "events": 1, "rejected": 1})).await;
+    let settings = with(folder_source(), json!({"charset": "windows-1250"}));
+    rig.put(SOURCE, settings.clone()).await.expect(200);
+    until(&rig, SOURCE, json!({"caught_up": true, "events": 2, "rejected": 2})).await;
+    rig.put(SOURCE, with(settings, json!({"decimal": "comma"}))).await.expect(200);
+    until(&rig, SOURCE, json!({"caught_up": true, "events": 4, "rejected": 2})).await;
+
+    assert_eq!(rig.events("/value/n").await, json!([1, 2, 3.001, 4]));
+    assert_eq!(rig.events("/value/city").await[1], "Łódź");
+    let rejects = rejects(&rig).await;
+    assert_eq!(each(&rejects, "/place"), json!(["a.csv, from line 3 on", "a.csv, from line 4 on"]));
+    for (index, option) in ["\"charset\"", "\"decimal\""].iter().enumerate() {
+        assert!(rejects[index]["detail"].as_str().unwrap().contains(option), "{rejects}");
+    }
+    let unknown = with(folder_source(), json!({"charset": "klingon"}));
+    assert!(rig.put(SOURCE, unknown).await.expect(422).to_string().contains("klingon"));
+}
+
+#[tokio::test]
+async fn a_last_row_with_no_line_end_keeps_its_place_before_newer_files() {
+    let rig = Rig::start().await;
+    drop_file(&rig.path("in/a.csv"), "n,m\n1,1\n2,2");
+    drop_file(&rig.path("in/b.csv"), "n,m\n3,3\n");
+    rig.add_source(json!({"settle_time": "100ms"})).await;
+    until(&rig, SOURCE, json!({"caught_up": true, "rejected": 0})).await;
+    assert_eq!(rig.events("/value/n").await, json!([1, 2, 3]));
+}
+
+#[tokio::test]
 async fn a_partition_past_the_limit_is_set_aside() {
     let rig = Rig::with_flags(&["--max-partitions", "2"]).await;
     rig.put("/v1/streams/clicks", json!({"partition_field": "p"})).await.expect(201);

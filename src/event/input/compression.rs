@@ -1,0 +1,111 @@
+//! Undoes gzip and zstd. A body stops at its limit, however much more there would be.
+
+use std::io::{self, Read};
+
+use bytes::Bytes;
+
+use super::DecodeError;
+
+const GZIP_MAGIC: &[u8] = b"\x1f\x8b";
+const ZSTD_MAGIC: &[u8] = b"\x28\xb5\x2f\xfd";
+/// A zstd frame chooses the memory that its reader needs. HTTP allows it 8 MiB.
+const ZSTD_MAX_WINDOW_LOG: u32 = 23;
+
+pub fn is_compressed(body: &[u8], encoding: Option<&str>) -> bool {
+    encoding.is_some_and(|name| !name.is_empty() && !name.eq_ignore_ascii_case("identity"))
+        || body.starts_with(GZIP_MAGIC)
+        || body.starts_with(ZSTD_MAGIC)
+}
+
+/// A compressed body is also known without its header, since no text starts as one does.
+pub fn decompress(body: Bytes, encoding: Option<&str>, limit: usize) -> Result<Bytes, DecodeError> {
+    if body.len() > limit {
+        return Err(DecodeError::BodyTooLarge { limit });
+    }
+    let (name, plain) = match encoding.unwrap_or_default().trim().to_ascii_lowercase().as_str() {
+        "gzip" | "x-gzip" => ("gzip", gunzip(&body, limit)),
+        "zstd" => ("zstd", unzstd(&body, limit)),
+        "" | "identity" if body.starts_with(GZIP_MAGIC) => ("gzip", gunzip(&body, limit)),
+        "" | "identity" if body.starts_with(ZSTD_MAGIC) => ("zstd", unzstd(&body, limit)),
+        "" | "identity" => return Ok(body),
+        other => {
+            return Err(DecodeError::Unsupported(format!(
+                "the content encoding `{other}` is not read here; use gzip, zstd or none"
+            )));
+        }
+    };
+    match plain {
+        Ok(plain) if plain.len() > limit => Err(DecodeError::BodyTooLarge { limit }),
+        Ok(plain) => Ok(plain.into()),
+        Err(error) => Err(DecodeError::Unreadable(format!(
+            "the body cannot be read as {name} ({error}); check Content-Encoding, send it whole \
+             (with curl, by --data-binary), and for zstd use neither --long nor --ultra"
+        ))),
+    }
+}
+
+/// For a file or a pipe, by its first bytes. It waits for no byte that cannot be their mark.
+pub fn decompressed(mut bytes: impl Read + Send + 'static) -> io::Result<Box<dyn Read + Send>> {
+    let mut head = Vec::new();
+    let is_undecided =
+        |head: &[u8]| [GZIP_MAGIC, ZSTD_MAGIC].iter().any(|it| it.starts_with(head) && *it != head);
+    while is_undecided(&head) && bytes.by_ref().take(1).read_to_end(&mut head)? == 1 {}
+    let whole = io::Cursor::new(head.clone()).chain(bytes);
+    Ok(match head.as_slice() {
+        GZIP_MAGIC => Box::new(flate2::read::MultiGzDecoder::new(whole)),
+        ZSTD_MAGIC => Box::new(zstd::Decoder::new(whole)?),
+        _ => Box::new(whole),
+    })
+}
+
+fn gunzip(body: &[u8], limit: usize) -> io::Result<Vec<u8>> {
+    read_just_past(flate2::bufread::MultiGzDecoder::new(body), limit)
+}
+
+fn unzstd(body: &[u8], limit: usize) -> io::Result<Vec<u8>> {
+    let mut decoder = zstd::Decoder::with_buffer(body)?;
+    decoder.window_log_max(ZSTD_MAX_WINDOW_LOG)?;
+    read_just_past(decoder, limit)
+}
+
+/// Reads to the end or to one byte past `limit`, in a buffer that never grows beyond that.
+fn read_just_past(mut reader: impl Read, limit: usize) -> io::Result<Vec<u8>> {
+    const FIRST_STEP: usize = 16 << 10;
+    let mut plain = Vec::new();
+    while plain.len() <= limit {
+        let step = plain.len().max(FIRST_STEP).min((limit - plain.len()).saturating_add(1));
+        plain.reserve_exact(step);
+        if reader.by_ref().take(step as u64).read_to_end(&mut plain)? < step {
+            plain.shrink_to_fit();
+            break;
+        }
+    }
+    Ok(plain)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_bomb_fills_a_buffer_of_the_limit_and_one_byte() {
+        let spaces = vec![b' '; 1 << 20];
+        let mut gzip = Vec::new();
+        let mut encoder = flate2::bufread::GzEncoder::new(&*spaces, flate2::Compression::fast());
+        encoder.read_to_end(&mut gzip).unwrap();
+        let (gzip, zstd) = (gzip.repeat(64), zstd::encode_all(&*spaces, 1).unwrap().repeat(64));
+        for limit in [1, 16 << 10, (16 << 10) + 1, 100_000, 1 << 20, 3_000_000] {
+            for plain in [gunzip(&gzip, limit), unzstd(&zstd, limit)].map(Result::unwrap) {
+                assert_eq!((plain.len(), plain.capacity()), (limit + 1, limit + 1));
+            }
+        }
+    }
+
+    #[test]
+    fn a_zstd_frame_cannot_ask_for_a_large_window() {
+        // The magic, a header that gives only the window, and a last block that is empty.
+        let frame = |window_log: u8| [ZSTD_MAGIC, &[0, (window_log - 10) << 3, 1, 0, 0]].concat();
+        assert!(unzstd(&frame(23), 100).is_ok());
+        assert!(unzstd(&frame(24), 100).is_err());
+    }
+}

@@ -1,0 +1,61 @@
+//! Reads events, in any of the ways that people send or save them.
+//!
+//! The steps are: decompress, make it UTF-8, find the format, read the events, settle partitions.
+//! One [`Reader`] does the last three, for a request's body at once and for a [`file`] in pieces.
+//! Clean UTF-8 JSON passes through all of them without a copy.
+
+mod charset;
+mod compression;
+mod csv;
+mod cursor;
+mod decoded;
+pub mod file;
+mod json;
+mod lines;
+mod media;
+mod options;
+mod partition;
+mod reader;
+mod record;
+
+use bytes::Bytes;
+
+pub use self::charset::charset_named;
+use self::charset::{Body, Charset};
+use self::cursor::{Cursor, Flow};
+pub use self::decoded::{DecodeError, Decoded, Skipped};
+use self::media::{Format, Media};
+pub use self::options::{
+    Caller, CloudEventHeaders, DecimalMark, DecodeLimits, DecodeOptions, Shape,
+};
+use self::reader::Reader;
+
+/// Whether even a small body may become as large as the limit: a compressed one, or a table, whose
+/// every row repeats the header's names. It looks only at the first bytes.
+pub fn may_expand(body: &[u8], options: &DecodeOptions<'_>) -> bool {
+    compression::is_compressed(body, options.content_encoding)
+        || Media::of(options).is_ok_and(|media| matches!(media.format_of(body), Format::Table(_)))
+}
+
+/// # Errors
+/// If the body cannot be read, or one of its events cannot and `skip_invalid` is off.
+pub fn decode_request(
+    body: impl Into<Bytes>,
+    options: &DecodeOptions<'_>,
+) -> Result<Decoded, DecodeError> {
+    let media = Media::of(options)?;
+    let limit = options.limits.max_body_bytes;
+    let bytes = compression::decompress(body.into(), options.content_encoding, limit)?;
+    let (charset, mark_bytes) = Charset::of(&bytes, media.charset)?;
+    let body = Body::decode(bytes.slice(mark_bytes..), charset, true, limit)?;
+    let mut cursor = Cursor::new(&body, Flow::Ended, 1, options);
+    let Some(mut reader) = Reader::begin(&mut cursor, media)? else {
+        let advice = "the body is empty; send a JSON object, an array of them, NDJSON or CSV";
+        return Err(DecodeError::Unreadable(advice.to_owned()));
+    };
+    let (decoded, outcome) = reader.read(&mut cursor);
+    outcome.map(|()| decoded)
+}
+
+#[cfg(test)]
+mod tests;
