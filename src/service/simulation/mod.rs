@@ -6,6 +6,7 @@ mod clocks;
 mod cursors;
 mod faults;
 mod maintenance;
+mod migration;
 mod outages;
 mod scenario;
 mod upgrade;

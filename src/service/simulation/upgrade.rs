@@ -1,17 +1,18 @@
-//! The migration, and replays that differ from what is stored. Another `where` or another
+//! Replays that differ from what is stored, as after an upgrade. Another `where` or another
 //! aggregate, put into the control log behind the server's back, stands for other rules.
 
-use std::path::Path;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::faults::counting;
 use super::world::{World, feed};
 use crate::plan::read_query_spec;
-use crate::service::FeedKind;
+use crate::service::checkpoint::Header;
 use crate::service::control::ControlLog;
 use crate::service::verify::verify;
+use crate::service::{FeedKind, codec};
+use crate::store::Generation;
 
 impl World {
     pub fn items(&mut self, query: &str, kind: FeedKind) -> Vec<Value> {
@@ -24,7 +25,7 @@ impl World {
     }
 
     /// The kind and the row of each result after the first `stored`.
-    fn rows_after(&mut self, query: &str, stored: usize) -> Value {
+    pub fn rows_after(&mut self, query: &str, stored: usize) -> Value {
         let results = self.items(query, FeedKind::Results);
         results[stored..].iter().map(|result| json!([result["kind"], result["row"]])).collect()
     }
@@ -49,6 +50,14 @@ impl World {
         let mut definitions = control.definitions.clone();
         for record in definitions.queries.values_mut().map(Arc::make_mut) {
             record.has_older_results = true;
+            // The release's headers end before the part about replays.
+            let checkpoints = store.checkpoints();
+            if let Some(mut saved) = checkpoints.load(record.id, Generation::Latest).unwrap() {
+                let header: Header = codec::take(&mut saved.header.as_slice()).unwrap();
+                saved.header = codec::to_bytes(&header);
+                checkpoints.delete(record.id).unwrap();
+                checkpoints.save(record.id, &saved).unwrap();
+            }
             if record.name == "q" {
                 record.spec = read_query_spec(spec).unwrap();
             }
@@ -263,54 +272,73 @@ fn verify_still_compares_what_was_given_after_the_rules_changed() {
     assert_eq!((replay.compared, replay.is_from_checkpoint), (Some(1), true));
 }
 
-const FORMAT: &str = "/data/FORMAT";
-
-fn world_of_format_1(seed: u64) -> World {
-    let mut world = World::new(seed);
-    world.start().unwrap();
-    world.register("q", &counting("s"));
-    world.send("s", r#"{"k":1}"#).unwrap();
-    world.kill();
-    world.disk.edit_file(Path::new(FORMAT), |bytes| *bytes = b"tidegate format 1\n".to_vec());
-    world
-}
-
-/// The files outside the control log, which a migration must leave as they are.
-fn other_logs(world: &World) -> Vec<Vec<u8>> {
-    let files = world.disk.files("stream-").into_iter();
-    files.map(|file| world.disk.edit_file(&file, |bytes| bytes.clone())).collect()
+/// The rows that a consumer holds after these results, by window and key, and whether each is final.
+fn applied(results: &[Value]) -> BTreeMap<String, (Value, bool)> {
+    let mut rows = BTreeMap::<_, (_, bool)>::new();
+    for result in results {
+        let group = json!([result["window"], result["key"]]).to_string();
+        assert!(
+            rows.get(&group).is_none_or(|(_, is_final)| !is_final),
+            "{result} follows a final row"
+        );
+        match result["kind"].as_str() {
+            Some("reset") => rows.clear(),
+            Some("retract") => assert!(rows.remove(&group).is_some(), "{result} is not held"),
+            _ => drop(rows.insert(group, (result["row"].clone(), result["final"] == true))),
+        }
+    }
+    rows
 }
 
 #[test]
-fn a_migration_that_is_cut_short_at_any_write_starts_over() {
-    let mut unfinished = 0;
-    for seed in 0..120 {
-        let mut world = world_of_format_1(seed);
-        let before = other_logs(&world);
-        match seed % 3 {
-            0 => world.disk.set_free_bytes(Some(seed * 10)),
-            _ => world.disk.crash_after(seed / 6),
-        }
-        let has_started = world.start().is_ok();
-        if seed % 3 == 1 {
-            world.power_cut()
-        } else {
-            world.kill()
-        }
-        world.disk.set_free_bytes(None);
+fn a_consumer_ends_with_the_rows_of_the_new_rules_but_for_those_that_were_final() {
+    let windows = [
+        json!({"type": "tumbling", "size": "10s"}),
+        json!({"type": "sliding", "size": "10s", "slide": "5s"}),
+        json!({"type": "session", "gap": "4s"}),
+    ];
+    let outputs = [
+        json!({}),
+        json!({"output": "update"}),
+        json!({"output": "update", "having": "n < 12"}),
+        json!({"output": "update", "window": null, "order_by": ["n desc"], "limit": 2}),
+        json!({"output": "complete"}),
+    ];
+    for seed in 0..90 {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let window = json!({"window": windows[seed as usize % 3], "watermark": {"delay": "3s"}});
+        let spec = with(totals(window), outputs[seed as usize % 5].clone());
+        let [old, new] = [(); 2].map(|()| format!("v % 4 <> {}", random.u8(..5)));
+        let [old, new] = keeping(&old, &new, &spec);
+        let mut event = |n: u64| json!({"t": n * 2 + random.u64(..4), "k": random.u8(..3), "v": random.u8(1..9)});
+        let [saved, replayed, later] =
+            [0..5, 5..15, 15..20].map(|ns| ns.map(&mut event).collect::<Value>());
 
-        let store = world.disk.open().unwrap();
-        let definitions = ControlLog::open(&store).unwrap().definitions;
-        assert!(store.format() == 1 || definitions.queries["q"].has_older_results, "seed {seed}");
-        assert!(store.format() == 2 || !has_started, "seed {seed}");
-        assert_eq!(other_logs(&world), before, "seed {seed}");
-        unfinished += u32::from(store.format() == 1);
-
+        let mut world = World::new(seed);
         world.start().unwrap();
-        assert!(world.shared().query("q").unwrap().record().has_older_results, "seed {seed}");
-        assert_eq!(world.rows_after("q", 0), json!([["early", {"k": 1, "n": 1}]]), "seed {seed}");
-        let format = world.disk.edit_file(Path::new(FORMAT), |bytes| bytes.clone());
-        assert_eq!(format, b"tidegate format 2\n");
+        // The event after the rest brings on the last checkpoint. Both specs keep all up to there, so
+        // that `twin` has the same state.
+        let [old, new] = [old, new].map(|spec| {
+            let condition = format!("_offset <= 5 OR {}", spec["where"].as_str().unwrap());
+            with(spec, json!({"where": condition}))
+        });
+        world.register("q", &old);
+        world.send_each("s", &saved);
+        world.rest();
+        world.send_each("s", &replayed);
+        let stored = world.items("q", FeedKind::Results);
+        world.change_rules(&new);
+        world.register("twin", &new);
+        world.assert_settled(seed % 2 == 0);
+        world.send_each("s", &later);
+        let [results, twin] = ["q", "twin"].map(|query| {
+            world.ask(async |service| service.drain(query).await).unwrap();
+            world.items(query, FeedKind::Results)
+        });
+        assert_eq!(results[..stored.len()], stored, "seed {seed}");
+        let mut expected = applied(&twin);
+        expected.extend(applied(&stored).into_iter().filter(|(_, (_, is_final))| *is_final));
+        assert_eq!(applied(&results), expected, "seed {seed}");
+        world.assert_settled(true);
     }
-    assert!((1..120).contains(&unfinished), "{unfinished}");
 }
