@@ -200,7 +200,7 @@ impl Run<'_> {
             self.attempt.link.save_cursor(SinkCursor { delivered, unconfirmed: None })?;
         }
         let (item, number) = match self.attempt.record.query {
-            Some(_) => ("result", delivered + 1),
+            Some(_) => ("result", self.attempt.link.shown(delivered + 1)),
             None => ("the record at offset", delivered),
         };
         let cause = format!(

@@ -118,6 +118,7 @@ impl Committer {
         let connector = self.shared.connector(role, name)?;
         let old = connector.record();
         let query = old.query.map(|_| self.shared.query(&old.inside)).transpose()?;
+        let own_results = query.as_ref().map(|query| query.record().feeds.results_start.seq);
         let query = query.map(|query| query.id);
         if skips && query != caught_up {
             return Err(Error::QueryBehind(old.inside.clone()));
@@ -125,12 +126,20 @@ impl Committer {
         // A failure has hidden the replacement, so this resume does not yet consent to it.
         let has_failed = matches!(old.halt, Some(Halt::Failed(_)));
         let query = if has_failed && !skips { old.query } else { query };
-        let start = if skips { connector.inside.extent()?.end } else { old.start };
+        let mut start = old.start;
+        if let Some(first) = own_results.filter(|_| query != old.query) {
+            // The old query may have given the sink results that a crash took and it could not replay.
+            connector.rewind_to(first, self.shared.timeline.horizon())?;
+            start = start.min(first);
+        }
+        if skips {
+            start = start.max(connector.inside.extent()?.end);
+        }
         if (None, query, start) == (old.halt.as_ref(), old.query, old.start) {
             connector.wake();
         } else {
             self.amend_connector(&connector, |record| {
-                (record.halt, record.query, record.start) = (None, query, start.max(old.start));
+                (record.halt, record.query, record.start) = (None, query, start);
             })?;
         }
         Ok(connector)
@@ -145,7 +154,7 @@ impl Committer {
         {
             return refuse("is only for a sink that has failed at a result or record".to_owned());
         }
-        let next = cursor + u64::from(record.query.is_some());
+        let next = connector.inside.shown(cursor + u64::from(record.query.is_some()));
         if number != next {
             return refuse(format!("must be {next}, which the sink has to deliver next"));
         }

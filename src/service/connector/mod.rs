@@ -22,6 +22,7 @@ use super::shared::{Catalog, Shared};
 use super::signal::{Chain, Signal};
 use super::stream::Stream;
 use super::stream::progress::Permit;
+use crate::engine::Stamp;
 use crate::store::{Log, LogId, Store, StoreError};
 
 pub struct Connector {
@@ -62,6 +63,14 @@ impl Inside {
             Self::Stream(stream) => (&stream.events()?.log, 0),
             Self::Results(feeds, base) => (&feeds.results.stored()?.log, *base),
         })
+    }
+
+    /// A cursor as clients know it: a seq, or an offset.
+    pub fn shown(&self, cursor: u64) -> u64 {
+        match self {
+            Self::Stream(_) => cursor,
+            Self::Results(feeds, _) => feeds.results.seq(cursor),
+        }
     }
 
     /// The cursors before the oldest item and after the newest.
@@ -129,6 +138,16 @@ impl Connector {
     /// Up to where a sink's items are durably known to be delivered, or were skipped.
     pub fn delivered(&self) -> u64 {
         self.cursor().map_or(0, CursorLog::durable).max(self.record().start)
+    }
+
+    /// Takes a halted sink's cursor back to `end`, if it has been sent results after that.
+    pub fn rewind_to(&self, end: u64, stamp: Stamp) -> Result<(), Error> {
+        let cursor = self.cursor()?;
+        let SinkCursor { delivered, unconfirmed } = cursor.latest();
+        if unconfirmed.map_or(delivered, |batch| batch.end) > end {
+            cursor.save(SinkCursor { delivered: delivered.min(end), unconfirmed: None }, stamp)?;
+        }
+        Ok(())
     }
 
     /// The first frame of `log` that this sink may still read, if that is its log.

@@ -24,12 +24,8 @@ impl Link {
         self.connector.delivered()
     }
 
-    /// A cursor as clients know it: a seq, or an offset.
     pub fn shown(&self, cursor: u64) -> u64 {
-        match &self.connector.inside {
-            Inside::Stream(_) => cursor,
-            Inside::Results(feeds, _) => feeds.results.seq(cursor),
-        }
+        self.connector.inside.shown(cursor)
     }
 
     /// How many items follow a cursor.

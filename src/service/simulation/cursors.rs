@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::faults::counting;
 use super::world::World;
-use crate::service::{Error, FeedKind, Page, Position, QueryState};
+use crate::service::{Definition, Error, FeedKind, Page, Position, QueryState, Role, SinkCursor};
 
 const EVENT: &str = r#"{"k":1}"#;
 
@@ -80,4 +80,28 @@ fn a_name_that_is_registered_again_goes_on_above_a_seq_that_was_lost() {
         let (seq, first) = page.items.iter().next().unwrap();
         assert!(seq > 2 && String::from_utf8_lossy(first).contains("reset"), "{query}");
     }
+}
+
+#[test]
+fn a_sink_that_was_given_a_lost_result_misses_none_of_the_successor() {
+    let mut world = world_that_cannot_replay();
+    let sink = Definition {
+        role: Role::Sink,
+        name: "out".to_owned(),
+        inside: "q".to_owned(),
+        is_query: true,
+        starts_at_end: false,
+        settings: json!({}),
+        fixed: &[],
+    };
+    let (_, link) = world.ask(async |service| service.put_connector(sink).await).unwrap();
+    link.save_cursor(SinkCursor { delivered: 2, unconfirmed: None }).unwrap();
+    world.ask(async |service| service.delete_query("next").await).unwrap();
+    world.register("q", &json!({"from": "s", "select": {"k": "k"}}));
+    world.ask(async |service| service.resume_connector(Role::Sink, "out", false).await).unwrap();
+
+    let (json, end) = link.read(link.settle_cursor().unwrap().delivered, 100).unwrap();
+    let results = world.items("q", FeedKind::Results);
+    assert_eq!(serde_json::from_slice::<Vec<Value>>(&json).unwrap(), results[1..]);
+    assert_eq!(results.last().unwrap()["seq"], link.shown(end));
 }
