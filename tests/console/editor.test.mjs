@@ -38,7 +38,7 @@ scenario(
     await check("SELECT page,\n  '🌊' AS sea, lowr(page) AS p\nFROM clicks", "lowr");
     await page.getByRole("button", { name: "Line 2" }).click();
     await page.keyboard.type("lower");
-    await page.getByText("No faults.").waitFor();
+    await page.getByText("It can run").waitFor();
 
     await page.getByRole("button", { name: "JSON" }).click();
     await check('{"from": "é🌊" oops}', "oops");
@@ -87,6 +87,33 @@ scenario(
     await page.getByRole("button", { name: "Replace" }).click();
     await page.getByText("delay 1m").waitFor();
     assert.deepEqual(await specs(), [patient]);
+  },
+);
+
+scenario(
+  "a misspelt field is named, and a loss is accepted only when asked twice",
+  { failures: /status of 409/ },
+  async ({ server, page, open }) => {
+    await server.call("PUT", "queries/q", PER_PAGE);
+    await server.click({ clock: 1, time: 1 });
+    await open("#/queries/q/edit");
+    await page.getByText("No faults.").or(page.getByText("It can run")).waitFor();
+    const lossy = { ...PER_PAGE, group_by: ["pgae"], start: "latest" };
+    await page.getByRole("textbox", { name: "Query" }).fill(JSON.stringify(lossy));
+    await page.getByText(/has the field pgae.*did you mean page/).waitFor();
+    await page.getByText("holds state from events").waitFor();
+
+    /** @param {string} answer */
+    async function register(answer) {
+      await page.getByRole("button", { name: "Register" }).click();
+      await page.getByRole("button", { name: "Replace" }).click();
+      const dialog = page.getByRole("dialog", { name: "Replace q all the same?" });
+      await dialog.getByRole("button", { name: answer }).click();
+    }
+    await register("Cancel");
+    assert.deepEqual((await server.read("queries/q")).spec, PER_PAGE);
+    await register("Accept the loss");
+    await eventually(async () => (await server.read("queries/q")).spec, lossy);
   },
 );
 

@@ -14,7 +14,7 @@ import { marksOf } from "./places.js";
 /** @import { Child } from "../lib/dom.js" */
 /** @import { Page } from "../main.js" */
 /** @import { Draft } from "./drafts.js" */
-/** @import { Query } from "wire" */
+/** @import { Query, SqlResults } from "wire" */
 
 const TYPING_PAUSE_MS = 350;
 /** A dry run needs a name, and this one is unlikely to be that of a query that others read. */
@@ -59,6 +59,22 @@ export function editorPage(subject, left) {
       hasBegun = true;
     },
   };
+}
+
+/**
+ * Makes a request that may replace a query. Null if that would lose state, and is not agreed to.
+ * @template Answer
+ * @param {(accept: string) => Promise<Answer>} request Takes a query parameter.
+ * @param {(loss: string) => Promise<boolean>} agrees
+ */
+async function minding(request, agrees) {
+  try {
+    return await request("accept_loss=false");
+  } catch (error) {
+    if (!isRefusal(error, "would_lose_state")) throw error;
+    const loss = explain(error).replace(/: pass accept_loss.*/, ".");
+    return (await agrees(loss)) ? request("accept_loss=true") : null;
+  }
 }
 
 class Editor {
@@ -127,8 +143,13 @@ class Editor {
     return this.#attempt(async (signal) => {
       const name = this.#form.name.value;
       const path = `queries/${encodeURIComponent(name || UNNAMED)}?dry_run=true&replace=true`;
-      /** @type {Promise<Query>} */
-      const dryRun = call("PUT", path, { body: this.#form.spec, signal });
+      /** @type {string[]} */
+      const losses = [];
+      const dryRun = minding(
+        /** @returns {Promise<Query>} */
+        (accept) => call("PUT", `${path}&${accept}`, { body: this.#form.spec, signal }),
+        async (loss) => losses.push(loss) > 0,
+      );
       const query = await dryRun.catch((error) => {
         // A token for certain names does not cover the stand-in, which is no fault of the query.
         if (!name && isRefusal(error, "forbidden") && error.message.includes(UNNAMED)) return null;
@@ -137,10 +158,13 @@ class Editor {
       this.#form.code.mark([]);
       if (!query)
         return update(this.#verdict, notice("quiet", "Give it a name to have it checked."));
+      const warnings = [...losses, ...query.warnings];
       update(
         this.#verdict,
-        h("p", { class: "good small" }, "No faults."),
-        query.warnings.map((text) => notice("warn", text)),
+        warnings.length > 0
+          ? h("p", { class: "small" }, "It can run, but mind this:")
+          : h("p", { class: "good small" }, "No faults."),
+        warnings.map((text) => notice("warn", text)),
       );
     });
   }
@@ -151,10 +175,19 @@ class Editor {
     let answer = empty("It did not run to its end.");
     update(this.#answer, empty("Running…"));
     await this.#attempt(async (signal) => {
+      if (!isScript) {
+        const path = `preview?limit=${ROWS_SHOWN}`;
+        answer = previewAnswer(await call("POST", path, { body: spec, signal }));
+        return;
+      }
       // A script changes things, so an edit does not break it off.
-      answer = isScript
-        ? scriptAnswer(await call("POST", "sql", { body: JSON.stringify({ sql: code.text }) }))
-        : previewAnswer(await call("POST", `preview?limit=${ROWS_SHOWN}`, { body: spec, signal }));
+      const body = JSON.stringify({ sql: code.text });
+      const results = await minding(
+        /** @returns {Promise<SqlResults>} */
+        (accept) => call("POST", `sql?${accept}`, { body }),
+        (loss) => ask("Run the whole script again, and accept the loss?", loss, "Accept the loss"),
+      );
+      if (results) answer = scriptAnswer(results);
     });
     update(this.#answer, answer);
   }
@@ -170,7 +203,11 @@ class Editor {
         if (!isRefusal(error, "query_exists")) throw error;
         const warning = "It starts again with the new spec, and its subscribers get a `reset`.";
         if (!(await ask(`Replace ${name}?`, warning, "Replace"))) return;
-        await call("PUT", `${path}?replace=true`, { body });
+        const replaced = await minding(
+          (accept) => call("PUT", `${path}?replace=true&${accept}`, { body }),
+          (loss) => ask(`Replace ${name} all the same?`, loss, "Accept the loss"),
+        );
+        if (!replaced) return;
       }
       location.hash = `#/queries/${name}`;
     });
