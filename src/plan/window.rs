@@ -6,6 +6,9 @@ use super::timing::Parsed;
 use super::{Faults, Gap, Period, PlanLimits, Windows};
 use crate::time::{Duration, Length, Zone};
 
+/// 1970 began on a Thursday, so its first week began three days earlier.
+const FIRST_MONDAY: Duration = Duration::from_seconds(-3 * 86_400);
+
 /// A time window as it was written.
 pub struct WindowLengths {
     pub shape: Shape,
@@ -26,7 +29,7 @@ type Objection = (&'static str, String);
 
 impl WindowLengths {
     pub fn check(self, limits: &PlanLimits) -> Result<Windows, Objection> {
-        let offset = self.offset;
+        let offset = self.origin() + self.offset;
         match self.shape {
             Shape::Tumbling { size } => Ok(Windows::Tumbling { size: self.period(size)?, offset }),
             Shape::Session { gap } => Ok(Windows::Session { gap: Gap::Fixed(fixed("gap", gap)?) }),
@@ -52,6 +55,20 @@ impl WindowLengths {
                 };
                 Ok(Windows::Cumulative { size, step, offset })
             }
+        }
+    }
+
+    /// Where windows are counted from. Those of a zone's calendar find their own Monday.
+    fn origin(&self) -> Duration {
+        match self.shape {
+            Shape::Tumbling { size: Length::Weeks(_) }
+            | Shape::Cumulative { size: Length::Weeks(_), .. }
+            | Shape::Sliding { slide: Length::Weeks(_), .. }
+                if self.zone.is_none() =>
+            {
+                FIRST_MONDAY
+            }
+            _ => Duration::ZERO,
         }
     }
 

@@ -3,6 +3,8 @@
 //! It appends one frame to the control log and then moves the version. Release 0.1 reads that frame
 //! with the same meaning as those before it, so it can open the folder until the version has moved.
 
+mod spec;
+
 use std::sync::Arc;
 
 use super::Error;
@@ -29,5 +31,6 @@ pub fn definitions(store: &Store, control: &ControlLog) -> Definitions {
 
 /// A migration that was cut short starts over, so this must leave its own output as it is.
 fn rewrite(record: &mut QueryRecord) {
+    spec::keep_meaning(&mut record.spec);
     record.has_older_results = true;
 }
