@@ -45,6 +45,7 @@ pub fn describe(error: &ClientError) -> String {
             "the server needs a token that it knows; put one in TIDEGATE_TOKEN".into()
         }
         "query_exists" => problem.detail.replace("pass replace=true", "add --replace"),
+        "would_lose_state" => problem.detail.replace("pass accept_loss=true", "add --accept-loss"),
         _ => problem.detail.clone(),
     }
 }

@@ -61,6 +61,10 @@ pub struct Create {
     #[arg(long)]
     replace: bool,
 
+    /// Replace it even if the logs cannot rebuild what it holds
+    #[arg(long, requires = "replace")]
+    accept_loss: bool,
+
     /// Only check it
     #[arg(long)]
     dry_run: bool,
@@ -97,7 +101,11 @@ impl Create {
     async fn run(&self, client: &Client) -> Result<(), Failure> {
         let mut spec = Text::read(&self.spec)?.query_spec()?;
         self.flags.apply(&mut spec);
-        let flags = [("replace", self.replace), ("dry_run", self.dry_run)];
+        let flags = [
+            ("replace", self.replace),
+            ("dry_run", self.dry_run),
+            ("accept_loss", self.accept_loss),
+        ];
         let status: wire::Query = client.put(&["queries", &self.query], &flags, &spec).await?;
         status.warnings.iter().for_each(warn);
         if self.dry_run {

@@ -238,6 +238,11 @@ impl OfflineOutput for Terminal {
         Ok(())
     }
 
+    fn warning(&mut self, text: &str) -> io::Result<()> {
+        self.bar.suspend(|| warn(text));
+        Ok(())
+    }
+
     fn flush(&mut self) -> io::Result<()> {
         if let Some((path, file)) = &mut self.rejects {
             file.flush().map_err(|cause| cannot_write(path, &cause))?;

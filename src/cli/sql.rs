@@ -20,6 +20,10 @@ pub struct Sql {
     /// Statements with `;` between them, or a file of them. By default, standard input
     script: Option<String>,
 
+    /// Replace a view even if the logs cannot rebuild what it holds
+    #[arg(long)]
+    accept_loss: bool,
+
     #[command(flatten)]
     output: Output,
 
@@ -39,7 +43,7 @@ impl Sql {
         }
         let script = Text::read(self.script.as_deref().unwrap_or("-"))?;
         self.connection.run(async |client| {
-            let answer: Answer = client.run_sql(&script.text).await?;
+            let answer: Answer = client.run_sql(&script.text, self.accept_loss).await?;
             let (mut printer, mut is_cut_short, mut has_table) =
                 (self.output.printer(), false, false);
             for json in answer.results.iter().map(|result| result.get()) {

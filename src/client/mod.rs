@@ -137,10 +137,20 @@ impl Client {
         read(self.transport.request(Method::PUT, &["queries", query]).json(spec)).await
     }
 
-    /// Registers a query in place of any other of that name.
+    /// Registers a query in place of any other of that name, if the logs can rebuild what that holds.
     pub async fn replace_query(&self, query: &str, spec: &QuerySpec) -> Result<Query, ClientError> {
         let request = self.transport.request(Method::PUT, &["queries", query]);
         read(request.query(&[("replace", true)]).json(spec)).await
+    }
+
+    /// As [`Self::replace_query`], even if they cannot.
+    pub async fn replace_query_accepting_loss(
+        &self,
+        query: &str,
+        spec: &QuerySpec,
+    ) -> Result<Query, ClientError> {
+        let request = self.transport.request(Method::PUT, &["queries", query]);
+        read(request.query(&[("replace", true), ("accept_loss", true)]).json(spec)).await
     }
 
     /// A query's spec, state and counts.
@@ -244,7 +254,12 @@ impl Client {
 
     /// Runs SQL statements in order.
     pub async fn sql(&self, script: &str) -> Result<SqlResults, ClientError> {
-        self.run_sql(script).await
+        self.run_sql(script, false).await
+    }
+
+    /// As [`Self::sql`], and a view is replaced even if the logs cannot rebuild what it holds.
+    pub async fn sql_accepting_loss(&self, script: &str) -> Result<SqlResults, ClientError> {
+        self.run_sql(script, true).await
     }
 
     async fn post_batch(

@@ -94,8 +94,10 @@ impl Client {
     pub(crate) async fn run_sql<T: DeserializeOwned>(
         &self,
         script: &str,
+        accept_loss: bool,
     ) -> Result<T, ClientError> {
         let body = SqlScript { sql: script.to_owned() };
-        read(self.transport.request(Method::POST, &["sql"]).json(&body)).await
+        let request = self.transport.request(Method::POST, &["sql"]);
+        read(request.query(&[("accept_loss", accept_loss.then_some(true))]).json(&body)).await
     }
 }

@@ -25,6 +25,8 @@ pub struct Inspection {
     pub unheard: Option<(usize, ClockTime)>,
     /// Those that were asked for, of all in order: slowest first, and the idle ones last.
     pub partitions: Vec<PartitionView>,
+    /// See [`Engine::held_since`]. It is filled in only for those who ask.
+    pub held_since: Option<Timestamp>,
 }
 
 /// The next thing that a rising watermark brings out.
@@ -101,6 +103,7 @@ impl Engine {
             unheard: (self.watermarks.iter().enumerate())
                 .find_map(|(source, watermark)| Some((source, watermark.unheard_since()?))),
             partitions: Vec::new(),
+            held_since: None,
         };
         if page.end < ranks.len() {
             ranks.select_nth_unstable(page.end);

@@ -2,7 +2,7 @@
 
 use super::render::Renderer;
 use super::row::{time_in, window_in};
-use super::{Kind, ResultRow, Sink, Window};
+use super::{Engine, Kind, ResultRow, Sink, Window};
 use crate::expr::Value;
 use crate::plan::{Output, WindowColumns};
 use crate::time::{ClockTime, Timestamp, Watermark};
@@ -27,8 +27,17 @@ pub struct Publisher {
     pub has_published: bool,
     /// Rows were dropped at the state limit, so any further result could be wrong.
     pub is_over_limit: bool,
+    /// No result is given for a window that starts by the first time and ends by the second.
+    withheld: Option<(Timestamp, Timestamp)>,
     key: Vec<u8>,
     row: Vec<u8>,
+}
+
+impl Engine {
+    /// Gives no result for these windows, whose input is known to have gaps. It is not saved.
+    pub fn withhold_windows(&mut self, started_by: Timestamp, ended_by: Timestamp) {
+        self.publisher.withheld = Some((started_by, ended_by));
+    }
 }
 
 impl Publisher {
@@ -42,6 +51,7 @@ impl Publisher {
             processing_time: now,
             has_published: false,
             is_over_limit: false,
+            withheld: None,
             key: Vec::new(),
             row: Vec::new(),
         }
@@ -84,7 +94,9 @@ impl Publisher {
         key: Option<&[u8]>,
         event_time: Option<Timestamp>,
     ) {
-        if self.is_over_limit {
+        let is_withheld = (self.withheld.zip(window))
+            .is_some_and(|((start, end), window)| window.start <= start && window.end <= end);
+        if self.is_over_limit || is_withheld {
             return;
         }
         self.has_published = true;

@@ -11,7 +11,7 @@ use super::{
     Plan, PlanLimits, Start, Step, Strategy, Windows, fault, timing,
 };
 use crate::expr::Expr;
-use crate::time::Duration;
+use crate::time::{ClockTime, Duration};
 
 /// The result depends on nothing but the spec and what the catalog answers.
 pub fn compile(
@@ -28,8 +28,9 @@ pub fn compile_batch(
     spec: &QuerySpec,
     catalog: &dyn Catalog,
     limits: &PlanLimits,
+    now: ClockTime,
 ) -> Result<Checked, Faults> {
-    check(Context { spec, catalog, limits, is_batch: true, now: None })
+    check(Context { spec, catalog, limits, is_batch: true, now: Some(now) })
 }
 
 /// The faults that a spec has whatever the streams' settings are.
@@ -88,6 +89,7 @@ fn check(context: Context<'_>) -> Result<Checked, Faults> {
             lowering.inputs.iter().filter(|input| input.draft.source.origin == source.origin);
         lowering.warnings.extend(inputs.flat_map(|input| input.undeclared_fields(source)));
     }
+    check_lateness(&plan, &mut lowering.objections);
     if !context.is_batch {
         check_watermarks(&plan, &mut lowering);
     }
@@ -200,6 +202,28 @@ fn set_output(plan: &mut Plan, spec: &QuerySpec, lateness: Duration, faults: &mu
             "allowed_lateness",
             "needs an aggregation by time window as the last step: leave it out",
         ),
+    }
+}
+
+/// A session whose rows wait for its bounds lets go of them when it closes.
+fn check_lateness(plan: &Plan, objections: &mut Faults) {
+    let Some(Step::Aggregate(last)) = plan.steps.last() else { return };
+    let mut inputs = std::iter::successors(Some(last.input), |step| match &plan.steps[*step] {
+        Step::Filter { input, .. } | Step::Project { input, .. } => Some(*input),
+        _ => None,
+    });
+    let holds_rows = |step: usize| {
+        matches!(plan.steps[step], Step::AssignWindows { windows: Windows::Session { .. }, .. })
+    };
+    if last.allowed_lateness > Duration::ZERO
+        && matches!(last.grouping, Grouping::Assigned(_))
+        && inputs.any(holds_rows)
+    {
+        objections.add(
+            "allowed_lateness",
+            "cannot reopen sessions whose bounds are read for each event, or that are grouped by \
+             other keys than their own: leave it out, and use a longer watermark.delay",
+        );
     }
 }
 

@@ -80,7 +80,7 @@ impl Faults {
         self.0.len() >= Self::MOST
     }
 
-    pub(super) fn or<T>(self, value: T) -> Result<T, Self> {
+    pub fn or<T>(self, value: T) -> Result<T, Self> {
         if self.0.is_empty() { Ok(value) } else { Err(self) }
     }
 }

@@ -12,7 +12,7 @@ use super::timeline::BEGINNING;
 use crate::engine::{Cursor, Place, Stamp};
 use crate::plan::spec::{QuerySpec, StreamSettings};
 use crate::store::{Log, LogId, LogOptions, NewFrame, Payload, Seek, Store, StoreError};
-use crate::time::ClockTime;
+use crate::time::{ClockTime, Timestamp};
 
 /// The log may grow by this much, and by its own size, between compactions.
 const SLACK_BYTES: u64 = 256 << 10;
@@ -59,6 +59,8 @@ pub struct QueryRecord {
     pub sources: Vec<SourceRecord>,
     pub warnings: Vec<String>,
     pub feeds: FeedsRecord,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub withheld: Option<Withheld>,
     /// Each run of `available_now`.
     pub runs: Vec<Stamp>,
     pub drained: Option<Stamp>,
@@ -68,6 +70,14 @@ pub struct QueryRecord {
     /// Whether some of its results were given under rules that have been corrected since.
     #[serde(default)]
     pub has_older_results: bool,
+}
+
+/// The windows for which a replacement gives no result. The query before it had closed them, and
+/// retention has since removed events that may belong to them.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Withheld {
+    pub started_by: Timestamp,
+    pub ended_by: Timestamp,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -20,9 +20,14 @@ pub enum Error {
     #[error("query `{reader}` reads query `{name}`: delete `{reader}` first")]
     QueryInUse { name: String, reader: String },
     #[error(
-        "query `{0}` exists with another spec: pass replace=true to replace it, or choose another name"
+        "query `{0}` exists with another plan: pass replace=true to replace it, or choose another name"
     )]
     QueryExists(String),
+    #[error(
+        "query `{name}` holds state from events that {cause}, so a replacement cannot rebuild it: \
+         pass accept_loss=true to replace it all the same, or register the new one under another name"
+    )]
+    WouldLoseState { name: String, cause: String },
     #[error("stream `{0}` exists with other settings: drop it first, or choose another name")]
     StreamExists(String),
     #[error("query `{0}` was drained: replace it, or delete it and register it again")]
@@ -161,6 +166,7 @@ impl Error {
             Self::StreamInUse { .. } => (Conflict, "stream_in_use"),
             Self::QueryInUse { .. } => (Conflict, "query_in_use"),
             Self::QueryExists(_) => (Conflict, "query_exists"),
+            Self::WouldLoseState { .. } => (Conflict, "would_lose_state"),
             Self::StreamExists(_) => (Conflict, "stream_exists"),
             Self::QueryFinished(_) => (Conflict, "query_finished"),
             Self::QueryNotReadable { .. } => (Conflict, "query_not_readable"),

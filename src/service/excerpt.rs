@@ -13,6 +13,7 @@ use crate::engine::{Cursor, Entry, Stamp};
 use crate::event::Events;
 use crate::plan::Start;
 use crate::store::StoreError;
+use crate::time::ClockTime;
 
 /// A log is read only forward, so the walk back goes in stretches of at most this many entries.
 const LONGEST_STRETCH: u64 = 64;
@@ -33,7 +34,7 @@ impl Amount {
         }
     }
 
-    fn plus(self, other: Self) -> Self {
+    pub fn plus(self, other: Self) -> Self {
         Self { events: self.events + other.events, bytes: self.bytes + other.bytes }
     }
 
@@ -41,7 +42,7 @@ impl Amount {
         Self { events: self.events - other.events, bytes: self.bytes - other.bytes }
     }
 
-    fn fills(self, budget: Self) -> bool {
+    pub fn fills(self, budget: Self) -> bool {
         self.events >= budget.events || self.bytes >= budget.bytes
     }
 }
@@ -134,6 +135,49 @@ impl Excerpt {
         let (first, last) = self.entries.front().zip(self.entries.back())?;
         let start = first.first_offset + u64::from(self.start.event);
         Some(start..last.first_offset + Amount::of(last).events)
+    }
+}
+
+/// Shows the source's events to `is_found`, roughly newest first, until it says so or they fill the
+/// budget. It keeps none, stops at what cannot be read, and gives the amount searched. This blocks.
+pub fn search_back(
+    shared: &Shared,
+    source: &Source,
+    budget: Amount,
+    mut is_found: impl FnMut(&Events) -> bool,
+) -> Amount {
+    let mut used = Amount::default();
+    let Ok((oldest, mut end, mut read)) = open(shared, source) else { return used };
+    let mut length = 1;
+    while end > oldest.entry {
+        let first = end.saturating_sub(length).max(oldest.entry);
+        for number in first..end {
+            let Ok(Some(entry)) = read(number) else { return used };
+            used = used.plus(Amount::of(&entry));
+            if entry.content.events().is_some_and(&mut is_found) || used.fills(budget) {
+                return used;
+            }
+        }
+        (end, length) = (first, (length * 2).min(LONGEST_STRETCH));
+    }
+    used
+}
+
+/// When the entry at that point was written. `None` at the end, or if it cannot be read.
+pub fn arrival_at(shared: &Shared, source: &Source, point: Cursor) -> Option<ClockTime> {
+    let first = Excerpt::read_oldest(shared, source, point, Amount::default()).ok()?;
+    Some(first.entries.front()?.stamp.time)
+}
+
+/// For a query that begins at `start` because retention has removed what came before.
+pub fn describe_cut(shared: &Shared, source: &Source, start: Cursor) -> String {
+    let name = source.label();
+    match arrival_at(shared, source, start) {
+        Some(time) => format!(
+            "retention has removed the start of `{name}`, so this reads only what arrived from \
+             {time} on"
+        ),
+        None => format!("retention has removed all that `{name}` had, so this reads none of it"),
     }
 }
 

@@ -1,5 +1,7 @@
 //! Reports of a query's recent micro-batches. They live in memory only.
 
+mod highs;
+
 use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Arc;
@@ -7,6 +9,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
+use self::highs::Highs;
 use super::feed::Publisher;
 use super::query::{Query, Source};
 use super::runner::Inputs;
@@ -71,18 +74,22 @@ impl BatchReport {
 
 /// A query's reports, newest first. It takes no memory until there is one.
 #[derive(Default)]
-pub struct History(Mutex<VecDeque<BatchReport>>);
+pub struct History {
+    reports: Mutex<VecDeque<BatchReport>>,
+    /// Of the latest run that has ended a micro-batch.
+    pub highs: Mutex<Option<Highs>>,
+}
 
 impl History {
     pub fn newest(&self, limit: usize) -> Vec<BatchReport> {
-        self.0.lock().iter().take(limit).cloned().collect()
+        self.reports.lock().iter().take(limit).cloned().collect()
     }
 
     /// Does the writing of what the latest micro-batches gave, and books the time to them.
     pub fn time_publishing<T>(&self, publish: impl FnOnce() -> T) -> T {
         let begun = Instant::now();
         let outcome = publish();
-        if let Some(report) = self.0.lock().front_mut() {
+        if let Some(report) = self.reports.lock().front_mut() {
             report.publishing += begun.elapsed();
         }
         outcome
@@ -119,6 +126,8 @@ pub struct Recorder {
     working: Duration,
     /// The uptime at which a whole burst of reports may be begun again.
     rested_at: Duration,
+    /// Until its first micro-batch hands them to the history.
+    highs: Option<Highs>,
 }
 
 impl Recorder {
@@ -130,6 +139,7 @@ impl Recorder {
             reading: Duration::ZERO,
             working: Duration::ZERO,
             rested_at: Duration::ZERO,
+            highs: Some(Highs::new(engine)),
         }
     }
 
@@ -148,7 +158,9 @@ impl Recorder {
     ) {
         self.working += step.end.saturating_sub(step.start);
         if engine.tally().batches > self.batches {
-            let reports = &mut *query.history.0.lock();
+            let times = engine.take_event_times();
+            self.note_highs(query, engine, times.map(|(_, latest)| latest));
+            let reports = &mut *query.history.reports.lock();
             if self.rested_at <= step.end + SPACING * (BURST - 1) {
                 self.rested_at = self.rested_at.max(step.end) + SPACING;
                 let report = self.begin_report(reports.front(), &query.sources, publisher.now);
@@ -156,12 +168,20 @@ impl Recorder {
                 reports.push_front(report);
             }
             if let Some(report) = reports.front_mut() {
-                self.add_batch(report, engine, publisher.given().results.seq);
+                self.add_batch(report, engine, times, publisher.given().results.seq);
             }
         }
         if engine.is_at_rest() {
             (self.reading, self.working) = (Duration::ZERO, Duration::ZERO);
         }
+    }
+
+    fn note_highs(&mut self, query: &Query, engine: &Engine, latest: Option<Timestamp>) {
+        let mut highs = query.history.highs.lock();
+        if self.highs.is_some() {
+            *highs = self.highs.take();
+        }
+        highs.iter_mut().for_each(|highs| highs.note(engine, latest));
     }
 
     fn begin_report(
@@ -200,7 +220,13 @@ impl Recorder {
         }
     }
 
-    fn add_batch(&mut self, report: &mut BatchReport, engine: &mut Engine, seq: u64) {
+    fn add_batch(
+        &mut self,
+        report: &mut BatchReport,
+        engine: &Engine,
+        times: Option<(Timestamp, Timestamp)>,
+        seq: u64,
+    ) {
         let now = Milestone::of(engine, seq);
         let before = std::mem::replace(&mut self.milestone, now);
         self.batches = engine.tally().batches;
@@ -212,7 +238,7 @@ impl Recorder {
         report.results += now.seq - before.seq;
         report.rejected += now.counts.rejected - before.counts.rejected;
         report.late += now.counts.late - before.counts.late;
-        if let Some((earliest, latest)) = engine.take_event_times() {
+        if let Some((earliest, latest)) = times {
             let times = report.event_times.get_or_insert((earliest, latest));
             *times = (times.0.min(earliest), times.1.max(latest));
         }

@@ -43,6 +43,8 @@ pub struct Query {
 /// A runner that has no engine drops it.
 pub struct InspectionRequest {
     pub partitions: Range<usize>,
+    /// Whether to work out [`Inspection::held_since`].
+    pub asks_held: bool,
     pub reply: oneshot::Sender<Inspection>,
 }
 
@@ -73,6 +75,14 @@ impl Source {
         match self {
             Self::Stream(stream) => stream.events().map_or(0, |events| events.log.end().item),
             Self::Query(query) => query.feeds.results.last_seq() + 1,
+        }
+    }
+
+    /// Where a query that is registered now begins, and whether retention took part of its input.
+    pub fn locate(&self, start: Start) -> Result<(Cursor, bool), Error> {
+        match self {
+            Self::Stream(stream) => stream.locate(start),
+            Self::Query(query) => query.locate(start),
         }
     }
 

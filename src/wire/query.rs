@@ -26,7 +26,7 @@ use super::QuerySpec;
 })))]
 pub struct Query {
     pub name: String,
-    /// Changes when the query is replaced.
+    /// Changes when the query is replaced by one with another plan.
     pub id: String,
     #[schema(format = DateTime)]
     pub created: String,

@@ -133,7 +133,7 @@ async fn a_poll_gives_only_the_kinds_and_keys_asked_for() {
     }
 
     let spec = with(count_per_page(), json!({"start": "latest"}));
-    app.put("/v1/queries/q?replace=true", spec).await.expect(200);
+    app.put("/v1/queries/q?replace=true&accept_loss=true", spec).await.expect(200);
     for filter in ["key=page:z", "kinds=late", "kinds=late&key=page:z"] {
         let page = app.read(&format!("/v1/queries/q/results?{filter}")).await;
         assert_eq!(each(&page["results"], "/kind"), json!(["reset"]), "{filter}");

@@ -1,5 +1,9 @@
 //! The life of a query, and queries over queries.
 
+mod fields;
+mod replacing;
+mod windows;
+
 use serde_json::{Value, json};
 
 use crate::support::{Ask, TestApp, count_per_page, each, with};

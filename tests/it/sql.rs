@@ -135,3 +135,28 @@ async fn a_bare_name_is_a_view_unless_a_stream_had_it_at_registration() {
     assert_eq!(each(&app.results("of_view").await, "/row/total"), json!([3]));
     assert_eq!(each(&app.results("of_stream").await, "/row/total"), json!([9]));
 }
+
+#[tokio::test]
+async fn now_is_the_time_of_a_select_and_the_arrival_in_a_view() {
+    let app = TestApp::start().await;
+    app.put("/v1/streams/s", json!({"time": {"expr": "NOW()"}})).await.expect(201);
+    app.post("/v1/streams/s/events", json!({})).await.expect(200);
+    app.set_clock("1970-01-03T12:00:00Z").await;
+    let (arrival, now) = ("1970-01-01T01:00:00.000Z", "1970-01-03T12:00:00.000Z");
+    let select = "SELECT NOW() AS a, CURRENT_TIMESTAMP AS b, LOCALTIMESTAMP AS c, max(NOW()) AS d,
+        DAY(CURRENT_DATE) AS e, max(PROCTIME()) AS f, max(_event_time) AS g,
+        count(*) FILTER (WHERE _event_time > NOW() - INTERVAL '1' DAY) AS h FROM s";
+    let expected =
+        json!({"a": now, "b": now, "c": now, "d": now, "e": 3, "f": arrival, "g": arrival, "h": 0});
+    assert_eq!(results(&app, select).await[0]["rows"], json!([expected]));
+    results(&app, "CREATE VIEW v AS SELECT NOW() AS a FROM s").await;
+    assert_eq!(each(&app.results("v").await, "/row/a"), json!([arrival]));
+}
+
+#[tokio::test]
+async fn a_select_says_that_the_view_which_it_reads_is_behind() {
+    let app = TestApp::with_query().await;
+    app.steer("q", "pause").await;
+    let warnings = results(&app, "SELECT n FROM q").await[0]["warnings"].to_string();
+    assert!(warnings.contains("`q` is paused, failed or behind"), "{warnings}");
+}

@@ -40,17 +40,24 @@ async fn list_queries(caller: Caller, _: Params, api: State) -> Result<Json<Quer
 #[derive(IntoParams)]
 #[into_params(parameter_in = Query)]
 struct PutParams {
-    /// Lets another spec take the place of the registered one. Its results go on with a `reset`.
+    /// Lets a spec with another plan take the place of the registered one. Its results go on with a `reset`.
     #[param(required = false)]
     replace: bool,
     /// Checks the spec and changes nothing.
     #[param(required = false)]
     dry_run: bool,
+    /// With `replace`: goes on even if the logs cannot rebuild what the query holds.
+    #[param(required = false)]
+    accept_loss: bool,
 }
 
 impl ReadParams for PutParams {
     fn read(pairs: &mut Pairs<'_>) -> Result<Self, Refusal> {
-        Ok(Self { replace: pairs.flag("replace")?, dry_run: pairs.flag("dry_run")? })
+        Ok(Self {
+            replace: pairs.flag("replace")?,
+            dry_run: pairs.flag("dry_run")?,
+            accept_loss: pairs.flag("accept_loss")?,
+        })
     }
 }
 
@@ -67,23 +74,23 @@ impl ReadParams for PutParams {
         "select": {"n": "count(*)"}
     })),
     responses(
-        (status = 200, description = "It had this spec already, was replaced, or passed a dry run.", body = Query),
+        (status = 200, description = "It had this plan already, was replaced, or passed a dry run.", body = Query),
         (status = 201, description = "It was registered.", body = Query),
-        (status = 409, description = "`query_exists` with another spec; or `query_in_use`: another query reads the one to replace."),
+        (status = 409, description = "`query_exists` with another plan; `query_in_use`: another query reads the one to replace; or `would_lose_state`."),
         (status = 422, description = "`invalid_spec`, with every fault; or `limit_exceeded`."),
     ),
 )]
 async fn put_query(
     query: Permitted<need::Admin>,
-    Params(PutParams { replace, dry_run }): Params<PutParams>,
+    Params(PutParams { replace, dry_run, accept_loss }): Params<PutParams>,
     api: State,
     body: JsonBody,
 ) -> Result<(StatusCode, Json<Query>), Refusal> {
     let spec = read_spec(body, &api).await?;
+    let options = PutQuery { replace, dry_run, accept_loss };
     if !query.caller.may_everywhere(Scope::Admin) {
-        require_sources(&api.service, &query, spec.clone(), replace).await?;
+        require_sources(&api.service, &query, spec.clone(), options).await?;
     }
-    let options = PutQuery { replace, dry_run };
     let (change, status) = api.service.put_query(&query.name, spec, options).await?;
     let is_new = change == Change::Created && !dry_run;
     Ok((if is_new { StatusCode::CREATED } else { StatusCode::OK }, Json(describe(status))))
@@ -104,16 +111,17 @@ async fn require_sources(
     service: &Service,
     query: &Permitted<need::Admin>,
     spec: QuerySpec,
-    replace: bool,
+    options: PutQuery,
 ) -> Result<(), Refusal> {
     let require = |source: &String| match source.strip_prefix("queries.") {
         Some(upstream) => query.caller.require(Scope::Read, upstream),
         None => query.caller.require(Scope::Inspect, source),
     };
-    match service.put_query(&query.name, spec.clone(), PutQuery { replace, dry_run: true }).await {
+    match service.put_query(&query.name, spec.clone(), PutQuery { dry_run: true, ..options }).await
+    {
         Ok((_, planned)) => planned.sources.iter().try_for_each(require),
         Err(error) => {
-            // A fault can tell a source's columns or its length.
+            // A fault can tell a source's fields or its length.
             service.sources_found(&query.name, spec).await?.iter().try_for_each(require)?;
             Err(error.into())
         }

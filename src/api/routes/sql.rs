@@ -1,10 +1,12 @@
 //! `/v1/sql`
 
+use utoipa::IntoParams;
+
 use super::table::routes;
 use super::{Routes, State};
 use crate::api::access::{Caller, Scope};
 use crate::api::body::JsonBody;
-use crate::api::params::Params;
+use crate::api::params::{Pairs, Params, ReadParams};
 use crate::api::problem::Refusal;
 use crate::api::render::Object;
 use crate::plan::check_sql_depth;
@@ -15,26 +17,46 @@ pub fn routes() -> Routes {
     Routes::new().routes(routes!(run_sql))
 }
 
+#[derive(IntoParams)]
+#[into_params(parameter_in = Query)]
+struct SqlParams {
+    /// Lets `CREATE OR REPLACE VIEW` go on even if the logs cannot rebuild what the view holds.
+    #[param(required = false)]
+    accept_loss: bool,
+}
+
+impl ReadParams for SqlParams {
+    fn read(pairs: &mut Pairs<'_>) -> Result<Self, Refusal> {
+        Ok(Self { accept_loss: pairs.flag("accept_loss")? })
+    }
+}
+
 /// Run a SQL script
 ///
 /// `CREATE TABLE` makes a stream and `CREATE VIEW` registers a query. A bare `SELECT` runs once over
 /// what the log holds. Statements run in order, and those before one that fails stay done.
 #[utoipa::path(
     post, path = "/v1/sql", tag = "sql", security(("bearer" = ["admin"])),
+    params(SqlParams),
     request_body = SqlScript,
     responses(
         (status = 200, description = "Every statement ran.", body = SqlResults),
         (status = 404, description = "`stream_not_found`, or `query_not_found`."),
-        (status = 409, description = "`stream_exists`, `query_exists`, `stream_in_use`, or `query_in_use`."),
+        (status = 409, description = "`stream_exists`, `query_exists`, `stream_in_use`, `query_in_use`, or `would_lose_state`."),
         (status = 422, description = "`invalid_spec`, with line and column; or `select_failed`."),
     ),
 )]
-async fn run_sql(caller: Caller, _: Params, api: State, body: JsonBody) -> Result<Object, Refusal> {
+async fn run_sql(
+    caller: Caller,
+    Params(SqlParams { accept_loss }): Params<SqlParams>,
+    api: State,
+    body: JsonBody,
+) -> Result<Object, Refusal> {
     // A script can name any stream or query.
     caller.require_everywhere(Scope::Admin)?;
     let SqlScript { sql } = body.read()?;
     check_sql_depth("sql", &sql, api.limits.max_expression_depth)?;
-    let outcomes = api.service.run_sql(sql).await?;
+    let outcomes = api.service.run_sql(sql, accept_loss).await?;
     let results = outcomes.into_iter().map(render).collect::<Result<Vec<_>, _>>()?.join(&b',');
     Ok(Object::with_room(results.len()).raw("results", &[b"[", &results, b"]"]))
 }

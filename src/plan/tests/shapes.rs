@@ -7,6 +7,7 @@ use crate::plan::{
     ColumnKind, Grouping, Join, OutputMode, Plan, PlanLimits, Stage, Step, Strategy, compile_batch,
     read_query_spec,
 };
+use crate::time::{ClockTime, Timestamp};
 
 /// One word a step. `windows` is an aggregate that makes its own, `assigned` one that is given them.
 fn shape(plan: &Plan) -> String {
@@ -225,7 +226,14 @@ fn a_batch_needs_no_watermark_and_no_window() {
     ];
     for (text, steps) in cases {
         let spec = read_query_spec(&json!({"sql": text})).unwrap();
-        let plan = compile_batch(&spec, &World::new(), &PlanLimits::default()).unwrap().plan;
+        let plan = compile_batch(
+            &spec,
+            &World::new(),
+            &PlanLimits::default(),
+            ClockTime(Timestamp::EPOCH),
+        )
+        .unwrap()
+        .plan;
         assert_eq!(shape(&plan), steps, "{text}");
         assert_eq!(
             (plan.output.mode, &plan.sources[0].watermark.strategy),

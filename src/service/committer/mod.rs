@@ -8,6 +8,7 @@ mod appends;
 mod connectors;
 mod outages;
 mod queries;
+mod replacement;
 mod streams;
 
 use std::collections::BTreeMap;
@@ -20,6 +21,7 @@ pub use self::appends::{Append, Stored};
 pub use self::connectors::Definition;
 use self::outages::UnwrittenGap;
 pub use self::queries::{Amendment, Candidate};
+pub use self::replacement::{Held, Replacement};
 use super::Error;
 use super::control::{ControlLog, Record};
 use super::shared::Shared;

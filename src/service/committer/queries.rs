@@ -3,17 +3,18 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::Committer;
+use super::{Committer, Held, Replacement};
 use crate::engine::{Cursor, Stamp};
 use crate::plan::spec::{QuerySpec, StreamSettings};
 use crate::plan::{Checked, Origin, Schedule, Start};
 use crate::service::Error;
 use crate::service::checkpoint::Task;
 use crate::service::control::{
-    FeedsRecord, Jump, QueryRecord, Record, Seqs, SourceRecord, StreamRecord,
+    FeedsRecord, Jump, QueryRecord, Record, Seqs, SourceRecord, StreamRecord, Withheld,
 };
+use crate::service::excerpt::describe_cut;
 use crate::service::feed::{EndReason, Feeds, Headline, lost_frames};
-use crate::service::query::Query;
+use crate::service::query::{Query, Source};
 use crate::service::shared::{Shared, Trash};
 use crate::service::stream::Setup;
 
@@ -26,6 +27,10 @@ pub struct Candidate {
     pub settings: BTreeMap<String, StreamSettings>,
     pub upstream: BTreeMap<String, Arc<Query>>,
     pub replaces: Option<Arc<Query>>,
+    /// What it must be able to rebuild of that query. `None` if a loss is accepted.
+    pub must_rebuild: Option<Held>,
+    /// What the stored events show.
+    pub warnings: Vec<String>,
 }
 
 /// What a candidate would read, from where.
@@ -34,6 +39,7 @@ pub struct Registration {
     pub sources: Vec<SourceRecord>,
     pub missing_streams: Vec<String>,
     pub warnings: Vec<String>,
+    pub withheld: Option<Withheld>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -61,15 +67,19 @@ impl Candidate {
             );
             return Err(Error::fault("start_time", message));
         }
-        let mut plan =
-            Registration { warnings: self.checked.warnings.clone(), ..Default::default() };
+        let warnings = [self.checked.warnings.clone(), self.warnings.clone()].concat();
+        let mut plan = Registration { warnings, ..Default::default() };
         for source in &self.checked.plan.sources {
             let (Origin::Stream(name) | Origin::Query(name)) = &source.origin;
             let is_query = matches!(source.origin, Origin::Query(_));
-            let (start, is_cut) = if is_query {
-                shared.query(name)?.locate(self.checked.start)?
-            } else if let Ok(stream) = shared.stream(name) {
-                stream.locate(self.checked.start)?
+            let found = match is_query {
+                true => Some(Source::Query(shared.query(name)?)),
+                false => shared.stream(name).ok().map(Source::Stream),
+            };
+            let start = if let Some(source) = found {
+                let (start, is_cut) = source.locate(self.checked.start)?;
+                plan.warnings.extend(is_cut.then(|| describe_cut(shared, &source, start)));
+                start
             } else if matches!(self.checked.start, Start::Offset(1..)) {
                 return Err(Error::fault(
                     "start_offset",
@@ -82,18 +92,27 @@ impl Candidate {
                     "stream `{name}` did not exist and is created empty: check the name if you \
                      expected events"
                 ));
-                (Cursor::default(), false)
+                Cursor::default()
             };
-            if is_cut {
-                plan.warnings.push(format!(
-                    "retention has already removed the start of `{name}`, so the earliest windows \
-                     may be incomplete"
-                ));
-            }
             plan.sources.push(SourceRecord { name: name.clone(), is_query, start });
         }
         shared.check_room_for_streams(plan.missing_streams.len())?;
+        if let Some((old, held)) = self.replaces.as_deref().zip(self.must_rebuild) {
+            plan.withheld = Replacement { old, new: &self.checked }.check(shared, held)?;
+            plan.warnings.extend(plan.withheld.map(|withheld| {
+                let last = withheld.started_by.min(withheld.ended_by);
+                format!("closed windows that began by {last} are not given again, as they may lack events")
+            }));
+        }
         Ok(plan)
+    }
+
+    /// Whether it would compute just what the query that it replaces does.
+    pub fn has_same_plan(&self) -> bool {
+        let old = self.replaces.as_ref().and_then(|old| old.checked.as_ref().ok());
+        old.is_some_and(|old| {
+            old.start == self.checked.start && old.plan.is_same(&self.checked.plan)
+        })
     }
 
     fn is_current(&self, shared: &Shared) -> bool {
@@ -132,6 +151,7 @@ impl Candidate {
             sources: registration.sources,
             warnings: registration.warnings,
             feeds,
+            withheld: registration.withheld,
             runs: runs_now.then_some(created).into_iter().collect(),
             drained: None,
             paused: None,
@@ -182,6 +202,25 @@ impl Committer {
         query.chain.wake();
         shared.unstarted.lock().push(Arc::clone(&query));
         Ok(Some(query))
+    }
+
+    /// Gives a query other words for its plan, and the retention that they set. Its state stays.
+    /// `false` if the name no longer means that query.
+    pub fn reword(&mut self, query: &Query, candidate: Candidate) -> Result<bool, Error> {
+        if query.is_retired() {
+            return Ok(false);
+        }
+        let Candidate { spec, settings, checked, .. } = candidate;
+        let record =
+            Arc::new(QueryRecord { spec, settings, ..QueryRecord::clone(&query.record()) });
+        let stamp = self.stamp();
+        self.record(stamp, vec![Record::Query(Arc::clone(&record))])?;
+        query.amend(record);
+        for stored in query.feeds.both().iter().filter_map(|feed| feed.stored().ok()) {
+            stored.set_policy(checked.retention);
+        }
+        self.announce(stamp);
+        Ok(true)
     }
 
     fn new_streams(&self, names: &[String], stamp: Stamp) -> Result<Vec<Setup>, Error> {

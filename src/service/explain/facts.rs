@@ -3,10 +3,10 @@
 use serde::Deserialize;
 
 use super::sample::Sample;
-use super::{Situation, having, paths};
+use super::{Situation, having};
 use crate::engine::Inspection;
 use crate::expr::syntax::nearest;
-use crate::plan::{self, Plan};
+use crate::plan::{self, Checked, Plan};
 use crate::service::ClockState;
 use crate::service::progress::{BatchReport, REPORTS_KEPT};
 use crate::service::query::{Query, Source};
@@ -62,7 +62,7 @@ impl<'a> Facts<'a> {
     pub fn gather(
         shared: &Shared,
         query: &Query,
-        plan: &'a Plan,
+        Checked { plan, fields, .. }: &'a Checked,
         Situation { status, inspection, now }: &'a Situation,
         may_name: &dyn Fn(&str) -> bool,
     ) -> Self {
@@ -78,8 +78,8 @@ impl<'a> Facts<'a> {
                 }
                 Source::Stream(_) => {
                     let start = record.sources[index].start;
-                    let paths = paths::nested(plan, index);
-                    (source.end_offset(), Sample::of(shared, source, rule, &paths, start), None)
+                    let sample = Sample::of(shared, source, rule, &fields.read[index], start);
+                    (source.end_offset(), sample, None)
                 }
                 Source::Query(upstream) => (result_count(upstream), Sample::default(), None),
             };

@@ -1,14 +1,13 @@
 //! Input that is absent, or that the query cannot use.
 
-use std::collections::BTreeSet;
 use std::ops::Range;
 
 use super::Explanation;
+use super::census::nearest_among;
 use super::facts::{Facts, RUN_OF_REJECTS, SourceFacts, StoredReject};
-use super::words::{count, list, quoted, time};
+use super::words::{count, fields_held, quoted, time};
 use crate::engine::Counts;
 use crate::expr::Value;
-use crate::expr::syntax::nearest;
 use crate::plan::{Origin, SourceColumn, Step};
 use crate::time::{TimeFormat, Timestamp, Zone};
 
@@ -154,20 +153,11 @@ impl Absence {
 }
 
 fn absences<'a>(source: &'a SourceFacts<'a>) -> impl Iterator<Item = Absence> {
-    let sample = &source.sample;
-    let top = fields_read(source).filter(|name| sample.lacks(name)).map(move |name| Absence {
-        lack: describe_lack(source, name, sample.events),
-        near: nearest_field(source, name).map(str::to_owned),
-        held: fields_held("the events", &sample.fields),
-    });
-    top.chain(sample.gaps.iter().map(move |gap| {
-        let path = |name: &str| format!("{}.{name}", gap.parent);
-        Absence {
-            lack: describe_lack(source, &path(&gap.name), gap.events),
-            near: nearest_among(&gap.members, &gap.name, |_| false).map(path),
-            held: fields_held(&format!("the objects in {}", quoted(&gap.parent)), &gap.members),
-        }
-    }))
+    source.sample.absent.iter().map(move |absent| Absence {
+        lack: describe_lack(source, &absent.name, absent.events),
+        near: absent.nearest.clone(),
+        held: absent.in_its_place(),
+    })
 }
 
 /// A field that few events have is no fault, unless every event is filtered out.
@@ -208,26 +198,6 @@ fn nearest_field<'a>(source: &'a SourceFacts, field: &str) -> Option<&'a str> {
     nearest_among(&source.sample.fields, field, |name| fields_read(source).any(|it| it == name))
 }
 
-/// A name that is a slip of the keyboard away, or else one that the query does not read and that is
-/// `field` made longer or shorter.
-fn nearest_among<'a>(
-    names: &'a BTreeSet<String>,
-    field: &str,
-    is_read: impl Fn(&str) -> bool,
-) -> Option<&'a str> {
-    let held = || names.iter().map(String::as_str).filter(|name| name.len() <= 128);
-    let holds = |long: &str, short: &str| short.len() > 2 && long.contains(short);
-    let field = field.to_lowercase();
-    // Any name of a letter or two is a slip away from many others.
-    nearest(&field, held().filter(|name| name.len() > 2 || field.len() > 2)).or_else(|| {
-        let mut unused = held().filter(|name| !is_read(name));
-        unused.find(|name| {
-            let name = name.to_lowercase();
-            holds(&name, &field) || holds(&field, &name)
-        })
-    })
-}
-
 fn describe_lack(source: &SourceFacts, field: &str, searched: u64) -> String {
     let events = match searched {
         all if all >= source.total => "None of the events".to_owned(),
@@ -235,11 +205,6 @@ fn describe_lack(source: &SourceFacts, field: &str, searched: u64) -> String {
     };
     let (stream, field) = (&source.label, quoted(field));
     format!("{events} of stream `{stream}` has the field {field}, so the query reads it as NULL.")
-}
-
-fn fields_held(holders: &str, fields: &BTreeSet<String>) -> String {
-    let names = if fields.is_empty() { "no fields".to_owned() } else { list(fields.iter()) };
-    format!("{holders} have {names}")
 }
 
 /// The latest reject of the source, if the last events that were read of it are a run of rejects.

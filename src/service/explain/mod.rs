@@ -3,17 +3,20 @@
 //! The first that applies is told: the query does not run; its input is absent or unusable; or else
 //! its watermark waits for something. A field that the events lack is told beside it.
 
+mod census;
 mod facts;
+mod fields;
 mod having;
 mod input;
-mod paths;
 mod running;
 mod sample;
 mod settled;
 mod waiting;
 mod words;
 
+pub use self::census::Census;
 use self::facts::Facts;
+pub use self::fields::{FieldCheck, RECENT};
 use super::QueryStatus;
 use super::query::Query;
 use super::shared::Shared;
@@ -61,7 +64,7 @@ pub fn explain(
 ) -> Explanation {
     let facts = match (&query.checked, &situation.status.error) {
         (Err(error), _) | (_, Some(error)) => return running::broken(&situation.status, error),
-        (Ok(checked), None) => &Facts::gather(shared, query, &checked.plan, situation, may_name),
+        (Ok(checked), None) => &Facts::gather(shared, query, checked, situation, may_name),
     };
     if let Some(explanation) = running::stopped(facts).or_else(|| running::backfilling(facts)) {
         return explanation;

@@ -1,5 +1,7 @@
 //! Numbers, times and names as a sentence has them.
 
+use std::collections::BTreeSet;
+
 use crate::time::{Duration, Timestamp};
 
 const DAY: Duration = Duration::from_seconds(86_400);
@@ -46,4 +48,9 @@ pub fn list<'a>(names: impl ExactSizeIterator<Item = &'a String>) -> String {
     let more = names.len().saturating_sub(MOST);
     let shown = Vec::from_iter(names.take(MOST).map(|name| quoted(name))).join(", ");
     if more == 0 { shown } else { format!("{shown} and {more} more") }
+}
+
+pub fn fields_held(holders: &str, fields: &BTreeSet<String>) -> String {
+    let names = if fields.is_empty() { "no fields".to_owned() } else { list(fields.iter()) };
+    format!("{holders} have {names}")
 }

@@ -9,6 +9,7 @@ use tokio::sync::oneshot;
 
 use super::QueryStatus;
 use super::waiting::blocking;
+use crate::service::committer::Held;
 use crate::service::explain::{Explanation, Situation, explain};
 use crate::service::query::{InspectionRequest, Query, Source};
 use crate::service::shared::Shared;
@@ -91,6 +92,15 @@ impl Service {
     }
 }
 
+pub(super) async fn held_by(shared: &Shared, query: &Query) -> Held {
+    shared.catch_up(query).await;
+    let (reply, answer) = oneshot::channel();
+    query.inspections.push(InspectionRequest { partitions: 0..0, asks_held: true, reply });
+    query.chain.own.raise();
+    let Ok(inspection) = answer.await else { return Held::at_most(query) };
+    Held { since: inspection.held_since, watermark: QueryStatus::of(query, false).watermark }
+}
+
 async fn inspect(
     shared: &Arc<Shared>,
     name: &str,
@@ -99,7 +109,11 @@ async fn inspect(
     loop {
         let (query, caught_up) = shared.caught_up_query(name).await?;
         let (reply, answer) = oneshot::channel();
-        query.inspections.push(InspectionRequest { partitions: partitions.clone(), reply });
+        query.inspections.push(InspectionRequest {
+            partitions: partitions.clone(),
+            asks_held: false,
+            reply,
+        });
         query.chain.own.raise();
         let inspection = answer.await.ok();
         let status = QueryStatus::of(&query, caught_up);

@@ -6,12 +6,14 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::Change;
+use super::observe::held_by;
 use super::waiting::blocking;
 use crate::engine::Counts;
 use crate::plan::spec::{QuerySpec, StreamSettings};
-use crate::plan::{self, Checked, Start};
-use crate::service::committer::{Amendment, Candidate};
+use crate::plan::{self, Checked, Retention, Start};
+use crate::service::committer::{Amendment, Candidate, Held, Replacement};
 use crate::service::control::{FeedsRecord, QueryRecord};
+use crate::service::explain::FieldCheck;
 use crate::service::query::{Query, Report};
 use crate::service::shared::Shared;
 use crate::service::{CheckpointRecord, Error, Service, names};
@@ -21,6 +23,8 @@ use crate::time::{ClockTime, Timestamp, Watermark};
 pub struct PutQuery {
     pub replace: bool,
     pub dry_run: bool,
+    /// Replace even if the logs cannot rebuild what the query holds.
+    pub accept_loss: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -116,13 +120,21 @@ pub struct CatalogView<'a> {
     shared: &'a Shared,
     /// A query cannot read the one that it replaces.
     hidden: &'a str,
+    /// These stand in for the streams' present settings.
+    registered: BTreeMap<String, StreamSettings>,
     settings: RefCell<BTreeMap<String, StreamSettings>>,
     pub queries: RefCell<BTreeMap<String, Arc<Query>>>,
 }
 
 impl<'a> CatalogView<'a> {
     pub fn new(shared: &'a Shared, hidden: &'a str) -> Self {
-        Self { shared, hidden, settings: RefCell::default(), queries: RefCell::default() }
+        Self {
+            shared,
+            hidden,
+            registered: BTreeMap::new(),
+            settings: RefCell::default(),
+            queries: RefCell::default(),
+        }
     }
 }
 
@@ -130,7 +142,8 @@ impl plan::Catalog for CatalogView<'_> {
     fn stream(&self, name: &str) -> Option<StreamSettings> {
         let setup = self.shared.stream(name).ok()?.setup();
         let mut seen = self.settings.borrow_mut();
-        Some(seen.entry(name.to_owned()).or_insert_with(|| setup.record.settings.clone()).clone())
+        let settings = self.registered.get(name).unwrap_or(&setup.record.settings);
+        Some(seen.entry(name.to_owned()).or_insert_with(|| settings.clone()).clone())
     }
 
     fn query(&self, name: &str) -> Option<Arc<Checked>> {
@@ -150,14 +163,25 @@ impl Service {
         let shared = self.shared()?;
         loop {
             let existing = shared.query(name).ok();
-            if let Some(query) = existing.as_ref().filter(|query| query.record().spec == spec) {
-                let caught_up = shared.catch_up(query).await;
-                return Ok((Change::Unchanged, QueryStatus::of(query, caught_up)));
+            let spec = keep_retention(&shared, existing.as_deref(), spec.clone());
+            if let Some(query) = existing.clone().filter(|query| query.record().spec == spec) {
+                return Ok((Change::Unchanged, unchanged(shared, query).await?));
             }
             let change = if existing.is_some() { Change::Changed } else { Change::Created };
-            let candidate = compile(&shared, name, &spec, existing).await?;
+            let mut candidate = compile(&shared, name, &spec, existing).await?;
+            if let Some(query) = candidate.replaces.clone().filter(|_| candidate.has_same_plan()) {
+                let kept = Arc::clone(&query);
+                if options.dry_run || shared.commit(move |it| it.reword(&kept, candidate)).await? {
+                    let status = QueryStatus { spec, ..unchanged(shared, query).await? };
+                    return Ok((Change::Unchanged, status));
+                }
+                continue;
+            }
             if change == Change::Changed && !options.replace {
                 return Err(Error::QueryExists(name.to_owned()));
+            }
+            if let Some(old) = candidate.replaces.as_ref().filter(|_| !options.accept_loss) {
+                candidate.must_rebuild = Some(at_stake(&shared, old, &candidate.checked).await?);
             }
             if options.dry_run {
                 return Ok((change, blocking(move || rehearse(&shared, candidate)).await??));
@@ -254,6 +278,14 @@ impl Service {
     }
 }
 
+/// Leaving `retention` out must delete nothing, as falling back on the server's might.
+fn keep_retention(shared: &Shared, existing: Option<&Query>, mut spec: QuerySpec) -> QuerySpec {
+    if spec.retention.is_none() && shared.limits.result_retention != Retention::default() {
+        spec.retention = existing.and_then(|query| query.record().spec.retention.clone());
+    }
+    spec
+}
+
 async fn compile(
     shared: &Arc<Shared>,
     name: &str,
@@ -262,12 +294,54 @@ async fn compile(
 ) -> Result<Candidate, Error> {
     let (shared, name, spec) = (Arc::clone(shared), name.to_owned(), spec.clone());
     blocking(move || {
-        let view = CatalogView::new(&shared, &name);
-        let checked = Arc::new(plan::compile(&spec, &view, &shared.limits.plan)?);
-        let (settings, upstream) = (view.settings.into_inner(), view.queries.into_inner());
-        Ok(Candidate { name, spec, checked, settings, upstream, replaces })
+        let with_settings = |registered| {
+            let view = CatalogView { registered, ..CatalogView::new(&shared, &name) };
+            plan::compile(&spec, &view, &shared.limits.plan).map(|checked| Candidate {
+                name: name.clone(),
+                spec: spec.clone(),
+                checked: Arc::new(checked),
+                settings: view.settings.into_inner(),
+                upstream: view.queries.into_inner(),
+                replaces: replaces.clone(),
+                must_rebuild: None,
+                warnings: Vec::new(),
+            })
+        };
+        // A query keeps the settings that it was registered with for as long as it keeps its plan.
+        let reworded = replaces.as_ref().map(|old| with_settings(old.record().settings.clone()));
+        let candidate = match reworded {
+            Some(Ok(candidate)) if candidate.has_same_plan() => candidate,
+            _ => with_settings(BTreeMap::new())?,
+        };
+        let warnings = FieldCheck::new(&shared, &candidate.checked).verdict()?;
+        Ok(Candidate { warnings, ..candidate })
     })
     .await?
+}
+
+/// The status of a query that a `put` leaves running, with what the events show by now.
+async fn unchanged(shared: Arc<Shared>, query: Arc<Query>) -> Result<QueryStatus, Error> {
+    let caught_up = shared.catch_up(&query).await;
+    let mut status = QueryStatus::of(&query, caught_up);
+    let warnings = blocking(move || {
+        let checked = query.checked.as_ref();
+        checked.map(|checked| FieldCheck::new(&shared, checked).warnings()).unwrap_or_default()
+    });
+    let mut warnings = warnings.await?;
+    warnings.retain(|warning| !status.warnings.contains(warning));
+    status.warnings.extend(warnings);
+    Ok(status)
+}
+
+/// What `old` holds. Its engine is asked only if `new` would skip something.
+async fn at_stake(
+    shared: &Arc<Shared>,
+    old: &Arc<Query>,
+    new: &Arc<Checked>,
+) -> Result<Held, Error> {
+    let (query, new) = (Arc::clone(old), Arc::clone(new));
+    let skips = blocking(move || Replacement { old: &query, new: &new }.skips()).await??;
+    Ok(if skips.is_empty() { Held::at_most(old) } else { held_by(shared, old).await })
 }
 
 /// The status that the candidate would start with. It has no id, since it is not registered.

@@ -7,11 +7,13 @@ use std::sync::{Arc, Weak};
 use super::queries::CatalogView;
 use super::waiting::blocking;
 use crate::engine::{
-    Command, CommandKind, Course, Cursor, Engine, Kind, Place, Progress, Reject, ResultRow, Sink,
-    Stamp, Window,
+    Command, CommandKind, Course, Engine, Kind, Place, Progress, Reject, ResultRow, Sink, Stamp,
+    Window,
 };
 use crate::plan::spec::QuerySpec;
 use crate::plan::{self, Checked, Origin};
+use crate::service::excerpt::describe_cut;
+use crate::service::explain::FieldCheck;
 use crate::service::query::Source;
 use crate::service::runner::Inputs;
 use crate::service::shared::Shared;
@@ -48,14 +50,14 @@ pub async fn run(
     spec: QuerySpec,
     purpose: Purpose,
 ) -> Result<Selected, Error> {
-    let compile = match purpose {
-        Purpose::Select => plan::compile_batch,
-        Purpose::Preview { .. } => plan::compile,
-    };
     let compiler = Arc::clone(&shared);
-    let (checked, upstream) = blocking(move || {
+    let (mut checked, upstream) = blocking(move || {
         let view = CatalogView::new(&compiler, "");
-        let checked = compile(&spec, &view, &compiler.limits.plan);
+        let (limits, now) = (&compiler.limits.plan, compiler.timeline.now());
+        let checked = match purpose {
+            Purpose::Select => plan::compile_batch(&spec, &view, limits, now),
+            Purpose::Preview { .. } => plan::compile(&spec, &view, limits),
+        };
         checked.map(|checked| (checked, view.queries.into_inner()))
     })
     .await??;
@@ -65,7 +67,11 @@ pub async fn run(
             Origin::Stream(name) => Source::Stream(shared.stream(name)?),
             Origin::Query(name) => {
                 let query = upstream.get(name).ok_or_else(|| Error::QueryNotFound(name.clone()))?;
-                shared.catch_up(query).await;
+                if !shared.catch_up(query).await {
+                    checked.warnings.push(format!(
+                        "query `{name}` is paused, failed or behind, so its latest rows are missing"
+                    ));
+                }
                 Source::Query(Arc::clone(query))
             }
         });
@@ -78,17 +84,20 @@ pub async fn run(
 
 fn execute(
     shared: &Shared,
-    Checked { plan, start, warnings, .. }: Checked,
+    checked: Checked,
     purpose: Purpose,
     sources: &[Source],
     is_wanted: &Weak<()>,
 ) -> Result<Selected, Error> {
-    let locate = |source: &Source| match source {
-        Source::Stream(stream) => stream.locate(start),
-        Source::Query(query) => query.locate(start),
-    };
-    let starts: Vec<Cursor> =
-        sources.iter().map(|source| Ok(locate(source)?.0)).collect::<Result<_, Error>>()?;
+    let absent_fields = FieldCheck::new(shared, &checked).verdict()?;
+    let Checked { plan, start, mut warnings, .. } = checked;
+    warnings.extend(absent_fields);
+    let mut starts = Vec::new();
+    for source in sources {
+        let (start, is_cut) = source.locate(start)?;
+        warnings.extend(is_cut.then(|| describe_cut(shared, source, start)));
+        starts.push(start);
+    }
     let horizon = shared.timeline.horizon();
     let stamp = Stamp { place: Place(horizon.place.0 + 1), ..horizon };
     let drain = [Command { stamp, kind: CommandKind::Drain }];

@@ -6,6 +6,7 @@ use super::select::{self, Purpose, Selected};
 use super::waiting::blocking;
 use crate::plan;
 use crate::plan::sql::{self, Explanation, ScriptQuery, Statement};
+use crate::service::explain::FieldCheck;
 use crate::service::{Error, Service};
 
 #[derive(Clone, Debug)]
@@ -28,18 +29,27 @@ pub enum SqlOutcome {
 
 impl Service {
     /// Nothing runs unless all of it parses. The statements before one that fails stay done.
-    pub async fn run_sql(&self, script: String) -> Result<Vec<SqlOutcome>, Error> {
+    /// `accept_loss` is for the views that it replaces.
+    pub async fn run_sql(
+        &self,
+        script: String,
+        accept_loss: bool,
+    ) -> Result<Vec<SqlOutcome>, Error> {
         let statements = blocking(move || sql::parse_script(&script)).await??;
         let mut outcomes = Vec::new();
         for (index, statement) in statements.into_iter().enumerate() {
-            let outcome = self.run_statement(statement).await;
+            let outcome = self.run_statement(statement, accept_loss).await;
             outcomes
                 .push(outcome.map_err(|cause| Error::Statement { index, cause: cause.into() })?);
         }
         Ok(outcomes)
     }
 
-    async fn run_statement(&self, statement: Statement) -> Result<SqlOutcome, Error> {
+    async fn run_statement(
+        &self,
+        statement: Statement,
+        accept_loss: bool,
+    ) -> Result<SqlOutcome, Error> {
         match statement {
             Statement::CreateTable { name, settings, if_not_exists } => {
                 match self.define_stream(&name, (*settings).clone(), false).await? {
@@ -54,9 +64,8 @@ impl Service {
                 if if_not_exists && self.shared()?.query(&name).is_ok() {
                     return Ok(SqlOutcome::Unchanged(name));
                 }
-                self.create_view(name, &query, or_replace)
-                    .await
-                    .map_err(|error| locate(&query, error))
+                let options = PutQuery { replace: or_replace, dry_run: false, accept_loss };
+                self.create_view(name, &query, options).await.map_err(|error| locate(&query, error))
             }
             Statement::DropTable { name, if_exists } => match self.delete_stream(&name).await {
                 Err(Error::StreamNotFound(_)) if if_exists => Ok(SqlOutcome::Unchanged(name)),
@@ -77,7 +86,10 @@ impl Service {
                     let checked = plan::compile(&query.view_spec(&view, limits), &view, limits);
                     let checked = checked.map_err(|faults| query.locate(faults))?;
                     let plan = sql::explain(&checked);
-                    Ok(SqlOutcome::Explained { plan, warnings: checked.warnings })
+                    let verdict = FieldCheck::new(&shared, &checked).verdict();
+                    let absent_fields = verdict.map_err(|error| locate(&query, error))?;
+                    let warnings = [checked.warnings, absent_fields].concat();
+                    Ok(SqlOutcome::Explained { plan, warnings })
                 })
                 .await?
             }
@@ -88,12 +100,12 @@ impl Service {
         &self,
         name: String,
         query: &ScriptQuery,
-        replace: bool,
+        options: PutQuery,
     ) -> Result<SqlOutcome, Error> {
         let (shared, query) = (self.shared()?, query.clone());
         let spec =
             blocking(move || query.view_spec(&CatalogView::new(&shared, ""), &shared.limits.plan));
-        Ok(match self.put_query(&name, spec.await?, PutQuery { replace, dry_run: false }).await? {
+        Ok(match self.put_query(&name, spec.await?, options).await? {
             (Change::Unchanged, _) => SqlOutcome::Unchanged(name),
             (_, status) => SqlOutcome::ViewCreated { name, warnings: status.warnings },
         })

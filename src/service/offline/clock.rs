@@ -94,7 +94,7 @@ impl Clock {
     }
 }
 
-fn machine_time() -> ClockTime {
+pub fn machine_time() -> ClockTime {
     let millis = SystemTime::UNIX_EPOCH.elapsed().map_or(0, |elapsed| elapsed.as_millis());
     ClockTime(Timestamp::from_millis(millis.try_into().unwrap_or(i64::MAX)))
 }

@@ -5,6 +5,7 @@
 
 mod arrivals;
 mod clock;
+mod fields;
 mod log;
 mod query;
 mod report;
@@ -14,6 +15,7 @@ use std::sync::Arc;
 
 use self::arrivals::{Arrival, Arrivals, Request};
 use self::clock::Clock;
+use self::fields::FieldWatch;
 use self::log::Log;
 pub use self::query::{Definition, OfflineQuery};
 use self::report::{Examples, Outlet};
@@ -94,6 +96,7 @@ impl OfflineQuery {
         let outlet = Outlet::new(output);
         let give = |kind, json: &[u8]| outlet.write(|output| output.item(kind, json));
         let names = self.stream_names();
+        let mut fields = FieldWatch::new(&self.fields, names.clone());
         let mut sink = Examples::new(Transcript::new(names.clone(), give), names);
         loop {
             outlet.check()?;
@@ -103,13 +106,17 @@ impl OfflineQuery {
                     Arrival::Request(request) => {
                         let Request { source, time, events, origin } = *request;
                         clock.reach(time).map_err(|cause| origin.locate(cause))?;
+                        fields.add(source, &events, &outlet);
                         let offset =
                             log.append(source, time, events).map_err(OfflineError::Spool)?;
                         sink.latest[source] = (offset, origin);
                     }
                     Arrival::Quiet if clock.idle() => {}
                     Arrival::Quiet => continue,
-                    Arrival::End => clock.drain(),
+                    Arrival::End => {
+                        fields.finish(&outlet).map_err(|faults| self.locate(faults))?;
+                        clock.drain();
+                    }
                 }
             }
             match engine.step(&mut log, &clock.commands, clock.horizon(), &mut sink)? {

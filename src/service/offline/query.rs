@@ -6,10 +6,13 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::OfflineError;
+use super::clock::machine_time;
 use crate::event::file::FileOptions;
 use crate::plan::spec::{OutputKind, QuerySpec, StreamSettings};
 use crate::plan::sql::{self, ScriptQuery, Statement};
-use crate::plan::{self, Catalog, Checked, Faults, Origin, Plan, PlanLimits, Start, StreamRules};
+use crate::plan::{
+    self, Catalog, Checked, Faults, Fields, Origin, Plan, PlanLimits, Start, StreamRules,
+};
 
 /// A query as its user gave it.
 pub struct Definition {
@@ -25,6 +28,9 @@ pub struct OfflineQuery {
     pub(super) plan: Arc<Plan>,
     /// One for each of the plan's sources.
     pub(super) streams: Vec<Stream>,
+    pub(super) fields: Fields,
+    /// Where in a script it stands.
+    statement: Option<ScriptQuery>,
     pub warnings: Vec<String>,
 }
 
@@ -62,14 +68,18 @@ impl Catalog for Tables<'_> {
 impl OfflineQuery {
     pub fn compile(definition: &Definition, limits: &PlanLimits) -> Result<Self, OfflineError> {
         let mut tables = Tables { definition, created: BTreeMap::new() };
-        let Checked { plan, warnings, start, .. } = match definition.spec["sql"].as_str() {
-            Some(script) if definition.is_script => {
-                let (query, is_view) = read_script(script, &mut tables)?;
-                compile_statement(&query, is_view, &tables, limits)
-                    .map_err(|faults| query.locate(faults))?
-            }
-            _ => plan::compile(&plan::read_query_spec(&definition.spec)?, &tables, limits)?,
-        };
+        let mut statement = None;
+        let Checked { plan, warnings, start, fields, objections, .. } =
+            match definition.spec["sql"].as_str() {
+                Some(script) if definition.is_script => {
+                    let (query, is_view) = read_script(script, &mut tables)?;
+                    let query = statement.insert(query);
+                    compile_statement(query, is_view, &tables, limits)
+                        .map_err(|faults| query.locate(faults))?
+                }
+                _ => plan::compile(&plan::read_query_spec(&definition.spec)?, &tables, limits)?,
+            };
+        objections.or(())?;
         if matches!(start, Start::Offset(_) | Start::Time(_)) {
             return Err(OfflineError::Unsupported(
                 "files are read from their start: leave out `start_offset` and `start_time`",
@@ -81,7 +91,17 @@ impl OfflineQuery {
             let rules = settings.check()?;
             Ok(Stream { name: name.clone(), partition_field: settings.partition_field, rules })
         });
-        Ok(Self { streams: streams.collect::<Result<_, Faults>>()?, plan, warnings })
+        Ok(Self {
+            streams: streams.collect::<Result<_, Faults>>()?,
+            plan,
+            fields,
+            statement,
+            warnings,
+        })
+    }
+
+    pub(super) fn locate(&self, faults: Faults) -> Faults {
+        self.statement.iter().fold(faults, |faults, statement| statement.locate(faults))
     }
 
     /// Those that it reads. A file names its stream by a position in this list.
@@ -137,7 +157,7 @@ fn compile_statement(
     json["sql"] = query.sql.clone().into();
     let spec = plan::read_query_spec(&json)?;
     if !is_view && spec.watermark.is_none() && spec.output.is_none() {
-        return plan::compile_batch(&spec, tables, limits);
+        return plan::compile_batch(&spec, tables, limits, machine_time());
     }
     match plan::compile(&spec, tables, limits) {
         Err(faults) if spec.output.is_none() && faults.0.iter().any(|it| it.path == "output") => {

@@ -15,6 +15,8 @@ pub trait OfflineOutput {
     /// A batch has been read, with what was skipped of it.
     fn batch(&mut self, batch: &FileBatch) -> io::Result<()>;
 
+    fn warning(&mut self, text: &str) -> io::Result<()>;
+
     /// Nothing more may come for a while.
     fn flush(&mut self) -> io::Result<()>;
 }

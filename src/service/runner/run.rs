@@ -114,9 +114,12 @@ impl Run {
     fn new(
         shared: &Shared,
         query: &Query,
-        engine: Engine,
+        mut engine: Engine,
         given: (Positions, GivenEarly),
     ) -> Result<Self, Stop> {
+        if let Some(withheld) = query.record().withheld {
+            engine.withhold_windows(withheld.started_by, withheld.ended_by);
+        }
         let names = query.sources.iter().map(Source::label).collect();
         let now = shared.timeline.now();
         let publisher = Publisher::new(Arc::clone(&query.feeds), query.id, names, given, now);
@@ -209,7 +212,9 @@ impl Run {
 
     pub fn answer_inspections(&self, query: &Query) {
         for request in query.inspections.take().unwrap_or_default() {
-            drop(request.reply.send(self.engine.inspect(request.partitions)));
+            let mut inspection = self.engine.inspect(request.partitions);
+            inspection.held_since = request.asks_held.then(|| self.engine.held_since()).flatten();
+            drop(request.reply.send(inspection));
         }
     }
 

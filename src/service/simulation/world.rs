@@ -282,7 +282,7 @@ pub async fn put_stream(service: &Service, name: &str, settings: &Value) -> Resu
 }
 
 pub async fn put_query(service: &Service, name: &str, spec: &Value) -> Result<QueryStatus, Error> {
-    let options = PutQuery { replace: true, dry_run: false };
+    let options = PutQuery { replace: true, dry_run: false, accept_loss: true };
     Ok(service.put_query(name, read_query_spec(spec)?, options).await?.1)
 }
 

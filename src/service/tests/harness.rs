@@ -105,7 +105,8 @@ impl Harness {
     }
 
     pub fn put_query(&mut self, name: &str, spec: &Value) -> Result<QueryStatus, Error> {
-        let (spec, options) = (read_query_spec(spec)?, PutQuery { replace: true, dry_run: false });
+        let (spec, options) =
+            (read_query_spec(spec)?, PutQuery { replace: true, dry_run: false, accept_loss: true });
         Ok(self.run(async |service| service.put_query(name, spec, options).await)?.1)
     }
 

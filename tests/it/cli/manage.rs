@@ -151,3 +151,17 @@ fn completions_know_the_commands_and_their_flags() {
         assert!(script.contains("lateness") && script.contains("arrival-field"), "{name}");
     }
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_loss_takes_its_own_flag() {
+    let app = TestApp::with_query().await;
+    app.click(&[("a", 1)]).await;
+    let shell = Shell::at(app.address);
+    let spec = r#"{"from": "clicks", "select": {"p": "pgae"}, "start": "latest"}"#;
+    shell.run(&["query", "create", "q", spec, "--replace"]).failed("add --accept-loss");
+    let accepted = shell.run(&["query", "create", "q", spec, "--replace", "--accept-loss"]);
+    accepted.said("did you mean `page`?");
+    shell
+        .run(&["sql", "--accept-loss", "CREATE OR REPLACE VIEW q AS SELECT ts FROM clicks"])
+        .said("view created");
+}

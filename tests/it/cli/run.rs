@@ -224,3 +224,14 @@ fn rejects_do_not_overwrite_the_query() {
     shell.run(&["run", "k.json", "c.csv", "--rejects", "./k.json"]).failed("overwrite the query");
     assert_eq!(std::fs::read_to_string(shell.folder.path().join("k.json")).unwrap(), spec);
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn fields_are_held_against_the_files() {
+    let shell = Shell::offline();
+    shell.write("s.csv", "status,amount\npaid,5\n");
+    let run = |sql: &str| shell.run(&["run", sql, "s.csv"]);
+    let refused = run(r#"SELECT count(*) FROM s WHERE status = "paid""#).failed("single quotes");
+    assert_eq!(refused.out, "");
+    run(r#"SELECT amount FROM s WHERE "status" = 'paid'"#).said("1 counted");
+    run("SELECT sum(amuont) FROM s").said("did you mean `amount`?");
+}
