@@ -71,12 +71,16 @@ def compaction_is_passed_over(rig: Rig) -> None:
     same(rig.caught_up("t", 4)["reads"][0]["end"]["version"], 5)
     same(rig.ids("t"), [0, 1, 2, 3])
 
+    rig.put_source("in_order", path="t")
+    same(progress(rig.caught_up("in_order", 4)), [(4, 0, 0, 5, 0)])
+    same(rig.ids("in_order"), [0, 1, 2, 3])
+
     rig.table("t").vacuum(0, dry_run=False, enforce_retention_duration=False)
     rig.put_source("whole", path="t")
     rig.caught_up("whole", 4)
     same(sorted(rig.ids("whole")), [0, 1, 2, 3])
     rig.put_source("history", path="t", starting_version=0)
-    rig.says("sources/history", "failed", "VACUUM")
+    rig.says("sources/history", "retrying", "VACUUM")
 
 
 def deletes_and_updates_stop_it_unless_ignored(rig: Rig) -> None:
@@ -204,10 +208,59 @@ def what_cannot_be_read_is_set_aside(rig: Rig) -> None:
     for version, file in enumerate([damaged, odd], 1):
         commit_file(rig, "t", version, file.name, file.stat().st_size)
     rig.call("PUT", "streams/t", {"columns": [{"name": "id", "type": "INT", "not_null": True}]})
-    rig.put_source("t", starting_version=0)
+    commit_file(rig, "t", 3, "gone.parquet", 100)
+    rig.put_source("t", starting_version=0, skip_files=["damaged.parquet", "gone.parquet"])
     rig.caught_up("t", 2)
     places = ["damaged.parquet, from row 1 on", *(f"odd.parquet, row {row}" for row in (2, 3, 4))]
+    places.append("gone.parquet, from row 1 on")
     same([reject["place"] for reject in rig.call("GET", "sources/t/rejects")["rejects"]], places)
+
+
+def a_file_that_is_being_copied_is_waited_for(rig: Rig) -> None:
+    for number in range(3):
+        rig.append("t", [number])
+    file = data_files(rig, "t")[1]
+    whole = file.read_bytes()
+    file.unlink()
+    rig.put_source("t", starting_version=0)
+    rig.says("sources/t", "retrying", "it is missing")
+    half = whole[: len(whole) // 2]
+    for part, mention in [
+        (half, f"it has {len(half)} of"),
+        (half.ljust(len(whole), b"\0"), "footer"),
+    ]:
+        file.write_bytes(part)
+        rig.call("POST", "sources/t/resume")
+        rig.says("sources/t", "retrying", mention)
+    same(rig.ids("t"), [0])
+    file.write_bytes(whole)
+    rig.call("POST", "sources/t/resume")
+    same(rig.caught_up("t", 3)["rejected"], 0)
+    same(rig.ids("t"), [0, 1, 2])
+
+
+def a_flipped_bit_is_caught_by_its_page_checksum(rig: Rig) -> None:
+    count = 200_000
+    rig.append("t", [-1])
+    file = rig.root / "t" / "summed.parquet"
+    plain = {"compression": "none", "use_dictionary": False, "write_statistics": False}
+    rows = pa.table({"id": range(count)})
+    pq.write_table(rows, file, write_page_checksum=True, data_page_size=4096, **plain)
+    whole = file.read_bytes()
+    flipped = bytearray(whole)
+    flipped[
+        whole.rindex((count - 2222).to_bytes(8, "little") + (count - 2221).to_bytes(8, "little"))
+    ] ^= 1
+    file.write_bytes(flipped)
+    commit_file(rig, "t", 1, file.name, len(whole))
+    rig.put_source("t", starting_version=1)
+    rig.says("sources/t", "retrying", "checksum")
+    stored = rig.until("sources/t", lambda it: it["events"] > 0)["events"]
+    require(stored <= count - 2222, f"{stored} rows were read")
+    file.write_bytes(whole)
+    rig.call("POST", "sources/t/resume")
+    rig.caught_up("t", count)
+    same(rig.ids("t"), list(range(count)))
 
 
 def a_row_that_nests_too_deep_is_set_aside(rig: Rig) -> None:
@@ -277,6 +330,8 @@ if __name__ == "__main__":
             a_cleaned_log_is_read_from_its_checkpoint,
             another_table_in_its_place_stops_it,
             what_cannot_be_read_is_set_aside,
+            a_file_that_is_being_copied_is_waited_for,
+            a_flipped_bit_is_caught_by_its_page_checksum,
             a_row_that_nests_too_deep_is_set_aside,
             no_file_outside_the_table_is_read,
             kills_within_a_file_lose_and_double_nothing,

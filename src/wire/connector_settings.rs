@@ -55,6 +55,9 @@ pub struct SourceSettings {
     /// For `delta`: pass over a commit that rewrites rows, with any rows that it inserts.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub skip_change_commits: Option<bool>,
+    /// For `delta`: files that are missing or damaged for good, which it sets aside and does not wait for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub skip_files: Option<Vec<String>>,
     /// For `kafka`: each as `host:port`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub brokers: Option<Vec<String>>,

@@ -30,6 +30,8 @@ pub struct DataFile<'a> {
     fields: &'a [Field],
     constants: Constants,
     batches: Result<Batches, Option<Unread>>,
+    /// Whether what is missing of it is set aside rather than waited for.
+    is_given_up: bool,
     /// Counted from 0.
     pub next_row: u64,
 }
@@ -49,6 +51,7 @@ impl<'a> DataFile<'a> {
         add: &Add,
         layout: &'a Layout,
         next_row: u64,
+        skipped_files: &[String],
     ) -> Result<Self, Trouble> {
         let path = relative_path(&add.path)
             .ok_or_else(|| refusal(&add.path, "it is not a path within the table's folder"))?;
@@ -57,17 +60,19 @@ impl<'a> DataFile<'a> {
         }
         let constants = constants(add, layout).map_err(|why| refusal(&path, &why))?;
         let failed = |error: io::Error| table.trouble(&format!("read `{path}` in"), error);
-        let Some(file) = table.data_file(&path).map_err(failed)? else {
-            let why = "it is gone, as after a VACUUM; put it back and resume, or create the \
-                       source anew with a later `starting_version`";
-            return Err(refusal(&path, why));
+        let batches = match table.data_file(&path).map_err(failed)? {
+            None => {
+                Err(Unread::Damaged("it is missing, as before a copy or after a VACUUM".into()))
+            }
+            Some(file) => match file.metadata().map_err(failed)?.len() {
+                size if size < add.size => {
+                    Err(Unread::Damaged(format!("it has {size} of {} bytes", add.size)))
+                }
+                _ => Batches::open(file, None, next_row),
+            },
         };
-        let size = file.metadata().map_err(failed)?.len();
-        if size < add.size {
-            return Err(failed(io::Error::other(format!("it has {size} of {} bytes", add.size))));
-        }
-        let batches = Batches::open(file, None, next_row).map_err(Some);
-        Ok(Self { table, path, fields: &layout.fields, constants, batches, next_row })
+        let (batches, is_given_up) = (batches.map_err(Some), skipped_files.contains(&path));
+        Ok(Self { table, path, fields: &layout.fields, constants, batches, is_given_up, next_row })
     }
 
     pub fn place_of(&self, row: u64) -> String {
@@ -167,9 +172,15 @@ impl<'a> DataFile<'a> {
             Some(Unread::Disk(cause)) => Err(self
                 .table
                 .trouble(&format!("read `{}` in", self.path), io::Error::other(cause))),
+            // A copy can have its full size before it has its bytes, and then looks damaged.
+            Some(Unread::Damaged(cause)) if !self.is_given_up => Err(Trouble::retry(format!(
+                "the table's file `{}` is waited for, since it is not whole: {cause}. If it will \
+                 not be put right, list it in `skip_files`",
+                self.path
+            ))),
             Some(Unread::Damaged(cause)) => {
                 let place = format!("{}, from row {} on", self.path, self.next_row + 1);
-                let detail = format!("the file is damaged: {cause}");
+                let detail = format!("the file is in `skip_files`, and is not whole: {cause}");
                 piece.unreadable.push(Unreadable { place, detail, record: None });
                 Ok(())
             }

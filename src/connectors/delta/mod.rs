@@ -8,6 +8,7 @@ mod actions;
 mod arrays;
 mod batches;
 mod data_file;
+mod history;
 mod log;
 mod output;
 mod protocol;

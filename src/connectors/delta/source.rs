@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use super::actions::{Add, Effect, operation};
 use super::data_file::{DataFile, FilePiece, Layout};
+use super::history;
 use super::log::{self, Commit, Files, Head, Listing};
 use super::protocol::check_reading;
 use super::table::Table;
@@ -29,6 +30,7 @@ pub const SOURCE: SourceKind = SourceKind {
         "starting_version",
         "ignore_deletes",
         "skip_change_commits",
+        "skip_files",
     ],
     configure,
 };
@@ -67,6 +69,7 @@ struct Rules {
     starting_version: Option<u64>,
     ignores_deletes: bool,
     skips_changes: bool,
+    skipped_files: Vec<String>,
 }
 
 /// What is known of the log at the source's place.
@@ -105,6 +108,7 @@ fn configure(
         starting_version: settings.starting_version,
         ignores_deletes: settings.ignore_deletes.unwrap_or(skips_changes),
         skips_changes,
+        skipped_files: settings.skip_files.clone().unwrap_or_default(),
     };
     let path = RootedPath::check(&settings.path, environment, options)?;
     Some(Box::new(move |_, position| {
@@ -195,6 +199,9 @@ impl Reader {
             ))
         })?;
         if stored.is_none() {
+            if place.snapshot && history::undoes_compaction(table, &head)? {
+                return Self::locate(table, None, Some(0));
+            }
             place.table.clone_from(&head.metadata.id);
         }
         let files = files.map(|files| {
@@ -277,7 +284,8 @@ impl Read<'_> {
         place: &mut Place,
         after: Place,
     ) -> Result<(), Trouble> {
-        let mut file = DataFile::open(self.table, add, layout, place.row)?;
+        let mut file =
+            DataFile::open(self.table, add, layout, place.row, &self.rules.skipped_files)?;
         let field = self.stream.partition_field();
         let options = DecodeOptions {
             partition: self.rules.partition.as_deref(),
