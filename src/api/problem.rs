@@ -55,6 +55,10 @@ impl Refusal {
         Self::new(StatusCode::INTERNAL_SERVER_ERROR, "internal", detail)
     }
 
+    pub fn is_for_limit(&self) -> bool {
+        self.problem.code == "limit_exceeded"
+    }
+
     pub fn at(mut self, line: Option<u64>, column: Option<u64>) -> Self {
         (self.problem.line, self.problem.column) = (line, column);
         self

@@ -141,6 +141,28 @@ async fn the_partitions_of_a_stream() {
 }
 
 #[tokio::test]
+async fn events_of_surplus_partitions_are_skipped_on_request() {
+    let app = TestApp::with_flags(&["--max-partitions", "2"]).await;
+    app.put("/v1/streams/clicks", json!({"partition_field": "p"})).await.expect(201);
+    let send = |lines: &[&str]| {
+        let body = lines.iter().map(|name| format!("{{\"p\": \"{name}\"}}\n")).collect::<String>();
+        app.request("POST", EVENTS).query(&[("on_invalid", "skip")]).body(body).answer()
+    };
+    send(&["a"]).await.expect(200);
+    let (first, second) = tokio::join!(send(&["b", "a"]), send(&["c", "a"]));
+    let accepted = [first, second].map(|answer| answer.expect(200)["accepted"].as_u64().unwrap());
+    assert_eq!(accepted[0] + accepted[1], 3);
+
+    let answer = send(&["a", "d", "a"]).await.expect(200);
+    assert_eq!((&answer["accepted"], &answer["skipped"][0]["line"]), (&json!(2), &json!(2)));
+    assert!(answer["skipped"][0]["detail"].as_str().unwrap().contains("--max-partitions"));
+    assert_eq!(send(&["e"]).await.expect(200)["skipped_count"], 1);
+
+    app.set_clock("1970-01-31T00:00:00Z").await;
+    assert_eq!(send(&["e", "f", "g"]).await.expect(200)["accepted"], 2);
+}
+
+#[tokio::test]
 async fn the_idempotency_keys_of_a_stream() {
     let app = TestApp::with_flags(&["--max-idempotency-keys", "2"]).await;
     let first = with_key(&app, EVENTS, "a", "{}").await.expect(200);

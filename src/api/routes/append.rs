@@ -28,6 +28,8 @@ use crate::wire::{
 };
 
 const MAX_KEY_BYTES: usize = 255;
+/// How often a request that skips is read again, because others took the last places for partitions.
+const RACES_FOR_ROOM: u8 = 3;
 
 pub fn routes() -> Routes {
     Routes::new()
@@ -177,15 +179,30 @@ async fn append(
     }
     // Shared, so that it lasts until both this request and the decoding thread are done.
     let reservation = Arc::new(Mutex::new(reservation));
-    let held = Arc::clone(&reservation);
-    let decode = move |body: Bytes, partition_field: Option<&str>| {
-        let decoded = decoder.decode(body, partition_field)?;
-        held.lock().shrink_to(decoded.events.heap_bytes());
-        let skipped = render_skipped(&decoded)?;
-        Ok::<_, Refusal>((decoded.events, skipped))
+    let (skips, decoder) = (decoder.params.skip_invalid, Arc::new(decoder));
+    let (mut request, mut races) = (Append { body, may_expand, idempotency_key, variant }, 0);
+    let appended = loop {
+        let (decoder, held) = (Arc::clone(&decoder), Arc::clone(&reservation));
+        let room = skips.then(|| api.service.partition_room(stream)).transpose()?;
+        let decode = move |body: Bytes, partition_field: Option<&str>| {
+            let mut decoded = decoder.decode(body, partition_field)?;
+            if let Some(room) = room
+                && let surplus @ [_, ..] = room.surplus(&decoded.events)?.as_slice()
+            {
+                decoded.skip_events(surplus, &room.refusal().to_string());
+            }
+            held.lock().shrink_to(decoded.events.heap_bytes());
+            let skipped = render_skipped(&decoded)?;
+            Ok::<_, Refusal>((decoded.events, skipped))
+        };
+        let again = (skips && races < RACES_FOR_ROOM).then(|| request.clone());
+        match (api.service.append(stream, request, decode).await, again) {
+            (Err(refusal), Some(again)) if refusal.is_for_limit() => {
+                (request, races) = (again, races + 1)
+            }
+            (outcome, _) => break outcome?,
+        }
     };
-    let request = Append { body, may_expand, idempotency_key, variant };
-    let appended = api.service.append(stream, request, decode).await?;
 
     let answer = Object::with_room(appended.skipped.len())
         .member("accepted", appended.accepted)?

@@ -7,7 +7,6 @@ use crate::service::stream::Stream;
 use crate::service::stream::partitions::Partitions;
 use crate::service::{Error, Service};
 
-#[derive(Clone)]
 pub struct PartitionRoom {
     /// `None` if it is still to be created.
     stream: Option<Arc<Stream>>,
