@@ -7,6 +7,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::listing::Version;
+use super::renames::Identity;
 use crate::event::file::{Bookmark, FileOptions, FilePiece, FileReader, Flow, Regular};
 use crate::event::{DecodeError, Events};
 use crate::service::Unreadable;
@@ -23,6 +24,8 @@ pub struct Stored {
     /// If its rest was refused: the settings of the time. With others it is tried again.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub refused_under: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub identity: Option<Identity>,
 }
 
 pub struct Step {
@@ -37,6 +40,7 @@ pub struct Step {
 pub struct FileReading<'a> {
     name: &'a str,
     version: Version,
+    identity: Option<Identity>,
     is_whole: bool,
     settings: &'a str,
     reader: FileReader,
@@ -63,7 +67,15 @@ impl<'a> FileReading<'a> {
         if !reader.resume(earlier)? {
             reader = from_start()?;
         }
-        Ok(Self { name, version, is_whole, settings, reader, earlier })
+        Ok(Self {
+            name,
+            version,
+            identity: Identity::of(&file),
+            is_whole,
+            settings,
+            reader,
+            earlier,
+        })
     }
 
     pub fn step(&mut self) -> io::Result<Step> {
@@ -77,7 +89,8 @@ impl<'a> FileReading<'a> {
             }
         });
         let mut unreadable = Vec::from_iter(skipped);
-        let mut stored = Stored { mark: self.reader.bookmark(), ..Stored::default() };
+        let mut stored =
+            Stored { mark: self.reader.bookmark(), identity: self.identity, ..Stored::default() };
         let is_finished = match (&refusal, flow) {
             // Its writer may yet mend it.
             (Some(_), _) if !self.is_whole => false,

@@ -28,6 +28,7 @@ pub struct Listed {
     pub path: PathBuf,
     pub version: Version,
     pub modified: SystemTime,
+    pub inode: u64,
 }
 
 impl Version {
@@ -56,7 +57,7 @@ pub fn list(folder: &Folder, path: &Path, found: &mut impl FnMut(Listed)) -> io:
             }
             let age = Duration::new(stat.st_mtime.max(0) as u64, stat.st_mtime_nsec as u32);
             let modified = UNIX_EPOCH.checked_add(age).unwrap_or(UNIX_EPOCH);
-            found(Listed { path, version: Version::of(&stat), modified });
+            found(Listed { path, version: Version::of(&stat), modified, inode: stat.st_ino });
             Ok(())
         });
         visited.or_else(

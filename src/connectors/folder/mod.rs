@@ -3,6 +3,7 @@
 mod file;
 mod listing;
 mod readiness;
+mod renames;
 mod sink;
 mod source;
 #[cfg(test)]

@@ -10,6 +10,7 @@ use serde_json::json;
 use super::file::{FileReading, Step, Stored};
 use super::listing::{Listed, Version, list};
 use super::readiness::{Readiness, Ready};
+use super::renames::{self, Identity};
 use crate::connectors::driver::{Attempt, Trouble};
 use crate::connectors::kinds::SourceKind;
 use crate::connectors::root::{Folder, RootedPath};
@@ -113,8 +114,7 @@ impl Source for FolderSource {
     fn read(&mut self, attempt: &Attempt<'_>, stream: &mut Appender) -> Result<Outcome, Trouble> {
         let (began, folder) = (Instant::now(), self.path.open(false)?);
         if self.ready.is_empty() {
-            self.look(&folder).map_err(|error| self.path.trouble("list", &error))?;
-            self.forget(stream)?;
+            self.look(&folder, stream)?;
         }
         let mut files = Vec::new();
         while (files.len() as u64) < self.files_per_trigger
@@ -160,9 +160,10 @@ impl FolderSource {
         Ok(())
     }
 
-    fn look(&mut self, folder: &Folder) -> io::Result<()> {
-        let (now, mut unread) = (Instant::now(), Vec::new());
-        list(folder, "".as_ref(), &mut |file| {
+    fn look(&mut self, folder: &Folder, stream: &mut Appender) -> Result<(), Trouble> {
+        let (now, mut unread, mut is_empty) = (Instant::now(), Vec::new(), true);
+        let listed = list(folder, "".as_ref(), &mut |file| {
+            is_empty = false;
             let name = name_of(&file);
             if let Some(known) = self.files.get_mut(&name) {
                 known.last_seen = now;
@@ -171,18 +172,44 @@ impl FolderSource {
                 }
             }
             unread.push((name, file));
-        })?;
+        });
+        listed.map_err(|error| self.path.trouble("list", &error))?;
+        let mut position = self.follow_renames(folder, &unread, now);
+        // An empty folder may be a mount that is lost, however long for.
+        if !is_empty {
+            let gone = self.files.extract_if(.., |_, known| now - known.last_seen > FORGET_AFTER);
+            position.extend(gone.map(|(name, _)| (name, None)));
+        }
+        if !position.is_empty() {
+            let position = position.into_iter().collect();
+            stream.append(Piece { position, ..Piece::default() }, &|_| String::new())?;
+        }
         self.ready = self.readiness.choose(unread, now).into();
         Ok(())
     }
 
-    fn forget(&mut self, stream: &mut Appender) -> Result<(), Trouble> {
-        let gone = self.files.extract_if(.., |_, known| known.last_seen.elapsed() > FORGET_AFTER);
-        let position: Vec<_> = gone.map(|(name, _)| (name, None)).collect();
-        if !position.is_empty() {
-            stream.append(Piece { position, ..Piece::default() }, &|_| String::new())?;
+    /// Has each file that was renamed go on from where it was left, before another file takes over
+    /// its old name. Gives the changes to the position.
+    fn follow_renames(
+        &mut self,
+        folder: &Folder,
+        unread: &[(String, Listed)],
+        now: Instant,
+    ) -> BTreeMap<String, Option<String>> {
+        let known = self.files.iter().filter_map(|(name, it)| Some((name, it.stored.identity?)));
+        let identify = |file: &Listed| Identity::of(&open_entry(folder, file).ok()?);
+        let mut changes = BTreeMap::new();
+        for (old, new) in renames::find(known, unread, identify) {
+            let Some(Known { stored, .. }) = self.files.get(&old) else { continue };
+            changes.insert(new, Stored { finished: None, ..stored.clone() });
+            changes.entry(old).or_insert_with(|| Stored { identity: None, ..stored.clone() });
         }
-        Ok(())
+        let apply = |(name, stored): (String, Stored)| {
+            let value = json!(stored).to_string();
+            self.files.insert(name.clone(), Known { stored, last_seen: now });
+            (name, Some(value))
+        };
+        changes.into_iter().map(apply).collect()
     }
 
     fn read_file(
@@ -241,12 +268,7 @@ fn name_of(file: &Listed) -> String {
 
 /// `None` if it has gone or changed since it was listed.
 fn open(folder: &Folder, listed: &Listed) -> io::Result<Option<File>> {
-    let mut steps = listed.path.iter();
-    let name = steps.next_back().unwrap_or_default();
-    let inner = steps.try_fold(None, |inner: Option<Folder>, step| {
-        inner.as_ref().unwrap_or(folder).folder(step).map(Some)
-    });
-    let file = match inner.and_then(|inner| inner.as_ref().unwrap_or(folder).read_file(name)) {
+    let file = match open_entry(folder, listed) {
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
         file => file?,
     };
@@ -254,6 +276,15 @@ fn open(folder: &Folder, listed: &Listed) -> io::Result<Option<File>> {
         return Err(io::Error::other("it is not a regular file"));
     }
     Ok((Version::of(&rustix::fs::fstat(&file)?) == listed.version).then_some(file))
+}
+
+fn open_entry(folder: &Folder, listed: &Listed) -> io::Result<File> {
+    let mut steps = listed.path.iter();
+    let name = steps.next_back().unwrap_or_default();
+    let inner = steps.try_fold(None, |inner: Option<Folder>, step| {
+        inner.as_ref().unwrap_or(folder).folder(step).map(Some)
+    })?;
+    inner.as_ref().unwrap_or(folder).read_file(name)
 }
 
 /// Whether the fault is the entry's own, as opposed to the disk's. A socket gives `NXIO`.

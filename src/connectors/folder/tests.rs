@@ -185,8 +185,12 @@ fn newer_files_wait_behind_an_end_that_waits() {
     let mut readiness = Readiness::new(Duration::from_secs(1));
     let look = |readiness: &mut Readiness, second| {
         let listed = |name: &str| {
-            let listed =
-                Listed { path: name.into(), version: Version::default(), modified: written };
+            let listed = Listed {
+                path: name.into(),
+                version: Version::default(),
+                modified: written,
+                inode: 0,
+            };
             (name.to_owned(), listed)
         };
         let ready = readiness

@@ -105,6 +105,32 @@ async fn a_file_that_grows_is_read_on_and_one_that_is_rewritten_is_new() {
 }
 
 #[tokio::test]
+async fn a_file_that_is_renamed_is_read_on_and_not_again() {
+    let mut rig = Rig::start().await;
+    drop_file(&rig.path("in/log"), "{\"n\":0}\n");
+    if rig.path("in/log").metadata().unwrap().created().is_err() {
+        return eprintln!("skipped: this file system does not record when a file was created");
+    }
+    rig.add_source(json!({})).await;
+    for round in 0..3 {
+        until(&rig, SOURCE, json!({"events": 2 * round + 1})).await;
+        rig.post(&format!("{SOURCE}/pause"), json!({})).await.expect(200);
+        let mut log = fs::File::options().append(true).open(rig.path("in/log")).unwrap();
+        writeln!(log, "{}", json!({"n": 2 * round + 1})).unwrap();
+        for (old, new) in [("log.2", "log.3"), ("log.1", "log.2"), ("log", "log.1")] {
+            fs::rename(rig.path("in").join(old), rig.path("in").join(new)).ok();
+        }
+        drop_file(&rig.path("in/log"), format!("{}\n", json!({"n": 2 * round + 2})));
+        rig = rig.restart().await;
+        rig.post(&format!("{SOURCE}/resume"), json!({})).await.expect(200);
+    }
+    until(&rig, SOURCE, json!({"caught_up": true})).await;
+    let mut numbers: Vec<u64> = serde_json::from_value(rig.events("/value/n").await).unwrap();
+    numbers.sort_unstable();
+    assert_eq!(numbers, Vec::from_iter(0..7));
+}
+
+#[tokio::test]
 async fn what_cannot_be_read_is_set_aside_with_its_place() {
     let rig = Rig::start().await;
     let columns = json!({"columns": [{"name": "n", "type": "BIGINT"}]});
