@@ -1,5 +1,6 @@
 //! Data folders that a release left are opened and continued. See `tests/fixtures/`.
 
+mod corrected;
 mod format_1;
 mod release_0_1;
 
