@@ -182,7 +182,7 @@ async fn a_pattern_needs_padding_only_where_numbers_touch() {
 }
 
 #[tokio::test]
-async fn the_keys_of_a_join_must_be_of_one_kind() {
+async fn the_keys_of_a_join_may_be_text_and_a_number() {
     let app = TestApp::start().await;
     for (stream, id) in [("a", json!("1")), ("b", json!(1))] {
         let path = format!("/v1/streams/{stream}");
@@ -194,8 +194,28 @@ async fn the_keys_of_a_join_must_be_of_one_kind() {
         let near = "b.ts BETWEEN a.ts AND a.ts + INTERVAL '1' SECOND";
         json!({"sql": format!("SELECT a.id FROM a JOIN b ON {key} = b.id AND {near}")})
     };
-    export(&app, join("a.id"), "").await.refused(422, "not_exportable", "STRING and BIGINT");
-    export(&app, join("CAST(a.id AS DOUBLE)"), "").await.expect(200);
+    let script = script(&app, join("a.id"), "").await;
+    assert_holds(&script, &["ON ", "(TRY_CAST(`id` AS DECIMAL(38, 9)) = CAST(", "as unmatched"]);
+}
+
+#[tokio::test]
+async fn the_rules_that_flink_cannot_follow_are_listed() {
+    let app = TestApp::start().await;
+    let columns = json!([{"name": "fine", "type": "DECIMAL(38, 20)"}]);
+    app.put("/v1/streams/clicks", json!({"columns": columns})).await.expect(201);
+    let event = json!({"ts": "2024-05-17 11:59:58", "page": "/a", "user": {"id": 1}});
+    app.post("/v1/streams/clicks/events", event).await.expect(200);
+    let change = json!({
+        "time": {"field": "ts", "timezone": "Europe/Berlin"},
+        "watermark": {"delay": "1s", "idle_timeout": "1m"},
+        "dedupe": ["user.id"],
+        "select": {"n": "sum(fine)", "p99": "approx_percentile(page, 0.99)"},
+        "order_by": ["page"],
+    });
+    let listed = differences(&app, with(count_per_page(), change)).await;
+    assert_holds(&listed, &["occurs twice", "to milliseconds", "`max_lag`", "an outage"]);
+    assert_holds(&listed, &["`dedupe_within`", "18 places", "nearest rank", "missing marker"]);
+    assert_holds(&listed, &["flat field"]);
 }
 
 #[tokio::test]

@@ -308,3 +308,31 @@ fn windows_that_an_aggregate_reads_allow_its_lateness() {
     let spec = with(spec, json!({"allowed_lateness": "1h"}));
     check(spec, events, &[r#"{"n":1}"#, r#"{"n":2}"#, r#"{"n":1}"#]);
 }
+
+#[test]
+fn a_date_has_no_time_of_day_as_text() {
+    let sql = "SELECT CAST(day AS STRING) AS a, 'by ' || (MAX(due) + INTERVAL '1' DAY) AS b, \
+               CAST(DATE '2024-05-17' AS VARCHAR(7)) AS c, CAST(day + INTERVAL '1' HOUR AS STRING) AS d \
+               FROM (SELECT ts, due, CAST(ts AS DATE) AS day FROM s) \
+               GROUP BY TUMBLE(ts, INTERVAL '1' DAY), day";
+    let row =
+        r#"{"a":"2024-01-01","b":"by 2024-03-01","c":"2024-05","d":"2024-01-01T01:00:00.000Z"}"#;
+    let columns = json!([{"name": "due", "type": "DATE"}]);
+    check_declared(columns, json!({"sql": sql}), r#"{"due": "2024-02-29"}"#, &[row]);
+}
+
+#[test]
+fn a_month_with_the_day_of_the_year_is_objected_to_and_still_compiles() {
+    for (spec, path) in [
+        (json!({"from": "s", "time": {"field": "t", "format": "%Y-%m-%j"}}), "time.format"),
+        (json!({"from": "s", "select": {"x": "to_date(t, 'yyyy-MM-DD')"}}), "select.x"),
+        (json!({"sql": "SELECT MAX(DATE_FORMAT(t, 'MM-DD')) FROM s", "output": "update"}), "sql"),
+    ] {
+        let spec = plan::read_query_spec(&spec).unwrap();
+        let checked = plan::compile(&spec, &Declared(Value::Null), &PlanLimits::default()).unwrap();
+        let paths = Vec::from_iter(checked.objections.0.iter().map(|fault| fault.path.as_str()));
+        assert_eq!(paths, [path]);
+    }
+    let settings = json!({"time": {"field": "t", "format": "%F %j"}});
+    assert!(plan::read_stream_settings(&settings).unwrap_err().to_string().contains("`%d`"));
+}

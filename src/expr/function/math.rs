@@ -21,9 +21,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
     strict("EXP", (1, 1), |call| unary(call, f64::exp)),
     strict("LN", (1, 1), |call| unary(call, f64::ln)),
     strict("LOG", (1, 2), |call| match call.has(1) {
-        true => {
-            binary(call, |base, of| if base > 0.0 { of.log2() / base.log2() } else { f64::NAN })
-        }
+        true => binary(call, |base, of| of.log2() / base.log2()),
         false => unary(call, f64::ln),
     }),
     strict("LOG2", (1, 1), |call| unary(call, f64::log2)),

@@ -175,6 +175,15 @@ impl Call {
     }
 }
 
+impl Expr {
+    /// This date as `2024-05-17`.
+    pub fn date_as_text(self) -> Self {
+        let arguments = vec![self, Self::Literal(Value::Text("yyyy-MM-dd".into()))];
+        let call = Function::named("DATE_FORMAT").and_then(|it| Call::new(it, arguments).ok());
+        call.map_or(Self::Literal(Value::Null), |call| Self::Call(Box::new(call)))
+    }
+}
+
 impl PartialEq for Call {
     fn eq(&self, other: &Self) -> bool {
         (self.name(), &self.arguments, &self.zone) == (other.name(), &other.arguments, &other.zone)

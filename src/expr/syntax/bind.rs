@@ -105,7 +105,11 @@ fn access(root: &Sql, chain: &[ast::AccessExpr], names: &mut dyn Resolver) -> Bo
 fn typed_text(node: &Sql, typed: &ast::TypedString) -> Bound {
     let ast::TypedString { data_type: named, value, uses_odbc_syntax: _ } = typed;
     let to = data_type(named).map_err(|error| SqlError::at(node, error.message))?;
-    let cast = constant(value)?.cast(&to).map(Expr::Literal);
+    let cast = constant(value)?.cast(&to).map(Expr::Literal).map(|value| match to {
+        // The value alone would pass for a timestamp.
+        DataType::Date => Expr::Cast { value: Box::new(value), to: DataType::Date, or_null: false },
+        _ => value,
+    });
     cast.map_err(|_| SqlError::at(node, format!("{value} is not a valid {to}; correct it")))
 }
 

@@ -1,6 +1,7 @@
 //! A grouping, and its aggregate functions.
 
 use super::expression::NUMBERS;
+use super::order::{self, SORTABLE_LENGTH, sortable};
 use super::relation::{Column, Relation};
 use super::script::{Script, select};
 use super::term::{Term, Type, joined, list};
@@ -8,9 +9,6 @@ use super::text::WINDOW_NAMES;
 use super::{Written, number, refuse, time};
 use crate::plan::{Aggregate, AggregateCall, AggregateFunction, Grouping};
 use crate::time::Duration;
-
-/// The length of the text that [`sortable`] gives.
-const SORTABLE_LENGTH: usize = 38;
 
 impl Script<'_> {
     pub fn aggregate(&mut self, mut rows: Relation, aggregate: &Aggregate) -> Written<Relation> {
@@ -105,14 +103,19 @@ impl Script<'_> {
         let statistic = |name| Ok(number::finite(&apply(name, &first.to_double()?.sql)));
         let extreme = |name| match first.kind.is_nested() {
             true => first.misused(&format!("the argument of {name}")),
-            false => Ok(Term::new(apply(name, &first.sql), first.kind.clone())),
+            false => order::extreme(
+                &|sql| apply(name, sql),
+                name == "MAX",
+                arguments.first().unwrap_or(&first),
+            ),
         };
         let pick = |name| {
             self.notes.differs(
                 "Of rows that tie for first_value, last_value, min_by or max_by, Flink chooses \
                  by value and not by arrival.",
             );
-            pick(&|text| apply(name, text), name == "MAX", &first, arguments.get(1), time)
+            let by = arguments.get(1).map(order::unspelled).transpose()?;
+            pick(&|text| apply(name, text), name == "MAX", &first, by.as_ref(), time)
         };
         match call.function {
             Function::Count => Ok(count(if arguments.is_empty() { "*" } else { &first.sql })),
@@ -136,12 +139,12 @@ impl Script<'_> {
             Function::ApproxCountDistinct => {
                 self.notes
                     .differs("approx_count_distinct is exact in Flink, which keeps every value.");
-                Ok(count(&format!("DISTINCT {first}")))
+                Ok(count(&format!("DISTINCT {}", tuple(&arguments)?)))
             }
             Function::ApproxPercentile { fraction } => {
                 self.notes.differs(
                     "approx_percentile is Flink's PERCENTILE, which keeps every value and \
-                     interpolates between the two nearest.",
+                     interpolates between the two nearest, where tidegate takes the nearest rank.",
                 );
                 let arguments = format!("{}, {fraction:E}", first.to_double()?);
                 Ok(Term::new(apply("PERCENTILE", &arguments), Type::Double))
@@ -152,7 +155,8 @@ impl Script<'_> {
 
 /// One value that stands for all of `values`, and is NULL if any is. Flink counts no others.
 fn tuple(values: &[Term]) -> Written<String> {
-    if let [only] = values {
+    let values = values.iter().map(order::unspelled).collect::<Written<Vec<_>>>()?;
+    if let [only] = values.as_slice() {
         return Ok(only.typed().sql);
     }
     let are_known = joined(values.iter().map(|value| format!("{value} IS NOT NULL")), " AND ");
@@ -192,10 +196,4 @@ fn pick(
         length + 2
     );
     Ok(Term::new(format!("TRY_CAST({text} AS {})", value.kind), value.kind.clone()))
-}
-
-/// A number of up to 27 digits and 9 places, as text of one length that sorts as it does.
-fn sortable(number: &str) -> String {
-    let bias = format!("CAST('2{:027}' AS DECIMAL(28, 0))", 0);
-    format!("CAST(CAST({number} AS DECIMAL(36, 9)) + {bias} AS STRING)")
 }

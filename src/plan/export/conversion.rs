@@ -13,7 +13,19 @@ const DIFFERENCES: &[(&str, &str)] = &[
     (
         time::BY_PATTERN,
         "Flink holds text to a time pattern more strictly: in its spaces, the letter case of \
-         names, and the digits of a year or a fraction. A time that does not fit is NULL.",
+         names, and the digits of a year or a fraction. A time that does not fit is NULL. But it \
+         takes 30 February or 25:00 for some real time, and reads text like `2024-05-17 11:59:58` \
+         whatever the pattern.",
+    ),
+    (time::TO_UTC, time::REPEATED_HOUR),
+    (
+        "TIMESTAMP(3)",
+        "The script keeps times to milliseconds. Finer digits are dropped, so they decide no order \
+         and make no two times differ.",
+    ),
+    (
+        term::SPELLED_NUMBER,
+        "Text that is read as a number keeps 9 places, and 29 digits before them.",
     ),
     (
         term::PLAIN_DOUBLES,

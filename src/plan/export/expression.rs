@@ -3,8 +3,8 @@
 use super::relation::Column;
 use super::script::Notes;
 use super::term::{Term, Type, joined, list};
-use super::{Written, function, number, refuse, time};
-use crate::expr::{Comparison, DataType, Expr, Scope, Shift, Value};
+use super::{Written, function, number, order, path, refuse, time};
+use crate::expr::{Collation, Comparison, DataType, Expr, Scope, Shift, TimeReading};
 use crate::time::{ClockTime, Duration, Timestamp, Watermark};
 
 pub const NUMBERS: &str = "Flink's integers wrap around at 64 bits and its decimals overflow to \
@@ -17,10 +17,11 @@ pub struct Translator<'a> {
 
 impl Translator<'_> {
     pub fn term(&self, expr: &Expr) -> Written<Term> {
-        let term = match fold(expr) {
+        let mut term = match fold(expr) {
             Some(constant) => constant,
             None => self.translate(expr)?,
         };
+        term.collation = expr.collation().clone();
         // A translation may repeat an operand, so nesting can double its length at each level.
         self.notes.spend(term.sql.len())?;
         Ok(term)
@@ -38,7 +39,10 @@ impl Translator<'_> {
         match expr {
             Expr::Column(column) => Ok(Column::at(self.columns, *column)?.value.clone()),
             Expr::Literal(_) => refuse("there are no literals for arrays and objects"),
-            Expr::Member { of, key } => member(&self.term(of)?, &self.term(key)?),
+            Expr::Member { of, key } => match expr.path() {
+                (root, names) if !names.is_empty() => path::at(&self.term(root)?, &names),
+                _ => path::element(&self.term(of)?, &self.term(key)?),
+            },
             Expr::Arithmetic { operator, left, right } => {
                 self.notes.differs(NUMBERS);
                 number::arithmetic(*operator, &self.term(left)?, &self.term(right)?)
@@ -56,22 +60,16 @@ impl Translator<'_> {
             Expr::Case { operand, branches, otherwise } => {
                 self.case(operand.as_deref(), branches, otherwise)
             }
-            Expr::Coalesce(values) => {
-                let mut terms = self.terms(values)?;
-                terms.retain(|term| term.kind != Type::Null);
-                match terms.len() {
-                    0 | 1 => Ok(terms.pop().unwrap_or_else(Term::null)),
-                    _ => call_alike("COALESCE", &terms),
-                }
-            }
+            Expr::Coalesce(values) => self.coalesce(values),
             Expr::Cast { value, to, or_null: _ } => cast(&self.term(value)?, to),
             Expr::Call(call) => {
                 let mut arguments = Vec::new();
                 expr.for_each_operand(&mut |argument| arguments.push(self.term(argument)));
                 let arguments = arguments.into_iter().collect::<Written<_>>()?;
-                function::call(call.name(), arguments, self.notes)
+                function::call(call.name(), arguments, call.zone(), self.notes)
             }
-            Expr::Collate { value, .. } | Expr::ReadTime { value, .. } => self.term(value),
+            Expr::Collate { value, .. } => self.term(value),
+            Expr::ReadTime { value, near: _, reading } => read_time(&self.term(value)?, reading),
             Expr::Watermark => self.watermark(),
             Expr::Now => {
                 self.notes.differs("NOW() and PROCTIME() read Flink's clock, not the append time.");
@@ -83,6 +81,30 @@ impl Translator<'_> {
     fn connect(&self, operands: &[Expr], word: &str) -> Written<Term> {
         let operands = operands.iter().map(|operand| self.condition(operand));
         Ok(truth(joined(operands.collect::<Written<Vec<_>>>()?, word)))
+    }
+
+    /// A path is a choice among a nested member and flat fields, of which events often have one.
+    fn coalesce(&self, values: &[Expr]) -> Written<Term> {
+        let is_path =
+            |value: &Expr| matches!(value.path(), (Expr::Column(_), names) if !names.is_empty());
+        let (mut terms, mut unseen) = (Vec::new(), None);
+        for value in values {
+            match self.term(value) {
+                Ok(term) => terms.extend((term.kind != Type::Null).then_some(term)),
+                Err(refusal) if is_path(value) => unseen = unseen.or(Some(refusal)),
+                Err(refusal) => return Err(refusal),
+            }
+        }
+        match unseen {
+            Some(refusal) if terms.is_empty() => return Err(refusal),
+            Some(_) => self.notes.differs("A member that none of the last events has is NULL."),
+            None => {}
+        }
+        if terms.len() > 1 {
+            call_alike("COALESCE", &terms)
+        } else {
+            Ok(terms.pop().unwrap_or_else(Term::null))
+        }
     }
 
     fn between(&self, value: &Expr, low: &Expr, high: &Expr) -> Written<Term> {
@@ -149,7 +171,10 @@ pub fn call_alike(name: &str, values: &[Term]) -> Written<Term> {
 }
 
 /// Both as one type: text takes that of the other side, and a number beside a time is one.
-fn comparable(left: &Term, right: &Term) -> Written<(Term, Term)> {
+pub fn comparable(left: &Term, right: &Term) -> Written<(Term, Term)> {
+    if let Collation::Time(format) = &left.collation {
+        return Ok((time::read_loosely(left, format)?, time::read_loosely(right, format)?));
+    }
     let either = |is: fn(&Type) -> bool| is(&left.kind) || is(&right.kind);
     let convert: fn(&Term) -> Written<Term> = if either(|kind| *kind == Type::Timestamp) {
         Term::to_timestamp
@@ -178,6 +203,9 @@ pub fn compare(operator: Comparison, left: &Term, right: &Term) -> Written<Term>
         Comparison::Greater => ">",
         Comparison::GreaterOrEqual => ">=",
     };
+    if operator.orders() && order::is_natural_text(left) && right.kind == Type::Text {
+        return order::compare_texts(left, sign, right).map(truth);
+    }
     let (one, other) = comparable(left, right)?;
     // A value that cannot be read as the other's type is unequal to it, and not NULL.
     let verdict = match operator {
@@ -221,23 +249,14 @@ pub fn shift(time: &Term, by: Shift) -> Term {
     Term::new(sql, Type::Timestamp)
 }
 
-fn member(of: &Term, key: &Term) -> Written<Term> {
-    match (&of.kind, &key.constant) {
-        (Type::Array(element), _) => {
-            let position = format!("CAST({} AS INT)", key.to_number()?);
-            let sql = format!("{of}[CASE WHEN {position} > 0 THEN {position} END]");
-            let known = key.constant.as_ref().and_then(|key| key.to_number().ok()??.to_i64());
-            let known = known.filter(|position| (1..=i32::MAX.into()).contains(position));
-            let sql = known.map_or(sql, |position| format!("{of}[{position}]"));
-            Ok(Term::new(sql, (**element).clone()))
-        }
-        (_, Some(Value::Text(name))) => of.member(name).map_or_else(
-            || refuse(format_args!("the member `{name}` needs a type: store an event that has it")),
-            Ok,
-        ),
-        (Type::Row(_), _) => refuse("the name of an object's member must be constant text"),
-        _ => of.misused("an array"),
+fn read_time(value: &Term, reading: &TimeReading) -> Written<Term> {
+    let time = time::read_loosely(value, &reading.format)?;
+    if !reading.keeps_dates || value.kind != Type::Text || reading.format.zone().is_utc() {
+        return Ok(time);
     }
+    let is_date = format!("CHAR_LENGTH({value}) = 10 AND LOCATE(':', {value}) = 0");
+    let date = time::read_loosely(value, &reading.format.in_utc())?;
+    Ok(Term::new(format!("CASE WHEN {is_date} THEN {date} ELSE {time} END"), Type::Timestamp))
 }
 
 /// `CAST` and `TRY_CAST` alike, since a cast that fails would end Flink's job.
@@ -253,7 +272,8 @@ pub fn cast(value: &Term, to: &DataType) -> Written<Term> {
         }
         (DataType::Boolean, Type::Boolean) => Ok(value.clone()),
         (DataType::Boolean, Type::Text) => {
-            let (word, number) = (value.to_boolean()?, value.to_number()?);
+            let (word, number) =
+                (format!("TRY_CAST(TRIM({value}) AS BOOLEAN)"), value.to_number()?);
             Ok(truth(format!("COALESCE({word}, {number} <> 0)")))
         }
         (DataType::Boolean, _) => Ok(truth(format!("{} <> 0", value.to_number()?))),

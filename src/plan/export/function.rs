@@ -3,21 +3,24 @@
 use super::expression::{NUMBERS, call_alike, compare, is_distinct, truth};
 use super::script::Notes;
 use super::term::{Term, Type, list};
-use super::{Written, number, refuse, time_function};
-use crate::expr::{Arithmetic, Comparison, Value};
+use super::{Written, number, order, refuse, time_function};
+use crate::expr::{Arithmetic, Collation, Comparison, Value};
+use crate::time::Zone;
 
 /// A call, with its arguments translated.
 pub struct Call<'a> {
     pub name: &'a str,
     pub arguments: Vec<Term>,
+    /// That of the times that it reads by a pattern.
+    pub zone: &'a Zone,
     pub notes: &'a Notes,
 }
 
 /// `None` for a function of another subject.
 pub type Translation = Written<Option<Term>>;
 
-pub fn call(name: &str, arguments: Vec<Term>, notes: &Notes) -> Written<Term> {
-    let call = Call { name, arguments, notes };
+pub fn call(name: &str, arguments: Vec<Term>, zone: &Zone, notes: &Notes) -> Written<Term> {
+    let call = Call { name, arguments, zone, notes };
     for subject in [choice, text, search, pattern, math, json, time_function::translate] {
         if let Some(term) = subject(&call)? {
             return Ok(term);
@@ -97,9 +100,28 @@ fn choice(call: &Call<'_>) -> Translation {
         "GREATEST" | "LEAST" if first.kind.is_nested() => {
             first.misused("something with an order")?
         }
+        "GREATEST" | "LEAST"
+            if order::is_natural_text(&first) || matches!(first.collation, Collation::Time(_)) =>
+        {
+            extreme_by_comparing(call)?
+        }
         "GREATEST" | "LEAST" => call_alike(call.name, &call.arguments)?,
         _ => return Ok(None),
     }))
+}
+
+/// For values that Flink's own GREATEST and LEAST would put in another order.
+fn extreme_by_comparing(call: &Call<'_>) -> Written<Term> {
+    let kind = Type::common(&call.arguments, call.name)?;
+    let holds =
+        if call.name == "LEAST" { Comparison::LessOrEqual } else { Comparison::GreaterOrEqual };
+    call.arguments.iter().skip(1).try_fold(call.get(0), |best, next| {
+        let stays = compare(holds, &best, next)?;
+        let (kept, next) = (best.widen(&kind), next.widen(&kind));
+        let sql = format!("CASE WHEN {stays} THEN {kept} WHEN NOT {stays} THEN {next} END");
+        call.notes.spend(sql.len())?;
+        Ok(Term { collation: best.collation, ..Term::new(sql, kind.clone()) })
+    })
 }
 
 fn text(call: &Call<'_>) -> Translation {
@@ -204,7 +226,8 @@ fn pattern(call: &Call<'_>) -> Translation {
     };
     call.notes.differs(
         "Regular expressions are Java's: `$` also matches before a last line end, `\\<` and \
-         `\\>` are plain signs, there is no `[[:digit:]]`, and an empty match may follow another.",
+         `\\>` are plain signs, there is no `[[:digit:]]`, and an empty match may follow another. \
+         With a bad pattern or group from the event, the result is false or NULL.",
     );
     Ok(Some(term))
 }
@@ -253,7 +276,7 @@ fn math(call: &Call<'_>) -> Translation {
         "POW" => number::finite(&call.each("POWER", Term::to_double)?),
         "LOG" if call.has(1) => {
             let (base, of) = (call.get(0).to_double()?, call.get(1).to_double()?);
-            number::finite(&format!("LOG2({of}) / LOG2(NULLIF({base}, 0))"))
+            number::finite(&format!("LOG2({of}) / LOG2({base})"))
         }
         "LOG" => number::finite(&call.each("LN", Term::to_double)?),
         "POWER" | "SQRT" | "EXP" | "LN" | "LOG2" | "LOG10" | "ASIN" | "ACOS" => {
@@ -286,6 +309,10 @@ fn json(call: &Call<'_>) -> Translation {
             first.to_text()?
         }
         ("JSON_STRING", kind) if !matches!(kind, Type::Row(_)) => {
+            if kind.is_nested() {
+                call.notes
+                    .differs("Flink's JSON_STRING does not keep the escapes that the event had.");
+            }
             Term::new(format!("JSON_STRING({})", first.to_json()?), Type::Text)
         }
         ("JSON_ARRAY", _) if call.has(0) => {

@@ -1,10 +1,11 @@
 //! Window joins and interval joins.
 
-use super::expression::compare;
+use super::expression::comparable;
 use super::relation::Relation;
 use super::script::Script;
 use super::{Written, refuse, time};
-use crate::expr::Comparison;
+use crate::expr::{Comparison, Expr, Shift};
+use crate::plan::graph::conjuncts;
 use crate::plan::{Join, WindowColumns};
 use crate::time::Duration;
 
@@ -39,12 +40,14 @@ impl Script<'_> {
             return refuse("the bounds of an interval join must be under 1,000 days");
         }
         self.notes
-            .differs("Flink's interval join does not drop a late event, which may still match.");
+            .differs("Flink's interval join sets no event aside as late. One whose partners were freed comes out \
+             of an outer join as unmatched.");
         let from = left.event_time(Some(left_time), "an interval join")?;
         let to = right.event_time(Some(right_time), "an interval join")?;
-        let [lower, upper] = range.map(|bound| time::shift(from, bound));
+        let (mut join, times) = (join.clone(), [left_time, join.left.width + right_time]);
+        let [lower, upper] = take_strict_bounds(&mut join, times, range).map(|bound| time::shift(from, bound));
         let bound = format!("{to} BETWEEN {lower} AND {upper}");
-        self.join(join, [left, right], vec![bound])
+        self.join(&join, [left, right], vec![bound])
     }
 
     fn join(
@@ -56,15 +59,9 @@ impl Script<'_> {
         for (one, other) in join.left.keys.iter().zip(&join.right.keys) {
             let one = self.over(&left.columns).term(one)?;
             let other = self.over(&right.columns).term(other)?;
-            // Unlike `=` elsewhere, keys convert nothing.
-            if one.kind.with(&other.kind).is_none() {
-                return refuse(format_args!(
-                    "a join's keys {one} and {other} are {} and {}, which never match: add a \
-                     CAST, or declare the columns",
-                    one.kind, other.kind,
-                ));
-            }
-            on.push(compare(Comparison::Equal, &one, &other)?.sql);
+            // Flink partitions only by a plain equality. To a join, NULL and false are the same.
+            let (one, other) = comparable(&one, &other)?;
+            on.push(format!("({one} = {other})"));
         }
         let columns = [left.columns, right.columns].concat();
         if let Some(condition) = &join.condition {
@@ -82,5 +79,44 @@ impl Script<'_> {
         ];
         let selected = [left.selected, right.selected].concat();
         Ok(Relation { name: self.view("joined", &lines)?, selected, columns, windows: Vec::new() })
+    }
+}
+
+/// Flink sees no interval join if the rest of the condition compares the times again. As the script
+/// counts milliseconds, a strict bound can leave the condition and narrow the range by one.
+fn take_strict_bounds(join: &mut Join, times: [usize; 2], range: [Duration; 2]) -> [Duration; 2] {
+    let [mut lower, mut upper] = range.map(Duration::millis);
+    let mut rest = join.condition.take().map(conjuncts).unwrap_or_default();
+    rest.retain(|condition| {
+        let (earlier, later) = match condition {
+            Expr::Compare { operator: Comparison::Less, left, right } => (left, right),
+            Expr::Compare { operator: Comparison::Greater, left, right } => (right, left),
+            _ => return true,
+        };
+        let (Some((earlier, ahead)), Some((later, behind))) = (shifted(earlier), shifted(later)) else {
+            return true;
+        };
+        let least_gap = ahead.saturating_sub(behind).saturating_add(1);
+        if [earlier, later] == times {
+            lower = lower.max(least_gap);
+        } else if [later, earlier] == times {
+            upper = upper.min(least_gap.saturating_neg());
+        } else {
+            return true;
+        }
+        false
+    });
+    join.condition = (!rest.is_empty()).then_some(Expr::And(rest));
+    [lower, upper].map(Duration::from_millis)
+}
+
+/// `expr` as a column plus so many milliseconds.
+fn shifted(expr: &Expr) -> Option<(usize, i64)> {
+    match expr {
+        Expr::Column(column) => Some((*column, 0)),
+        Expr::Shift { time, by: Shift::Fixed(by) } => {
+            shifted(time).map(|(column, millis)| (column, millis.saturating_add(by.millis())))
+        }
+        _ => None,
     }
 }

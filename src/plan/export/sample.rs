@@ -94,6 +94,10 @@ impl<'a> Fields<'a> {
         self.0.keys().map(|name| &**name)
     }
 
+    pub fn has(&self, wanted: &str) -> bool {
+        self.names().any(|name| json::equal_ignoring_case(name, wanted))
+    }
+
     pub fn is_respelled(&self, wanted: &str) -> bool {
         self.names().filter(|name| json::equal_ignoring_case(name, wanted)).nth(1).is_some()
     }

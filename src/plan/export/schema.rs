@@ -4,11 +4,12 @@ use super::expression::cast;
 use super::relation::Column;
 use super::sample::{Doubt, Doubts, Fields};
 use super::script::Notes;
-use super::term::{Term, Type};
+use super::term::{LARGEST_SCALE, Term, Type};
 use super::text::{Names, column_name, quote};
-use super::{Written, number, refuse};
+use super::{Written, number, refuse, time};
 use crate::expr::DataType;
 use crate::plan::{Source, SourceColumn};
+use crate::time::{TimeFormat, Zone};
 
 /// Of a whole event.
 const MOST_FIELDS: usize = 1000;
@@ -56,11 +57,19 @@ impl<'a> Schema<'a> {
         let mut columns = Vec::new();
         for (position, column) in source.columns.iter().enumerate() {
             columns.push(Column::plain(match (column, envelope_member(column)) {
-                (SourceColumn::Field { name, declared }, _) => {
+                (SourceColumn::Dotted { name, declared: None }, _) if !self.sample.has(name) => {
+                    self.notes.differs(
+                        "A flat field with dots in its name is read only if the last events have it, \
+                         or it is declared.",
+                    );
+                    Term::null()
+                }
+                (SourceColumn::Field { name, declared } | SourceColumn::Dotted { name, declared }, _) => {
                     if self.sample.is_respelled(name) {
                         self.notes.differs(Doubt::Respelled.sentence(&quote(name), self.stream));
                     }
-                    self.field(name, declared.as_ref(), of_time.contains(&position))?
+                    let value = self.field(name, declared.as_ref(), of_time.contains(&position))?;
+                    self.as_declared(value, declared.as_ref(), source.time_format.zone())?
                 }
                 (SourceColumn::WholeEvent, _) => self.whole_event()?,
                 (_, Some((member, kind))) => self.built_in(member, kind),
@@ -107,11 +116,22 @@ impl<'a> Schema<'a> {
         let unread_time = self.sample.unread_time(&name);
         self.fields.extend(known.is_none().then(|| (name, kind.clone())));
         let sql = if self.has_envelopes { format!("`value`.{quoted}") } else { quoted };
-        let value = Term { unread_time, ..Term::new(sql, kind) };
+        Ok(Term { unread_time, ..Term::new(sql, kind) })
+    }
+
+    fn as_declared(&self, value: Term, declared: Option<&DataType>, zone: &Zone) -> Written<Term> {
+        let Some(declared) = declared else { return Ok(value) };
+        if matches!(declared, DataType::Decimal { scale, .. } if *scale > LARGEST_SCALE) {
+            self.notes
+                .differs(format!("The script rounds a {declared} to {LARGEST_SCALE} places."));
+        }
         match declared {
-            Some(declared @ DataType::Boolean) => cast(&value, declared),
-            Some(declared) if plain.as_ref() != Some(&value.kind) => cast(&value, declared),
-            _ => Ok(value),
+            DataType::Timestamp => time::read_loosely(&value, &TimeFormat::auto_in(zone.clone())),
+            // Flink reads the missing marker `NaN` as a double.
+            DataType::Double if value.kind == Type::Double => Ok(number::finite(&value.sql)),
+            DataType::Text if value.kind == Type::Text => Ok(value),
+            _ if number::type_of(declared).as_ref() == Some(&value.kind) => Ok(value),
+            _ => cast(&value, declared),
         }
     }
 

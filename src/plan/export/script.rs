@@ -7,9 +7,10 @@ use std::sync::Arc;
 use super::expression::Translator;
 use super::output::Results;
 use super::relation::{Column, Relation};
-use super::term::{Term, joined, list};
+use super::term::{Term, Type, joined, list};
 use super::text::{Names, WINDOW_NAMES};
 use super::{Input, Wiring, Written, refuse, schema, window};
+use crate::expr::Collation;
 use crate::plan::{Aggregate, Checked, Grouping, Origin, Step};
 use crate::time::Zone;
 
@@ -124,6 +125,9 @@ impl<'a> Script<'a> {
     ) -> Written<Vec<Term>> {
         let (mut items, mut names) = (vec!["*".to_owned()], Vec::new());
         for value in values {
+            if matches!(value.collation, Collation::Time(_)) && value.kind != Type::Timestamp {
+                self.notes.differs("As a key, two spellings of one time are two values in Flink.");
+            }
             if rows.selected.contains(&value.sql) {
                 names.push(value.clone());
                 continue;

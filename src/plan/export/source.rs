@@ -44,9 +44,6 @@ impl Script<'_> {
             check_spelling(at, "watermark.at", source, events)?;
         }
         let spelled = self.over(&columns).term(&source.time)?;
-        if spelled.kind == Type::Text && !time::is_utc(source.time_format.zone()) {
-            self.notes.differs(time::REPEATED_HOUR);
-        }
         let instant = time::read(&spelled, &source.time_format)?;
         // A NULL event time would end the job, so such an event gets one by which it is dropped.
         let never = time::literal(Timestamp::MIN);
@@ -94,7 +91,9 @@ fn check_spelling(expr: &Expr, label: &str, source: &Source, events: &[&str]) ->
     };
     for event in events {
         let row = source.columns.iter().enumerate().map(|(index, column)| match column {
-            SourceColumn::Field { name, .. } if needed.contains(&index) => {
+            SourceColumn::Field { name, .. } | SourceColumn::Dotted { name, .. }
+                if needed.contains(&index) =>
+            {
                 json::member(event, name).map_or(Value::Null, Value::from_json)
             }
             _ => Value::Null,
@@ -115,8 +114,10 @@ fn check_spelling(expr: &Expr, label: &str, source: &Source, events: &[&str]) ->
 fn read_results(results: &Results, source: &Source) -> Written<Relation> {
     let named = || results.members.iter().map(|(name, column)| (name.as_str(), column));
     let columns = source.columns.iter().map(|column| match (column, &results.time) {
-        (SourceColumn::Field { name, .. }, _) => Ok(find_named(named(), name)
-            .map_or(Column::plain(Term::null()), |(_, found)| found.clone())),
+        (SourceColumn::Field { name, .. } | SourceColumn::Dotted { name, .. }, _) => {
+            Ok(find_named(named(), name)
+                .map_or(Column::plain(Term::null()), |(_, found)| found.clone()))
+        }
         (SourceColumn::EventTime | SourceColumn::Timestamp, Some(time)) => Ok(time.clone()),
         (SourceColumn::WholeEvent, _) => {
             let members =

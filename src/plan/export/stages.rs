@@ -1,9 +1,9 @@
 //! What is done to the rows of one window: filters, projections and rankings.
 
-use super::Written;
 use super::relation::{Column, Relation, Window};
 use super::script::{Script, select};
 use super::term::{Term, Type, list};
+use super::{Written, order};
 use crate::expr::Expr;
 use crate::plan::{SortKey, Stage};
 
@@ -62,18 +62,23 @@ impl Script<'_> {
     fn sort_order(&mut self, rows: &mut Relation, ranking: &Ranking<'_>) -> Written<Vec<String>> {
         let given =
             self.over(&rows.columns).terms(ranking.order_by.iter().map(|key| &key.value))?;
-        let directions =
-            ranking.order_by.iter().map(|key| if key.descending { "DESC" } else { "ASC" });
+        let mut ordered = Vec::new();
+        for (value, key) in
+            given.iter().zip(ranking.order_by).filter(|(it, _)| it.constant.is_none())
+        {
+            let direction = if key.descending { "DESC" } else { "ASC" };
+            let parts = order::sort_keys(value, key.descending, &self.notes)?;
+            ordered.extend(parts.into_iter().map(|part| (part, direction)));
+        }
         let session_keys = ranking.window.and_then(|window| window.session_keys.as_deref());
-        let ties = ranking
-            .keys
-            .or(session_keys)
-            .unwrap_or_default()
-            .iter()
-            .map(|key| (key.clone(), "ASC"));
+        for key in ranking.keys.or(session_keys).unwrap_or_default() {
+            // As a key, text that spells a number is that number.
+            let number = (key.kind == Type::Text).then(|| key.to_number()).transpose()?;
+            ordered.extend(number.into_iter().chain([key.clone()]).map(|part| (part, "ASC")));
+        }
         let mut keys: Vec<(Term, &str)> = Vec::new();
-        for (value, direction) in given.into_iter().zip(directions).chain(ties) {
-            if value.constant.is_none() && keys.iter().all(|(known, _)| *known != value) {
+        for (value, direction) in ordered {
+            if value.constant.is_none() && keys.iter().all(|(known, _)| known.sql != value.sql) {
                 keys.push((value, direction));
             }
         }

@@ -5,7 +5,7 @@ use super::relation::{Anchor, Column, Relation, Window};
 use super::script::{Script, select};
 use super::term::{Term, Type, joined, list};
 use super::text::WINDOW_NAMES;
-use super::{Written, refuse};
+use super::{Written, order, refuse};
 use crate::expr::Expr;
 use crate::plan::{Checked, Schedule, Step, StepId};
 
@@ -82,10 +82,11 @@ impl Script<'_> {
 
     fn dedupe(&mut self, mut rows: Relation, keys: &[Expr]) -> Written<Relation> {
         self.notes.differs(
-            "Flink never forgets the values of `dedupe`, even those of a late event. To bound \
-             its state, set `table.exec.state.ttl`, which counts processing time.",
+            "Flink never forgets the values of `dedupe`, even those of a late event. So it drops \
+             a repeat after `dedupe_within` too, and keeps a first copy that is late here. To bound its state, set `table.exec.state.ttl`, which counts processing time.",
         );
         let keys = self.over(&rows.columns).terms(keys)?;
+        let keys = keys.iter().map(order::unspelled).collect::<Written<Vec<_>>>()?;
         let keys = self.compute(&mut rows, "key", &keys)?;
         let has_null = joined(keys.iter().map(|key| format!("{key} IS NULL")), " OR ");
         let (place, all) = (self.column_names.fresh("place"), select(&rows.selected));

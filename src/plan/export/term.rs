@@ -6,11 +6,13 @@ use std::rc::Rc;
 use super::script::Notes;
 use super::text::{quote, string};
 use super::{Written, refuse, time};
-use crate::expr::{Number, Value, json};
+use crate::expr::{Collation, Number, Value, json};
 use crate::time::TimeFormat;
 
 /// The places that text keeps when it is read as a number.
 const SPELLED_SCALE: u8 = 9;
+/// How the SQL that reads it ends.
+pub const SPELLED_NUMBER: &str = " AS DECIMAL(38, 9))";
 /// With more places, too few of a decimal's 38 digits are left for its whole part.
 pub const LARGEST_SCALE: u8 = 18;
 /// The sizes of doubles that print with no exponent here. Java has one below 1E-3 and from 1E7.
@@ -96,6 +98,8 @@ pub struct Term {
     pub constant: Option<Value<'static>>,
     /// An excerpt of a stored value that is a time here, and none to the script.
     pub unread_time: Option<Rc<str>>,
+    /// How it orders, where it is the first operand of something that compares.
+    pub collation: Collation,
 }
 
 impl fmt::Display for Term {
@@ -106,7 +110,13 @@ impl fmt::Display for Term {
 
 impl Term {
     pub fn new(sql: impl Into<String>, kind: Type) -> Self {
-        Self { sql: sql.into(), kind, constant: None, unread_time: None }
+        Self {
+            sql: sql.into(),
+            kind,
+            constant: None,
+            unread_time: None,
+            collation: Collation::Natural,
+        }
     }
 
     pub fn null() -> Self {
@@ -171,7 +181,9 @@ impl Term {
     pub fn to_double(&self) -> Written<Self> {
         match (&self.kind, &self.constant) {
             (Type::Text, None) => {
-                Ok(Self::new(format!("TRY_CAST({self} AS DOUBLE)"), Type::Double))
+                // Java would also read `NaN`, `Infinity` and `1d`.
+                let digits = format!(r"REGEXP_EXTRACT({self}, '^.*[\d.]\s*$', 0)");
+                Ok(Self::new(format!("TRY_CAST({digits} AS DOUBLE)"), Type::Double))
             }
             _ => Ok(self.to_number()?.widen(&Type::Double)),
         }
@@ -192,16 +204,21 @@ impl Term {
 
     /// As the format `auto` reads it.
     pub fn to_timestamp(&self) -> Written<Self> {
-        if let Some(text) = &self.unread_time {
-            return refuse(format_args!(
-                "a time such as {text} in {self} needs a pattern: give TO_TIMESTAMP one"
-            ));
-        }
+        self.check_time_spelling()?;
         if self.constant.is_none() && self.kind != Type::Null {
             return time::read(self, TimeFormat::auto());
         }
         let read = |value: &Value<'_>| value.to_timestamp().ok()?.map(Value::Time);
         Ok(self.read_as(Type::Timestamp, read, str::to_owned))
+    }
+
+    /// For a value that is to be read as a time with no pattern.
+    pub fn check_time_spelling(&self) -> Written<()> {
+        self.unread_time.as_ref().map_or(Ok(()), |text| {
+            refuse(format_args!(
+                "a time such as {text} in {self} needs a pattern: give TO_TIMESTAMP one"
+            ))
+        })
     }
 
     /// As it prints.
@@ -261,7 +278,7 @@ fn number_literal(number: Number) -> (String, Type) {
         Ok(places @ ..=LARGEST_SCALE) if is_plain => match digits.len() {
             ..=18 => (digits, Type::Decimal(places)),
             // The digits of Flink's literals must fit 64 bits.
-            _ => (format!("CAST('{digits}' AS DECIMAL(28, {places}))"), Type::Decimal(places)),
+            _ => (format!("CAST('{digits}' AS DECIMAL(38, {places}))"), Type::Decimal(places)),
         },
         _ => (format!("{:E}", number.to_f64()), Type::Double),
     };

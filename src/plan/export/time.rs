@@ -20,8 +20,11 @@ pub const ISO_TEXT: &str =
 /// How the SQL that reads text by a pattern starts.
 pub const BY_PATTERN: &str = "CAST(TO_TIMESTAMP(";
 
+/// What the SQL of [`from_local`] holds.
+pub const TO_UTC: &str = ", 'UTC'), DATE_FORMAT(";
+
 pub const REPEATED_HOUR: &str =
-    "Of a local time that occurs twice, when the clocks go back, Flink takes the later.";
+    "Of a local time that occurs twice, when the clocks go back, Flink always takes the later.";
 
 pub fn literal(time: Timestamp) -> String {
     format!("TIMESTAMP '{}'", time.to_string().replace('T', " ").trim_end_matches('Z'))
@@ -78,11 +81,7 @@ pub fn to_local(time: &str, zone: &Zone) -> String {
 }
 
 pub fn from_local(time: &str, zone: &Zone) -> String {
-    if is_utc(zone) { time.to_owned() } else { convert(time, &string(zone.name()), "'UTC'") }
-}
-
-pub fn is_utc(zone: &Zone) -> bool {
-    zone.name() == "UTC"
+    if zone.is_utc() { time.to_owned() } else { convert(time, &string(zone.name()), "'UTC'") }
 }
 
 /// NULL for a value that is no time in this format.
@@ -113,6 +112,23 @@ pub fn read(value: &Term, format: &TimeFormat) -> Written<Term> {
         (_, Spelling::Auto) => from_any_count(value),
     };
     Ok(Term::new(sql, Type::Timestamp))
+}
+
+/// In `format`, or else as `auto` reads it in the same zone.
+pub fn read_loosely(value: &Term, format: &TimeFormat) -> Written<Term> {
+    if let Some(known) = &value.constant {
+        let time = known.read_instant(format).map(Value::Time).and_then(Term::literal);
+        return Ok(time.unwrap_or_else(|| Term::null().widen(&Type::Timestamp)));
+    }
+    if matches!(format.spelling(), Spelling::Auto | Spelling::Iso8601) {
+        value.check_time_spelling()?;
+    }
+    let own = read(value, format)?;
+    if *format.spelling() == Spelling::Auto || value.kind != Type::Text {
+        return Ok(own);
+    }
+    let as_auto = read(value, &TimeFormat::auto_in(format.zone().clone()))?;
+    Ok(Term::new(format!("COALESCE({own}, {as_auto})"), Type::Timestamp))
 }
 
 /// Whether [`read`] misses this time, since `auto` and `iso8601` know more spellings.
@@ -200,7 +216,7 @@ fn from_iso(text: &str, zone: &Zone) -> String {
     let digits = format!("TRY_CAST(RPAD(REPLACE({}, ':', ''), 5, '0') AS INT)", group(2));
     let instant =
         format!("TIMESTAMPADD(MINUTE, COALESCE({digits} / 100 * 40 - {digits}, 0), {shown})");
-    if is_utc(zone) {
+    if zone.is_utc() {
         return instant;
     }
     format!("CASE WHEN {} IS NULL THEN {} ELSE {instant} END", group(2), from_local(&shown, zone))

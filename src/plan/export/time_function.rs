@@ -97,7 +97,7 @@ impl Call<'_> {
         if !self.has(1) || value.kind == Type::Timestamp {
             return Ok(value.to_timestamp()?.sql);
         }
-        Ok(time::parse(&value.to_text()?.sql, &self.pattern(true)?))
+        Ok(time::from_local(&time::parse(&value.to_text()?.sql, &self.pattern(true)?), self.zone))
     }
 
     /// Text that is no time as a whole may start with a date.

@@ -87,6 +87,17 @@ impl Script<'_> {
                  file holds the watermark until `idle_timeout`."
             }
         });
+        if rule.max_lag.is_some() {
+            self.notes.differs(
+                "Flink has no `max_lag`: a partition whose clock is far behind holds the watermark.",
+            );
+        }
+        if rule.idle_timeout.is_some() {
+            self.notes.differs(
+                "Flink takes an outage of tidegate's nodes for silence. After `idle_timeout` it goes \
+                 on without their partitions, whose backlog can then be late.",
+            );
+        }
         if rule.advances_when_idle {
             self.notes.differs(format!(
                 "Flink has no `on_idle: advance`, so the last windows of `{stream}` stay open \

@@ -120,7 +120,7 @@ pub fn common_zone<'a>(steps: impl Iterator<Item = &'a Step>) -> Written<Option<
     let zone_of = |period: &'a Period| match period {
         Period::Fixed(_) => None,
         Period::Days(_, zone) | Period::Weeks(_, zone) | Period::Months(_, zone) => {
-            Some(zone).filter(|zone| !time::is_utc(zone))
+            Some(zone).filter(|zone| !zone.is_utc())
         }
     };
     let mut zones = Vec::new();

@@ -1,8 +1,9 @@
 //! Tells each operation in an expression how to read its operands.
 
 use super::Facts;
-use crate::expr::{Collation, DataType, Expr, TimeReading, Value};
+use crate::expr::{Collation, DataType, Expr, Shift, TimeReading, Value};
 use crate::plan::graph::TIMESTAMP_FUNCTIONS;
+use crate::time::calendar::MILLIS_PER_DAY;
 use crate::time::{Spelling, TimeFormat};
 
 /// The facts of each column of the rows that an expression reads.
@@ -43,7 +44,12 @@ impl<'a> Row<'a> {
             Expr::In { value, list } => {
                 self.comparison([&mut **value].into_iter().chain(list), false)
             }
-            Expr::Shift { time, .. } => self.cast(time, &DataType::Timestamp),
+            Expr::Shift { time, by } => {
+                let mut time = self.operand(time);
+                let is_date = time.facts.is_date && keeps_dates(*by);
+                time.read_as_time(Asked::Instant);
+                Facts { is_date, ..Facts::timestamp() }
+            }
             Expr::Cast { value, to, .. } => self.cast(value, to),
             Expr::Coalesce(values) => self.any_of(values),
             Expr::Case { operand, branches, otherwise } => self.case(operand, branches, otherwise),
@@ -80,6 +86,7 @@ impl<'a> Row<'a> {
         match to {
             DataType::Timestamp => value.read_as_time(Asked::Instant),
             DataType::Date => value.read_as_time(Asked::Calendar),
+            DataType::Text => value.spell_date(),
             _ => {}
         }
         value.facts.cast(to)
@@ -127,6 +134,7 @@ impl<'a> Row<'a> {
                 }
             }
             ("TO_DATE", 2..) => {}
+            ("CONCAT" | "CONCAT_WS", _) => arguments.iter_mut().for_each(Operand::spell_date),
             _ => {
                 let (positions, asked) = time_arguments(name);
                 let times = arguments.iter_mut().take(positions.end).skip(positions.start);
@@ -134,12 +142,17 @@ impl<'a> Row<'a> {
             }
         }
         match name {
+            "TO_DATE" => any.cast(&DataType::Date),
             _ if TIMESTAMP_FUNCTIONS.contains(&name) => Facts::timestamp(),
             // These write times in UTC.
             "DATE_FORMAT" | "FROM_UNIXTIME" => Facts::default(),
             _ => Facts { is_text: any.is_text, ..any.derived() },
         }
     }
+}
+
+fn keeps_dates(shift: Shift) -> bool {
+    !matches!(shift, Shift::Fixed(by) if by.millis() % MILLIS_PER_DAY != 0)
 }
 
 /// Which arguments a function reads as times. `CONVERT_TZ` is told their zone.
@@ -185,6 +198,13 @@ impl Operand<'_, '_> {
     pub fn unspell(&mut self) {
         if matches!(self.facts.collation(), Collation::Time(_)) {
             self.read_as_time(Asked::Instant);
+        }
+    }
+
+    /// For an operation that makes text of it.
+    fn spell_date(&mut self) {
+        if self.facts.is_date {
+            self.wrap(|date| date.date_as_text());
         }
     }
 

@@ -10,6 +10,8 @@ pub struct Facts {
     /// It is a timestamp or NULL.
     pub is_timestamp: bool,
     pub may_be_timestamp: bool,
+    /// It is a `DATE`: a timestamp that has no time of day as text.
+    pub is_date: bool,
     /// That of the source whose text it is, unless that is UTC.
     pub zone: Option<Zone>,
     /// The path within it to its source's time field, as the events spell that.
@@ -54,7 +56,8 @@ impl Facts {
 
     pub fn cast(self, to: &DataType) -> Self {
         match to {
-            DataType::Timestamp | DataType::Date => Self::timestamp(),
+            DataType::Timestamp => Self::timestamp(),
+            DataType::Date => Self { is_date: true, ..Self::timestamp() },
             DataType::Text => Self { is_text: true, ..self.derived() },
             _ => self.derived(),
         }
@@ -71,6 +74,7 @@ impl Facts {
             is_text: self.is_text || other.is_text,
             is_timestamp: self.is_timestamp && other.is_timestamp,
             may_be_timestamp: self.may_be_timestamp || other.may_be_timestamp,
+            is_date: self.is_date && other.is_date,
             zone: self.zone.or(other.zone),
             time_field: self.time_field.filter(|field| Some(field) == other.time_field.as_ref()),
             scan: self.scan.or(other.scan),

@@ -76,7 +76,9 @@ fn source(source: &mut Source, catalog: &dyn Catalog) -> Vec<Facts> {
             let field = field(name);
             let Some(declared) = declared else { return field };
             let cast = field.clone().cast(declared);
-            Facts { time_field: field.time_field.filter(|_| !cast.is_timestamp), ..cast }
+            // Another query's dates are read as timestamps.
+            let is_date = cast.is_date || (cast.is_timestamp && field.is_date);
+            Facts { time_field: field.time_field.filter(|_| !cast.is_timestamp), is_date, ..cast }
         }
         SourceColumn::EventTime => Facts { is_event_time: true, ..Facts::timestamp() },
         SourceColumn::Timestamp | SourceColumn::AppendTime => Facts::timestamp(),
