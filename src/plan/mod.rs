@@ -7,6 +7,7 @@ mod depth;
 pub mod export;
 mod fault;
 mod fields;
+mod flow;
 mod graph;
 mod lower;
 mod options;
@@ -23,6 +24,7 @@ mod window;
 
 pub use checked::*;
 pub use compile::{compile, compile_batch};
+pub use dedupe::{DedupeHold, Held};
 pub use depth::{check_spec_depth, check_sql_depth};
 pub use fault::{Fault, Faults};
 pub use fields::{FieldPath, Fields, QuotedName};
@@ -48,12 +50,18 @@ pub struct Plan {
 impl Plan {
     /// Whether both compute the same from the same state, however their messages name the time.
     pub fn is_same(&self, other: &Self) -> bool {
-        let unlabelled = |plan: &Self| {
-            let mut plan = plan.clone();
-            plan.sources.iter_mut().for_each(|source| source.time_label.clear());
-            plan
-        };
-        unlabelled(self) == unlabelled(other)
+        self.unlabelled() == other.unlabelled()
+    }
+
+    /// Plans that are the same have the same, and a checkpoint bears that of its plan.
+    pub fn fingerprint(&self) -> u128 {
+        xxhash_rust::xxh3::xxh3_128(format!("{:?}", self.unlabelled()).as_bytes())
+    }
+
+    fn unlabelled(&self) -> Self {
+        let mut plan = self.clone();
+        plan.sources.iter_mut().for_each(|source| source.time_label.clear());
+        plan
     }
 
     /// Whether no result is ever changed or retracted, as it must be for another query to read it.

@@ -16,6 +16,23 @@ pub struct Source {
     pub watermark: WatermarkRule,
     /// The partitions to wait for, as the stream declared them at registration.
     pub partitions: Vec<String>,
+    /// If it is a query whose results are not all final.
+    pub changelog: Option<Changelog>,
+}
+
+/// Which results of another query are read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Changelog {
+    pub keeps_early: bool,
+    /// How long after its window's end a row may still change.
+    pub lateness: Duration,
+}
+
+impl Changelog {
+    /// Whether a row that is read may be replaced or taken back.
+    pub fn changes(self) -> bool {
+        self.keeps_early || self.lateness > Duration::ZERO
+    }
 }
 
 impl Source {

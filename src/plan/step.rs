@@ -79,6 +79,8 @@ pub struct Aggregate {
     pub calls: Vec<AggregateCall>,
     /// It has no keys and sums up a whole batch, so it gives its one row even for no input.
     pub is_total: bool,
+    /// Its input takes rows back as well as adding them.
+    pub reads_changes: bool,
     /// Zero unless this is the last step.
     pub allowed_lateness: Duration,
     pub stages: Vec<Stage>,

@@ -126,7 +126,7 @@ impl Number {
 
     /// The one form that all equal numbers share.
     #[inline]
-    pub(super) fn canonical(self) -> Self {
+    pub fn canonical(self) -> Self {
         match self.form() {
             Form::Small { scale: 0, .. } => self,
             _ => self.without_trailing_zeros().unwrap_or(self),

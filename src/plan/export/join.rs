@@ -45,7 +45,8 @@ impl Script<'_> {
         let from = left.event_time(Some(left_time), "an interval join")?;
         let to = right.event_time(Some(right_time), "an interval join")?;
         let (mut join, times) = (join.clone(), [left_time, join.left.width + right_time]);
-        let [lower, upper] = take_strict_bounds(&mut join, times, range).map(|bound| time::shift(from, bound));
+        let [lower, upper] =
+            take_strict_bounds(&mut join, times, range).map(|bound| time::shift(from, bound));
         let bound = format!("{to} BETWEEN {lower} AND {upper}");
         self.join(&join, [left, right], vec![bound])
     }
@@ -93,7 +94,8 @@ fn take_strict_bounds(join: &mut Join, times: [usize; 2], range: [Duration; 2]) 
             Expr::Compare { operator: Comparison::Greater, left, right } => (right, left),
             _ => return true,
         };
-        let (Some((earlier, ahead)), Some((later, behind))) = (shifted(earlier), shifted(later)) else {
+        let (Some((earlier, ahead)), Some((later, behind))) = (shifted(earlier), shifted(later))
+        else {
             return true;
         };
         let least_gap = ahead.saturating_sub(behind).saturating_add(1);

@@ -130,6 +130,7 @@ impl Lowering<'_> {
             time_label: time.label.clone(),
             watermark: watermark.rule,
             partitions: settings.stream.partitions.unwrap_or_default(),
+            changelog: None,
         };
         self.inputs.push(Input {
             name: name.to_owned(),

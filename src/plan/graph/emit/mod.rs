@@ -249,6 +249,7 @@ impl Emitter<'_> {
             keys: layout.exprs(node.keys.iter().map(|(_, key)| key))?,
             calls: calls.iter().map(|(_, call)| layout.call(call)).collect::<Result<_, _>>()?,
             is_total: node.is_total,
+            reads_changes: false,
             allowed_lateness: Duration::ZERO,
             stages: Vec::new(),
         };
