@@ -7,6 +7,7 @@ mod connectors;
 mod console;
 mod engine;
 mod event;
+mod export;
 mod expr;
 mod outbound;
 mod plan;

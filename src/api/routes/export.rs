@@ -8,7 +8,7 @@ use super::{Routes, State};
 use crate::api::access::{Permitted, Scope, need};
 use crate::api::params::{Pairs, Params, ReadParams, bad_parameter};
 use crate::api::problem::Refusal;
-use crate::plan::export::{Medium, Wiring};
+use crate::export::{Medium, Wiring};
 use crate::wire::{Export, ExportInput};
 
 const DEFAULT_BROKERS: &str = "localhost:9092";

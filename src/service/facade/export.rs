@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use super::streams::read_records;
 use super::waiting::blocking;
+use crate::export::{self, Export, Wiring};
 use crate::expr::json;
 use crate::plan::Checked;
-use crate::plan::export::{self, Export, Wiring};
 use crate::service::query::Source;
 use crate::service::stream::Stream;
 use crate::service::{Error, Service, names};

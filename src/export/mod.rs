@@ -30,7 +30,7 @@ mod window;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::Checked;
+use crate::plan::Checked;
 
 /// How Flink reads the streams and writes the results.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -154,7 +154,13 @@ fn waits(step: &Step) -> bool {
     match step {
         Step::Aggregate(Aggregate { grouping, .. }) => matches!(grouping, Grouping::Windows(_)),
         Step::AssignWindows { .. } | Step::IntervalJoin { .. } => true,
-        _ => false,
+        Step::Scan { .. }
+        | Step::Filter { .. }
+        | Step::Project { .. }
+        | Step::Dedupe { .. }
+        | Step::Collect { .. }
+        | Step::WindowJoin { .. }
+        | Step::Union { .. } => false,
     }
 }
 

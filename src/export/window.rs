@@ -137,7 +137,14 @@ pub fn common_zone<'a>(steps: impl Iterator<Item = &'a Step>) -> Written<Option<
                 }
             }
             Step::IntervalJoin { .. } => zones.push(None),
-            _ => {}
+            Step::Aggregate(_)
+            | Step::Scan { .. }
+            | Step::Filter { .. }
+            | Step::Project { .. }
+            | Step::Dedupe { .. }
+            | Step::Collect { .. }
+            | Step::WindowJoin { .. }
+            | Step::Union { .. } => {}
         }
     }
     zones.dedup();

@@ -25,6 +25,8 @@ impl Script<'_> {
         Results::of(plan, nth(&done, plan.steps.len().saturating_sub(1))?, self.zone.as_ref())
     }
 
+    /// Every step has an arm of its own, which writes it or refuses it by name.
+    #[deny(clippy::wildcard_enum_match_arm, clippy::match_wildcard_for_single_variants)]
     fn step(&mut self, step: &Step, sources: &[Relation], done: &[Relation]) -> Written<Relation> {
         let rows = |input: &StepId| nth(done, *input);
         match step {

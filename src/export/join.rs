@@ -5,8 +5,7 @@ use super::relation::Relation;
 use super::script::Script;
 use super::{Written, refuse, time};
 use crate::expr::{Comparison, Expr, Shift};
-use crate::plan::graph::conjuncts;
-use crate::plan::{Join, WindowColumns};
+use crate::plan::{Join, WindowColumns, conjuncts};
 use crate::time::Duration;
 
 impl Script<'_> {
