@@ -5,7 +5,7 @@ use super::script::Notes;
 use super::term::{Term, Type, joined, list};
 use super::{Written, function, number, order, path, refuse, time};
 use crate::expr::{Collation, Comparison, DataType, Expr, Scope, Shift, TimeReading};
-use crate::time::{ClockTime, Duration, Timestamp, Watermark};
+use crate::time::{ClockTime, Duration, Timestamp, Watermark, Zone};
 
 pub const NUMBERS: &str = "Flink's integers wrap around at 64 bits and its decimals overflow to \
     NULL. Doubles can differ in their last digits.";
@@ -35,47 +35,66 @@ impl Translator<'_> {
         self.term(expr)?.to_boolean()
     }
 
+    /// An expression can be 256 levels deep, so each arm keeps its values off this frame.
     fn translate(&self, expr: &Expr) -> Written<Term> {
         match expr {
-            Expr::Column(column) => Ok(Column::at(self.columns, *column)?.value.clone()),
+            Expr::Column(column) => Column::at(self.columns, *column).map(|it| it.value.clone()),
             Expr::Literal(_) => refuse("there are no literals for arrays and objects"),
             Expr::Member { of, key } => match expr.path() {
-                (root, names) if !names.is_empty() => path::at(&self.term(root)?, &names),
-                _ => path::element(&self.term(of)?, &self.term(key)?),
+                (root, names) if !names.is_empty() => self.one(root, |it| path::at(it, &names)),
+                _ => self.two(of, key, path::element),
             },
             Expr::Arithmetic { operator, left, right } => {
                 self.notes.differs(NUMBERS);
-                number::arithmetic(*operator, &self.term(left)?, &self.term(right)?)
+                self.two(left, right, |left, right| number::arithmetic(*operator, left, right))
             }
             Expr::Compare { operator, left, right } => {
-                compare(*operator, &self.term(left)?, &self.term(right)?)
+                self.two(left, right, |left, right| compare(*operator, left, right))
             }
-            Expr::Shift { time, by } => Ok(shift(&self.term(time)?.to_timestamp()?, *by)),
+            Expr::Shift { time, by } => self.one(time, |it| Ok(shift(&it.to_timestamp()?, *by))),
             Expr::And(all) => self.connect(all, " AND "),
             Expr::Or(any) => self.connect(any, " OR "),
-            Expr::Not(operand) => Ok(truth(format!("NOT {}", self.condition(operand)?))),
-            Expr::IsNull(operand) => Ok(truth(format!("{} IS NULL", self.term(operand)?))),
+            Expr::Not(operand) => {
+                self.one(operand, |it| Ok(truth(format!("NOT {}", it.to_boolean()?))))
+            }
+            Expr::IsNull(operand) => self.one(operand, |it| Ok(truth(format!("{it} IS NULL")))),
             Expr::Between { value, low, high } => self.between(value, low, high),
-            Expr::In { value, list } => among(&self.term(value)?, &self.terms(list)?),
+            Expr::In { value, list } => self.one(value, |it| among(it, &self.terms(list)?)),
             Expr::Case { operand, branches, otherwise } => {
                 self.case(operand.as_deref(), branches, otherwise)
             }
             Expr::Coalesce(values) => self.coalesce(values),
-            Expr::Cast { value, to, or_null: _ } => cast(&self.term(value)?, to),
-            Expr::Call(call) => {
-                let mut arguments = Vec::new();
-                expr.for_each_operand(&mut |argument| arguments.push(self.term(argument)));
-                let arguments = arguments.into_iter().collect::<Written<_>>()?;
-                function::call(call.name(), arguments, call.zone(), self.notes)
-            }
+            Expr::Cast { value, to, or_null: _ } => self.one(value, |it| cast(it, to)),
+            Expr::Call(call) => self.call(expr, call.name(), call.zone()),
             Expr::Collate { value, .. } => self.term(value),
-            Expr::ReadTime { value, near: _, reading } => read_time(&self.term(value)?, reading),
+            Expr::ReadTime { value, near: _, reading } => {
+                self.one(value, |it| read_time(it, reading))
+            }
             Expr::Watermark => self.watermark(),
             Expr::Now => {
                 self.notes.differs("NOW() and PROCTIME() read Flink's clock, not the append time.");
                 Ok(Term::new("LOCALTIMESTAMP", Type::Timestamp))
             }
         }
+    }
+
+    fn one(&self, operand: &Expr, write: impl FnOnce(&Term) -> Written<Term>) -> Written<Term> {
+        write(&self.term(operand)?)
+    }
+
+    fn two(
+        &self,
+        left: &Expr,
+        right: &Expr,
+        write: impl FnOnce(&Term, &Term) -> Written<Term>,
+    ) -> Written<Term> {
+        write(&self.term(left)?, &self.term(right)?)
+    }
+
+    fn call(&self, call: &Expr, name: &str, zone: &Zone) -> Written<Term> {
+        let mut arguments = Vec::new();
+        call.for_each_operand(&mut |argument| arguments.push(self.term(argument)));
+        function::call(name, arguments.into_iter().collect::<Written<_>>()?, zone, self.notes)
     }
 
     fn connect(&self, operands: &[Expr], word: &str) -> Written<Term> {

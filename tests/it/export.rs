@@ -267,6 +267,15 @@ async fn the_deepest_expression_is_exported() {
     app.post("/v1/streams/s/events", json!({"n": 1})).await.expect(200);
     let spec = json!({"from": "s", "select": {"x": format!("n{}", " + 1".repeat(250))}});
     assert_eq!(script(&app, spec, "").await.matches(" + 1)").count(), 250);
+    for (open, close, levels, mark) in [
+        ("ABS(", ")", 120, "ABS("),
+        ("COALESCE(", ", 7)", 120, "COALESCE("),
+        ("CASE WHEN n = 7 THEN ", " END", 120, "(`n` = 7)"),
+    ] {
+        let deep = format!("{}n{}", open.repeat(levels), close.repeat(levels));
+        let script = script(&app, json!({"from": "s", "select": {"x": deep}}), "").await;
+        assert!(script.matches(mark).count() >= levels, "{open}{close}");
+    }
 }
 
 #[tokio::test]
