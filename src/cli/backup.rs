@@ -6,7 +6,8 @@ use std::path::PathBuf;
 use clap::Args;
 
 use super::Failure;
-use crate::service::{Replay, copy_data_folder, verify_data_folder};
+use crate::maintenance::backup::copy_data_folder;
+use crate::maintenance::verify::{Replay, verify_data_folder};
 
 #[derive(Args)]
 struct DataFolder {

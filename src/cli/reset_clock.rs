@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use clap::Args;
 
 use super::Failure;
-use crate::service::{ClockReset, reset_clock};
+use crate::maintenance::clock_reset::{ClockReset, reset_clock};
 
 #[derive(Args)]
 pub struct ResetClock {

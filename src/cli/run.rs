@@ -14,12 +14,12 @@ use super::output::{Output, Printer, counted, tell, unless_closed, warn};
 use super::serve::allow_all_open_files;
 use crate::event::DecodeLimits;
 use crate::event::file::{FileBatch, FileError, FileOptions};
+use crate::offline::{
+    Definition, OfflineFile, OfflineOptions, OfflineOutput, OfflineQuery, Summary, Timing,
+};
 use crate::plan::PlanLimits;
 use crate::server::units;
 use crate::service::FeedKind;
-use crate::service::offline::{
-    Definition, OfflineFile, OfflineOptions, OfflineOutput, OfflineQuery, Summary, Timing,
-};
 use crate::time::{TimeFormat, Zone};
 
 #[derive(Args)]

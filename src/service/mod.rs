@@ -3,45 +3,27 @@
 //! Requests come in through [`Service`]. Four kinds of worker do the rest, each a plain value with
 //! a `turn` method: the committer, a runner for each query, the checkpointer and the keeper.
 
-mod backup;
-mod cache;
-mod checkpoint;
-mod clock_reset;
-mod codec;
-mod committer;
-mod config;
-mod connector;
-mod control;
-mod disk_use;
-mod error;
-mod excerpt;
-mod explain;
-mod facade;
-mod feed;
-mod format_1;
-mod keeper;
-mod lateness;
-mod metrics;
-mod names;
-pub mod offline;
-mod progress;
-mod query;
-mod queue;
-mod retained;
-mod runner;
-mod shared;
-mod signal;
+mod clock;
+mod connectors;
+mod export;
+mod feeds;
+mod filter;
+mod ingest;
+mod link;
+mod observe;
+mod queries;
+mod room;
+mod select;
 #[cfg(test)]
 mod simulation;
-mod stream;
+mod sql;
+mod streams;
+mod subscription;
 mod table;
 #[cfg(test)]
 mod tests;
 mod threads;
-mod time_of_day;
-mod timeline;
-mod verify;
-mod wire;
+mod waiting;
 
 use std::sync::Arc;
 use std::time::Instant;
@@ -49,29 +31,47 @@ use std::time::Instant;
 use parking_lot::{Mutex, RwLock};
 use tokio::sync::watch;
 
-pub use self::backup::copy_data_folder;
-pub use self::checkpoint::CheckpointRecord;
-use self::checkpoint::Checkpointer;
-pub use self::clock_reset::{ClockReset, reset_clock};
-use self::committer::Committer;
-pub use self::committer::Definition;
-pub use self::config::{ClockKind, Config, Limits};
-pub use self::connector::{Appender, Link, Piece, SinkCursor, Tally, Unconfirmed, Unreadable};
-use self::control::ControlLog;
-pub use self::control::{ConnectorRecord, Halt, Role};
-pub use self::disk_use::DiskUse;
-pub use self::error::{Error, ErrorKind};
-pub use self::facade::*;
-pub use self::feed::{EndReason, FeedKind, Items};
-use self::keeper::Keeper;
-pub use self::lateness::{Lateness, LatenessRequest, Losses};
-pub use self::progress::{BatchReport, REPORTS_KEPT};
-use self::shared::Shared;
+pub use self::feeds::Position;
+pub use self::filter::ResultFilter;
+pub use self::ingest::Append;
+pub use self::ingest::check_rules;
+pub use self::link::{Appender, Link, Piece, Tally, Unreadable};
+pub use self::observe::{Diagnosis, RecentProgress};
+pub use self::queries::{PutQuery, QueryState, QueryStatus};
+pub use self::select::Selected;
+pub use self::sql::SqlOutcome;
+pub use self::streams::StreamStatus;
+use self::streams::read_records;
+pub use self::subscription::FeedEvent;
 use self::threads::Threads;
-pub use self::time_of_day::{ClockState, ClockStatus};
-use self::timeline::{Clock, MachineClock, Timeline};
-pub use self::verify::{Replay, verify_data_folder};
+#[cfg(test)]
+pub use self::{feeds::Page, ingest::Appended};
+pub use crate::base::{ClockKind, Config, Error, ErrorKind, Limits};
+pub use crate::catalog::connector::{SinkCursor, Unconfirmed};
+use crate::catalog::keeper::Keeper;
+use crate::catalog::shared::Shared;
+pub use crate::clock::time_of_day::{ClockState, ClockStatus};
+use crate::clock::timeline::{Clock, MachineClock, Timeline};
+use crate::control::ControlLog;
+pub use crate::control::{ConnectorRecord, Halt, Role};
+pub use crate::diagnose::lateness::{Lateness, LatenessRequest, Losses};
+pub use crate::feed::{EndReason, FeedKind, Items};
+use crate::ingest::Committer;
+pub use crate::ingest::Definition;
+use crate::maintenance::backup;
+use crate::migration;
+pub use crate::runtime::checkpoint::CheckpointRecord;
+use crate::runtime::checkpoint::Checkpointer;
+pub use crate::runtime::progress::{BatchReport, REPORTS_KEPT};
 use crate::store::Store;
+
+/// What a `put` did, or in a dry run would do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Change {
+    Created,
+    Changed,
+    Unchanged,
+}
 
 /// A handle on one running service. Its futures never block the thread that polls them, and a write
 /// whose future is dropped is still stored whole or not at all.
@@ -111,7 +111,7 @@ impl Service {
         limits: Limits,
     ) -> Result<(Self, Workers), Error> {
         let mut control = ControlLog::open(&store)?;
-        format_1::migrate(&store, &mut control)?;
+        migration::migrate(&store, &mut control)?;
         backup::renumber_copy(&store, &mut control)?;
         let shared =
             Arc::new(Shared::open(store, clock, limits, &control.definitions, &control.log)?);

@@ -8,13 +8,14 @@ use std::sync::atomic::Ordering;
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use super::checkpoint::Checkpointer;
-use super::committer::Committer;
-use super::keeper::Keeper;
-use super::runner::Runner;
-use super::shared::Shared;
-use super::signal::{Signal, Turn};
-use super::{Error, Workers};
+use super::Workers;
+use crate::base::Error;
+use crate::base::signal::{Signal, Turn};
+use crate::catalog::keeper::Keeper;
+use crate::catalog::shared::Shared;
+use crate::ingest::Committer;
+use crate::runtime::checkpoint::Checkpointer;
+use crate::runtime::runner::Runner;
 
 /// Every write wakes the keeper, which rests this long after each pass.
 const KEEPER_REST: Duration = Duration::from_millis(500);

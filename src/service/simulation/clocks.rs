@@ -4,10 +4,11 @@ use serde_json::{Value, json};
 
 use super::faults::counting;
 use super::world::{World, post, put_stream};
+use crate::base::Error;
+use crate::clock::time_of_day::ClockState;
+use crate::maintenance::clock_reset::{ClockReset, reset};
+use crate::maintenance::verify::verify;
 use crate::plan::Retention;
-use crate::service::clock_reset::reset;
-use crate::service::verify::verify;
-use crate::service::{ClockReset, ClockState, Error};
 use crate::time::{ClockTime, Duration, Timestamp};
 
 const HOUR: i64 = 3_600_000;
@@ -127,7 +128,7 @@ fn a_leap_that_is_taken_back_never_lasts_and_shows_as_a_clock_that_stands_still(
     let diagnosis = world.ask(async |service| service.diagnose("q", 0..0, |_| true).await);
     assert_eq!(diagnosis.unwrap().explanation.cause, "clock_stands_still");
     let mut metrics = String::new();
-    let registry = crate::service::metrics::gather(&world.shared());
+    let registry = crate::diagnose::metrics::gather(&world.shared());
     prometheus_client::encoding::text::encode(&mut metrics, &registry).unwrap();
     let still = metrics.lines().find(|line| line.starts_with("tidegate_clock_standing_still"));
     assert!(still.unwrap().ends_with(" 1.0"), "{still:?}");

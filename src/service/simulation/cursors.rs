@@ -6,7 +6,12 @@ use serde_json::{Value, json};
 
 use super::faults::counting;
 use super::world::World;
-use crate::service::{Definition, Error, FeedKind, Page, Position, QueryState, Role, SinkCursor};
+use crate::base::Error;
+use crate::catalog::connector::SinkCursor;
+use crate::control::Role;
+use crate::feed::FeedKind;
+use crate::ingest::Definition;
+use crate::service::{Page, Position, QueryState};
 
 const EVENT: &str = r#"{"k":1}"#;
 

@@ -3,7 +3,9 @@
 use serde_json::{Value, json};
 
 use super::world::{START_MILLIS, World, feed, post, put_query, put_stream};
-use crate::service::{Error, ErrorKind, FeedKind, QueryState, QueryStatus};
+use crate::base::{Error, ErrorKind};
+use crate::feed::FeedKind;
+use crate::service::{QueryState, QueryStatus};
 
 /// Counts the events of each key, and gives the new count at once.
 pub fn counting(stream: &str) -> Value {

@@ -7,10 +7,11 @@ use serde_json::json;
 
 use super::faults::counting;
 use super::world::{World, feed, post, put_query};
-use crate::service::verify::{Verification, verify};
-use crate::service::{
-    ClockKind, Config, FeedKind, Limits, Service, copy_data_folder, verify_data_folder,
-};
+use crate::base::{ClockKind, Config, Limits};
+use crate::feed::FeedKind;
+use crate::maintenance::backup::copy_data_folder;
+use crate::maintenance::verify::{Verification, verify, verify_data_folder};
+use crate::service::Service;
 use crate::store::{FolderCopy, LogId, LogOptions, NewFrame, Payload, Seek, Store, StoreError};
 
 fn open(folder: &Path) -> Service {

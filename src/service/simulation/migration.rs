@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::faults::counting;
 use super::world::World;
-use crate::service::control::ControlLog;
+use crate::control::ControlLog;
 
 const FORMAT: &str = "/data/FORMAT";
 

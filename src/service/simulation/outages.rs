@@ -6,8 +6,12 @@ use fastrand::Rng;
 use serde_json::{Value, json};
 
 use super::world::{START_MILLIS, World, feed, put_stream};
+use crate::base::Error;
+use crate::control::Role;
 use crate::event::{Envelope, EventsBuilder};
-use crate::service::{Append, Definition, Error, FeedKind, Role, Service};
+use crate::feed::FeedKind;
+use crate::ingest::Definition;
+use crate::service::{Append, Service};
 
 const PRODUCERS: [&str; 3] = ["a", "b", "c"];
 const STEP_MILLIS: i64 = 500;

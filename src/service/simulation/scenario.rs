@@ -10,10 +10,12 @@ use tokio::sync::oneshot;
 
 use super::clocks::{DAY, DECADES};
 use super::world::{Silence, World, feed, post, put_query, put_stream};
+use crate::base::{Error, ErrorKind};
 use crate::engine::{Notice, Place, Stamp};
-use crate::service::committer::{Append, Job};
-use crate::service::verify::verify;
-use crate::service::{Error, ErrorKind, FeedKind, QueryState, Service};
+use crate::feed::FeedKind;
+use crate::ingest::{Append, Job};
+use crate::maintenance::verify::verify;
+use crate::service::{QueryState, Service};
 use crate::store::Seek;
 use crate::store::fake::FakeDisk;
 

@@ -7,11 +7,12 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use super::world::{World, feed};
+use crate::base::codec;
+use crate::control::ControlLog;
+use crate::feed::FeedKind;
+use crate::maintenance::verify::verify;
 use crate::plan::read_query_spec;
-use crate::service::checkpoint::Header;
-use crate::service::control::ControlLog;
-use crate::service::verify::verify;
-use crate::service::{FeedKind, codec};
+use crate::runtime::checkpoint::Header;
 use crate::store::Generation;
 
 impl World {

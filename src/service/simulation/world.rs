@@ -11,19 +11,19 @@ use fastrand::Rng;
 use parking_lot::Mutex;
 use serde_json::Value;
 
+use crate::base::signal::{Signal, Turn};
+use crate::base::{Error, Limits};
+use crate::catalog::shared::Shared;
+use crate::clock::timeline::Clock;
 use crate::engine::{Content, Notice, Stamp};
 use crate::event::{Envelope, EventsBuilder};
+use crate::feed::FeedKind;
 use crate::plan::{read_query_spec, read_stream_settings};
-use crate::service::runner::Runner;
-use crate::service::shared::Shared;
-use crate::service::signal::{Signal, Turn};
-use crate::service::stream::frame::{self, Meta};
-use crate::service::timeline::Clock;
-use crate::service::{
-    Append, Appended, Error, FeedKind, Limits, Position, PutQuery, QueryStatus, Service, Workers,
-};
+use crate::runtime::runner::Runner;
+use crate::service::{Append, Appended, Position, PutQuery, QueryStatus, Service, Workers};
 use crate::store::Seek;
 use crate::store::fake::FakeDisk;
+use crate::stream::frame::{self, Meta};
 use crate::time::{ClockTime, Timestamp};
 
 /// Some time in 2024.

@@ -8,11 +8,11 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
+use crate::base::signal::Turn;
+use crate::clock::timeline::Clock;
 use crate::event::{Envelope, EventsBuilder};
 use crate::plan::{read_query_spec, read_stream_settings};
-use crate::service::runner::Runner;
-use crate::service::signal::Turn;
-use crate::service::timeline::Clock;
+use crate::runtime::runner::Runner;
 use crate::service::*;
 use crate::store::fake::FakeDisk;
 use crate::time::{ClockTime, Timestamp};

@@ -3,9 +3,9 @@
 use serde_json::json;
 
 use super::{counting, with, with_query};
+use crate::diagnose::explain::{Situation, explain};
 use crate::engine::Inspection;
-use crate::service::explain::{Situation, explain};
-use crate::service::feed::Headline;
+use crate::feed::Headline;
 use crate::service::{Position, QueryStatus};
 use crate::time::Timestamp;
 

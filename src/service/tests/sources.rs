@@ -5,8 +5,11 @@ use std::collections::BTreeMap;
 use serde_json::json;
 
 use super::harness::Harness;
+use crate::base::Error;
+use crate::control::Role;
 use crate::event::{Envelope, EventsBuilder};
-use crate::service::{Appender, Definition, Error, Link, Piece, Role};
+use crate::ingest::Definition;
+use crate::service::{Appender, Link, Piece};
 use crate::store::LogId;
 
 type Position = BTreeMap<String, String>;

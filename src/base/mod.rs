@@ -1,0 +1,13 @@
+//! What all parts of the server use: its errors and limits, wake-ups, and small encoders.
+
+pub mod codec;
+mod config;
+mod error;
+pub mod json;
+pub mod names;
+pub mod queue;
+pub mod retained;
+pub mod signal;
+
+pub use self::config::{ClockKind, Config, Limits};
+pub use self::error::{Error, ErrorKind};

@@ -1,0 +1,193 @@
+//! Sources and sinks as the catalog holds them: what is durable about them, and their way into and
+//! out of the logs. What their settings mean, and the other side, are the business of `connectors`.
+
+mod cursor;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use parking_lot::Mutex;
+
+use self::cursor::CursorLog;
+pub use self::cursor::{SinkCursor, Unconfirmed};
+use super::shared::{Catalog, Shared};
+use crate::base::Error;
+use crate::base::signal::{Chain, Signal};
+use crate::control::{ConnectorRecord, Role};
+use crate::engine::Stamp;
+use crate::feed::Feeds;
+use crate::store::{Log, LogId, Store, StoreError};
+use crate::stream::Stream;
+use crate::stream::progress::Permit;
+
+pub struct Connector {
+    record: Mutex<Arc<ConnectorRecord>>,
+    pub inside: Inside,
+    /// Raised when the record changes.
+    pub orders: Signal,
+    /// Raised then too, and when a sink has more to deliver.
+    pub news: Chain,
+    /// A source's latest.
+    pub permit: Mutex<Arc<Permit>>,
+    /// A sink's.
+    cursor: Option<Result<CursorLog, Error>>,
+    is_retired: AtomicBool,
+}
+
+/// What a connector writes to or reads from in this server.
+pub enum Inside {
+    Stream(Arc<Stream>),
+    /// With the seq before the first that their logs hold.
+    Results(Arc<Feeds>, u64),
+}
+
+impl Inside {
+    pub fn find(catalog: &Catalog, name: &str, is_query: bool) -> Result<Self, Error> {
+        if is_query {
+            let query = catalog.queries.get(name).ok_or(Error::QueryNotFound(name.to_owned()))?;
+            let base = query.record().feeds.before_log.results;
+            return Ok(Self::Results(Arc::clone(&query.feeds), base));
+        }
+        let stream = catalog.streams.get(name).cloned();
+        stream.map(Self::Stream).ok_or_else(|| Error::StreamNotFound(name.to_owned()))
+    }
+
+    /// Its log, and what to add to the number of an item there to get a cursor.
+    fn log(&self) -> Result<(&Log, u64), Error> {
+        Ok(match self {
+            Self::Stream(stream) => (&stream.events()?.log, 0),
+            Self::Results(feeds, base) => (&feeds.results.stored()?.log, *base),
+        })
+    }
+
+    /// A cursor as clients know it: a seq, or an offset.
+    pub fn shown(&self, cursor: u64) -> u64 {
+        match self {
+            Self::Stream(_) => cursor,
+            Self::Results(feeds, _) => feeds.results.seq(cursor),
+        }
+    }
+
+    /// The cursors before the oldest item and after the newest.
+    pub fn extent(&self) -> Result<std::ops::Range<u64>, Error> {
+        let (log, base) = self.log()?;
+        Ok(base + log.start().item..base + log.end().item)
+    }
+}
+
+impl Connector {
+    pub fn open(store: &Store, record: Arc<ConnectorRecord>, inside: Inside) -> Self {
+        let news = Chain::after(std::iter::empty());
+        let is_sink = record.role == Role::Sink;
+        if let (Inside::Stream(stream), true) = (&inside, is_sink) {
+            stream.readers.add(&record.label(), &news);
+        }
+        Self {
+            cursor: is_sink.then(|| CursorLog::open(store, record.id)),
+            record: Mutex::new(record),
+            inside,
+            orders: Signal::default(),
+            news,
+            permit: Mutex::default(),
+            is_retired: AtomicBool::new(false),
+        }
+    }
+
+    pub fn record(&self) -> Arc<ConnectorRecord> {
+        Arc::clone(&self.record.lock())
+    }
+
+    /// No append of a source that follows this is stored under the old record.
+    pub fn amend(&self, record: Arc<ConnectorRecord>) {
+        *self.record.lock() = record;
+        self.permit.lock().revoke();
+        self.wake();
+    }
+
+    pub fn retire(&self) {
+        let record = self.record();
+        if let Inside::Stream(stream) = &self.inside {
+            stream.readers.remove(&record.label());
+            if let Ok(ledger) = stream.ledger() {
+                ledger.memory().sources.by_id.remove(&record.id);
+            }
+        }
+        self.is_retired.store(true, Ordering::SeqCst);
+        self.amend(record);
+    }
+
+    pub fn is_retired(&self) -> bool {
+        self.is_retired.load(Ordering::SeqCst)
+    }
+
+    pub fn wake(&self) {
+        self.orders.raise();
+        self.news.own.raise();
+    }
+
+    /// Why a sink's cursor cannot be used, if it cannot.
+    pub fn cursor_error(&self) -> Option<Error> {
+        self.cursor.as_ref()?.as_ref().err().cloned()
+    }
+
+    /// Up to where a sink's items are durably known to be delivered, or were skipped.
+    pub fn delivered(&self) -> u64 {
+        self.cursor().map_or(0, CursorLog::durable).max(self.record().start)
+    }
+
+    /// Takes a halted sink's cursor back to `end`, if it has been sent results after that.
+    pub fn rewind_to(&self, end: u64, stamp: Stamp) -> Result<(), Error> {
+        let cursor = self.cursor()?;
+        let SinkCursor { delivered, unconfirmed } = cursor.latest();
+        if unconfirmed.map_or(delivered, |batch| batch.end) > end {
+            cursor.save(SinkCursor { delivered: delivered.min(end), unconfirmed: None }, stamp)?;
+        }
+        Ok(())
+    }
+
+    /// The first frame of `log` that this sink may still read, if that is its log.
+    pub fn first_frame_held(&self, log: &Log) -> Option<u64> {
+        self.cursor.as_ref()?;
+        let (_, base) = self.inside.log().ok().filter(|(own, _)| std::ptr::eq(*own, log))?;
+        let item = self.delivered().saturating_sub(base);
+        let end = log.end().frame;
+        let needed = log.segments().into_iter().find(|segment| segment.end.item > item);
+        Some(needed.map_or(end, |segment| segment.start.frame))
+    }
+
+    pub fn delete_files(&self, store: &Store) -> Result<(), StoreError> {
+        match &self.cursor {
+            Some(Ok(cursor)) => cursor.log.delete(),
+            Some(Err(_)) => store.delete_log(LogId::Sink(self.record().id)),
+            None => Ok(()),
+        }
+    }
+
+    pub fn cursor(&self) -> Result<&CursorLog, Error> {
+        let cursor = self.cursor.as_ref();
+        let cursor = cursor.ok_or_else(|| Error::Internal("a source has no cursor".to_owned()))?;
+        cursor.as_ref().map_err(Error::clone)
+    }
+}
+
+impl Shared {
+    pub fn connector(&self, role: Role, name: &str) -> Result<Arc<Connector>, Error> {
+        let found = self.catalog.read().connectors.get(&(role, name.to_owned())).cloned();
+        found.ok_or_else(|| Error::ConnectorNotFound { role, name: name.to_owned() })
+    }
+
+    pub fn connectors(&self) -> Vec<Arc<Connector>> {
+        self.catalog.read().connectors.values().cloned().collect()
+    }
+
+    /// Fails if a source or a sink uses that stream or query.
+    pub fn check_unconnected(&self, name: &str, is_query: bool) -> Result<(), Error> {
+        let mut records = self.connectors().into_iter().map(|connector| connector.record());
+        let user =
+            records.find(|record| record.inside == name && record.query.is_some() == is_query);
+        user.map_or(Ok(()), |user| {
+            let (role, connector) = (user.role, user.name.clone());
+            Err(Error::Connected { name: name.to_owned(), is_query, role, connector })
+        })
+    }
+}

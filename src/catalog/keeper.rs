@@ -1,0 +1,177 @@
+//! Retention: removes what has expired and no query or sink needs, and tidies up after deletions.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::shared::Shared;
+use crate::base::Error;
+use crate::base::retained::RetainedLog;
+use crate::base::signal::Turn;
+use crate::engine::PARTITION_LIFETIME;
+use crate::plan::{Retention, Start, Strategy};
+use crate::runtime::query::Query;
+use crate::stream::Stream;
+use crate::time::ClockTime;
+
+const RETRY: Duration = Duration::from_secs(5);
+/// A wait is in uptime, so it misses a jump of the time of day.
+const LONGEST_WAIT: Duration = Duration::from_secs(600);
+
+pub struct Keeper {
+    pub shared: Arc<Shared>,
+}
+
+/// What one pass over all logs found.
+#[derive(Default)]
+pub struct Pass {
+    /// The queries for which something expired is kept, by id.
+    pub holders: BTreeMap<u64, Arc<Query>>,
+    wait: Option<Duration>,
+}
+
+impl Keeper {
+    pub fn turn(&mut self) -> Turn {
+        let pass = self.pass();
+        let holders = pass.holders.values();
+        holders
+            .filter(|query| query.holds_more_than_it_needs())
+            .for_each(|q| q.ask_for_checkpoint());
+        Turn::Wait(pass.wait.map(|wait| wait.min(LONGEST_WAIT)))
+    }
+
+    pub fn pass(&self) -> Pass {
+        let shared = &self.shared;
+        shared.empty_trash();
+        let (mut pass, now) = (Pass::default(), shared.timeline.lasted());
+        pass.wait_at_most((!shared.trash.lock().is_empty()).then_some(RETRY));
+        for stream in shared.streams() {
+            let tended = self.tend_stream(&stream, now, &mut pass);
+            pass.note(&stream.name, tended);
+        }
+        for query in shared.queries() {
+            let tended = self.tend_feeds(&query, now, &mut pass);
+            pass.note(&query.name, tended);
+            pass.wait_at_most(query.frozen_tables.expire(shared.timeline.uptime()));
+        }
+        shared.sample_disk_use();
+        pass
+    }
+
+    fn tend_stream(&self, stream: &Stream, now: ClockTime, pass: &mut Pass) -> Result<(), Error> {
+        let (Ok(events), Ok(ledger)) = (stream.events(), stream.ledger()) else { return Ok(()) };
+        if ledger.memory().partitions.count() > 0 {
+            if let Some(cutoff) = self.partition_cutoff(stream, now) {
+                let setup = stream.setup();
+                let declared = setup.record.settings.partitions.as_deref().unwrap_or_default();
+                ledger.memory().partitions.forget_silent(cutoff, declared);
+            }
+            pass.wait_at_most((!self.shared.timeline.is_manual).then_some(LONGEST_WAIT));
+        }
+        let ends = self.expired(events, self.shared.limits.event_retention, now, pass);
+        // The ledger outlives the frames, so it must cover them before they go.
+        let frames = ends.last().copied().unwrap_or(0);
+        let last_key_expires = ledger.tend(frames, now, self.shared.timeline.horizon())?;
+        pass.wait_at_most(
+            last_key_expires.and_then(|time| self.shared.timeline.until_lasted(time)),
+        );
+        let covered = ledger.saved_frames();
+        let ends: Vec<u64> = ends.into_iter().filter(|end| *end <= covered).collect();
+        let holder = self.trim(events, &ends, Some(stream.id), Ok, pass)?;
+        *stream.held_by.lock() = holder;
+        Ok(())
+    }
+
+    /// A partition that last spoke by this time holds none of the stream's queries. `None` if one of
+    /// them waits for a silent partition for ever.
+    fn partition_cutoff(&self, stream: &Stream, now: ClockTime) -> Option<ClockTime> {
+        let mut cutoff = now - PARTITION_LIFETIME;
+        for query in stream.readers.names().iter().flat_map(|name| self.shared.query(name)) {
+            let (checked, record) = (query.checked.as_ref().ok()?, query.record());
+            let mut sources = query.sources.iter().zip(&checked.plan.sources);
+            let (_, source) = sources.find(|(read, _)| read.id() == stream.id)?;
+            let rule = &source.watermark;
+            let has_partitions =
+                !matches!(rule.strategy, Strategy::ProcessingTime { .. } | Strategy::Never);
+            if has_partitions && record.drained.is_none() {
+                let never_heard = (checked.start == Start::Latest)
+                    .then(|| record.created.time - crate::time::Duration::MILLISECOND);
+                let idle = rule.idle_timeout.map(|timeout| now - timeout);
+                cutoff = cutoff.min(never_heard.max(idle)?);
+            }
+        }
+        Some(cutoff)
+    }
+
+    fn tend_feeds(&self, query: &Query, now: ClockTime, pass: &mut Pass) -> Result<(), Error> {
+        let feeds = &query.feeds;
+        for (feed, source) in [(&feeds.results, Some(query.id)), (&feeds.rejects, None)] {
+            if let Ok(stored) = feed.stored() {
+                let ends = self.expired(stored, self.shared.limits.result_retention, now, pass);
+                self.trim(stored, &ends, source, |batch| feed.frame_of_batch(batch), pass)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn expired(
+        &self,
+        log: &RetainedLog,
+        fallback: Retention,
+        now: ClockTime,
+        pass: &mut Pass,
+    ) -> Vec<u64> {
+        let expiry = log.expiry(now, fallback);
+        pass.wait_at_most(expiry.next.and_then(|time| self.shared.timeline.until_lasted(time)));
+        expiry.segment_ends
+    }
+
+    /// Removes the segments with those `ends` that no reader of `source` holds, and names the reader
+    /// that holds the most.
+    fn trim(
+        &self,
+        log: &RetainedLog,
+        ends: &[u64],
+        source: Option<u64>,
+        frame_of_entry: impl Fn(u64) -> Result<u64, Error>,
+        pass: &mut Pass,
+    ) -> Result<Option<String>, Error> {
+        let Some(&expired) = ends.last() else { return Ok(None) };
+        let _trimming = self.shared.trimming.lock();
+        let (mut limit, mut holder) = (expired, None);
+        for query in self.shared.queries() {
+            let index = query.sources.iter().position(|read| Some(read.id()) == source);
+            let held = index.and_then(|index| query.saves.borrow().holds.get(index).copied());
+            let frame = held.map_or(Ok(u64::MAX), &frame_of_entry)?;
+            if frame < limit {
+                (limit, holder) = (frame, Some(query.name.clone()));
+            }
+            if frame < expired {
+                pass.holders.insert(query.id, query);
+            }
+        }
+        for sink in self.shared.connectors() {
+            if let Some(frame) = sink.first_frame_held(&log.log).filter(|frame| *frame < limit) {
+                (limit, holder) = (frame, Some(sink.record().label()));
+            }
+        }
+        log.log.drop_before(limit)?;
+        Ok(holder)
+    }
+}
+
+impl Pass {
+    fn wait_at_most(&mut self, wait: Option<Duration>) {
+        self.wait = [self.wait, wait].into_iter().flatten().min();
+    }
+
+    fn note(&mut self, name: &str, tended: Result<(), Error>) {
+        match tended {
+            Ok(()) | Err(Error::Store(crate::store::StoreError::Deleted)) => {}
+            Err(error) => {
+                tracing::warn!(name, %error, "retention could not be applied");
+                self.wait_at_most(Some(RETRY));
+            }
+        }
+    }
+}

@@ -1,0 +1,152 @@
+//! The server's clock, how far it has durably come, and who waits for it.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
+
+use parking_lot::{Mutex, MutexGuard};
+
+use super::time_of_day::{ClockStatus, Gap, Leap, TimeOfDay};
+use crate::base::signal::Chain;
+use crate::engine::{Place, Stamp};
+use crate::time::{ClockTime, Timestamp};
+
+/// The horizon of an empty data folder.
+pub const BEGINNING: Stamp = Stamp { time: ClockTime(Timestamp::EPOCH), place: Place(0) };
+
+/// The machine's clocks, which a simulation replaces.
+pub trait Clock: Send + Sync {
+    /// The time of day, which may step back. `None` if time moves only when it is set.
+    fn read(&self) -> Option<ClockTime>;
+
+    /// Never goes back. It paces checkpoints and retries, and shows when the time of day leaps.
+    fn uptime(&self) -> Duration;
+}
+
+pub struct MachineClock {
+    pub is_manual: bool,
+    pub started: Instant,
+}
+
+impl Clock for MachineClock {
+    fn read(&self) -> Option<ClockTime> {
+        (!self.is_manual).then(|| {
+            let since = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
+            let time = i64::try_from(since.as_millis()).ok().and_then(Timestamp::checked);
+            ClockTime(time.unwrap_or(Timestamp::MAX))
+        })
+    }
+
+    fn uptime(&self) -> Duration {
+        self.started.elapsed()
+    }
+}
+
+pub struct Timeline {
+    clock: Box<dyn Clock>,
+    pub is_manual: bool,
+    time: Mutex<TimeOfDay>,
+    horizon: Mutex<Stamp>,
+    /// At most one for each query, by due time and query id.
+    alarms: Mutex<BTreeMap<(ClockTime, u64), Chain>>,
+}
+
+impl Timeline {
+    pub fn new(clock: Box<dyn Clock>, horizon: Stamp, leap: Option<Leap>) -> Self {
+        Self {
+            is_manual: clock.read().is_none(),
+            time: Mutex::new(TimeOfDay::new(horizon.time, leap, clock.uptime())),
+            clock,
+            horizon: Mutex::new(horizon),
+            alarms: Mutex::default(),
+        }
+    }
+
+    /// With the machine's reading.
+    fn read(&self) -> (MutexGuard<'_, TimeOfDay>, Option<ClockTime>) {
+        let mut time = self.time.lock();
+        let machine = self.clock.read().inspect(|now| time.follow(*now, self.clock.uptime()));
+        (time, machine)
+    }
+
+    /// Stands still while the machine's clock is behind an earlier reading.
+    pub fn now(&self) -> ClockTime {
+        self.read().0.now()
+    }
+
+    /// The time by which things expire: the clock's, less any leap that has not lasted yet.
+    pub fn lasted(&self) -> ClockTime {
+        self.read().0.lasted()
+    }
+
+    /// How long until [`Timeline::lasted`] may have reached `time`.
+    pub fn until_lasted(&self, time: ClockTime) -> Option<Duration> {
+        let (now, lasted, leap) = {
+            let (clock, _) = self.read();
+            (clock.now(), clock.lasted(), clock.recent_leap())
+        };
+        let due = now + (time.0 - lasted.0);
+        self.until(leap.map_or(due, |leap| due.min(leap.lasted_at)))
+    }
+
+    /// For the committer: the time, and any gap before it that it has not been given yet.
+    pub fn take_gap(&self) -> (ClockTime, Option<Gap>) {
+        let (mut time, _) = self.read();
+        (time.now(), time.take_gap())
+    }
+
+    pub fn note_freeze(&self) {
+        if !self.is_manual {
+            tracing::warn!("the server woke seconds too late, and takes that time for an outage");
+            self.time.lock().note_freeze();
+        }
+    }
+
+    pub fn status(&self) -> ClockStatus {
+        let (time, machine) = self.read();
+        ClockStatus { now: time.now(), machine, state: time.state() }
+    }
+
+    pub fn uptime(&self) -> Duration {
+        self.clock.uptime()
+    }
+
+    /// How long until the clock reads `time`. `None` if no wait brings that about.
+    pub fn until(&self, time: ClockTime) -> Option<Duration> {
+        let millis = u64::try_from((time.0 - self.now().0).millis()).unwrap_or(0);
+        (!self.is_manual).then(|| Duration::from_millis(millis))
+    }
+
+    /// The stamp of the latest durable write. Everything stamped up to it can be read.
+    pub fn horizon(&self) -> Stamp {
+        *self.horizon.lock()
+    }
+
+    pub fn advance(&self, horizon: Stamp) {
+        self.time.lock().raise_to(horizon.time);
+        *self.horizon.lock() = horizon;
+        let mut alarms = self.alarms.lock();
+        while let Some(alarm) = alarms.first_entry().filter(|alarm| alarm.key().0 <= horizon.time) {
+            alarm.remove().wake();
+        }
+    }
+
+    pub fn next_alarm(&self) -> Option<ClockTime> {
+        self.alarms.lock().keys().next().map(|(due, _)| *due)
+    }
+
+    /// Wakes the chain once the horizon's time reaches `due`. Says whether no alarm is earlier.
+    pub fn set_alarm(&self, due: ClockTime, query: u64, chain: &Chain) -> bool {
+        let mut alarms = self.alarms.lock();
+        if due <= self.horizon().time {
+            chain.wake();
+            return false;
+        }
+        let is_earliest = alarms.keys().next().is_none_or(|(first, _)| due < *first);
+        alarms.insert((due, query), chain.clone());
+        is_earliest
+    }
+
+    pub fn cancel_alarm(&self, due: ClockTime, query: u64) {
+        self.alarms.lock().remove(&(due, query));
+    }
+}

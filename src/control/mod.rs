@@ -1,0 +1,317 @@
+//! The control log: streams, queries, their commands, sources, sinks and the clock's marks.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::base::Error;
+use crate::clock::time_of_day::Leap;
+use crate::clock::timeline::BEGINNING;
+use crate::engine::{Cursor, Place, Stamp};
+use crate::plan::spec::{QuerySpec, StreamSettings};
+use crate::store::{Log, LogId, LogOptions, NewFrame, Payload, Seek, Store, StoreError};
+use crate::time::{ClockTime, Timestamp};
+
+/// The log may grow by this much, and by its own size, between compactions.
+const SLACK_BYTES: u64 = 256 << 10;
+
+/// A frame holds a list of these, which take effect together. A clock mark holds none.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Record {
+    Stream(Arc<StreamRecord>),
+    StreamDeleted {
+        name: String,
+    },
+    Query(Arc<QueryRecord>),
+    QueryDeleted {
+        name: String,
+        last: Seqs,
+    },
+    Connector(Arc<ConnectorRecord>),
+    ConnectorDeleted {
+        id: u64,
+    },
+    Leap(Leap),
+    /// Replaces all that came before.
+    Snapshot(Definitions),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct StreamRecord {
+    pub id: u64,
+    pub name: String,
+    pub created: ClockTime,
+    pub settings: StreamSettings,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct QueryRecord {
+    /// Higher than the id of anything that the query reads.
+    pub id: u64,
+    pub name: String,
+    pub created: Stamp,
+    pub spec: QuerySpec,
+    /// The settings of the streams it reads, as they were at registration.
+    pub settings: BTreeMap<String, StreamSettings>,
+    pub sources: Vec<SourceRecord>,
+    pub warnings: Vec<String>,
+    pub feeds: FeedsRecord,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub withheld: Option<Withheld>,
+    /// Each run of `available_now`.
+    pub runs: Vec<Stamp>,
+    pub drained: Option<Stamp>,
+    pub paused: Option<Stamp>,
+    /// The last time that it was told to go on, which also ends a failure.
+    pub resumed: Option<Stamp>,
+    /// Whether some of its results were given under rules that have been corrected since.
+    #[serde(default)]
+    pub has_older_results: bool,
+}
+
+/// The windows for which a replacement gives no result. The query before it had closed them, and
+/// retention has since removed events that may belong to them.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Withheld {
+    pub started_by: Timestamp,
+    pub ended_by: Timestamp,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct SourceRecord {
+    pub name: String,
+    pub is_query: bool,
+    pub start: Cursor,
+}
+
+/// Where a query's output goes. A replacement goes on in the logs of the query it replaces.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct FeedsRecord {
+    pub log: u64,
+    /// The seqs that the name had given before these logs were made.
+    pub before_log: Seqs,
+    pub results_start: FeedPosition,
+    pub rejects_start: FeedPosition,
+    pub starts_with_reset: bool,
+    /// In order.
+    #[serde(default)]
+    pub jumps: Vec<Jump>,
+}
+
+/// After so many items, the seqs of both feeds go on above `to`.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Jump {
+    pub after: Seqs,
+    pub to: u64,
+}
+
+impl FeedsRecord {
+    /// For new logs. `given` is what a deleted query of the same name gave, if there was one.
+    pub fn fresh(log: u64, given: Option<Seqs>) -> Self {
+        let before_log = given.unwrap_or_default();
+        Self {
+            log,
+            before_log,
+            results_start: FeedPosition { seq: before_log.results, batches: 0 },
+            rejects_start: FeedPosition { seq: before_log.rejects, batches: 0 },
+            starts_with_reset: given.is_some(),
+            jumps: Vec::new(),
+        }
+    }
+
+    /// Has the seqs of new logs begin above `floor`.
+    pub fn above(mut self, floor: u64) -> Self {
+        let after = self.before_log;
+        if floor > after.results.min(after.rejects) {
+            self.jumps.push(Jump { after, to: floor.max(after.results).max(after.rejects) });
+        }
+        self
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Seqs {
+    pub results: u64,
+    pub rejects: u64,
+}
+
+/// How much of a feed lies before a point. Both numbers only grow, so the order is that of the feed.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct FeedPosition {
+    /// The count of items, which is the last one's seq until there is a [`Jump`].
+    pub seq: u64,
+    pub batches: u64,
+}
+
+/// A source or a sink.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct ConnectorRecord {
+    pub id: u64,
+    pub role: Role,
+    pub name: String,
+    pub created: ClockTime,
+    /// Random, so that the other side can tell it from a connector of any other server.
+    pub unique: String,
+    /// The name of the stream or query that it writes to or reads.
+    pub inside: String,
+    /// If that is a query, its id when the sink was created or last resumed.
+    pub query: Option<u64>,
+    /// The cursor up to which a sink skips, or the first frame that a source can have written.
+    pub start: u64,
+    /// As they were given, secrets too.
+    pub settings: serde_json::Value,
+    pub halt: Option<Halt>,
+}
+
+impl ConnectorRecord {
+    /// Unlike any query's name.
+    pub fn label(&self) -> String {
+        format!("{}s/{}", self.role, self.name)
+    }
+}
+
+impl fmt::Debug for ConnectorRecord {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(&self.label())
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Role {
+    Source,
+    Sink,
+}
+
+impl fmt::Display for Role {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(if *self == Self::Source { "source" } else { "sink" })
+    }
+}
+
+/// Why a connector stands still until it is resumed.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Halt {
+    Paused,
+    Failed(String),
+}
+
+/// What the records add up to.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Definitions {
+    /// Streams, queries and connectors share one series of ids, and none is used twice.
+    pub last_id: u64,
+    pub streams: BTreeMap<String, Arc<StreamRecord>>,
+    pub queries: BTreeMap<String, Arc<QueryRecord>>,
+    pub deleted_queries: BTreeMap<String, Seqs>,
+    /// Any name may have given the seqs up to here, in the folder that this one is a copy of.
+    #[serde(default)]
+    pub seq_floor: u64,
+    #[serde(default)]
+    pub connectors: BTreeMap<u64, Arc<ConnectorRecord>>,
+    /// The clock's latest.
+    #[serde(default)]
+    pub leap: Option<Leap>,
+}
+
+impl Definitions {
+    fn apply(&mut self, record: Record) {
+        match record {
+            Record::Stream(stream) => {
+                self.last_id = self.last_id.max(stream.id);
+                self.streams.insert(stream.name.clone(), stream);
+            }
+            Record::StreamDeleted { name } => drop(self.streams.remove(&name)),
+            Record::Query(query) => {
+                self.last_id = self.last_id.max(query.id);
+                self.deleted_queries.remove(&query.name);
+                self.queries.insert(query.name.clone(), query);
+            }
+            Record::QueryDeleted { name, last } => {
+                self.queries.remove(&name);
+                self.deleted_queries.insert(name, last);
+            }
+            Record::Connector(connector) => {
+                self.last_id = self.last_id.max(connector.id);
+                self.connectors.insert(connector.id, connector);
+            }
+            Record::ConnectorDeleted { id } => drop(self.connectors.remove(&id)),
+            Record::Leap(leap) => self.leap = Some(leap),
+            Record::Snapshot(definitions) => *self = definitions,
+        }
+    }
+}
+
+pub struct ControlLog {
+    pub log: Log,
+    pub definitions: Definitions,
+    compacted_bytes: u64,
+}
+
+impl ControlLog {
+    pub fn open(store: &Store) -> Result<Self, Error> {
+        let log = store.log(LogId::Control, LogOptions::SYNCED)?;
+        let mut definitions = Definitions::default();
+        let mut reader = log.reader(Seek::Start);
+        while let Some(frame) = reader.next_frame()? {
+            let records: Vec<Record> = serde_json::from_slice(&frame.payload)
+                .map_err(|error| Error::unreadable(format!("the control log ({error})")))?;
+            records.into_iter().for_each(|record| definitions.apply(record));
+        }
+        Ok(Self { log, definitions, compacted_bytes: 0 })
+    }
+
+    /// The records are durable and in effect, or neither.
+    pub fn write(&mut self, stamp: Stamp, records: Vec<Record>) -> Result<(), Error> {
+        self.append(stamp, &records)?;
+        records.into_iter().for_each(|record| self.definitions.apply(record));
+        Ok(())
+    }
+
+    /// Puts other definitions in force, before the server starts. The clock stays where it is.
+    pub fn replace(&mut self, definitions: Definitions) -> Result<(), Error> {
+        let last = self.log.last_stamp().map(|(time, place)| Stamp { time, place: Place(place) });
+        self.write(last.unwrap_or(BEGINNING), vec![Record::Snapshot(definitions)])
+    }
+
+    /// `horizon` becomes the snapshot's stamp, so the log still knows how far the clock has come.
+    pub fn compact_if_due(&mut self, horizon: Stamp) {
+        if self.log.bytes() > SLACK_BYTES + 2 * self.compacted_bytes {
+            if let Err(error) = self.compact(horizon) {
+                tracing::warn!(%error, "the control log could not be compacted");
+            }
+            self.compacted_bytes = self.log.bytes();
+        }
+    }
+
+    fn compact(&self, horizon: Stamp) -> Result<(), Error> {
+        self.log.roll()?;
+        let snapshot = self.log.end().frame;
+        self.append(horizon, &[Record::Snapshot(self.definitions.clone())])?;
+        self.log.drop_before(snapshot)?;
+        Ok(())
+    }
+
+    fn append(&self, stamp: Stamp, records: &[Record]) -> Result<(), Error> {
+        let text =
+            serde_json::to_vec(records).map_err(|error| Error::Internal(error.to_string()))?;
+        Ok(append_synced(&self.log, stamp, &text)?)
+    }
+}
+
+/// Makes one frame with no items durable.
+pub fn append_synced(log: &Log, stamp: Stamp, bytes: &[u8]) -> Result<(), StoreError> {
+    let payload = &Payload::new(bytes)?;
+    log.append(&[NewFrame {
+        items: 0,
+        time: stamp.time,
+        place: stamp.place.0,
+        meta: &[],
+        payload,
+    }])?;
+    log.sync()
+}

@@ -1,0 +1,76 @@
+//! Whether `having` has dropped the rows of a closed window. A query keeps no trace of those, so its
+//! first events are run again without the condition, to learn which windows they fell in.
+
+use super::sample::BUDGET;
+use crate::catalog::shared::Shared;
+use crate::engine::{
+    Command, CommandKind, Course, Engine, Place, Progress, Reject, ResultRow, Sink, Stamp,
+};
+use crate::plan::{Grouping, Plan, Stage, Step, Windows};
+use crate::runtime::excerpt::Excerpt;
+use crate::runtime::query::Query;
+use crate::time::Watermark;
+
+const STATE_BYTES: u64 = 32 << 20;
+
+/// For a query that has given no result, and whose watermark is `reached`. This blocks.
+pub fn has_dropped_rows(shared: &Shared, query: &Query, plan: &Plan, reached: Watermark) -> bool {
+    let Some(plan) = without_having(plan) else { return false };
+    let record = query.record();
+    let excerpts = (query.sources.iter().zip(&record.sources))
+        .map(|(source, record)| Excerpt::read_oldest(shared, source, record.start, BUDGET));
+    let Ok(excerpts) = excerpts.collect::<Result<Vec<_>, _>>() else { return false };
+    let stamps = excerpts.iter().filter_map(|excerpt| Some(excerpt.entries.back()?.stamp));
+    let Some(last) = stamps.max() else { return false };
+    let stamp = Stamp { place: Place(last.place.0 + 1), ..last };
+    let drain = [Command { stamp, kind: CommandKind::Drain }];
+    let mut search = Search { reached, has_sessions: has_sessions(&plan), is_found: false };
+    let starts = Vec::from_iter(excerpts.iter().map(|excerpt| excerpt.start));
+    let mut engine = Engine::rehearsal(plan, &starts, STATE_BYTES);
+    while !search.is_found
+        && engine.step(&mut excerpts.as_slice(), &drain, stamp, &mut search)
+            == Ok(Progress::Working)
+    {
+        engine.take_sightings().for_each(drop);
+    }
+    search.is_found
+}
+
+/// `None` if it has none.
+fn without_having(plan: &Plan) -> Option<Plan> {
+    let mut lenient = plan.clone();
+    for step in &mut lenient.steps {
+        if let Step::Aggregate(aggregate) = step {
+            aggregate.stages.retain(|stage| !matches!(stage, Stage::Filter(_)));
+        }
+    }
+    (lenient != *plan).then_some(lenient)
+}
+
+fn has_sessions(plan: &Plan) -> bool {
+    plan.steps.iter().any(|step| match step {
+        Step::Aggregate(it) => matches!(it.grouping, Grouping::Windows(Windows::Session { .. })),
+        Step::AssignWindows { windows, .. } => matches!(windows, Windows::Session { .. }),
+        _ => false,
+    })
+}
+
+/// Looks for a row whose window the real query has closed.
+struct Search {
+    reached: Watermark,
+    has_sessions: bool,
+    is_found: bool,
+}
+
+impl Sink for Search {
+    fn result(&mut self, result: &ResultRow<'_>) {
+        // Later events may have prolonged a session that only the drain ended here.
+        let is_cut_short = self.has_sessions && result.watermark == Watermark::End;
+        let has_closed = result.window.is_some_and(|window| self.reached.has_reached(window.end));
+        self.is_found |= has_closed && !is_cut_short;
+    }
+
+    fn reject(&mut self, _: &Reject<'_>) {}
+
+    fn end_batch(&mut self, _: Stamp, _: Course) {}
+}

@@ -1,0 +1,192 @@
+//! The server's figures for Prometheus.
+//!
+//! Only the timings are kept as they happen. The rest is read from the catalog at each scrape, so
+//! it costs nothing in between, and the series of something deleted go with it.
+
+use std::time::Instant;
+
+use prometheus_client::encoding::EncodeMetric;
+use prometheus_client::metrics::TypedMetric;
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
+use prometheus_client::registry::Registry;
+
+use crate::catalog::shared::Shared;
+use crate::clock::time_of_day::{ClockState, ClockStatus};
+use crate::runtime::query::Query;
+use crate::service::{QueryState, QueryStatus};
+use crate::time::{ClockTime, Watermark};
+
+pub struct Timings {
+    syncs: Histogram,
+    pub checkpoints: Histogram,
+    pub failed_checkpoints: Counter,
+}
+
+impl Default for Timings {
+    fn default() -> Self {
+        Self {
+            syncs: Histogram::new(exponential_buckets(0.000_125, 2.0, 16)),
+            checkpoints: Histogram::new(exponential_buckets(0.001, 2.0, 16)),
+            failed_checkpoints: Counter::default(),
+        }
+    }
+}
+
+impl Timings {
+    pub fn time_sync<T>(&self, sync: impl FnOnce() -> T) -> T {
+        let begun = Instant::now();
+        let outcome = sync();
+        self.syncs.observe(begun.elapsed().as_secs_f64());
+        outcome
+    }
+}
+
+/// Label values are names and fixed words, which need no escaping.
+type Labels = Vec<(&'static str, String)>;
+type Counters = Family<Labels, Counter>;
+type Gauges = Family<Labels, Gauge<f64, std::sync::atomic::AtomicU64>>;
+
+/// This may read the logs, and so blocks.
+pub fn gather(shared: &Shared) -> Registry {
+    let mut registry = Registry::with_prefix("tidegate");
+    add_streams(shared, registry.sub_registry_with_prefix("stream"));
+    let (queries, now) =
+        (Queries::new(registry.sub_registry_with_prefix("query")), shared.timeline.now());
+    shared.queries().iter().for_each(|query| queries.add(shared, query, now));
+    let Timings { syncs, checkpoints, failed_checkpoints } = &shared.timings;
+    registry.register(
+        "sync_seconds",
+        "Syncs of a stream's log, which appends wait for",
+        syncs.clone(),
+    );
+    registry.register("checkpoint_seconds", "From snapshot to disk", checkpoints.clone());
+    let help = "Checkpoints that could not be written";
+    registry.register("checkpoint_failures", help, failed_checkpoints.clone());
+    add_disk(shared, registry.sub_registry_with_prefix("disk"));
+    add_clock(shared, registry.sub_registry_with_prefix("clock"));
+    registry
+}
+
+fn add_disk(shared: &Shared, registry: &mut Registry) {
+    let Ok(used) = shared.disk_use() else { return };
+    gauge(registry, "free_bytes", "Of the data folder's disk", used.free_bytes as f64);
+    let help = "How fast events, results and rejects grow, less what retention frees";
+    gauge(registry, "growth_bytes_per_second", help, used.growth_bytes_per_second);
+    if let Some(seconds) = used.seconds_left {
+        gauge(registry, "seconds_left", "Until writes are refused, at that rate", seconds);
+    }
+}
+
+fn add_clock(shared: &Shared, registry: &mut Registry) {
+    let ClockStatus { now, machine, state } = shared.timeline.status();
+    let is_still = f64::from(u8::from(state == ClockState::StandingStill));
+    gauge(registry, "standing_still", "1 while it waits for the machine's clock", is_still);
+    let lead = (now.0 - machine.unwrap_or(now).0).millis() as f64 / 1e3;
+    gauge(registry, "lead_seconds", "The server's clock less the machine's", lead);
+}
+
+fn gauge(registry: &mut Registry, name: &str, help: &str, value: f64) {
+    let family: Gauges = family(registry, name, help);
+    family.get_or_create(&Vec::new()).set(value);
+}
+
+fn family<M>(registry: &mut Registry, name: &str, help: &str) -> Family<Labels, M>
+where
+    M: Default + EncodeMetric + TypedMetric + std::fmt::Debug + Send + Sync + 'static,
+{
+    let family = Family::default();
+    registry.register(name, help, family.clone());
+    family
+}
+
+fn add_streams(shared: &Shared, registry: &mut Registry) {
+    let events: Counters = family(registry, "events", "Events appended");
+    let stored: Gauges = family(registry, "stored_bytes", "The size of the log on disk");
+    for stream in shared.streams() {
+        let Ok(retained) = stream.events() else { continue };
+        let labels = vec![("stream", stream.name.clone())];
+        events.get_or_create(&labels).inc_by(retained.log.end().item);
+        stored.get_or_create(&labels).set(retained.log.bytes() as f64);
+    }
+}
+
+struct Queries {
+    state: Gauges,
+    events: Counters,
+    rejects: Counters,
+    results: Counters,
+    watermark_lag: Gauges,
+    backlog: Gauges,
+    state_rows: Gauges,
+    state_bytes: Gauges,
+}
+
+impl Queries {
+    fn new(registry: &mut Registry) -> Self {
+        Self {
+            state: family(registry, "state", "1 for the state that the query is in, else 0"),
+            events: family(registry, "events", "Events read, by what became of them"),
+            rejects: family(registry, "rejects", "Events set aside, by reason"),
+            results: family(registry, "results", "Results given"),
+            watermark_lag: family(
+                registry,
+                "watermark_lag_seconds",
+                "The clock less the watermark",
+            ),
+            backlog: family(registry, "backlog_events", "Events of a source that are not yet read"),
+            state_rows: family(registry, "state_rows", "Groups and rows held in memory"),
+            state_bytes: family(
+                registry,
+                "state_bytes",
+                "Their size, which --max-state-bytes bounds",
+            ),
+        }
+    }
+
+    fn add(&self, shared: &Shared, query: &Query, now: ClockTime) {
+        let status = QueryStatus::of(query, false);
+        let own = vec![("query", query.name.clone())];
+        let with = |label, value: &str| [own.clone(), vec![(label, value.to_owned())]].concat();
+        use QueryState::{Failed, Finished, Paused, Running};
+        for state in [Running, Paused, Finished, Failed] {
+            let is_in = f64::from(u8::from(state == status.state));
+            self.state.get_or_create(&with("state", state.as_str())).set(is_in);
+        }
+        let counts = status.counts;
+        for (outcome, count) in [
+            ("counted", counts.counted),
+            ("filtered", counts.filtered),
+            ("duplicate", counts.duplicates),
+            ("rejected", counts.rejected),
+        ] {
+            self.events.get_or_create(&with("outcome", outcome)).inc_by(count);
+        }
+        for (reason, count) in [
+            ("late", counts.late),
+            ("future", counts.future),
+            ("bad_time", counts.bad_time),
+            ("bad_value", counts.bad_value),
+        ] {
+            self.rejects.get_or_create(&with("reason", reason)).inc_by(count);
+        }
+        self.results.get_or_create(&own).inc_by(status.last_seq);
+        for (source, unread) in query.sources.iter().zip(query.backlog(shared)) {
+            self.backlog.get_or_create(&with("source", &source.label())).set(unread as f64);
+        }
+        self.state_rows.get_or_create(&own).set(status.state_rows as f64);
+        self.state_bytes.get_or_create(&own).set(status.state_bytes as f64);
+        if let Some(Watermark::At(watermark)) = watermark_at(query, status.state, now) {
+            self.watermark_lag.get_or_create(&own).set((now.0 - watermark).millis() as f64 / 1e3);
+        }
+    }
+}
+
+/// A scrape wakes no runner, so a watermark that rises with the clock is followed from its course.
+fn watermark_at(query: &Query, state: QueryState, now: ClockTime) -> Option<Watermark> {
+    let report = query.report.borrow();
+    let course = report.course.filter(|_| state == QueryState::Running);
+    report.watermark.max(course.map(|course| course.at(now)))
+}

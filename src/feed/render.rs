@@ -1,0 +1,200 @@
+//! Stored results and rejects as the JSON that clients get, by copying bytes.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+use super::frame::{Item, Run};
+use super::numbering::Numbering;
+use crate::base::{Error, json};
+use crate::engine::{Kind, Reason, Reject};
+use crate::expr::json::write_string;
+use crate::time::Timestamp;
+
+/// Consecutive results or rejects. Clones share the text.
+#[derive(Clone, Debug, Default)]
+pub struct Items {
+    /// How many items the feed has before the first of `text`.
+    after: u64,
+    numbering: Numbering,
+    /// Each item, then a comma.
+    text: Bytes,
+    /// Where each item of `text` starts, and where one more would.
+    starts: Arc<[usize]>,
+    shown: Range<usize>,
+}
+
+impl Items {
+    pub fn len(&self) -> usize {
+        self.shown.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.shown.is_empty()
+    }
+
+    /// Each seq with its JSON object, which is on one line.
+    pub fn iter(&self) -> impl DoubleEndedIterator<Item = (u64, &[u8])> {
+        self.shown.clone().map(|index| {
+            let text = &self.text[self.starts[index]..self.starts[index + 1] - 1];
+            (self.numbering.seq(self.after + index as u64 + 1), text)
+        })
+    }
+
+    pub fn last(&self) -> Option<(u64, &[u8])> {
+        self.iter().next_back()
+    }
+
+    /// The `watermark` of the last item. Nothing that a user wrote follows that member.
+    pub fn last_watermark(&self) -> Option<Timestamp> {
+        const NAME: &[u8] = br#","watermark":"#;
+        let (_, json) = self.last()?;
+        let start = json.windows(NAME.len()).rposition(|name| name == NAME)? + NAME.len();
+        let (time, _) = str::from_utf8(&json[start..]).ok()?.strip_prefix('"')?.split_once('"')?;
+        Timestamp::parse_rfc3339(time).ok()
+    }
+
+    /// The objects with commas between them.
+    pub fn joined(&self) -> Bytes {
+        if self.is_empty() {
+            return Bytes::new();
+        }
+        self.text.slice(self.starts[self.shown.start]..self.starts[self.shown.end] - 1)
+    }
+
+    pub(super) fn following(&self, after: u64, limit: usize) -> Self {
+        let start = (after.saturating_sub(self.after) as usize).min(self.shown.end);
+        Self { shown: start..start.saturating_add(limit).min(self.shown.end), ..self.clone() }
+    }
+}
+
+/// Collects the items that follow a count of others, up to a limit.
+pub struct Renderer {
+    after: u64,
+    numbering: Numbering,
+    limit: usize,
+    text: Vec<u8>,
+    starts: Vec<usize>,
+}
+
+impl Renderer {
+    const MOST_BYTES: usize = 4 << 20;
+
+    pub fn new(after: u64, limit: usize, numbering: Numbering) -> Self {
+        Self { after, numbering, limit, text: Vec::new(), starts: Vec::new() }
+    }
+
+    pub fn last_seq(&self) -> u64 {
+        self.after + self.starts.len() as u64
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.starts.len() >= self.limit || self.text.len() >= Self::MOST_BYTES
+    }
+
+    /// `seq` is that of the item before the payload's first.
+    pub fn add_frame(&mut self, mut seq: u64, mut payload: &[u8]) -> Result<(), Error> {
+        let (mut run, mut shared) = (None, Shared::default());
+        while !payload.is_empty() && !self.is_full() {
+            match Item::take(&mut payload).ok_or_else(|| Error::unreadable("a stored result"))? {
+                Item::Run(next) => run = Some(next),
+                Item::End(..) => {}
+                Item::Row { .. } | Item::Reject(_) if seq < self.last_seq() => seq += 1,
+                Item::Reject(rest) => {
+                    seq += 1;
+                    self.push(&[rest]);
+                }
+                Item::Row { key, row, is_last } => {
+                    seq += 1;
+                    if let Some(run) = run.take() {
+                        shared.render(&run);
+                    }
+                    let [key, row] =
+                        [key, row].map(|json| if json.is_empty() { b"null" } else { json });
+                    let end: &[u8] = if is_last { b"true}" } else { b"false}" };
+                    self.push(&[&shared.head, key, br#","row":"#, row, &shared.tail, end]);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn push(&mut self, parts: &[&[u8]]) {
+        self.starts.push(self.text.len());
+        self.text.extend_from_slice(br#"{"seq":"#);
+        json::number(self.numbering.seq(self.last_seq()), &mut self.text);
+        parts.iter().for_each(|part| self.text.extend_from_slice(part));
+        self.text.push(b',');
+    }
+
+    pub fn finish(mut self) -> Items {
+        let shown = 0..self.starts.len();
+        self.starts.push(self.text.len());
+        let Self { after, numbering, text, starts, .. } = self;
+        Items { after, numbering, text: text.into(), starts: starts.into(), shown }
+    }
+}
+
+/// The text that all rows of a run have before their key and after their row.
+#[derive(Default)]
+struct Shared {
+    head: Vec<u8>,
+    tail: Vec<u8>,
+}
+
+impl Shared {
+    fn render(&mut self, run: &Run) {
+        let Self { head, tail } = self;
+        head.clear();
+        head.extend_from_slice(br#","kind":""#);
+        head.extend_from_slice(match run.kind {
+            Kind::Early => b"early",
+            Kind::OnTime => b"on_time",
+            Kind::Late => b"late",
+            Kind::Retract => b"retract",
+            Kind::Snapshot => b"snapshot",
+            Kind::Reset => b"reset",
+        });
+        head.extend_from_slice(br#"","window":"#);
+        json::window(run.window, head);
+        head.extend_from_slice(br#","key":"#);
+        tail.clear();
+        tail.extend_from_slice(if run.is_final {
+            br#","final":true"#
+        } else {
+            br#","final":false"#
+        });
+        tail.extend_from_slice(br#","watermark":"#);
+        json::time(run.watermark.timestamp(), tail);
+        tail.extend_from_slice(br#","processing_time":"#);
+        json::time(Some(run.processing_time.0), tail);
+        tail.extend_from_slice(br#","last_in_batch":"#);
+    }
+}
+
+/// Writes the part of a reject's JSON that follows its `seq`.
+pub fn write_reject(reject: &Reject<'_>, stream: &str, out: &mut Vec<u8>) {
+    out.extend_from_slice(br#","reason":""#);
+    out.extend_from_slice(match reject.reason {
+        Reason::Late => b"late",
+        Reason::Future => b"future",
+        Reason::BadTime => b"bad_time",
+        Reason::BadValue => b"bad_value",
+    });
+    out.extend_from_slice(br#"","detail":"#);
+    write_string(reject.detail, out);
+    out.extend_from_slice(br#","stream":"#);
+    write_string(stream, out);
+    out.extend_from_slice(br#","offset":"#);
+    json::number(reject.offset, out);
+    out.extend_from_slice(br#","event":"#);
+    out.extend_from_slice(reject.event.as_bytes());
+    out.extend_from_slice(br#","event_time":"#);
+    json::time(reject.event_time, out);
+    out.extend_from_slice(br#","watermark":"#);
+    json::time(reject.watermark.timestamp(), out);
+    out.extend_from_slice(br#","processing_time":"#);
+    json::time(Some(reject.processing_time.0), out);
+    out.push(b'}');
+}

@@ -1,0 +1,243 @@
+//! The rows in which a replay and a feed differ, and what to append so that a consumer who has
+//! applied the feed holds what the engine does. A final row that is stored is never changed.
+
+use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
+
+use super::GivenEarly;
+use crate::base::Error;
+use crate::control::FeedPosition;
+use crate::engine::{Engine, Kind, TableCursor, TableRow, Window};
+use crate::expr::json::members;
+use crate::feed::Feed;
+use crate::feed::frame::Run;
+use crate::feed::stored::{Row, StoredItem, StoredItems};
+use crate::plan::{OutputMode, Plan, Step};
+use crate::time::Watermark;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Side {
+    Stored,
+    Replayed,
+}
+
+#[derive(Clone)]
+pub struct OwnedRow {
+    /// Its place among all rows of both sides.
+    order: u64,
+    run: Run,
+    key: Vec<u8>,
+    row: Vec<u8>,
+}
+
+impl OwnedRow {
+    pub fn borrowed(&self) -> Row<'_> {
+        Row { run: self.run, key: &self.key, row: &self.row }
+    }
+
+    /// What a consumer holds of its group after it.
+    fn value(&self) -> Option<&[u8]> {
+        (self.run.kind != Kind::Retract).then_some(&self.row)
+    }
+}
+
+/// A window with a key, or with a whole row that has no key.
+type Identity = (Option<Window>, Vec<u8>);
+
+/// Each side's last row of a group, by [`Side`], until the two agree.
+type Groups = HashMap<Identity, [Option<OwnedRow>; 2]>;
+
+#[derive(Default)]
+pub struct Difference {
+    groups: Groups,
+    /// The rows with no key that one side has more of.
+    surplus: HashMap<Identity, (Side, VecDeque<OwnedRow>)>,
+    rows_seen: u64,
+}
+
+#[derive(Default)]
+pub struct Amends {
+    pub rows: Vec<OwnedRow>,
+    pub given_early: GivenEarly,
+}
+
+impl Difference {
+    pub fn add(&mut self, side: Side, Row { run, key, row }: Row) {
+        self.rows_seen += 1;
+        let owned = OwnedRow { order: self.rows_seen, run, key: key.to_vec(), row: row.to_vec() };
+        if run.kind == Kind::Reset {
+            self.groups.retain(|_, sides| {
+                sides[side as usize] = None;
+                sides.iter().any(Option::is_some)
+            });
+        } else if key.is_empty() {
+            self.add_appended(side, owned);
+        } else {
+            let identity = (run.window, key.to_vec());
+            let mut sides = self.groups.remove(&identity).unwrap_or_default();
+            sides[side as usize] = Some(owned);
+            if !matches!(&sides, [Some(stored), Some(replayed)] if agree(stored, replayed)) {
+                self.groups.insert(identity, sides);
+            }
+        }
+    }
+
+    fn add_appended(&mut self, side: Side, row: OwnedRow) {
+        let identity = (row.run.window, row.row.clone());
+        let (ahead, mut rows) = self.surplus.remove(&identity).unwrap_or((side, VecDeque::new()));
+        if ahead == side {
+            rows.push_back(row);
+        } else {
+            rows.pop_front();
+        }
+        if !rows.is_empty() {
+            self.surplus.insert(identity, (ahead, rows));
+        }
+    }
+
+    /// Call once both sides have been added whole, with the engine at rest.
+    pub fn amends(self, feed: &Feed, plan: &Plan, engine: &mut Engine) -> Result<Amends, Error> {
+        let mut amends = Amends::default();
+        let watermark = engine.watermark();
+        let is_join =
+            |step: &Step| matches!(step, Step::WindowJoin { .. } | Step::IntervalJoin { .. });
+        amends.add_appended(self.surplus, plan.steps.iter().any(is_join), watermark);
+        let mut table = || engine.table(TableCursor::default(), usize::MAX).0;
+        if plan.output.mode == OutputMode::Complete {
+            amends.rows = snapshot(self.groups, table());
+            return Ok(amends);
+        }
+        let (mut unknown, mut doubtful) = (Vec::new(), Vec::new());
+        for sides in self.groups.into_values() {
+            match sides {
+                [Some(stored), _] if stored.run.is_final => amends.keep(&stored, watermark),
+                [Some(stored), None] => unknown.push(stored),
+                [None, Some(replayed)] if replayed.value().is_none() => doubtful.push(replayed),
+                [_, replayed] => amends.rows.extend(replayed),
+            }
+        }
+        if !unknown.is_empty() {
+            amends.restate(unknown, table(), watermark);
+        }
+        if !doubtful.is_empty() {
+            let held = held_among(&doubtful, feed)?;
+            doubtful.retain(|row| held.contains(&(row.run.window, row.key.clone())));
+            amends.rows.extend(doubtful);
+        }
+        amends.rows.sort_by_key(|row| row.order);
+        Ok(amends)
+    }
+}
+
+/// Whether the group can be forgotten until one side changes it.
+fn agree(stored: &OwnedRow, replayed: &OwnedRow) -> bool {
+    match (stored.run.is_final, replayed.run.is_final) {
+        (true, true) => true,
+        // Either side may give its snapshot again.
+        (false, false) if stored.run.kind == Kind::Snapshot => false,
+        (false, false) => {
+            let is_early = |row: &OwnedRow| row.run.kind == Kind::Early;
+            stored.value() == replayed.value()
+                && (stored.value().is_none() || is_early(stored) == is_early(replayed))
+        }
+        _ => false,
+    }
+}
+
+impl Amends {
+    fn keep(&mut self, stored: &OwnedRow, watermark: Watermark) {
+        if stored.run.watermark > watermark {
+            self.given_early.add(stored.borrowed());
+        }
+    }
+
+    /// A replayed row with the window and times of a stored one that nothing equals is that row with
+    /// other values. In a join it must also have the same NULLs, or it may be a match that was missed.
+    fn add_appended(
+        &mut self,
+        surplus: HashMap<Identity, (Side, VecDeque<OwnedRow>)>,
+        has_join: bool,
+        watermark: Watermark,
+    ) {
+        let mut by_origin = BTreeMap::<_, [Vec<OwnedRow>; 2]>::new();
+        for (side, rows) in surplus.into_values() {
+            for row in rows {
+                let Run { window, processing_time, event_time, .. } = row.run;
+                let columns = members(str::from_utf8(&row.row).unwrap_or_default());
+                let nulls = has_join.then(|| Vec::from_iter(columns.map(|(_, it)| it == "null")));
+                let origin = (window, processing_time, event_time, nulls);
+                by_origin.entry(origin).or_default()[side as usize].push(row);
+            }
+        }
+        for mut sides in by_origin.into_values() {
+            sides.iter_mut().for_each(|rows| rows.sort_by_key(|row| row.order));
+            let [stored, replayed] = sides;
+            stored.iter().skip(replayed.len()).for_each(|row| self.keep(row, watermark));
+            self.rows.extend(replayed.into_iter().skip(stored.len()));
+        }
+    }
+
+    /// For groups that only the feed has changed: gives the engine's value, or takes the row back.
+    fn restate(&mut self, stored: Vec<OwnedRow>, table: Vec<TableRow>, watermark: Watermark) {
+        let entry = |row: TableRow| ((row.window, row.key.unwrap_or_default()), row.row);
+        let mut table: HashMap<Identity, Vec<u8>> = table.into_iter().map(entry).collect();
+        for mut row in stored {
+            let value = table.remove(&(row.run.window, row.key.clone()));
+            // The engine does not hold a window that is over, and its rows stand.
+            let is_over = row.run.kind != Kind::Early
+                && row.run.window.is_some_and(|window| Watermark::At(window.end) <= watermark);
+            match value {
+                value if value.as_deref() == row.value() => continue,
+                None if is_over => continue,
+                None => row.run.kind = Kind::Retract,
+                Some(value) => {
+                    (row.run.kind, row.row) =
+                        (if is_over { Kind::Late } else { Kind::Early }, value);
+                }
+            }
+            self.rows.push(row);
+        }
+    }
+}
+
+/// A reset and every row, unless the feed's last snapshot holds.
+fn snapshot(groups: Groups, table: Vec<TableRow>) -> Vec<OwnedRow> {
+    fn value(side: &Option<OwnedRow>) -> Option<&[u8]> {
+        side.as_ref()?.value()
+    }
+    let is_stored = |row: &TableRow| {
+        let sides = groups.get(&(row.window, row.key.clone().unwrap_or_default()));
+        sides.is_some_and(|[stored, _]| value(stored) == Some(&row.row))
+    };
+    let stored = groups.values().filter(|[stored, _]| stored.is_some()).count();
+    let holds = groups.values().all(|[stored, replayed]| value(stored) == value(replayed))
+        || stored == table.len() && table.iter().all(is_stored);
+    let latest = groups.values().flatten().flatten().max_by_key(|row| row.order);
+    let Some(latest) = latest.filter(|_| !holds) else { return Vec::new() };
+    let row = |kind, window, key, row| OwnedRow {
+        order: latest.order,
+        run: Run { kind, window, ..latest.run },
+        key,
+        row,
+    };
+    let rows = table.into_iter();
+    let rows = rows.map(|it| row(Kind::Snapshot, it.window, it.key.unwrap_or_default(), it.row));
+    [row(Kind::Reset, None, Vec::new(), Vec::new())].into_iter().chain(rows).collect()
+}
+
+/// Those of these rows' groups that a consumer of the whole feed may hold.
+fn held_among(rows: &[OwnedRow], feed: &Feed) -> Result<HashSet<Identity>, Error> {
+    let sought: HashSet<_> = rows.iter().map(|row| (row.run.window, row.key.clone())).collect();
+    let mut stored = StoredItems::new(feed, FeedPosition::default())?;
+    let mut held = if stored.at.seq > feed.base { sought.clone() } else { HashSet::new() };
+    while let Some(item) = stored.next()? {
+        let StoredItem::Row(Row { run, key, .. }) = item else { continue };
+        let identity = (run.window, key.to_vec());
+        match run.kind {
+            Kind::Reset => held.clear(),
+            Kind::Retract => drop(held.remove(&identity)),
+            _ if sought.contains(&identity) => drop(held.insert(identity)),
+            _ => {}
+        }
+    }
+    Ok(held)
+}

@@ -1,0 +1,130 @@
+//! The replay of results: in step with the feed up to the first difference, and batch by batch from there.
+
+use super::Track;
+use super::difference::{Amends, Difference, Side};
+use crate::base::Error;
+use crate::control::FeedPosition;
+use crate::engine::{Course, Engine, Kind, Stamp};
+use crate::feed::Feed;
+use crate::feed::stored::{Row, StoredItem};
+use crate::plan::Plan;
+use crate::time::ClockTime;
+
+pub struct ResultsReplay {
+    track: Track,
+    difference: Option<Difference>,
+    /// The last end of a batch that was read from the feed, and the last that the replay gave.
+    stored_end: Option<(Stamp, Course)>,
+    replayed_end: Option<Stamp>,
+    /// The latest time of any item that was read from the feed since the first difference.
+    stored_time: Option<ClockTime>,
+    /// Whether rows of the feed have been read since its last end of a batch.
+    pub is_inside: bool,
+}
+
+impl ResultsReplay {
+    pub fn new(feed: &Feed, at: FeedPosition) -> Result<Self, Error> {
+        let track = Track::new(feed, at, |mut stored| {
+            while let Some(item) = stored.next()? {
+                if let StoredItem::Row(Row { run, .. }) = item {
+                    return Ok(Some(run.processing_time));
+                }
+            }
+            Ok(None)
+        })?;
+        Ok(Self {
+            track,
+            difference: None,
+            stored_end: None,
+            replayed_end: None,
+            stored_time: None,
+            is_inside: false,
+        })
+    }
+
+    pub fn row(&mut self, row: Row) -> Result<(), Error> {
+        let next = FeedPosition { seq: self.track.at.seq + 1, ..self.track.at };
+        // A successor's reset has the time of its registration, which is after that of its rows.
+        let time = (row.run.kind != Kind::Reset).then_some(row.run.processing_time);
+        if self.difference.is_none()
+            && self.track.agrees(next, time, |item| item == StoredItem::Row(row))?
+        {
+            self.is_inside = row.run.kind != Kind::Reset;
+            return Ok(());
+        }
+        let difference = self.difference.get_or_insert_default();
+        if !self.track.was_unseen(row.run.processing_time) {
+            difference.add(Side::Replayed, row);
+        }
+        Ok(())
+    }
+
+    pub fn end_batch(&mut self, stamp: Stamp, course: Course) -> Result<(), Error> {
+        self.replayed_end = Some(stamp);
+        let next = FeedPosition { batches: self.track.at.batches + 1, ..self.track.at };
+        if self.difference.is_none()
+            && self.track.agrees(next, None, |item| item == StoredItem::End(stamp, course))?
+        {
+            (self.stored_end, self.is_inside) = (Some((stamp, course)), false);
+            return Ok(());
+        }
+        self.read_stored(Some(stamp))
+    }
+
+    /// Takes the feed's batches up to that stamp into the difference, or all of them. So the two
+    /// sides go at one pace, and only what differs stays in memory.
+    fn read_stored(&mut self, until: Option<Stamp>) -> Result<(), Error> {
+        let difference = self.difference.get_or_insert_default();
+        while until.zip(self.stored_end).is_none_or(|(until, (last, _))| last < until)
+            && let Some(stored) = &mut self.track.stored
+            && let Some(item) = stored.next()?
+        {
+            let time = match item {
+                StoredItem::Row(row) => {
+                    difference.add(Side::Stored, row);
+                    self.is_inside = true;
+                    row.run.processing_time
+                }
+                StoredItem::End(stamp, course) => {
+                    (self.stored_end, self.is_inside) = (Some((stamp, course)), false);
+                    stamp.time
+                }
+                StoredItem::Reject(_) => return Err(Error::unreadable("a stored result")),
+            };
+            self.stored_time = self.stored_time.max(Some(time));
+        }
+        Ok(())
+    }
+
+    /// `None` from the first difference on.
+    pub fn position(&self) -> Option<FeedPosition> {
+        self.difference.is_none().then_some(self.track.at)
+    }
+
+    /// Whether it has given just what is stored.
+    pub fn is_over(&self) -> bool {
+        self.difference.is_none() && self.track.is_at_end()
+    }
+
+    /// Whether it differs, and has gone past the input that the stored results came from.
+    pub fn is_past_the_feed(&self) -> bool {
+        self.difference.is_some()
+            && self.track.stored.as_ref().is_none_or(|stored| stored.at >= self.track.end)
+            && self.replayed_end.map(|stamp| stamp.time) > self.stored_time
+    }
+
+    /// What the feed needs in order to agree with the engine, and the end of a batch for that.
+    pub fn finish(
+        &mut self,
+        feed: &Feed,
+        plan: &Plan,
+        engine: &mut Engine,
+    ) -> Result<(Amends, Option<Stamp>), Error> {
+        self.read_stored(None)?;
+        let amends = self.difference.take().unwrap_or_default().amends(feed, plan, engine)?;
+        let (stored, course) = self.stored_end.unzip();
+        let has_news = !amends.rows.is_empty() || self.is_inside || course != Some(engine.course());
+        let stamp = stored.max(self.replayed_end).or(self.stored_time.map(Stamp::of_timer));
+        Ok((amends, stamp.filter(|_| has_news)))
+    }
+}

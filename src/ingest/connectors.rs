@@ -1,0 +1,206 @@
+//! Creates, steers and deletes sources and sinks.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::Committer;
+use crate::base::Error;
+use crate::catalog::connector::{Connector, Inside};
+use crate::catalog::shared::Trash;
+use crate::control::{ConnectorRecord, Halt, Record, Role};
+use crate::plan::spec::StreamSettings;
+use crate::plan::{Fault, Faults};
+use crate::service::Change;
+use crate::stream::Stream;
+
+/// A source or a sink whose settings have been checked.
+pub struct Definition {
+    pub role: Role,
+    pub name: String,
+    /// The stream, or else the query, that it writes to or reads.
+    pub inside: String,
+    pub is_query: bool,
+    /// Whether a new sink skips what is there.
+    pub starts_at_end: bool,
+    pub settings: Value,
+    /// The settings that its position depends on, and that therefore cannot change. Each has its
+    /// default, if there is one.
+    pub fixed: &'static [(&'static str, Option<&'static str>)],
+}
+
+impl Committer {
+    pub fn put_connector(&mut self, new: Definition) -> Result<(Change, Arc<Connector>), Error> {
+        let Ok(connector) = self.shared.connector(new.role, &new.name) else {
+            return Ok((Change::Created, self.create_connector(new)?));
+        };
+        let Definition { role, name, settings, fixed, .. } = new;
+        let old = connector.record();
+        if old.settings == settings {
+            return Ok((Change::Unchanged, connector));
+        }
+        let differs = |(field, default): &&(&str, Option<&str>)| {
+            let [old, new] = [&old.settings, &settings]
+                .map(|all| all.get(field).cloned().or(default.map(Value::from)));
+            old != new
+        };
+        if let Some((field, _)) = fixed.iter().find(differs) {
+            return Err(Error::ConnectorExists { role, name, field });
+        }
+        self.amend_connector(&connector, |record| {
+            record.settings = settings;
+            record.halt.take_if(|halt| matches!(halt, Halt::Failed(_)));
+        })?;
+        Ok((Change::Changed, connector))
+    }
+
+    fn create_connector(&mut self, new: Definition) -> Result<Arc<Connector>, Error> {
+        let shared = Arc::clone(&self.shared);
+        let limit = shared.limits.max_connectors;
+        if shared.catalog.read().connectors.len() >= limit {
+            let (what, flag) = ("sources and sinks", "--max-connectors");
+            return Err(Error::LimitExceeded { what, limit, flag });
+        }
+        shared.check_free_disk()?;
+        let query = new.is_query.then(|| shared.query(&new.inside)).transpose()?;
+        if query.is_none() {
+            let settings = StreamSettings::default();
+            let rules = settings.check()?;
+            self.put_stream(new.inside.clone(), (settings, rules), false)?;
+        }
+        let _trimming = shared.trimming.lock();
+        let inside = Inside::find(&shared.catalog.read(), &new.inside, new.is_query)?;
+        let start = match (&inside, new.role) {
+            (Inside::Stream(stream), Role::Source) => stream.events()?.log.end().frame,
+            _ if new.starts_at_end => inside.extent()?.end,
+            // What an earlier query of the name gave is not this one's.
+            _ => inside
+                .extent()?
+                .start
+                .max(query.as_ref().map_or(0, |query| query.record().feeds.results_start.seq)),
+        };
+        let stamp = self.stamp();
+        let record = Arc::new(ConnectorRecord {
+            id: self.control.definitions.last_id + 1,
+            role: new.role,
+            name: new.name,
+            created: stamp.time,
+            unique: format!("{:016x}", fastrand::u64(..)),
+            inside: new.inside,
+            query: query.map(|query| query.id),
+            start,
+            settings: new.settings,
+            halt: None,
+        });
+        self.record(stamp, vec![Record::Connector(Arc::clone(&record))])?;
+        let key = (record.role, record.name.clone());
+        let connector = Arc::new(Connector::open(&shared.store, record, inside));
+        shared.catalog.write().connectors.insert(key, Arc::clone(&connector));
+        self.announce(stamp);
+        Ok(connector)
+    }
+
+    pub fn pause_connector(&mut self, role: Role, name: &str) -> Result<Arc<Connector>, Error> {
+        let connector = self.shared.connector(role, name)?;
+        if connector.record().halt.is_none() {
+            self.amend_connector(&connector, |record| record.halt = Some(Halt::Paused))?;
+        }
+        Ok(connector)
+    }
+
+    /// `caught_up` is the id of the query that a sink which `skips` has waited for.
+    pub fn resume_connector(
+        &mut self,
+        (role, name): (Role, &str),
+        skips: bool,
+        caught_up: Option<u64>,
+    ) -> Result<Arc<Connector>, Error> {
+        let connector = self.shared.connector(role, name)?;
+        let old = connector.record();
+        let query = old.query.map(|_| self.shared.query(&old.inside)).transpose()?;
+        let own_results = query.as_ref().map(|query| query.record().feeds.results_start.seq);
+        let query = query.map(|query| query.id);
+        if skips && query != caught_up {
+            return Err(Error::QueryBehind(old.inside.clone()));
+        }
+        // A failure has hidden the replacement, so this resume does not yet consent to it.
+        let has_failed = matches!(old.halt, Some(Halt::Failed(_)));
+        let query = if has_failed && !skips { old.query } else { query };
+        let mut start = old.start;
+        if let Some(first) = own_results.filter(|_| query != old.query) {
+            // The old query may have given the sink results that a crash took and it could not replay.
+            connector.rewind_to(first, self.shared.timeline.horizon())?;
+            start = start.min(first);
+        }
+        if skips {
+            start = start.max(connector.inside.extent()?.end);
+        }
+        if (None, query, start) == (old.halt.as_ref(), old.query, old.start) {
+            connector.wake();
+        } else {
+            self.amend_connector(&connector, |record| {
+                (record.halt, record.query, record.start) = (None, query, start);
+            })?;
+        }
+        Ok(connector)
+    }
+
+    /// Lets a failed sink go on without its next item, whose seq or offset must be `number`.
+    pub fn skip_item(&mut self, name: &str, number: u64) -> Result<Arc<Connector>, Error> {
+        let connector = self.shared.connector(Role::Sink, name)?;
+        let (record, cursor) = (connector.record(), connector.delivered());
+        let refuse = |why: String| Err(Faults::from(Fault::new("skip", why)).into());
+        if !matches!(record.halt, Some(Halt::Failed(_))) || cursor >= connector.inside.extent()?.end
+        {
+            return refuse("is only for a sink that has failed at a result or record".to_owned());
+        }
+        let next = connector.inside.shown(cursor + u64::from(record.query.is_some()));
+        if number != next {
+            return refuse(format!("must be {next}, which the sink has to deliver next"));
+        }
+        self.amend_connector(&connector, |record| {
+            (record.halt, record.start) = (None, cursor + 1)
+        })?;
+        Ok(connector)
+    }
+
+    pub fn amend_connector(
+        &mut self,
+        connector: &Connector,
+        change: impl FnOnce(&mut ConnectorRecord),
+    ) -> Result<(), Error> {
+        let mut record = ConnectorRecord::clone(&connector.record());
+        change(&mut record);
+        let (record, stamp) = (Arc::new(record), self.stamp());
+        self.record(stamp, vec![Record::Connector(Arc::clone(&record))])?;
+        connector.amend(record);
+        self.announce(stamp);
+        Ok(())
+    }
+
+    pub fn delete_connector(&mut self, role: Role, name: String) -> Result<(), Error> {
+        let connector = self.shared.connector(role, &name)?;
+        let stamp = self.stamp();
+        self.record(stamp, vec![Record::ConnectorDeleted { id: connector.record().id }])?;
+        self.shared.catalog.write().connectors.remove(&(role, name));
+        connector.retire();
+        self.shared.trash.lock().push(Trash::Connector(connector));
+        self.announce(stamp);
+        Ok(())
+    }
+
+    /// Adds those that the stream's settings do not list yet.
+    pub fn declare_partitions(&mut self, stream: &Stream, names: Vec<String>) -> Result<(), Error> {
+        stream.check_exists()?;
+        let mut settings = stream.setup().record.settings.clone();
+        let declared = settings.partitions.get_or_insert_default();
+        let mut known: BTreeSet<String> = declared.iter().cloned().collect();
+        declared.extend(names.into_iter().filter(|name| known.insert(name.clone())));
+        if declared.len() > self.shared.limits.max_partitions {
+            return Err(Error::too_many_partitions(self.shared.limits.max_partitions));
+        }
+        let rules = settings.check()?;
+        self.put_stream(stream.name.clone(), (settings, rules), true).map(drop)
+    }
+}

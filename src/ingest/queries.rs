@@ -1,0 +1,337 @@
+//! Registers, amends and deletes queries.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::{Committer, Held, Replacement};
+use crate::base::Error;
+use crate::catalog::shared::{Shared, Trash};
+use crate::control::{
+    FeedsRecord, Jump, QueryRecord, Record, Seqs, SourceRecord, StreamRecord, Withheld,
+};
+use crate::engine::{Cursor, Stamp};
+use crate::feed::{EndReason, Feeds, Headline, lost_frames};
+use crate::plan::spec::{QuerySpec, StreamSettings};
+use crate::plan::{Checked, Origin, Schedule, Start};
+use crate::runtime::checkpoint::Task;
+use crate::runtime::excerpt::describe_cut;
+use crate::runtime::query::{Query, Source};
+use crate::stream::Setup;
+
+/// A spec, and the catalog as its compilation saw it.
+pub struct Candidate {
+    pub name: String,
+    pub spec: QuerySpec,
+    pub checked: Arc<Checked>,
+    /// Of the streams it reads that exist.
+    pub settings: BTreeMap<String, StreamSettings>,
+    pub upstream: BTreeMap<String, Arc<Query>>,
+    pub replaces: Option<Arc<Query>>,
+    /// What it must be able to rebuild of that query. `None` if a loss is accepted.
+    pub must_rebuild: Option<Held>,
+    /// What the stored events show.
+    pub warnings: Vec<String>,
+}
+
+/// What a candidate would read, from where.
+#[derive(Default)]
+pub struct Registration {
+    pub sources: Vec<SourceRecord>,
+    pub missing_streams: Vec<String>,
+    pub warnings: Vec<String>,
+    pub withheld: Option<Withheld>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Amendment {
+    Pause,
+    Resume,
+    Drain,
+}
+
+impl Candidate {
+    /// Checks all that depends on the server's state, and changes none of it.
+    pub fn prepare(&self, shared: &Shared) -> Result<Registration, Error> {
+        match &self.replaces {
+            Some(replaced) => check_unread(replaced)?,
+            None if shared.catalog.read().queries.len() >= shared.limits.max_queries => {
+                let limit = shared.limits.max_queries;
+                return Err(Error::LimitExceeded { what: "queries", limit, flag: "--max-queries" });
+            }
+            None => {}
+        }
+        let now = shared.timeline.now();
+        if matches!(self.checked.start, Start::Time(time) if time > now) {
+            let message = format!(
+                "is ahead of the clock ({now}): give an earlier time, or \"start\": \"latest\""
+            );
+            return Err(Error::fault("start_time", message));
+        }
+        let warnings = [self.checked.warnings.clone(), self.warnings.clone()].concat();
+        let mut plan = Registration { warnings, ..Default::default() };
+        for source in &self.checked.plan.sources {
+            let (Origin::Stream(name) | Origin::Query(name)) = &source.origin;
+            let is_query = matches!(source.origin, Origin::Query(_));
+            let found = match is_query {
+                true => Some(Source::Query(shared.query(name)?)),
+                false => shared.stream(name).ok().map(Source::Stream),
+            };
+            let start = if let Some(source) = found {
+                let (start, is_cut) = source.locate(self.checked.start)?;
+                plan.warnings.extend(is_cut.then(|| describe_cut(shared, &source, start)));
+                start
+            } else if matches!(self.checked.start, Start::Offset(1..)) {
+                return Err(Error::fault(
+                    "start_offset",
+                    "is past the end of a new stream: give 0",
+                ));
+            } else {
+                crate::base::names::check_stream(name)?;
+                plan.missing_streams.push(name.clone());
+                plan.warnings.push(format!(
+                    "stream `{name}` did not exist and is created empty: check the name if you \
+                     expected events"
+                ));
+                Cursor::default()
+            };
+            plan.sources.push(SourceRecord { name: name.clone(), is_query, start });
+        }
+        shared.check_room_for_streams(plan.missing_streams.len())?;
+        if let Some((old, held)) = self.replaces.as_deref().zip(self.must_rebuild) {
+            plan.withheld = Replacement { old, new: &self.checked }.check(shared, held)?;
+            plan.warnings.extend(plan.withheld.map(|withheld| {
+                let last = withheld.started_by.min(withheld.ended_by);
+                format!("closed windows that began by {last} are not given again, as they may lack events")
+            }));
+        }
+        Ok(plan)
+    }
+
+    /// Whether it would compute just what the query that it replaces does.
+    pub fn has_same_plan(&self) -> bool {
+        let old = self.replaces.as_ref().and_then(|old| old.checked.as_ref().ok());
+        old.is_some_and(|old| {
+            old.start == self.checked.start && old.plan.is_same(&self.checked.plan)
+        })
+    }
+
+    fn is_current(&self, shared: &Shared) -> bool {
+        let catalog = shared.catalog.read();
+        let is_same = |name: &String, seen: Option<&Arc<Query>>| {
+            catalog.queries.get(name).map(|query| query.id) == seen.map(|query| query.id)
+        };
+        is_same(&self.name, self.replaces.as_ref())
+            && self.checked.plan.sources.iter().all(|source| match &source.origin {
+                Origin::Query(name) => is_same(name, self.upstream.get(name)),
+                Origin::Stream(name) => {
+                    let setup = catalog.streams.get(name).map(|stream| stream.setup());
+                    setup.as_ref().map(|setup| &setup.record.settings) == self.settings.get(name)
+                }
+            })
+    }
+
+    pub fn into_record(
+        self,
+        registration: Registration,
+        id: u64,
+        created: Stamp,
+        feeds: FeedsRecord,
+    ) -> QueryRecord {
+        let runs_now = self.checked.plan.trigger.schedule == Schedule::AvailableNow;
+        // At start-up, a name with no settings here could be taken for a view.
+        let created_streams = registration.missing_streams.into_iter();
+        let mut settings = self.settings;
+        settings.extend(created_streams.map(|name| (name, StreamSettings::default())));
+        QueryRecord {
+            id,
+            name: self.name,
+            created,
+            spec: self.spec,
+            settings,
+            sources: registration.sources,
+            warnings: registration.warnings,
+            feeds,
+            withheld: registration.withheld,
+            runs: runs_now.then_some(created).into_iter().collect(),
+            drained: None,
+            paused: None,
+            resumed: None,
+            has_older_results: false,
+        }
+    }
+}
+
+impl Committer {
+    /// `None` if the catalog has changed since the candidate was compiled.
+    pub fn register(&mut self, candidate: Candidate) -> Result<Option<Arc<Query>>, Error> {
+        let shared = Arc::clone(&self.shared);
+        if !candidate.is_current(&shared) {
+            return Ok(None);
+        }
+        let _trimming = shared.trimming.lock();
+        let registration = candidate.prepare(&shared)?;
+        shared.check_free_disk()?;
+        let stamp = self.stamp();
+        let streams = self.new_streams(&registration.missing_streams, stamp)?;
+        let id = self.control.definitions.last_id + streams.len() as u64 + 1;
+        let (checked, replaced) = (Arc::clone(&candidate.checked), candidate.replaces.clone());
+        // Held until the feeds have their new owner, so that the old one adds nothing more.
+        let mut owner = replaced.as_ref().map(|replaced| replaced.feeds.owner());
+        let (feeds, feeds_record) = self.feeds_for(&candidate, id)?;
+        let record = Arc::new(candidate.into_record(registration, id, stamp, feeds_record));
+        let records = streams.iter().map(|setup| Record::Stream(Arc::clone(&setup.record)));
+        self.record(stamp, records.chain([Record::Query(Arc::clone(&record))]).collect())?;
+
+        match &mut owner {
+            Some(owner) => **owner = Some(id),
+            None => *feeds.owner() = Some(id),
+        }
+        feeds.set_jumps(&record.feeds.jumps);
+        feeds.set_whole();
+        feeds.announce(Headline::default());
+        drop(owner);
+        for stored in feeds.both().iter().filter_map(|feed| feed.stored().ok()) {
+            stored.set_policy(checked.retention);
+        }
+        streams.into_iter().for_each(|setup| drop(self.add_stream(setup)));
+        let query = shared.catalog.write().add_query(record, Ok(checked), feeds)?;
+        if let Some(replaced) = replaced {
+            shared.checkpoints.push(Task::Delete(replaced.id));
+        }
+        self.announce(stamp);
+        query.chain.wake();
+        shared.unstarted.lock().push(Arc::clone(&query));
+        Ok(Some(query))
+    }
+
+    /// Gives a query other words for its plan, and the retention that they set. Its state stays.
+    /// `false` if the name no longer means that query.
+    pub fn reword(&mut self, query: &Query, candidate: Candidate) -> Result<bool, Error> {
+        if query.is_retired() {
+            return Ok(false);
+        }
+        let Candidate { spec, settings, checked, .. } = candidate;
+        let record =
+            Arc::new(QueryRecord { spec, settings, ..QueryRecord::clone(&query.record()) });
+        let stamp = self.stamp();
+        self.record(stamp, vec![Record::Query(Arc::clone(&record))])?;
+        query.amend(record);
+        for stored in query.feeds.both().iter().filter_map(|feed| feed.stored().ok()) {
+            stored.set_policy(checked.retention);
+        }
+        self.announce(stamp);
+        Ok(true)
+    }
+
+    fn new_streams(&self, names: &[String], stamp: Stamp) -> Result<Vec<Setup>, Error> {
+        let ids = self.control.definitions.last_id + 1..;
+        let setups = ids.zip(names).map(|(id, name)| {
+            let (name, settings) = (name.clone(), StreamSettings::default());
+            let rules = settings.check()?;
+            let record = Arc::new(StreamRecord { id, name, created: stamp.time, settings });
+            Ok(Setup { record, rules })
+        });
+        setups.collect()
+    }
+
+    fn feeds_for(
+        &self,
+        candidate: &Candidate,
+        id: u64,
+    ) -> Result<(Arc<Feeds>, FeedsRecord), Error> {
+        let Some(replaced) = &candidate.replaces else {
+            let given = self.control.definitions.deleted_queries.get(&candidate.name).copied();
+            let record = FeedsRecord::fresh(id, given).above(self.control.definitions.seq_floor);
+            let feeds = Feeds::open(&self.shared.store, &record, candidate.checked.retention);
+            return Ok((Arc::new(feeds), record));
+        };
+        let feeds = Arc::clone(&replaced.feeds);
+        // Nothing will ever compute the old query's results again.
+        // A failed sync drops results, which the runner writes again once it looks.
+        feeds.sync().inspect_err(|_| replaced.chain.wake())?;
+        if feeds.both().iter().any(|feed| feed.end().seq < feed.highest_count()) {
+            return Err(lost_frames());
+        }
+        let mut record = FeedsRecord {
+            results_start: feeds.results.end(),
+            rejects_start: feeds.rejects.end(),
+            starts_with_reset: true,
+            ..replaced.record().feeds.clone()
+        };
+        record.jumps.extend(self.jump_if_in_doubt(&feeds));
+        Ok((feeds, record))
+    }
+
+    /// A query that could not replay may have given more before a crash than its feeds hold.
+    fn jump_if_in_doubt(&self, feeds: &Feeds) -> Option<Jump> {
+        (!feeds.is_whole()).then(|| feeds.jump(self.control.definitions.seq_floor))
+    }
+
+    /// `false` if the name no longer means that query.
+    pub fn delete_query(&mut self, query: &Query) -> Result<bool, Error> {
+        if query.is_retired() {
+            return Ok(false);
+        }
+        check_unread(query)?;
+        self.shared.check_unconnected(&query.name, true)?;
+        let feeds = &query.feeds;
+        let mut owner = feeds.owner();
+        let last = match self.jump_if_in_doubt(feeds) {
+            Some(Jump { to, .. }) => Seqs { results: to, rejects: to },
+            None => feeds.highest_cursors(),
+        };
+        let stamp = self.stamp();
+        self.record(stamp, vec![Record::QueryDeleted { name: query.name.clone(), last }])?;
+        *owner = None;
+        feeds.announce(Headline { watermark: None, end: Some(EndReason::Deleted) });
+        drop(owner);
+        self.shared.catalog.write().queries.remove(&query.name);
+        query.retire();
+        self.shared.trash.lock().push(Trash::Feeds(Arc::clone(feeds)));
+        self.shared.checkpoints.push(Task::Delete(query.id));
+        self.announce(stamp);
+        Ok(true)
+    }
+
+    pub fn amend(&mut self, name: &str, amendment: Amendment) -> Result<(), Error> {
+        let query = self.shared.query(name)?;
+        let mut record = QueryRecord::clone(&query.record());
+        let (has_trouble, is_finished) = {
+            let report = query.report.borrow();
+            (report.trouble.is_some(), report.is_finished)
+        };
+        let is_draining = record.drained.is_some();
+        let has_runs = !record.runs.is_empty() && !is_draining;
+        let stamp = self.stamp();
+        match amendment {
+            Amendment::Pause if is_draining => return Err(Error::QueryFinished(record.name)),
+            Amendment::Resume if is_finished => return Err(Error::QueryFinished(record.name)),
+            Amendment::Pause if record.paused.is_some() => return Ok(()),
+            Amendment::Drain if is_draining && !has_trouble => return Ok(()),
+            Amendment::Resume if record.paused.is_none() && !has_trouble && !has_runs => {
+                return Ok(());
+            }
+            Amendment::Pause => record.paused = Some(stamp),
+            Amendment::Resume | Amendment::Drain => {
+                self.shared.check_free_disk()?;
+                (record.paused, record.resumed) = (None, Some(stamp));
+                if amendment == Amendment::Drain {
+                    record.drained.get_or_insert(stamp);
+                } else if has_runs {
+                    record.runs.push(stamp);
+                }
+            }
+        }
+        let record = Arc::new(record);
+        self.record(stamp, vec![Record::Query(Arc::clone(&record))])?;
+        query.amend(record);
+        self.announce(stamp);
+        query.chain.wake();
+        Ok(())
+    }
+}
+
+fn check_unread(query: &Query) -> Result<(), Error> {
+    let reader = query.readers.names().into_iter().next();
+    reader.map_or(Ok(()), |reader| Err(Error::QueryInUse { name: query.name.clone(), reader }))
+}

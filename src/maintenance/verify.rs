@@ -1,0 +1,189 @@
+//! Checks a data folder that no server is using: every checksum, and that a replay of each query
+//! gives the results that are stored. It changes nothing in the folder.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Instant;
+
+use crate::base::{Error, Limits};
+use crate::catalog::shared::Shared;
+use crate::clock::timeline::{BEGINNING, MachineClock};
+use crate::control::ControlLog;
+use crate::engine::{Engine, Place, Progress, Sink, Stamp};
+use crate::feed::{Audit, Positions, reset_row};
+use crate::migration;
+use crate::runtime::checkpoint::{self, Header};
+use crate::runtime::query::{Query, Source};
+use crate::runtime::runner::Inputs;
+use crate::store::{Generation, LogId, LogOptions, Seek, Store, StoreError};
+use crate::time::Duration;
+
+#[derive(Debug, Default)]
+pub struct Verification {
+    pub frames: u64,
+    pub replays: Vec<Replay>,
+    pub problems: Vec<String>,
+}
+
+#[derive(Debug)]
+pub struct Replay {
+    pub query: String,
+    /// Results and rejects that were found equal. `None` if some differ because they were given
+    /// under other rules.
+    pub compared: Option<u64>,
+    /// Because retention has removed the start of its input, or the rules have changed since.
+    pub is_from_checkpoint: bool,
+}
+
+pub fn verify_data_folder(folder: &Path) -> Result<Verification, Error> {
+    verify(Store::look(folder)?)
+}
+
+pub fn verify(store: Store) -> Result<Verification, Error> {
+    let mut found = Verification::default();
+    for log in store.logs()? {
+        if let Err(error) = check_log(&store, log, &mut found.frames) {
+            found.problems.push(error.to_string());
+        }
+    }
+    // A replay would only meet the same damage again.
+    if !found.problems.is_empty() {
+        return Ok(found);
+    }
+    let control = ControlLog::open(&store)?;
+    let definitions = migration::definitions(&store, &control);
+    let clock = Box::new(MachineClock { is_manual: true, started: Instant::now() });
+    let shared = Shared::open(store, clock, Limits::default(), &definitions, &control.log)?;
+    let (mut queries, mut horizons) = (shared.queries(), BTreeMap::new());
+    queries.sort_by_key(|query| query.id);
+    let checkpoints = shared.store.checkpoints();
+    let checkpointed = match checkpoints.queries() {
+        Ok(checkpointed) => checkpointed,
+        Err(error) => return Ok(Verification { problems: vec![error.to_string()], ..found }),
+    };
+    for query in queries {
+        let name = &query.name;
+        if checkpointed.contains(&query.id)
+            && checkpoints.load(query.id, Generation::Latest)?.is_none()
+        {
+            found.problems.push(format!("query `{name}`: its latest checkpoint is damaged"));
+        }
+        match replay(&shared, &query, &mut horizons) {
+            Ok(replay) => found.replays.push(replay),
+            Err(problem) => found.problems.push(format!("query `{name}`: {problem}")),
+        }
+    }
+    Ok(found)
+}
+
+fn check_log(store: &Store, log: LogId, frames: &mut u64) -> Result<(), StoreError> {
+    let mut reader = store.log(log, LogOptions::SYNCED)?.reader(Seek::Start);
+    while reader.next_frame()?.is_some() {
+        *frames += 1;
+    }
+    Ok(())
+}
+
+/// `horizons` says, by query id, how far the stored results of those replayed so far are complete.
+fn replay(
+    shared: &Shared,
+    query: &Query,
+    horizons: &mut BTreeMap<u64, Stamp>,
+) -> Result<Replay, String> {
+    let mut horizon = shared.opened_at;
+    for source in query.sources.iter().filter(|source| matches!(source, Source::Query(_))) {
+        let limit = horizons.get(&source.id());
+        horizon = horizon.min(*limit.ok_or_else(|| format!("it reads `{}`", source.label()))?);
+    }
+    let mut origins = origins(shared, query).peekable();
+    origins.peek().ok_or(
+        "retention has removed the start of its input, and it has no checkpoint to go on from",
+    )?;
+    let record = query.record();
+    let mut replay =
+        Replay { query: query.name.clone(), compared: None, is_from_checkpoint: false };
+    horizons.insert(query.id, BEGINNING);
+    for origin in origins {
+        let is_exact = origin.as_ref().is_some_and(|(header, _)| header.replay.is_exact);
+        replay.is_from_checkpoint = origin.is_some();
+        match compare(shared, query, origin, horizon)? {
+            Outcome::Equal { compared, complete_until } => {
+                horizons.insert(query.id, complete_until);
+                return Ok(Replay { compared: Some(compared), ..replay });
+            }
+            Outcome::Different(_) if record.has_older_results && !is_exact => {}
+            Outcome::Different(difference) => return Err(difference),
+        }
+    }
+    Ok(replay)
+}
+
+/// A checkpoint, or `None` for the query's start.
+type Origin = Option<(Header, Vec<Vec<u8>>)>;
+
+/// Those whose input is retained, oldest first.
+fn origins(shared: &Shared, query: &Query) -> impl Iterator<Item = Origin> {
+    let checkpoints = || {
+        let loaded = checkpoint::load(shared, query.id).flatten();
+        let usable =
+            loaded.filter(|(header, _)| query.can_replay_from(header.needs.iter().copied()));
+        Vec::from_iter(usable).into_iter().rev().map(Some)
+    };
+    let start = query.can_replay_from_start().then_some(None);
+    start.into_iter().chain(std::iter::once_with(checkpoints).flatten())
+}
+
+enum Outcome {
+    Equal { compared: u64, complete_until: Stamp },
+    Different(String),
+}
+
+fn compare(
+    shared: &Shared,
+    query: &Query,
+    origin: Origin,
+    horizon: Stamp,
+) -> Result<Outcome, String> {
+    let orders = query.orders();
+    let (mut engine, given, checkpoint_horizon) = engine_at(query, origin)?;
+    let names = query.sources.iter().map(Source::label).collect();
+    let mut audit = Audit::new(&query.feeds, names, given).map_err(|error| error.to_string())?;
+    if checkpoint_horizon.is_none() && orders.record.feeds.starts_with_reset {
+        audit.result(&reset_row(orders.record.created.time));
+    }
+    let mut inputs = Inputs::new(shared, &query.sources);
+    let mut progress = Progress::Working;
+    while matches!(progress, Progress::Working)
+        && checkpoint_horizon <= Some(horizon)
+        && !(audit.is_complete() && audit.first_unstored.is_some())
+    {
+        let stepped = engine.step(&mut inputs, &orders.commands, horizon, &mut audit);
+        progress = stepped.map_err(|failure| failure.to_string())?;
+        audit.error.take().map_or(Ok(()), |error| Err(error.to_string()))?;
+        if let Some(difference) = audit.difference {
+            return Ok(Outcome::Different(difference));
+        }
+    }
+    if horizon == shared.opened_at && !audit.is_complete() {
+        return Ok(Outcome::Different("a replay gives fewer results than are stored".to_owned()));
+    }
+    let before =
+        |stamp: Stamp| Stamp { time: stamp.time - Duration::MILLISECOND, place: Place(u64::MAX) };
+    let complete_until = audit.first_unstored.map_or(horizon, before);
+    Ok(Outcome::Equal { compared: audit.compared, complete_until })
+}
+
+/// With what it has given, and a checkpoint's horizon.
+fn engine_at(query: &Query, origin: Origin) -> Result<(Engine, Positions, Option<Stamp>), String> {
+    let plan = Arc::clone(&query.checked.as_ref().map_err(String::clone)?.plan);
+    let record = query.record();
+    let Some((header, parts)) = origin else {
+        let starts: Vec<_> = record.sources.iter().map(|source| source.start).collect();
+        let feeds = &record.feeds;
+        let given = Positions { results: feeds.results_start, rejects: feeds.rejects_start };
+        return Ok((Engine::new(plan, &starts, u64::MAX), given, None));
+    };
+    let engine = Engine::restore(plan, &parts, u64::MAX).map_err(|failure| failure.to_string())?;
+    Ok((engine, header.given, header.horizon.or(Some(record.created))))
+}

@@ -1,0 +1,203 @@
+//! Writes the snapshots that runners take, and reads them back.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::query::Query;
+use crate::base::signal::Turn;
+use crate::base::{Error, codec};
+use crate::catalog::shared::Shared;
+use crate::engine::Stamp;
+use crate::feed::{GivenEarly, Positions, lost_frames};
+use crate::store::{Checkpoint, Generation, StoreError};
+use crate::time::{ClockTime, Timestamp};
+
+const RECORDS_KEPT: usize = 16;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct CheckpointRecord {
+    pub id: u64,
+    pub begun: ClockTime,
+    pub committed: ClockTime,
+    pub watermark: Option<Timestamp>,
+    pub bytes: u64,
+    /// Of the last result before it.
+    pub seq: u64,
+    /// Each source, with the next offset to read.
+    pub offsets: Vec<(String, u64)>,
+}
+
+/// What is stored beside an engine's parts.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Header {
+    pub given: Positions,
+    /// The engine has seen nothing past this horizon, and all up to `reached`.
+    pub horizon: Option<Stamp>,
+    pub reached: Option<Stamp>,
+    pub is_finished: bool,
+    /// The pause at which it was taken. Nothing was given between the two.
+    pub paused: Option<Stamp>,
+    /// For each source, the oldest entry that this checkpoint needs, and the one before it.
+    pub needs: Vec<u64>,
+    pub earlier_needs: Vec<u64>,
+    /// Newest first, beginning with its own.
+    pub records: Vec<CheckpointRecord>,
+    /// It is stored after the rest, and may be absent.
+    #[serde(skip)]
+    pub replay: ReplayState,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct ReplayState {
+    /// Whether every item after `given` comes from this state, under the present rules.
+    pub is_exact: bool,
+    pub given_early: GivenEarly,
+}
+
+impl Header {
+    fn encode(&self) -> Vec<u8> {
+        codec::to_bytes(&(self, &self.replay))
+    }
+
+    fn decode(mut bytes: &[u8]) -> Option<Self> {
+        let header = codec::take(&mut bytes)?;
+        let replay =
+            if bytes.is_empty() { ReplayState::default() } else { codec::take(&mut bytes)? };
+        Some(Self { replay, ..header })
+    }
+}
+
+/// A query's checkpoints so far.
+#[derive(Clone, Debug, Default)]
+pub struct Saves {
+    pub records: Vec<CheckpointRecord>,
+    /// What the latest one needs.
+    pub needs: Vec<u64>,
+    /// What retention must keep: the needs of the one before, to which recovery may fall back.
+    pub holds: Vec<u64>,
+    pub attempts: u64,
+    pub last_failed: bool,
+    pub last_cost: Duration,
+}
+
+impl Saves {
+    pub fn none(starts: Vec<u64>) -> Self {
+        Self { needs: starts.clone(), holds: starts, ..Self::default() }
+    }
+
+    pub fn adopt(&mut self, header: &Header) {
+        self.records.clone_from(&header.records);
+        self.needs.clone_from(&header.needs);
+        self.holds.clone_from(&header.earlier_needs);
+    }
+}
+
+pub enum Task {
+    Save(Box<Snapshot>),
+    Delete(u64),
+    /// Deletes the checkpoints that belong to no query.
+    Sweep,
+}
+
+pub struct Snapshot {
+    pub query: Arc<Query>,
+    /// Its `earlier_needs` and `records` are filled in when it is written.
+    pub header: Header,
+    pub record: CheckpointRecord,
+    pub parts: Vec<Vec<u8>>,
+    /// The uptime when the runner began to take it.
+    pub begun: Duration,
+}
+
+/// The stored checkpoints of a query that are sound, newest first. After an error, one may still be
+/// there: sled cannot be opened on a full disk.
+pub fn load(
+    shared: &Shared,
+    query: u64,
+) -> impl Iterator<Item = Result<(Header, Vec<Vec<u8>>), StoreError>> {
+    [Generation::Latest, Generation::Previous].into_iter().filter_map(move |generation| {
+        let loaded = shared.store.checkpoints().load(query, generation);
+        let loaded =
+            loaded.inspect_err(|error| tracing::warn!(%error, "a checkpoint is unreadable"));
+        let decode = |Checkpoint { header, parts }| Some((Header::decode(&header)?, parts));
+        loaded.map(|checkpoint| checkpoint.and_then(decode)).transpose()
+    })
+}
+
+pub struct Checkpointer {
+    pub shared: Arc<Shared>,
+}
+
+impl Checkpointer {
+    pub fn turn(&mut self) -> Turn {
+        let Some(tasks) = self.shared.checkpoints.take() else { return Turn::Done };
+        self.perform(tasks);
+        Turn::Wait(None)
+    }
+
+    pub fn perform(&self, tasks: Vec<Task>) {
+        for task in tasks {
+            let done = match task {
+                Task::Save(snapshot) => self.save(*snapshot),
+                Task::Delete(query) => self.delete(query),
+                Task::Sweep => self.sweep(),
+            };
+            if let Err(error) = done {
+                tracing::warn!(%error, "the checkpoint store could not be written");
+            }
+        }
+    }
+
+    fn save(&self, snapshot: Snapshot) -> Result<(), Error> {
+        let (query, begun) = (Arc::clone(&snapshot.query), snapshot.begun);
+        if query.is_retired() {
+            return Ok(());
+        }
+        let written = self.write(snapshot);
+        let cost = self.shared.timeline.uptime().saturating_sub(begun);
+        self.shared.timings.checkpoints.observe(cost.as_secs_f64());
+        self.shared.timings.failed_checkpoints.inc_by(written.is_err().into());
+        query.saves.send_modify(|saves| {
+            saves.attempts += 1;
+            saves.last_failed = written.is_err();
+            saves.last_cost = cost;
+            if let Ok(header) = &written {
+                saves.adopt(header);
+            }
+        });
+        query.chain.own.raise();
+        self.shared.keeper.raise();
+        written.map(drop)
+    }
+
+    fn write(&self, snapshot: Snapshot) -> Result<Header, Error> {
+        let Snapshot { query, mut header, mut record, parts, .. } = snapshot;
+        // A restored engine never gives again what lies before its checkpoint.
+        query.feeds.sync()?;
+        if !query.feeds.synced_covers(header.given) {
+            return Err(lost_frames());
+        }
+        let Saves { records, needs, .. } = query.saves.borrow().clone();
+        record.id = records.first().map_or(1, |last| last.id + 1);
+        record.committed = self.shared.timeline.now();
+        header.earlier_needs = needs;
+        header.records = [record].into_iter().chain(records).take(RECORDS_KEPT).collect();
+        let checkpoint = Checkpoint { header: header.encode(), parts };
+        self.shared.store.checkpoints().save(query.id, &checkpoint)?;
+        header.records[0].committed = self.shared.timeline.now();
+        Ok(header)
+    }
+
+    fn delete(&self, query: u64) -> Result<(), Error> {
+        Ok(self.shared.store.checkpoints().delete(query)?)
+    }
+
+    fn sweep(&self) -> Result<(), Error> {
+        let stored = self.shared.store.checkpoints().queries()?;
+        let live: BTreeSet<u64> = self.shared.queries().iter().map(|query| query.id).collect();
+        stored.into_iter().filter(|id| !live.contains(id)).try_for_each(|id| self.delete(id))
+    }
+}

@@ -1,0 +1,289 @@
+//! A query as the running server holds it: what its runner is told, and what that reports.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use parking_lot::Mutex;
+use tokio::sync::{oneshot, watch};
+
+use super::checkpoint::Saves;
+use super::progress::History;
+use super::table::{FrozenTables, TableRequest};
+use crate::base::Error;
+use crate::base::queue::Queue;
+use crate::base::signal::{Chain, Readers};
+use crate::control::QueryRecord;
+use crate::engine::{Command, CommandKind, Counts, Course, Cursor, Inspection, Stamp};
+use crate::feed::{Feeds, Positions};
+use crate::plan::{Checked, Start};
+use crate::stream::Stream;
+use crate::time::{ClockTime, Watermark};
+
+pub struct Query {
+    pub id: u64,
+    pub name: String,
+    /// A stored spec can stop compiling if a limit is lowered.
+    pub checked: Result<Arc<Checked>, String>,
+    pub sources: Vec<Source>,
+    pub feeds: Arc<Feeds>,
+    pub chain: Chain,
+    pub readers: Readers,
+    pub report: watch::Sender<Report>,
+    pub saves: watch::Sender<Saves>,
+    pub wants_checkpoint: AtomicBool,
+    pub table_requests: Queue<TableRequest>,
+    pub frozen_tables: FrozenTables,
+    pub inspections: Queue<InspectionRequest>,
+    pub history: History,
+    orders: Mutex<Arc<Orders>>,
+    is_retired: AtomicBool,
+}
+
+/// A runner that has no engine drops it.
+pub struct InspectionRequest {
+    pub partitions: Range<usize>,
+    /// Whether to work out [`Inspection::held_since`].
+    pub asks_held: bool,
+    pub reply: oneshot::Sender<Inspection>,
+}
+
+#[derive(Clone)]
+pub enum Source {
+    Stream(Arc<Stream>),
+    Query(Arc<Query>),
+}
+
+impl Source {
+    pub fn id(&self) -> u64 {
+        match self {
+            Self::Stream(stream) => stream.id,
+            Self::Query(query) => query.id,
+        }
+    }
+
+    /// As a spec names it.
+    pub fn label(&self) -> String {
+        match self {
+            Self::Stream(stream) => stream.name.clone(),
+            Self::Query(query) => format!("queries.{}", query.name),
+        }
+    }
+
+    /// The offset that its next event will get. That of a query's row is its seq.
+    pub fn end_offset(&self) -> u64 {
+        match self {
+            Self::Stream(stream) => stream.events().map_or(0, |events| events.log.end().item),
+            Self::Query(query) => query.feeds.results.last_seq() + 1,
+        }
+    }
+
+    /// Where a query that is registered now begins, and whether retention took part of its input.
+    pub fn locate(&self, start: Start) -> Result<(Cursor, bool), Error> {
+        match self {
+            Self::Stream(stream) => stream.locate(start),
+            Self::Query(query) => query.locate(start),
+        }
+    }
+
+    pub fn readers(&self) -> &Readers {
+        match self {
+            Self::Stream(stream) => &stream.readers,
+            Self::Query(query) => &query.readers,
+        }
+    }
+}
+
+/// The query's latest record, with its commands as the engine takes them.
+pub struct Orders {
+    pub record: Arc<QueryRecord>,
+    pub commands: Vec<Command>,
+}
+
+impl Orders {
+    fn new(record: Arc<QueryRecord>) -> Arc<Self> {
+        let runs = record.runs.iter().map(|&stamp| Command { stamp, kind: CommandKind::Run });
+        let drain = record.drained.map(|stamp| Command { stamp, kind: CommandKind::Drain });
+        Arc::new(Self { commands: runs.chain(drain).collect(), record })
+    }
+}
+
+/// How far a runner has come. Stamps are `None` until it has come anywhere.
+#[derive(Clone, Default)]
+pub struct Report {
+    /// A horizon under which it has done all that it can. It may be paused, failed or held back.
+    pub settled: Option<Stamp>,
+    /// A horizon under which it has done all that there is, and published what clients can see.
+    pub reached: Option<Stamp>,
+    /// The same, with the ends of batches also published, for queries that read this one.
+    pub passed_on: Option<Stamp>,
+    /// Whether it has given again all that can have been seen before the server started.
+    pub has_recovered: bool,
+    pub is_finished: bool,
+    pub trouble: Option<Trouble>,
+    pub watermark: Option<Watermark>,
+    pub course: Option<Course>,
+    pub next_wake: Option<ClockTime>,
+    pub counts: Counts,
+    pub state_rows: u64,
+    pub state_bytes: u64,
+    pub commands_done: usize,
+    pub feeds_end: Positions,
+    /// For each source, the oldest entry that it may still ask for.
+    pub needs: Vec<u64>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Trouble {
+    pub cause: String,
+    /// If not, the runner tries again by itself.
+    pub is_failure: bool,
+    /// The record's `resumed` at the time. A later one ends a failure.
+    pub resumed: Option<Stamp>,
+}
+
+impl Report {
+    /// Whether it may still give, once the disk lets it, what was seen before the server started.
+    pub fn is_recovering(&self) -> bool {
+        !self.has_recovered && !self.trouble.as_ref().is_some_and(|trouble| trouble.is_failure)
+    }
+
+    /// Whether time alone changes what a reader sees, between the horizon reached and `now`.
+    pub fn needs_clock_at(&self, now: ClockTime) -> bool {
+        let Some(reached) = self.reached.filter(|reached| reached.time < now) else { return false };
+        !self.is_finished
+            && (self.next_wake.is_some_and(|wake| wake <= now)
+                || self.course.is_some_and(|course| course.at(now) != course.at(reached.time)))
+    }
+}
+
+impl Query {
+    pub fn new(
+        record: Arc<QueryRecord>,
+        checked: Result<Arc<Checked>, String>,
+        sources: Vec<Source>,
+        feeds: Arc<Feeds>,
+    ) -> Self {
+        let upstream = sources.iter().filter_map(|source| match source {
+            Source::Query(query) => Some(&query.chain),
+            Source::Stream(_) => None,
+        });
+        let starts = record.sources.iter().map(|source| source.start.entry).collect();
+        Self {
+            id: record.id,
+            name: record.name.clone(),
+            checked,
+            chain: Chain::after(upstream),
+            sources,
+            feeds,
+            readers: Readers::default(),
+            report: watch::Sender::default(),
+            saves: watch::Sender::new(Saves::none(starts)),
+            wants_checkpoint: AtomicBool::new(false),
+            table_requests: Queue::default(),
+            frozen_tables: FrozenTables::default(),
+            inspections: Queue::default(),
+            history: History::default(),
+            orders: Mutex::new(Orders::new(record)),
+            is_retired: AtomicBool::new(false),
+        }
+    }
+
+    pub fn checked(&self) -> Result<&Checked, Error> {
+        let unreadable = |cause: &String| Error::QueryNotReadable {
+            name: self.name.clone(),
+            cause: cause.clone(),
+        };
+        self.checked.as_deref().map_err(unreadable)
+    }
+
+    pub fn orders(&self) -> Arc<Orders> {
+        Arc::clone(&self.orders.lock())
+    }
+
+    pub fn record(&self) -> Arc<QueryRecord> {
+        Arc::clone(&self.orders.lock().record)
+    }
+
+    pub fn amend(&self, record: Arc<QueryRecord>) {
+        *self.orders.lock() = Orders::new(record);
+    }
+
+    /// Where a query that reads this one begins, and whether retention took part of its input.
+    pub fn locate(&self, start: Start) -> Result<(Cursor, bool), Error> {
+        let (feed, first) = (&self.feeds.results, self.record().feeds.results_start.batches);
+        let refusal = "cannot be a place in another query's results: use `start`";
+        let entry = match start {
+            Start::Earliest => feed.oldest_batch()?.max(first),
+            Start::Latest => feed.end().batches,
+            Start::Offset(_) => return Err(Error::fault("start_offset", refusal)),
+            Start::Time(_) => return Err(Error::fault("start_time", refusal)),
+        };
+        Ok((Cursor { entry, event: 0 }, start == Start::Earliest && entry > first))
+    }
+
+    /// Whether retention has left, of each source, the entry given for it.
+    pub fn can_replay_from(&self, entries: impl IntoIterator<Item = u64>) -> bool {
+        self.sources.iter().zip(entries).all(|(source, entry)| {
+            let oldest = match source {
+                Source::Stream(stream) => stream.events().map(|events| events.log.start().frame),
+                Source::Query(upstream) => upstream.feeds.results.oldest_batch(),
+            };
+            oldest.is_ok_and(|oldest| oldest <= entry)
+        })
+    }
+
+    pub fn can_replay_from_start(&self) -> bool {
+        self.can_replay_from(self.record().sources.iter().map(|source| source.start.entry))
+    }
+
+    /// Ends it for good, since it was replaced or deleted.
+    pub fn retire(&self) {
+        self.sources.iter().for_each(|source| source.readers().remove(&self.name));
+        self.is_retired.store(true, Ordering::SeqCst);
+        self.chain.own.raise();
+        self.release_waiters();
+    }
+
+    pub fn is_retired(&self) -> bool {
+        self.is_retired.load(Ordering::SeqCst)
+    }
+
+    /// Has everyone who waits for the runner look again, and find that it is gone.
+    pub fn release_waiters(&self) {
+        self.table_requests.close();
+        self.inspections.close();
+        self.report.send_modify(|_| {});
+        self.saves.send_modify(|_| {});
+    }
+
+    /// Whether one more checkpoint would let retention remove more of its sources.
+    pub fn holds_more_than_it_needs(&self) -> bool {
+        let needs = {
+            let report = self.report.borrow();
+            report.trouble.is_none().then(|| report.needs.clone())
+        };
+        needs.is_some_and(|needs| !needs.is_empty() && needs != self.saves.borrow().holds)
+    }
+
+    pub fn ask_for_checkpoint(&self) {
+        self.wants_checkpoint.store(true, Ordering::SeqCst);
+        self.chain.own.raise();
+    }
+
+    /// Whether time alone changes what this query, or one that it reads, has given by `now`.
+    pub fn needs_clock_at(&self, now: ClockTime) -> bool {
+        let mut seen = std::collections::BTreeSet::new();
+        let mut pending = vec![self];
+        while let Some(query) = pending.pop() {
+            if query.record().paused.is_none() && query.report.borrow().needs_clock_at(now) {
+                return true;
+            }
+            pending.extend(query.sources.iter().filter_map(|source| match source {
+                Source::Query(upstream) if seen.insert(upstream.id) => Some(&**upstream),
+                _ => None,
+            }));
+        }
+        false
+    }
+}

@@ -1,0 +1,148 @@
+//! A query's sources, as its engine reads them.
+
+use std::sync::Arc;
+
+use crate::base::Error;
+use crate::catalog::shared::Shared;
+use crate::engine::{Cursor, Entry, Input, Stamp};
+use crate::feed::BatchReader;
+use crate::runtime::query::Source;
+use crate::store::{Seek, StoreError};
+use crate::stream::StreamReader;
+
+pub struct Inputs {
+    sources: Vec<SourceInput>,
+    /// Whether a read has failed only because a query that is read must write its results again.
+    pub has_met_lost_results: bool,
+}
+
+struct SourceInput {
+    source: Source,
+    reader: Reader,
+    /// The engine asks again for an entry that it looked at and left for later.
+    latest: Option<(u64, Arc<Entry>)>,
+}
+
+enum Reader {
+    Stream(StreamReader),
+    Query(BatchReader),
+}
+
+/// How far the sources let a query go under one horizon of the server.
+#[derive(Clone, Copy)]
+pub struct Reach {
+    /// What the engine may be given. `None` while a query that it reads has come nowhere.
+    pub horizon: Option<Stamp>,
+    /// Up to here, the queries that it reads have done all that they can.
+    pub settled: Option<Stamp>,
+    /// Whether one of those has yet to give again what it gave before the server started.
+    pub is_recovering: bool,
+    /// Whether all of those have. One that has failed is not recovering, and may not be whole.
+    pub is_whole: bool,
+}
+
+impl Reach {
+    /// Take `horizon` first: what limits a source is published before the horizon passes it.
+    pub fn of(sources: &[Source], horizon: Stamp) -> Self {
+        let mut reach = Self {
+            horizon: Some(horizon),
+            settled: Some(horizon),
+            is_recovering: false,
+            is_whole: true,
+        };
+        for source in sources {
+            match source {
+                Source::Stream(stream) => {
+                    let limit = *stream.in_doubt_after.lock();
+                    reach.horizon = reach.horizon.min(limit.or(reach.horizon));
+                }
+                Source::Query(query) => {
+                    let report = query.report.borrow();
+                    if !report.is_finished {
+                        reach.horizon = reach.horizon.min(report.passed_on);
+                        reach.settled = reach.settled.min(report.settled);
+                        reach.is_recovering |= report.is_recovering();
+                        reach.is_whole &= query.feeds.is_whole();
+                    }
+                }
+            }
+        }
+        reach
+    }
+}
+
+impl Inputs {
+    pub fn new(shared: &Shared, sources: &[Source]) -> Self {
+        let input = |source: &Source| {
+            let reader = match source {
+                Source::Stream(stream) => Reader::Stream(shared.reader(stream)),
+                Source::Query(query) => Reader::Query(BatchReader::new(Arc::clone(&query.feeds))),
+            };
+            SourceInput { source: source.clone(), reader, latest: None }
+        };
+        Self { sources: sources.iter().map(input).collect(), has_met_lost_results: false }
+    }
+
+    /// Lets go of what was read. The cache keeps what follows `next`, or with none, nothing.
+    pub fn rest(&mut self, next: &[Cursor]) {
+        for (index, input) in self.sources.iter_mut().enumerate() {
+            let next = next.get(index).map(|cursor| cursor.entry);
+            input.latest.take_if(|(number, _)| Some(*number) != next);
+            if let Reader::Stream(reader) = &mut input.reader {
+                reader.rest(next);
+            }
+        }
+    }
+
+    /// Each source's name, and the offset that the cursor points to.
+    pub fn offsets(&mut self, cursors: &[Cursor]) -> Vec<(String, u64)> {
+        let offset = |source: &Source, cursor: &Cursor| match source {
+            Source::Stream(stream) => {
+                let log = &stream.events().ok()?.log;
+                let end = log.end();
+                if cursor.entry >= end.frame {
+                    return Some(end.item);
+                }
+                Some(log.reader(Seek::Frame(cursor.entry)).next_header().ok()??.position.item)
+            }
+            Source::Query(query) => {
+                let end = query.feeds.results.end();
+                if cursor.entry >= end.batches {
+                    return Some(query.feeds.results.seq(end.seq) + 1);
+                }
+                let entry = BatchReader::new(Arc::clone(&query.feeds)).entry(cursor.entry);
+                Some(entry.ok()??.first_offset)
+            }
+        };
+        let offsets = self.sources.iter().zip(cursors).filter_map(|(input, cursor)| {
+            Some((input.source.label(), offset(&input.source, cursor)? + u64::from(cursor.event)))
+        });
+        offsets.collect()
+    }
+}
+
+impl Input for Inputs {
+    fn entry(&mut self, source: usize, number: u64) -> Result<Option<Arc<Entry>>, String> {
+        let input =
+            self.sources.get_mut(source).ok_or("the plan has a source that the query lacks")?;
+        if let Some((_, entry)) = input.latest.as_ref().filter(|(latest, _)| *latest == number) {
+            return Ok(Some(Arc::clone(entry)));
+        }
+        input.latest = None;
+        let entry = match &mut input.reader {
+            Reader::Stream(reader) => reader.entry(number),
+            Reader::Query(reader) => reader.entry(number),
+        };
+        self.has_met_lost_results |= matches!(entry, Err(Error::ResultsLost));
+        let entry = entry.map_err(|error| match error {
+            Error::Store(StoreError::Trimmed { .. }) => format!(
+                "retention has removed the part of `{}` that is needed to rebuild the query's state: \
+                 delete the query and register it again",
+                input.source.label()
+            ),
+            error => format!("`{}`: {error}", input.source.label()),
+        })?;
+        input.latest = entry.clone().map(|entry| (number, entry));
+        Ok(entry)
+    }
+}

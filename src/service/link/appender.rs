@@ -1,0 +1,250 @@
+//! A source's side of a [`Link`]: appending events together with the position after them.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::sync::Arc;
+
+use tokio::sync::oneshot;
+
+use super::Link;
+use crate::base::Error;
+use crate::catalog::connector::Inside;
+use crate::control::ConnectorRecord;
+use crate::engine::{Content, Notice};
+use crate::event::{Envelope, Events, EventsBuilder};
+use crate::ingest::{Append, Job, Stored};
+use crate::service::check_rules;
+use crate::stream::progress::{Advance, KEPT_REJECTS, Pending, Permit, SetAside};
+use crate::stream::{Stream, frame};
+
+/// A source reads on while this much of it waits for the disk, so small pieces share a sync.
+const IN_FLIGHT_BYTES: usize = 4 << 20;
+const IN_FLIGHT_PIECES: usize = 64;
+/// Of the text of a record that is set aside.
+const RECORD_BYTES: usize = 1 << 10;
+
+/// What becomes one frame of the stream. It may hold no events.
+#[derive(Default)]
+pub struct Piece {
+    pub events: Events,
+    /// The keys of the position that change. `None` removes one.
+    pub position: Vec<(String, Option<String>)>,
+    pub unreadable: Vec<Unreadable>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Unreadable {
+    /// Where a person finds it on the other side.
+    pub place: String,
+    pub detail: String,
+    pub record: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Tally {
+    pub events: u64,
+    pub rejected: u64,
+}
+
+/// After any error it stores nothing more, and the source must go on from a new one's position.
+pub struct Appender {
+    link: Link,
+    stream: Arc<Stream>,
+    permit: Arc<Permit>,
+    in_flight: VecDeque<(usize, oneshot::Receiver<Result<Stored, Error>>)>,
+    /// At least as many as the pieces in flight add to the stream.
+    new_partitions: usize,
+    tally: Tally,
+}
+
+impl Link {
+    /// Ends any earlier appender, and gives the stored position.
+    pub fn appender(
+        &self,
+        record: &Arc<ConnectorRecord>,
+    ) -> Result<(Appender, BTreeMap<String, String>), Error> {
+        let Inside::Stream(stream) = &self.connector.inside else {
+            return Err(Error::Internal("a query takes no events".to_owned()));
+        };
+        let (link, stream, record) = (self.clone(), Arc::clone(stream), Arc::clone(record));
+        // In the committer's order, so that every earlier append has been stored or refused.
+        self.commit(move |_| {
+            let permit = Arc::<Permit>::default();
+            std::mem::replace(&mut *link.connector.permit.lock(), Arc::clone(&permit)).revoke();
+            if link.is_deleted() || !Arc::ptr_eq(&link.record(), &record) {
+                permit.revoke();
+            }
+            let position = stored_position(&stream, &record)?;
+            let (in_flight, new_partitions, tally) = Default::default();
+            Ok((Appender { link, stream, permit, in_flight, new_partitions, tally }, position))
+        })
+    }
+}
+
+fn stored_position(
+    stream: &Stream,
+    record: &ConnectorRecord,
+) -> Result<BTreeMap<String, String>, Error> {
+    let sources = &stream.ledger()?.memory().sources;
+    if record.start < sources.lost_before {
+        return Err(Error::Internal(
+            "its position was lost with a damaged ledger: restore the data folder from a backup, \
+             or delete the source and create it again, which reads everything anew"
+                .to_owned(),
+        ));
+    }
+    Ok(sources.by_id.get(&record.id).map(|progress| progress.position.clone()).unwrap_or_default())
+}
+
+impl Appender {
+    pub fn partition_field(&self) -> Option<String> {
+        self.stream.setup().record.settings.partition_field.clone()
+    }
+
+    pub fn text_columns(&self) -> Vec<String> {
+        self.stream.setup().rules.text_columns()
+    }
+
+    /// Returns before the piece is durable. Events that the stream's settings refuse are set aside,
+    /// with the place that `place_of` gives for their index.
+    pub fn append(
+        &mut self,
+        piece: Piece,
+        place_of: &dyn Fn(usize) -> String,
+    ) -> Result<(), Error> {
+        let Piece { mut events, position, mut unreadable } = piece;
+        self.sift(&mut events, &mut unreadable, place_of)?;
+        let rejected = unreadable.len() as u64;
+        let time = self.link.now();
+        let newest = unreadable.drain(unreadable.len().saturating_sub(KEPT_REJECTS)..);
+        let rejects = newest.map(|Unreadable { place, detail, record }| {
+            let record = record.map(|text| text[..text.floor_char_boundary(RECORD_BYTES)].into());
+            SetAside { time, place, detail, record }
+        });
+        let (source, rejects) = (self.link.record().id, rejects.collect());
+        let advance = Advance { source, position, events: events.len() as u64, rejected, rejects };
+        self.tally.events += advance.events;
+        self.tally.rejected += rejected;
+        self.submit(events, advance)
+    }
+
+    /// Waits until all pieces are durable, and counts those since the last call.
+    pub fn flush(&mut self) -> Result<Tally, Error> {
+        self.await_all()?;
+        Ok(std::mem::take(&mut self.tally))
+    }
+
+    /// Adds to the `partitions` of the stream's settings those that they lack.
+    #[cfg_attr(not(feature = "kafka"), expect(dead_code, reason = "only Kafka has partitions"))]
+    pub fn declare(&self, partitions: Vec<String>) -> Result<(), Error> {
+        let setup = self.stream.setup();
+        let listed: BTreeSet<_> = setup.record.settings.partitions.iter().flatten().collect();
+        if partitions.iter().all(|name| listed.contains(name)) {
+            return Ok(());
+        }
+        let stream = Arc::clone(&self.stream);
+        self.link.commit(move |committer| committer.declare_partitions(&stream, partitions))
+    }
+
+    /// Has the queries that are running wait for these partitions, though they have no event yet.
+    #[cfg_attr(not(feature = "kafka"), expect(dead_code, reason = "only Kafka has partitions"))]
+    pub fn announce(&mut self, partitions: Vec<String>) -> Result<(), Error> {
+        self.await_all()?;
+        let (reply, answer) = oneshot::channel();
+        let append = Append::notice(&self.stream, Notice::Partitions(partitions), reply)?;
+        self.link.service.shared()?.writes.push(Job::Append(Box::new(append)));
+        self.in_flight.push_back((0, answer));
+        self.await_all()
+    }
+
+    fn submit(&mut self, events: Events, advance: Advance) -> Result<(), Error> {
+        let note =
+            serde_json::to_string(&advance).map_err(|error| Error::Internal(error.to_string()))?;
+        let (advance, permit) = (Some(advance), Arc::clone(&self.permit));
+        let source = Some(Box::new(Pending { advance, note_bytes: note.len(), permit }));
+        let bytes = events.heap_bytes() + note.len();
+        let content = Content::Events(events);
+        let payload = frame::encode(&content, &note)?;
+        while self.in_flight.len() >= IN_FLIGHT_PIECES
+            || self.in_flight.iter().map(|(bytes, _)| bytes).sum::<usize>() >= IN_FLIGHT_BYTES
+        {
+            self.await_oldest()?;
+        }
+        let (reply, answer) = oneshot::channel();
+        let (stream, skipped) = (Arc::clone(&self.stream), String::new());
+        let append = Append { stream, content, payload, skipped, claim: None, source, reply };
+        self.link.service.shared()?.writes.push(Job::Append(Box::new(append)));
+        self.in_flight.push_back((bytes, answer));
+        Ok(())
+    }
+
+    fn await_oldest(&mut self) -> Result<(), Error> {
+        let Some((_, answer)) = self.in_flight.pop_front() else { return Ok(()) };
+        answer.blocking_recv().map_err(|_| Error::ShuttingDown)?.map(drop)
+    }
+
+    fn await_all(&mut self) -> Result<(), Error> {
+        while !self.in_flight.is_empty() {
+            self.await_oldest()?;
+        }
+        self.new_partitions = 0;
+        Ok(())
+    }
+
+    /// Adds to `refused` the events of each new partition that the stream has no room for.
+    fn refuse_surplus_partitions(
+        &mut self,
+        events: &Events,
+        refused: &mut BTreeMap<usize, String>,
+    ) -> Result<(), Error> {
+        let (stream, names) = (Arc::clone(&self.stream), events.partitions());
+        let ledger = stream.ledger()?;
+        let limit = self.link.service.shared()?.limits.max_partitions;
+        let new = ledger.memory().partitions.count_new(names);
+        if new == 0 || ledger.memory().partitions.count() + self.new_partitions + new <= limit {
+            self.new_partitions += new;
+            return Ok(());
+        }
+        self.await_all()?;
+        self.new_partitions = new;
+        let is_refused = |index| refused.contains_key(&index);
+        let surplus = ledger.memory().partitions.surplus(events, limit, is_refused);
+        let detail = Error::too_many_partitions(limit).to_string();
+        refused.extend(surplus.into_iter().map(|index| (index, detail.clone())));
+        Ok(())
+    }
+
+    fn sift(
+        &mut self,
+        events: &mut Events,
+        unreadable: &mut Vec<Unreadable>,
+        place_of: &dyn Fn(usize) -> String,
+    ) -> Result<(), Error> {
+        let mut refused = BTreeMap::new();
+        check_rules(events, &self.stream.setup().rules, self.link.now(), |index, error| {
+            refused.entry(index).or_insert_with(|| match error {
+                Error::ColumnType { objection, .. } => objection,
+                other => other.to_string().replacen(&format!("record {}", index + 1), "it", 1),
+            });
+            Ok(())
+        })?;
+        self.refuse_surplus_partitions(events, &mut refused)?;
+        if refused.is_empty() {
+            return Ok(());
+        }
+        let mut kept = EventsBuilder::new();
+        for index in 0..events.len() {
+            let json = events.json(index);
+            if let Some(detail) = refused.remove(&index) {
+                let (place, record) = (place_of(index), Some(json.to_owned()));
+                unreadable.push(Unreadable { place, detail, record });
+                continue;
+            }
+            let partition = events.partitions().get(events.partition(index)).map(String::as_str);
+            let (key, timestamp) = (events.key(index), events.timestamp(index));
+            kept.push(json, Envelope { partition, key, timestamp })
+                .map_err(|problem| Error::Internal(problem.to_string()))?;
+        }
+        *events = kept.finish();
+        Ok(())
+    }
+}

@@ -1,0 +1,108 @@
+//! How one request lies in a stream's log.
+
+use serde::{Deserialize, Serialize};
+
+use crate::base::{Error, codec};
+use crate::engine::{Content, Entry, Place, Stamp};
+use crate::event::Events;
+use crate::store::{Frame, FrameHeader, Payload, Repeats};
+use crate::time::Timestamp;
+
+/// What can be learned of a frame without reading its payload.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Meta {
+    pub is_heartbeat: bool,
+    /// Whether it may name a partition that no earlier frame of that day did.
+    pub adds_partitions: bool,
+    pub request: Option<RequestId>,
+    /// The payload begins with a note of this length: with a `request`, the answer's `skipped`;
+    /// without, a source's advance as JSON.
+    pub note_bytes: usize,
+    /// Stored as one more byte, which other frames lack.
+    #[serde(skip)]
+    pub is_notice: bool,
+}
+
+/// Hashes of an idempotency key and of the request that carried it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct RequestId {
+    pub key: [u8; 16],
+    pub fingerprint: u64,
+}
+
+impl RequestId {
+    pub fn new(key: &str, variant: &str, body: &[u8]) -> Self {
+        // No sender must be able to make a key that stands for another's.
+        let digest = ring::digest::digest(&ring::digest::SHA256, key.as_bytes());
+        let seed = xxhash_rust::xxh3::xxh3_64(variant.as_bytes());
+        Self {
+            key: digest.as_ref().first_chunk().copied().unwrap_or_default(),
+            fingerprint: xxhash_rust::xxh3::xxh3_64_with_seed(body, seed),
+        }
+    }
+}
+
+impl Meta {
+    pub fn of(header: &FrameHeader) -> Result<Self, Error> {
+        let mut bytes = header.meta.as_slice();
+        let meta: Self = codec::take(&mut bytes).ok_or_else(|| unreadable(header))?;
+        Ok(Self { is_notice: !bytes.is_empty(), ..meta })
+    }
+
+    pub fn to_bytes(self) -> Vec<u8> {
+        let mut bytes = codec::to_bytes(&self);
+        bytes.extend(self.is_notice.then_some(1));
+        bytes
+    }
+}
+
+pub fn encode(content: &Content, note: &str) -> Result<Payload, Error> {
+    let mut bytes = note.as_bytes().to_vec();
+    match content {
+        Content::Events(events) | Content::Rows { rows: events, .. } => {
+            let lines = events.encode(&mut bytes);
+            if let Some((starts, stride)) = events.repeats(lines) {
+                return Ok(Payload::with_repeats(&bytes, &Repeats { starts, stride })?);
+            }
+        }
+        Content::Heartbeat { partition, watermark } => {
+            codec::put(&(partition, watermark), &mut bytes);
+        }
+        Content::Notice(notice) => codec::put(notice, &mut bytes),
+    }
+    Ok(Payload::new(&bytes)?)
+}
+
+/// The entry, and the note that was stored with it.
+pub fn decode(Frame { header, payload }: Frame) -> Result<(Entry, String), Error> {
+    let meta = Meta::of(&header)?;
+    let note = payload.get(..meta.note_bytes).ok_or_else(|| unreadable(&header))?;
+    let note = String::from_utf8_lossy(note).into_owned();
+    let body = bytes::Bytes::from(payload).slice(meta.note_bytes..);
+    let content = if meta.is_heartbeat {
+        codec::take::<(Option<String>, Timestamp)>(&mut &*body)
+            .map(|(partition, watermark)| Content::Heartbeat { partition, watermark })
+    } else if meta.is_notice {
+        codec::take(&mut &*body).map(Content::Notice)
+    } else {
+        Events::decode(body).ok().map(Content::Events)
+    };
+    let entry = Entry {
+        stamp: Stamp { time: header.time, place: Place(header.place) },
+        first_offset: header.position.item,
+        content: content.ok_or_else(|| unreadable(&header))?,
+    };
+    Ok((entry, note))
+}
+
+pub fn partitions(content: &Content) -> &[String] {
+    match content {
+        Content::Events(events) | Content::Rows { rows: events, .. } => events.partitions(),
+        Content::Heartbeat { partition, .. } => partition.as_slice(),
+        Content::Notice(_) => &[],
+    }
+}
+
+fn unreadable(header: &FrameHeader) -> Error {
+    Error::unreadable(format!("the stream's batch at offset {}", header.position.item))
+}
