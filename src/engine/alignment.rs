@@ -1,10 +1,8 @@
 //! `max_drift`: a partition that runs too far ahead is left unread in the log, and read later.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use super::codec::{Reader, Unreadable, Writer, require};
-use super::entry_reader::EntryReader;
 use super::watermark::{PartitionId, Partitions, SourceWatermark};
 use super::{Content, Cursor, Engine, Failure, Ports, Stamp};
 use crate::time::{Timestamp, Watermark};
@@ -72,7 +70,7 @@ impl Engine {
     }
 
     fn is_too_far_ahead(&self, source: usize, partition: PartitionId) -> bool {
-        let watermark = self.publisher.watermark;
+        let watermark = self.watermark;
         watermark != Watermark::Unknown
             && !self.is_draining()
             && self
@@ -107,24 +105,32 @@ impl Engine {
         must_wait
     }
 
-    /// Reads, in the order of the log, whatever is now near enough. Tells whether anything was.
-    pub(super) fn release_backlogs(&mut self, ports: &mut Ports) -> Result<bool, Failure> {
-        let mut has_released = false;
-        while let Some(unread) = self.first_released()
-            && let Some(name) = self.backlogs.unread.remove(&unread)
-        {
-            has_released = true;
-            self.read_unread(unread, &name, ports)?;
-            match self.find_following(unread, &name, ports)? {
-                Some(following) => drop(self.backlogs.unread.insert(following, name)),
-                None => {
-                    self.set_held(unread.source, unread.partition, false);
-                    self.raise_watermark(ports.sink);
-                }
+    /// Whether alignment has something to do before the partition's next event is read.
+    pub(super) fn must_stop_before(&self, source: usize, name: &str) -> bool {
+        let partitions = self.watermarks[source].partitions();
+        let known =
+            partitions.and_then(|all| all.find(name).and_then(|id| Some((id, all.get(id)?))));
+        known.is_some_and(|(id, known)| known.is_held || self.is_too_far_ahead(source, id))
+            || self.can_release()
+    }
+
+    pub(super) fn can_release(&self) -> bool {
+        self.first_released().is_some()
+    }
+
+    /// Reads the first event or heartbeat in the log that is now near enough. Tells whether one was.
+    pub(super) fn release_one(&mut self, ports: &mut Ports) -> Result<bool, Failure> {
+        let released = self.first_released().and_then(|it| self.backlogs.unread.remove_entry(&it));
+        let Some((unread, name)) = released else { return Ok(false) };
+        self.read_unread(unread, &name, ports)?;
+        match self.find_following(unread, &name, ports)? {
+            Some(following) => drop(self.backlogs.unread.insert(following, name)),
+            None => {
+                self.set_held(unread.source, unread.partition, false);
+                self.raise_watermark();
             }
-            self.check_state_limit()?;
         }
-        Ok(has_released)
+        Ok(true)
     }
 
     fn first_released(&self) -> Option<Unread> {
@@ -151,17 +157,12 @@ impl Engine {
             || Failure::Input(format!("entry {} was left unread and is missing", at.entry));
         let entry = ports.entry(source, at.entry)?.ok_or_else(missing)?;
         if let Content::Heartbeat { watermark, .. } = entry.content {
-            self.read_heartbeat(source, Some(name), watermark, ports.sink);
+            self.read_heartbeat(source, Some(name), watermark);
             return Ok(());
         }
-        let plan = Arc::clone(&self.plan);
         let event = at.event as usize;
-        let mut reader =
-            EntryReader::new(source, &plan.sources[source], &self.fields[source], &entry)
-                .filter(|_| entry.content.events().is_some_and(|events| event < events.len()))
-                .ok_or_else(missing)?;
-        self.load_events(&mut reader, event..event + 1);
-        self.read_event(&mut reader, event, ports.sink);
+        entry.content.events().filter(|events| event < events.len()).ok_or_else(missing)?;
+        self.read_round(source, &entry, event..event + 1);
         Ok(())
     }
 

@@ -55,14 +55,15 @@ impl Writer {
     }
 }
 
+#[derive(Clone)]
 pub struct Reader<'a> {
-    parts: std::slice::Iter<'a, Vec<u8>>,
+    parts: std::vec::IntoIter<&'a [u8]>,
     current: &'a [u8],
 }
 
 impl<'a> Reader<'a> {
-    pub fn new(parts: &'a [Vec<u8>]) -> Self {
-        Self { parts: parts.iter(), current: &[] }
+    pub fn new(parts: impl IntoIterator<Item = &'a [u8]>) -> Self {
+        Self { parts: Vec::from_iter(parts).into_iter(), current: &[] }
     }
 
     pub fn take<T: Deserialize<'a>>(&mut self) -> Result<T, Unreadable> {
@@ -81,7 +82,7 @@ impl<'a> Reader<'a> {
 
     pub fn buffer(&mut self) -> &mut &'a [u8] {
         if self.current.is_empty() {
-            self.current = self.parts.next().map_or(&[], Vec::as_slice);
+            self.current = self.parts.next().unwrap_or_default();
         }
         &mut self.current
     }

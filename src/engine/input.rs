@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::Course;
+use super::{Course, Heading};
 use crate::event::Events;
 use crate::time::{ClockTime, Timestamp, Watermark};
 
@@ -55,10 +55,19 @@ pub enum Content {
     /// Another query's rows, each with its event time as its timestamp, then its watermark.
     Rows {
         rows: Events,
-        /// For each row, [`ResultRow::prior_watermark`](super::ResultRow::prior_watermark).
-        prior_watermarks: Vec<Watermark>,
+        results: Vec<RowHeader>,
         course: Course,
     },
+}
+
+/// All that a result of another query has besides its row.
+#[derive(Debug)]
+pub struct RowHeader {
+    pub heading: Heading,
+    /// A JSON object, or nothing.
+    pub key: String,
+    /// [`ResultRow::prior_watermark`](super::ResultRow::prior_watermark)
+    pub prior_watermark: Watermark,
 }
 
 /// What the server itself has to tell of a stream. It is stored, so new kinds go last.

@@ -81,7 +81,7 @@ struct Rank<'a> {
 
 impl Engine {
     pub fn inspect(&self, page: Range<usize>) -> Inspection {
-        let (due, mut ranks) = (self.graph.due(), self.ranks());
+        let (due, mut ranks) = (self.graph.due(self.watermark), self.ranks());
         let readings = self.watermarks.iter().map(|source| source.reading()).enumerate();
         let slowest_source = (readings.filter(|(_, reading)| !reading.is_idle))
             .min_by_key(|(_, reading)| reading.watermark)

@@ -12,7 +12,7 @@ use super::keying::identity;
 use crate::unchecked::prefetch;
 
 /// It is seeded for each process, so no sender can choose collisions.
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub struct KeyHash(u32);
 
 impl KeyHash {

@@ -7,50 +7,23 @@
 use std::borrow::Cow;
 
 use super::codec::{Reader, Unreadable};
-use crate::expr::{BadValue, Collation, Expr, Scope, Value, write_unsigned};
+use crate::expr::{Collation, Expr, Value, write_unsigned};
 
 /// No value and no text begins with either of these.
 const RESPELLED: u8 = 0xfe;
 const APART: u8 = 0xfd;
 
-/// Replaces `key` with that of `parts`. Tells whether one of them is NULL.
-#[inline]
-pub fn encode_key(
-    parts: &[Expr],
-    row: &[Value],
-    scope: &Scope,
-    key: &mut Vec<u8>,
-) -> Result<bool, BadValue> {
-    key.clear();
-    append_key(parts, row, scope, key)
-}
-
+/// Appends the key of these values, which `parts` gave.
 #[inline(always)]
-pub fn append_key(
-    parts: &[Expr],
-    row: &[Value],
-    scope: &Scope,
-    key: &mut Vec<u8>,
-) -> Result<bool, BadValue> {
-    let (start, mut has_null, mut may_respell) = (key.len(), false, false);
-    for part in parts {
-        let computed;
-        let value = match part.peek(row) {
-            Some(value) => value,
-            None => {
-                may_respell |= matches!(part.collation(), Collation::Time(_));
-                computed = part.eval(row, scope)?;
-                &computed
-            }
-        };
-        has_null |= value.is_null();
-        may_respell |= value.may_print_number();
+pub fn append_key<'a>(parts: &[Expr], values: impl Iterator<Item = Value<'a>>, key: &mut Vec<u8>) {
+    let (start, mut may_respell) = (key.len(), false);
+    for (part, value) in parts.iter().zip(values) {
+        may_respell |= value.may_print_number() || matches!(part.collation(), Collation::Time(_));
         value.write_key(key);
     }
     if may_respell {
         respell(parts, key, start);
     }
-    Ok(has_null)
 }
 
 /// Makes a key of the spelling that is in `key` from `start` on.

@@ -3,7 +3,7 @@
 use smallvec::SmallVec;
 
 use super::key_index::{KeyHash, KeyIndex};
-use super::keying::{identity, is_respelled};
+use super::keying::identity;
 use crate::unchecked::prefetch;
 
 /// Whether they have one identity. `==` would call out to compare even the short keys that most are.
@@ -139,7 +139,6 @@ pub struct KeyedSlots<T> {
     slots: Vec<Slot<T>>,
     free: Vec<usize>,
     births: u64,
-    has_respelled: bool,
     bytes: usize,
 }
 
@@ -157,7 +156,6 @@ impl<T> Default for KeyedSlots<T> {
             slots: Vec::new(),
             free: Vec::new(),
             births: 0,
-            has_respelled: false,
             bytes: 0,
         }
     }
@@ -167,17 +165,6 @@ impl<T: Default> KeyedSlots<T> {
     #[inline(always)]
     pub fn find(&self, key: Key) -> Option<usize> {
         self.index.find(key.hash, |number| is_same(&self.slots[number].key, key.bytes))
-    }
-
-    /// The key as it is held.
-    pub fn held(&self, key: &[u8]) -> Option<&[u8]> {
-        self.find(Key::new(key)).map(|number| self.slots[number].key.as_slice())
-    }
-
-    #[inline(always)]
-    pub fn holds_other_spelling(&self, key: Key) -> bool {
-        (self.has_respelled || is_respelled(key.bytes))
-            && self.find(key).is_some_and(|number| *self.slots[number].key != *key.bytes)
     }
 
     pub fn get(&self, number: usize) -> Option<&Slot<T>> {
@@ -208,7 +195,6 @@ impl<T: Default> KeyedSlots<T> {
 
     fn add(&mut self, Key { bytes: key, hash }: Key) -> usize {
         self.births += 1;
-        self.has_respelled |= is_respelled(key);
         self.bytes += Self::bytes_for(key);
         let slot = Slot { key: SmallVec::from_slice(key), born: self.births, value: T::default() };
         let number = self.free.pop().unwrap_or(self.slots.len());

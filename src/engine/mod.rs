@@ -4,11 +4,15 @@
 //! only at an entry, a command or a timer's due time, never because of when the engine was asked,
 //! which is why a replay gives the same results.
 
+mod agenda;
 mod aggregate;
 mod alignment;
+mod chunk;
 mod codec;
 mod counts;
-mod entry_reader;
+mod decode;
+pub mod format_1;
+mod graph;
 mod input;
 mod inspect;
 mod key_index;
@@ -20,23 +24,30 @@ mod output;
 mod publish;
 mod read;
 mod render;
+mod round;
 mod row;
 mod size;
 mod snapshot;
 mod stages;
+mod state;
 mod table;
 mod tally;
 #[cfg(test)]
 mod tests;
 mod timers;
 mod trigger;
+mod verdicts;
 mod watermark;
 mod window;
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 
+pub use chunk::Heading;
 pub use counts::Counts;
-pub use input::{Command, CommandKind, Content, Cursor, Entry, Input, Notice, Place, Stamp};
+pub use input::{
+    Command, CommandKind, Content, Cursor, Entry, Input, Notice, Place, RowHeader, Stamp,
+};
 pub use inspect::{Due, Inspection, PartitionState, PartitionView};
 pub use keys::{Key, KeySet};
 pub use output::{Kind, Reason, Reject, ResultRow, Sink, Window};
@@ -46,9 +57,10 @@ pub use table::{TableCursor, TableRow};
 pub use tally::Sighting;
 pub use watermark::{Course, LEAP_PROBATION, PARTITION_LIFETIME};
 
+use self::agenda::Task;
 use self::alignment::Backlogs;
+use self::graph::Graph;
 use self::local_time::HighestTimes;
-use self::operator::{Context, Graph, Hold};
 use self::publish::Publisher;
 use self::tally::Tally;
 use self::trigger::MicroBatch;
@@ -76,19 +88,24 @@ pub enum Failure {
          or replace the query with one that holds less"
     )]
     StateLimit { limit: u64 },
-    #[error("the query's checkpoint does not hold the state of this plan")]
+    #[error("{0}")]
+    TooLarge(String),
+    #[error("the query's checkpoint is damaged")]
     Damaged,
+    #[error("the query's checkpoint holds the state of another plan")]
+    OtherPlan,
 }
 
 pub struct Engine {
     plan: Arc<Plan>,
     graph: Graph,
     publisher: Publisher,
-    hold: Hold,
+    agenda: VecDeque<Task>,
     max_state_bytes: u64,
-    rows_unchecked: u32,
-    /// Room for the rows of a run.
-    selected: Vec<usize>,
+    /// Whether a source has `max_drift`.
+    is_aligned: bool,
+    /// How many events the last round had.
+    last_round_size: usize,
 
     // One of each for every source.
     fields: Vec<FieldReader>,
@@ -99,6 +116,8 @@ pub struct Engine {
     backlogs: Backlogs,
     counts: Counts,
     tally: Tally,
+    /// After all rounds, also those that the operators have yet to finish.
+    watermark: Watermark,
     /// Processing time: that of the last entry, command or timer.
     clock: ClockTime,
     /// How far the clock is known to have come since. It moves only the watermark that is shown.
@@ -122,13 +141,13 @@ impl Engine {
         let schedule = plan.trigger.schedule;
         Self {
             graph: Graph::new(&plan),
-            publisher: Publisher::new(&plan.output, clock),
-            hold: Hold::default(),
+            publisher: Publisher::new(&plan.output),
+            agenda: VecDeque::new(),
             max_state_bytes,
-            rows_unchecked: 0,
-            selected: Vec::new(),
+            is_aligned: sources.clone().any(|source| source.watermark.max_drift.is_some()),
+            last_round_size: 0,
             highest_times: sources.clone().map(|_| HighestTimes::default()).collect(),
-            fields: sources.clone().map(entry_reader::field_reader).collect(),
+            fields: sources.clone().map(decode::field_reader).collect(),
             cursors: (0..sources.len())
                 .map(|at| starts.get(at).copied().unwrap_or_default())
                 .collect(),
@@ -138,6 +157,7 @@ impl Engine {
             backlogs: Backlogs::default(),
             counts: Counts::default(),
             tally: Tally::new(plan.sources.len()),
+            watermark: Watermark::Unknown,
             clock,
             shown_clock: clock,
             course: Course::UNKNOWN,
@@ -163,11 +183,10 @@ impl Engine {
     }
 
     pub fn watermark(&self) -> Watermark {
-        let reached = self.publisher.watermark;
         if self.shown_clock <= self.clock {
-            return reached;
+            return self.watermark;
         }
-        reached.max(watermark::combined_at(&self.watermarks, self.shown_clock))
+        self.watermark.max(watermark::combined_at(&self.watermarks, self.shown_clock))
     }
 
     /// That of one of the plan's sources alone.
@@ -205,27 +224,8 @@ impl Engine {
         self.graph.size() + StateSize { rows: 0, bytes }
     }
 
-    /// Lends the graph together with what its operators share. `now` is what `PROCTIME()` gives.
-    #[inline]
-    fn operators<'a>(
-        &'a mut self,
-        sink: &'a mut dyn Sink,
-        now: ClockTime,
-    ) -> (&'a mut Graph, Context<'a>) {
-        let context = Context {
-            sink,
-            publisher: &mut self.publisher,
-            hold: &mut self.hold,
-            now,
-            is_trial: false,
-            max_state_bytes: self.max_state_bytes,
-            rows_unchecked: &mut self.rows_unchecked,
-        };
-        (&mut self.graph, context)
-    }
-
     fn check_state_limit(&self) -> Result<(), Failure> {
-        if self.publisher.is_over_limit || self.state_size().bytes > self.max_state_bytes {
+        if self.state_size().bytes > self.max_state_bytes {
             return Err(Failure::StateLimit { limit: self.max_state_bytes });
         }
         Ok(())

@@ -1,271 +1,186 @@
-//! One event's way: its time, the plan's steps, then its partition's watermark.
+//! Reads an entry: its events move their partitions' watermarks in order, and become rounds.
 
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::entry_reader::{EntryReader, Fault, Refusal};
-use super::operator::{Lateness, Outcome, Run};
-use super::{
-    Content, Course, Cursor, Engine, Entry, Failure, Ports, Reason, Reject, Sighting, Sink,
-};
+use smallvec::{SmallVec, smallvec};
+
+use super::agenda::Task;
+use super::chunk::{CHUNK_BYTES, CHUNK_ROWS, Chunk};
+use super::decode::{Decoded, Decoder};
+use super::round::{Fault, Round, RoundEvents};
+use super::watermark::{self, PartitionId};
+use super::{Content, Course, Cursor, Engine, Entry};
 use crate::event::Events;
-use crate::expr::Scope;
-use crate::plan::Strategy;
+use crate::expr::{BadValue, Scope, Value};
+use crate::plan::{Source, Strategy};
 use crate::time::{Timestamp, Watermark};
 
-/// This many events are loaded before the first of them is read.
-const EVENTS_AT_ONCE: usize = 64;
-/// A shorter run is not worth its start, so after one this many events are read one by one.
-const SHORTEST_RUN: usize = 8;
+/// The memory of so many events' partitions is asked for at once.
+const PARTITIONS_PER_PREFETCH: usize = 64;
+
+/// The partitions of the entry that is being read.
+struct Speakers<'a> {
+    source: usize,
+    events: &'a Events,
+    /// What the query calls each of them, once that is known.
+    ids: SmallVec<[Option<PartitionId>; 2]>,
+    /// With one partition, only a new highest time changes anything.
+    highest: Option<Timestamp>,
+}
 
 impl Engine {
-    /// Reads those events of the entry at the source's cursor, and moves the cursor past them.
-    pub(super) fn read_entry(
-        &mut self,
-        source: usize,
-        entry: &Entry,
-        events: Range<usize>,
-        ports: &mut Ports,
-    ) -> Result<(), Failure> {
-        let plan = Arc::clone(&self.plan);
-        let rule = &plan.sources[source];
-        let length = entry.content.events().map_or(0, Events::len);
-        self.tally.note_entry(source, entry.first_offset, &events);
-        if length > 0 || !matches!(entry.content, Content::Rows { .. } | Content::Notice(_)) {
-            self.start_timing_partitions();
+    /// Reads the first of these events of the entry at the source's cursor, and moves that past them.
+    pub(super) fn read_some(&mut self, source: usize, entry: Arc<Entry>, mut wanted: Range<usize>) {
+        let Some(events) = entry.content.events().filter(|_| !wanted.is_empty()) else {
+            return self.end_entry(source, &entry, wanted.end);
+        };
+        let at = |event: usize| Cursor { event: event as u32, ..self.cursors[source] };
+        let (at, count) = (at(wanted.start), self.round_size(source, events, wanted.clone()));
+        if self.is_aligned
+            && self.leave_unread(source, events.partition_name(wanted.start), entry.stamp, at)
+        {
+            wanted.start += 1;
+        } else {
+            wanted.start += self.read_round(source, &entry, wanted.start..wanted.start + count);
         }
-        if let Some(mut reader) = EntryReader::new(source, rule, &self.fields[source], entry) {
-            let is_aligned = plan.sources.iter().any(|any| any.watermark.max_drift.is_some());
-            let at_once = if rule.time.uses_watermark() { 1 } else { EVENTS_AT_ONCE };
-            for first in events.clone().step_by(at_once) {
-                let some = first..events.end.min(first + at_once);
-                self.read_events(&mut reader, some, is_aligned, ports)?;
-            }
+        self.cursors[source].event = wanted.start as u32;
+        self.agenda.push_front(Task::Read { source, entry, events: wanted });
+    }
+
+    /// Only those events are decoded together that nothing before them can change.
+    fn round_size(&self, source: usize, events: &Events, wanted: Range<usize>) -> usize {
+        let rule = &self.plan.sources[source];
+        let most = match self.is_aligned {
+            _ if rule.time.uses_watermark() => 1,
+            true if !rule.time_format.zone().is_utc() => 1,
+            true => 2 * self.last_round_size.max(1),
+            false => CHUNK_ROWS,
+        };
+        let mut count = wanted.len().min(most).min(CHUNK_ROWS);
+        while count > 1 && events.bytes_of(wanted.start..wanted.start + count) > CHUNK_BYTES {
+            count /= 2;
         }
-        let at = self.cursors[source];
-        if events.end < length {
-            self.cursors[source].event = events.end as u32;
-            return Ok(());
+        count
+    }
+
+    /// Moves the cursor to the next entry, unless a cap on the micro-batch has left some events.
+    fn end_entry(&mut self, source: usize, entry: &Entry, end: usize) {
+        if end < entry.content.events().map_or(0, Events::len) {
+            return;
         }
+        let at = Cursor { event: 0, ..self.cursors[source] };
         self.cursors[source] = Cursor { entry: at.entry + 1, event: 0 };
         match &entry.content {
             Content::Events(_) => {}
-            Content::Notice(notice) => self.read_notice(source, notice, ports.sink),
-            Content::Rows { course, .. } => self.follow(source, *course, ports.sink),
-            Content::Heartbeat { partition: None, watermark } => {
-                self.read_heartbeat(source, None, *watermark, ports.sink);
+            Content::Notice(notice) => self.read_notice(source, notice),
+            Content::Rows { course, .. } => {
+                self.watermarks[source].follow(*course, self.clock);
+                self.raise_watermark();
             }
-            Content::Heartbeat { partition: Some(name), watermark } => {
-                if !self.leave_unread(source, name, entry.stamp, at) {
-                    self.read_heartbeat(source, Some(name), *watermark, ports.sink);
+            Content::Heartbeat { partition, watermark } => {
+                let name = partition.as_deref();
+                if !name.is_some_and(|name| self.leave_unread(source, name, entry.stamp, at)) {
+                    self.read_heartbeat(source, name, *watermark);
                 }
             }
         }
-        self.release_backlogs(ports).map(drop)
     }
 
-    fn read_events(
+    /// Gives how many of the events it read. Under `max_drift` it stops where a partition is held or
+    /// released, but never before the first.
+    pub(super) fn read_round(
         &mut self,
-        reader: &mut EntryReader,
-        events: Range<usize>,
-        is_aligned: bool,
-        ports: &mut Ports,
-    ) -> Result<(), Failure> {
-        let source = reader.source;
-        self.follow_up_to(reader, events.start, ports.sink);
-        if !is_aligned {
-            self.load_events(reader, events.clone());
-        }
-        if reader.partitions.len() > 1
-            && let Some(partitions) = self.watermarks[source].partitions_mut()
-        {
-            partitions.prefetch(events.clone().map(|event| reader.partition_name(event)));
-        }
-        let takes_runs = !is_aligned && !self.tally.is_rehearsal() && self.graph.takes_runs(source);
-        let (mut event, mut next_run) = (events.start, events.start + 1);
-        while event < events.end {
-            if self.publisher.is_over_limit {
-                return self.check_state_limit();
+        source: usize,
+        entry: &Arc<Entry>,
+        range: Range<usize>,
+    ) -> usize {
+        let (plan, Some(events)) = (Arc::clone(&self.plan), entry.content.events()) else {
+            return 0;
+        };
+        let (rule, first, count) = (&plan.sources[source], range.start, range.len());
+        let scope = Scope { watermark: self.watermark, now: entry.stamp.time, bad_is_null: false };
+        let Decoded { mut chunk, mut times, mut fates } =
+            Decoder { rule, entry, events, range, scope }
+                .decode(&self.fields[source], &mut self.highest_times[source]);
+        let ids = smallvec![None; events.partitions().len()];
+        let mut speakers = Speakers { source, events, ids, highest: None };
+        let mut watermarks = Vec::with_capacity(count + 2);
+        watermarks.push(self.watermark);
+        for (row, &time) in times.iter().enumerate() {
+            if self.is_aligned
+                && row > 0
+                && self.must_stop_before(source, events.partition_name(first + row))
+            {
+                break;
+            } else if row % PARTITIONS_PER_PREFETCH == 0 {
+                self.prefetch_partitions(&speakers, first + row..first + count);
             }
-            if takes_runs && event >= next_run {
-                let end = self.read_run(reader, event..events.end, ports.sink);
-                next_run = end + if end - event < SHORTEST_RUN { SHORTEST_RUN } else { 1 };
-                event = end;
+            self.follow_up_to(source, entry, first + row);
+            watermarks.push(self.watermark);
+            let fault = fates.has_exclusions().then(|| fates.faults.get(&row)).flatten();
+            if matches!(fault, Some(Fault::Refused { .. })) {
                 continue;
             }
-            if event > events.start {
-                self.follow_up_to(reader, event, ports.sink);
-            }
-            if is_aligned {
-                self.read_aligned(reader, event, ports)?;
-            } else {
-                self.read_event(reader, event, ports.sink);
-            }
-            event += 1;
+            let scope = Scope { watermark: self.watermark, ..scope };
+            let mark = mark_of(rule, &chunk, row, time, &scope).unwrap_or_else(|bad| {
+                fates.fail(row, Fault::BadValue(bad));
+                None
+            });
+            self.observe(&mut speakers, first + row, mark);
         }
-        Ok(())
+        let read = watermarks.len() - 1;
+        watermarks.push(self.watermark);
+        if read < count {
+            chunk = chunk.filtered(|row| row < read);
+            times.truncate(read);
+        }
+        let events = Some(RoundEvents { source, entry: Arc::clone(entry), first, times, chunk });
+        let times = self.times(watermarks, entry.stamp.time);
+        self.graph.push(Round { events, times, fates, ends_batch: false });
+        self.last_round_size = read;
+        read
     }
 
-    fn read_aligned(
-        &mut self,
-        reader: &mut EntryReader,
-        event: usize,
-        ports: &mut Ports,
-    ) -> Result<(), Failure> {
-        let source = reader.source;
-        let at = Cursor { event: event as u32, ..self.cursors[source] };
-        self.cursors[source].event = at.event + 1;
-        if !self.leave_unread(source, reader.partition_name(event), reader.entry.stamp, at) {
-            self.load_events(reader, event..event + 1);
-            self.read_event(reader, event, ports.sink);
-            self.release_backlogs(ports)?;
+    fn prefetch_partitions(&self, speakers: &Speakers, events: Range<usize>) {
+        if speakers.ids.len() > 1
+            && let Some(partitions) = self.watermarks[speakers.source].partitions()
+        {
+            let events = events.take(PARTITIONS_PER_PREFETCH);
+            partitions.prefetch(events.map(|event| speakers.events.partition_name(event)));
         }
-        Ok(())
-    }
-
-    /// Reads as many of these loaded events as the steps take at once, and gives the one after them.
-    /// The event before them must have been read.
-    fn read_run(
-        &mut self,
-        reader: &mut EntryReader,
-        events: Range<usize>,
-        sink: &mut dyn Sink,
-    ) -> usize {
-        let first = events.start;
-        let count = reader.next_fault(first).map_or(events.end, |(faulty, _)| *faulty) - first;
-        let (times, values) = reader.loaded_from(first);
-        let strategy = &self.plan.sources[reader.source].watermark.strategy;
-        let is_marked = match strategy {
-            Strategy::Bounded { .. } => true,
-            Strategy::Heartbeats | Strategy::ProcessingTime { .. } | Strategy::Never => false,
-            Strategy::Adaptive { .. } | Strategy::Punctuated { .. } | Strategy::Carried => {
-                return first;
-            }
-        };
-        let highest = times[..count].iter().copied().max().filter(|_| is_marked);
-        let Some(bound) = self.watermark_bound(reader, first - 1, highest) else { return first };
-        let mut selected = std::mem::take(&mut self.selected);
-        selected.clear();
-        selected.extend(0..count);
-        let mut run =
-            Run { values, width: reader.width(), selected: &mut selected, end: count, bound };
-        let (graph, mut context) = self.operators(sink, reader.entry.stamp.time);
-        graph.push_run(reader.source, &mut run, &mut context);
-        let (read, counted) = (run.end, selected.len());
-        self.selected = selected;
-        self.tally.note_times(&times[..read]);
-        self.counts.read += read as u64;
-        self.counts.counted += counted as u64;
-        self.counts.filtered += (read - counted) as u64;
-        // With one partition, only a new highest time changes anything.
-        let is_mixed = reader.partitions.len() > 1;
-        let mut highest = Timestamp::MIN;
-        for event in first..first + read {
-            let time = reader.loaded_from(event).0[0];
-            if is_mixed || time > highest {
-                highest = time;
-                self.observe(reader, event, Some(time).filter(|_| is_marked), sink);
-            }
-        }
-        first + read
-    }
-
-    /// What the watermark cannot pass while the entry's events go up to `highest`. The partition of
-    /// an event that was read has just spoken, and so stays in the minimum unless it is behind.
-    fn watermark_bound(
-        &self,
-        reader: &EntryReader,
-        was_read: usize,
-        highest: Option<Timestamp>,
-    ) -> Option<Watermark> {
-        let Some(partitions) = self.watermarks[reader.source].partitions() else {
-            return Some(self.publisher.watermark);
-        };
-        let partition = partitions.get(reader.partitions[reader.events.partition(was_read)]?);
-        let mut mark = partition.filter(|partition| !partition.is_behind)?.mark;
-        mark.highest = mark.highest.max(highest);
-        Some(mark.at(self.clock).max(self.publisher.watermark))
     }
 
     /// Takes over the watermark that the query being read had passed on before this row.
     #[inline]
-    fn follow_up_to(&mut self, reader: &EntryReader, event: usize, sink: &mut dyn Sink) {
-        if let Content::Rows { prior_watermarks, .. } = &reader.entry.content {
-            let reached = prior_watermarks.get(event).copied().unwrap_or(Watermark::Unknown);
-            self.follow(reader.source, Course { reached, rise: None }, sink);
+    fn follow_up_to(&mut self, source: usize, entry: &Entry, event: usize) {
+        if let Content::Rows { results, .. } = &entry.content {
+            let reached = results.get(event).map_or(Watermark::Unknown, |it| it.prior_watermark);
+            self.watermarks[source].follow(Course { reached, rise: None }, self.clock);
+            self.watermark = self.watermark.max(watermark::combined(&self.watermarks));
         }
     }
 
-    pub(super) fn load_events(&mut self, reader: &mut EntryReader, events: Range<usize>) {
-        let scope = self.scope_of(reader.entry);
-        reader.load(events, &scope, &mut self.highest_times[reader.source]);
-    }
-
-    fn scope_of(&self, entry: &Entry) -> Scope {
-        Scope { watermark: self.publisher.watermark, now: entry.stamp.time, bad_is_null: false }
-    }
-
-    /// The event must be loaded.
-    pub(super) fn read_event(
-        &mut self,
-        reader: &mut EntryReader,
-        event: usize,
-        sink: &mut dyn Sink,
-    ) {
-        self.counts.read += 1;
-        let (times, values) = reader.loaded_from(event);
-        let (time, row) = (times[0], &values[..reader.width()]);
-        let completed = match reader.next_fault(event).filter(|(faulty, _)| *faulty == event) {
-            None => Ok(()),
-            Some((_, Fault::BadValue(bad))) => Err(bad.clone()),
-            Some((_, Fault::Refused(time, refusal))) => {
-                return self.reject(reader, event, *time, refusal.clone(), sink);
-            }
-        };
-        let scope @ Scope { watermark, now: appended, .. } = self.scope_of(reader.entry);
-        let mark = reader.mark(row, time, &scope);
-        let moves_to = mark.as_ref().ok().copied().flatten();
-        let (graph, mut context) = self.operators(sink, appended);
-        let outcome = match completed.and(mark) {
-            Ok(_) => graph.push(reader.source, row, &mut context),
-            Err(bad) => Err(bad),
-        };
-        let is_late = matches!(outcome, Ok(Outcome::Late(_)));
-        let (source, offset) = (reader.source, reader.entry.first_offset + event as u64);
-        self.tally.note_event(Sighting { source, offset, time, appended, watermark, is_late });
-        match outcome {
-            Ok(Outcome::Counted) => self.counts.counted += 1,
-            Ok(Outcome::Filtered) => self.counts.filtered += 1,
-            Ok(Outcome::Duplicate) => self.counts.duplicates += 1,
-            Ok(Outcome::Late(why)) => {
-                self.reject(reader, event, Some(time), self.lateness(time, why), sink);
-            }
-            Err(bad) => {
-                self.reject(reader, event, Some(time), reader.bad_value(&bad), sink);
-            }
-        }
-        self.observe(reader, event, moves_to, sink);
-    }
-
-    /// Moves the watermark of the event's partition, and closes what that makes due.
+    /// Moves the watermark of the event's partition, and with it the query's.
     #[inline]
-    fn observe(
-        &mut self,
-        reader: &mut EntryReader,
-        event: usize,
-        time: Option<Timestamp>,
-        sink: &mut dyn Sink,
-    ) {
-        let source = &mut self.watermarks[reader.source];
+    fn observe(&mut self, speakers: &mut Speakers, event: usize, time: Option<Timestamp>) {
+        let source = &mut self.watermarks[speakers.source];
         let Some(partitions) = source.partitions_mut() else { return };
-        let local = reader.events.partition(event);
-        let is_first_of_entry = reader.partitions[local].is_none();
-        let id = *reader.partitions[local].get_or_insert_with(|| {
-            partitions.find_or_add(&reader.events.partitions()[local], self.clock)
+        if let [Some(_)] = speakers.ids[..]
+            && time <= speakers.highest
+            && !partitions.is_adaptive()
+        {
+            return;
+        }
+        speakers.highest = time;
+        let local = speakers.events.partition(event);
+        let is_first_of_round = speakers.ids[local].is_none();
+        let id = *speakers.ids[local].get_or_insert_with(|| {
+            partitions.find_or_add(&speakers.events.partitions()[local], self.clock)
         });
-        if partitions.observe(id, time, self.publisher.watermark, self.clock) || is_first_of_entry {
+        if partitions.observe(id, time, self.watermark, self.clock) || is_first_of_round {
             source.after_event(self.clock);
-            self.raise_watermark(sink);
+            self.watermark = self.watermark.max(watermark::combined(&self.watermarks));
         }
     }
 
@@ -275,72 +190,50 @@ impl Engine {
         source: usize,
         partition: Option<&str>,
         time: Timestamp,
-        sink: &mut dyn Sink,
     ) {
         let source = &mut self.watermarks[source];
         let Some(partitions) = source.partitions_mut() else { return };
         match partition.map(|name| partitions.find_or_add(name, self.clock)) {
-            Some(id) => partitions.heartbeat(id, time, self.publisher.watermark, self.clock),
-            None => partitions.heartbeat_to_all(time, self.publisher.watermark, self.clock),
+            Some(id) => partitions.heartbeat(id, time, self.watermark, self.clock),
+            None => partitions.heartbeat_to_all(time, self.watermark, self.clock),
         }
         source.after_heartbeat(self.clock);
-        self.raise_watermark(sink);
-    }
-
-    fn follow(&mut self, source: usize, course: Course, sink: &mut dyn Sink) {
-        self.watermarks[source].follow(course, self.clock);
-        self.raise_watermark(sink);
+        self.raise_watermark();
     }
 
     /// A partition that never speaks is timed from the first batch that the query reads.
-    fn start_timing_partitions(&mut self) {
+    pub(super) fn start_timing_partitions(&mut self) {
         if !std::mem::replace(&mut self.has_read, true) {
-            for partitions in
-                self.watermarks.iter_mut().filter_map(|source| source.partitions_mut())
-            {
+            for partitions in self.watermarks.iter_mut().filter_map(|it| it.partitions_mut()) {
                 partitions.start(self.clock);
                 partitions.settle(self.clock);
             }
         }
     }
+}
 
-    #[cold]
-    fn lateness(&self, time: Timestamp, why: Lateness) -> Refusal {
-        let (cause, remedy) = match why {
-            Lateness::Closed => ("nothing that it belongs to was still open", "watermark.delay"),
-            Lateness::MatchMayBeFreed => {
-                ("rows that it could have joined had been freed", "watermark.delay")
-            }
-            Lateness::MayBeRepeat => ("a first copy of it may be forgotten", "dedupe_within"),
-        };
-        let behind = self.publisher.watermark.timestamp().unwrap_or(time) - time;
-        let detail = format!(
-            "{time} was {behind} behind the watermark, and {cause}; a longer {remedy} keeps such events"
-        );
-        (Reason::Late, detail)
+/// The time that an event gives its partition's watermark, if any.
+#[inline(always)]
+fn mark_of(
+    rule: &Source,
+    chunk: &Chunk,
+    row: usize,
+    time: Timestamp,
+    scope: &Scope,
+) -> Result<Option<Timestamp>, BadValue> {
+    let (when, at) = match &rule.watermark.strategy {
+        Strategy::Bounded { .. } | Strategy::Adaptive { .. } => return Ok(Some(time)),
+        Strategy::Punctuated { when, at } => (when, at),
+        _ => return Ok(None),
+    };
+    let row = chunk.row(row);
+    if !when.holds(&row, scope)? {
+        return Ok(None);
     }
-
-    #[cold]
-    fn reject(
-        &mut self,
-        reader: &EntryReader,
-        event: usize,
-        event_time: Option<Timestamp>,
-        (reason, detail): Refusal,
-        sink: &mut dyn Sink,
-    ) {
-        self.counts.reject(reason);
-        if !self.publisher.is_over_limit {
-            sink.reject(&Reject {
-                reason,
-                detail: &detail,
-                source: reader.source,
-                offset: reader.offset(event),
-                event: reader.events.json(event),
-                event_time,
-                watermark: self.publisher.watermark,
-                processing_time: self.publisher.processing_time,
-            });
-        }
+    let Some(at) = at else { return Ok(Some(time)) };
+    match at.eval(&row, scope)? {
+        Value::Null => Ok(None),
+        value => (value.to_time(&rule.time_format).map(Some))
+            .map_err(|bad| BadValue::new(format!("watermark.at: {bad}")).blaming(at)),
     }
 }

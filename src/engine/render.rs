@@ -47,10 +47,11 @@ impl Renderer {
         }
     }
 
-    pub fn write_row(&self, row: &[Value], into: &mut Vec<u8>) {
+    /// `row` gives the value of a column.
+    pub fn write_row<'a>(&self, row: impl Fn(usize) -> Value<'a>, into: &mut Vec<u8>) {
         write_object(into, |into| {
             for (label, column) in &self.columns {
-                write_member(label, row.get(*column).unwrap_or(&Value::Null), into);
+                write_member(label, &row(*column), into);
             }
             if !self.spreads.is_empty() {
                 self.write_spreads(row, into);
@@ -58,10 +59,11 @@ impl Renderer {
         });
     }
 
-    fn write_spreads(&self, row: &[Value], into: &mut Vec<u8>) {
+    fn write_spreads<'a>(&self, row: impl Fn(usize) -> Value<'a>, into: &mut Vec<u8>) {
         let mut taken: foldhash::HashSet<_> = self.names.iter().map(Into::into).collect();
-        for column in &self.spreads {
-            let Some(Value::Json(event)) = row.get(*column) else { continue };
+        let events = Vec::from_iter(self.spreads.iter().map(|column| row(*column)));
+        for event in &events {
+            let Value::Json(event) = event else { continue };
             // Of a repeated field the last counts, so names are claimed from the end.
             let mut members = Vec::from_iter(json::members(event));
             members.reverse();

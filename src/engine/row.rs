@@ -1,4 +1,4 @@
-//! Rows on their way through the steps, and rows that wait.
+//! One row's values, and rows that wait.
 
 use smallvec::SmallVec;
 
@@ -6,33 +6,10 @@ use super::Window;
 use super::codec::{Reader, Unreadable, Writer};
 use super::keying::decode_values;
 use crate::expr::Value;
-use crate::plan::WindowColumns;
-use crate::time::{Duration, Instant, Timestamp};
+use crate::time::Duration;
 
 /// Most rows fit on the stack.
 pub type Row<'a> = SmallVec<[Value<'a>; 16]>;
-
-pub fn borrow_row<'a>(row: &'a [Value]) -> Row<'a> {
-    row.iter().map(Value::borrowed).collect()
-}
-
-/// `None` where an outer join left the column NULL: such a row is in no window.
-#[inline]
-pub fn time_in(row: &[Value], column: usize) -> Option<Timestamp> {
-    instant_in(row, column).map(Instant::timestamp)
-}
-
-#[inline]
-pub fn instant_in(row: &[Value], column: usize) -> Option<Instant> {
-    match row.get(column)? {
-        Value::Time(time) => Some(*time),
-        _ => None,
-    }
-}
-
-pub fn window_in(row: &[Value], columns: WindowColumns) -> Option<Window> {
-    Some(Window { start: time_in(row, columns.start)?, end: time_in(row, columns.end)? })
-}
 
 /// `window_start`, `window_end` and `window_time`.
 pub fn window_values(window: Option<Window>) -> [Value<'static>; 3] {
@@ -40,10 +17,6 @@ pub fn window_values(window: Option<Window>) -> [Value<'static>; 3] {
         Some(Window { start, end }) => [start, end, end - Duration::MILLISECOND].map(Value::from),
         None => [Value::Null, Value::Null, Value::Null],
     }
-}
-
-pub fn encode_row(row: &[Value], into: &mut Vec<u8>) {
-    row.iter().for_each(|value| value.write_exact(into));
 }
 
 /// A row that was stored with fewer columns has NULL in the rest.
@@ -69,8 +42,8 @@ impl RowBuffer {
     }
 
     /// Gives how many bytes the row takes.
-    pub fn push(&mut self, key: &[u8], row: &[Value]) -> usize {
-        self.push_with(key, |packed| encode_row(row, packed))
+    pub fn push<'a>(&mut self, key: &[u8], row: impl Iterator<Item = Value<'a>>) -> usize {
+        self.push_with(key, |packed| row.for_each(|value| value.write_exact(packed)))
     }
 
     pub fn push_encoded(&mut self, key: &[u8], row: &[u8]) {

@@ -18,10 +18,6 @@ impl StateSize {
         self.rows = self.rows.saturating_sub(rows as u64);
         self.bytes = self.bytes.saturating_sub(bytes as u64);
     }
-
-    pub(super) fn grow(&mut self, bytes: isize) {
-        self.bytes = self.bytes.saturating_add_signed(bytes as i64);
-    }
 }
 
 impl std::ops::Add for StateSize {

@@ -2,64 +2,79 @@
 
 use std::sync::Arc;
 
-use super::codec::{Reader, Unreadable, Writer, require};
+use super::codec::{Unreadable, require};
+use super::state::{Loader, Owner, Saver, Stored, Table, Tables};
 use super::{Counts, Engine, Failure};
 use crate::plan::Plan;
 use crate::time::Timestamp;
 
+const POSITION: Table = Table { name: "position", version: 1 };
+const WATERMARK: Table = Table { name: "watermark", version: 1 };
+const BACKLOGS: Table = Table { name: "backlogs", version: 1 };
+/// A source's outage, and its partitions that are behind.
+pub const EXCEPTIONS: Table = Table { name: "exceptions", version: 1 };
+pub const HIGHEST_TIMES: Table = Table { name: "highest times", version: 1 };
+
 impl Engine {
     /// The state, in parts. A large window that has not changed gives the same parts again.
     pub fn snapshot(&self) -> Vec<Vec<u8>> {
-        let mut writer = Writer::default();
-        writer.put(&(self.clock, self.shown_clock, self.last_tick, self.publisher.watermark));
+        self.save().finish(self.plan.fingerprint())
+    }
+
+    pub(super) fn save(&self) -> Saver {
+        let mut saver = Saver::default();
+        let mut own = saver.of(Owner::Query);
+        let writer = own.table(POSITION);
+        writer.put(&(self.clock, self.shown_clock, self.last_tick, self.watermark));
         writer.put(&(self.course, self.commands_done, &self.cursors));
         writer.put(&(self.has_started, self.has_read, self.is_finished));
-        self.counts.save(&mut writer);
-        self.watermarks.iter().for_each(|source| source.save(&mut writer));
-        self.backlogs.save(&mut writer);
-        self.graph.save(&mut writer);
-        writer.cut();
-        self.watermarks.iter().for_each(|source| source.save_exceptions(&mut writer));
-        self.graph.save_additions(&mut writer);
-        self.highest_times.iter().for_each(|times| times.save(&mut writer));
-        writer.finish()
+        self.counts.save(writer);
+        self.backlogs.save(own.table(BACKLOGS));
+        for (source, (watermark, times)) in
+            self.watermarks.iter().zip(&self.highest_times).enumerate()
+        {
+            let mut own = saver.of(Owner::Source(source));
+            watermark.save(own.table(WATERMARK));
+            watermark.save_exceptions(own.table(EXCEPTIONS));
+            times.save(own.table(HIGHEST_TIMES));
+        }
+        self.graph.save(&mut saver);
+        saver
     }
 
     /// # Errors
-    /// [`Failure::Damaged`] unless `parts` are a snapshot of the same plan.
+    /// Unless `parts` are a sound snapshot of the same plan. That of another is never read.
     pub fn restore(
         plan: Arc<Plan>,
         parts: &[Vec<u8>],
         max_state_bytes: u64,
     ) -> Result<Self, Failure> {
+        let mut tables = Stored::new(parts).map_err(|Unreadable| Failure::Damaged)?;
+        if tables.plan != plan.fingerprint() {
+            return Err(Failure::OtherPlan);
+        }
         let mut engine = Self::new(plan, &[], max_state_bytes);
-        engine.load(Reader::new(parts)).map_err(|Unreadable| Failure::Damaged)?;
-        Ok(engine)
+        let loaded = engine.load(&mut tables).and_then(|()| tables.finish());
+        loaded.map(|()| engine).map_err(|Unreadable| Failure::Damaged)
     }
 
-    fn load(&mut self, mut reader: Reader) -> Result<(), Unreadable> {
-        let watermark;
-        (self.clock, self.shown_clock, self.last_tick, watermark) = reader.take()?;
-        (self.course, self.commands_done, self.cursors) = reader.take()?;
-        (self.has_started, self.has_read, self.is_finished) = reader.take()?;
-        require(self.cursors.len() == self.plan.sources.len())?;
-        require(Timestamp::checked(self.clock.0.millis()).is_some())?;
-        self.publisher.watermark = watermark;
-        self.publisher.passed_on = watermark - self.graph.output_lag();
-        self.counts = Counts::load(&mut reader)?;
-        for source in &mut self.watermarks {
-            source.load(&mut reader, self.clock)?;
+    pub(super) fn load(&mut self, tables: &mut dyn Tables) -> Result<(), Unreadable> {
+        Loader { tables, owner: Owner::Query }.table(POSITION, |reader| {
+            (self.clock, self.shown_clock, self.last_tick, self.watermark) = reader.take()?;
+            (self.course, self.commands_done, self.cursors) = reader.take()?;
+            (self.has_started, self.has_read, self.is_finished) = reader.take()?;
+            self.counts = Counts::load(reader)?;
+            require(self.cursors.len() == self.plan.sources.len())?;
+            require(Timestamp::checked(self.clock.0.millis()).is_some())
+        })?;
+        for (source, watermark) in self.watermarks.iter_mut().enumerate() {
+            let mut own = Loader { tables, owner: Owner::Source(source) };
+            own.table(WATERMARK, |reader| watermark.load(reader, self.clock))?;
+            own.table(EXCEPTIONS, |reader| watermark.load_exceptions(reader, self.clock))?;
+            own.table(HIGHEST_TIMES, |reader| self.highest_times[source].load(reader))?;
         }
-        self.backlogs.load(&mut reader, &self.watermarks)?;
-        self.graph.load(&mut reader, watermark)?;
-        let has_additions = !reader.buffer().is_empty();
-        for source in &mut self.watermarks {
-            source.load_exceptions(&mut reader, watermark, self.clock)?;
-        }
-        if has_additions {
-            self.graph.load_additions(&mut reader)?;
-            self.highest_times.iter_mut().try_for_each(|times| times.load(&mut reader))?;
-        }
-        reader.finish()
+        Loader { tables, owner: Owner::Query }
+            .table(BACKLOGS, |reader| self.backlogs.load(reader, &self.watermarks))?;
+        self.graph.load(tables)
     }
 }

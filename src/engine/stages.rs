@@ -40,9 +40,8 @@ fn value_of<'a>(expression: &'a Expr, row: &'a [Value<'a>], scope: &Scope) -> Va
 }
 
 /// The rows of a window, gathered so that they can be ranked.
-pub struct Ranking<'a> {
-    stages: &'a [Stage],
-    scope: Scope,
+#[derive(Default)]
+pub struct Ranking {
     rows: Vec<Candidate>,
 }
 
@@ -52,13 +51,9 @@ pub struct Candidate {
     pub values: Vec<Value<'static>>,
 }
 
-impl<'a> Ranking<'a> {
-    pub fn new(stages: &'a [Stage], scope: Scope) -> Self {
-        Self { stages, scope, rows: Vec::new() }
-    }
-
-    pub fn push(&mut self, origin: usize, row: &[Value]) {
-        run_row(self.stages, row, &self.scope, &mut |row| {
+impl Ranking {
+    pub fn push(&mut self, stages: &[Stage], scope: &Scope, origin: usize, row: &[Value]) {
+        run_row(stages, row, scope, &mut |row| {
             let mut values = Vec::with_capacity(row.len() + 1);
             values.extend(row.iter().map(|value| value.clone().into_owned()));
             self.rows.push(Candidate { origin, values });
@@ -66,14 +61,18 @@ impl<'a> Ranking<'a> {
     }
 
     /// The rows that come out of the last stage, in order. `break_tie` compares two origins.
-    pub fn finish(mut self, break_tie: &dyn Fn(usize, usize) -> Ordering) -> Vec<Candidate> {
-        let stages = self.stages;
+    pub fn finish(
+        mut self,
+        stages: &[Stage],
+        scope: &Scope,
+        break_tie: &dyn Fn(usize, usize) -> Ordering,
+    ) -> Vec<Candidate> {
         for (position, stage) in stages.iter().enumerate() {
             if let Stage::Rank { partition_by, order_by, limit } = stage {
                 let limit = limit.map_or(usize::MAX, |limit| limit as usize);
-                let ranked = self.rank(partition_by, order_by, limit, break_tie);
-                self.stages = &stages[position + 1..];
-                ranked.iter().for_each(|row| self.push(row.origin, &row.values));
+                let ranked = self.rank(partition_by, order_by, limit, scope, break_tie);
+                let rest = &stages[position + 1..];
+                ranked.iter().for_each(|row| self.push(rest, scope, row.origin, &row.values));
             }
         }
         self.rows
@@ -84,12 +83,13 @@ impl<'a> Ranking<'a> {
         partition_by: &[Expr],
         order_by: &[SortKey],
         limit: usize,
+        scope: &Scope,
         break_tie: &dyn Fn(usize, usize) -> Ordering,
     ) -> Vec<Candidate> {
         let mut rows = std::mem::take(&mut self.rows);
         let mut sort_values = Vec::new();
         for row in &rows {
-            let value = |key| value_of(key, &row.values, &self.scope);
+            let value = |key| value_of(key, &row.values, scope);
             sort_values.extend(partition_by.iter().map(|key| key.collation().identity(value(key))));
             let keys = order_by.iter().map(|key| &key.value);
             sort_values.extend(keys.map(|key| key.collation().read(value(key))));

@@ -4,8 +4,9 @@ use std::ops::ControlFlow;
 
 use serde::{Deserialize, Serialize};
 
+use super::render::Renderer;
 use super::{Engine, Window};
-use crate::expr::Scope;
+use crate::expr::{Scope, Value};
 
 /// Where a page starts. It is good for as long as the engine does not step.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -21,6 +22,21 @@ pub struct TableRow {
     pub key: Option<Vec<u8>>,
     /// A JSON object.
     pub row: Vec<u8>,
+}
+
+impl TableRow {
+    pub(super) fn of(
+        renderer: &Renderer,
+        window: Option<Window>,
+        key: Option<&[u8]>,
+        values: &[Value],
+    ) -> Self {
+        let (mut shown_key, mut row) = (Vec::new(), Vec::new());
+        let has_key = key.is_some_and(|key| renderer.write_key(key, &mut shown_key));
+        renderer
+            .write_row(|column| values.get(column).map_or(Value::Null, Value::borrowed), &mut row);
+        Self { window, key: has_key.then_some(shown_key), row }
+    }
 }
 
 pub struct TablePage {
@@ -56,9 +72,8 @@ impl Engine {
         limit: usize,
     ) -> (Vec<TableRow>, Option<TableCursor>) {
         let mut page = TablePage { from, next: None, rows: Vec::new(), limit };
-        let scope =
-            Scope { watermark: self.publisher.watermark, now: self.clock, bad_is_null: true };
-        self.graph.table(&mut page, &self.publisher.renderer, &scope);
+        let scope = Scope { watermark: self.watermark, now: self.clock, bad_is_null: true };
+        self.graph.table(&mut page, &self.publisher, &scope);
         (page.rows, page.next)
     }
 }

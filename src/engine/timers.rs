@@ -1,7 +1,7 @@
 //! Moves the clock and the watermark, and works out when the clock will next matter.
 
 use super::watermark::{self, Rise, earliest};
-use super::{Course, Engine, Failure, Notice, Ports, Sink, Stamp};
+use super::{Course, Engine, Notice, Sink, Stamp};
 use crate::plan::Schedule;
 use crate::time::{ClockTime, Duration, Timestamp, Watermark};
 
@@ -11,7 +11,7 @@ const DAY: Duration = Duration::from_seconds(86_400);
 impl Engine {
     /// The least watermark at which something happens.
     fn target(&self) -> Option<Timestamp> {
-        let target = earliest(self.graph.deadline(), self.release_target())?;
+        let target = earliest(self.graph.deadline(self.watermark), self.release_target())?;
         (target <= Timestamp::MAX + Duration::MAX).then_some(target)
     }
 
@@ -24,22 +24,16 @@ impl Engine {
     }
 
     /// Brings the clock to `to`, which no timer is due before, and does what the watermark makes due.
-    pub(super) fn advance_clock(
-        &mut self,
-        to: ClockTime,
-        ports: &mut Ports,
-    ) -> Result<(), Failure> {
+    pub(super) fn advance_clock(&mut self, to: ClockTime) {
         let (from, is_mid_batch) = (self.clock, self.is_mid_batch());
         self.clock = from.max(to);
-        self.publisher.processing_time = self.shown_time().unwrap_or(self.clock);
         for source in &mut self.watermarks {
             source.advance_clock(from, self.clock, is_mid_batch);
         }
         if from.0.floor(DAY) != self.clock.0.floor(DAY) {
             self.forget_gone_partitions();
         }
-        self.raise_watermark(ports.sink);
-        self.release_backlogs(ports).map(drop)
+        self.raise_watermark();
     }
 
     fn forget_gone_partitions(&mut self) {
@@ -52,7 +46,7 @@ impl Engine {
         }
     }
 
-    pub(super) fn read_notice(&mut self, source: usize, notice: &Notice, sink: &mut dyn Sink) {
+    pub(super) fn read_notice(&mut self, source: usize, notice: &Notice) {
         let source = &mut self.watermarks[source];
         match notice {
             Notice::Outage { until } => source.note_outage(*until, self.clock),
@@ -62,29 +56,25 @@ impl Engine {
                 source.after_heartbeat(self.clock);
             }
         }
-        self.raise_watermark(sink);
+        self.raise_watermark();
     }
 
-    /// Takes the sources' readings as the query's watermark, if they are higher. Tells if so.
-    #[inline]
-    pub(super) fn raise_watermark(&mut self, sink: &mut dyn Sink) -> bool {
-        self.raise_watermark_to(watermark::combined(&self.watermarks), sink)
+    /// Takes the sources' readings as the query's watermark, if they are higher.
+    pub(super) fn raise_watermark(&mut self) {
+        self.raise_watermark_to(watermark::combined(&self.watermarks));
     }
 
-    pub(super) fn raise_watermark_to(&mut self, watermark: Watermark, sink: &mut dyn Sink) -> bool {
-        let is_higher = watermark > self.publisher.watermark;
-        if is_higher {
-            let (graph, mut context) = self.operators(sink, self.clock);
-            graph.advance(watermark, &mut context);
+    pub(super) fn raise_watermark_to(&mut self, watermark: Watermark) {
+        if watermark > self.watermark {
+            self.push_bare_round(watermark, false);
         }
-        is_higher
     }
 
     /// Tells the sink that a micro-batch or timer is over, unless there is nothing new to tell.
     /// With `has_remainder`, entries are waiting, so the clock is held back.
     pub(super) fn end_batch(&mut self, stamp: Stamp, has_remainder: bool, sink: &mut dyn Sink) {
         let rise = if has_remainder { None } else { self.rise() };
-        let reached = self.publisher.passed_on;
+        let reached = self.watermark - self.graph.output_lag();
         let is_foreseen = self.course.rise == rise && self.course.at(stamp.time) == reached;
         if std::mem::take(&mut self.publisher.has_published) || !is_foreseen {
             self.course = Course { reached, rise };
@@ -101,7 +91,7 @@ impl Engine {
         }
         let rise = rise.delayed(self.graph.output_lag());
         match self.plan.trigger.schedule {
-            _ if self.publisher.watermark == Watermark::End => None,
+            _ if self.watermark == Watermark::End => None,
             Schedule::Continuous => Some(rise),
             Schedule::Interval(every) => Some(rise.at_ticks(every)),
             Schedule::AvailableNow => None,

@@ -2,8 +2,11 @@
 
 use std::sync::Arc;
 
+use super::agenda::Task;
 use super::watermark::earliest;
-use super::{Command, CommandKind, Engine, Entry, Failure, Input, Ports, Progress, Sink, Stamp};
+use super::{
+    Command, CommandKind, Content, Engine, Entry, Failure, Input, Ports, Progress, Sink, Stamp,
+};
 use crate::event::Events;
 use crate::plan::{Schedule, Trigger};
 use crate::time::{ClockTime, Duration, Watermark};
@@ -47,7 +50,7 @@ impl MicroBatch {
 type Upcoming = Option<(usize, Arc<Entry>)>;
 
 impl Engine {
-    /// Does one bounded piece of work: about one entry, or one timer.
+    /// Does one bounded piece of work: at most one entry or timer, and only a part of a heavy one.
     ///
     /// `commands` are all that the query ever had, in order. Every entry and command stamped up to
     /// `horizon` must be readable, and no later one may be stamped before its time. How often this
@@ -70,6 +73,23 @@ impl Engine {
             self.end_batch(Stamp::of_timer(self.clock), false, sink);
         }
         let ports = &mut Ports { input, sink };
+        let has_work = self.is_busy() || self.plan_work(ports, commands, horizon)?;
+        self.work(ports)?;
+        self.check_state_limit()?;
+        Ok(match (self.is_finished, has_work) {
+            (true, _) => Progress::Finished,
+            (false, true) => Progress::Working,
+            (false, false) => Progress::CaughtUp,
+        })
+    }
+
+    /// Puts the next entry, timer or command on the agenda. Tells whether there was one.
+    fn plan_work(
+        &mut self,
+        ports: &mut Ports,
+        commands: &[Command],
+        horizon: Stamp,
+    ) -> Result<bool, Failure> {
         let command =
             commands.get(self.commands_done).filter(|next| next.stamp <= horizon).copied();
         let closing = self.micro_batch.as_ref().map(|open| open.closing);
@@ -78,23 +98,17 @@ impl Engine {
                 Some(closing) => stamp < closing,
                 None => stamp <= horizon,
             })?;
-        let progress = if self.micro_batch.is_some() {
-            self.continue_micro_batch(upcoming, ports).map(|()| Progress::Working)?
-        } else {
-            let now = command.map_or(horizon.time, |command| command.stamp.time);
-            let has_worked = match self.plan.trigger.schedule {
-                Schedule::Continuous => self.take_request_or_timer(upcoming, now, ports)?,
-                Schedule::Interval(every) => self.begin_tick(upcoming, now, every),
-                Schedule::AvailableNow => false,
-            };
-            if has_worked || self.begin_command(command) {
-                Progress::Working
-            } else {
-                Progress::CaughtUp
-            }
+        if let Some(closing) = closing {
+            self.continue_micro_batch(upcoming, closing);
+            return Ok(true);
+        }
+        let now = command.map_or(horizon.time, |command| command.stamp.time);
+        let has_work = match self.plan.trigger.schedule {
+            Schedule::Continuous => self.take_request_or_timer(upcoming, now),
+            Schedule::Interval(every) => self.begin_tick(upcoming, now, every),
+            Schedule::AvailableNow => false,
         };
-        self.check_state_limit()?;
-        Ok(if self.is_finished { Progress::Finished } else { progress })
+        Ok(has_work || self.begin_command(command))
     }
 
     fn upcoming(
@@ -115,26 +129,21 @@ impl Engine {
     }
 
     /// Under a continuous trigger, each request and each timer stands alone.
-    fn take_request_or_timer(
-        &mut self,
-        upcoming: Upcoming,
-        now: ClockTime,
-        ports: &mut Ports,
-    ) -> Result<bool, Failure> {
+    fn take_request_or_timer(&mut self, upcoming: Upcoming, now: ClockTime) -> bool {
         let until = upcoming.as_ref().map_or(now, |(_, entry)| entry.stamp.time);
         self.next_wake = self.next_timer();
         if let Some(due) = self.next_wake.filter(|&due| due <= until) {
             self.micro_batch = Some(MicroBatch::new(Stamp::of_timer(due), None));
-            self.advance_clock(due, ports)?;
+            self.advance_clock(due);
         } else if let Some((source, entry)) = upcoming {
             self.micro_batch = Some(MicroBatch::new(entry.stamp, None));
-            self.take_entry(source, &entry, ports)?;
+            self.take_entry(source, entry);
         } else {
             self.shown_clock = self.shown_clock.max(now);
-            return Ok(false);
+            return false;
         }
-        let has_remainder = self.cursors.iter().any(|cursor| cursor.event > 0);
-        self.end_micro_batch(has_remainder && self.is_full(), ports).map(|()| true)
+        self.agenda.push_back(Task::EndBatch { has_remainder: None });
+        true
     }
 
     /// Opens a micro-batch for the first tick that has work, if that tick has come.
@@ -167,76 +176,89 @@ impl Engine {
         true
     }
 
-    fn continue_micro_batch(
-        &mut self,
-        upcoming: Upcoming,
-        ports: &mut Ports,
-    ) -> Result<(), Failure> {
-        let Some(closing) = self.micro_batch.as_ref().map(|open| open.closing) else {
-            return Ok(());
-        };
-        if upcoming.is_some() && self.is_full() {
-            return self.end_micro_batch(true, ports);
-        }
+    fn continue_micro_batch(&mut self, upcoming: Upcoming, closing: Stamp) {
         let until = upcoming.as_ref().map_or(closing.time, |(_, entry)| entry.stamp.time);
-        if let Some(due) = self.next_timer().filter(|&due| due <= until) {
-            self.advance_clock(due, ports)
+        let last = if upcoming.is_some() && self.is_full() {
+            Task::EndBatch { has_remainder: Some(true) }
+        } else if let Some(due) = self.next_timer().filter(|&due| due <= until) {
+            self.advance_clock(due);
+            Task::Nothing
         } else if let Some((source, entry)) = upcoming {
-            self.take_entry(source, &entry, ports)
+            self.take_entry(source, entry);
+            Task::Nothing
         } else {
-            self.advance_clock(closing.time, ports)?;
-            self.end_micro_batch(false, ports)
-        }
+            self.advance_clock(closing.time);
+            Task::EndBatch { has_remainder: Some(false) }
+        };
+        self.agenda.push_back(last);
     }
 
-    fn take_entry(
-        &mut self,
-        source: usize,
-        entry: &Entry,
-        ports: &mut Ports,
-    ) -> Result<(), Failure> {
-        self.advance_clock(entry.stamp.time, ports)?;
+    fn take_entry(&mut self, source: usize, entry: Arc<Entry>) {
+        self.advance_clock(entry.stamp.time);
+        self.agenda.push_back(Task::Admit { source, entry });
+    }
+
+    pub(super) fn admit(&mut self, source: usize, entry: Arc<Entry>) {
         let first = self.cursors[source].event as usize;
-        let mut end = first;
+        let mut events = first..first;
         if let Some(open) = &mut self.micro_batch {
             open.has_read = true;
-            if let Some(events) = entry.content.events() {
-                end = open.admit(events, first, self.plan.trigger);
+            if let Some(all) = entry.content.events() {
+                events.end = open.admit(all, first, self.plan.trigger);
             }
         }
-        if self.is_draining() {
-            self.release_backlogs(ports)?;
+        self.tally.note_entry(source, entry.first_offset, &events);
+        let is_silent = match &entry.content {
+            Content::Rows { results, .. } => results.is_empty(),
+            Content::Notice(_) => true,
+            Content::Events(_) | Content::Heartbeat { .. } => false,
+        };
+        if !is_silent {
+            self.start_timing_partitions();
         }
-        self.read_entry(source, entry, first..end, ports)
+        self.agenda.push_front(Task::Read { source, entry, events });
     }
 
     /// Recomputes the watermark, closes what is due, then gives the early rows.
-    fn end_micro_batch(&mut self, has_remainder: bool, ports: &mut Ports) -> Result<(), Failure> {
-        loop {
-            self.watermarks.iter_mut().for_each(|source| source.after_micro_batch(self.clock));
-            self.raise_watermark(ports.sink);
-            if !self.release_backlogs(ports)? {
-                break;
-            }
+    pub(super) fn end_micro_batch(&mut self, has_remainder: Option<bool>) {
+        self.watermarks.iter_mut().for_each(|source| source.after_micro_batch(self.clock));
+        self.raise_watermark();
+        if self.can_release() {
+            return self.agenda.push_front(Task::EndBatch { has_remainder });
         }
+        let is_cut = || self.is_full() && self.cursors.iter().any(|cursor| cursor.event > 0);
+        let has_remainder = has_remainder.unwrap_or_else(is_cut);
         if !self.tally.is_rehearsal() {
-            let (graph, mut context) = self.operators(ports.sink, self.clock);
-            graph.end_micro_batch(&mut context);
+            self.push_bare_round(self.watermark, true);
         }
+        if !has_remainder && self.command() == Some(CommandKind::Drain) {
+            self.raise_watermark_to(Watermark::End);
+        }
+        self.agenda.push_front(Task::Publish { has_remainder });
+    }
+
+    pub(super) fn publish_batch(
+        &mut self,
+        has_remainder: bool,
+        sink: &mut dyn Sink,
+    ) -> Result<(), Failure> {
+        self.check_state_limit()?;
         let Some(MicroBatch { closing, command, .. }) = self.micro_batch.take() else {
             return Ok(());
         };
         if let Some(command) = command.filter(|_| !has_remainder) {
             self.commands_done += 1;
             if command == CommandKind::Drain {
-                self.raise_watermark_to(Watermark::End, ports.sink);
                 (self.is_finished, self.next_wake) = (true, None);
             }
         }
-        self.check_state_limit()?;
-        self.end_batch(closing, has_remainder, ports.sink);
+        self.end_batch(closing, has_remainder, sink);
         self.tally.batches += 1;
         Ok(())
+    }
+
+    fn command(&self) -> Option<CommandKind> {
+        self.micro_batch.as_ref()?.command
     }
 
     fn is_full(&self) -> bool {

@@ -8,6 +8,7 @@ use smallvec::SmallVec;
 use super::scan::{Field, Kind};
 use super::{Events, digits};
 use crate::expr::Value;
+use crate::unchecked::Text;
 
 /// The top-level fields that a query reads, and the column of its row that each goes to.
 #[derive(Clone, Debug)]
@@ -47,6 +48,25 @@ struct Search {
     family: usize,
     exact_name: Option<usize>,
     column: usize,
+}
+
+impl Events {
+    /// The buffer that the events lie in.
+    pub fn text(&self) -> &Text {
+        &self.text
+    }
+
+    /// About how much of it these take.
+    pub fn bytes_of(&self, events: Range<usize>) -> usize {
+        let [first, last] =
+            [events.start, events.end.saturating_sub(1)].map(|it| self.index.span(it));
+        first.zip(last).map_or(0, |(first, last)| last.end.abs_diff(first.start))
+    }
+
+    #[inline]
+    pub fn partition_name(&self, event: usize) -> &str {
+        self.partitions().get(self.partition(event)).map_or("", String::as_str)
+    }
 }
 
 impl FieldReader {
@@ -132,7 +152,12 @@ impl<'a> BoundFields<'a> {
             if let Some(&Route::Column(column)) = routes.get(field.name())
                 && let Some(cell) = row.get_mut(column)
             {
-                read_into(cell, field, text);
+                with_value(
+                    field,
+                    text,
+                    #[inline(always)]
+                    |value| cell.set(|| value),
+                );
             }
         }
         for search in &self.searches {
@@ -143,14 +168,22 @@ impl<'a> BoundFields<'a> {
         }
     }
 
-    /// Reads these events into `rows`, which holds one row of `width` for each, end to end.
-    pub fn read_all(&self, events: Range<usize>, rows: &mut [Value<'a>], width: usize) {
+    /// Gives `push` the value of each of these events in turn, for each of the reader's `columns`.
+    #[inline]
+    pub fn read_columns<C>(
+        &self,
+        events: Range<usize>,
+        columns: &mut [C],
+        push: impl Fn(&mut C, &Value<'a>),
+    ) {
         let index = &self.events.index;
         let first = index.fields(events.start);
         let uniform = index.uniform_fields(events.clone()).filter(|_| self.searches.is_empty());
-        let (Some(fields), 1.., 1..) = (uniform, first.len(), width) else {
-            for (position, event) in events.enumerate() {
-                self.read(event, &mut rows[position * width..][..width]);
+        let (Some(fields), 1..) = (uniform, first.len()) else {
+            let mut row = vec![Value::Null; columns.len()];
+            for event in events {
+                self.read(event, &mut row);
+                self.columns.iter().for_each(|&column| push(&mut columns[column], &row[column]));
             }
             return;
         };
@@ -159,13 +192,16 @@ impl<'a> BoundFields<'a> {
         for &column in &self.columns {
             let is_its =
                 |field: &Field| self.routes.get(field.name()) == Some(&Route::Column(column));
-            let rows = rows.chunks_exact_mut(width);
-            match first.iter().rposition(is_its) {
-                None => rows.for_each(|row| row[column].set(|| Value::Null)),
-                Some(position) => {
-                    for (row, fields) in rows.zip(fields.chunks_exact(first.len())) {
-                        read_into(&mut row[column], &fields[position], text);
-                    }
+            let (position, into) = (first.iter().rposition(is_its), &mut columns[column]);
+            for fields in fields.chunks_exact(first.len()) {
+                match position {
+                    Some(position) => with_value(
+                        &fields[position],
+                        text,
+                        #[inline(always)]
+                        |it| push(into, &it),
+                    ),
+                    None => push(into, &Value::Null),
                 }
             }
         }
@@ -182,24 +218,24 @@ impl<'a> BoundFields<'a> {
     }
 }
 
-/// The commonest values are built in their cell. Copying one that was just built stalls the
+/// The commonest values are built where they are used. Copying one that was just built stalls the
 /// processor for longer than reading it takes.
 #[inline(always)]
-fn read_into<'a>(cell: &mut Value<'a>, field: &Field, text: &'a str) {
+fn with_value<'a>(field: &Field, text: &'a str, take: impl FnOnce(Value<'a>)) {
     let span = field.span();
     let number = match field.kind() {
         Kind::Natural => digits::natural(text.as_bytes(), span),
         Kind::Number => digits::decimal(text.as_bytes(), span),
         Kind::Text => {
             let inner = text.get(span.start + 1..span.end - 1).unwrap_or_default();
-            return cell.set(|| Value::Text(inner.into()));
+            return take(Value::Text(inner.into()));
         }
-        kind @ (Kind::True | Kind::False) => return cell.set(|| Value::Bool(kind == Kind::True)),
+        kind @ (Kind::True | Kind::False) => return take(Value::Bool(kind == Kind::True)),
         Kind::Null | Kind::EscapedText | Kind::Nested => None,
     };
     match number {
-        Some(number) => cell.set(|| Value::Number(number)),
-        None => *cell = value_of(field, text),
+        Some(number) => take(Value::Number(number)),
+        None => take(value_of(field, text)),
     }
 }
 

@@ -5,11 +5,11 @@ use std::sync::Arc;
 use super::frame::{BatchPoint, Item, Meta, Run};
 use super::{Feed, Feeds, lost_frames};
 use crate::base::{Error, codec, json};
-use crate::engine::{Content, Entry, Kind};
+use crate::engine::{Content, Entry, Heading, Kind, RowHeader};
 use crate::event::{Envelope, EventsBuilder};
 use crate::expr::json::members;
 use crate::store::{FrameHeader, LogReader, Seek, StoreError};
-use crate::time::{Duration, Watermark};
+use crate::time::Duration;
 
 fn unreadable() -> Error {
     Error::unreadable("a stored result")
@@ -111,22 +111,21 @@ impl Place {
             self.bytes_read = self.payload.len() - rest.len();
             match (item, &self.run) {
                 (Item::Run(run), _) => self.run = Some(run),
-                (Item::Row { row, .. }, Some(run)) => {
+                (Item::Row { key, row, .. }, Some(run)) => {
                     self.seq += 1;
                     if run.kind == Kind::Reset {
                         batch = Batch::default();
                     } else if self.batch == number {
-                        batch.push(run, row)?;
+                        batch.push(run, key, row)?;
                     }
                 }
                 (Item::End(stamp, course), _) => {
                     self.batch += 1;
                     if self.batch > number {
-                        let Batch { rows, prior_watermarks, .. } = batch;
+                        let Batch { rows, results, .. } = batch;
                         // A row's offset is its seq, so a reject names the result that it was.
-                        let first_offset = feed.seq(self.seq) + 1 - prior_watermarks.len() as u64;
-                        let content =
-                            Content::Rows { rows: rows.finish(), prior_watermarks, course };
+                        let first_offset = feed.seq(self.seq) + 1 - results.len() as u64;
+                        let content = Content::Rows { rows: rows.finish(), results, course };
                         return Ok(Some(Arc::new(Entry { stamp, first_offset, content })));
                     }
                 }
@@ -150,13 +149,13 @@ impl Place {
 #[derive(Default)]
 struct Batch {
     rows: EventsBuilder,
-    prior_watermarks: Vec<Watermark>,
+    results: Vec<RowHeader>,
     scratch: Vec<u8>,
 }
 
 impl Batch {
     /// Adds the row as an event, with the bounds of its window where it lacks them.
-    fn push(&mut self, run: &Run, row: &[u8]) -> Result<(), Error> {
+    fn push(&mut self, run: &Run, key: &[u8], row: &[u8]) -> Result<(), Error> {
         let mut event = str::from_utf8(row).map_err(|_| unreadable())?;
         let mut timestamp = run.event_time;
         if let Some(window) = run.window {
@@ -186,7 +185,9 @@ impl Batch {
                 ))
             },
         )?;
-        self.prior_watermarks.push(run.prior_watermark);
+        let heading = Heading { kind: run.kind, window: run.window, is_final: run.is_final };
+        let key = str::from_utf8(key).map_err(|_| unreadable())?.to_owned();
+        self.results.push(RowHeader { heading, key, prior_watermark: run.prior_watermark });
         Ok(())
     }
 }

@@ -52,7 +52,7 @@ pub fn verify(store: Store) -> Result<Verification, Error> {
         return Ok(found);
     }
     let control = ControlLog::open(&store)?;
-    let definitions = migration::definitions(&store, &control);
+    let definitions = migration::bring_over(&store, &control)?;
     let clock = Box::new(MachineClock { is_manual: true, started: Instant::now() });
     let shared = Shared::open(store, clock, Limits::default(), &definitions, &control.log)?;
     let (mut queries, mut horizons) = (shared.queries(), BTreeMap::new());

@@ -17,7 +17,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-pub use checkpoint::{Checkpoint, Checkpoints, Generation};
+pub use checkpoint::{Checkpoint, Checkpoints, FORMAT_BIT, Generation};
 use checkpoint::{KeyValues, Sled};
 pub use copy::FolderCopy;
 use disk::{Disk, FolderLock, RealDisk};

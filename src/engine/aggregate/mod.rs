@@ -1,290 +1,162 @@
-//! The aggregate functions. A group's state is a slice of [`Accumulator`]s, one for each call.
-//!
-//! Every function can merge, so windows may share panes and sessions may join. Sizes in bytes
-//! follow from what is held, not from how it was allocated, so a restore does not change them.
+//! The aggregate functions, and the pool in which a step's groups keep their states.
 
-mod accumulator;
+mod arguments;
+mod bag;
 mod distinct;
 mod extreme;
+mod function;
+mod list;
 mod moments;
-mod ordered;
 mod sketch;
-mod stored;
 #[cfg(test)]
 mod tests;
+mod totals;
 
-use std::cell::{Cell, RefCell};
+use std::ops::Range;
+use std::sync::Arc;
 
-use smallvec::SmallVec;
+pub use self::arguments::evaluate_arguments;
+use self::distinct::Identities;
+pub use self::function::{Batch, GroupId};
+use self::function::{States, adding, retracting};
+use super::StateSize;
+use super::chunk::Column;
+use super::codec::{Reader, Unreadable, Writer};
+use crate::expr::{Collation, Expr, Value};
+use crate::plan::{AggregateCall, AggregateFunction as Call};
 
-pub use accumulator::Accumulator;
-pub use ordered::Arrival;
+/// The pool grows by this many groups at a time, at most.
+const GROWTH: usize = 1024;
 
-use super::keying::write_identity;
-use crate::expr::{BadValue, Expr, Scope, Value};
-use crate::plan::{AggregateCall, AggregateFunction};
-
-/// What one row gives to each call. A call skips the row if its last value is NULL.
-#[derive(Debug, Default)]
-pub struct Inputs<'a> {
-    /// The row itself, if each call can take its value from there as it stands.
-    row: Option<&'a [Value<'a>]>,
-    /// Otherwise the values of all calls, end to end.
-    computed: SmallVec<[Value<'a>; 8]>,
+/// How a step's calls take their rows.
+#[derive(Clone, Copy, Default)]
+pub struct Intake {
+    pub may_retract: bool,
+    /// Its sketches have hashed `42` and `"42"` apart, and so must go on doing that.
+    pub sketches_spellings: bool,
 }
 
-/// The aggregate calls of one step.
-#[derive(Debug)]
-pub struct Aggregates {
-    calls: Vec<AggregateCall>,
-    /// One for each call, if none has more to evaluate than a column.
-    plain: Option<Vec<PlainCall>>,
-    /// The columns in which those need numbers.
-    numeric: Vec<usize>,
-    /// Room to encode a value for the distinct counts, so that a repeat allocates nothing.
-    scratch: RefCell<Vec<u8>>,
-    /// Whether its sketches have hashed `42` and `"42"` apart, and so must go on doing that.
-    pub sketches_spellings: Cell<bool>,
-}
-
-#[derive(Debug)]
-struct PlainCall {
-    function: AggregateFunction,
-    /// `None` for `count(*)`.
-    column: Option<usize>,
-}
-
-/// What `count(*)` is given for a row that counts.
-const A_ROW: Value<'static> = Value::Bool(true);
-
-impl PlainCall {
-    fn of(call: &AggregateCall) -> Option<Self> {
-        let column = match (call.arguments.as_slice(), &call.filter) {
-            ([], None) => None,
-            ([Expr::Column(column)], None) => Some(*column),
-            _ => return None,
-        };
-        Some(Self { function: call.function, column })
-    }
-
-    #[inline(always)]
-    fn value<'a>(&self, row: &'a [Value<'a>]) -> &'a Value<'a> {
-        self.column.map_or(&A_ROW, |column| row.get(column).unwrap_or(&Value::Null))
+fn states_for(call: &AggregateCall, intake: Intake) -> Box<dyn States> {
+    let collation = call.arguments.last().map_or(&Collation::Natural, Expr::collation).clone();
+    let (identities, may_retract) = (Identities::new(&call.arguments), intake.may_retract);
+    match call.function {
+        Call::Count => retracting(totals::Count),
+        Call::Sum => retracting(totals::Sum { is_mean: false, may_retract }),
+        Call::Avg => retracting(totals::Sum { is_mean: true, may_retract }),
+        call if may_retract => retracting(bag::OverBag { call, collation, identities }),
+        Call::Min | Call::Max | Call::MinBy | Call::MaxBy | Call::FirstValue | Call::LastValue => {
+            adding(extreme::Extreme { call: call.function, collation })
+        }
+        Call::StddevPop | Call::StddevSamp | Call::VarPop | Call::VarSamp => {
+            adding(moments::Spread(call.function))
+        }
+        Call::ArrayAgg { limit } => adding(list::ArrayAgg { limit }),
+        Call::CountDistinct => adding(distinct::CountDistinct(identities)),
+        Call::ApproxCountDistinct => {
+            adding(sketch::Cardinality((!intake.sketches_spellings).then_some(identities)))
+        }
+        Call::ApproxPercentile { fraction } => adding(sketch::Percentile { fraction }),
     }
 }
 
-impl Aggregates {
-    pub fn new(calls: &[AggregateCall]) -> Self {
-        let plain: Option<Vec<_>> = calls.iter().map(PlainCall::of).collect();
-        let of_numbers = plain.iter().flatten().filter(|call| takes_numbers(call.function));
-        let numeric = of_numbers.filter_map(|call| call.column).collect();
-        Self {
-            calls: calls.to_vec(),
-            plain,
-            numeric,
-            scratch: RefCell::default(),
-            sketches_spellings: Cell::new(false),
-        }
+/// The states of all groups of one step, a call at a time. Windows hold only their groups' ids.
+pub struct Groups {
+    /// Each call, and which of the evaluated columns are its arguments.
+    calls: Vec<(Box<dyn States>, Range<usize>)>,
+    capacity: usize,
+    free: Vec<GroupId>,
+    bytes_per_group: usize,
+    heap_bytes: usize,
+}
+
+impl Groups {
+    pub fn new(calls: &[AggregateCall], intake: Intake) -> Self {
+        let mut end = 0;
+        let calls = Vec::from_iter(calls.iter().map(|call| {
+            let start = end;
+            end += arguments::width(call);
+            (states_for(call, intake), start..end)
+        }));
+        let bytes_per_group = calls.iter().map(|(states, _)| states.state_bytes()).sum();
+        Self { calls, capacity: 0, free: Vec::new(), bytes_per_group, heap_bytes: 0 }
     }
 
-    pub fn len(&self) -> usize {
-        self.calls.len()
-    }
-
-    pub fn use_watermark(&self) -> bool {
-        let mut all = self.calls.iter().flat_map(|call| call.arguments.iter().chain(&call.filter));
-        all.any(Expr::uses_watermark)
-    }
-
-    /// The state of a group with no rows. It holds nothing on the heap.
-    pub fn empty(&self) -> impl Iterator<Item = Accumulator> + use<> {
-        (0..self.len()).map(|_| Accumulator::Empty)
-    }
-
-    /// Does all that can fail, so that a bad row is refused before it touches any group.
+    /// A group with no rows.
     #[inline(always)]
-    pub fn inputs<'a>(
-        &'a self,
-        row: &'a [Value<'a>],
-        scope: &Scope,
-        into: &mut Inputs<'a>,
-    ) -> Result<(), BadValue> {
-        let is_number = |column| matches!(row.get(column), Some(Value::Number(_) | Value::Null));
-        if self.plain.is_some() && self.numeric.iter().fold(true, |all, &it| all & is_number(it)) {
-            into.row = Some(row);
-            return Ok(());
-        }
-        self.compute_inputs(row, scope, into)
+    pub fn open(&mut self) -> GroupId {
+        self.free.pop().unwrap_or_else(|| self.grow())
     }
 
-    fn compute_inputs<'a>(
-        &'a self,
-        row: &'a [Value<'a>],
-        scope: &Scope,
-        into: &mut Inputs<'a>,
-    ) -> Result<(), BadValue> {
-        into.row = None;
-        into.computed.clear();
-        for call in &self.calls {
-            match &call.filter {
-                Some(filter) if !filter.holds(row, scope)? => into.skip(call),
-                _ => into.evaluate(call, row, scope)?,
-            }
-        }
-        Ok(())
+    #[cold]
+    fn grow(&mut self) -> GroupId {
+        let first = self.capacity;
+        self.capacity += first.clamp(1, GROWTH);
+        self.calls.iter_mut().for_each(|(states, _)| states.resize(self.capacity));
+        self.free.extend((first + 1..self.capacity).rev().map(|group| GroupId(group as u32)));
+        GroupId(first as u32)
     }
 
-    /// Adds a row to a group. Returns the change in its heap bytes.
-    #[inline(always)]
-    pub fn add(&self, group: &mut [Accumulator], inputs: &Inputs<'_>, arrival: Arrival) -> isize {
-        let (Some(calls), Some(row)) = (&self.plain, inputs.row) else {
-            return self.add_computed(group, &inputs.computed, arrival);
-        };
-        let mut growth = 0;
-        for ((plain, call), accumulator) in calls.iter().zip(&self.calls).zip(group) {
-            let arguments = std::slice::from_ref(plain.value(row));
-            growth += self.add_one(accumulator, call, arguments, arrival);
-        }
-        growth
-    }
-
-    fn add_computed(&self, group: &mut [Accumulator], mut rest: &[Value], at: Arrival) -> isize {
-        let mut growth = 0;
-        for (call, accumulator) in self.calls.iter().zip(group) {
-            let Some(arguments) = rest.split_off(..width(call)) else { break };
-            growth += self.add_one(accumulator, call, arguments, at);
-        }
-        growth
-    }
-
-    #[inline(always)]
-    fn add_one(
-        &self,
-        accumulator: &mut Accumulator,
-        call: &AggregateCall,
-        arguments: &[Value],
-        arrival: Arrival,
-    ) -> isize {
-        match arguments.last() {
-            None | Some(Value::Null) => 0,
-            Some(value) if accumulator.add_in_place(call, value) => 0,
-            Some(_) => self.add_to_heap(accumulator, call, arguments, arrival),
+    /// They are opened again in this order.
+    pub fn close(&mut self, groups: &[GroupId]) {
+        self.clear(groups);
+        self.free.extend(groups.iter().rev());
+        if self.free.len() == self.capacity && self.capacity > GROWTH {
+            self.calls.iter_mut().for_each(|(states, _)| states.resize(0));
+            (self.capacity, self.free) = (0, Vec::new());
         }
     }
 
-    fn add_to_heap(
-        &self,
-        accumulator: &mut Accumulator,
-        call: &AggregateCall,
-        arguments: &[Value],
-        arrival: Arrival,
-    ) -> isize {
-        let (before, key) = (accumulator.heap_bytes(), &mut *self.scratch.borrow_mut());
-        accumulator.add(call, arguments, arrival, move || {
-            key.clear();
-            match call.function {
-                AggregateFunction::ApproxCountDistinct if self.sketches_spellings.get() => {
-                    arguments.iter().for_each(|value| value.write_key(key));
-                }
-                _ => write_identity(&call.arguments, arguments.iter().map(Value::borrowed), key),
-            }
-            key
+    fn clear(&mut self, groups: &[GroupId]) {
+        self.change(|states, _| states.clear(groups));
+    }
+
+    #[inline]
+    fn change(&mut self, mut change: impl FnMut(&mut dyn States, Range<usize>) -> isize) {
+        for (states, arguments) in &mut self.calls {
+            let growth = change(states.as_mut(), arguments.clone());
+            self.heap_bytes = self.heap_bytes.saturating_add_signed(growth);
+        }
+    }
+
+    pub fn prefetch(&self, groups: &[GroupId]) {
+        self.calls.iter().for_each(|(states, _)| states.prefetch(groups));
+    }
+
+    /// `columns` begin with what [`evaluate_arguments`] gave.
+    pub fn update(&mut self, columns: &[Arc<Column>], batch: &Batch) {
+        self.change(|states, arguments| states.update(&columns[arguments], batch));
+    }
+
+    pub fn merge(&mut self, into: GroupId, from: GroupId) {
+        self.change(|states, _| states.merge(into, from));
+    }
+
+    pub fn absorb(&mut self, into: GroupId, from: GroupId) {
+        self.merge(into, from);
+        self.close(&[from]);
+    }
+
+    pub fn finish(&self, group: GroupId) -> impl DoubleEndedIterator<Item = Value<'_>> {
+        self.calls.iter().map(move |(states, _)| states.finish(group))
+    }
+
+    /// Its rows are counted by the windows, which also keep groups for themselves.
+    pub fn size(&self) -> StateSize {
+        let bytes = (self.capacity - self.free.len()) * self.bytes_per_group + self.heap_bytes;
+        StateSize { rows: 0, bytes: bytes as u64 }
+    }
+
+    pub fn save(&self, group: GroupId, writer: &mut Writer) {
+        self.calls.iter().for_each(|(states, _)| states.save(group, writer.buffer()));
+    }
+
+    pub fn load(&mut self, reader: &mut Reader) -> Result<GroupId, Unreadable> {
+        let (group, mut is_sound) = (self.open(), true);
+        self.change(|states, _| {
+            let growth = states.load(group, reader.buffer());
+            is_sound &= growth.is_some();
+            growth.unwrap_or(0)
         });
-        accumulator.heap_bytes().cast_signed() - before.cast_signed()
-    }
-
-    /// Adds the rows of `from` to `into`. Returns the change in the heap bytes of `into`.
-    pub fn merge(&self, into: &mut [Accumulator], from: &[Accumulator]) -> isize {
-        let mut growth = 0;
-        for ((call, into), from) in self.calls.iter().zip(into).zip(from) {
-            let before = into.heap_bytes();
-            into.merge(call, from);
-            growth += into.heap_bytes().cast_signed() - before.cast_signed();
-        }
-        growth
-    }
-
-    pub fn finish<'a>(&'a self, group: &'a [Accumulator]) -> impl Iterator<Item = Value<'a>> {
-        self.calls.iter().zip(group).map(|(call, accumulator)| accumulator.finish(call))
-    }
-
-    #[inline]
-    pub fn save(&self, group: &[Accumulator], output: &mut Vec<u8>) {
-        for accumulator in group.iter().take(self.len()) {
-            stored::save(accumulator, output);
-        }
-    }
-
-    /// Appends one saved group to `into`. `None` if the bytes are not one.
-    pub fn load(&self, input: &mut &[u8], into: &mut Vec<Accumulator>) -> Option<()> {
-        for call in &self.calls {
-            let loaded = stored::load(call, input)?;
-            // Unless the checkpoint goes on to say otherwise.
-            if matches!(loaded, Accumulator::Cardinality(_)) {
-                self.sketches_spellings.set(true);
-            }
-            into.push(loaded);
-        }
-        Some(())
-    }
-}
-
-/// How many values a call has in [`Inputs`]. `count(*)` has one, to say whether the row counts.
-fn width(call: &AggregateCall) -> usize {
-    call.arguments.len().max(1)
-}
-
-impl<'a> Inputs<'a> {
-    fn skip(&mut self, call: &AggregateCall) {
-        self.computed.extend(std::iter::repeat_n(Value::Null, width(call)));
-    }
-
-    #[inline]
-    fn evaluate(
-        &mut self,
-        call: &'a AggregateCall,
-        row: &'a [Value<'a>],
-        scope: &Scope,
-    ) -> Result<(), BadValue> {
-        match call.arguments.as_slice() {
-            [] => self.computed.push(A_ROW),
-            [argument] => {
-                let value = argument.eval(row, scope)?;
-                let must_convert =
-                    !matches!(value, Value::Number(_)) && takes_numbers(call.function);
-                self.computed.push(match must_convert {
-                    true => as_number(&value, scope).map_err(|bad| bad.blaming(argument))?,
-                    false => value,
-                });
-            }
-            arguments => {
-                let start = self.computed.len();
-                for argument in arguments {
-                    self.computed.push(argument.eval(row, scope)?);
-                }
-                let counts_tuples = call.function == AggregateFunction::CountDistinct;
-                if counts_tuples && self.computed[start..].iter().any(Value::is_null) {
-                    self.computed.truncate(start);
-                    self.skip(call);
-                }
-            }
-        }
-        Ok(())
-    }
-}
-
-fn takes_numbers(function: AggregateFunction) -> bool {
-    use AggregateFunction::{ApproxPercentile, Avg, StddevPop, StddevSamp, Sum, VarPop, VarSamp};
-    matches!(
-        function,
-        Sum | Avg | StddevPop | StddevSamp | VarPop | VarSamp | ApproxPercentile { .. }
-    )
-}
-
-fn as_number(value: &Value<'_>, scope: &Scope) -> Result<Value<'static>, BadValue> {
-    match value.to_number() {
-        Ok(number) => Ok(number.map_or(Value::Null, Value::Number)),
-        Err(_) if scope.bad_is_null => Ok(Value::Null),
-        Err(bad) => Err(bad),
+        is_sound.then_some(group).ok_or(Unreadable)
     }
 }

@@ -2,11 +2,15 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::plan::AggregateFunction as Function;
+use super::function::{Function, Row, load_held, put, save_held, take};
+use crate::expr::{Number, Value};
+use crate::plan::AggregateFunction as Call;
+
+pub struct Spread(pub Call);
 
 /// Kept as distances from the mean (Welford's method, with Chan's rule to merge). A sum of squares
 /// would lose every digit when large values lie close together.
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub struct Moments {
     count: u64,
     mean: f64,
@@ -14,32 +18,52 @@ pub struct Moments {
 }
 
 impl Moments {
-    pub fn add(&mut self, value: f64) {
-        self.count = self.count.saturating_add(1);
-        let distance = value - self.mean;
-        self.mean += distance / self.count as f64;
-        self.squared_distances += distance * (value - self.mean);
+    /// Of one value, so many times.
+    pub fn of(value: f64, count: u64) -> Self {
+        Self { count, mean: value, squared_distances: 0.0 }
+    }
+}
+
+impl Function for Spread {
+    type State = Moments;
+
+    fn add(&self, moments: &mut Moments, value: &Value<'_>, _: Row<'_>) {
+        let Value::Number(number) = value else { return };
+        let value = number.to_f64();
+        moments.count = moments.count.saturating_add(1);
+        let distance = value - moments.mean;
+        moments.mean += distance / moments.count as f64;
+        moments.squared_distances += distance * (value - moments.mean);
     }
 
-    pub fn merge(&mut self, other: &Self) {
-        let count = self.count.saturating_add(other.count);
-        let share = other.count as f64 / count as f64;
-        let distance = other.mean - self.mean;
-        self.squared_distances +=
-            other.squared_distances + distance * distance * self.count as f64 * share;
-        self.mean += distance * share;
-        self.count = count;
-    }
-
-    /// `None` for a sample of one.
-    pub fn finish(&self, function: Function) -> Option<f64> {
-        let is_sample = matches!(function, Function::VarSamp | Function::StddevSamp);
-        let degrees_of_freedom = self.count.saturating_sub(u64::from(is_sample));
-        if degrees_of_freedom == 0 {
-            return None;
+    fn merge(&self, into: &mut Moments, from: &Moments) {
+        if into.count == 0 || from.count == 0 {
+            return *into = if from.count == 0 { *into } else { *from };
         }
-        let variance = self.squared_distances / degrees_of_freedom as f64;
-        let is_deviation = matches!(function, Function::StddevPop | Function::StddevSamp);
-        Some(if is_deviation { variance.sqrt() } else { variance })
+        let count = into.count.saturating_add(from.count);
+        let share = from.count as f64 / count as f64;
+        let distance = from.mean - into.mean;
+        into.squared_distances +=
+            from.squared_distances + distance * distance * into.count as f64 * share;
+        into.mean += distance * share;
+        into.count = count;
+    }
+
+    /// NULL for a sample of one.
+    fn finish<'a>(&self, moments: &'a Moments) -> Value<'a> {
+        let is_sample = matches!(self.0, Call::VarSamp | Call::StddevSamp);
+        let degrees_of_freedom = moments.count.saturating_sub(u64::from(is_sample));
+        let variance = moments.squared_distances / degrees_of_freedom as f64;
+        let is_deviation = matches!(self.0, Call::StddevPop | Call::StddevSamp);
+        let number = Number::from_f64(if is_deviation { variance.sqrt() } else { variance });
+        number.map_or(Value::Null, Value::Number)
+    }
+
+    fn save(moments: &Moments, out: &mut Vec<u8>) {
+        save_held((moments.count > 0).then_some(moments), out, put);
+    }
+
+    fn load(&self, input: &mut &[u8]) -> Option<Moments> {
+        load_held(input, take)
     }
 }

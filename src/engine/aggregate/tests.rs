@@ -1,71 +1,96 @@
 use super::*;
-use crate::expr::{Expr, Number};
-use crate::plan::AggregateFunction::*;
-use crate::time::{ClockTime, Timestamp, Watermark};
-
-const SCOPE: Scope =
-    Scope { watermark: Watermark::Unknown, now: ClockTime(Timestamp::EPOCH), bad_is_null: false };
+use crate::engine::chunk::{Change, ChunkBuilder};
+use crate::engine::operator::Preparing;
+use crate::engine::round::{Fates, Tick, Times};
+use crate::expr::Number;
+use crate::plan::AggregateFunction::{self, *};
+use crate::time::{ClockTime, Duration, Timestamp, Watermark};
 
 /// A function over the first `arguments` columns.
 fn call(function: AggregateFunction, arguments: usize) -> AggregateCall {
     AggregateCall { function, arguments: (0..arguments).map(Expr::Column).collect(), filter: None }
 }
 
-/// A group that checks the reported changes in size against its real size.
-struct Group<'a> {
-    aggregates: &'a Aggregates,
-    state: Vec<Accumulator>,
+/// Groups of one call.
+struct Pool {
+    call: [AggregateCall; 1],
+    groups: Groups,
 }
 
-impl<'a> Group<'a> {
-    fn new(aggregates: &'a Aggregates) -> Self {
-        Self { aggregates, state: aggregates.empty().collect() }
+impl Pool {
+    fn new(call: AggregateCall, may_retract: bool) -> Self {
+        let call = [call];
+        Self { groups: Groups::new(&call, Intake { may_retract, ..Intake::default() }), call }
     }
 
-    fn bytes(&self) -> isize {
-        self.state.iter().map(Accumulator::heap_bytes).sum::<usize>().cast_signed()
+    fn open<const N: usize>(&mut self) -> [GroupId; N] {
+        [(); N].map(|()| self.groups.open())
     }
 
-    fn add(&mut self, row: &[Value<'_>], time: i64, order: usize) -> Result<(), BadValue> {
-        let mut inputs = Inputs::default();
-        self.aggregates.inputs(row, &SCOPE, &mut inputs)?;
-        let arrival = Arrival::new(Some(Timestamp::from_millis(time).into()), order as u64);
-        let before = self.bytes();
-        let growth = self.aggregates.add(&mut self.state, &inputs, arrival);
-        assert_eq!(before + growth, self.bytes());
-        Ok(())
+    /// Tells whether the row was sound.
+    fn change(
+        &mut self,
+        group: GroupId,
+        row: &[Value<'_>],
+        (time, order): (i64, usize),
+        takes_back: bool,
+    ) -> bool {
+        let mut chunk = ChunkBuilder::default();
+        chunk.push(Tick::of_event(0), Change::Insert, row);
+        let (now, watermarks) = (ClockTime(Timestamp::EPOCH), vec![Watermark::Unknown; 3]);
+        let times = &Times { watermarks, appended: now, clock: now, processing_time: now };
+        let (fates, lag, trace) = (&mut Fates::new(1), Duration::ZERO, &|bad| bad);
+        let work = &mut Preparing {
+            times,
+            fates,
+            lag,
+            bad_is_null: false,
+            is_alone: true,
+            trace,
+            spent_bytes: 0,
+        };
+        let columns = evaluate_arguments(&self.call, &chunk.finish().unwrap(), work).unwrap();
+        let times = Some(&Column::of_times(vec![Timestamp::from_millis(time).into()]));
+        self.groups.update(
+            &columns,
+            &Batch { rows: &[(0, group)], times, arrivals: order as u64, takes_back },
+        );
+        !fates.has_exclusions()
     }
 
-    fn merge(&mut self, other: &Self) {
-        let before = self.bytes();
-        let growth = self.aggregates.merge(&mut self.state, &other.state);
-        assert_eq!(before + growth, self.bytes());
+    fn add(&mut self, group: GroupId, row: &[Value<'_>], time: i64, order: usize) {
+        assert!(self.change(group, row, (time, order), false));
     }
 
-    fn saved(&self) -> Vec<u8> {
-        let mut bytes = Vec::new();
-        self.aggregates.save(&self.state, &mut bytes);
-        bytes
+    fn saved(&self, group: GroupId) -> Vec<u8> {
+        let mut writer = Writer::default();
+        self.groups.save(group, &mut writer);
+        writer.finish().concat()
     }
 
-    fn reloaded(&self) -> Self {
-        let saved = self.saved();
-        let (mut input, mut state) = (saved.as_slice(), Vec::new());
-        self.aggregates.load(&mut input, &mut state).unwrap();
-        assert!(input.is_empty());
-        let copy = Self { aggregates: self.aggregates, state };
-        assert_eq!(copy.bytes(), self.bytes());
+    fn reloaded(&mut self, group: GroupId) -> GroupId {
+        let saved = self.saved(group);
+        let mut reader = Reader::new([saved.as_slice()]);
+        let copy = self.groups.load(&mut reader).unwrap();
+        reader.finish().unwrap();
         copy
     }
 
-    fn result(&self) -> String {
+    fn result(&self, group: GroupId) -> String {
         let mut json = Vec::new();
-        self.aggregates.finish(&self.state).for_each(|value| value.write_json(&mut json));
+        self.groups.finish(group).for_each(|value| value.write_json(&mut json));
         String::from_utf8(json).unwrap()
     }
 
-    fn number(&self) -> f64 {
-        self.result().parse().unwrap()
+    fn number(&self, group: GroupId) -> f64 {
+        self.result(group).parse().unwrap()
+    }
+
+    /// Closes the group, and gives the bytes that it was counted with.
+    fn free(&mut self, group: GroupId) -> usize {
+        let before = self.groups.heap_bytes;
+        self.groups.close(&[group]);
+        before - self.groups.heap_bytes
     }
 }
 
@@ -137,82 +162,119 @@ fn cases() -> Vec<(AggregateCall, &'static str, &'static str)> {
 #[test]
 fn each_function_gives_its_value_however_it_is_split_merged_and_saved() {
     for (call, text, expected) in cases() {
-        let aggregates = Aggregates::new(std::slice::from_ref(&call));
-        let rows = parse_rows(text);
+        let (mut pool, rows) = (Pool::new(call.clone(), false), parse_rows(text));
         for split in 0..=rows.len() {
-            let [mut resumed, mut early, mut late] = [(); 3].map(|()| Group::new(&aggregates));
+            let [mut resumed, early, late] = pool.open();
             for (order, (row, time)) in rows.iter().enumerate() {
                 if order == split {
-                    resumed = resumed.reloaded();
+                    let copy = pool.reloaded(resumed);
+                    pool.free(std::mem::replace(&mut resumed, copy));
                 }
-                resumed.add(row, *time, order).unwrap();
-                if order < split { &mut early } else { &mut late }.add(row, *time, order).unwrap();
+                pool.add(resumed, row, *time, order);
+                pool.add(if order < split { early } else { late }, row, *time, order);
             }
-            let mut backwards = late.reloaded();
-            backwards.merge(&early);
-            early.merge(&late);
+            let backwards = pool.reloaded(late);
+            pool.groups.merge(backwards, early);
+            pool.groups.absorb(early, late);
             for group in [resumed, early, backwards] {
-                assert_eq!(group.result(), expected, "{call:?} of {text}, split at {split}");
+                assert_eq!(pool.result(group), expected, "{call:?} of {text}, split at {split}");
+                let copy = pool.reloaded(group);
+                assert_eq!(pool.free(copy), pool.free(group));
             }
+            assert_eq!(pool.groups.size(), StateSize::default());
         }
     }
 }
 
 #[test]
-fn a_value_that_is_no_number_is_refused_before_any_call_takes_it() {
-    for function in [Sum, Avg, VarPop, StddevSamp, ApproxPercentile { fraction: 0.5 }] {
-        let aggregates = Aggregates::new(&[call(Count, 0), call(function, 1)]);
-        let mut group = Group::new(&aggregates);
-        for (row, time) in parse_rows(r#""many" true [1] {}"#) {
-            assert!(group.add(&row, time, 0).is_err(), "{function:?} of {row:?}");
+fn a_row_that_is_taken_back_leaves_no_trace() {
+    for (call, text, _) in cases().into_iter().filter(|(_, text, _)| !text.contains("1e308")) {
+        let (mut pool, rows) = (Pool::new(call.clone(), true), parse_rows(text));
+        for (gone, (gone_row, gone_time)) in rows.iter().enumerate() {
+            let [all, others] = pool.open();
+            for (order, (row, time)) in rows.iter().enumerate() {
+                pool.add(all, row, *time, order);
+                if order != gone {
+                    pool.add(others, row, *time, order);
+                }
+            }
+            let all = pool.reloaded(all);
+            pool.change(all, gone_row, (*gone_time, rows.len()), true);
+            assert_eq!(pool.result(all), pool.result(others), "{call:?} of {text} without {gone}");
+            assert_eq!(pool.free(all), pool.free(others));
         }
-        assert_eq!(group.result(), "0null");
+    }
+}
+
+#[test]
+fn rows_that_may_change_give_the_same_values() {
+    // Of rows with one time, these pick by arrival, which a row that is taken back does not have.
+    let picks = |it| matches!(it, FirstValue | LastValue | MinBy | MaxBy | ArrayAgg { .. });
+    for (call, text, expected) in cases().into_iter().filter(|(call, ..)| !picks(call.function)) {
+        let mut pool = Pool::new(call.clone(), true);
+        let [group] = pool.open();
+        parse_rows(text).iter().for_each(|(row, time)| pool.add(group, row, *time, 0));
+        assert_eq!(pool.result(group), expected, "{call:?} of {text}");
+    }
+}
+
+#[test]
+fn a_value_that_is_no_number_is_a_fault() {
+    for function in [Sum, Avg, VarPop, StddevSamp, ApproxPercentile { fraction: 0.5 }] {
+        let mut pool = Pool::new(call(function, 1), false);
+        let [group] = pool.open();
+        for (row, time) in parse_rows(r#""many" true [1] {}"#) {
+            assert!(!pool.change(group, &row, (time, 0), false), "{function:?} of {row:?}");
+        }
+        assert_eq!(pool.result(group), "null");
     }
 }
 
 #[test]
 fn damaged_bytes_are_refused_or_harmless() {
-    for (call, text, _) in cases() {
-        let aggregates = Aggregates::new(&[call]);
-        let rows = parse_rows(text);
-        let mut group = Group::new(&aggregates);
-        rows.iter().for_each(|(row, time)| group.add(row, *time, 0).unwrap());
-        let saved = group.saved();
+    for ((call, text, _), may_retract) in
+        cases().into_iter().flat_map(|it| [(it.clone(), false), (it, true)])
+    {
+        let (mut pool, rows) = (Pool::new(call, may_retract), parse_rows(text));
+        let [group] = pool.open();
+        rows.iter().for_each(|(row, time)| pool.add(group, row, *time, 0));
+        let saved = pool.saved(group);
         for position in 0..saved.len() {
-            assert_eq!(aggregates.load(&mut &saved[..position], &mut Vec::new()), None);
+            assert_eq!(pool.groups.load(&mut Reader::new([&saved[..position]])), Err(Unreadable));
             for byte in [0, 1, 2, 0x7f, 0x80, 0xff] {
                 let mut damaged = saved.clone();
                 damaged[position] = byte;
-                let mut loaded = Group { aggregates: &aggregates, state: Vec::new() };
-                if aggregates.load(&mut damaged.as_slice(), &mut loaded.state).is_some() {
-                    loaded.merge(&group);
-                    rows.iter().for_each(|(row, time)| loaded.add(row, *time, 1).unwrap());
-                    assert!(!loaded.result().is_empty());
+                if let Ok(loaded) = pool.groups.load(&mut Reader::new([damaged.as_slice()])) {
+                    pool.groups.merge(loaded, group);
+                    rows.iter().for_each(|(row, time)| pool.add(loaded, row, *time, 1));
+                    assert!(!pool.result(loaded).is_empty());
                 }
             }
         }
     }
 }
 
-/// One group of all the values, checked against the same values dealt to panes and merged.
-fn sketch<'a>(aggregates: &'a Aggregates, values: &[f64]) -> Group<'a> {
-    let [mut whole, mut merged] = [(); 2].map(|()| Group::new(aggregates));
-    let mut panes = [(); 3].map(|()| Group::new(aggregates));
+/// The value and size of one group of all the values, checked against panes that are merged.
+fn sketch(function: AggregateFunction, values: &[f64]) -> (f64, usize) {
+    let mut pool = Pool::new(call(function, 1), false);
+    let [whole, merged, panes @ ..] = pool.open::<5>();
     for (order, value) in values.iter().enumerate() {
         let row = [Value::Number(Number::from_f64(*value).unwrap())];
-        whole.add(&row, 0, order).unwrap();
-        panes[order % 3].add(&row, 0, order).unwrap();
+        pool.add(whole, &row, 0, order);
+        pool.add(panes[order % 3], &row, 0, order);
     }
-    panes.iter().rev().for_each(|pane| merged.merge(&pane.reloaded()));
-    assert_eq!(merged.result(), whole.result());
-    whole
+    for pane in panes.into_iter().rev() {
+        let pane = pool.reloaded(pane);
+        pool.groups.merge(merged, pane);
+    }
+    assert_eq!(pool.result(merged), pool.result(whole));
+    (pool.number(whole), pool.free(whole))
 }
 
 #[test]
 fn approx_count_distinct_keeps_to_its_documented_error_and_size() {
-    let aggregates = Aggregates::new(&[call(ApproxCountDistinct, 1)]);
     let mut first = 0;
-    for (count, error, bytes) in [
+    for (count, error, most_bytes) in [
         (5, 0.0, 200),
         (300, 0.005, 2300),
         (500, 0.05, 4300),
@@ -222,9 +284,9 @@ fn approx_count_distinct_keeps_to_its_documented_error_and_size() {
     ] {
         let values: Vec<f64> = (first..first + count).map(f64::from).collect();
         first += count;
-        let group = sketch(&aggregates, &values);
-        assert!((group.number() / f64::from(count) - 1.0).abs() <= error, "{count}");
-        assert!(group.bytes() <= bytes, "{count} values take {}", group.bytes());
+        let (estimate, bytes) = sketch(ApproxCountDistinct, &values);
+        assert!((estimate / f64::from(count) - 1.0).abs() <= error, "{count}");
+        assert!(bytes <= most_bytes, "{count} values take {bytes}");
     }
 }
 
@@ -238,9 +300,8 @@ fn approx_percentile_keeps_to_its_documented_error() {
         let mut sorted = values.clone();
         sorted.sort_by(f64::total_cmp);
         for fraction in [0.0, 0.01, 0.5, 0.99, 1.0] {
-            let aggregates = Aggregates::new(&[call(ApproxPercentile { fraction }, 1)]);
             let exact = sorted[(fraction * 3999.0) as usize];
-            let estimate = sketch(&aggregates, &values).number();
+            let (estimate, _) = sketch(ApproxPercentile { fraction }, &values);
             assert!((estimate / exact - 1.0).abs() <= 0.010_001, "{estimate} for {exact}");
         }
     }
@@ -248,24 +309,21 @@ fn approx_percentile_keeps_to_its_documented_error() {
 
 #[test]
 fn a_percentile_is_at_the_nearest_rank() {
+    let values = Vec::from_iter((1..=100).map(|rank| 1.1_f64.powi(rank)));
     for (fraction, expected) in [(0.07, 7), (0.071, 8), (0.0, 1), (0.5, 50), (0.995, 100)] {
-        let aggregates = Aggregates::new(&[call(ApproxPercentile { fraction }, 1)]);
-        let mut group = Group::new(&aggregates);
-        for rank in 1..=100 {
-            let value = Number::from_f64(1.1_f64.powi(rank)).unwrap();
-            group.add(&[Value::Number(value)], 0, 0).unwrap();
-        }
-        assert_eq!(group.number().log(1.1).round(), f64::from(expected), "{fraction}");
+        let (estimate, _) = sketch(ApproxPercentile { fraction }, &values);
+        assert_eq!(estimate.log(1.1).round(), f64::from(expected), "{fraction}");
     }
 }
 
 #[test]
 fn an_array_with_no_limit_holds_every_value() {
-    let aggregates = Aggregates::new(&[call(ArrayAgg { limit: None }, 1)]);
-    let mut group = Group::new(&aggregates);
-    (0..1200).for_each(|value| group.add(&[value.into()], -value, 0).unwrap());
+    let mut pool = Pool::new(call(ArrayAgg { limit: None }, 1), false);
+    let [group] = pool.open();
+    (0..1200).for_each(|value| pool.add(group, &[value.into()], -value, 0));
+    let group = pool.reloaded(group);
     assert_eq!(
-        group.reloaded().result(),
+        pool.result(group),
         serde_json::to_string(&Vec::from_iter((0..1200).rev())).unwrap()
     );
 }

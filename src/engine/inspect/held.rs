@@ -19,7 +19,7 @@ impl Engine {
     /// The earliest event time that it takes to make the state of `step` and of those that feed
     /// it, and its rows from the time `wanted` on.
     fn events_needed(&self, step: StepId, wanted: Option<Timestamp>) -> Option<Timestamp> {
-        let watermark = self.publisher.watermark - self.graph.lag(step);
+        let watermark = self.watermark - self.graph.lag(step);
         let open = watermark.timestamp().unwrap_or(Timestamp::MIN);
         let held = wanted.map_or(open, |wanted| wanted.min(open));
         let (inputs, needed) = match &self.plan.steps[step] {
@@ -62,7 +62,10 @@ impl Engine {
                 Ok(layout) => window_start(&layout, time),
                 // Nothing remembers where a closed session began.
                 Err(_) if counts_closed => Timestamp::MIN,
-                Err(_) => self.graph.earliest_start(step).map_or(time, |start| start.min(time)),
+                Err(_) => self
+                    .graph
+                    .earliest_start(step, self.watermark)
+                    .map_or(time, |start| start.min(time)),
             },
         }
     }

@@ -1,16 +1,22 @@
 //! Holds raw rows until their window closes, to rank them: window top-N and deduplication.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
-use super::{Lateness, Next, Operator, Outcome};
-use crate::engine::codec::{Reader, Unreadable, Writer};
+use super::outbox::Outbox;
+use super::{Context, Flow, Operator, Prepared};
+use crate::engine::codec::Unreadable;
 use crate::engine::render::Renderer;
-use crate::engine::row::{Row, RowBuffer, window_in};
+use crate::engine::round::{Lateness, Outcome};
+use crate::engine::row::{Row, RowBuffer};
 use crate::engine::stages::{Candidate, Ranking};
+use crate::engine::state::{Loader, OwnSaver, Table};
 use crate::engine::{Due, StateSize, TablePage, TableRow, Window};
-use crate::expr::{BadValue, Scope, Value};
+use crate::expr::Scope;
 use crate::plan::{Stage, WindowColumns};
 use crate::time::{Timestamp, Watermark};
+
+const ROWS: Table = Table { name: "ranked rows", version: 1 };
 
 /// Below this many rows, a window is not worth pruning.
 const ROWS_BEFORE_PRUNING: usize = 64;
@@ -22,8 +28,8 @@ pub struct Collect {
     /// How many stages it takes to tell that a row can never make the top, if any do.
     deciding_stages: Option<usize>,
     windows: BTreeMap<Window, Waiting>,
-    watermark: Watermark,
     size: StateSize,
+    outbox: Outbox,
 }
 
 #[derive(Default)]
@@ -33,19 +39,19 @@ struct Waiting {
     survivors: usize,
 }
 
-fn run(stages: &[Stage], rows: &RowBuffer, width: usize, scope: Scope) -> Vec<Candidate> {
-    let mut ranking = Ranking::new(stages, scope);
+fn rank(stages: &[Stage], rows: &RowBuffer, width: usize, scope: &Scope) -> Vec<Candidate> {
+    let mut ranking = Ranking::default();
     for number in 0..rows.len() {
-        ranking.push(number, &Row::from_iter(rows.values(number, width)));
+        ranking.push(stages, scope, number, &Row::from_iter(rows.values(number, width)));
     }
-    ranking.finish(&|one, other| one.cmp(&other))
+    ranking.finish(stages, scope, &|one, other| one.cmp(&other))
 }
 
 impl Waiting {
     /// Keeps only the rows that `stages` let through, in the order that they came.
-    fn prune(&mut self, stages: &[Stage], width: usize, scope: Scope) {
-        let mut kept =
-            Vec::from_iter(run(stages, &self.rows, width, scope).iter().map(|row| row.origin));
+    fn prune(&mut self, stages: &[Stage], width: usize, scope: &Scope) {
+        let ranked = rank(stages, &self.rows, width, scope);
+        let mut kept = Vec::from_iter(ranked.iter().map(|row| row.origin));
         kept.sort_unstable();
         let mut rows = RowBuffer::default();
         kept.iter().for_each(|&number| rows.push_encoded(&[], self.rows.get(number).1));
@@ -58,72 +64,80 @@ impl Collect {
         let first_rank = stages.iter().position(|stage| matches!(stage, Stage::Rank { .. }));
         let bounded =
             first_rank.filter(|&at| matches!(stages[at], Stage::Rank { limit: Some(_), .. }));
-        Self {
-            width,
-            columns,
-            stages,
-            deciding_stages: bounded.map(|at| at + 1),
-            windows: BTreeMap::new(),
-            watermark: Watermark::Unknown,
-            size: StateSize::default(),
-        }
+        let (deciding_stages, (windows, size, outbox)) =
+            (bounded.map(|at| at + 1), Default::default());
+        Self { width, columns, stages, deciding_stages, windows, size, outbox }
     }
 }
 
 impl Operator for Collect {
-    fn push(&mut self, _: usize, row: &[Value], next: &mut Next) -> Result<Outcome, BadValue> {
-        let window = window_in(row, self.columns).filter(|_| !next.context.is_trial);
-        let Some(window) = window else { return Ok(Outcome::Filtered) };
-        if self.watermark.has_reached(window.end) {
-            return Ok(Outcome::Late(Lateness::Closed));
-        }
-        let waiting = self.windows.entry(window).or_default();
-        self.size.add(1, waiting.rows.push(&[], row));
-        if let Some(count) = self.deciding_stages
-            && waiting.rows.len() >= waiting.survivors.saturating_mul(2).max(ROWS_BEFORE_PRUNING)
-        {
-            self.size.remove(waiting.rows.len(), waiting.rows.bytes());
-            waiting.prune(&self.stages[..count], self.width, next.derived_scope());
-            self.size.add(waiting.rows.len(), waiting.rows.bytes());
-        }
-        Ok(Outcome::Counted)
-    }
-
-    fn advance(&mut self, watermark: Watermark, next: &mut Next) {
-        self.watermark = watermark;
-        while let Some(first) = self.windows.first_entry()
-            && watermark.has_reached(first.key().end)
-        {
-            let rows = first.remove().rows;
-            self.size.remove(rows.len(), rows.bytes());
-            for row in run(&self.stages, &rows, self.width, next.derived_scope()) {
-                next.emit(&row.values);
+    fn apply(
+        &mut self,
+        _: usize,
+        input: &Prepared,
+        rows: Range<usize>,
+        context: &mut Context,
+    ) -> usize {
+        let chunk = &input.chunk;
+        for row in rows.clone() {
+            let (Some(window), tick) = (chunk.window(self.columns, row), chunk.tick(row)) else {
+                continue;
+            };
+            if context.watermark_at(tick).has_reached(window.end) {
+                context.fates.note(tick, Outcome::Late(Lateness::Closed));
+                continue;
+            }
+            context.fates.note(tick, Outcome::Counted);
+            let waiting = self.windows.entry(window).or_default();
+            self.size.add(1, waiting.rows.push(&[], chunk.values(row)));
+            if let Some(count) = self.deciding_stages
+                && waiting.rows.len()
+                    >= waiting.survivors.saturating_mul(2).max(ROWS_BEFORE_PRUNING)
+            {
+                self.size.remove(waiting.rows.len(), waiting.rows.bytes());
+                waiting.prune(&self.stages[..count], self.width, &context.times.scope(tick, true));
+                self.size.add(waiting.rows.len(), waiting.rows.bytes());
+            }
+            if context.comes_sooner(window.end) {
+                return row + 1;
             }
         }
+        rows.end
     }
 
-    fn due(&self) -> Option<Due> {
+    fn next_timer(&self, watermark: Watermark) -> Option<Timestamp> {
+        self.deadline(watermark)
+    }
+
+    fn on_timer(&mut self, context: &mut Context) -> Flow {
+        while self.outbox.drain(context) == Flow::Done {
+            let first = self.windows.first_entry();
+            let Some(first) = first.filter(|it| context.risen().has_reached(it.key().end)) else {
+                return Flow::Done;
+            };
+            let rows = first.remove().rows;
+            self.size.remove(rows.len(), rows.bytes());
+            let ranked = rank(&self.stages, &rows, self.width, &context.scope());
+            ranked.into_iter().for_each(|row| self.outbox.insert(row.values));
+        }
+        Flow::Paused
+    }
+
+    fn due(&self, _: Watermark) -> Option<Due> {
         self.windows.keys().next().copied().map(Due::from)
     }
 
-    fn deadline(&self) -> Option<Timestamp> {
-        self.windows.keys().next().map(|window| window.end)
-    }
-
-    fn table(&mut self, page: &mut TablePage, renderer: &Renderer, scope: &Scope) {
+    fn table(&mut self, page: &mut TablePage, renderer: &Renderer, _: Watermark, scope: &Scope) {
         let mut skip = page.from.skip;
         let first = page.from.window.unwrap_or(Window::bound(Watermark::Unknown));
         let _ = self.windows.range(first..).try_for_each(|(&window, waiting)| {
-            let rows = run(&self.stages, &waiting.rows, self.width, *scope);
-            rows.iter().enumerate().skip(std::mem::take(&mut skip)).try_for_each(
-                |(position, row)| {
-                    page.offer(window, position, || {
-                        let mut json = Vec::new();
-                        renderer.write_row(&row.values, &mut json);
-                        TableRow { window: Some(window), key: None, row: json }
-                    })
-                },
-            )
+            let rows = rank(&self.stages, &waiting.rows, self.width, scope);
+            let mut rows = rows.iter().enumerate().skip(std::mem::take(&mut skip));
+            rows.try_for_each(|(position, row)| {
+                page.offer(window, position, || {
+                    TableRow::of(renderer, Some(window), None, &row.values)
+                })
+            })
         });
     }
 
@@ -131,7 +145,8 @@ impl Operator for Collect {
         self.size
     }
 
-    fn save(&self, writer: &mut Writer) {
+    fn save(&self, tables: &mut OwnSaver) {
+        let writer = tables.table(ROWS);
         writer.put(&self.windows.len());
         for (window, Waiting { rows, survivors }) in &self.windows {
             writer.put(&(window, survivors));
@@ -139,14 +154,15 @@ impl Operator for Collect {
         }
     }
 
-    fn load(&mut self, reader: &mut Reader, watermark: Watermark) -> Result<(), Unreadable> {
-        self.watermark = watermark;
-        for _ in 0..reader.take_count()? {
-            let (window, survivors) = (Window::load(reader)?, reader.take()?);
-            let rows = RowBuffer::load(reader)?;
-            self.size.add(rows.len(), rows.bytes());
-            self.windows.insert(window, Waiting { rows, survivors });
-        }
-        Ok(())
+    fn load(&mut self, tables: &mut Loader) -> Result<(), Unreadable> {
+        tables.table(ROWS, |reader| {
+            for _ in 0..reader.take_count()? {
+                let (window, survivors) = (Window::load(reader)?, reader.take()?);
+                let rows = RowBuffer::load(reader)?;
+                self.size.add(rows.len(), rows.bytes());
+                self.windows.insert(window, Waiting { rows, survivors });
+            }
+            Ok(())
+        })
     }
 }

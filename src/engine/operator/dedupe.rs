@@ -1,27 +1,54 @@
-//! Drops rows whose values were already counted, and forgets those as the watermark passes.
+//! Excludes the events whose values were already counted, and forgets those as the watermark passes.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::Arc;
 
-use super::{Lateness, Next, Operator, Outcome};
-use crate::engine::StateSize;
-use crate::engine::codec::{Reader, Unreadable, Writer};
-use crate::engine::keying::{StoredKeys, encode_key, identity};
-use crate::engine::row::time_in;
-use crate::expr::{BadValue, Expr, Value};
+use super::preparing::keys_of;
+use super::{Context, Flow, Operator, Prepared, Preparing, TooLarge};
+use crate::engine::chunk::Chunk;
+use crate::engine::codec::Unreadable;
+use crate::engine::keying::{StoredKeys, append_key, identity};
+use crate::engine::keys::Key;
+use crate::engine::round::{Lateness, Outcome};
+use crate::engine::state::{Loader, OwnSaver, Table};
+use crate::engine::watermark::earliest;
+use crate::engine::window::{Layout, PaneFinder, SessionIndex};
+use crate::engine::{StateSize, Window};
+use crate::expr::Expr;
+use crate::plan::{DedupeHold, Gap, Held, WindowColumns};
 use crate::time::{Duration, Timestamp, Watermark};
+
+const MEMORIES: Table = Table { name: "memories", version: 1 };
+/// The bounds of each key's sessions.
+pub const SESSIONS: Table = Table { name: "sessions", version: 1 };
+
+/// The prepared columns. The values of `keys` follow, and then those of a session's key.
+const OWN_SESSION: WindowColumns = WindowColumns { start: 0, end: 1 };
+const FIRST_KEY: usize = 2;
 
 pub struct Dedupe {
     keys: Vec<Expr>,
     time: usize,
     within: Duration,
+    holder: Holder,
+    lateness: Duration,
+    /// It forms the sessions of the step that reads it once more, and so needs to ask that nothing.
+    sessions: SessionIndex<()>,
     seen: foldhash::HashSet<Arc<[u8]>>,
     /// By the watermark at which each may be forgotten, then by arrival.
     memories: BTreeMap<(Timestamp, u64), Memory>,
     arrivals: u64,
-    watermark: Watermark,
-    key: Vec<u8>,
     size: StateSize,
+}
+
+/// What holds an event after this step, and so keeps its values in memory.
+enum Holder {
+    Nothing,
+    ForEver,
+    OwnWindow,
+    Panes(PaneFinder),
+    Sessions(Gap, Vec<Expr>),
 }
 
 struct Memory {
@@ -38,25 +65,18 @@ impl Memory {
 }
 
 impl Dedupe {
-    pub fn new(keys: Vec<Expr>, time: usize, within: Duration) -> Self {
-        Self {
-            keys,
-            time,
-            within,
-            seen: foldhash::HashSet::default(),
-            memories: BTreeMap::new(),
-            arrivals: 0,
-            watermark: Watermark::Unknown,
-            key: Vec::new(),
-            size: StateSize::default(),
-        }
-    }
-
-    /// Whether an earlier copy of the row that was just tried would be remembered for its windows.
-    fn is_held_by_windows(&self, time: Timestamp, next: &Next) -> bool {
-        let hold = &*next.context.hold;
-        hold.until.is_some_and(|gone_at| !self.watermark.has_reached(gone_at))
-            || (hold.is_session && next.session_gone_at(&hold.session_key, time).is_some())
+    pub fn new(keys: Vec<Expr>, time: usize, within: Duration, hold: DedupeHold) -> Self {
+        let holder = match hold.held {
+            Held::Never => Holder::Nothing,
+            Held::ForEver => Holder::ForEver,
+            Held::InOwnWindow => Holder::OwnWindow,
+            Held::InWindows { windows, keys } => match Layout::of(&windows) {
+                Ok(layout) => Holder::Panes(PaneFinder::new(layout)),
+                Err(gap) => Holder::Sessions(gap, keys),
+            },
+        };
+        let (lateness, (sessions, seen, memories, size)) = (hold.lateness, Default::default());
+        Self { keys, time, within, holder, lateness, sessions, seen, memories, arrivals: 0, size }
     }
 
     fn remember(&mut self, until: Timestamp, memory: Memory) {
@@ -65,63 +85,122 @@ impl Dedupe {
         self.seen.insert(Arc::clone(&memory.key));
         self.memories.insert((until, self.arrivals), memory);
     }
+
+    fn session_gone_at(&self, group: &[u8], time: Timestamp) -> Option<Timestamp> {
+        self.sessions.at(group, time).map(|(session, ())| session.end + self.lateness)
+    }
+
+    /// Gives the earliest timer that the row has set, or why it goes no further.
+    fn take(
+        &mut self,
+        input: &Prepared,
+        row: usize,
+        watermark: Watermark,
+    ) -> Result<Option<Timestamp>, Outcome> {
+        let chunk = &input.chunk;
+        let Some(time) = chunk.instant(OWN_SESSION.start, row) else { return Ok(None) };
+        let (time, mut values) = (time.timestamp(), chunk.values(row).skip(FIRST_KEY));
+        let nulls = values.by_ref().take(self.keys.len()).filter(|value| value.is_null()).count();
+        let key = Some(identity(input.keys.bytes(row))).filter(|_| nulls == 0);
+        if key.is_some_and(|key| self.seen.contains(key)) {
+            return Err(Outcome::Duplicate);
+        }
+        let beyond_within = time + self.within + Duration::MILLISECOND;
+        let is_past = key.is_some() && watermark.has_reached(beyond_within);
+        let mut session = None;
+        let last_end = match &mut self.holder {
+            Holder::Nothing if is_past => return Err(Outcome::HeldBack(Lateness::MayBeRepeat)),
+            Holder::Nothing => Some(beyond_within),
+            Holder::ForEver => Some(Window::ALL_TIME.end),
+            Holder::OwnWindow => Some(time + Duration::MILLISECOND),
+            Holder::Panes(finder) => finder.find(time).map(|(_, last_end)| last_end),
+            Holder::Sessions(_, parts) => {
+                let (mut group, gone) = (Vec::new(), watermark - self.lateness);
+                append_key(parts, values, &mut group);
+                let Some(span) = chunk.window(OWN_SESSION, row) else { return Ok(None) };
+                // It could join a session that began after that of its first copy was gone.
+                if is_past && gone.has_reached(span.end) && self.sessions.at(&group, time).is_none()
+                {
+                    return Err(Outcome::HeldBack(Lateness::Closed));
+                }
+                let entered =
+                    self.sessions.enter(Key::new(&group), span, gone, &mut Vec::new(), |(), ()| {});
+                let end = entered.map(|(session, ())| session.end);
+                session = Some(Box::new((group, time)));
+                end
+            }
+        };
+        // An event that no window takes is not remembered.
+        let gone_at =
+            last_end.map(|end| end + self.lateness).filter(|at| !watermark.has_reached(*at));
+        if let (Some(gone_at), Some(key)) = (gone_at, key) {
+            self.remember(gone_at.max(beyond_within), Memory { key: key.into(), session });
+        }
+        Ok(gone_at)
+    }
 }
 
 impl Operator for Dedupe {
-    fn push(&mut self, _: usize, row: &[Value], next: &mut Next) -> Result<Outcome, BadValue> {
-        let has_null = encode_key(&self.keys, row, &next.scope(), &mut self.key)?;
-        let time = time_in(row, self.time).filter(|_| !has_null && !next.context.is_trial);
-        let Some(time) = time else { return next.pass(row) };
-        (next.context.hold.until, next.context.hold.is_session) = (None, false);
-        let beyond_within = time + self.within + Duration::MILLISECOND;
-        let is_seen = self.seen.contains(identity(&self.key));
-        if is_seen || self.watermark.has_reached(beyond_within) {
-            // A bad value is judged first.
-            next.context.is_trial = true;
-            let trial = next.pass(row);
-            next.context.is_trial = false;
-            trial?;
-            if is_seen {
-                return Ok(Outcome::Duplicate);
-            } else if !self.is_held_by_windows(time, next) {
-                let has_windows = next.context.hold.until.is_some();
-                return Ok(Outcome::Late(if has_windows {
-                    Lateness::Closed
-                } else {
-                    Lateness::MayBeRepeat
-                }));
-            }
+    fn prepare(&self, _: usize, chunk: &Chunk, work: &mut Preparing) -> Result<Prepared, TooLarge> {
+        let mut values = work.columns(&self.keys, chunk)?;
+        let keys = keys_of(&self.keys, &values, chunk.len());
+        let mut bounds = [chunk.column(self.time), chunk.column(self.time)];
+        if let Holder::Sessions(gap, parts) = &self.holder {
+            values.extend(work.columns(parts, chunk)?);
+            bounds[OWN_SESSION.end] = work.session_ends(gap, self.time, chunk)?;
         }
-        let outcome = next.pass(row)?;
-        let hold = &*next.context.hold;
-        let until = hold.until.map_or(beyond_within, |gone_at| gone_at.max(beyond_within));
-        if outcome == Outcome::Counted && !self.watermark.has_reached(until) {
-            let session = hold.is_session.then(|| Box::new((hold.session_key.clone(), time)));
-            self.remember(until, Memory { key: identity(&self.key).into(), session });
-        }
-        Ok(outcome)
+        Ok(Prepared { chunk: chunk.with_columns(bounds.into_iter().chain(values).collect()), keys })
     }
 
-    fn advance(&mut self, watermark: Watermark, next: &mut Next) {
-        self.watermark = watermark;
-        while let Some(first) = self.memories.first_entry()
-            && watermark.has_reached(first.key().0)
-        {
-            let memory = first.remove();
-            self.size.remove(1, memory.bytes());
-            let session = memory.session.as_deref();
-            match session.and_then(|(key, time)| next.session_gone_at(key, *time)) {
-                Some(gone_at) if !watermark.has_reached(gone_at) => self.remember(gone_at, memory),
-                _ => drop(self.seen.remove(&memory.key)),
+    fn apply(
+        &mut self,
+        _: usize,
+        input: &Prepared,
+        rows: Range<usize>,
+        context: &mut Context,
+    ) -> usize {
+        for row in rows.clone() {
+            let tick = input.chunk.tick(row);
+            match self.take(input, row, context.watermark_at(tick)) {
+                Ok(Some(timer)) if context.comes_sooner(timer) => return row + 1,
+                Ok(_) => {}
+                Err(outcome) => context.fates.note(tick, outcome),
             }
         }
+        rows.end
+    }
+
+    fn next_timer(&self, _: Watermark) -> Option<Timestamp> {
+        let session = self.sessions.next_window(Window::bound(Watermark::Unknown));
+        let memory = self.memories.keys().next().map(|(until, _)| *until);
+        earliest(session.map(|session| session.end + self.lateness), memory)
+    }
+
+    fn on_timer(&mut self, context: &mut Context) -> Flow {
+        let watermark = context.risen();
+        while !context.must_pause() {
+            if self.sessions.pop_reached(watermark - self.lateness).is_some() {
+                continue;
+            }
+            let first = self.memories.first_entry().filter(|it| watermark.has_reached(it.key().0));
+            let Some(memory) = first.map(|first| first.remove()) else { return Flow::Done };
+            self.size.remove(1, memory.bytes());
+            match memory.session.as_deref().and_then(|(key, time)| self.session_gone_at(key, *time))
+            {
+                Some(gone_at) => self.remember(gone_at, memory),
+                None => drop(self.seen.remove(&memory.key)),
+            }
+        }
+        Flow::Paused
     }
 
     fn size(&self) -> StateSize {
-        self.size
+        self.size + StateSize { rows: 0, ..self.sessions.size() }
     }
 
-    fn save(&self, writer: &mut Writer) {
+    fn save(&self, tables: &mut OwnSaver) {
+        self.sessions.save(tables.table(SESSIONS), |()| {}, |(), _| {});
+        let writer = tables.table(MEMORIES);
         writer.put(&self.memories.len());
         for ((until, _), Memory { key, session }) in &self.memories {
             writer.put_bytes(key);
@@ -130,16 +209,28 @@ impl Operator for Dedupe {
         }
     }
 
-    fn load(&mut self, reader: &mut Reader, watermark: Watermark) -> Result<(), Unreadable> {
-        self.watermark = watermark;
-        for _ in 0..reader.take_count()? {
-            let keys = |parts| StoredKeys { parts, keeps_apart: false };
-            let key = identity(&keys(&self.keys).restore(reader.take_bytes()?)).into();
-            let (until, session): (_, Option<(&[u8], _)>) = reader.take()?;
-            let session =
-                session.map(|(group, time)| Box::new((keys(&[]).restore(group).into(), time)));
-            self.remember(until, Memory { key, session });
-        }
-        Ok(())
+    fn load(&mut self, tables: &mut Loader) -> Result<(), Unreadable> {
+        let (own, grouped) = match &self.holder {
+            Holder::Sessions(_, parts) => (self.keys.clone(), parts.clone()),
+            _ => (self.keys.clone(), Vec::new()),
+        };
+        let [own, grouped] = [&own, &grouped].map(|parts| StoredKeys { parts, keeps_apart: false });
+        tables.table(SESSIONS, |reader| {
+            self.sessions.load(reader, grouped, |sessions, key, session, _| {
+                let entered =
+                    sessions.enter(key, session, Watermark::Unknown, &mut Vec::new(), |(), ()| {});
+                entered.map(drop).ok_or(Unreadable)
+            })
+        })?;
+        tables.table(MEMORIES, |reader| {
+            for _ in 0..reader.take_count()? {
+                let key = identity(&own.restore(reader.take_bytes()?)).into();
+                let (until, session): (_, Option<(&[u8], _)>) = reader.take()?;
+                let session =
+                    session.map(|(group, at)| Box::new((grouped.restore(group).into(), at)));
+                self.remember(until, Memory { key, session });
+            }
+            Ok(())
+        })
     }
 }

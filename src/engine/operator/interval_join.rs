@@ -1,27 +1,33 @@
 //! Joins rows of equal keys whose times are near enough, as soon as both are there.
 
 use std::collections::BTreeMap;
-use std::hash::BuildHasher;
+use std::ops::Range;
 
-use super::join::{Held, Joiner, LEFT, RIGHT};
+use super::join::{Held, Joiner, LEFT, RIGHT, UNMATCHABLE};
 use super::join_index::{JoinIndex, Position};
-use super::{Lateness, Next, Operator, Outcome};
-use crate::engine::StateSize;
-use crate::engine::codec::{Reader, Unreadable, Writer, require};
+use super::{Context, Flow, Operator, Prepared, Preparing, TooLarge};
+use crate::engine::chunk::Chunk;
+use crate::engine::codec::{Unreadable, require};
+use crate::engine::key_index::KeyHash;
 use crate::engine::keying::decode_values;
-use crate::engine::row::{encode_row, instant_in};
-use crate::expr::{BadValue, Value};
+use crate::engine::round::{Lateness, Outcome};
+use crate::engine::state::{Loader, OwnSaver, Table};
+use crate::engine::{Due, StateSize};
+use crate::expr::Value;
 use crate::plan::Join;
 use crate::time::{Duration, Instant, Timestamp, Watermark};
+
+const ROWS: Table = Table { name: "joined rows", version: 1 };
+/// Each side's `last_freed`.
+pub const FREED: Table = Table { name: "freed", version: 1 };
 
 pub struct IntervalJoin {
     joiner: Joiner,
     sides: [Side; 2],
-    hasher: foldhash::fast::RandomState,
     arrivals: u64,
-    watermark: Watermark,
-    key: Vec<u8>,
-    class: Vec<u8>,
+    /// A row that has yet to meet all that it may match.
+    probe: Option<Probe>,
+    scratch: Vec<u8>,
     size: StateSize,
 }
 
@@ -41,11 +47,19 @@ struct Waiting {
     bytes: Box<[u8]>,
     key_length: usize,
     /// Of the key's class.
-    hash: u64,
+    hash: KeyHash,
     /// Past the millisecond of its position.
     nanos: u32,
     can_match: bool,
     is_matched: bool,
+}
+
+struct Probe {
+    side: usize,
+    time: Timestamp,
+    arrived: Waiting,
+    /// Where on the other side to go on.
+    from: Position,
 }
 
 impl Waiting {
@@ -76,55 +90,63 @@ impl Side {
 impl IntervalJoin {
     pub fn new(join: Join, times: [usize; 2], lower: Duration, upper: Duration) -> Self {
         let backward = (Duration::ZERO - upper, Duration::ZERO - lower);
-        Self {
-            joiner: Joiner(join),
-            sides: [Side::new(times[LEFT], (lower, upper)), Side::new(times[RIGHT], backward)],
-            hasher: foldhash::fast::RandomState::default(),
-            arrivals: 0,
-            watermark: Watermark::Unknown,
-            key: Vec::new(),
-            class: Vec::new(),
-            size: StateSize::default(),
-        }
+        let sides = [Side::new(times[LEFT], (lower, upper)), Side::new(times[RIGHT], backward)];
+        let (probe, scratch, size) = Default::default();
+        Self { joiner: Joiner(join), sides, arrivals: 0, probe, scratch, size }
     }
 
-    fn hash_class(&mut self, key: &[u8]) -> u64 {
-        self.joiner.class_of(key, &mut self.class);
-        self.hasher.hash_one(&self.class)
-    }
-
-    /// Emits the row's pairs with those that wait on the other side, and tells what became of them.
-    fn probe(
-        &mut self,
-        side: usize,
-        time: Timestamp,
-        arrived: &Waiting,
-        next: &mut Next,
-    ) -> Option<Outcome> {
-        let (from, to) = self.sides[side].reach;
+    /// Emits the row's pairs with those that wait on the other side, and then settles its fate.
+    fn probe(&mut self, mut probe: Probe, context: &mut Context) -> Flow {
+        let Probe { side, time, ref mut arrived, from } = probe;
+        let (lower, upper) = self.sides[side].reach;
         let reach =
-            Instant::new(time + from, arrived.nanos)..=Instant::new(time + to, arrived.nanos);
+            Instant::new(time + lower, arrived.nanos)..=Instant::new(time + upper, arrived.nanos);
         let Side { rows, by_key, .. } = &mut self.sides[1 - side];
-        let mut outcome = None;
-        for position in by_key.between(arrived.hash, time + from, time + to) {
-            if next.is_over_limit() {
-                break;
+        let can_match = arrived.can_match;
+        for position in by_key.between(arrived.hash, from, time + upper).take_while(|_| can_match) {
+            if context.must_pause() {
+                self.probe = Some(Probe { from: *position, ..probe });
+                return Flow::Paused;
             }
             let Some(waiting) = rows.get_mut(position) else { continue };
             let (own, other) = (arrived.key_and_row(), waiting.key_and_row());
             let (left, right) = if side == LEFT { (own, other) } else { (other, own) };
             if reach.contains(&Instant::new(position.0, waiting.nanos))
-                && let paired @ Some(_) = self.joiner.pair(left, right, next)
+                && self.joiner.pair(left, right, context)
             {
-                (outcome, waiting.is_matched) = (outcome.max(paired), true);
+                (arrived.is_matched, waiting.is_matched) = (true, true);
             }
         }
-        outcome
+        let outcome = self.settle(probe, context.watermark_at(context.tick));
+        context.fates.note(context.tick, outcome);
+        Flow::Done
     }
 
-    /// Whether rows of the other side that lay within the reach of this time may have been freed.
-    fn may_have_missed(&self, side: usize, time: Timestamp) -> bool {
-        self.sides[1 - side].last_freed >= Some(time + self.sides[side].reach.0)
+    fn settle(
+        &mut self,
+        Probe { side, time, arrived, .. }: Probe,
+        watermark: Watermark,
+    ) -> Outcome {
+        let may_have_missed =
+            self.sides[1 - side].last_freed >= Some(time + self.sides[side].reach.0);
+        let own = &mut self.sides[side];
+        match (arrived.is_matched, watermark.has_reached(own.expiry_of(time))) {
+            (false, true) => Outcome::Late(Lateness::Closed),
+            (false, false) if arrived.can_match && may_have_missed => {
+                Outcome::Late(Lateness::MatchMayBeFreed)
+            }
+            (true, true) => {
+                own.last_freed = own.last_freed.max(Some(time));
+                Outcome::Paired
+            }
+            (_, false) => {
+                if arrived.can_match || self.joiner.side(side).is_outer {
+                    self.arrivals = self.arrivals.wrapping_add(1);
+                    self.keep(side, (time, self.arrivals), arrived);
+                }
+                Outcome::Counted
+            }
+        }
     }
 
     fn keep(&mut self, side: usize, position: Position, waiting: Waiting) {
@@ -134,78 +156,95 @@ impl IntervalJoin {
         self.size.add(1, waiting.memory());
         self.sides[side].rows.insert(position, waiting);
     }
+
+    fn first_to_expire(&self) -> Option<(Timestamp, usize)> {
+        let expiry = |side: usize| Some((self.sides[side].first_expiry()?, side));
+        [LEFT, RIGHT].into_iter().filter_map(expiry).min()
+    }
 }
 
 impl Operator for IntervalJoin {
-    fn push(&mut self, side: usize, row: &[Value], next: &mut Next) -> Result<Outcome, BadValue> {
-        let can_match = self.joiner.key_of(side, row, next, &mut self.key)?;
-        let time = instant_in(row, self.sides[side].time).filter(|_| !next.context.is_trial);
-        let Some(time) = time else { return Ok(Outcome::Filtered) };
-        let (time, nanos, key_length) = (time.timestamp(), time.nanos(), self.key.len());
-        encode_row(row, &mut self.key);
-        let bytes: Box<[u8]> = self.key.as_slice().into();
-        let hash = self.hash_class(&bytes[..key_length]);
-        let mut arrived = Waiting { bytes, key_length, hash, nanos, can_match, is_matched: false };
-        let paired = can_match.then(|| self.probe(side, time, &arrived, next)).flatten();
-        let is_expired = self.watermark.has_reached(self.sides[side].expiry_of(time));
-        match paired {
-            None if is_expired => return Ok(Outcome::Late(Lateness::Closed)),
-            None if can_match && self.may_have_missed(side, time) => {
-                return Ok(Outcome::Late(Lateness::MatchMayBeFreed));
-            }
-            Some(outcome) if is_expired => {
-                let own = &mut self.sides[side];
-                own.last_freed = own.last_freed.max(Some(time));
-                // Its pairs can be behind the watermark that this step has passed on.
-                return Ok(if matches!(outcome, Outcome::Late(_)) {
-                    outcome
-                } else {
-                    Outcome::Counted
-                });
-            }
-            _ => arrived.is_matched = paired.is_some(),
-        }
-        if can_match || self.joiner.side(side).is_outer {
-            self.arrivals = self.arrivals.wrapping_add(1);
-            self.keep(side, (time, self.arrivals), arrived);
-        }
-        Ok(Outcome::Counted)
+    fn prepare(
+        &self,
+        side: usize,
+        chunk: &Chunk,
+        work: &mut Preparing,
+    ) -> Result<Prepared, TooLarge> {
+        self.joiner.prepare(side, chunk, work)
     }
 
-    fn advance(&mut self, watermark: Watermark, next: &mut Next) {
-        self.watermark = watermark;
-        let first_to_expire = |sides: &[Side; 2]| {
-            [LEFT, RIGHT]
-                .into_iter()
-                .filter_map(|side| Some((sides[side].first_expiry()?, side)))
-                .min()
-        };
-        while let Some((expiry, side)) = first_to_expire(&self.sides)
-            && watermark.has_reached(expiry)
-            && let Some((position, waiting)) = self.sides[side].rows.pop_first()
+    fn apply(
+        &mut self,
+        side: usize,
+        input: &Prepared,
+        rows: Range<usize>,
+        context: &mut Context,
+    ) -> usize {
+        for row in rows.clone() {
+            let Some(time) = input.chunk.instant(self.sides[side].time, row) else { continue };
+            let (key, nanos, time) = (input.keys.get(row), time.nanos(), time.timestamp());
+            key.bytes.clone_into(&mut self.scratch);
+            input.chunk.encode(row, &mut self.scratch);
+            let (bytes, key_length) = (self.scratch.as_slice().into(), key.bytes.len());
+            let (hash, can_match) = (key.hash, key.bytes != UNMATCHABLE);
+            let arrived = Waiting { bytes, key_length, hash, nanos, can_match, is_matched: false };
+            let (from, expiry) =
+                ((time + self.sides[side].reach.0, 0), self.sides[side].expiry_of(time));
+            context.tick = input.chunk.tick(row);
+            let flow = self.probe(Probe { side, time, arrived, from }, context);
+            if flow == Flow::Paused || context.comes_sooner(expiry) {
+                return row + 1;
+            }
+        }
+        rows.end
+    }
+
+    fn resume(&mut self, context: &mut Context) -> Flow {
+        self.probe.take().map_or(Flow::Done, |probe| self.probe(probe, context))
+    }
+
+    fn next_timer(&self, _: Watermark) -> Option<Timestamp> {
+        self.first_to_expire().map(|(expiry, _)| expiry)
+    }
+
+    fn on_timer(&mut self, context: &mut Context) -> Flow {
+        while let Some((expiry, side)) = self.first_to_expire()
+            && context.risen().has_reached(expiry)
         {
-            let (own, row) = (&mut self.sides[side], waiting.key_and_row().1);
+            if context.must_pause() {
+                return Flow::Paused;
+            }
+            let own = &mut self.sides[side];
+            let Some((position, waiting)) = own.rows.pop_first() else { break };
             if waiting.can_match {
                 own.by_key.remove(waiting.hash, position);
                 own.last_freed = own.last_freed.max(Some(position.0));
             }
             self.size.remove(1, waiting.memory());
             if !waiting.is_matched {
-                self.joiner.unmatched(side, row, next);
+                self.joiner.unmatched(side, waiting.key_and_row().1, context);
             }
         }
+        Flow::Done
     }
 
-    fn deadline(&self) -> Option<Timestamp> {
+    fn due(&self, _: Watermark) -> Option<Due> {
         let outer = [LEFT, RIGHT].into_iter().filter(|&side| self.joiner.side(side).is_outer);
-        outer.filter_map(|side| self.sides[side].first_expiry()).min()
+        let first = outer.filter_map(|side| self.sides[side].first_expiry()).min();
+        first.map(|at| Due { window: None, at })
+    }
+
+    fn holds_back(&self) -> Duration {
+        self.sides[LEFT].reach.1.max(self.sides[RIGHT].reach.1).max(Duration::ZERO)
     }
 
     fn size(&self) -> StateSize {
         self.size
     }
 
-    fn save(&self, writer: &mut Writer) {
+    fn save(&self, tables: &mut OwnSaver) {
+        tables.table(FREED).put(&self.sides.each_ref().map(|side| side.last_freed));
+        let writer = tables.table(ROWS);
         writer.put(&self.arrivals);
         for side in &self.sides {
             writer.put(&side.rows.len());
@@ -217,38 +256,31 @@ impl Operator for IntervalJoin {
         }
     }
 
-    fn save_additions(&self, writer: &mut Writer) {
-        self.sides.iter().for_each(|side| writer.put(&side.last_freed));
-    }
-
-    fn load_additions(&mut self, reader: &mut Reader) -> Result<(), Unreadable> {
-        self.sides.iter_mut().try_for_each(|side| reader.take().map(|time| side.last_freed = time))
-    }
-
-    fn load(&mut self, reader: &mut Reader, watermark: Watermark) -> Result<(), Unreadable> {
-        self.watermark = watermark;
-        self.arrivals = reader.take()?;
-        for side in [LEFT, RIGHT] {
-            for _ in 0..reader.take_count()? {
-                let (position, key_length, can_match, is_matched) = reader.take()?;
-                let bytes: Box<[u8]> = reader.take_bytes()?.into();
-                require(key_length <= bytes.len())?;
-                let (key, row) = bytes.split_at(key_length);
-                let nanos = match decode_values(row).nth(self.sides[side].time) {
-                    Some(Value::Time(time)) => time.nanos(),
-                    _ => 0,
-                };
-                let hash = self.hash_class(key);
-                self.keep(
-                    side,
-                    position,
-                    Waiting { bytes, key_length, hash, nanos, can_match, is_matched },
-                );
+    fn load(&mut self, tables: &mut Loader) -> Result<(), Unreadable> {
+        tables.table(FREED, |reader| {
+            self.sides.iter_mut().try_for_each(|side| reader.take().map(|it| side.last_freed = it))
+        })?;
+        tables.table(ROWS, |reader| {
+            self.arrivals = reader.take()?;
+            for side in [LEFT, RIGHT] {
+                for _ in 0..reader.take_count()? {
+                    let (position, key_length, can_match, is_matched) = reader.take()?;
+                    let bytes: Box<[u8]> = reader.take_bytes()?.into();
+                    require(key_length <= bytes.len())?;
+                    let (key, row) = bytes.split_at(key_length);
+                    let nanos = match decode_values(row).nth(self.sides[side].time) {
+                        Some(Value::Time(time)) => time.nanos(),
+                        _ => 0,
+                    };
+                    let hash = self.joiner.hash(key, &mut self.scratch);
+                    self.keep(
+                        side,
+                        position,
+                        Waiting { bytes, key_length, hash, nanos, can_match, is_matched },
+                    );
+                }
             }
-            // The most that can have been freed, unless the checkpoint goes on to say.
-            let own = &mut self.sides[side];
-            own.last_freed = (watermark - own.reach.1 - Duration::MILLISECOND).timestamp();
-        }
-        Ok(())
+            Ok(())
+        })
     }
 }

@@ -3,13 +3,14 @@
 use std::collections::BTreeSet;
 use std::collections::hash_map::Entry;
 
+use crate::engine::key_index::KeyHash;
 use crate::time::Timestamp;
 
 /// A row's event time, then its number in the order of arrival.
 pub type Position = (Timestamp, u64);
 
 #[derive(Default)]
-pub struct JoinIndex(foldhash::HashMap<u64, Positions>);
+pub struct JoinIndex(foldhash::HashMap<KeyHash, Positions>);
 
 /// Most keys have one row, which then needs no tree.
 enum Positions {
@@ -18,7 +19,7 @@ enum Positions {
 }
 
 impl JoinIndex {
-    pub fn insert(&mut self, hash: u64, position: Position) {
+    pub fn insert(&mut self, hash: KeyHash, position: Position) {
         let add = |positions: &mut Positions| match positions {
             Positions::One(first) => *positions = Positions::Many([*first, position].into()),
             Positions::Many(all) => _ = all.insert(position),
@@ -26,7 +27,7 @@ impl JoinIndex {
         self.0.entry(hash).and_modify(add).or_insert(Positions::One(position));
     }
 
-    pub fn remove(&mut self, hash: u64, position: Position) {
+    pub fn remove(&mut self, hash: KeyHash, position: Position) {
         let Entry::Occupied(mut entry) = self.0.entry(hash) else { return };
         let is_emptied = match entry.get_mut() {
             Positions::One(only) => *only == position,
@@ -40,13 +41,13 @@ impl JoinIndex {
     /// In time order, with both bounds included.
     pub fn between(
         &self,
-        hash: u64,
-        from: Timestamp,
+        hash: KeyHash,
+        from: Position,
         to: Timestamp,
     ) -> impl Iterator<Item = &Position> {
         let (one, many) = match self.0.get(&hash) {
-            Some(Positions::One(only)) => (Some(only).filter(|only| only.0 >= from), None),
-            Some(Positions::Many(all)) => (None, Some(all.range((from, 0)..))),
+            Some(Positions::One(only)) => (Some(only).filter(|only| **only >= from), None),
+            Some(Positions::Many(all)) => (None, Some(all.range(from..))),
             None => (None, None),
         };
         one.into_iter().chain(many.into_iter().flatten()).take_while(move |found| found.0 <= to)

@@ -1,125 +1,204 @@
-//! The steps of a plan at work. Each takes rows and a watermark, and passes rows to the next.
+//! The steps of a plan at work, one to a file. Chunks go in and chunks come out.
 
 mod aggregation;
 mod assign;
+mod changelog;
 mod collect;
+mod context;
 mod count;
 mod dedupe;
-mod firing;
-mod graph;
+mod filter;
+mod held;
 mod interval_join;
 mod join;
 mod join_index;
-mod placing;
-mod run;
-mod stateless;
+mod outbox;
+mod preparing;
+mod project;
+mod results;
+mod sessions;
 mod window_join;
 
-pub use graph::{Context, Graph};
-pub use run::Run;
+use std::ops::Range;
 
-use self::graph::Next;
-use super::codec::{Reader, Unreadable, Writer};
+pub use self::context::Context;
+pub use self::preparing::{Preparing, TooLarge};
+pub use self::results::Results;
+use super::chunk::{Chunk, KeyColumn};
+use super::codec::Unreadable;
 use super::render::Renderer;
-use super::{Due, StateSize, TablePage, Window};
-use crate::expr::{BadValue, Scope, Value};
-use crate::time::{Timestamp, Watermark};
+use super::state::{Loader, OwnSaver};
+use super::window::Layout;
+use super::{Due, StateSize, TablePage};
+use crate::expr::{BadValue, Scope};
+use crate::plan::{Grouping, Plan, Step, StepId};
+use crate::time::{Duration, Timestamp, Watermark};
 
-/// What became of a row. Of a row that went several ways, the greatest outcome stands.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Outcome {
-    Filtered,
-    Late(Lateness),
-    Duplicate,
-    Counted,
+/// Those that the migration from format 1 has to make.
+pub mod tables {
+    pub use super::aggregation::SKETCHES;
+    pub use super::dedupe::SESSIONS;
+    pub use super::held::HELD_ROWS;
+    pub use super::interval_join::FREED;
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Lateness {
-    Closed,
-    MatchMayBeFreed,
-    MayBeRepeat,
+/// What a step is to the engine.
+pub enum Built {
+    /// The rows of a source.
+    Scan(usize),
+    /// The rows of all its inputs.
+    Union,
+    Transform(Box<dyn Transform>),
+    /// Its input goes on as it is, without the events that it excludes.
+    Gate(Box<dyn Operator>),
+    Operator(Box<dyn Operator>),
+    /// It reads a source, not a step.
+    Source(usize, Box<dyn Operator>),
 }
 
-/// How long the windows of the row that was last counted or tried are held. Deduplication asks.
-#[derive(Clone, Debug, Default)]
-pub struct Hold {
-    /// When they are gone, as far as is known now. `None` if it has no time window.
-    pub until: Option<Timestamp>,
-    /// The row's session may yet grow. Then `session_key` names its group.
-    pub is_session: bool,
-    pub session_key: Vec<u8>,
+pub fn build(plan: &Plan, id: StepId) -> Built {
+    fn operator(operator: impl Operator + 'static) -> Built {
+        Built::Operator(Box::new(operator))
+    }
+    fn transform(transform: impl Transform + 'static) -> Built {
+        Built::Transform(Box::new(transform))
+    }
+    match plan.steps[id].clone() {
+        Step::Scan { source } => match plan.sources[source].changelog.filter(|it| it.changes()) {
+            Some(rule) => Built::Source(source, Box::new(changelog::Changelog::new(rule.lateness))),
+            None => Built::Scan(source),
+        },
+        Step::Union { .. } => Built::Union,
+        Step::Filter { predicate, .. } => transform(filter::Filter(predicate)),
+        Step::Project { columns, .. } => transform(project::Project(columns)),
+        Step::Dedupe { keys, time, within, .. } => {
+            Built::Gate(Box::new(dedupe::Dedupe::new(keys, time, within, plan.dedupe_hold(id))))
+        }
+        Step::Aggregate(step) => match step.grouping {
+            Grouping::Count { size, slide } => {
+                operator(count::CountWindows::new(step, size, slide))
+            }
+            _ => Built::Operator(aggregation::build(step, plan.results_of(id))),
+        },
+        Step::AssignWindows { width, time, windows, partition_by, .. } => {
+            match Layout::of(&windows) {
+                Ok(layout) => {
+                    transform(assign::AssignWindows { time, layout, patience: plan.patience(id) })
+                }
+                Err(gap) => operator(sessions::AssignSessions::new(width, time, gap, partition_by)),
+            }
+        }
+        Step::Collect { width, window, stages, .. } => {
+            operator(collect::Collect::new(width, window, stages))
+        }
+        Step::WindowJoin { join, left_window, right_window } => {
+            operator(window_join::WindowJoin::new(join, [left_window, right_window]))
+        }
+        Step::IntervalJoin { join, left_time, right_time, lower, upper } => {
+            operator(interval_join::IntervalJoin::new(join, [left_time, right_time], lower, upper))
+        }
+    }
 }
 
-impl Hold {
-    fn note_session(&mut self, until: Timestamp, key: &[u8]) {
-        (self.until, self.is_session) = (self.until.max(Some(until)), true);
-        key.clone_into(&mut self.session_key);
-    }
+/// A step that holds nothing.
+pub trait Transform: Send + Sync {
+    fn prepare(&self, chunk: &Chunk, work: &mut Preparing) -> Result<Chunk, TooLarge>;
 
-    /// It lies between windows, where no copy of it can count.
-    fn note_no_window(&mut self) {
-        self.until = Some(Window::ALL_TIME.end);
+    /// Blames a value of its input for a bad one of its output.
+    fn trace(&self, bad: BadValue) -> BadValue {
+        bad
     }
 }
 
-trait Operator: Send {
-    /// Takes a row from its input number `side`. In a trial it must change and emit nothing.
-    fn push(&mut self, side: usize, row: &[Value], next: &mut Next) -> Result<Outcome, BadValue>;
+/// What an operator has worked out from a chunk. The columns are its own affair.
+pub struct Prepared {
+    pub chunk: Chunk,
+    pub keys: KeyColumn,
+}
 
-    /// Whether it has a [`Self::push_run`].
-    fn takes_runs(&self) -> bool {
-        false
+impl From<&Chunk> for Prepared {
+    fn from(chunk: &Chunk) -> Self {
+        Self { chunk: chunk.clone(), keys: KeyColumn::default() }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[must_use]
+pub enum Flow {
+    /// It had to [pause](Context::must_pause), and is called again before anything else.
+    Paused,
+    Done,
+}
+
+/// A step that holds state. Every watermark that it sees is that of its own input.
+pub trait Operator: Send {
+    /// Does all that can fail, and reads no state. So no step takes any part of a bad event.
+    fn prepare(
+        &self,
+        _side: usize,
+        chunk: &Chunk,
+        _: &mut Preparing,
+    ) -> Result<Prepared, TooLarge> {
+        Ok(chunk.into())
     }
 
-    /// Takes rows from the start of the run. Those that it leaves selected are counted.
-    fn push_run(&mut self, run: &mut Run, _next: &mut Next) {
-        run.end_at(0);
+    /// Takes the first of `rows` from its input number `side`, and as many more as it can. It stops
+    /// after a row that leaves work for [`Self::resume`], or sets a timer that [comes
+    /// sooner](Context::comes_sooner). Gives the row after the last that it took.
+    fn apply(
+        &mut self,
+        side: usize,
+        input: &Prepared,
+        rows: Range<usize>,
+        context: &mut Context,
+    ) -> usize;
+
+    /// Goes on with what the last row began.
+    fn resume(&mut self, _: &mut Context) -> Flow {
+        Flow::Done
     }
 
-    /// Its input's watermark has risen. What it emits arrives ahead of that watermark.
-    fn advance(&mut self, _watermark: Watermark, _next: &mut Next) {}
-
-    fn end_micro_batch(&mut self, _next: &mut Next) {}
-
-    /// The least watermark at which it has something to show.
-    fn deadline(&self) -> Option<Timestamp> {
+    /// The least watermark above this one at which it has something to do.
+    fn next_timer(&self, _: Watermark) -> Option<Timestamp> {
         None
     }
 
-    /// The next rows that wait for the watermark of its input.
-    fn due(&self) -> Option<Due> {
-        self.deadline().map(|at| Due { window: None, at })
+    /// The watermark has risen to its next timer, or beyond.
+    fn on_timer(&mut self, _: &mut Context) -> Flow {
+        Flow::Done
     }
 
-    /// When the session of `key` that holds `time` will be gone, if it keeps one.
-    fn session_gone_at(&self, _key: &[u8], _time: Timestamp) -> Option<Timestamp> {
+    fn on_batch_end(&mut self, _: &mut Context) -> Flow {
+        Flow::Done
+    }
+
+    /// The next timer that users can notice, and so is worth waking for.
+    fn deadline(&self, watermark: Watermark) -> Option<Timestamp> {
+        self.due(watermark).map(|due| due.at)
+    }
+
+    /// The next rows that wait for the watermark.
+    fn due(&self, _: Watermark) -> Option<Due> {
         None
+    }
+
+    /// How far the watermark that it passes on is behind the one that it gets.
+    fn holds_back(&self) -> Duration {
+        Duration::ZERO
     }
 
     /// Where the earliest window that it holds starts, if it aggregates. This visits them all.
-    fn earliest_start(&self) -> Option<Timestamp> {
+    fn earliest_start(&self, _: Watermark) -> Option<Timestamp> {
         None
     }
 
     /// Fills a page with the present rows of the windows that it holds.
-    fn table(&mut self, _page: &mut TablePage, _renderer: &Renderer, _scope: &Scope) {}
+    fn table(&mut self, _: &mut TablePage, _: &Renderer, _: Watermark, _: &Scope) {}
 
-    fn size(&self) -> StateSize {
-        StateSize::default()
-    }
+    fn size(&self) -> StateSize;
 
-    fn save(&self, _writer: &mut Writer) {}
+    fn save(&self, tables: &mut OwnSaver);
 
-    /// What follows the state of all steps. A checkpoint may end before it.
-    fn save_additions(&self, _writer: &mut Writer) {}
-
-    fn load_additions(&mut self, _reader: &mut Reader) -> Result<(), Unreadable> {
-        Ok(())
-    }
-
-    /// Restores a fresh operator, whose input stood at `watermark`.
-    fn load(&mut self, _reader: &mut Reader, _watermark: Watermark) -> Result<(), Unreadable> {
-        Ok(())
-    }
+    /// Restores a fresh operator.
+    fn load(&mut self, tables: &mut Loader) -> Result<(), Unreadable>;
 }

@@ -60,6 +60,8 @@ static MILLION: LazyLock<Log> = LazyLock::new(|| {
     log
 });
 
+const TABLE_NAMES_BYTES: u64 = 200;
+
 /// After each request of the million, at most the last `open_millis` of events are held.
 fn check_million(changes: Value, open_millis: u64) {
     let mut run: Run<Tally> = Run::new(&plan_of(&spec(changes)));
@@ -71,7 +73,7 @@ fn check_million(changes: Value, open_millis: u64) {
     assert_eq!(run.engine.counts().counted, 1_000_000);
     assert!(run.engine.state_size().rows > 0);
     // The snapshot would show what the engine keeps but forgets to count.
-    assert!(run.engine.snapshot().concat().len() as u64 <= 100 * open_millis);
+    assert!(run.engine.snapshot().concat().len() as u64 <= TABLE_NAMES_BYTES + 100 * open_millis);
 }
 
 #[test]

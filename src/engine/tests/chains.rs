@@ -10,16 +10,16 @@ use super::invariant;
 use super::joins::interval;
 use super::random::{self, for_each_seed};
 use super::scenario::{Action, Scenario, Schedule, Strategy, Write};
-use crate::engine::{Content, Course, Reject, ResultRow, Sink, Stamp};
+use crate::engine::{Content, Course, Heading, Reject, ResultRow, RowHeader, Sink, Stamp};
 use crate::event::{Envelope, EventsBuilder};
-use crate::time::{Duration, Watermark};
+use crate::time::Duration;
 
 /// Writes a query's results as the log of the next.
 #[derive(Default)]
 struct Relay {
     log: Log,
     rows: Option<EventsBuilder>,
-    prior_watermarks: Vec<Watermark>,
+    results: Vec<RowHeader>,
 }
 
 impl Sink for Relay {
@@ -29,15 +29,21 @@ impl Sink for Relay {
             Envelope { timestamp: window_time.or(result.event_time), ..Envelope::default() };
         let row = str::from_utf8(result.row.unwrap()).unwrap();
         self.rows.get_or_insert_with(EventsBuilder::new).push(row, envelope).unwrap();
-        self.prior_watermarks.push(result.prior_watermark);
+        let ResultRow { kind, window, is_final, prior_watermark, .. } = *result;
+        let key = str::from_utf8(result.key.unwrap_or_default()).unwrap().to_owned();
+        self.results.push(RowHeader {
+            heading: Heading { kind, window, is_final },
+            key,
+            prior_watermark,
+        });
     }
 
     fn reject(&mut self, _: &Reject<'_>) {}
 
     fn end_batch(&mut self, stamp: Stamp, course: Course) {
         let rows = self.rows.take().unwrap_or_default().finish();
-        let prior_watermarks = std::mem::take(&mut self.prior_watermarks);
-        self.log.push("upstream", stamp, Content::Rows { rows, prior_watermarks, course });
+        let results = std::mem::take(&mut self.results);
+        self.log.push("upstream", stamp, Content::Rows { rows, results, course });
     }
 }
 

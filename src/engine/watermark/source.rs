@@ -197,7 +197,7 @@ impl SourceWatermark {
         Ok(())
     }
 
-    /// Its outage, and the partitions that are behind. These follow all other state.
+    /// Its outage, and the partitions that are behind.
     pub fn save_exceptions(&self, writer: &mut Writer) {
         match &self.driver {
             Driver::Partitions(partitions) => partitions.save_exceptions(writer),
@@ -206,19 +206,15 @@ impl SourceWatermark {
         }
     }
 
-    /// A checkpoint of format 1 ends before them. `watermark` is the query's.
     pub fn load_exceptions(
         &mut self,
         reader: &mut Reader,
-        watermark: Watermark,
         now: ClockTime,
     ) -> Result<(), Unreadable> {
-        let is_absent = reader.buffer().is_empty();
         match &mut self.driver {
-            Driver::Partitions(partitions) if is_absent => partitions.judge_all(watermark, now),
             Driver::Partitions(partitions) => partitions.load_exceptions(reader, now)?,
-            Driver::Clock(follower) if !is_absent => follower.outage = reader.take()?,
-            Driver::Clock(_) | Driver::Never | Driver::Carried(_) => {}
+            Driver::Clock(follower) => follower.outage = reader.take()?,
+            Driver::Never | Driver::Carried(_) => {}
         }
         Ok(())
     }

@@ -1,4 +1,4 @@
-//! The aggregates of each window and key. One store for each way that windows overlap.
+//! Which group each window and key has. One store for each way that windows overlap.
 
 mod calendar;
 mod closing;
@@ -10,7 +10,7 @@ mod session;
 mod session_index;
 mod tumbling;
 
-use std::ops::{ControlFlow, Range};
+use std::ops::Range;
 
 pub use layout::{Layout, PaneFinder};
 pub use panes::Panes;
@@ -18,19 +18,23 @@ pub use session::Sessions;
 pub use session_index::SessionIndex;
 pub use tumbling::Tumbling;
 
-use super::aggregate::{Accumulator, Aggregates, Arrival, Inputs};
+use super::aggregate::{GroupId, Groups};
+use super::chunk::KeyColumn;
 use super::codec::{Reader, Unreadable, Writer, require};
-use super::key_index::KeyHash;
 use super::keying::StoredKeys;
 use super::keys::Key;
 use super::{StateSize, Window};
-use crate::expr::{Scope, Value};
 use crate::time::{Duration, Timestamp, Watermark};
 
 impl Window {
     /// The one window of a running aggregate. Only a drain reaches its end.
     pub(super) const ALL_TIME: Self =
         Self { start: Timestamp::from_millis(i64::MIN), end: Timestamp::from_millis(i64::MAX) };
+
+    /// As a result shows it.
+    pub(super) fn shown(self) -> Option<Self> {
+        (self != Self::ALL_TIME).then_some(self)
+    }
 
     /// Sorts after every window that `watermark` has closed, and before all others.
     pub(super) fn bound(watermark: Watermark) -> Self {
@@ -54,145 +58,61 @@ impl Window {
     }
 }
 
-/// One row, ready to be added.
-pub struct Contribution<'a, 'row> {
-    pub key: Key<'a>,
-    pub inputs: &'a Inputs<'row>,
-    pub arrival: Arrival,
-    /// Its pane, its window, or the session that it would be alone.
-    pub span: Window,
-}
-
-/// Rows that are about to be added, none of them late.
+/// What a row's entering did to the sessions that it met.
 #[derive(Default)]
-pub struct Upcoming {
-    pub packed_keys: Vec<u8>,
-    pub rows: Vec<UpcomingRow>,
+pub struct Merges {
+    /// Those that a larger one has replaced.
+    pub windows: Vec<Window>,
+    /// The groups that the row's own must absorb.
+    pub groups: Vec<GroupId>,
 }
 
-pub struct UpcomingRow {
-    /// Where its values begin among those of all rows.
-    pub values: usize,
-    pub key: Range<usize>,
-    pub hash: KeyHash,
-    pub arrival: Arrival,
-    pub span: Window,
-}
-
-impl Upcoming {
-    #[inline(always)]
-    pub fn key(&self, row: &UpcomingRow) -> Key<'_> {
-        Key { bytes: self.packed_keys.get(row.key.clone()).unwrap_or_default(), hash: row.hash }
-    }
-
-    fn keys(&self) -> impl Iterator<Item = Key<'_>> + Clone {
-        self.rows.iter().map(|row| self.key(row))
-    }
-}
-
-/// Gets a group's key and accumulators.
-pub type Visitor<'a> = dyn FnMut(&[u8], &[Accumulator]) -> ControlFlow<()> + 'a;
+/// A key's place in a store. It is good until a row enters or something expires.
+pub type Member = usize;
 
 /// A window exists while some key has an event in it. In each method, `gone` has reached the end
 /// of every window that takes no more events.
-pub trait WindowStore: Send {
-    /// Gives the span that the row ended up in, or `None` if it is late. Sessions that it merged
-    /// into a larger one are pushed to `replaced`.
-    fn add(
+pub trait WindowStore: Send + 'static {
+    /// `span` is the row's pane, its window, or the session that it would be alone. Gives the span
+    /// that it ends up in and its group there, or `None` if it is late.
+    fn enter(
         &mut self,
-        aggregates: &Aggregates,
-        row: &Contribution,
+        groups: &mut Groups,
+        key: Key,
+        span: Window,
         gone: Watermark,
-        replaced: &mut Vec<Window>,
-    ) -> Option<Window>;
+        merges: &mut Merges,
+    ) -> Option<(Window, GroupId)>;
 
-    /// Asks for the memory of the groups that these rows will be added to.
-    fn prefetch(&self, aggregates: &Aggregates, upcoming: &Upcoming);
-
-    /// Whether it matters to a row of this key that all which is due has closed before it.
-    fn needs_exact_watermark(&self, _key: Key) -> bool {
-        false
-    }
-
-    /// Adds the rows up to the first that has a bad value or must go alone, and gives their number.
-    fn add_all(
-        &mut self,
-        aggregates: &Aggregates,
-        upcoming: &Upcoming,
-        values: &[Value],
-        scope: &Scope,
-        gone: Watermark,
-    ) -> usize {
-        self.prefetch(aggregates, upcoming);
-        let (mut inputs, mut replaced) = (Inputs::default(), Vec::new());
-        for (position, row) in upcoming.rows.iter().enumerate() {
-            if aggregates.inputs(&values[row.values..], scope, &mut inputs).is_err()
-                || self.needs_exact_watermark(upcoming.key(row))
-            {
-                return position;
-            }
-            let (key, arrival, span) = (upcoming.key(row), row.arrival, row.span);
-            self.add(
-                aggregates,
-                &Contribution { key, inputs: &inputs, arrival, span },
-                gone,
-                &mut replaced,
-            );
-            replaced.clear();
-        }
-        upcoming.rows.len()
-    }
+    /// Asks for the memory that these rows will need, so that the waits for it overlap.
+    fn prefetch(&self, groups: &Groups, keys: &KeyColumn, rows: Range<usize>);
 
     /// The first window that sorts after `after`.
     fn next_window(&self, after: Window) -> Option<Window>;
 
-    /// Visits the window's groups after the first `skip`, in an order that a replay repeats.
-    fn visit(&mut self, aggregates: &Aggregates, window: Window, skip: usize, visit: &mut Visitor);
+    /// Appends the window's members, in an order that a replay repeats.
+    fn members(&self, window: Window, into: &mut Vec<Member>);
 
-    /// Visits one group, if it exists.
-    fn visit_key(
-        &mut self,
-        aggregates: &Aggregates,
-        window: Window,
-        key: &[u8],
-        visit: &mut Visitor,
-    );
+    fn member(&self, window: Window, key: &[u8]) -> Option<Member>;
 
-    /// The key as that window's group spells it.
-    fn held_key(&self, window: Window, key: &[u8]) -> Option<&[u8]>;
+    /// A member's key as it is spelled there.
+    fn key(&self, window: Window, member: Member) -> &[u8];
+
+    /// The group with all the member's rows in the window, if it has any. It is good until the next call.
+    fn group(&mut self, groups: &mut Groups, window: Window, member: Member) -> Option<GroupId>;
 
     /// Drops what only windows that are gone held.
-    fn expire(&mut self, aggregates: &Aggregates, gone: Watermark);
+    fn expire(&mut self, groups: &mut Groups, gone: Watermark);
 
-    /// The session of `key` that holds `time`.
-    fn session_at(&self, _key: &[u8], _time: Timestamp) -> Option<Window> {
-        None
-    }
-
+    /// Without what the groups hold.
     fn size(&self) -> StateSize;
 
-    fn save(&self, aggregates: &Aggregates, writer: &mut Writer);
+    fn save(&self, groups: &Groups, writer: &mut Writer);
 
     fn load(
         &mut self,
-        aggregates: &Aggregates,
+        groups: &mut Groups,
         keys: StoredKeys,
         reader: &mut Reader,
     ) -> Result<(), Unreadable>;
-}
-
-/// The memory of a group's accumulators.
-pub fn bytes_of(group: &[Accumulator]) -> usize {
-    size_of_val(group) + group.iter().map(Accumulator::heap_bytes).sum::<usize>()
-}
-
-/// Appends one stored group to `into`, and gives its memory.
-pub fn load_group(
-    aggregates: &Aggregates,
-    reader: &mut Reader,
-    into: &mut Vec<Accumulator>,
-) -> Result<usize, Unreadable> {
-    let start = into.len();
-    aggregates.load(reader.buffer(), into).ok_or(Unreadable)?;
-    Ok(bytes_of(&into[start..]))
 }

@@ -2,11 +2,12 @@
 //! is merged from its panes when it fires.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ops::ControlFlow;
+use std::ops::Range;
 
 use super::series::Series;
-use super::{Contribution, Layout, Upcoming, Visitor, WindowStore, bytes_of, load_group};
-use crate::engine::aggregate::{Accumulator, Aggregates};
+use super::{Layout, Member, Merges, WindowStore};
+use crate::engine::aggregate::{GroupId, Groups};
+use crate::engine::chunk::KeyColumn;
 use crate::engine::codec::{Reader, Unreadable, Writer, require};
 use crate::engine::keying::StoredKeys;
 use crate::engine::keys::{Key, KeyedSlots};
@@ -16,6 +17,8 @@ use crate::time::{Duration, Timestamp, Watermark};
 
 /// Up to this many slides in a window, merging its panes one by one is as quick.
 const SLIDES_WORTH_FOLDING: i64 = 4;
+
+const BYTES_PER_PANE: usize = size_of::<(Timestamp, GroupId)>();
 
 pub struct Panes {
     layout: Layout,
@@ -27,20 +30,22 @@ pub struct Panes {
     by_first_pane: BTreeMap<(Timestamp, u64), usize>,
     /// The starts of the panes that some key has.
     occupied: BTreeSet<Timestamp>,
-    scratch: Vec<Accumulator>,
+    /// The panes of the group that was last asked for.
+    merged: Option<GroupId>,
     size: StateSize,
 }
 
 impl Panes {
-    pub fn new(layout: Layout, calls: &[AggregateCall]) -> Self {
+    pub fn new(layout: Layout, calls: &[AggregateCall], may_retract: bool) -> Self {
         use AggregateFunction::{ApproxCountDistinct, ApproxPercentile, ArrayAgg, CountDistinct};
         // Partial merges of collections would take the square of their memory.
-        let has_collection = calls.iter().any(|call| {
-            matches!(
-                call.function,
-                CountDistinct | ArrayAgg { .. } | ApproxCountDistinct | ApproxPercentile { .. }
-            )
-        });
+        let has_collection = may_retract
+            || calls.iter().any(|call| {
+                matches!(
+                    call.function,
+                    CountDistinct | ArrayAgg { .. } | ApproxCountDistinct | ApproxPercentile { .. }
+                )
+            });
         let cut_every = match layout {
             Layout::Sliding { size, slide, .. } if !has_collection => {
                 (size.millis() / slide.millis().max(1) > SLIDES_WORTH_FOLDING).then_some(size)
@@ -53,38 +58,27 @@ impl Panes {
             series: KeyedSlots::default(),
             by_first_pane: BTreeMap::new(),
             occupied: BTreeSet::new(),
-            scratch: Vec::new(),
+            merged: None,
             size: StateSize::default(),
         }
     }
 
-    /// Applies `change` to a key's pane, making the pane if need be.
+    /// The group of a key's pane, which is made if need be.
     #[inline(always)]
-    fn change_pane(
-        &mut self,
-        aggregates: &Aggregates,
-        slot: usize,
-        start: Timestamp,
-        change: impl FnOnce(&mut [Accumulator]) -> isize,
-    ) {
-        let entry = &mut self.series[slot];
-        let (pane, is_new) = entry.value.pane_mut(aggregates, start);
-        if is_new {
-            self.size.add(1, bytes_of(pane) + size_of::<Timestamp>());
-        }
-        self.size.grow(change(pane));
+    fn pane(&mut self, groups: &mut Groups, slot: usize, start: Timestamp) -> GroupId {
+        let (group, is_new) = self.series[slot].value.pane(groups, start);
         if is_new {
             self.note_new_pane(slot, start);
         }
+        group
     }
 
     fn note_new_pane(&mut self, slot: usize, start: Timestamp) {
+        self.size.add(1, BYTES_PER_PANE);
         self.occupied.insert(start);
         let entry = &self.series[slot];
-        if let [first, later @ ..] = entry.value.starts()
-            && *first == start
-        {
-            if let Some(&former) = later.first() {
+        if entry.value.start(0) == Some(start) {
+            if let Some(former) = entry.value.start(1) {
                 self.by_first_pane.remove(&(former, entry.born));
             }
             self.by_first_pane.insert((start, entry.born), slot);
@@ -106,79 +100,52 @@ impl Panes {
     }
 
     /// Removes the first pane of each key that has one at `start`, and merges it into `home`.
-    fn vacate(&mut self, aggregates: &Aggregates, start: Timestamp, home: Option<Window>) {
-        let mut pane = std::mem::take(&mut self.scratch);
+    fn vacate(&mut self, groups: &mut Groups, start: Timestamp, home: Option<Window>) {
         while let Some(first) = self.by_first_pane.first_entry()
             && first.key().0 == start
         {
             let slot = first.remove();
             let entry = &mut self.series[slot];
-            entry.value.pop_first(aggregates, &mut pane);
-            self.size.remove(1, bytes_of(&pane) + size_of::<Timestamp>());
-            if let Some(&next) = entry.value.starts().first() {
+            let Some(pane) = entry.value.pop_first(groups) else { continue };
+            self.size.remove(1, BYTES_PER_PANE);
+            if let Some(next) = entry.value.start(0) {
                 self.by_first_pane.insert((next, entry.born), slot);
             }
             if let Some(home) = home {
-                self.change_pane(aggregates, slot, home.start, |into| {
-                    aggregates.merge(into, &pane)
-                });
-            } else if entry.value.starts().is_empty() {
+                let into = self.pane(groups, slot, home.start);
+                groups.merge(into, pane);
+            } else if entry.value.panes().is_empty() {
                 self.series.remove(slot);
             }
+            groups.close(&[pane]);
         }
-        self.scratch = pane;
     }
-}
 
-/// Merges one key's panes of a window, to be visited.
-struct Merger<'a> {
-    aggregates: &'a Aggregates,
-    window: Window,
-    cut_every: Option<Duration>,
-    merged: &'a mut Vec<Accumulator>,
-}
-
-impl Merger<'_> {
-    /// `None` if the key has no pane in the window.
-    fn merge(&mut self, series: &mut Series) -> Option<&[Accumulator]> {
-        let panes = Some(series.within(self.window)).filter(|panes| !panes.is_empty())?;
-        self.merged.clear();
-        self.merged.extend(self.aggregates.empty());
-        match self.cut_every {
-            Some(every) if panes.len() > 1 => {
-                series.merge_across(
-                    self.aggregates,
-                    panes,
-                    self.window.end.floor(every),
-                    self.merged,
-                );
-            }
-            _ => series.merge(self.aggregates, panes, self.merged),
+    fn drop_merged(&mut self, groups: &mut Groups) {
+        if let Some(merged) = self.merged.take() {
+            groups.close(&[merged]);
         }
-        Some(self.merged)
     }
 }
 
 impl WindowStore for Panes {
     #[inline(always)]
-    fn add(
+    fn enter(
         &mut self,
-        aggregates: &Aggregates,
-        row: &Contribution,
+        groups: &mut Groups,
+        key: Key,
+        span: Window,
         gone: Watermark,
-        _: &mut Vec<Window>,
-    ) -> Option<Window> {
-        let home = self.home_of(row.span, gone)?;
-        let slot = self.series.find_or_add(row.key);
-        self.change_pane(aggregates, slot, home.start, |pane| {
-            aggregates.add(pane, row.inputs, row.arrival)
-        });
-        Some(home)
+        _: &mut Merges,
+    ) -> Option<(Window, GroupId)> {
+        let home = self.home_of(span, gone)?;
+        let slot = self.series.find_or_add(key);
+        Some((home, self.pane(groups, slot, home.start)))
     }
 
-    fn prefetch(&self, aggregates: &Aggregates, upcoming: &Upcoming) {
-        for slot in self.series.prefetch(upcoming.keys()) {
-            self.series[slot].value.prefetch_latest(aggregates.len());
+    fn prefetch(&self, _: &Groups, keys: &KeyColumn, rows: Range<usize>) {
+        for slot in self.series.prefetch(rows.map(|row| keys.get(row))) {
+            self.series[slot].value.prefetch_latest();
         }
     }
 
@@ -190,42 +157,35 @@ impl WindowStore for Panes {
         })
     }
 
-    fn visit(&mut self, aggregates: &Aggregates, window: Window, skip: usize, visit: &mut Visitor) {
-        let mut merger =
-            Merger { aggregates, window, cut_every: self.cut_every, merged: &mut self.scratch };
-        let mut to_skip = skip;
-        let _ = self.by_first_pane.range(..(window.end, 0)).try_for_each(|(_, &slot)| {
-            let entry = &mut self.series[slot];
-            if to_skip > 0 {
-                to_skip -= usize::from(!entry.value.within(window).is_empty());
-            } else if let Some(merged) = merger.merge(&mut entry.value) {
-                return visit(&entry.key, merged);
-            }
-            ControlFlow::Continue(())
-        });
+    fn members(&self, window: Window, into: &mut Vec<Member>) {
+        into.extend(self.by_first_pane.range(..(window.end, 0)).map(|(_, slot)| *slot));
     }
 
-    fn visit_key(
-        &mut self,
-        aggregates: &Aggregates,
-        window: Window,
-        key: &[u8],
-        visit: &mut Visitor,
-    ) {
-        let mut merger =
-            Merger { aggregates, window, cut_every: self.cut_every, merged: &mut self.scratch };
-        if let Some(slot) = self.series.find(Key::new(key))
-            && let Some(merged) = merger.merge(&mut self.series[slot].value)
-        {
-            let _ = visit(&self.series[slot].key, merged);
+    fn member(&self, _: Window, key: &[u8]) -> Option<Member> {
+        self.series.find(Key::new(key))
+    }
+
+    fn key(&self, _: Window, member: Member) -> &[u8] {
+        &self.series[member].key
+    }
+
+    fn group(&mut self, groups: &mut Groups, window: Window, member: Member) -> Option<GroupId> {
+        self.drop_merged(groups);
+        let series = &mut self.series[member].value;
+        let panes = series.within(window);
+        if panes.len() <= 1 {
+            return series.panes().range(panes).next().map(|(_, only)| *only);
         }
+        let merged = *self.merged.insert(groups.open());
+        match self.cut_every {
+            Some(every) => series.merge_across(groups, panes, window.end.floor(every), merged),
+            None => series.merge(groups, panes, merged),
+        }
+        Some(merged)
     }
 
-    fn held_key(&self, _: Window, key: &[u8]) -> Option<&[u8]> {
-        self.series.held(key)
-    }
-
-    fn expire(&mut self, aggregates: &Aggregates, gone: Watermark) {
+    fn expire(&mut self, groups: &mut Groups, gone: Watermark) {
+        self.drop_merged(groups);
         while let Some(&start) = self.occupied.first() {
             let pane = self.layout.pane_at(start);
             let home = self.home_of(pane, gone);
@@ -233,7 +193,7 @@ impl WindowStore for Panes {
                 break;
             }
             self.occupied.pop_first();
-            self.vacate(aggregates, start, home);
+            self.vacate(groups, start, home);
         }
     }
 
@@ -241,15 +201,15 @@ impl WindowStore for Panes {
         StateSize { bytes: self.size.bytes + self.series.bytes() as u64, ..self.size }
     }
 
-    fn save(&self, aggregates: &Aggregates, writer: &mut Writer) {
+    fn save(&self, groups: &Groups, writer: &mut Writer) {
         let slots = self.series.by_age();
         writer.put(&slots.len());
         for slot in slots {
             writer.put_bytes(&slot.key);
-            writer.put(&slot.value.starts().len());
-            for (start, pane) in slot.value.panes(aggregates.len()) {
-                writer.put(&start);
-                aggregates.save(pane, writer.buffer());
+            writer.put(&slot.value.panes().len());
+            for (start, pane) in slot.value.panes() {
+                writer.put(start);
+                groups.save(*pane, writer);
             }
             writer.cut_if_large();
         }
@@ -257,21 +217,19 @@ impl WindowStore for Panes {
 
     fn load(
         &mut self,
-        aggregates: &Aggregates,
+        groups: &mut Groups,
         keys: StoredKeys,
         reader: &mut Reader,
     ) -> Result<(), Unreadable> {
-        let mut stored = Vec::new();
         for _ in 0..reader.take_count()? {
-            let key = keys.take(reader, |key| self.series.held(key).is_some())?;
+            let key = keys.take(reader, |key| self.series.find(Key::new(key)).is_some())?;
             let slot = self.series.find_or_add(Key::new(&key));
             for _ in 0..reader.take_count()? {
                 let start: Timestamp = reader.take()?;
                 let possible = Timestamp::MIN - Duration::MAX..=Timestamp::MAX + Duration::MAX;
                 require(possible.contains(&start) && self.layout.pane_at(start).start == start)?;
-                stored.clear();
-                load_group(aggregates, reader, &mut stored)?;
-                self.change_pane(aggregates, slot, start, |pane| aggregates.merge(pane, &stored));
+                let (pane, loaded) = (self.pane(groups, slot, start), groups.load(reader)?);
+                groups.absorb(pane, loaded);
             }
         }
         Ok(())

@@ -1,9 +1,7 @@
 //! Every key's sessions. Those of one key that overlap or touch are merged into one.
 
 use std::cell::{Cell, RefCell};
-use std::ops::{ControlFlow, Range};
-
-use smallvec::SmallVec;
+use std::ops::Range;
 
 use super::closing::Closing;
 use super::queue::Queue;
@@ -95,7 +93,11 @@ impl<T: Default> SessionIndex<T> {
     }
 
     /// Asks for the memory of these keys, and then gives the content of each one's last session.
-    pub fn prefetch<'a>(&self, keys: impl Iterator<Item = Key<'a>> + Clone, then: impl Fn(&T)) {
+    pub fn prefetch<'a>(
+        &self,
+        keys: impl Iterator<Item = Key<'a>> + Clone,
+        mut then: impl FnMut(&T),
+    ) {
         for slot in self.by_key.prefetch(keys) {
             self.by_key[slot].value.sessions.last().into_iter().for_each(|last| then(&last.1));
         }
@@ -149,50 +151,36 @@ impl<T: Default> SessionIndex<T> {
         }
     }
 
-    pub fn held_key(&self, key: &[u8]) -> Option<&[u8]> {
-        self.by_key.held(key)
+    pub fn slot_of(&self, key: &[u8]) -> Option<usize> {
+        self.by_key.find(Key::new(key))
     }
 
-    #[inline(always)]
-    pub fn holds_other_spelling(&self, key: Key) -> bool {
-        self.by_key.holds_other_spelling(key)
+    pub fn key(&self, slot: usize) -> &[u8] {
+        &self.by_key[slot].key
     }
 
     /// The session of `key` that holds `time`.
     pub fn at(&self, key: &[u8], time: Timestamp) -> Option<&(Window, T)> {
-        self.in_slot(self.by_key.find(Key::new(key))?, time)
+        self.in_slot(self.slot_of(key)?, time)
     }
 
-    fn in_slot(&self, slot: usize, time: Timestamp) -> Option<&(Window, T)> {
+    pub fn in_slot(&self, slot: usize, time: Timestamp) -> Option<&(Window, T)> {
         let sessions = &self.by_key[slot].value.sessions;
         let candidate = sessions.get(sessions.partition_point(|(window, _)| window.end <= time));
         candidate.filter(|(window, _)| window.start <= time)
     }
 
-    /// Visits the keys that have exactly this session, after the first `skip`.
-    pub fn visit(
-        &self,
-        window: Window,
-        skip: usize,
-        mut visit: impl FnMut(&[u8], &T) -> ControlFlow<()>,
-    ) {
+    /// Appends the slots of the keys that have exactly this session, in the order of their bytes.
+    pub fn slots(&self, window: Window, into: &mut Vec<usize>) {
         let closing = &mut *self.closing.borrow_mut();
         while !closing.is_sorted(window) && self.sort_more(closing).is_some() {}
         let is_first =
             closing.sorted.first_key_value().is_some_and(|((first, _), _)| *first == window);
         let from =
             if is_first { closing.sorted.range(..) } else { closing.sorted.range((window, 0)..) };
-        let held = from.take_while(|((other, _), _)| *other == window);
-        let mut slots = SmallVec::<[usize; 4]>::from_iter(held.map(|(_, &slot)| slot));
-        // A key's age depends on whether its last session closed before or after a run was added.
-        slots.sort_unstable_by_key(|&slot| &self.by_key[slot].key);
-        for &slot in slots.iter().skip(skip) {
-            if let Some((_, content)) = self.in_slot(slot, window.start)
-                && visit(&self.by_key[slot].key, content).is_break()
-            {
-                break;
-            }
-        }
+        let start = into.len();
+        into.extend(from.take_while(|((other, _), _)| *other == window).map(|(_, &slot)| slot));
+        into[start..].sort_unstable_by_key(|&slot| &self.by_key[slot].key);
     }
 
     /// Removes the first session to close, if `watermark` has reached its end.
@@ -244,7 +232,7 @@ impl<T: Default> SessionIndex<T> {
         mut enter: impl FnMut(&mut Self, Key, Window, &mut Reader) -> Result<(), Unreadable>,
     ) -> Result<(), Unreadable> {
         for _ in 0..reader.take_count()? {
-            let key = keys.take(reader, |key| self.held_key(key).is_some())?;
+            let key = keys.take(reader, |key| self.slot_of(key).is_some())?;
             for _ in 0..reader.take_count()? {
                 enter(self, Key::new(&key), Window::load(reader)?, reader)?;
             }

@@ -1,13 +1,14 @@
 //! Windows that share nothing: each is a flat table, freed in one piece.
 
 use std::collections::BTreeMap;
-use std::ops::Bound;
+use std::ops::{Bound, Range};
 
-use super::{Contribution, Upcoming, Visitor, WindowStore, load_group};
-use crate::engine::aggregate::{Accumulator, Aggregates};
+use super::{Member, Merges, WindowStore};
+use crate::engine::aggregate::{GroupId, Groups};
+use crate::engine::chunk::KeyColumn;
 use crate::engine::codec::{Reader, Unreadable, Writer};
 use crate::engine::keying::StoredKeys;
-use crate::engine::keys::{KeySet, clear_for_reuse};
+use crate::engine::keys::{Key, KeySet, clear_for_reuse};
 use crate::engine::{StateSize, Window};
 use crate::time::Watermark;
 use crate::unchecked::prefetch;
@@ -19,70 +20,64 @@ const LATEST_WINDOWS: usize = 3;
 
 #[derive(Default)]
 pub struct Tumbling {
-    windows: BTreeMap<Window, Groups>,
+    windows: BTreeMap<Window, Members>,
     /// The emptied table of the last window to go. The next one takes it, since new memory is slow.
-    spare: Groups,
+    spare: Members,
     size: StateSize,
 }
 
 #[derive(Default)]
-struct Groups {
+struct Members {
     keys: KeySet,
-    /// Those of key 0, then those of key 1, and so on.
-    accumulators: Vec<Accumulator>,
+    /// By the number of their key.
+    groups: Vec<GroupId>,
     bytes: usize,
 }
 
-impl Groups {
-    fn get(&self, number: usize, width: usize) -> &[Accumulator] {
-        &self.accumulators[number * width..][..width]
+impl Members {
+    #[inline(always)]
+    fn group_of(&mut self, key: Key, groups: &mut Groups, size: &mut StateSize) -> GroupId {
+        let (number, is_new) = self.keys.insert_hashed(key);
+        if is_new {
+            let bytes = KeySet::bytes_for(key.bytes) + size_of::<GroupId>();
+            self.groups.push(groups.open());
+            self.bytes += bytes;
+            size.add(1, bytes);
+        }
+        self.groups[number]
     }
 }
 
 impl WindowStore for Tumbling {
     #[inline(always)]
-    fn add(
+    fn enter(
         &mut self,
-        aggregates: &Aggregates,
-        row: &Contribution,
+        groups: &mut Groups,
+        key: Key,
+        span: Window,
         gone: Watermark,
-        _: &mut Vec<Window>,
-    ) -> Option<Window> {
-        if gone.has_reached(row.span.end) {
+        _: &mut Merges,
+    ) -> Option<(Window, GroupId)> {
+        if gone.has_reached(span.end) {
             return None;
         }
         // Among many windows a new one is often far ahead, and would hold a large table for one key.
         let takes_spare = self.windows.len() < LATEST_WINDOWS;
-        let groups = match self.windows.get_mut(&row.span) {
-            Some(groups) => groups,
+        let members = match self.windows.get_mut(&span) {
+            Some(members) => members,
             None if takes_spare => {
-                self.windows.entry(row.span).or_insert(std::mem::take(&mut self.spare))
+                self.windows.entry(span).or_insert(std::mem::take(&mut self.spare))
             }
-            None => self.windows.entry(row.span).or_default(),
+            None => self.windows.entry(span).or_default(),
         };
-        let width = aggregates.len();
-        let (number, is_new) = groups.keys.insert_hashed(row.key);
-        let mut growth = 0;
-        if is_new {
-            groups.accumulators.extend(aggregates.empty());
-            growth = (KeySet::bytes_for(row.key.bytes) + super::bytes_of(groups.get(number, width)))
-                as isize;
-            self.size.rows += 1;
-        }
-        let group = &mut groups.accumulators[number * width..][..width];
-        growth += aggregates.add(group, row.inputs, row.arrival);
-        if growth != 0 {
-            groups.bytes = groups.bytes.saturating_add_signed(growth);
-            self.size.grow(growth);
-        }
-        Some(row.span)
+        Some((span, members.group_of(key, groups, &mut self.size)))
     }
 
-    fn prefetch(&self, aggregates: &Aggregates, upcoming: &Upcoming) {
-        for (window, groups) in self.windows.iter().rev().take(LATEST_WINDOWS) {
-            let rows = upcoming.rows.iter().filter(|row| row.span.end == window.end);
-            let of_group = |number| prefetch(groups.get(number, aggregates.len()));
-            groups.keys.prefetch(rows.map(|row| upcoming.key(row)), of_group);
+    fn prefetch(&self, _: &Groups, keys: &KeyColumn, rows: Range<usize>) {
+        // The one before the last is wanted only while the last is still small.
+        let largest = self.windows.values().rev().take(2).max_by_key(|it| it.groups.len());
+        if let Some(Members { keys: held, groups, .. }) = largest {
+            held.prefetch(rows.map(|row| keys.get(row)), |number| prefetch(&groups[number]));
         }
     }
 
@@ -90,45 +85,37 @@ impl WindowStore for Tumbling {
         self.windows.range((Bound::Excluded(after), Bound::Unbounded)).next().map(|entry| *entry.0)
     }
 
-    fn visit(&mut self, aggregates: &Aggregates, window: Window, skip: usize, visit: &mut Visitor) {
-        if let Some(groups) = self.windows.get(&window) {
-            let _ = (skip..groups.keys.len()).try_for_each(|number| {
-                visit(groups.keys.key(number), groups.get(number, aggregates.len()))
-            });
-        }
+    fn members(&self, window: Window, into: &mut Vec<Member>) {
+        into.extend(0..self.windows.get(&window).map_or(0, |members| members.keys.len()));
     }
 
-    fn visit_key(
-        &mut self,
-        aggregates: &Aggregates,
-        window: Window,
-        key: &[u8],
-        visit: &mut Visitor,
-    ) {
-        if let Some(groups) = self.windows.get(&window)
-            && let Some(number) = groups.keys.find(key)
-        {
-            let _ = visit(groups.keys.key(number), groups.get(number, aggregates.len()));
-        }
+    fn member(&self, window: Window, key: &[u8]) -> Option<Member> {
+        self.windows.get(&window)?.keys.find(key)
     }
 
-    fn held_key(&self, window: Window, key: &[u8]) -> Option<&[u8]> {
-        let keys = &self.windows.get(&window)?.keys;
-        keys.find(key).map(|number| keys.key(number))
+    #[inline]
+    fn key(&self, window: Window, member: Member) -> &[u8] {
+        self.windows.get(&window).map_or(&[], |members| members.keys.key(member))
     }
 
-    fn expire(&mut self, _: &Aggregates, gone: Watermark) {
+    #[inline]
+    fn group(&mut self, _: &mut Groups, window: Window, member: Member) -> Option<GroupId> {
+        self.windows.get(&window)?.groups.get(member).copied()
+    }
+
+    fn expire(&mut self, groups: &mut Groups, gone: Watermark) {
         while let Some(first) = self.windows.first_entry()
             && gone.has_reached(first.key().end)
         {
-            let mut groups = first.remove();
-            self.size.remove(groups.keys.len(), std::mem::take(&mut groups.bytes));
+            let mut members = first.remove();
+            self.size.remove(members.keys.len(), std::mem::take(&mut members.bytes));
+            groups.close(&members.groups);
             if self.windows.is_empty() {
-                self.spare = Groups::default();
+                self.spare = Members::default();
             } else {
-                groups.keys.clear();
-                clear_for_reuse(&mut groups.accumulators);
-                self.spare = groups;
+                members.keys.clear();
+                clear_for_reuse(&mut members.groups);
+                self.spare = members;
             }
         }
     }
@@ -137,17 +124,17 @@ impl WindowStore for Tumbling {
         self.size
     }
 
-    fn save(&self, aggregates: &Aggregates, writer: &mut Writer) {
+    fn save(&self, groups: &Groups, writer: &mut Writer) {
         writer.put(&self.windows.len());
-        for (window, groups) in &self.windows {
-            let has_own_part = groups.keys.len() >= GROUPS_FOR_OWN_PART;
-            writer.put(&(window, groups.keys.len()));
+        for (window, members) in &self.windows {
+            let has_own_part = members.keys.len() >= GROUPS_FOR_OWN_PART;
+            writer.put(&(window, members.keys.len()));
             if has_own_part {
                 writer.cut();
             }
-            for (number, key) in groups.keys.iter().enumerate() {
+            for (key, group) in members.keys.iter().zip(&members.groups) {
                 writer.put_bytes(key);
-                aggregates.save(groups.get(number, aggregates.len()), writer.buffer());
+                groups.save(*group, writer);
                 writer.cut_if_large();
             }
             if has_own_part {
@@ -158,29 +145,18 @@ impl WindowStore for Tumbling {
 
     fn load(
         &mut self,
-        aggregates: &Aggregates,
+        groups: &mut Groups,
         keys: StoredKeys,
         reader: &mut Reader,
     ) -> Result<(), Unreadable> {
         for _ in 0..reader.take_count()? {
-            let window = Window::load(reader)?;
-            let mut groups = Groups::default();
+            let members = self.windows.entry(Window::load(reader)?).or_default();
             for _ in 0..reader.take_count()? {
-                let key = keys.take(reader, |key| groups.keys.find(key).is_some())?;
-                let (start, width) = (groups.accumulators.len(), aggregates.len());
-                let bytes = load_group(aggregates, reader, &mut groups.accumulators)?;
-                match groups.keys.insert(&key) {
-                    (_, true) => groups.bytes += KeySet::bytes_for(&key) + bytes,
-                    (number, false) => {
-                        let loaded = groups.accumulators.split_off(start);
-                        let group = &mut groups.accumulators[number * width..][..width];
-                        groups.bytes =
-                            groups.bytes.saturating_add_signed(aggregates.merge(group, &loaded));
-                    }
-                }
+                let key = keys.take(reader, |key| members.keys.find(key).is_some())?;
+                let group = members.group_of(Key::new(&key), groups, &mut self.size);
+                let loaded = groups.load(reader)?;
+                groups.absorb(group, loaded);
             }
-            self.size.add(groups.keys.len(), groups.bytes);
-            self.windows.insert(window, groups);
         }
         Ok(())
     }

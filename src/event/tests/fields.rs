@@ -102,9 +102,10 @@ fn reading_by_column_gives_what_reading_by_event_does() {
         let events = events_of(&lines.each_ref().map(String::as_str));
         let names = ["a", "missing", "c"].map(str::to_owned);
         let fields = FieldReader::new(names.into_iter().zip(0..).collect()).bind(&events);
-        let mut rows = vec![Value::Bool(false); 3 * (values.len() - 1)];
-        fields.read_all(1..values.len(), &mut rows, 3);
-        for (event, row) in (1..).zip(rows.chunks(3)) {
+        let mut columns = [(); 3].map(|()| Vec::new());
+        fields.read_columns(1..values.len(), &mut columns, |column, it| column.push(it.clone()));
+        for event in 1..values.len() {
+            let row = Vec::from_iter(columns.iter().map(|column| column[event - 1].clone()));
             let mut alone = vec![Value::Null; 3];
             fields.read(event, &mut alone);
             assert_eq!(row, alone);

@@ -21,6 +21,9 @@ use super::StoreError;
 use super::disk::Disk;
 
 const ROOT_TAG: u8 = b'r';
+/// It is flipped in a query's number on disk. Format 1 has plain numbers, so each format takes the
+/// other's checkpoints for those of no query, and sweeps them away once it runs.
+pub const FORMAT_BIT: u64 = 1 << 63;
 /// Up to this size a checkpoint and its root share one sync.
 const SMALL_CHECKPOINT_BYTES: u64 = 2 << 20;
 
@@ -94,7 +97,7 @@ impl Checkpoints {
 
     /// Stores it durably, and gives the number of bytes that had to be written.
     pub fn save(&self, query: u64, checkpoint: &Checkpoint) -> Result<u64, StoreError> {
-        self.run(|inner| inner.save(query, checkpoint))
+        self.run(|inner| inner.save(query ^ FORMAT_BIT, checkpoint))
     }
 
     /// `None` if it is missing or damaged. The one loaded last is the next save's previous one.
@@ -103,18 +106,18 @@ impl Checkpoints {
         query: u64,
         generation: Generation,
     ) -> Result<Option<Checkpoint>, StoreError> {
-        self.run(|inner| inner.load(query, generation))
+        self.run(|inner| inner.load(query ^ FORMAT_BIT, generation))
     }
 
     pub fn delete(&self, query: u64) -> Result<(), StoreError> {
-        self.run(|inner| inner.delete(query))
+        self.run(|inner| inner.delete(query ^ FORMAT_BIT))
     }
 
     /// The queries that have a checkpoint.
     pub fn queries(&self) -> Result<Vec<u64>, StoreError> {
         self.run(|inner| {
             let keys = inner.values.keys(&[ROOT_TAG])?;
-            let query = |key: &Vec<u8>| Some(u64::from_be_bytes(*key.last_chunk()?));
+            let query = |key: &Vec<u8>| Some(u64::from_be_bytes(*key.last_chunk()?) ^ FORMAT_BIT);
             Ok(keys.iter().filter_map(query).collect())
         })
     }
@@ -189,7 +192,11 @@ impl Inner {
         });
         let Some(name) = named else { return Ok(None) };
         let Some((checkpoint, mut blobs)) = self.read(query, name)? else {
-            tracing::warn!(query, ?generation, "a checkpoint is damaged and will not be used");
+            tracing::warn!(
+                query = query & !FORMAT_BIT,
+                ?generation,
+                "a checkpoint is damaged and will not be used"
+            );
             self.bases.remove(&query);
             return Ok(None);
         };

@@ -1,0 +1,80 @@
+//! What is left to do of the entry or timer under way, so that the engine can stop at any point.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::round::{Fates, Round, Times};
+use super::{Engine, Entry, Failure, Ports};
+use crate::time::{ClockTime, Watermark};
+
+/// About how many rows the engine handles before it gives way.
+const BUDGET: isize = 16_384;
+/// What a task counts as, besides its rows.
+const ROWS_PER_TASK: isize = 16;
+
+pub(super) enum Task {
+    /// Only what alignment has released, which goes before any task.
+    Nothing,
+    /// Lets as much of the entry into the micro-batch as its caps allow.
+    Admit {
+        source: usize,
+        entry: Arc<Entry>,
+    },
+    Read {
+        source: usize,
+        entry: Arc<Entry>,
+        events: Range<usize>,
+    },
+    /// Recomputes the watermark and gives the early rows. With no word on whether entries are
+    /// waiting, they are if a cap has cut one.
+    EndBatch {
+        has_remainder: Option<bool>,
+    },
+    /// Tells the sink, once the operators have given all that is due.
+    Publish {
+        has_remainder: bool,
+    },
+}
+
+impl Engine {
+    pub(super) fn times(&self, watermarks: Vec<Watermark>, appended: ClockTime) -> Times {
+        let processing_time = self.shown_time().unwrap_or(self.clock);
+        Times { watermarks, appended, clock: self.clock, processing_time }
+    }
+
+    /// A round with no events, in which the watermark comes to `watermark`.
+    pub(super) fn push_bare_round(&mut self, watermark: Watermark, ends_batch: bool) {
+        let before = std::mem::replace(&mut self.watermark, watermark);
+        let times = self.times(vec![before, watermark], self.clock);
+        self.graph.push(Round { events: None, times, fates: Fates::default(), ends_batch });
+    }
+
+    pub(super) fn is_busy(&self) -> bool {
+        !self.agenda.is_empty() || !self.graph.is_idle()
+    }
+
+    /// The operators finish each round before the next task, so few rounds ever wait.
+    pub(super) fn work(&mut self, ports: &mut Ports) -> Result<(), Failure> {
+        let mut budget = BUDGET;
+        while budget > 0 && self.is_busy() {
+            budget -= ROWS_PER_TASK;
+            if !self.graph.is_idle() {
+                let done = self.graph.run(&mut self.publisher, ports.sink, &mut budget)?;
+                done.into_iter().for_each(|round| self.close_round(round, ports.sink));
+            } else if !self.release_one(ports)? {
+                match self.agenda.pop_front() {
+                    None | Some(Task::Nothing) => {}
+                    Some(Task::Admit { source, entry }) => self.admit(source, entry),
+                    Some(Task::Read { source, entry, events }) => {
+                        self.read_some(source, entry, events)
+                    }
+                    Some(Task::EndBatch { has_remainder }) => self.end_micro_batch(has_remainder),
+                    Some(Task::Publish { has_remainder }) => {
+                        self.publish_batch(has_remainder, ports.sink)?
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+}

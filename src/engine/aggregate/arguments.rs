@@ -1,0 +1,40 @@
+//! Evaluates what a chunk gives to each call. This is all of an aggregate that can fail.
+
+use std::sync::Arc;
+
+use crate::engine::chunk::{Chunk, Column};
+use crate::engine::operator::{Preparing, TooLarge};
+use crate::expr::{Expr, Value};
+use crate::plan::{AggregateCall, AggregateFunction as Call};
+
+/// How many columns a call takes. `count(*)` has one only to say which rows its filter lets through.
+pub fn width(call: &AggregateCall) -> usize {
+    call.arguments.len().max(call.filter.iter().len())
+}
+
+/// The columns of all calls, end to end. They are NULL in the rows that a call's filter leaves out.
+pub fn evaluate_arguments(
+    calls: &[AggregateCall],
+    chunk: &Chunk,
+    work: &mut Preparing,
+) -> Result<Vec<Arc<Column>>, TooLarge> {
+    const A_ROW: [Expr; 1] = [Expr::Literal(Value::Bool(true))];
+    let mut columns = Vec::new();
+    for call in calls {
+        let passes = call.filter.as_ref().map(|filter| work.test(filter, chunk));
+        let (is_numeric, stand_in) = (takes_numbers(call.function), A_ROW);
+        let arguments =
+            if call.arguments.is_empty() { &stand_in[..width(call)] } else { &call.arguments };
+        for argument in arguments {
+            let column = work.evaluate_where(argument, chunk, passes.as_deref())?;
+            let is_ready = !is_numeric || column.numbers().is_some();
+            columns.push(if is_ready { column } else { work.as_numbers(argument, chunk, &column) });
+        }
+    }
+    Ok(columns)
+}
+
+fn takes_numbers(call: Call) -> bool {
+    use Call::{ApproxPercentile, Avg, StddevPop, StddevSamp, Sum, VarPop, VarSamp};
+    matches!(call, Sum | Avg | StddevPop | StddevSamp | VarPop | VarSamp | ApproxPercentile { .. })
+}

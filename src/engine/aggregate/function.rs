@@ -1,0 +1,255 @@
+//! What an aggregate function must provide, and the one loop that runs it over many groups.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::engine::chunk::Column;
+use crate::expr::Value;
+use crate::time::{Instant, Timestamp};
+use crate::unchecked::prefetch;
+
+/// The tags that lead a stored state. A function may have more.
+pub const EMPTY: u8 = 0;
+pub const HELD: u8 = 1;
+
+/// So many groups on, the next one's memory is asked for.
+const LOOK_AHEAD: usize = 8;
+
+pub trait Function: Send + 'static {
+    /// What it remembers of one group. The default is that of no rows, and has nothing on the heap.
+    type State: Clone + Default + Send;
+
+    /// `value` is the call's last argument, and is never NULL.
+    fn add(&self, state: &mut Self::State, value: &Value<'_>, row: Row<'_>);
+
+    /// Adds the rows of `from`. Windows share panes and sessions join, so every function can.
+    fn merge(&self, into: &mut Self::State, from: &Self::State);
+
+    fn finish<'a>(&self, state: &'a Self::State) -> Value<'a>;
+
+    /// It follows from what is held, not from how that was allocated.
+    fn heap_bytes(_state: &Self::State) -> usize {
+        0
+    }
+
+    fn save(state: &Self::State, out: &mut Vec<u8>);
+
+    /// `None` if the bytes are not a state.
+    fn load(&self, input: &mut &[u8]) -> Option<Self::State>;
+}
+
+/// A function that can read rows which change. Any other is then run over a bag of its values.
+pub trait Retract: Function {
+    /// Takes back a row that was added.
+    fn retract(&self, state: &mut Self::State, value: &Value<'_>, row: Row<'_>);
+}
+
+/// One of a pool's groups.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct GroupId(pub(super) u32);
+
+/// Rows of one chunk, each with the group that it goes to.
+#[derive(Clone, Copy)]
+pub struct Batch<'a> {
+    pub rows: &'a [(u32, GroupId)],
+    pub times: Option<&'a Column>,
+    /// How many rows the step had taken before these.
+    pub arrivals: u64,
+    pub takes_back: bool,
+}
+
+/// The rest of a row, for the few functions that ask.
+#[derive(Clone, Copy)]
+pub struct Row<'a> {
+    arguments: &'a [Arc<Column>],
+    batch: &'a Batch<'a>,
+    position: usize,
+}
+
+impl<'a> Row<'a> {
+    fn number(self) -> usize {
+        self.batch.rows[self.position].0 as usize
+    }
+
+    pub fn arguments(self) -> impl Iterator<Item = Value<'a>> + Clone {
+        self.arguments.iter().map(move |column| column.get(self.number()))
+    }
+
+    pub fn time(self) -> Instant {
+        let time = self.batch.times.and_then(|times| times.instant(self.number()));
+        time.unwrap_or(Timestamp::EPOCH.into())
+    }
+
+    pub fn arrival(self) -> Arrival {
+        let (time, order) =
+            (self.time(), self.batch.arrivals.wrapping_add(self.position as u64 + 1));
+        Arrival { time: time.timestamp(), nanos: time.nanos(), order }
+    }
+}
+
+/// Where a row stands among the others: by event time, then by when it was read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(from = "StoredArrival", into = "StoredArrival")]
+pub struct Arrival {
+    time: Timestamp,
+    nanos: u32,
+    order: u64,
+}
+
+/// The nanoseconds lie above the 64 bits of the order, and so take no room if there are none.
+type StoredArrival = (Timestamp, u128);
+
+impl From<StoredArrival> for Arrival {
+    fn from((time, rest): StoredArrival) -> Self {
+        Self { time, nanos: (rest >> 64) as u32, order: rest as u64 }
+    }
+}
+
+impl From<Arrival> for StoredArrival {
+    fn from(Arrival { time, nanos, order }: Arrival) -> Self {
+        (time, u128::from(nanos) << 64 | u128::from(order))
+    }
+}
+
+/// One call's states for all groups of a pool. A method that can change their heap gives by how much.
+pub trait States: Send {
+    fn resize(&mut self, groups: usize);
+    fn state_bytes(&self) -> usize;
+    fn prefetch(&self, groups: &[GroupId]);
+    fn update(&mut self, arguments: &[Arc<Column>], batch: &Batch) -> isize;
+    fn merge(&mut self, into: GroupId, from: GroupId) -> isize;
+    fn clear(&mut self, groups: &[GroupId]) -> isize;
+    fn finish(&self, group: GroupId) -> Value<'_>;
+    fn save(&self, group: GroupId, out: &mut Vec<u8>);
+    /// Into a group with no rows.
+    fn load(&mut self, group: GroupId, input: &mut &[u8]) -> Option<isize>;
+}
+
+type Step<F> = fn(&F, &mut <F as Function>::State, &Value<'_>, Row<'_>);
+
+struct StatesOf<F: Function> {
+    function: F,
+    retract: Option<Step<F>>,
+    states: Vec<F::State>,
+}
+
+pub fn adding<F: Function>(function: F) -> Box<dyn States> {
+    Box::new(StatesOf { function, retract: None, states: Vec::new() })
+}
+
+pub fn retracting<F: Retract>(function: F) -> Box<dyn States> {
+    Box::new(StatesOf { function, retract: Some(F::retract), states: Vec::new() })
+}
+
+impl<F: Function> StatesOf<F> {
+    #[inline(always)]
+    fn each<'v>(
+        &mut self,
+        arguments: &[Arc<Column>],
+        batch: &Batch,
+        value: impl Fn(usize) -> Value<'v>,
+        step: impl Fn(&F, &mut F::State, &Value<'_>, Row<'_>),
+    ) -> isize {
+        let mut growth = 0;
+        for (position, &(row, group)) in batch.rows.iter().enumerate() {
+            if let Some((_, ahead)) = batch.rows.get(position + LOOK_AHEAD) {
+                prefetch(&self.states[ahead.0 as usize]);
+            }
+            let (state, value) = (&mut self.states[group.0 as usize], value(row as usize));
+            if !value.is_null() {
+                let before = F::heap_bytes(state);
+                step(&self.function, state, &value, Row { arguments, batch, position });
+                growth += F::heap_bytes(state).cast_signed() - before.cast_signed();
+            }
+        }
+        growth
+    }
+}
+
+impl<F: Function> States for StatesOf<F> {
+    fn resize(&mut self, groups: usize) {
+        self.states.resize_with(groups, F::State::default);
+        if groups == 0 {
+            self.states = Vec::new();
+        }
+    }
+
+    fn state_bytes(&self) -> usize {
+        size_of::<F::State>()
+    }
+
+    fn prefetch(&self, groups: &[GroupId]) {
+        groups.iter().filter_map(|group| self.states.get(group.0 as usize)).for_each(prefetch);
+    }
+
+    fn update(&mut self, arguments: &[Arc<Column>], batch: &Batch) -> isize {
+        // With no argument, as in `count(*)`, every row counts.
+        let any = |row| arguments.last().map_or(Value::Bool(true), |last| last.get(row));
+        match (self.retract, arguments.last().and_then(|last| last.numbers())) {
+            (Some(retract), _) if batch.takes_back => self.each(arguments, batch, any, retract),
+            (_, Some(numbers)) => {
+                self.each(arguments, batch, |row| Value::Number(numbers[row]), F::add)
+            }
+            (_, None) => self.each(arguments, batch, any, F::add),
+        }
+    }
+
+    fn merge(&mut self, into: GroupId, from: GroupId) -> isize {
+        let pair = self.states.get_disjoint_mut([into.0 as usize, from.0 as usize]);
+        let Ok([into, from]) = pair else { return 0 };
+        let before = F::heap_bytes(into);
+        self.function.merge(into, from);
+        F::heap_bytes(into).cast_signed() - before.cast_signed()
+    }
+
+    fn clear(&mut self, groups: &[GroupId]) -> isize {
+        let mut take = |group: &GroupId| std::mem::take(&mut self.states[group.0 as usize]);
+        -groups.iter().map(|group| F::heap_bytes(&take(group)).cast_signed()).sum::<isize>()
+    }
+
+    fn finish(&self, group: GroupId) -> Value<'_> {
+        self.function.finish(&self.states[group.0 as usize])
+    }
+
+    fn save(&self, group: GroupId, out: &mut Vec<u8>) {
+        F::save(&self.states[group.0 as usize], out);
+    }
+
+    fn load(&mut self, group: GroupId, input: &mut &[u8]) -> Option<isize> {
+        let state = &mut self.states[group.0 as usize];
+        *state = self.function.load(input)?;
+        Some(F::heap_bytes(state).cast_signed())
+    }
+}
+
+pub fn put(value: &impl Serialize, out: &mut Vec<u8>) {
+    // Numbers and slices always encode, and a vector takes every write.
+    postcard::to_io(value, out).ok();
+}
+
+pub fn take<'a, T: Deserialize<'a>>(input: &mut &'a [u8]) -> Option<T> {
+    let (value, rest) = postcard::take_from_bytes(input).ok()?;
+    *input = rest;
+    Some(value)
+}
+
+/// Writes the tag of a state that is either empty or held, and then what it holds.
+#[inline]
+pub fn save_held<T>(held: Option<T>, out: &mut Vec<u8>, save: impl FnOnce(T, &mut Vec<u8>)) {
+    out.push(if held.is_some() { HELD } else { EMPTY });
+    if let Some(held) = held {
+        save(held, out);
+    }
+}
+
+pub fn load_held<'a, T: Default>(
+    input: &mut &'a [u8],
+    load: impl FnOnce(&mut &'a [u8]) -> Option<T>,
+) -> Option<T> {
+    match take(input)? {
+        EMPTY => Some(T::default()),
+        HELD => load(input),
+        _ => None,
+    }
+}

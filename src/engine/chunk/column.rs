@@ -1,0 +1,193 @@
+//! The values of one column. It has one type while its values do, and is dynamic otherwise.
+
+use std::ops::Range;
+
+use crate::expr::{Number, Value};
+use crate::time::Instant;
+use crate::unchecked::Text;
+
+#[derive(Clone, Default)]
+pub struct Column {
+    cells: Cells,
+    /// The events' text. A value that lies in it is not copied.
+    shared: Text,
+    /// All other text. Its spans are counted on from the end of `shared`.
+    own: String,
+}
+
+#[derive(Clone)]
+enum Cells {
+    Numbers(Vec<Number>),
+    Times(Vec<Instant>),
+    Texts(Vec<Span>),
+    Mixed(Vec<Cell>),
+}
+
+impl Default for Cells {
+    fn default() -> Self {
+        Self::Mixed(Vec::new())
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Span {
+    start: usize,
+    end: usize,
+}
+
+#[derive(Clone, Copy)]
+enum Cell {
+    Null,
+    Bool(bool),
+    Number(Number),
+    Time(Instant),
+    Text(Span),
+    Json(Span),
+}
+
+impl Column {
+    /// For about `rows` values, many of which may be borrowed from `shared`.
+    pub fn sharing(shared: &Text, rows: usize) -> Self {
+        let cells = Cells::Numbers(Vec::with_capacity(rows));
+        Self { cells, shared: shared.clone(), own: String::new() }
+    }
+
+    pub fn of_times(times: Vec<Instant>) -> Self {
+        Self { cells: Cells::Times(times), ..Self::default() }
+    }
+
+    pub fn nulls(rows: usize) -> Self {
+        Self { cells: Cells::Mixed(vec![Cell::Null; rows]), ..Self::default() }
+    }
+
+    #[inline]
+    pub fn len(&self) -> usize {
+        match &self.cells {
+            Cells::Numbers(cells) => cells.len(),
+            Cells::Times(cells) => cells.len(),
+            Cells::Texts(cells) => cells.len(),
+            Cells::Mixed(cells) => cells.len(),
+        }
+    }
+
+    pub fn shared(&self) -> &Text {
+        &self.shared
+    }
+
+    /// The text that it had to copy.
+    pub fn own_bytes(&self) -> usize {
+        self.own.len()
+    }
+
+    /// Its values, if all are numbers.
+    #[inline]
+    pub fn numbers(&self) -> Option<&[Number]> {
+        if let Cells::Numbers(numbers) = &self.cells { Some(numbers) } else { None }
+    }
+
+    /// NULL past the end.
+    #[inline(always)]
+    pub fn get(&self, row: usize) -> Value<'_> {
+        match self.cell(row) {
+            Cell::Null => Value::Null,
+            Cell::Bool(truth) => Value::Bool(truth),
+            Cell::Number(number) => Value::Number(number),
+            Cell::Time(time) => Value::Time(time),
+            Cell::Text(span) => Value::Text(self.text(span).into()),
+            Cell::Json(span) => Value::Json(self.text(span).into()),
+        }
+    }
+
+    /// `None` where an outer join left it NULL: such a row is in no window.
+    #[inline(always)]
+    pub fn instant(&self, row: usize) -> Option<Instant> {
+        if let Cell::Time(time) = self.cell(row) { Some(time) } else { None }
+    }
+
+    #[inline(always)]
+    fn cell(&self, row: usize) -> Cell {
+        match &self.cells {
+            Cells::Numbers(cells) => cells.get(row).map_or(Cell::Null, |it| Cell::Number(*it)),
+            Cells::Times(cells) => cells.get(row).map_or(Cell::Null, |it| Cell::Time(*it)),
+            Cells::Texts(cells) => cells.get(row).map_or(Cell::Null, |it| Cell::Text(*it)),
+            Cells::Mixed(cells) => cells.get(row).copied().unwrap_or(Cell::Null),
+        }
+    }
+
+    #[inline(always)]
+    fn text(&self, Span { start, end }: Span) -> &str {
+        let shared = self.shared.as_str();
+        match start.checked_sub(shared.len()) {
+            None => shared.get(start..end),
+            Some(start) => self.own.get(start..end - shared.len()),
+        }
+        .unwrap_or_default()
+    }
+
+    #[inline(always)]
+    pub fn push(&mut self, value: &Value<'_>) {
+        let cell = match value {
+            Value::Null => Cell::Null,
+            Value::Bool(truth) => Cell::Bool(*truth),
+            Value::Number(number) => Cell::Number(*number),
+            Value::Time(time) => Cell::Time(*time),
+            Value::Text(text) => Cell::Text(self.span_of(text)),
+            Value::Json(text) => Cell::Json(self.span_of(text)),
+        };
+        match (&mut self.cells, cell) {
+            (Cells::Numbers(cells), Cell::Number(number)) => cells.push(number),
+            (Cells::Times(cells), Cell::Time(time)) => cells.push(time),
+            (Cells::Texts(cells), Cell::Text(span)) => cells.push(span),
+            (Cells::Mixed(cells), _) if !cells.is_empty() => cells.push(cell),
+            _ => self.retype_for(cell),
+        }
+    }
+
+    #[inline(always)]
+    fn span_of(&mut self, text: &str) -> Span {
+        let shared = self.shared.as_str();
+        let mut start = text.as_ptr().addr().wrapping_sub(shared.as_ptr().addr());
+        if start >= shared.len() {
+            start = shared.len() + self.own.len();
+            self.own.push_str(text);
+        }
+        Span { start, end: start + text.len() }
+    }
+
+    /// Takes a value that is the first, or not of the type so far.
+    #[cold]
+    fn retype_for(&mut self, cell: Cell) {
+        fn starting<T>(first: impl IntoIterator<Item = T>, room: usize) -> Vec<T> {
+            let mut cells = Vec::with_capacity(room);
+            cells.extend(first);
+            cells
+        }
+        let room = if let Cells::Numbers(cells) = &self.cells { cells.capacity() } else { 0 };
+        self.cells = match (self.len(), cell) {
+            (0, Cell::Number(number)) => Cells::Numbers(starting([number], room)),
+            (0, Cell::Time(time)) => Cells::Times(starting([time], room)),
+            (0, Cell::Text(span)) => Cells::Texts(starting([span], room)),
+            (rows, _) => {
+                Cells::Mixed(starting((0..rows).map(|row| self.cell(row)).chain([cell]), room))
+            }
+        };
+    }
+
+    /// The values of these rows, in this order.
+    pub fn take(&self, rows: &[usize]) -> Self {
+        fn pick<T: Copy>(cells: &[T], rows: &[usize]) -> Vec<T> {
+            rows.iter().filter_map(|row| cells.get(*row).copied()).collect()
+        }
+        let cells = match &self.cells {
+            Cells::Numbers(cells) => Cells::Numbers(pick(cells, rows)),
+            Cells::Times(cells) => Cells::Times(pick(cells, rows)),
+            Cells::Texts(cells) => Cells::Texts(pick(cells, rows)),
+            Cells::Mixed(cells) => Cells::Mixed(pick(cells, rows)),
+        };
+        Self { cells, shared: self.shared.clone(), own: self.own.clone() }
+    }
+
+    pub fn values(&self, rows: Range<usize>) -> impl Iterator<Item = Value<'_>> {
+        rows.map(|row| self.get(row))
+    }
+}

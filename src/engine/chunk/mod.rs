@@ -1,0 +1,184 @@
+//! Rows on their way from one operator to the next, a column at a time.
+
+mod column;
+mod keys;
+
+use std::sync::Arc;
+
+pub use self::column::Column;
+pub use self::keys::KeyColumn;
+use super::round::Tick;
+use super::row::Row;
+use super::{Kind, Window};
+use crate::expr::Value;
+use crate::plan::WindowColumns;
+use crate::time::Instant;
+
+/// An operator hands on what it has made once that has this many rows, or copied bytes.
+pub const CHUNK_ROWS: usize = 1024;
+pub const CHUNK_BYTES: usize = 1 << 20;
+
+/// What a row does to the table that the rows before it make up.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Change {
+    Insert,
+    /// Takes back an earlier row. Its [`Self::UpdateAfter`] comes next, unless a filter dropped that.
+    UpdateBefore,
+    UpdateAfter,
+    Delete,
+}
+
+impl Change {
+    #[inline]
+    pub fn takes_back(self) -> bool {
+        matches!(self, Self::UpdateBefore | Self::Delete)
+    }
+}
+
+/// What a result with a key says about itself.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Heading {
+    pub kind: Kind,
+    pub window: Option<Window>,
+    pub is_final: bool,
+}
+
+impl Heading {
+    pub fn retract(window: Option<Window>) -> Self {
+        Self { kind: Kind::Retract, window, is_final: false }
+    }
+}
+
+/// All that the rows have besides their values.
+#[derive(Clone, Default)]
+pub struct Rows {
+    /// They never go down.
+    pub ticks: Vec<Tick>,
+    pub changes: Vec<Change>,
+    /// With the keys, only for rows that become results with a key.
+    pub headings: Vec<Heading>,
+    pub keys: KeyColumn,
+}
+
+#[derive(Clone, Default)]
+pub struct Chunk {
+    pub rows: Arc<Rows>,
+    pub columns: Vec<Arc<Column>>,
+}
+
+impl Chunk {
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.rows.ticks.len()
+    }
+
+    #[inline]
+    pub fn tick(&self, row: usize) -> Tick {
+        self.rows.ticks[row]
+    }
+
+    /// The same rows with other values.
+    pub fn with_columns(&self, columns: Vec<Arc<Column>>) -> Self {
+        Self { rows: Arc::clone(&self.rows), columns }
+    }
+
+    /// One that it lacks is all NULL.
+    pub fn column(&self, column: usize) -> Arc<Column> {
+        self.columns.get(column).cloned().unwrap_or_else(|| Arc::new(Column::nulls(self.len())))
+    }
+
+    #[inline(always)]
+    pub fn value(&self, column: usize, row: usize) -> Value<'_> {
+        self.columns.get(column).map_or(Value::Null, |column| column.get(row))
+    }
+
+    #[inline(always)]
+    pub fn instant(&self, column: usize, row: usize) -> Option<Instant> {
+        self.columns.get(column)?.instant(row)
+    }
+
+    pub fn window(
+        &self,
+        WindowColumns { start, end }: WindowColumns,
+        row: usize,
+    ) -> Option<Window> {
+        let bound = |column| self.instant(column, row).map(Instant::timestamp);
+        Some(Window { start: bound(start)?, end: bound(end)? })
+    }
+
+    pub fn values(&self, row: usize) -> impl Iterator<Item = Value<'_>> {
+        self.columns.iter().map(move |column| column.get(row))
+    }
+
+    pub fn row(&self, row: usize) -> Row<'_> {
+        self.values(row).collect()
+    }
+
+    /// Appends a row's values as they are held in state.
+    pub fn encode(&self, row: usize, into: &mut Vec<u8>) {
+        self.values(row).for_each(|value| value.write_exact(into));
+    }
+
+    /// These rows, which must be in order. One may come more than once.
+    pub fn take(&self, rows: &[usize]) -> Self {
+        let Rows { ticks, changes, headings, keys } = &*self.rows;
+        let taken = Rows {
+            ticks: rows.iter().map(|row| ticks[*row]).collect(),
+            changes: rows.iter().map(|row| changes[*row]).collect(),
+            headings: rows.iter().filter_map(|row| headings.get(*row).copied()).collect(),
+            keys: keys.take(rows),
+        };
+        let columns = self.columns.iter().map(|column| Arc::new(column.take(rows)));
+        Self { rows: Arc::new(taken), columns: columns.collect() }
+    }
+
+    /// The rows that pass the test.
+    pub fn filtered(&self, passes: impl Fn(usize) -> bool) -> Self {
+        let rows = Vec::from_iter((0..self.len()).filter(|row| passes(*row)));
+        if rows.len() == self.len() { self.clone() } else { self.take(&rows) }
+    }
+}
+
+/// Gathers the rows that an operator makes from its state.
+#[derive(Default)]
+pub struct ChunkBuilder {
+    rows: Rows,
+    columns: Vec<Column>,
+    bytes: usize,
+}
+
+impl ChunkBuilder {
+    /// A row with fewer values than another has NULL for the rest.
+    #[inline]
+    pub fn push(&mut self, tick: Tick, change: Change, values: &[Value<'_>]) {
+        if self.columns.len() < values.len() {
+            self.columns.resize_with(values.len(), || Column::nulls(self.rows.ticks.len()));
+        }
+        for (position, column) in self.columns.iter_mut().enumerate() {
+            let value = values.get(position).unwrap_or(&Value::Null);
+            self.bytes += value.heap_bytes();
+            column.push(value);
+        }
+        self.rows.ticks.push(tick);
+        self.rows.changes.push(change);
+    }
+
+    /// For the row that was pushed last. Either all rows are given one or none is.
+    #[inline]
+    pub fn head(&mut self, heading: Heading, key: &[u8]) {
+        self.rows.headings.push(heading);
+        self.rows.keys.push(key);
+    }
+
+    #[inline]
+    pub fn is_full(&self) -> bool {
+        self.rows.ticks.len() >= CHUNK_ROWS || self.bytes >= CHUNK_BYTES
+    }
+
+    /// `None` if it has no row.
+    pub fn finish(&mut self) -> Option<Chunk> {
+        let Self { rows, columns, .. } =
+            (!self.rows.ticks.is_empty()).then(|| std::mem::take(self))?;
+        Some(Chunk { rows: Arc::new(rows), columns: columns.into_iter().map(Arc::new).collect() })
+    }
+}

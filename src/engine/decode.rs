@@ -1,0 +1,241 @@
+//! Turns events of an entry into a chunk of a source's columns, each event with its time.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::chunk::{Change, Chunk, Column, Rows};
+use super::local_time::HighestTimes;
+use super::round::{Fates, Fault, Outcome, Tick};
+use super::row::Row;
+use super::{Content, Entry, Kind, Reason};
+use crate::event::{Events, FieldReader};
+use crate::expr::{BadValue, DataType, Expr, Scope, Value, json};
+use crate::plan::{Source, SourceColumn};
+use crate::time::{Instant, TimeFormat, Timestamp};
+
+const MOST_FIELDS_NAMED: usize = 5;
+
+pub fn field_reader(source: &Source) -> FieldReader {
+    let fields = source.columns.iter().enumerate().filter_map(|(position, column)| match column {
+        SourceColumn::Field { name, .. } | SourceColumn::Dotted { name, .. } => {
+            Some((name.clone(), position))
+        }
+        _ => None,
+    });
+    FieldReader::new(fields.collect())
+}
+
+pub struct Decoder<'a> {
+    pub rule: &'a Source,
+    pub entry: &'a Entry,
+    pub events: &'a Events,
+    pub range: Range<usize>,
+    pub scope: Scope,
+}
+
+pub struct Decoded {
+    pub chunk: Chunk,
+    /// That of an event which has none means nothing.
+    pub times: Vec<Timestamp>,
+    pub fates: Fates,
+}
+
+impl Decoder<'_> {
+    /// Each of the events must then be read, since `highest` has seen them.
+    pub fn decode(&self, fields: &FieldReader, highest: &mut HighestTimes) -> Decoded {
+        let (count, mut fates) = (self.range.len(), Fates::new(self.range.len()));
+        let mut columns = Vec::from_iter(self.rule.columns.iter().map(|it| self.envelope(it)));
+        fields.bind(self.events).read_columns(self.range.clone(), &mut columns, Column::push);
+        let instants = self.times(&columns, highest, &mut fates);
+        for (position, column) in self.rule.columns.iter().enumerate() {
+            if let Some((name, kind)) = column.declared() {
+                let declared = Declared { position, name, kind, times: &instants };
+                self.cast(&mut columns[position], &declared, &mut fates);
+            }
+        }
+        let times = instants.iter().map(|time| time.timestamp()).collect();
+        if let Some(at) = self.rule.columns.iter().position(|it| *it == SourceColumn::EventTime) {
+            columns[at] = Column::of_times(instants);
+        }
+        let (ticks, changes) =
+            ((0..count).map(Tick::of_event).collect(), vec![Change::Insert; count]);
+        let mut rows = Rows { ticks, changes, ..Rows::default() };
+        self.add_headings(&mut rows, &mut fates);
+        let columns = columns.into_iter().map(Arc::new).collect();
+        Decoded { chunk: Chunk { rows: Arc::new(rows), columns }, times, fates }
+    }
+
+    /// A column of the records themselves, or else an empty one.
+    fn envelope(&self, kind: &SourceColumn) -> Column {
+        let (events, appended) = (self.events, self.entry.stamp.time.0);
+        let room = if *kind == SourceColumn::EventTime { 0 } else { self.range.len() };
+        let mut column = Column::sharing(events.text(), room);
+        for event in self.range.clone() {
+            column.push(&match kind {
+                SourceColumn::WholeEvent => Value::Json(events.json(event).into()),
+                SourceColumn::Timestamp => events.timestamp(event).unwrap_or(appended).into(),
+                SourceColumn::AppendTime => appended.into(),
+                SourceColumn::Partition => Value::Text(events.partition_name(event).into()),
+                SourceColumn::Key => {
+                    events.key(event).map_or(Value::Null, |it| Value::Text(it.into()))
+                }
+                SourceColumn::Offset => {
+                    Value::Number((self.entry.first_offset + event as u64).into())
+                }
+                SourceColumn::Field { .. }
+                | SourceColumn::Dotted { .. }
+                | SourceColumn::EventTime => break,
+            });
+        }
+        column
+    }
+
+    fn times(
+        &self,
+        columns: &[Column],
+        highest: &mut HighestTimes,
+        fates: &mut Fates,
+    ) -> Vec<Instant> {
+        let Source { time: spelled, time_format: format, watermark, .. } = self.rule;
+        let latest = watermark.max_future.map_or(Timestamp::MAX, |it| self.entry.stamp.time.0 + it);
+        let plain = if let Expr::Column(column) = spelled { columns.get(*column) } else { None };
+        let (is_local, mut times) = (!format.zone().is_utc(), Vec::with_capacity(self.range.len()));
+        for row in 0..self.range.len() {
+            let read = match plain {
+                Some(column) => {
+                    column.get(row).to_instant(format).map_err(|bad| self.unreadable(&bad))
+                }
+                None => self.computed_time(columns, row),
+            };
+            let mut time = read.unwrap_or_else(|fault| {
+                fates.fail(row, *fault);
+                Timestamp::MIN.into()
+            });
+            if is_local && !fates.excludes(Tick::of_event(row)) {
+                let partition = self.events.partition_name(self.range.start + row);
+                time = highest.place(partition, time, self.entry.stamp.time);
+                if time.timestamp() <= latest {
+                    highest.note(partition, time.timestamp(), self.entry.stamp.time);
+                }
+            }
+            if time.timestamp() > latest {
+                fates.fail(row, self.too_far_ahead(time.timestamp()));
+            }
+            times.push(time);
+        }
+        times
+    }
+
+    fn computed_time(&self, columns: &[Column], row: usize) -> Result<Instant, Box<Fault>> {
+        let mut values = Row::new();
+        self.rule.time.visit_columns(&mut |read| {
+            values.resize(values.len().max(read + 1), Value::Null);
+            values[read] = columns.get(read).map_or(Value::Null, |column| column.get(row));
+        });
+        let spelled =
+            self.rule.time.eval(&values, &self.scope).map_err(|bad| self.unreadable(&bad))?;
+        spelled.to_instant(&self.rule.time_format).map_err(|bad| self.unreadable(&bad))
+    }
+
+    #[cold]
+    fn unreadable(&self, cause: &dyn std::fmt::Display) -> Box<Fault> {
+        let detail = format!("{}: {cause}", self.rule.time_label);
+        Box::new(Fault::Refused { reason: Reason::BadTime, detail, time: None })
+    }
+
+    #[cold]
+    fn too_far_ahead(&self, time: Timestamp) -> Fault {
+        let appended = self.entry.stamp.time;
+        let limit = self.rule.watermark.max_future.unwrap_or_default();
+        let detail = format!(
+            "{time} is more than {limit} after the append time {appended}; check the sender's \
+             clock and time.format, or raise watermark.max_future"
+        );
+        Fault::Refused { reason: Reason::Future, detail, time: Some(time) }
+    }
+
+    fn cast(&self, column: &mut Column, declared: &Declared, fates: &mut Fates) {
+        let rows = 0..self.range.len();
+        if column.values(rows.clone()).all(|value| value.is_already(declared.kind)) {
+            return;
+        }
+        let mut cast = Column::sharing(self.events.text(), rows.len());
+        for (row, value) in column.values(rows).enumerate() {
+            cast.push(&self.as_declared(row, value, declared).unwrap_or_else(|bad| {
+                fates.fail(row, Fault::BadValue(bad.blaming(&Expr::Column(declared.position))));
+                Value::Null
+            }));
+        }
+        *column = cast;
+    }
+
+    fn as_declared<'v>(
+        &'v self,
+        row: usize,
+        value: Value<'v>,
+        declared: &Declared,
+    ) -> Result<Value<'v>, BadValue> {
+        let zone = self.rule.time_format.zone();
+        let read = match (declared.kind, &value) {
+            // As it was written, since `1.10` would print as `1.1`.
+            (DataType::Text, Value::Number(_)) => {
+                let event = self.events.json(self.range.start + row);
+                json::member(event, declared.name).map(|raw| Value::Text(raw.into()))
+            }
+            (DataType::Timestamp, Value::Text(_)) if !zone.is_utc() => {
+                let local = value.to_instant(&TimeFormat::auto_in(zone.clone())).ok();
+                local.map(|it| Value::Time(it.nearest_to(Some(declared.times[row].timestamp()))))
+            }
+            _ => None,
+        };
+        read.map_or_else(|| value.cast(declared.kind), Ok)
+    }
+
+    /// For the results of a query whose rows change. Those of no use to this one are left out.
+    fn add_headings(&self, rows: &mut Rows, fates: &mut Fates) {
+        let (Some(rule), Content::Rows { results, .. }) =
+            (self.rule.changelog, &self.entry.content)
+        else {
+            return;
+        };
+        for (row, result) in
+            results.iter().skip(self.range.start).take(self.range.len()).enumerate()
+        {
+            let is_wanted = match result.heading.kind {
+                Kind::Early => rule.keeps_early,
+                Kind::Retract => rule.changes(),
+                _ => true,
+            };
+            if !is_wanted {
+                fates.note(Tick::of_event(row), Outcome::Unwanted);
+            }
+            if rule.changes() {
+                let values = json::members(&result.key).map(|(_, raw)| Value::from_json(raw));
+                rows.keys.push_with(|key| values.for_each(|value| value.write_key(key)));
+                rows.headings.push(result.heading);
+            }
+        }
+    }
+}
+
+struct Declared<'a> {
+    position: usize,
+    name: &'a str,
+    kind: &'a DataType,
+    times: &'a [Instant],
+}
+
+/// The detail of a reject, led by the fields that the value came from.
+#[cold]
+pub fn describe(bad: &BadValue, source: &Source) -> String {
+    fn name_fields(expr: &Expr, source: &Source, fields: &mut Vec<String>) {
+        match source.path_of(expr).map(|path| path.join(".")) {
+            Some(path) if fields.contains(&path) || fields.len() >= MOST_FIELDS_NAMED => {}
+            Some(path) => fields.push(path),
+            None => expr.for_each_operand(&mut |operand| name_fields(operand, source, fields)),
+        }
+    }
+    let mut fields = Vec::new();
+    bad.culprit().into_iter().for_each(|culprit| name_fields(culprit, source, &mut fields));
+    if fields.is_empty() { bad.to_string() } else { format!("{}: {bad}", fields.join(", ")) }
+}

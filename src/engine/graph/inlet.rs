@@ -1,0 +1,115 @@
+//! One way by which rows come to an operator: from a source or another operator, through the steps
+//! that hold nothing.
+
+use std::sync::Arc;
+
+use crate::engine::chunk::Chunk;
+use crate::engine::operator::{Operator, Prepared, Preparing, TooLarge, Transform};
+use crate::engine::round::{Fates, Tick, Times};
+use crate::expr::BadValue;
+use crate::time::Duration;
+
+/// This many bytes of prepared values count as one row's worth of work.
+const BYTES_PER_ROW: usize = 128;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Feeder {
+    Scan(usize),
+    Node(usize),
+}
+
+/// A step that holds nothing. After a union it lies in several inlets.
+pub struct Pipe {
+    transform: Box<dyn Transform>,
+    lag: Duration,
+    is_derived: bool,
+}
+
+pub struct Inlet {
+    pub feeder: Feeder,
+    pipes: Vec<Arc<Pipe>>,
+    pub side: usize,
+    /// What the feeder gave and is not yet prepared, the next last.
+    pub unprepared: Vec<Chunk>,
+    /// With the first row that the operator has not taken.
+    pub ready: Option<(Prepared, usize)>,
+    /// `ready` may hold events that were excluded after it was prepared.
+    pub is_unchecked: bool,
+}
+
+/// The operator at an inlet's end.
+#[derive(Clone, Copy)]
+pub struct Taker<'a> {
+    pub operator: &'a dyn Operator,
+    pub lag: Duration,
+    pub is_derived: bool,
+}
+
+impl Pipe {
+    pub fn fit(transform: Box<dyn Transform>, lag: Duration, mut inlets: Vec<Inlet>) -> Vec<Inlet> {
+        let pipe = Arc::new(Self { transform, lag, is_derived: are_derived(&inlets) });
+        inlets.iter_mut().for_each(|inlet| inlet.pipes.push(Arc::clone(&pipe)));
+        inlets
+    }
+}
+
+/// Whether some of their rows come from held state.
+pub fn are_derived(inlets: &[Inlet]) -> bool {
+    inlets.iter().any(|inlet| matches!(inlet.feeder, Feeder::Node(_)))
+}
+
+impl Inlet {
+    pub fn new(feeder: Feeder) -> Self {
+        let (pipes, unprepared) = (Vec::new(), Vec::new());
+        Self { feeder, pipes, side: 0, unprepared, ready: None, is_unchecked: false }
+    }
+
+    pub fn on_side(&self, side: usize) -> Self {
+        Self { pipes: self.pipes.clone(), side, ..Self::new(self.feeder) }
+    }
+
+    /// The tick of its next row.
+    #[inline]
+    pub fn head(&self) -> Option<Tick> {
+        let (prepared, row) = self.ready.as_ref()?;
+        prepared.chunk.rows.ticks.get(*row).copied()
+    }
+
+    pub fn prepare(
+        &mut self,
+        chunk: &Chunk,
+        taker: Taker,
+        is_alone: bool,
+        (times, fates): (&Times, &mut Fates),
+        budget: &mut isize,
+    ) -> Result<(), TooLarge> {
+        let mut chunk = chunk.clone();
+        for position in 0..=self.pipes.len() {
+            let (earlier, pipe) = (&self.pipes[..position], self.pipes.get(position));
+            let trace =
+                &|bad: BadValue| earlier.iter().rfold(bad, |bad, it| it.transform.trace(bad));
+            let (lag, bad_is_null) =
+                pipe.map_or((taker.lag, taker.is_derived), |pipe| (pipe.lag, pipe.is_derived));
+            let work =
+                &mut Preparing { times, fates, lag, bad_is_null, is_alone, trace, spent_bytes: 0 };
+            let rows = chunk.len();
+            match pipe {
+                Some(pipe) => chunk = pipe.transform.prepare(&chunk, work)?,
+                None => self.ready = Some((taker.operator.prepare(self.side, &chunk, work)?, 0)),
+            }
+            *budget -= (rows + work.spent_bytes / BYTES_PER_ROW).cast_signed();
+        }
+        Ok(())
+    }
+
+    pub fn drop_excluded(&mut self, fates: &Fates) {
+        if std::mem::take(&mut self.is_unchecked)
+            && fates.has_exclusions()
+            && let Some((Prepared { chunk, keys }, _)) = &mut self.ready
+        {
+            let rows =
+                Vec::from_iter((0..chunk.len()).filter(|row| !fates.excludes(chunk.tick(*row))));
+            (*chunk, *keys) = (chunk.take(&rows), keys.take(&rows));
+        }
+    }
+}

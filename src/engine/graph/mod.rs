@@ -1,0 +1,196 @@
+//! Wires a plan's operators together, and takes them through one round after another.
+
+mod inlet;
+mod node;
+
+use std::collections::VecDeque;
+use std::ops::Range;
+
+use self::inlet::{Feeder, Inlet, Pipe};
+use self::node::{Node, Shared};
+use super::chunk::{CHUNK_ROWS, Chunk};
+use super::codec::Unreadable;
+use super::operator::{self, Built, Flow, Results, TooLarge};
+use super::publish::Publisher;
+use super::round::{Fault, Round, Tick};
+use super::state::{Loader, Owner, Saver, Tables};
+use super::{Due, Failure, Sink, StateSize, TablePage};
+use crate::expr::{BadValue, Scope};
+use crate::plan::{Plan, StepId};
+use crate::time::{Duration, Timestamp, Watermark};
+
+pub struct Graph {
+    /// The steps that hold state, each after those that feed it. The last takes the results.
+    nodes: Vec<Node>,
+    /// For each step, how far its input's watermark is behind the query's.
+    lags: Vec<Duration>,
+    rounds: VecDeque<Round>,
+    /// The events of the first round that the nodes have been given.
+    slice: Option<Range<usize>>,
+    /// How many events are given at once. It shrinks while they make too much.
+    slice_events: usize,
+}
+
+impl Graph {
+    pub fn new(plan: &Plan) -> Self {
+        let (mut nodes, mut lags) = (Vec::new(), Vec::new());
+        // For each step, the ways by which its rows come, and the lag of the watermark after it.
+        let mut outputs: Vec<(Vec<Inlet>, Duration)> = Vec::new();
+        for (id, step) in plan.steps.iter().enumerate() {
+            let (mut inlets, mut lag) = (Vec::new(), Duration::ZERO);
+            for (side, input) in step.inputs().into_iter().enumerate() {
+                inlets.extend(outputs[input].0.iter().map(|inlet| inlet.on_side(side)));
+                lag = lag.max(outputs[input].1);
+            }
+            let mut add = |operator, inlets, is_gate| {
+                nodes.push(Node::new(Owner::Step(id), operator, inlets, lag, is_gate));
+                let node = nodes.len() - 1;
+                (vec![Inlet::new(Feeder::Node(node))], lag + nodes[node].operator.holds_back())
+            };
+            outputs.push(match operator::build(plan, id) {
+                Built::Scan(source) => (vec![Inlet::new(Feeder::Scan(source))], lag),
+                Built::Union => (inlets, lag),
+                Built::Transform(transform) => (Pipe::fit(transform, lag, inlets), lag),
+                Built::Gate(gate) => {
+                    add(gate, inlets.iter().map(|inlet| inlet.on_side(0)).collect(), true);
+                    (inlets, lag)
+                }
+                Built::Operator(operator) => add(operator, inlets, false),
+                Built::Source(source, it) => add(it, vec![Inlet::new(Feeder::Scan(source))], false),
+            });
+            lags.push(lag);
+        }
+        let (inlets, lag) = outputs.pop().unwrap_or_default();
+        nodes.push(Node::new(Owner::Query, Box::new(Results), inlets, lag, false));
+        Self { nodes, lags, rounds: VecDeque::new(), slice: None, slice_events: CHUNK_ROWS }
+    }
+
+    pub fn push(&mut self, round: Round) {
+        self.rounds.push_back(round);
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.rounds.is_empty()
+    }
+
+    /// Works on the first round until the budget is spent, and gives it back if it is done.
+    pub fn run(
+        &mut self,
+        publisher: &mut Publisher,
+        sink: &mut dyn Sink,
+        budget: &mut isize,
+    ) -> Result<Option<Round>, Failure> {
+        while let Some(round) = self.rounds.front_mut() {
+            let count = round.times.event_count();
+            let Some(slice) = self.slice.clone() else {
+                self.nodes.iter_mut().for_each(|node| node.begin_round(&round.times));
+                self.begin_slice(0, budget);
+                continue;
+            };
+            let is_last = slice.end == count;
+            let end = if is_last { Tick::of_event(count) } else { Tick::of_rise(slice.end) };
+            let (times, fates, ends_batch) = (&round.times, &mut round.fates, round.ends_batch);
+            let mut shared = Shared { times, fates, publisher, sink, budget, end, ends_batch };
+            // Gates go first, since the others must not see what they exclude.
+            for index in 0..self.nodes.len() {
+                let drives = self.nodes[index].is_gate || index + 1 == self.nodes.len();
+                if drives && node::run(&mut self.nodes[..=index], &mut shared)? == Flow::Paused {
+                    return Ok(None);
+                }
+            }
+            if is_last {
+                self.slice = None;
+                break;
+            }
+            self.begin_slice(slice.end, budget);
+        }
+        Ok(self.rounds.pop_front())
+    }
+
+    /// Prepares the next events on all their ways, so that each one's faults are known before any
+    /// step takes it.
+    fn begin_slice(&mut self, start: usize, budget: &mut isize) {
+        let Some(Round { events, times, fates, .. }) = self.rounds.front_mut() else { return };
+        let end = loop {
+            let end = times.event_count().min(start + self.slice_events);
+            let ticks = Tick::of_event(start)..Tick::of_event(end);
+            let is_wanted = |chunk: &Chunk, row| {
+                ticks.contains(&chunk.tick(row)) && !fates.excludes(chunk.tick(row))
+            };
+            let rows = events.as_ref().map(|events| {
+                let is_whole = (start, end) == (0, times.event_count()) && !fates.has_exclusions();
+                let chunk = &events.chunk;
+                (
+                    events.source,
+                    if is_whole {
+                        chunk.clone()
+                    } else {
+                        chunk.filtered(|row| is_wanted(chunk, row))
+                    },
+                )
+            });
+            let (rows, is_alone) = (rows.filter(|(_, chunk)| chunk.len() > 0), end <= start + 1);
+            let mut nodes = self.nodes.iter_mut();
+            match nodes.try_for_each(|node| {
+                node.begin_slice(rows.as_ref(), is_alone, times, fates, budget)
+            }) {
+                Ok(()) => break end,
+                Err(TooLarge) if is_alone => {
+                    fates.fail(start, Fault::BadValue(BadValue::new(TooLarge)))
+                }
+                Err(TooLarge) => self.slice_events = (end - start) / 2,
+            }
+        };
+        if end - start == self.slice_events {
+            self.slice_events = CHUNK_ROWS.min(self.slice_events + self.slice_events.div_ceil(8));
+        }
+        self.slice = Some(start..end);
+    }
+
+    /// The least watermark of the query at which some step has something to show.
+    pub fn deadline(&self, watermark: Watermark) -> Option<Timestamp> {
+        let of = |node: &Node| Some(node.operator.deadline(watermark - node.lag)? + node.lag);
+        self.nodes.iter().filter_map(of).min()
+    }
+
+    /// Of the rows that wait for the query's watermark, those that come first.
+    pub fn due(&self, watermark: Watermark) -> Option<Due> {
+        let of = |node: &Node| {
+            node.operator.due(watermark - node.lag).map(|due| Due { at: due.at + node.lag, ..due })
+        };
+        self.nodes.iter().filter_map(of).min_by_key(|due| due.at)
+    }
+
+    pub fn lag(&self, step: StepId) -> Duration {
+        self.lags[step]
+    }
+
+    pub fn output_lag(&self) -> Duration {
+        self.nodes.last().map_or(Duration::ZERO, |results| results.lag)
+    }
+
+    pub fn earliest_start(&self, step: StepId, watermark: Watermark) -> Option<Timestamp> {
+        let node = self.nodes.iter().find(|node| node.owner == Owner::Step(step))?;
+        node.operator.earliest_start(watermark - node.lag)
+    }
+
+    pub fn table(&mut self, page: &mut TablePage, publisher: &Publisher, scope: &Scope) {
+        let last = Owner::Step(self.lags.len() - 1);
+        if let Some(node) = self.nodes.iter_mut().find(|node| node.owner == last) {
+            node.operator.table(page, &publisher.renderer, scope.watermark - node.lag, scope);
+        }
+    }
+
+    pub fn size(&self) -> StateSize {
+        self.nodes.iter().map(|node| node.operator.size()).sum()
+    }
+
+    pub fn save(&self, saver: &mut Saver) {
+        self.nodes.iter().for_each(|node| node.operator.save(&mut saver.of(node.owner)));
+    }
+
+    pub fn load(&mut self, tables: &mut dyn Tables) -> Result<(), Unreadable> {
+        let load = |node: &mut Node| node.operator.load(&mut Loader { tables, owner: node.owner });
+        self.nodes.iter_mut().try_for_each(load)
+    }
+}

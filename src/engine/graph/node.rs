@@ -1,0 +1,213 @@
+//! Gives one operator its rows and timers in the order of their ticks, for as long as it may run.
+
+use super::inlet::{Feeder, Inlet, Taker, are_derived};
+use crate::engine::chunk::{CHUNK_ROWS, Chunk, ChunkBuilder};
+use crate::engine::operator::{Context, Flow, Operator, TooLarge};
+use crate::engine::publish::Publisher;
+use crate::engine::round::{Fates, Tick, Times};
+use crate::engine::state::Owner;
+use crate::engine::{Failure, Sink};
+use crate::time::{Duration, Watermark};
+
+pub struct Node {
+    pub owner: Owner,
+    pub operator: Box<dyn Operator>,
+    /// How far its input's watermark is behind the query's.
+    pub lag: Duration,
+    pub is_gate: bool,
+    inlets: Vec<Inlet>,
+    is_derived: bool,
+    out: ChunkBuilder,
+    /// No timer is due before this tick, and the watermark has come this far without one.
+    from: Tick,
+    watermark: Watermark,
+    activity: Activity,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Activity {
+    Choosing,
+    AfterRow(Tick),
+    Timer(Tick),
+    BatchEnd,
+    /// With the slice.
+    Done,
+}
+
+/// What all nodes share for one slice of a round.
+pub struct Shared<'a> {
+    pub times: &'a Times,
+    pub fates: &'a mut Fates,
+    pub publisher: &'a mut Publisher,
+    pub sink: &'a mut dyn Sink,
+    pub budget: &'a mut isize,
+    /// The first tick after the slice.
+    pub end: Tick,
+    pub ends_batch: bool,
+}
+
+impl Node {
+    pub fn new(
+        owner: Owner,
+        operator: Box<dyn Operator>,
+        inlets: Vec<Inlet>,
+        lag: Duration,
+        is_gate: bool,
+    ) -> Self {
+        let (is_derived, out) = (are_derived(&inlets), ChunkBuilder::default());
+        let (from, watermark, activity) = (Tick::of_rise(0), Watermark::Unknown, Activity::Done);
+        Self { owner, operator, lag, is_gate, inlets, is_derived, out, from, watermark, activity }
+    }
+
+    pub fn begin_round(&mut self, times: &Times) {
+        self.come_to(Tick::of_rise(0), times);
+    }
+
+    fn come_to(&mut self, tick: Tick, times: &Times) {
+        (self.from, self.watermark) = (tick, times.before(tick) - self.lag);
+    }
+
+    /// `events` are those of the slice, with their source.
+    pub fn begin_slice(
+        &mut self,
+        events: Option<&(usize, Chunk)>,
+        is_alone: bool,
+        times: &Times,
+        fates: &mut Fates,
+        budget: &mut isize,
+    ) -> Result<(), TooLarge> {
+        self.activity = Activity::Choosing;
+        let taker = Taker { operator: &*self.operator, lag: self.lag, is_derived: self.is_derived };
+        for inlet in &mut self.inlets {
+            (inlet.ready, inlet.is_unchecked) = (None, true);
+            if let Some((_, chunk)) = events.filter(|(it, _)| inlet.feeder == Feeder::Scan(*it)) {
+                inlet.prepare(chunk, taker, is_alone, (times, fates), budget)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Has each inlet show its next row, or run dry.
+    fn fill_inlets(&mut self, earlier: &mut [Self], shared: &mut Shared) -> Result<Flow, Failure> {
+        let taker = Taker { operator: &*self.operator, lag: self.lag, is_derived: self.is_derived };
+        for inlet in &mut self.inlets {
+            inlet.drop_excluded(shared.fates);
+            while let (None, Feeder::Node(feeder)) = (inlet.head(), inlet.feeder) {
+                if *shared.budget <= 0 {
+                    return Ok(Flow::Paused);
+                } else if let Some(chunk) = inlet.unprepared.pop() {
+                    prepare_or_halve(inlet, &chunk, taker, shared)?;
+                } else if earlier[feeder].activity == Activity::Done {
+                    inlet.ready = None;
+                    break;
+                } else {
+                    let _ = run(&mut earlier[..=feeder], shared)?;
+                    inlet.unprepared.extend(earlier[feeder].out.finish());
+                }
+            }
+        }
+        Ok(Flow::Done)
+    }
+
+    /// Begins what comes first: rows, a timer, or the end of the micro-batch.
+    fn choose(&mut self, shared: &mut Shared) {
+        let (times, lag, timer) =
+            (shared.times, self.lag, self.operator.next_timer(self.watermark));
+        let rise =
+            timer.and_then(|at| times.first_rise(self.from, |it| (it - lag).has_reached(at)));
+        let rise = rise.filter(|rise| *rise < shared.end);
+        let heads = || self.inlets.iter().enumerate().filter_map(|(at, it)| Some((it.head()?, at)));
+        // Rows that a rise brought out go ahead of it.
+        let first = heads().min().filter(|(tick, _)| rise.is_none_or(|rise| *tick <= rise));
+        let Some((tick, index)) = first else {
+            let last = if shared.ends_batch { Activity::BatchEnd } else { Activity::Done };
+            return self.activity = rise.map_or(last, Activity::Timer);
+        };
+        let rival = heads().filter(|(_, other)| *other != index).min();
+        let is_due = |tick: &Tick| {
+            rise.is_none_or(|rise| *tick <= rise)
+                && rival.is_none_or(|rival| (*tick, index) < rival)
+        };
+        let below_timer =
+            timer.map_or(Watermark::End, |at| Watermark::At(at - Duration::MILLISECOND));
+        let calm_until = below_timer.min(times.last() - lag);
+        let Inlet { ready: Some((input, next)), side, .. } = &mut self.inlets[index] else {
+            return;
+        };
+        let ticks = &input.chunk.rows.ticks;
+        let waiting = &ticks[*next..ticks.len().min(*next + CHUNK_ROWS)];
+        let rows = *next..*next + waiting.partition_point(is_due);
+        let context = &mut shared.lend(&mut self.out, tick, lag, calm_until);
+        *next = self.operator.apply(*side, input, rows.clone(), context);
+        *shared.budget -= (*next - rows.start).cast_signed();
+        let last = ticks[*next - 1];
+        self.come_to(last, times);
+        self.activity = Activity::AfterRow(last);
+    }
+
+    fn go_on(&mut self, tick: Tick, shared: &mut Shared) {
+        let (times, activity) = (shared.times, self.activity);
+        let context = &mut shared.lend(&mut self.out, tick, self.lag, Watermark::End);
+        let (flow, next) = match activity {
+            Activity::Timer(_) => (self.operator.on_timer(context), Activity::Choosing),
+            Activity::BatchEnd => (self.operator.on_batch_end(context), Activity::Done),
+            _ => (self.operator.resume(context), Activity::Choosing),
+        };
+        if flow == Flow::Done {
+            self.activity = next;
+            if let Activity::Timer(rise) = activity {
+                self.come_to(rise.next(), times);
+            }
+        }
+    }
+}
+
+impl Shared<'_> {
+    fn lend<'a>(
+        &'a mut self,
+        out: &'a mut ChunkBuilder,
+        tick: Tick,
+        lag: Duration,
+        calm_until: Watermark,
+    ) -> Context<'a> {
+        let Self { times, fates, publisher, sink, budget, .. } = self;
+        Context { times, fates, out, publisher, sink: *sink, tick, lag, calm_until, budget }
+    }
+}
+
+/// Runs the last of `nodes`, and those that feed it, until it is done with the slice, has made a
+/// chunk, or the budget is spent.
+pub fn run(nodes: &mut [Node], shared: &mut Shared) -> Result<Flow, Failure> {
+    let Some((node, earlier)) = nodes.split_last_mut() else { return Ok(Flow::Done) };
+    loop {
+        match node.activity {
+            Activity::Done => return Ok(Flow::Done),
+            _ if *shared.budget <= 0 || node.out.is_full() => return Ok(Flow::Paused),
+            Activity::AfterRow(tick) | Activity::Timer(tick) => node.go_on(tick, shared),
+            Activity::BatchEnd => node.go_on(shared.end, shared),
+            Activity::Choosing => match node.fill_inlets(earlier, shared)? {
+                Flow::Paused => return Ok(Flow::Paused),
+                Flow::Done => node.choose(shared),
+            },
+        }
+    }
+}
+
+fn prepare_or_halve(
+    inlet: &mut Inlet,
+    chunk: &Chunk,
+    taker: Taker,
+    shared: &mut Shared,
+) -> Result<(), Failure> {
+    let (is_alone, middle) = (chunk.len() <= 1, chunk.len() / 2);
+    match inlet.prepare(chunk, taker, is_alone, (shared.times, shared.fates), shared.budget) {
+        Err(cause) if is_alone => return Err(Failure::TooLarge(cause.to_string())),
+        Err(TooLarge) => {
+            inlet
+                .unprepared
+                .extend([chunk.filtered(|it| it >= middle), chunk.filtered(|it| it < middle)]);
+        }
+        Ok(()) => {}
+    }
+    Ok(())
+}

@@ -1,0 +1,377 @@
+//! Aggregates rows by window and key, and decides when each window fires.
+
+mod firing;
+mod placing;
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Arc;
+
+pub use self::firing::group_row;
+use self::firing::{Firing, Job};
+use self::placing::Placing;
+use super::{Context, Flow, Operator, Prepared, Preparing, TooLarge};
+use crate::engine::aggregate::{Batch, GroupId, Groups, Intake, evaluate_arguments};
+use crate::engine::chunk::{Change, Chunk};
+use crate::engine::codec::Unreadable;
+use crate::engine::keying::{StoredKeys, identity, spelling};
+use crate::engine::keys::{Key, KeySet};
+use crate::engine::render::Renderer;
+use crate::engine::round::{Lateness, Outcome};
+use crate::engine::stages::{can_drop_rows, has_rank};
+use crate::engine::state::{Loader, OwnSaver, Table};
+use crate::engine::watermark::earliest;
+use crate::engine::window::{Layout, Merges, Panes, Sessions, Tumbling, WindowStore};
+use crate::engine::{Due, Kind, StateSize, TablePage, Window};
+use crate::expr::{Expr, Scope};
+use crate::plan::{Aggregate, AggregateCall, AggregateFunction, Grouping, Output, OutputMode};
+use crate::time::{Duration, Timestamp, Watermark};
+
+/// The count of rows taken, and then the groups as the kind of window lays them out.
+const GROUPS: Table = Table { name: "groups", version: 1 };
+/// [`Intake::sketches_spellings`]
+pub const SKETCHES: Table = Table { name: "sketches", version: 1 };
+
+/// The memory of this many rows is asked for at once.
+const ROWS_PER_PREFETCH: usize = 64;
+
+struct Aggregation<S> {
+    keys: Vec<Expr>,
+    calls: Vec<AggregateCall>,
+    time: Option<usize>,
+    placing: Placing,
+    lateness: Duration,
+    mode: OutputMode,
+    is_total: bool,
+    has_rank: bool,
+    /// Whether a window gives rows at other times than when it closes.
+    fires_again: bool,
+    intake: Intake,
+    store: S,
+    groups: Groups,
+    firing: Firing,
+    arrivals: u64,
+    /// Rows that have their group, and are not yet added to it.
+    entered: Vec<(u32, GroupId)>,
+    merges: Merges,
+    /// The last window that the timer under way has fired.
+    closed: Option<Window>,
+    /// In `update` mode, the keys that each span took in this micro-batch.
+    touched: BTreeMap<Window, KeySet>,
+    has_counted: bool,
+}
+
+/// `results` are given if its rows are the query's.
+pub fn build(step: Aggregate, results: Option<&Output>) -> Box<dyn Operator> {
+    let placing = Placing::new(&step);
+    match &placing {
+        Placing::Sessions(_) => {
+            Box::new(Aggregation::new(step, results, placing, Sessions::default()))
+        }
+        Placing::Panes(finder) if !matches!(finder.layout, Layout::Tumbling { .. }) => {
+            let store = Panes::new(finder.layout.clone(), &step.calls, step.reads_changes);
+            Box::new(Aggregation::new(step, results, placing, store))
+        }
+        _ => Box::new(Aggregation::new(step, results, placing, Tumbling::default())),
+    }
+}
+
+pub fn save_intake(intake: Intake, tables: &mut OwnSaver) {
+    tables.table(SKETCHES).put(&intake.sketches_spellings);
+}
+
+pub fn load_intake(intake: &mut Intake, tables: &mut Loader) -> Result<(), Unreadable> {
+    tables.table(SKETCHES, |reader| reader.take().map(|it| intake.sketches_spellings = it))
+}
+
+impl<S: WindowStore> Aggregation<S> {
+    fn new(step: Aggregate, results: Option<&Output>, placing: Placing, store: S) -> Self {
+        let Aggregate { keys, mut calls, time, stages, is_total, reads_changes, .. } = step;
+        let mode = match (results, step.grouping) {
+            (Some(results), _) => results.mode,
+            (None, Grouping::Running) => OutputMode::Update,
+            (None, _) => OutputMode::Append,
+        };
+        let fires_again = mode == OutputMode::Update
+            || (mode == OutputMode::Append && step.allowed_lateness > Duration::ZERO);
+        let can_take_back = matches!(placing, Placing::Sessions(_))
+            || reads_changes
+            || results.is_none()
+            || can_drop_rows(&stages)
+            || has_rank(&stages);
+        if reads_changes {
+            // It tells when all of a group's rows have been taken back.
+            let function = AggregateFunction::Count;
+            calls.push(AggregateCall { function, arguments: Vec::new(), filter: None });
+        }
+        let intake = Intake { may_retract: reads_changes, sketches_spellings: false };
+        Self {
+            groups: Groups::new(&calls, intake),
+            has_rank: has_rank(&stages),
+            firing: Firing::new(stages, results, fires_again && can_take_back, reads_changes),
+            lateness: step.allowed_lateness,
+            keys,
+            calls,
+            time,
+            placing,
+            mode,
+            is_total,
+            fires_again,
+            intake,
+            store,
+            arrivals: 0,
+            entered: Vec::new(),
+            merges: Merges::default(),
+            closed: None,
+            touched: BTreeMap::new(),
+            has_counted: false,
+        }
+    }
+
+    /// In `complete` mode no window closes.
+    #[inline]
+    fn heeded(&self, watermark: Watermark) -> Watermark {
+        if self.mode == OutputMode::Complete { Watermark::Unknown } else { watermark }
+    }
+
+    fn add_entered(&mut self, chunk: &Chunk, takes_back: bool) {
+        let times = chunk.columns.get(Placing::columns_of(chunk).time).map(AsRef::as_ref);
+        let batch = Batch { rows: &self.entered, times, arrivals: self.arrivals, takes_back };
+        self.groups.update(&chunk.columns, &batch);
+        self.arrivals = self.arrivals.wrapping_add(self.entered.len() as u64);
+        self.has_counted |= !self.entered.is_empty();
+        self.entered.clear();
+    }
+
+    /// Sees to what is due at once when a row has entered `span`.
+    fn announce(&mut self, key: Key, span: Window, watermark: Watermark, is_half_done: bool) {
+        for &window in &self.merges.windows {
+            let held = self.store.member(span, key.bytes).map(|it| self.store.key(span, it));
+            let key = spelling(held.unwrap_or(key.bytes));
+            // Another key's session may move up into the place that this one leaves.
+            if self.firing.retract(window, key) && self.has_rank {
+                if watermark.has_reached(window.end) {
+                    self.firing.push(Job::fire(Kind::Late, window, Some(Vec::new())));
+                } else {
+                    self.touched.entry(window).or_default();
+                }
+            }
+        }
+        if self.lateness > Duration::ZERO && watermark.has_reached(span.end) && !is_half_done {
+            let mut keys = KeySet::default();
+            keys.insert_hashed(key);
+            let (keys, held) =
+                (Arc::new(keys), self.placing.windows(span, watermark - self.lateness));
+            for window in held.take_while(|held| watermark.has_reached(held.end)) {
+                self.firing.push(Job::fire(Kind::Late, window, Some(vec![Arc::clone(&keys)])));
+            }
+        }
+        if self.mode == OutputMode::Update {
+            self.touched.entry(span).or_default().insert_hashed(key);
+        }
+    }
+
+    /// Whether the row takes back what the next one gives again, in the same group.
+    fn is_half_of_update(&mut self, input: &Prepared, row: usize, span: Window) -> bool {
+        let changes = input.chunk.rows.changes.get(row..row + 2);
+        changes == Some(&[Change::UpdateBefore, Change::UpdateAfter])
+            && identity(input.keys.bytes(row)) == identity(input.keys.bytes(row + 1))
+            && self.placing.place(&input.chunk, row + 1) == Some(span)
+    }
+
+    /// Makes the one group of a total that took no row: its counts are 0 and the rest NULL.
+    #[cold]
+    fn add_empty_total(&mut self) {
+        self.arrivals = 1;
+        let (key, span) = (Key::new(&[]), Window { start: Timestamp::MIN, end: Timestamp::MAX });
+        self.store.enter(&mut self.groups, key, span, Watermark::Unknown, &mut self.merges);
+    }
+
+    fn queue_early_rows(&mut self, watermark: Watermark) {
+        let mut keys_of = BTreeMap::<Window, Vec<Arc<KeySet>>>::new();
+        for (span, keys) in std::mem::take(&mut self.touched) {
+            let keys = Arc::new(keys);
+            for window in self.placing.windows(span, watermark) {
+                keys_of.entry(window).or_default().push(Arc::clone(&keys));
+            }
+        }
+        for (window, keys) in keys_of {
+            self.firing.push(Job::fire(Kind::Early, window, Some(keys)));
+        }
+    }
+
+    fn windows_after(&self, watermark: Watermark) -> impl Iterator<Item = Window> {
+        let first = self.store.next_window(Window::bound(watermark));
+        std::iter::successors(first, |window| self.store.next_window(*window))
+    }
+
+    fn first_end(&self, watermark: Watermark) -> Option<Timestamp> {
+        let window = self.store.next_window(Window::bound(watermark))?;
+        (self.mode != OutputMode::Complete).then_some(window.end)
+    }
+}
+
+impl<S: WindowStore> Operator for Aggregation<S> {
+    /// The calls' arguments, and then the columns that place a row.
+    fn prepare(&self, _: usize, chunk: &Chunk, work: &mut Preparing) -> Result<Prepared, TooLarge> {
+        let keys = work.keys(&self.keys, chunk)?;
+        let mut columns = evaluate_arguments(&self.calls, chunk, work)?;
+        columns.extend(self.placing.prepare(self.time, chunk, work)?);
+        Ok(Prepared { chunk: chunk.with_columns(columns), keys })
+    }
+
+    fn apply(
+        &mut self,
+        _: usize,
+        input: &Prepared,
+        rows: Range<usize>,
+        context: &mut Context,
+    ) -> usize {
+        let Prepared { chunk, keys } = input;
+        let takes_back = chunk.rows.changes[rows.start].takes_back();
+        let (mut end, calm_until) = (rows.start, self.heeded(context.calm_until));
+        for row in rows {
+            if self.intake.may_retract && chunk.rows.changes[row].takes_back() != takes_back {
+                break;
+            } else if row % ROWS_PER_PREFETCH == 0 {
+                self.store.prefetch(
+                    &self.groups,
+                    keys,
+                    row..chunk.len().min(row + ROWS_PER_PREFETCH),
+                );
+            }
+            end = row + 1;
+            let Some(own) = self.placing.place(chunk, row) else { continue };
+            let (tick, key, is_near) =
+                (chunk.tick(row), keys.get(row), calm_until.has_reached(own.end));
+            // No watermark of these rows reaches a span that is not near.
+            let watermark = if is_near { context.watermark_at(tick) } else { Watermark::Unknown };
+            let gone = watermark - self.lateness;
+            let entered = self.store.enter(&mut self.groups, key, own, gone, &mut self.merges);
+            let Some((span, group)) = entered else {
+                context.fates.note(tick, Outcome::Late(Lateness::Closed));
+                continue;
+            };
+            context.fates.note(tick, Outcome::Counted);
+            if !self.merges.groups.is_empty() {
+                self.add_entered(chunk, takes_back);
+                self.merges.groups.drain(..).for_each(|other| self.groups.absorb(group, other));
+            }
+            self.entered.push((row as u32, group));
+            if self.fires_again {
+                let is_half_done = takes_back && self.is_half_of_update(input, row, own);
+                self.announce(key, span, context.watermark_at(tick), is_half_done);
+            }
+            self.merges.windows.clear();
+            if is_near || (self.fires_again && !self.firing.is_idle()) {
+                break;
+            }
+        }
+        self.add_entered(chunk, takes_back);
+        end
+    }
+
+    fn resume(&mut self, context: &mut Context) -> Flow {
+        self.firing.run(&mut self.store, &mut self.groups, context)
+    }
+
+    fn next_timer(&self, watermark: Watermark) -> Option<Timestamp> {
+        self.deadline(watermark).or((self.is_total && self.arrivals == 0).then_some(Timestamp::MAX))
+    }
+
+    fn on_timer(&mut self, context: &mut Context) -> Flow {
+        let (watermark, gone) = (context.risen(), context.risen() - self.lateness);
+        if self.is_total && self.arrivals == 0 {
+            self.add_empty_total();
+        }
+        while self.resume(context) == Flow::Done {
+            let last =
+                self.closed.take().unwrap_or(Window::bound(context.watermark_at(context.tick)));
+            let Some(window) =
+                self.store.next_window(last).filter(|it| watermark.has_reached(it.end))
+            else {
+                self.store.expire(&mut self.groups, gone);
+                self.firing.forget(gone);
+                return Flow::Done;
+            };
+            // Expiring along the way keeps each window's cost to what it holds.
+            let passed = Watermark::At(window.end - Duration::MILLISECOND);
+            self.store.expire(&mut self.groups, gone.min(passed));
+            let is_final = gone.has_reached(window.end);
+            self.firing.push(Job::Fire { kind: Kind::OnTime, window, is_final, keys: None });
+            self.closed = Some(window);
+        }
+        Flow::Paused
+    }
+
+    fn on_batch_end(&mut self, context: &mut Context) -> Flow {
+        match self.mode {
+            _ if !std::mem::take(&mut self.has_counted) => {}
+            OutputMode::Append => {}
+            OutputMode::Update => self.queue_early_rows(context.watermark_at(context.tick)),
+            OutputMode::Complete => {
+                let all = Vec::from_iter(self.windows_after(Watermark::Unknown));
+                self.firing.push(Job::Reset);
+                all.into_iter()
+                    .for_each(|it| self.firing.push(Job::fire(Kind::Snapshot, it, None)));
+            }
+        }
+        self.resume(context)
+    }
+
+    /// The table shows a window until it is gone, so that moment counts too.
+    fn deadline(&self, watermark: Watermark) -> Option<Timestamp> {
+        let has_lateness = self.lateness > Duration::ZERO;
+        let gone_at =
+            has_lateness.then(|| Some(self.first_end(watermark - self.lateness)? + self.lateness));
+        earliest(self.first_end(watermark), gone_at.flatten())
+    }
+
+    fn due(&self, watermark: Watermark) -> Option<Due> {
+        let window = self.store.next_window(Window::bound(watermark))?.shown()?;
+        (self.mode != OutputMode::Complete).then(|| window.into())
+    }
+
+    fn earliest_start(&self, watermark: Watermark) -> Option<Timestamp> {
+        self.windows_after(self.heeded(watermark) - self.lateness).map(|window| window.start).min()
+    }
+
+    fn table(
+        &mut self,
+        page: &mut TablePage,
+        renderer: &Renderer,
+        watermark: Watermark,
+        scope: &Scope,
+    ) {
+        let held = self.store.next_window(Window::bound(self.heeded(watermark) - self.lateness));
+        let (mut upcoming, mut skip) = (page.from.window.or(held), page.from.skip);
+        while let Some(window) = upcoming.filter(|_| page.next.is_none()) {
+            let mut rows = self.firing.rows(&mut self.store, &mut self.groups, window, scope);
+            rows.fill(page, std::mem::take(&mut skip), renderer);
+            upcoming = self.store.next_window(window);
+        }
+    }
+
+    fn size(&self) -> StateSize {
+        self.store.size() + self.groups.size() + StateSize { rows: 0, ..self.firing.size() }
+    }
+
+    fn save(&self, tables: &mut OwnSaver) {
+        save_intake(self.intake, tables);
+        let writer = tables.table(GROUPS);
+        writer.put(&self.arrivals);
+        self.store.save(&self.groups, writer);
+        self.firing.save(tables);
+    }
+
+    fn load(&mut self, tables: &mut Loader) -> Result<(), Unreadable> {
+        load_intake(&mut self.intake, tables)?;
+        self.groups = Groups::new(&self.calls, self.intake);
+        let keys = StoredKeys { parts: &self.keys, keeps_apart: self.fires_again };
+        tables.table(GROUPS, |reader| {
+            self.arrivals = reader.take()?;
+            self.store.load(&mut self.groups, keys, reader)
+        })?;
+        self.firing.load(tables)
+    }
+}

@@ -1,0 +1,194 @@
+//! Evaluates expressions over a chunk, and notes the events that have a bad value.
+
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use crate::engine::chunk::{Chunk, Column, KeyColumn};
+use crate::engine::key_index::KeyHash;
+use crate::engine::keying::append_key;
+use crate::engine::round::{Fates, Fault, Tick, Times};
+use crate::engine::row::Row;
+use crate::expr::{BadValue, Expr, Number, Scope, Value};
+use crate::plan::Gap;
+use crate::time::{Duration, Watermark};
+
+/// What a step may make of a chunk. The engine then tries again with half of it.
+const USUAL_BYTES: usize = 8 << 20;
+/// What a step may make of one event.
+const MOST_BYTES: usize = 1 << 29;
+const BYTES_PER_VALUE: usize = 32;
+
+#[derive(Clone, Copy, Debug, thiserror::Error)]
+#[error("one event would become more than 512 MiB of rows; use fewer windows, elements or columns")]
+pub struct TooLarge;
+
+pub struct Preparing<'a> {
+    pub times: &'a Times,
+    pub fates: &'a mut Fates,
+    /// How far the step's watermark is behind the query's.
+    pub lag: Duration,
+    /// Its rows come from held state and not from one event, so no event can be rejected for them.
+    pub bad_is_null: bool,
+    /// The chunk cannot be cut any smaller.
+    pub is_alone: bool,
+    /// Takes the blame for a bad value back to the source's row.
+    pub trace: &'a dyn Fn(BadValue) -> BadValue,
+    pub spent_bytes: usize,
+}
+
+impl Preparing<'_> {
+    pub fn watermark_at(&self, tick: Tick) -> Watermark {
+        self.times.before(tick) - self.lag
+    }
+
+    /// Call before making this many more values, or bytes of text.
+    #[inline]
+    pub fn spend(&mut self, values: usize, bytes: usize) -> Result<(), TooLarge> {
+        self.spent_bytes += values * BYTES_PER_VALUE + bytes;
+        let limit = if self.is_alone { MOST_BYTES } else { USUAL_BYTES };
+        if self.spent_bytes > limit { Err(TooLarge) } else { Ok(()) }
+    }
+
+    #[cold]
+    pub fn fail(&mut self, tick: Tick, bad: BadValue) {
+        if let Some(event) = tick.event().filter(|_| !self.bad_is_null) {
+            self.fates.fail(event, Fault::BadValue((self.trace)(bad)));
+        }
+    }
+
+    /// Gives `visit` each row's number and scope, and its values that `expr` reads.
+    fn each_row<E>(
+        &mut self,
+        expr: &Expr,
+        chunk: &Chunk,
+        mut visit: impl FnMut(&mut Self, usize, &[Value], &Scope) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let mut read = SmallVec::<[usize; 8]>::new();
+        expr.visit_columns(&mut |column| read.push(column));
+        read.sort_unstable();
+        read.dedup();
+        let mut row = Row::from_elem(Value::Null, read.last().map_or(0, |last| last + 1));
+        (0..chunk.len()).try_for_each(|number| {
+            read.iter().for_each(|&column| row[column].set(|| chunk.value(column, number)));
+            let scope = self.times.scope(chunk.tick(number), self.bad_is_null);
+            visit(self, number, &row, &scope)
+        })
+    }
+
+    pub fn evaluate(&mut self, expr: &Expr, chunk: &Chunk) -> Result<Arc<Column>, TooLarge> {
+        self.evaluate_where(expr, chunk, None)
+    }
+
+    /// NULL in a row that has a bad value, or that `passes` leaves out.
+    pub fn evaluate_where(
+        &mut self,
+        expr: &Expr,
+        chunk: &Chunk,
+        passes: Option<&[bool]>,
+    ) -> Result<Arc<Column>, TooLarge> {
+        match (expr, passes) {
+            (Expr::Column(column), None) => return Ok(chunk.column(*column)),
+            (Expr::Collate { value, .. }, _) => return self.evaluate_where(value, chunk, passes),
+            _ => self.spend(chunk.len(), 0)?,
+        }
+        let mut lender = None;
+        expr.visit_columns(&mut |read| lender = lender.or(chunk.columns.get(read)));
+        let shared = lender.map(|column| column.shared().clone()).unwrap_or_default();
+        let mut column = Column::sharing(&shared, chunk.len());
+        self.each_row(expr, chunk, |work, number, row, scope| {
+            let is_wanted = passes.is_none_or(|passes| passes[number]);
+            let before = column.own_bytes();
+            match if is_wanted { expr.eval(row, scope) } else { Ok(Value::Null) } {
+                Ok(value) => column.push(&value),
+                Err(bad) => {
+                    work.fail(chunk.tick(number), bad);
+                    column.push(&Value::Null);
+                }
+            }
+            work.spend(0, column.own_bytes() - before)
+        })?;
+        Ok(Arc::new(column))
+    }
+
+    /// For each row, whether the condition is true.
+    pub fn test(&mut self, condition: &Expr, chunk: &Chunk) -> Vec<bool> {
+        let mut passes = Vec::with_capacity(chunk.len());
+        let Ok(()) = self.each_row(condition, chunk, |work, number, row, scope| {
+            passes.push(condition.holds(row, scope).unwrap_or_else(|bad| {
+                work.fail(chunk.tick(number), bad);
+                false
+            }));
+            Ok::<(), std::convert::Infallible>(())
+        });
+        passes
+    }
+
+    /// `column` holds the values of `expr`.
+    pub fn as_numbers(&mut self, expr: &Expr, chunk: &Chunk, column: &Column) -> Arc<Column> {
+        let mut numbers = Column::default();
+        for (row, value) in column.values(0..chunk.len()).enumerate() {
+            let number = value.to_number().unwrap_or_else(|bad| {
+                self.fail(chunk.tick(row), bad.blaming(expr));
+                None
+            });
+            numbers.push(&number.map_or(Value::Null, Value::Number));
+        }
+        Arc::new(numbers)
+    }
+
+    pub fn columns(&mut self, exprs: &[Expr], chunk: &Chunk) -> Result<Vec<Arc<Column>>, TooLarge> {
+        exprs.iter().map(|expr| self.evaluate(expr, chunk)).collect()
+    }
+
+    pub fn keys(&mut self, parts: &[Expr], chunk: &Chunk) -> Result<KeyColumn, TooLarge> {
+        Ok(keys_of(parts, &self.columns(parts, chunk)?, chunk.len()))
+    }
+
+    /// Where the session that each row would be alone ends. NULL for a row that is in none.
+    pub fn session_ends(
+        &mut self,
+        gap: &Gap,
+        time: usize,
+        chunk: &Chunk,
+    ) -> Result<Arc<Column>, TooLarge> {
+        let seconds = match gap {
+            Gap::Fixed(_) => Arc::default(),
+            Gap::FromRow(expr) => self.evaluate(expr, chunk)?,
+        };
+        let mut ends = Column::default();
+        for row in 0..chunk.len() {
+            let end = chunk.instant(time, row).and_then(|start| match gap {
+                Gap::Fixed(gap) => Some(start + *gap),
+                Gap::FromRow(expr) => {
+                    let gap = gap_of(&seconds.get(row));
+                    Some(
+                        start
+                            + gap
+                                .map_err(|bad| self.fail(chunk.tick(row), bad.blaming(expr)))
+                                .ok()?,
+                    )
+                }
+            });
+            ends.push(&end.map_or(Value::Null, Value::Time));
+        }
+        Ok(Arc::new(ends))
+    }
+}
+
+/// `columns` hold the values of `parts`.
+pub fn keys_of(parts: &[Expr], columns: &[Arc<Column>], rows: usize) -> KeyColumn {
+    let mut keys = KeyColumn::with_capacity(rows);
+    for row in 0..rows {
+        keys.push_with(|key| append_key(parts, columns.iter().map(|it| it.get(row)), key));
+    }
+    keys.hashed_by(KeyHash::of)
+}
+
+fn gap_of(seconds: &Value<'_>) -> Result<Duration, BadValue> {
+    let millis = seconds.to_number()?.and_then(|it| it.checked_mul(Number::from(1000_i64)));
+    let millis = millis.map(Number::to_f64).filter(|&millis| millis > 0.0);
+    let millis = millis
+        .ok_or_else(|| BadValue::new("window.gap_expr must give a positive number of seconds"))?;
+    Ok(Duration::from_millis(millis as i64).clamp(Duration::MILLISECOND, Duration::MAX))
+}

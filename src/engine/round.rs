@@ -1,0 +1,176 @@
+//! One piece of work for the operators: some events of one entry, and the watermark between them.
+//!
+//! Watermarks follow from the events alone, so they are worked out first. Each row then carries the
+//! tick at which it came about, and each operator takes its rows and timers in the order of ticks.
+//! That gives the results of reading event by event, however the events are cut into rounds.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::chunk::Chunk;
+use super::{Entry, Reason};
+use crate::expr::{BadValue, Scope};
+use crate::time::{ClockTime, Timestamp, Watermark};
+
+/// A point in a round. Event `n` has tick `2n + 1`, and the watermark rises at the even ticks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Tick(u32);
+
+impl Tick {
+    #[inline]
+    pub fn of_event(position: usize) -> Self {
+        Self(2 * position as u32 + 1)
+    }
+
+    /// The rise of the watermark just before that event.
+    #[inline]
+    pub fn of_rise(position: usize) -> Self {
+        Self(2 * position as u32)
+    }
+
+    /// The event that a row of this tick comes from, unless the watermark brought it out.
+    #[inline]
+    pub fn event(self) -> Option<usize> {
+        (self.0 % 2 == 1).then_some(self.0 as usize / 2)
+    }
+
+    pub fn next(self) -> Self {
+        Self(self.0.saturating_add(1))
+    }
+}
+
+pub struct Round {
+    pub events: Option<RoundEvents>,
+    pub times: Times,
+    pub fates: Fates,
+    /// Whether a micro-batch ends with it. Such a round has no events.
+    pub ends_batch: bool,
+}
+
+pub struct RoundEvents {
+    pub source: usize,
+    pub entry: Arc<Entry>,
+    /// Where in the entry they begin.
+    pub first: usize,
+    /// Each one's event time, if it has one.
+    pub times: Vec<Timestamp>,
+    pub chunk: Chunk,
+}
+
+/// The query's watermark and the clocks at each tick.
+pub struct Times {
+    /// Before the round, and then after each even tick.
+    pub watermarks: Vec<Watermark>,
+    /// When the events were appended.
+    pub appended: ClockTime,
+    pub clock: ClockTime,
+    /// What results carry.
+    pub processing_time: ClockTime,
+}
+
+impl Times {
+    pub fn event_count(&self) -> usize {
+        self.watermarks.len() - 2
+    }
+
+    /// The watermark that a row of this tick meets. It goes ahead of a rise that brought it out.
+    #[inline]
+    pub fn before(&self, tick: Tick) -> Watermark {
+        self.watermarks[tick.0.div_ceil(2) as usize]
+    }
+
+    #[inline]
+    pub fn after(&self, tick: Tick) -> Watermark {
+        self.watermarks[tick.0 as usize / 2 + 1]
+    }
+
+    pub fn last(&self) -> Watermark {
+        self.watermarks[self.watermarks.len() - 1]
+    }
+
+    /// The first rise from `from` on after which `is_reached` holds.
+    #[inline]
+    pub fn first_rise(&self, from: Tick, is_reached: impl Fn(Watermark) -> bool) -> Option<Tick> {
+        let first = from.0.div_ceil(2) as usize;
+        let later = self
+            .watermarks
+            .get(first + 1..)
+            .filter(|all| all.last().is_some_and(|last| is_reached(*last)))?;
+        Some(Tick::of_rise(first + later.partition_point(|watermark| !is_reached(*watermark))))
+    }
+
+    #[inline]
+    pub fn scope(&self, tick: Tick, bad_is_null: bool) -> Scope {
+        let now = if tick.event().is_some() { self.appended } else { self.clock };
+        Scope { watermark: self.after(tick), now, bad_is_null }
+    }
+}
+
+/// What became of an event. Of one that went several ways, the greatest outcome stands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Outcome {
+    Filtered,
+    /// It is held nowhere but found a match, so it counts unless all its pairs are late.
+    Paired,
+    Late(Lateness),
+    Counted,
+    // From here on, no later operator sees any row of the event.
+    /// A result of another query that is of no use to this one.
+    Unwanted,
+    Duplicate,
+    HeldBack(Lateness),
+    Faulty,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Lateness {
+    Closed,
+    MatchMayBeFreed,
+    MayBeRepeat,
+}
+
+/// What is wrong with an event, whatever the query's state.
+pub enum Fault {
+    /// It still moves the watermark.
+    BadValue(BadValue),
+    /// It is no activity of its partition.
+    Refused { reason: Reason, detail: String, time: Option<Timestamp> },
+}
+
+#[derive(Default)]
+pub struct Fates {
+    pub outcomes: Vec<Outcome>,
+    pub faults: BTreeMap<usize, Fault>,
+    has_exclusions: bool,
+}
+
+impl Fates {
+    pub fn new(events: usize) -> Self {
+        Self { outcomes: vec![Outcome::Filtered; events], ..Self::default() }
+    }
+
+    #[inline(always)]
+    pub fn note(&mut self, tick: Tick, outcome: Outcome) {
+        if let Some(known) = tick.event().and_then(|event| self.outcomes.get_mut(event)) {
+            *known = outcome.max(*known);
+            self.has_exclusions |= outcome > Outcome::Counted;
+        }
+    }
+
+    /// An event's first fault stands.
+    #[cold]
+    pub fn fail(&mut self, event: usize, fault: Fault) {
+        self.note(Tick::of_event(event), Outcome::Faulty);
+        self.faults.entry(event).or_insert(fault);
+    }
+
+    pub fn has_exclusions(&self) -> bool {
+        self.has_exclusions
+    }
+
+    #[inline]
+    pub fn excludes(&self, tick: Tick) -> bool {
+        let outcome = tick.event().and_then(|event| self.outcomes.get(event));
+        outcome.is_some_and(|outcome| *outcome > Outcome::Counted)
+    }
+}

@@ -1,0 +1,126 @@
+//! A checkpoint: named tables, each with a version, and the plan that they belong to.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::codec::{Reader, Unreadable, Writer, require};
+use crate::plan::StepId;
+
+/// A smaller table lies in the list of tables, and has no part of its own.
+const SMALL_TABLE_BYTES: usize = 1024;
+
+/// A change to what a table holds needs a new version, and a migration.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Table {
+    pub name: &'static str,
+    pub version: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Owner {
+    Query,
+    Source(usize),
+    Step(StepId),
+}
+
+/// Reads all of one table.
+pub type Load<'a> = &'a mut dyn FnMut(&mut Reader) -> Result<(), Unreadable>;
+
+/// Where tables are loaded from.
+pub trait Tables {
+    fn load(&mut self, owner: Owner, table: Table, load: Load) -> Result<(), Unreadable>;
+}
+
+/// One owner's way to its tables.
+pub struct Loader<'a> {
+    pub tables: &'a mut dyn Tables,
+    pub owner: Owner,
+}
+
+impl Loader<'_> {
+    pub fn table(
+        &mut self,
+        table: Table,
+        mut load: impl FnMut(&mut Reader) -> Result<(), Unreadable>,
+    ) -> Result<(), Unreadable> {
+        self.tables.load(self.owner, table, &mut load)
+    }
+}
+
+#[derive(Default)]
+pub struct Saver {
+    tables: BTreeMap<(Owner, &'static str), (u32, Writer)>,
+}
+
+impl Saver {
+    pub fn of(&mut self, owner: Owner) -> OwnSaver<'_> {
+        OwnSaver { saver: self, owner }
+    }
+
+    /// The first part lists the tables, and the parts of the large ones follow in that order.
+    pub fn finish(self, plan: u128) -> Vec<Vec<u8>> {
+        let (mut list, mut parts) = (Writer::default(), Vec::new());
+        list.put(&(plan, self.tables.len()));
+        for ((owner, name), (version, writer)) in self.tables {
+            let mut own = writer.finish();
+            let small = own.pop_if(|last| last.len() < SMALL_TABLE_BYTES).unwrap_or_default();
+            list.put(&(owner, name, version, own.len()));
+            list.put_bytes(&small);
+            parts.append(&mut own);
+        }
+        list.finish().into_iter().chain(parts).collect()
+    }
+}
+
+pub struct OwnSaver<'a> {
+    saver: &'a mut Saver,
+    owner: Owner,
+}
+
+impl OwnSaver<'_> {
+    /// Begins the table anew.
+    pub fn table(&mut self, Table { name, version }: Table) -> &mut Writer {
+        let entry = self.saver.tables.entry((self.owner, name));
+        &mut entry
+            .and_modify(|old| *old = (version, Writer::default()))
+            .or_insert((version, Writer::default()))
+            .1
+    }
+}
+
+/// The tables of a checkpoint that have yet to be loaded.
+pub struct Stored<'a> {
+    pub plan: u128,
+    tables: BTreeMap<(Owner, &'a str), (u32, Vec<&'a [u8]>)>,
+}
+
+impl<'a> Stored<'a> {
+    pub fn new(parts: &'a [Vec<u8>]) -> Result<Self, Unreadable> {
+        let (list, mut rest) = parts.split_first().ok_or(Unreadable)?;
+        let mut list = Reader::new([list.as_slice()]);
+        let (plan, count): (_, usize) = list.take()?;
+        let mut tables = BTreeMap::new();
+        for _ in 0..count {
+            let (owner, name, version, length): (_, _, _, usize) = list.take()?;
+            let own = rest.split_off(..length).ok_or(Unreadable)?.iter().map(Vec::as_slice);
+            tables.insert((owner, name), (version, own.chain([list.take_bytes()?]).collect()));
+        }
+        require(rest.is_empty()).and(list.finish()).map(|()| Self { plan, tables })
+    }
+
+    /// A table that nothing asked for holds state that would be lost.
+    pub fn finish(self) -> Result<(), Unreadable> {
+        require(self.tables.is_empty())
+    }
+}
+
+impl Tables for Stored<'_> {
+    fn load(&mut self, owner: Owner, table: Table, load: Load) -> Result<(), Unreadable> {
+        let (version, parts) = self.tables.remove(&(owner, table.name)).ok_or(Unreadable)?;
+        require(version == table.version)?;
+        let mut reader = Reader::new(parts);
+        load(&mut reader)?;
+        reader.finish()
+    }
+}

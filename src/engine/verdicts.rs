@@ -1,0 +1,81 @@
+//! Counts what became of a round's events, and gives the rejects.
+
+use super::decode::describe;
+use super::round::{Fault, Lateness, Outcome, Round, RoundEvents, Tick};
+use super::{Engine, Reason, Reject, Sighting, Sink};
+use crate::time::{Timestamp, Watermark};
+
+impl Engine {
+    pub(super) fn close_round(&mut self, round: Round, sink: &mut dyn Sink) {
+        let Round { events: Some(events), times: clocks, mut fates, .. } = round else { return };
+        let RoundEvents { source, entry, first, times, .. } = events;
+        let outcomes = &fates.outcomes[..times.len()];
+        self.counts.read += times.len() as u64;
+        if !self.tally.is_rehearsal() && outcomes.iter().all(|it| *it == Outcome::Counted) {
+            self.counts.counted += times.len() as u64;
+            return self.tally.note_times(&times);
+        }
+        for (row, (outcome, &time)) in outcomes.iter().zip(&times).enumerate() {
+            let watermark = clocks.before(Tick::of_event(row));
+            let offset = entry.first_offset + (first + row) as u64;
+            let refusal = match (outcome, fates.faults.remove(&row)) {
+                (Outcome::Late(why) | Outcome::HeldBack(why), _) => {
+                    Some((Reason::Late, lateness(time, watermark, *why), Some(time)))
+                }
+                (_, Some(Fault::BadValue(bad))) => {
+                    Some((Reason::BadValue, describe(&bad, &self.plan.sources[source]), Some(time)))
+                }
+                (_, Some(Fault::Refused { reason, detail, time })) => Some((reason, detail, time)),
+                (_, None) => None,
+            };
+            match outcome {
+                Outcome::Counted | Outcome::Paired => self.counts.counted += 1,
+                Outcome::Duplicate => self.counts.duplicates += 1,
+                Outcome::Filtered | Outcome::Unwanted => self.counts.filtered += 1,
+                Outcome::Late(_) | Outcome::HeldBack(_) | Outcome::Faulty => {}
+            }
+            if !matches!(refusal, Some((Reason::BadTime | Reason::Future, ..))) {
+                let (appended, is_late) =
+                    (clocks.appended, matches!(refusal, Some((Reason::Late, ..))));
+                self.tally.note_event(Sighting {
+                    source,
+                    offset,
+                    time,
+                    appended,
+                    watermark,
+                    is_late,
+                });
+            }
+            if let Some((reason, detail, event_time)) = refusal {
+                self.counts.reject(reason);
+                let event = entry.content.events().map_or("{}", |events| events.json(first + row));
+                let (detail, processing_time) = (&detail, clocks.processing_time);
+                sink.reject(&Reject {
+                    reason,
+                    detail,
+                    source,
+                    offset,
+                    event,
+                    event_time,
+                    watermark,
+                    processing_time,
+                });
+            }
+        }
+    }
+}
+
+#[cold]
+fn lateness(time: Timestamp, watermark: Watermark, why: Lateness) -> String {
+    let (cause, remedy) = match why {
+        Lateness::Closed => ("nothing that it belongs to was still open", "watermark.delay"),
+        Lateness::MatchMayBeFreed => {
+            ("rows that it could have joined had been freed", "watermark.delay")
+        }
+        Lateness::MayBeRepeat => ("a first copy of it may be forgotten", "dedupe_within"),
+    };
+    let behind = watermark.timestamp().unwrap_or(time) - time;
+    format!(
+        "{time} was {behind} behind the watermark, and {cause}; a longer {remedy} keeps such events"
+    )
+}

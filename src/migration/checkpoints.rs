@@ -1,0 +1,32 @@
+//! Gives a query's checkpoints named tables, and leaves the old ones where release 0.1 finds them.
+
+use std::sync::Arc;
+
+use crate::base::Error;
+use crate::engine::format_1;
+use crate::plan::Plan;
+use crate::store::{Checkpoint, Checkpoints, FORMAT_BIT, Generation};
+
+pub fn convert(
+    stored: &Checkpoints,
+    query: u64,
+    name: &str,
+    plan: &Arc<Plan>,
+) -> Result<(), Error> {
+    // What an earlier try left may be older than what release 0.1 has stored since.
+    stored.delete(query)?;
+    for generation in [Generation::Previous, Generation::Latest] {
+        let Some(Checkpoint { header, parts }) = stored.load(query ^ FORMAT_BIT, generation)?
+        else {
+            continue;
+        };
+        let parts = format_1::convert(plan, &parts).map_err(|_| {
+            Error::Internal(format!(
+                "the state of query `{name}` cannot be brought over from release 0.1, which still \
+                 opens the data folder; drain or delete the query there, and upgrade again"
+            ))
+        })?;
+        stored.save(query, &Checkpoint { header, parts })?;
+    }
+    Ok(())
+}
