@@ -123,7 +123,8 @@ impl Difference {
             doubtful.retain(|row| held.contains(&(row.run.window, row.key.clone())));
             amends.rows.extend(doubtful);
         }
-        amends.rows.sort_by_key(|row| row.order);
+        // Retracts go first, for a consumer to whom a withdrawn `"42"` and a new `42` are one key.
+        amends.rows.sort_by_key(|row| (row.run.kind != Kind::Retract, row.order));
         Ok(amends)
     }
 }

@@ -69,7 +69,8 @@ async fn kills_and_a_restore_lose_and_double_nothing() {
     }
     let restored = serve(&backup);
     until(&restored, "/v1/sources/drop", json!({"caught_up": true})).await;
-    until(&restored, "/v1/sinks/out", json!({"cursor": total, "lag": 0})).await;
+    let query = until(&restored, "/v1/queries/q", json!({"result_count": total})).await;
+    until(&restored, "/v1/sinks/out", json!({"cursor": query["last_seq"], "lag": 0})).await;
     seen.clear();
     consume(&root.join("out"), &mut seen);
     assert!(seen.len() < expected.len() && expected.ends_with(&seen), "{} again", seen.len());
