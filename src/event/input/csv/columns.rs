@@ -1,6 +1,7 @@
 //! A table's columns, and the JSON object that a row becomes.
 
 use std::borrow::Cow;
+use std::collections::HashSet;
 
 use super::cell::{self, Notation};
 use super::filled_width;
@@ -42,10 +43,8 @@ impl Columns {
         nulls: Option<&str>,
         text_columns: &[String],
     ) -> Self {
-        let columns = header.iter().enumerate().map(|(position, cell)| {
+        let columns = header.iter().zip(distinct_names(header)).map(|(cell, name)| {
             let is_named = !cell.trim().is_empty();
-            let name =
-                if is_named { cell.trim().into() } else { format!("column_{}", position + 1) };
             let mut json_name = Vec::new();
             write_string(&name, &mut json_name);
             json_name.push(b':');
@@ -130,4 +129,24 @@ impl Columns {
         json.push(b'}');
         Ok(())
     }
+}
+
+/// A repeated name would hide a column. The last keeps it, as the last of a JSON object's fields does.
+fn distinct_names(header: &[Cow<'_, str>]) -> Vec<String> {
+    let written: HashSet<_> = header.iter().map(|cell| cell.trim()).collect();
+    let mut seen = HashSet::new();
+    let names = header.iter().map(|cell| cell.trim()).enumerate().rev().map(|(position, name)| {
+        if !name.is_empty() && seen.insert(name) {
+            return name.to_owned();
+        }
+        let stem = if name.is_empty() { "column" } else { name };
+        let mut numbered = format!("{stem}_{}", position + 1);
+        while written.contains(numbered.as_str()) {
+            numbered.push('_');
+        }
+        numbered
+    });
+    let mut names = Vec::from_iter(names);
+    names.reverse();
+    names
 }

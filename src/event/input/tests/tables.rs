@@ -74,7 +74,7 @@ fn a_column_declared_as_text_is_read_as_it_was_written() {
 
 #[test]
 fn unusual_layouts_are_read() {
-    let cases: [(&str, Value); 13] = [
+    let cases: [(&str, Value); 15] = [
         ("a\nx\na\n", json!([{"a": "x"}, {"a": "a"}])),
         ("a\nx\n\u{feff}a\ny\n", json!([{"a": "x"}, {"a": "y"}])),
         ("a\n1\n\n2\n", json!([{"a": 1}, {"a": 2}])),
@@ -84,7 +84,9 @@ fn unusual_layouts_are_read() {
         (",a\n0,5\n", json!([{"column_1": 0, "a": 5}])),
         (",Sales\na,b\n0,5\n", json!([{"a": 0, "b": 5}])),
         ("a,b\nx,NA\ny,5\n", json!([{"a": "x", "b": "NA"}, {"a": "y", "b": 5}])),
-        ("a,a\n1,2\n", json!([{"a": 2}])),
+        ("a,a\n1,2\n", json!([{"a_1": 1, "a": 2}])),
+        ("a,a,a_1,a\n1,2,3,4\n", json!([{"a_1_": 1, "a_2": 2, "a_1": 3, "a": 4}])),
+        (",column_1\n1,2\n", json!([{"column_1_": 1, "column_1": 2}])),
         ("sep=|\na|b\n1|2\n", json!([{"a": 1, "b": 2}])),
         ("land,2020\nDE,3\n", json!([{"land": "DE", "2020": 3}])),
         ("a,b\n1,2\n\u{feff}a,b\n3,4\n", json!([{"a": 1, "b": 2}, {"a": 3, "b": 4}])),
