@@ -2,7 +2,9 @@
 
 use std::path::PathBuf;
 
+use super::Error;
 use crate::plan::{PlanLimits, Retention};
+use crate::store::Store;
 
 #[derive(Clone, Debug)]
 pub struct Config {
@@ -39,6 +41,12 @@ pub struct Limits {
     /// For a query that sets none.
     pub result_retention: Retention,
     pub plan: PlanLimits,
+}
+
+impl Limits {
+    pub fn check_free_disk(&self, store: &Store) -> Result<(), Error> {
+        if store.free_bytes()? >= self.min_free_disk_bytes { Ok(()) } else { Err(Error::DiskFull) }
+    }
 }
 
 impl Default for Limits {

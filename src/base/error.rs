@@ -1,6 +1,6 @@
 //! Why the service refuses something. Each message gives the cause and the remedy.
 
-use crate::control::Role;
+use super::Role;
 use crate::plan::{Fault, Faults};
 use crate::store::StoreError;
 use crate::time::{ClockTime, Duration, Timestamp};

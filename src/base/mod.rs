@@ -7,7 +7,9 @@ pub mod json;
 pub mod names;
 pub mod queue;
 pub mod retained;
+mod role;
 pub mod signal;
 
 pub use self::config::{ClockKind, Config, Limits};
 pub use self::error::{Error, ErrorKind};
+pub use self::role::Role;

@@ -1,5 +1,7 @@
 //! Work for one thread, from many.
 
+use std::sync::Arc;
+
 use parking_lot::Mutex;
 
 use super::signal::Signal;
@@ -8,16 +10,21 @@ use super::signal::Signal;
 pub struct Queue<T> {
     /// `None` once it is closed.
     items: Mutex<Option<Vec<T>>>,
-    pub signal: Signal,
+    pub signal: Arc<Signal>,
 }
 
 impl<T> Default for Queue<T> {
     fn default() -> Self {
-        Self { items: Mutex::new(Some(Vec::new())), signal: Signal::default() }
+        Self::raising(Arc::default())
     }
 }
 
 impl<T> Queue<T> {
+    /// For a thread that also waits for something else.
+    pub fn raising(signal: Arc<Signal>) -> Self {
+        Self { items: Mutex::new(Some(Vec::new())), signal }
+    }
+
     /// A closed queue drops the item.
     pub fn push(&self, item: T) {
         if let Some(items) = &mut *self.items.lock() {

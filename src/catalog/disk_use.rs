@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use super::shared::Shared;
+use super::Catalog;
 use crate::base::Error;
 use crate::time::{ClockTime, Duration};
 
@@ -25,9 +25,9 @@ pub struct DiskUse {
     pub seconds_left: Option<f64>,
 }
 
-impl Shared {
-    pub fn sample_disk_use(&self) {
-        let (now, samples) = (self.timeline.now(), &mut self.disk_samples.lock().0);
+impl Catalog {
+    pub(super) fn sample_disk_use(&self, now: ClockTime) {
+        let samples = &mut self.disk_samples.lock().0;
         if samples.back().is_none_or(|(last, _)| *last + SAMPLE_SPACING <= now) {
             samples.push_back((now, self.stored_bytes()));
         }
@@ -36,12 +36,12 @@ impl Shared {
         }
     }
 
-    pub fn disk_use(&self) -> Result<DiskUse, Error> {
-        self.sample_disk_use();
+    pub fn disk_use(&self, now: ClockTime) -> Result<DiskUse, Error> {
+        self.sample_disk_use(now);
         let (free_bytes, stored_bytes) = (self.store.free_bytes()?, self.stored_bytes());
         let oldest = self.disk_samples.lock().0.front().copied();
         let growth_bytes_per_second = oldest.map_or(0.0, |(then, bytes)| {
-            let span = (self.timeline.now().0 - then.0).max(SHORTEST_SPAN);
+            let span = (now.0 - then.0).max(SHORTEST_SPAN);
             (stored_bytes as f64 - bytes as f64) * 1e3 / span.millis() as f64
         });
         let room = free_bytes.saturating_sub(self.limits.min_free_disk_bytes) as f64;

@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::shared::Shared;
+use super::Catalog;
 use crate::base::Error;
 use crate::base::retained::RetainedLog;
 use crate::base::signal::Turn;
+use crate::clock::timeline::Timeline;
 use crate::engine::PARTITION_LIFETIME;
 use crate::plan::{Retention, Start, Strategy};
 use crate::runtime::query::Query;
@@ -19,7 +20,8 @@ const RETRY: Duration = Duration::from_secs(5);
 const LONGEST_WAIT: Duration = Duration::from_secs(600);
 
 pub struct Keeper {
-    pub shared: Arc<Shared>,
+    pub catalog: Arc<Catalog>,
+    pub timeline: Arc<Timeline>,
 }
 
 /// What one pass over all logs found.
@@ -41,20 +43,20 @@ impl Keeper {
     }
 
     pub fn pass(&self) -> Pass {
-        let shared = &self.shared;
-        shared.empty_trash();
-        let (mut pass, now) = (Pass::default(), shared.timeline.lasted());
-        pass.wait_at_most((!shared.trash.lock().is_empty()).then_some(RETRY));
-        for stream in shared.streams() {
+        let Self { catalog, timeline } = self;
+        catalog.empty_trash();
+        let (mut pass, now) = (Pass::default(), timeline.lasted());
+        pass.wait_at_most((!catalog.trash.lock().is_empty()).then_some(RETRY));
+        for stream in catalog.streams() {
             let tended = self.tend_stream(&stream, now, &mut pass);
             pass.note(&stream.name, tended);
         }
-        for query in shared.queries() {
+        for query in catalog.queries() {
             let tended = self.tend_feeds(&query, now, &mut pass);
             pass.note(&query.name, tended);
-            pass.wait_at_most(query.frozen_tables.expire(shared.timeline.uptime()));
+            pass.wait_at_most(query.frozen_tables.expire(timeline.uptime()));
         }
-        shared.sample_disk_use();
+        catalog.sample_disk_use(timeline.now());
         pass
     }
 
@@ -66,15 +68,13 @@ impl Keeper {
                 let declared = setup.record.settings.partitions.as_deref().unwrap_or_default();
                 ledger.memory().partitions.forget_silent(cutoff, declared);
             }
-            pass.wait_at_most((!self.shared.timeline.is_manual).then_some(LONGEST_WAIT));
+            pass.wait_at_most((!self.timeline.is_manual).then_some(LONGEST_WAIT));
         }
-        let ends = self.expired(events, self.shared.limits.event_retention, now, pass);
+        let ends = self.expired(events, self.catalog.limits.event_retention, now, pass);
         // The ledger outlives the frames, so it must cover them before they go.
         let frames = ends.last().copied().unwrap_or(0);
-        let last_key_expires = ledger.tend(frames, now, self.shared.timeline.horizon())?;
-        pass.wait_at_most(
-            last_key_expires.and_then(|time| self.shared.timeline.until_lasted(time)),
-        );
+        let last_key_expires = ledger.tend(frames, now, self.timeline.horizon())?;
+        pass.wait_at_most(last_key_expires.and_then(|time| self.timeline.until_lasted(time)));
         let covered = ledger.saved_frames();
         let ends: Vec<u64> = ends.into_iter().filter(|end| *end <= covered).collect();
         let holder = self.trim(events, &ends, Some(stream.id), Ok, pass)?;
@@ -86,7 +86,7 @@ impl Keeper {
     /// them waits for a silent partition for ever.
     fn partition_cutoff(&self, stream: &Stream, now: ClockTime) -> Option<ClockTime> {
         let mut cutoff = now - PARTITION_LIFETIME;
-        for query in stream.readers.names().iter().flat_map(|name| self.shared.query(name)) {
+        for query in stream.readers.names().iter().flat_map(|name| self.catalog.query(name)) {
             let (checked, record) = (query.checked.as_ref().ok()?, query.record());
             let mut sources = query.sources.iter().zip(&checked.plan.sources);
             let (_, source) = sources.find(|(read, _)| read.id() == stream.id)?;
@@ -107,7 +107,7 @@ impl Keeper {
         let feeds = &query.feeds;
         for (feed, source) in [(&feeds.results, Some(query.id)), (&feeds.rejects, None)] {
             if let Ok(stored) = feed.stored() {
-                let ends = self.expired(stored, self.shared.limits.result_retention, now, pass);
+                let ends = self.expired(stored, self.catalog.limits.result_retention, now, pass);
                 self.trim(stored, &ends, source, |batch| feed.frame_of_batch(batch), pass)?;
             }
         }
@@ -122,7 +122,7 @@ impl Keeper {
         pass: &mut Pass,
     ) -> Vec<u64> {
         let expiry = log.expiry(now, fallback);
-        pass.wait_at_most(expiry.next.and_then(|time| self.shared.timeline.until_lasted(time)));
+        pass.wait_at_most(expiry.next.and_then(|time| self.timeline.until_lasted(time)));
         expiry.segment_ends
     }
 
@@ -137,9 +137,9 @@ impl Keeper {
         pass: &mut Pass,
     ) -> Result<Option<String>, Error> {
         let Some(&expired) = ends.last() else { return Ok(None) };
-        let _trimming = self.shared.trimming.lock();
+        let _trimming = self.catalog.hold_retention();
         let (mut limit, mut holder) = (expired, None);
-        for query in self.shared.queries() {
+        for query in self.catalog.queries() {
             let index = query.sources.iter().position(|read| Some(read.id()) == source);
             let held = index.and_then(|index| query.saves.borrow().holds.get(index).copied());
             let frame = held.map_or(Ok(u64::MAX), &frame_of_entry)?;
@@ -150,7 +150,7 @@ impl Keeper {
                 pass.holders.insert(query.id, query);
             }
         }
-        for sink in self.shared.connectors() {
+        for sink in self.catalog.connectors() {
             if let Some(frame) = sink.first_frame_held(&log.log).filter(|frame| *frame < limit) {
                 (limit, holder) = (frame, Some(sink.record().label()));
             }

@@ -1,12 +1,13 @@
 //! The server's clock, how far it has durably come, and who waits for it.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 use parking_lot::{Mutex, MutexGuard};
 
 use super::time_of_day::{ClockStatus, Gap, Leap, TimeOfDay};
-use crate::base::signal::Chain;
+use crate::base::signal::{Chain, Signal};
 use crate::engine::{Place, Stamp};
 use crate::time::{ClockTime, Timestamp};
 
@@ -44,6 +45,10 @@ impl Clock for MachineClock {
 pub struct Timeline {
     clock: Box<dyn Clock>,
     pub is_manual: bool,
+    /// The horizon at start-up. Whatever was seen before then follows from the log up to here.
+    pub opened_at: Stamp,
+    /// Raised when the next alarm is earlier than it was. The committer waits on it.
+    pub alarm_moved: Arc<Signal>,
     time: Mutex<TimeOfDay>,
     horizon: Mutex<Stamp>,
     /// At most one for each query, by due time and query id.
@@ -56,6 +61,8 @@ impl Timeline {
             is_manual: clock.read().is_none(),
             time: Mutex::new(TimeOfDay::new(horizon.time, leap, clock.uptime())),
             clock,
+            opened_at: horizon,
+            alarm_moved: Arc::default(),
             horizon: Mutex::new(horizon),
             alarms: Mutex::default(),
         }
@@ -134,16 +141,17 @@ impl Timeline {
         self.alarms.lock().keys().next().map(|(due, _)| *due)
     }
 
-    /// Wakes the chain once the horizon's time reaches `due`. Says whether no alarm is earlier.
-    pub fn set_alarm(&self, due: ClockTime, query: u64, chain: &Chain) -> bool {
+    /// Wakes the chain once the horizon's time reaches `due`.
+    pub fn set_alarm(&self, due: ClockTime, query: u64, chain: &Chain) {
         let mut alarms = self.alarms.lock();
         if due <= self.horizon().time {
-            chain.wake();
-            return false;
+            return chain.wake();
         }
         let is_earliest = alarms.keys().next().is_none_or(|(first, _)| due < *first);
         alarms.insert((due, query), chain.clone());
-        is_earliest
+        if is_earliest {
+            self.alarm_moved.raise();
+        }
     }
 
     pub fn cancel_alarm(&self, due: ClockTime, query: u64) {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::base::Error;
+use crate::base::{Error, Role};
 use crate::clock::time_of_day::Leap;
 use crate::clock::timeline::BEGINNING;
 use crate::engine::{Cursor, Place, Stamp};
@@ -179,19 +179,6 @@ impl fmt::Debug for ConnectorRecord {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Role {
-    Source,
-    Sink,
-}
-
-impl fmt::Display for Role {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str(if *self == Self::Source { "source" } else { "sink" })
-    }
-}
-
 /// Why a connector stands still until it is resumed.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -219,7 +206,7 @@ pub struct Definitions {
 }
 
 impl Definitions {
-    fn apply(&mut self, record: Record) {
+    fn add(&mut self, record: Record) {
         match record {
             Record::Stream(stream) => {
                 self.last_id = self.last_id.max(stream.id);
@@ -260,22 +247,22 @@ impl ControlLog {
         while let Some(frame) = reader.next_frame()? {
             let records: Vec<Record> = serde_json::from_slice(&frame.payload)
                 .map_err(|error| Error::unreadable(format!("the control log ({error})")))?;
-            records.into_iter().for_each(|record| definitions.apply(record));
+            records.into_iter().for_each(|record| definitions.add(record));
         }
         Ok(Self { log, definitions, compacted_bytes: 0 })
     }
 
-    /// The records are durable and in effect, or neither.
-    pub fn write(&mut self, stamp: Stamp, records: Vec<Record>) -> Result<(), Error> {
-        self.append(stamp, &records)?;
-        records.into_iter().for_each(|record| self.definitions.apply(record));
+    /// The records are durable and in `definitions`, or neither.
+    pub fn write(&mut self, stamp: Stamp, records: &[Record]) -> Result<(), Error> {
+        self.append(stamp, records)?;
+        records.iter().for_each(|record| self.definitions.add(record.clone()));
         Ok(())
     }
 
     /// Puts other definitions in force, before the server starts. The clock stays where it is.
     pub fn replace(&mut self, definitions: Definitions) -> Result<(), Error> {
         let last = self.log.last_stamp().map(|(time, place)| Stamp { time, place: Place(place) });
-        self.write(last.unwrap_or(BEGINNING), vec![Record::Snapshot(definitions)])
+        self.write(last.unwrap_or(BEGINNING), &[Record::Snapshot(definitions)])
     }
 
     /// `horizon` becomes the snapshot's stamp, so the log still knows how far the clock has come.

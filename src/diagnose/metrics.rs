@@ -3,46 +3,22 @@
 //! Only the timings are kept as they happen. The rest is read from the catalog at each scrape, so
 //! it costs nothing in between, and the series of something deleted go with it.
 
-use std::time::Instant;
-
 use prometheus_client::encoding::EncodeMetric;
 use prometheus_client::metrics::TypedMetric;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
-use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 
-use crate::catalog::shared::Shared;
+use crate::catalog::Catalog;
 use crate::clock::time_of_day::{ClockState, ClockStatus};
+use crate::clock::timeline::Timeline;
+use crate::ingest::Writes;
+use crate::runtime::Runtime;
+use crate::runtime::checkpoint::Timings;
 use crate::runtime::query::Query;
-use crate::service::{QueryState, QueryStatus};
+use crate::runtime::status::{QueryState, QueryStatus};
 use crate::time::{ClockTime, Watermark};
-
-pub struct Timings {
-    syncs: Histogram,
-    pub checkpoints: Histogram,
-    pub failed_checkpoints: Counter,
-}
-
-impl Default for Timings {
-    fn default() -> Self {
-        Self {
-            syncs: Histogram::new(exponential_buckets(0.000_125, 2.0, 16)),
-            checkpoints: Histogram::new(exponential_buckets(0.001, 2.0, 16)),
-            failed_checkpoints: Counter::default(),
-        }
-    }
-}
-
-impl Timings {
-    pub fn time_sync<T>(&self, sync: impl FnOnce() -> T) -> T {
-        let begun = Instant::now();
-        let outcome = sync();
-        self.syncs.observe(begun.elapsed().as_secs_f64());
-        outcome
-    }
-}
 
 /// Label values are names and fixed words, which need no escaping.
 type Labels = Vec<(&'static str, String)>;
@@ -50,28 +26,28 @@ type Counters = Family<Labels, Counter>;
 type Gauges = Family<Labels, Gauge<f64, std::sync::atomic::AtomicU64>>;
 
 /// This may read the logs, and so blocks.
-pub fn gather(shared: &Shared) -> Registry {
+pub fn gather(catalog: &Catalog, runtime: &Runtime, writes: &Writes) -> Registry {
     let mut registry = Registry::with_prefix("tidegate");
-    add_streams(shared, registry.sub_registry_with_prefix("stream"));
+    add_streams(catalog, registry.sub_registry_with_prefix("stream"));
     let (queries, now) =
-        (Queries::new(registry.sub_registry_with_prefix("query")), shared.timeline.now());
-    shared.queries().iter().for_each(|query| queries.add(shared, query, now));
-    let Timings { syncs, checkpoints, failed_checkpoints } = &shared.timings;
+        (Queries::new(registry.sub_registry_with_prefix("query")), runtime.timeline.now());
+    catalog.queries().iter().for_each(|query| queries.add(runtime, query, now));
+    let Timings { checkpoints, failed_checkpoints } = &runtime.timings;
     registry.register(
         "sync_seconds",
         "Syncs of a stream's log, which appends wait for",
-        syncs.clone(),
+        writes.sync_seconds(),
     );
     registry.register("checkpoint_seconds", "From snapshot to disk", checkpoints.clone());
     let help = "Checkpoints that could not be written";
     registry.register("checkpoint_failures", help, failed_checkpoints.clone());
-    add_disk(shared, registry.sub_registry_with_prefix("disk"));
-    add_clock(shared, registry.sub_registry_with_prefix("clock"));
+    add_disk(catalog, now, registry.sub_registry_with_prefix("disk"));
+    add_clock(&runtime.timeline, registry.sub_registry_with_prefix("clock"));
     registry
 }
 
-fn add_disk(shared: &Shared, registry: &mut Registry) {
-    let Ok(used) = shared.disk_use() else { return };
+fn add_disk(catalog: &Catalog, now: ClockTime, registry: &mut Registry) {
+    let Ok(used) = catalog.disk_use(now) else { return };
     gauge(registry, "free_bytes", "Of the data folder's disk", used.free_bytes as f64);
     let help = "How fast events, results and rejects grow, less what retention frees";
     gauge(registry, "growth_bytes_per_second", help, used.growth_bytes_per_second);
@@ -80,8 +56,8 @@ fn add_disk(shared: &Shared, registry: &mut Registry) {
     }
 }
 
-fn add_clock(shared: &Shared, registry: &mut Registry) {
-    let ClockStatus { now, machine, state } = shared.timeline.status();
+fn add_clock(timeline: &Timeline, registry: &mut Registry) {
+    let ClockStatus { now, machine, state } = timeline.status();
     let is_still = f64::from(u8::from(state == ClockState::StandingStill));
     gauge(registry, "standing_still", "1 while it waits for the machine's clock", is_still);
     let lead = (now.0 - machine.unwrap_or(now).0).millis() as f64 / 1e3;
@@ -102,10 +78,10 @@ where
     family
 }
 
-fn add_streams(shared: &Shared, registry: &mut Registry) {
+fn add_streams(catalog: &Catalog, registry: &mut Registry) {
     let events: Counters = family(registry, "events", "Events appended");
     let stored: Gauges = family(registry, "stored_bytes", "The size of the log on disk");
-    for stream in shared.streams() {
+    for stream in catalog.streams() {
         let Ok(retained) = stream.events() else { continue };
         let labels = vec![("stream", stream.name.clone())];
         events.get_or_create(&labels).inc_by(retained.log.end().item);
@@ -146,7 +122,7 @@ impl Queries {
         }
     }
 
-    fn add(&self, shared: &Shared, query: &Query, now: ClockTime) {
+    fn add(&self, runtime: &Runtime, query: &Query, now: ClockTime) {
         let status = QueryStatus::of(query, false);
         let own = vec![("query", query.name.clone())];
         let with = |label, value: &str| [own.clone(), vec![(label, value.to_owned())]].concat();
@@ -173,7 +149,7 @@ impl Queries {
             self.rejects.get_or_create(&with("reason", reason)).inc_by(count);
         }
         self.results.get_or_create(&own).inc_by(status.last_seq);
-        for (source, unread) in query.sources.iter().zip(query.backlog(shared)) {
+        for (source, unread) in query.sources.iter().zip(query.backlog(runtime)) {
             self.backlog.get_or_create(&with("source", &source.label())).set(unread as f64);
         }
         self.state_rows.get_or_create(&own).set(status.state_rows as f64);

@@ -7,6 +7,7 @@ mod audit;
 mod batches;
 mod frame;
 mod numbering;
+mod owner;
 mod publisher;
 mod render;
 mod replay;
@@ -17,7 +18,7 @@ use std::collections::VecDeque;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
-use parking_lot::{Mutex, MutexGuard, RwLock};
+use parking_lot::{Mutex, RwLock};
 use tokio::sync::watch;
 
 pub use self::audit::Audit;
@@ -25,6 +26,7 @@ pub use self::batches::BatchReader;
 use self::frame::Meta;
 use self::numbering::Numbering;
 pub use self::numbering::unused_seq;
+use self::owner::{Owner, OwnerGuard};
 pub use self::publisher::{Positions, Publisher, reset_row};
 pub use self::render::Items;
 use self::render::Renderer;
@@ -66,7 +68,7 @@ pub struct Feeds {
     pub results: Feed,
     pub rejects: Feed,
     pub headline: watch::Sender<Headline>,
-    owner: Mutex<Option<u64>>,
+    owner: Owner,
     is_whole: AtomicBool,
 }
 
@@ -93,7 +95,7 @@ impl Feeds {
                 policy,
             ),
             headline: watch::Sender::default(),
-            owner: Mutex::new(None),
+            owner: Owner::default(),
             is_whole: AtomicBool::new(false),
         };
         feeds.set_jumps(&record.jumps);
@@ -161,8 +163,17 @@ impl Feeds {
     }
 
     /// The id of the one query that may write. Nothing is written while this is held.
-    pub fn owner(&self) -> MutexGuard<'_, Option<u64>> {
+    pub fn owner(&self) -> OwnerGuard<'_> {
         self.owner.lock()
+    }
+
+    /// It does not wait for a write that is under way. Hold [`Feeds::owner`] for that.
+    pub fn set_owner(&self, query: Option<u64>) {
+        self.owner.set(query);
+    }
+
+    pub fn set_retention(&self, policy: Retention) {
+        self.both().iter().flat_map(|feed| feed.stored()).for_each(|log| log.set_policy(policy));
     }
 
     pub fn end(&self) -> Positions {

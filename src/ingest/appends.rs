@@ -69,7 +69,7 @@ impl Committer {
         }
         self.read_clock();
         let checked = self.check_control_log().and_then(|()| self.check_gap());
-        let Err(error) = checked.and_then(|()| self.shared.check_free_disk()) else {
+        let Err(error) = checked.and_then(|()| self.catalog.check_free_disk()) else {
             return self.store_group(group);
         };
         for append in group {
@@ -83,12 +83,12 @@ impl Committer {
     pub(super) fn store_group(&mut self, group: Vec<Append>) {
         let shares = self.stamp_all(group);
         let appended: Vec<_> = shares.iter().map(Share::append).collect();
-        let mut horizon = self.shared.timeline.horizon();
+        let mut horizon = self.runtime.timeline.horizon();
         let (mut streams, mut replies) = (Vec::new(), Vec::new());
         for (share, appended) in shares.into_iter().zip(appended) {
             let synced = appended.and_then(|first| {
                 let log = &share.stream.events()?.log;
-                self.shared.timings.time_sync(|| log.sync())?;
+                self.writes.time_sync(|| log.sync())?;
                 Ok(first)
             });
             match synced {
@@ -100,10 +100,10 @@ impl Committer {
                 Err(error) => self.fail(share, &error),
             }
         }
-        self.shared.timeline.advance(horizon);
+        self.runtime.timeline.advance(horizon);
         streams.iter().for_each(|stream| stream.readers.wake_chains());
         replies.into_iter().for_each(|(reply, stored)| drop(reply.send(Ok(stored))));
-        self.shared.keeper.raise();
+        self.runtime.keeper.raise();
     }
 
     fn stamp_all(&mut self, group: Vec<Append>) -> Vec<Share> {
@@ -115,7 +115,7 @@ impl Committer {
                 heard: BTreeSet::new(),
                 new_partitions: 0,
             });
-            match share.admit(&append, self.shared.limits.max_partitions, self.now) {
+            match share.admit(&append, self.runtime.limits.max_partitions, self.now) {
                 Ok(meta) => {
                     let meta = meta.to_bytes();
                     share.requests.push(Stamped { append, stamp: self.stamp(), meta });
@@ -154,7 +154,7 @@ impl Committer {
             advances.into_iter().for_each(|advance| memory.sources.add(advance));
             memory.frames = end;
         }
-        self.shared.cache.add(stream.id, first.frame, entries.into_iter());
+        self.runtime.cache.add(stream.id, first.frame, entries.into_iter());
         stream.entries.store(end, Ordering::SeqCst);
     }
 
@@ -164,7 +164,7 @@ impl Committer {
         if stream.events().is_ok_and(|events| events.log.is_in_doubt()) {
             let mut limit = stream.in_doubt_after.lock();
             if limit.is_none() {
-                *limit = Some(self.shared.timeline.horizon());
+                *limit = Some(self.runtime.timeline.horizon());
                 self.in_doubt.push(Arc::clone(&stream));
             }
         }

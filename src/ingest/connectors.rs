@@ -5,14 +5,12 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::Committer;
-use crate::base::Error;
+use super::{Change, Committer};
+use crate::base::{Error, Role};
 use crate::catalog::connector::{Connector, Inside};
-use crate::catalog::shared::Trash;
-use crate::control::{ConnectorRecord, Halt, Record, Role};
+use crate::control::{ConnectorRecord, Halt, Record};
 use crate::plan::spec::StreamSettings;
 use crate::plan::{Fault, Faults};
-use crate::service::Change;
 use crate::stream::Stream;
 
 /// A source or a sink whose settings have been checked.
@@ -32,7 +30,7 @@ pub struct Definition {
 
 impl Committer {
     pub fn put_connector(&mut self, new: Definition) -> Result<(Change, Arc<Connector>), Error> {
-        let Ok(connector) = self.shared.connector(new.role, &new.name) else {
+        let Ok(connector) = self.catalog.connector(new.role, &new.name) else {
             return Ok((Change::Created, self.create_connector(new)?));
         };
         let Definition { role, name, settings, fixed, .. } = new;
@@ -56,21 +54,15 @@ impl Committer {
     }
 
     fn create_connector(&mut self, new: Definition) -> Result<Arc<Connector>, Error> {
-        let shared = Arc::clone(&self.shared);
-        let limit = shared.limits.max_connectors;
-        if shared.catalog.read().connectors.len() >= limit {
-            let (what, flag) = ("sources and sinks", "--max-connectors");
-            return Err(Error::LimitExceeded { what, limit, flag });
-        }
-        shared.check_free_disk()?;
-        let query = new.is_query.then(|| shared.query(&new.inside)).transpose()?;
+        let catalog = Arc::clone(&self.catalog);
+        catalog.check_room_for_connector()?;
+        catalog.check_free_disk()?;
+        let query = new.is_query.then(|| catalog.query(&new.inside)).transpose()?;
         if query.is_none() {
-            let settings = StreamSettings::default();
-            let rules = settings.check()?;
-            self.put_stream(new.inside.clone(), (settings, rules), false)?;
+            self.put_stream(new.inside.clone(), StreamSettings::default(), false)?;
         }
-        let _trimming = shared.trimming.lock();
-        let inside = Inside::find(&shared.catalog.read(), &new.inside, new.is_query)?;
+        let _trimming = catalog.hold_retention();
+        let inside = Inside::find(&catalog, &new.inside, new.is_query)?;
         let start = match (&inside, new.role) {
             (Inside::Stream(stream), Role::Source) => stream.events()?.log.end().frame,
             _ if new.starts_at_end => inside.extent()?.end,
@@ -93,16 +85,12 @@ impl Committer {
             settings: new.settings,
             halt: None,
         });
-        self.record(stamp, vec![Record::Connector(Arc::clone(&record))])?;
-        let key = (record.role, record.name.clone());
-        let connector = Arc::new(Connector::open(&shared.store, record, inside));
-        shared.catalog.write().connectors.insert(key, Arc::clone(&connector));
-        self.announce(stamp);
-        Ok(connector)
+        self.commit(stamp, &[Record::Connector(Arc::clone(&record))])?;
+        catalog.connector(record.role, &record.name)
     }
 
     pub fn pause_connector(&mut self, role: Role, name: &str) -> Result<Arc<Connector>, Error> {
-        let connector = self.shared.connector(role, name)?;
+        let connector = self.catalog.connector(role, name)?;
         if connector.record().halt.is_none() {
             self.amend_connector(&connector, |record| record.halt = Some(Halt::Paused))?;
         }
@@ -116,9 +104,9 @@ impl Committer {
         skips: bool,
         caught_up: Option<u64>,
     ) -> Result<Arc<Connector>, Error> {
-        let connector = self.shared.connector(role, name)?;
+        let connector = self.catalog.connector(role, name)?;
         let old = connector.record();
-        let query = old.query.map(|_| self.shared.query(&old.inside)).transpose()?;
+        let query = old.query.map(|_| self.catalog.query(&old.inside)).transpose()?;
         let own_results = query.as_ref().map(|query| query.record().feeds.results_start.seq);
         let query = query.map(|query| query.id);
         if skips && query != caught_up {
@@ -130,7 +118,7 @@ impl Committer {
         let mut start = old.start;
         if let Some(first) = own_results.filter(|_| query != old.query) {
             // The old query may have given the sink results that a crash took and it could not replay.
-            connector.rewind_to(first, self.shared.timeline.horizon())?;
+            connector.rewind_to(first, self.runtime.timeline.horizon())?;
             start = start.min(first);
         }
         if skips {
@@ -148,7 +136,7 @@ impl Committer {
 
     /// Lets a failed sink go on without its next item, whose seq or offset must be `number`.
     pub fn skip_item(&mut self, name: &str, number: u64) -> Result<Arc<Connector>, Error> {
-        let connector = self.shared.connector(Role::Sink, name)?;
+        let connector = self.catalog.connector(Role::Sink, name)?;
         let (record, cursor) = (connector.record(), connector.delivered());
         let refuse = |why: String| Err(Faults::from(Fault::new("skip", why)).into());
         if !matches!(record.halt, Some(Halt::Failed(_))) || cursor >= connector.inside.extent()?.end
@@ -172,22 +160,12 @@ impl Committer {
     ) -> Result<(), Error> {
         let mut record = ConnectorRecord::clone(&connector.record());
         change(&mut record);
-        let (record, stamp) = (Arc::new(record), self.stamp());
-        self.record(stamp, vec![Record::Connector(Arc::clone(&record))])?;
-        connector.amend(record);
-        self.announce(stamp);
-        Ok(())
+        self.commit_one(Record::Connector(Arc::new(record)))
     }
 
-    pub fn delete_connector(&mut self, role: Role, name: String) -> Result<(), Error> {
-        let connector = self.shared.connector(role, &name)?;
-        let stamp = self.stamp();
-        self.record(stamp, vec![Record::ConnectorDeleted { id: connector.record().id }])?;
-        self.shared.catalog.write().connectors.remove(&(role, name));
-        connector.retire();
-        self.shared.trash.lock().push(Trash::Connector(connector));
-        self.announce(stamp);
-        Ok(())
+    pub fn delete_connector(&mut self, role: Role, name: &str) -> Result<(), Error> {
+        let id = self.catalog.connector(role, name)?.record().id;
+        self.commit_one(Record::ConnectorDeleted { id })
     }
 
     /// Adds those that the stream's settings do not list yet.
@@ -197,10 +175,9 @@ impl Committer {
         let declared = settings.partitions.get_or_insert_default();
         let mut known: BTreeSet<String> = declared.iter().cloned().collect();
         declared.extend(names.into_iter().filter(|name| known.insert(name.clone())));
-        if declared.len() > self.shared.limits.max_partitions {
-            return Err(Error::too_many_partitions(self.shared.limits.max_partitions));
+        if declared.len() > self.runtime.limits.max_partitions {
+            return Err(Error::too_many_partitions(self.runtime.limits.max_partitions));
         }
-        let rules = settings.check()?;
-        self.put_stream(stream.name.clone(), (settings, rules), true).map(drop)
+        self.put_stream(stream.name.clone(), settings, true).map(drop)
     }
 }

@@ -10,23 +10,25 @@ mod outages;
 mod queries;
 mod replacement;
 mod streams;
+mod writes;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
-
-use tokio::sync::oneshot;
 
 pub use self::appends::{Append, Stored};
 pub use self::connectors::Definition;
 use self::outages::UnwrittenGap;
 pub use self::queries::{Amendment, Candidate};
 pub use self::replacement::{Held, Replacement};
+pub use self::writes::Writes;
+use self::writes::{Job, Reply};
 use crate::base::Error;
 use crate::base::signal::Turn;
-use crate::catalog::shared::Shared;
+use crate::catalog::Catalog;
 use crate::control::{ControlLog, Record};
 use crate::engine::{Place, Stamp};
+use crate::runtime::Runtime;
 use crate::stream::Stream;
 use crate::time::ClockTime;
 
@@ -34,17 +36,18 @@ const RETRY: Duration = Duration::from_secs(1);
 /// A wait is in uptime, so it misses a jump of the time of day.
 const LONGEST_WAIT: Duration = Duration::from_secs(10);
 
-pub type Reply<T> = oneshot::Sender<Result<T, Error>>;
-
-pub enum Job {
-    Append(Box<Append>),
-    /// Brings the horizon to this time, which the clock has read.
-    Mark(ClockTime, Reply<()>),
-    Control(Box<dyn FnOnce(&mut Committer) + Send>),
+/// What a `put` did, or in a dry run would do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Change {
+    Created,
+    Changed,
+    Unchanged,
 }
 
 pub struct Committer {
-    shared: Arc<Shared>,
+    catalog: Arc<Catalog>,
+    runtime: Arc<Runtime>,
+    writes: Arc<Writes>,
     control: ControlLog,
     /// The last stamp given out, whether or not its write succeeded.
     last: Stamp,
@@ -61,19 +64,33 @@ pub struct Committer {
 }
 
 impl Committer {
-    pub fn new(shared: Arc<Shared>, control: ControlLog) -> Self {
-        let last = shared.opened_at;
-        let (gap, unheard, in_doubt, marks_resume) = Default::default();
-        let (now, is_starting) = (last.time, true);
-        let mut committer =
-            Self { shared, control, last, now, gap, unheard, is_starting, in_doubt, marks_resume };
+    pub fn new(
+        control: ControlLog,
+        catalog: Arc<Catalog>,
+        runtime: Arc<Runtime>,
+        writes: Arc<Writes>,
+    ) -> Self {
+        let last = runtime.timeline.opened_at;
+        let mut committer = Self {
+            catalog,
+            runtime,
+            writes,
+            control,
+            last,
+            now: last.time,
+            gap: None,
+            unheard: BTreeMap::new(),
+            is_starting: true,
+            in_doubt: Vec::new(),
+            marks_resume: Duration::ZERO,
+        };
         committer.resume_outages();
         committer
     }
 
     /// Commits all that waits.
     pub fn turn(&mut self) -> Turn {
-        let jobs = self.shared.writes.take();
+        let jobs = self.writes.jobs.take();
         self.repair();
         self.read_clock();
         self.is_starting = false;
@@ -102,14 +119,14 @@ impl Committer {
         }
         let is_unsettled = self.settle_outages();
         let wait = self.ring_alarms();
-        self.control.compact_if_due(self.shared.timeline.horizon());
+        self.control.compact_if_due(self.runtime.timeline.horizon());
         let needs_repair =
             is_unsettled || !self.in_doubt.is_empty() || self.control.log.is_in_doubt();
         Turn::Wait([wait, needs_repair.then_some(RETRY)].into_iter().flatten().min())
     }
 
     pub fn set_clock(&mut self, now: ClockTime) -> Result<(), Error> {
-        let clock = self.shared.timeline.now();
+        let clock = self.runtime.timeline.now();
         if now < clock {
             return Err(Error::ClockBackwards(clock));
         }
@@ -118,32 +135,31 @@ impl Committer {
 
     /// Writes nothing if some other write has already made that time durable.
     fn mark(&mut self, time: ClockTime) -> Result<(), Error> {
-        if time <= self.shared.timeline.horizon().time {
+        if time <= self.runtime.timeline.horizon().time {
             return Ok(());
         }
         self.check_gap()?;
         let stamp = self.stamp();
         let stamp = Stamp { time: stamp.time.max(time), ..stamp };
-        self.record(stamp, Vec::new())?;
+        self.commit(stamp, &[])?;
         self.now = stamp.time;
-        self.announce(stamp);
         Ok(())
     }
 
     /// Marks the clock if an alarm is due, and says how long until the next one is.
     fn ring_alarms(&mut self) -> Option<Duration> {
-        let due = self.shared.timeline.next_alarm()?;
+        let due = self.runtime.timeline.next_alarm()?;
         if self.wait_for(due)?.is_zero() {
             self.read_clock();
             if self.mark(due).is_err() {
-                self.marks_resume = self.shared.timeline.uptime() + RETRY;
+                self.marks_resume = self.runtime.timeline.uptime() + RETRY;
             }
         }
-        self.wait_for(self.shared.timeline.next_alarm()?)
+        self.wait_for(self.runtime.timeline.next_alarm()?)
     }
 
     fn wait_for(&self, due: ClockTime) -> Option<Duration> {
-        let timeline = &self.shared.timeline;
+        let timeline = &self.runtime.timeline;
         let backoff = self.marks_resume.saturating_sub(timeline.uptime());
         Some(timeline.until(due)?.max(backoff).min(LONGEST_WAIT))
     }
@@ -153,21 +169,33 @@ impl Committer {
         self.last
     }
 
-    /// The caller puts the records into effect, and only then announces their stamp.
-    fn record(&mut self, stamp: Stamp, records: Vec<Record>) -> Result<(), Error> {
+    /// Makes the records durable, puts them into effect, and only then moves the horizon to them.
+    fn commit(&mut self, stamp: Stamp, records: &[Record]) -> Result<(), Error> {
         self.check_control_log()?;
-        self.control.write(stamp, records)
+        self.control.write(stamp, records)?;
+        let mut added = Vec::new();
+        for record in records {
+            let applied = self.catalog.apply(record)?;
+            applied.retired.iter().for_each(|query| self.runtime.discard(query));
+            added.extend(applied.added);
+        }
+        // A query that is new has given nothing that a crash could have taken.
+        added.iter().for_each(|query| query.feeds.set_whole());
+        self.runtime.timeline.advance(stamp);
+        added.into_iter().for_each(|query| self.runtime.start(query));
+        self.runtime.keeper.raise();
+        Ok(())
     }
 
-    fn announce(&self, stamp: Stamp) {
-        self.shared.timeline.advance(stamp);
-        self.shared.keeper.raise();
+    fn commit_one(&mut self, record: Record) -> Result<(), Error> {
+        let stamp = self.stamp();
+        self.commit(stamp, &[record])
     }
 
     /// While a refused record might come back after a crash, the horizon must not pass it.
     fn check_control_log(&self) -> Result<(), Error> {
         let repaired = self.control.log.repair().map_err(Error::from);
-        *self.shared.outage.lock() = repaired.clone().err();
+        *self.writes.outage.lock() = repaired.clone().err();
         repaired
     }
 

@@ -6,9 +6,9 @@ use std::sync::Arc;
 use tokio::sync::oneshot;
 
 use super::{Append, Committer};
-use crate::base::Error;
+use crate::base::{Error, Role};
 use crate::clock::time_of_day::{Gap, Leap};
-use crate::control::{Record, Role};
+use crate::control::Record;
 use crate::engine::{Content, Notice};
 use crate::stream::{Cause, Stream, frame};
 use crate::time::ClockTime;
@@ -27,7 +27,7 @@ pub(super) struct UnwrittenGap {
 impl Committer {
     /// Takes the time for the stamps that follow.
     pub(super) fn read_clock(&mut self) {
-        let (now, gap) = self.shared.timeline.take_gap();
+        let (now, gap) = self.runtime.timeline.take_gap();
         if let Some(gap) = gap {
             self.begin_gap(gap);
         }
@@ -49,7 +49,7 @@ impl Committer {
         if earlier.is_none() {
             self.now = self.now.max(since);
         }
-        let mut streams = self.shared.streams();
+        let mut streams = self.catalog.streams();
         streams.retain(|stream| {
             !stream.readers.is_empty() || stream.events().is_ok_and(|it| it.log.end().frame > 0)
         });
@@ -62,9 +62,7 @@ impl Committer {
 
     fn write_gap(&mut self, gap: &mut UnwrittenGap, now: ClockTime) -> Result<(), Error> {
         if let Some(leap) = gap.leap {
-            let stamp = self.stamp();
-            self.record(stamp, vec![Record::Leap(leap)])?;
-            self.announce(stamp);
+            self.commit_one(Record::Leap(leap))?;
             gap.leap = None;
         }
         self.write_outages(&mut gap.streams, now)?;
@@ -78,7 +76,7 @@ impl Committer {
 
     /// At the start: takes up the outages that the logs leave open.
     pub(super) fn resume_outages(&mut self) {
-        let mut streams = self.shared.streams();
+        let mut streams = self.catalog.streams();
         streams.retain(|stream| stream.is_logged_as_unheard());
         self.await_sources(&streams);
     }
@@ -116,7 +114,7 @@ impl Committer {
         if self.unheard.is_empty() || self.gap.is_some() {
             return self.gap.is_some();
         }
-        let (shared, sources) = (&self.shared, &self.control.definitions.connectors);
+        let (catalog, sources) = (&self.catalog, &self.control.definitions.connectors);
         let mut is_disk_full = None;
         let mut outdated = Vec::new();
         self.unheard.retain(|_, stream| {
@@ -124,7 +122,7 @@ impl Committer {
             causes.retain(|cause| match cause {
                 Cause::Source(id) => sources.contains_key(id),
                 Cause::FullDisk => {
-                    *is_disk_full.get_or_insert_with(|| shared.check_free_disk().is_err())
+                    *is_disk_full.get_or_insert_with(|| catalog.check_free_disk().is_err())
                 }
             });
             let is_logged = stream.is_logged_as_unheard();

@@ -5,18 +5,17 @@ use std::sync::Arc;
 
 use super::{Committer, Held, Replacement};
 use crate::base::Error;
-use crate::catalog::shared::{Shared, Trash};
+use crate::catalog::Catalog;
 use crate::control::{
     FeedsRecord, Jump, QueryRecord, Record, Seqs, SourceRecord, StreamRecord, Withheld,
 };
 use crate::engine::{Cursor, Stamp};
-use crate::feed::{EndReason, Feeds, Headline, lost_frames};
+use crate::feed::{Feeds, lost_frames};
 use crate::plan::spec::{QuerySpec, StreamSettings};
 use crate::plan::{Checked, Origin, Schedule, Start};
-use crate::runtime::checkpoint::Task;
+use crate::runtime::Runtime;
 use crate::runtime::excerpt::describe_cut;
 use crate::runtime::query::{Query, Source};
-use crate::stream::Setup;
 
 /// A spec, and the catalog as its compilation saw it.
 pub struct Candidate {
@@ -51,16 +50,12 @@ pub enum Amendment {
 
 impl Candidate {
     /// Checks all that depends on the server's state, and changes none of it.
-    pub fn prepare(&self, shared: &Shared) -> Result<Registration, Error> {
+    pub fn prepare(&self, catalog: &Catalog, runtime: &Runtime) -> Result<Registration, Error> {
         match &self.replaces {
             Some(replaced) => check_unread(replaced)?,
-            None if shared.catalog.read().queries.len() >= shared.limits.max_queries => {
-                let limit = shared.limits.max_queries;
-                return Err(Error::LimitExceeded { what: "queries", limit, flag: "--max-queries" });
-            }
-            None => {}
+            None => catalog.check_room_for_query()?,
         }
-        let now = shared.timeline.now();
+        let now = runtime.timeline.now();
         if matches!(self.checked.start, Start::Time(time) if time > now) {
             let message = format!(
                 "is ahead of the clock ({now}): give an earlier time, or \"start\": \"latest\""
@@ -73,12 +68,12 @@ impl Candidate {
             let (Origin::Stream(name) | Origin::Query(name)) = &source.origin;
             let is_query = matches!(source.origin, Origin::Query(_));
             let found = match is_query {
-                true => Some(Source::Query(shared.query(name)?)),
-                false => shared.stream(name).ok().map(Source::Stream),
+                true => Some(Source::Query(catalog.query(name)?)),
+                false => catalog.stream(name).ok().map(Source::Stream),
             };
             let start = if let Some(source) = found {
                 let (start, is_cut) = source.locate(self.checked.start)?;
-                plan.warnings.extend(is_cut.then(|| describe_cut(shared, &source, start)));
+                plan.warnings.extend(is_cut.then(|| describe_cut(runtime, &source, start)));
                 start
             } else if matches!(self.checked.start, Start::Offset(1..)) {
                 return Err(Error::fault(
@@ -96,9 +91,9 @@ impl Candidate {
             };
             plan.sources.push(SourceRecord { name: name.clone(), is_query, start });
         }
-        shared.check_room_for_streams(plan.missing_streams.len())?;
+        catalog.check_room_for_streams(plan.missing_streams.len())?;
         if let Some((old, held)) = self.replaces.as_deref().zip(self.must_rebuild) {
-            plan.withheld = Replacement { old, new: &self.checked }.check(shared, held)?;
+            plan.withheld = Replacement { old, new: &self.checked }.check(runtime, held)?;
             plan.warnings.extend(plan.withheld.map(|withheld| {
                 let last = withheld.started_by.min(withheld.ended_by);
                 format!("closed windows that began by {last} are not given again, as they may lack events")
@@ -115,16 +110,15 @@ impl Candidate {
         })
     }
 
-    fn is_current(&self, shared: &Shared) -> bool {
-        let catalog = shared.catalog.read();
-        let is_same = |name: &String, seen: Option<&Arc<Query>>| {
-            catalog.queries.get(name).map(|query| query.id) == seen.map(|query| query.id)
+    fn is_current(&self, catalog: &Catalog) -> bool {
+        let is_same = |name: &str, seen: Option<&Arc<Query>>| {
+            catalog.query(name).ok().map(|query| query.id) == seen.map(|query| query.id)
         };
         is_same(&self.name, self.replaces.as_ref())
             && self.checked.plan.sources.iter().all(|source| match &source.origin {
                 Origin::Query(name) => is_same(name, self.upstream.get(name)),
                 Origin::Stream(name) => {
-                    let setup = catalog.streams.get(name).map(|stream| stream.setup());
+                    let setup = catalog.stream(name).ok().map(|stream| stream.setup());
                     setup.as_ref().map(|setup| &setup.record.settings) == self.settings.get(name)
                 }
             })
@@ -164,44 +158,25 @@ impl Candidate {
 impl Committer {
     /// `None` if the catalog has changed since the candidate was compiled.
     pub fn register(&mut self, candidate: Candidate) -> Result<Option<Arc<Query>>, Error> {
-        let shared = Arc::clone(&self.shared);
-        if !candidate.is_current(&shared) {
+        let catalog = Arc::clone(&self.catalog);
+        if !candidate.is_current(&catalog) {
             return Ok(None);
         }
-        let _trimming = shared.trimming.lock();
-        let registration = candidate.prepare(&shared)?;
-        shared.check_free_disk()?;
+        let _trimming = catalog.hold_retention();
+        let registration = candidate.prepare(&catalog, &self.runtime)?;
+        catalog.check_free_disk()?;
         let stamp = self.stamp();
-        let streams = self.new_streams(&registration.missing_streams, stamp)?;
-        let id = self.control.definitions.last_id + streams.len() as u64 + 1;
-        let (checked, replaced) = (Arc::clone(&candidate.checked), candidate.replaces.clone());
-        // Held until the feeds have their new owner, so that the old one adds nothing more.
-        let mut owner = replaced.as_ref().map(|replaced| replaced.feeds.owner());
-        let (feeds, feeds_record) = self.feeds_for(&candidate, id)?;
-        let record = Arc::new(candidate.into_record(registration, id, stamp, feeds_record));
-        let records = streams.iter().map(|setup| Record::Stream(Arc::clone(&setup.record)));
-        self.record(stamp, records.chain([Record::Query(Arc::clone(&record))]).collect())?;
+        let mut records = self.new_streams(&registration.missing_streams, stamp);
+        let id = self.control.definitions.last_id + records.len() as u64 + 1;
 
-        match &mut owner {
-            Some(owner) => **owner = Some(id),
-            None => *feeds.owner() = Some(id),
-        }
-        feeds.set_jumps(&record.feeds.jumps);
-        feeds.set_whole();
-        feeds.announce(Headline::default());
-        drop(owner);
-        for stored in feeds.both().iter().filter_map(|feed| feed.stored().ok()) {
-            stored.set_policy(checked.retention);
-        }
-        streams.into_iter().for_each(|setup| drop(self.add_stream(setup)));
-        let query = shared.catalog.write().add_query(record, Ok(checked), feeds)?;
-        if let Some(replaced) = replaced {
-            shared.checkpoints.push(Task::Delete(replaced.id));
-        }
-        self.announce(stamp);
-        query.chain.wake();
-        shared.unstarted.lock().push(Arc::clone(&query));
-        Ok(Some(query))
+        // Held until the feeds have their new owner, so that the old one adds nothing more.
+        let replaced = candidate.replaces.clone();
+        let _owner = replaced.as_ref().map(|replaced| replaced.feeds.owner());
+        let feeds = self.feeds_for(&candidate, id)?;
+        let record = Arc::new(candidate.into_record(registration, id, stamp, feeds));
+        records.push(Record::Query(Arc::clone(&record)));
+        self.commit(stamp, &records)?;
+        catalog.query(&record.name).map(Some)
     }
 
     /// Gives a query other words for its plan, and the retention that they set. Its state stays.
@@ -210,42 +185,27 @@ impl Committer {
         if query.is_retired() {
             return Ok(false);
         }
-        let Candidate { spec, settings, checked, .. } = candidate;
+        let Candidate { spec, settings, .. } = candidate;
         let record =
             Arc::new(QueryRecord { spec, settings, ..QueryRecord::clone(&query.record()) });
-        let stamp = self.stamp();
-        self.record(stamp, vec![Record::Query(Arc::clone(&record))])?;
-        query.amend(record);
-        for stored in query.feeds.both().iter().filter_map(|feed| feed.stored().ok()) {
-            stored.set_policy(checked.retention);
-        }
-        self.announce(stamp);
-        Ok(true)
+        self.commit_one(Record::Query(record)).map(|()| true)
     }
 
-    fn new_streams(&self, names: &[String], stamp: Stamp) -> Result<Vec<Setup>, Error> {
+    fn new_streams(&self, names: &[String], stamp: Stamp) -> Vec<Record> {
         let ids = self.control.definitions.last_id + 1..;
-        let setups = ids.zip(names).map(|(id, name)| {
+        let records = ids.zip(names).map(|(id, name)| {
             let (name, settings) = (name.clone(), StreamSettings::default());
-            let rules = settings.check()?;
-            let record = Arc::new(StreamRecord { id, name, created: stamp.time, settings });
-            Ok(Setup { record, rules })
+            Record::Stream(Arc::new(StreamRecord { id, name, created: stamp.time, settings }))
         });
-        setups.collect()
+        records.collect()
     }
 
-    fn feeds_for(
-        &self,
-        candidate: &Candidate,
-        id: u64,
-    ) -> Result<(Arc<Feeds>, FeedsRecord), Error> {
+    fn feeds_for(&self, candidate: &Candidate, id: u64) -> Result<FeedsRecord, Error> {
         let Some(replaced) = &candidate.replaces else {
             let given = self.control.definitions.deleted_queries.get(&candidate.name).copied();
-            let record = FeedsRecord::fresh(id, given).above(self.control.definitions.seq_floor);
-            let feeds = Feeds::open(&self.shared.store, &record, candidate.checked.retention);
-            return Ok((Arc::new(feeds), record));
+            return Ok(FeedsRecord::fresh(id, given).above(self.control.definitions.seq_floor));
         };
-        let feeds = Arc::clone(&replaced.feeds);
+        let feeds = &replaced.feeds;
         // Nothing will ever compute the old query's results again.
         // A failed sync drops results, which the runner writes again once it looks.
         feeds.sync().inspect_err(|_| replaced.chain.wake())?;
@@ -258,8 +218,8 @@ impl Committer {
             starts_with_reset: true,
             ..replaced.record().feeds.clone()
         };
-        record.jumps.extend(self.jump_if_in_doubt(&feeds));
-        Ok((feeds, record))
+        record.jumps.extend(self.jump_if_in_doubt(feeds));
+        Ok(record)
     }
 
     /// A query that could not replay may have given more before a crash than its feeds hold.
@@ -273,28 +233,18 @@ impl Committer {
             return Ok(false);
         }
         check_unread(query)?;
-        self.shared.check_unconnected(&query.name, true)?;
+        self.catalog.check_unconnected(&query.name, true)?;
         let feeds = &query.feeds;
-        let mut owner = feeds.owner();
+        let _owner = feeds.owner();
         let last = match self.jump_if_in_doubt(feeds) {
             Some(Jump { to, .. }) => Seqs { results: to, rejects: to },
             None => feeds.highest_cursors(),
         };
-        let stamp = self.stamp();
-        self.record(stamp, vec![Record::QueryDeleted { name: query.name.clone(), last }])?;
-        *owner = None;
-        feeds.announce(Headline { watermark: None, end: Some(EndReason::Deleted) });
-        drop(owner);
-        self.shared.catalog.write().queries.remove(&query.name);
-        query.retire();
-        self.shared.trash.lock().push(Trash::Feeds(Arc::clone(feeds)));
-        self.shared.checkpoints.push(Task::Delete(query.id));
-        self.announce(stamp);
-        Ok(true)
+        self.commit_one(Record::QueryDeleted { name: query.name.clone(), last }).map(|()| true)
     }
 
     pub fn amend(&mut self, name: &str, amendment: Amendment) -> Result<(), Error> {
-        let query = self.shared.query(name)?;
+        let query = self.catalog.query(name)?;
         let mut record = QueryRecord::clone(&query.record());
         let (has_trouble, is_finished) = {
             let report = query.report.borrow();
@@ -313,7 +263,7 @@ impl Committer {
             }
             Amendment::Pause => record.paused = Some(stamp),
             Amendment::Resume | Amendment::Drain => {
-                self.shared.check_free_disk()?;
+                self.catalog.check_free_disk()?;
                 (record.paused, record.resumed) = (None, Some(stamp));
                 if amendment == Amendment::Drain {
                     record.drained.get_or_insert(stamp);
@@ -322,10 +272,7 @@ impl Committer {
                 }
             }
         }
-        let record = Arc::new(record);
-        self.record(stamp, vec![Record::Query(Arc::clone(&record))])?;
-        query.amend(record);
-        self.announce(stamp);
+        self.commit(stamp, &[Record::Query(Arc::new(record))])?;
         query.chain.wake();
         Ok(())
     }

@@ -3,10 +3,10 @@
 //! It can if every event that it will not read lies, in event time, before all that is held.
 
 use crate::base::Error;
-use crate::catalog::shared::Shared;
 use crate::control::Withheld;
 use crate::engine::Cursor;
 use crate::plan::{Checked, Gap, Origin, Start, Step, Windows};
+use crate::runtime::Runtime;
 use crate::runtime::excerpt::arrival_at;
 use crate::runtime::query::{Query, Source};
 use crate::time::{Duration, Timestamp};
@@ -59,10 +59,10 @@ impl Replacement<'_> {
     }
 
     /// Refuses a loss. Otherwise gives the closed windows that can be computed again only in part.
-    pub fn check(&self, shared: &Shared, held: Held) -> Result<Option<Withheld>, Error> {
+    pub fn check(&self, runtime: &Runtime, held: Held) -> Result<Option<Withheld>, Error> {
         let mut last_removed = None;
         for skip in self.skips()? {
-            let highest = self.highest_time(shared, &skip);
+            let highest = self.highest_time(runtime, &skip);
             if held.since.is_some_and(|since| since <= highest && highest > Timestamp::MIN) {
                 return Err(self.loss(&skip));
             }
@@ -77,15 +77,15 @@ impl Replacement<'_> {
         let bounds = last_removed.zip(held.watermark).filter(|_| self.new.has_window);
         Ok(bounds.map(|(last_removed, watermark)| Withheld {
             started_by: last_removed + gap,
-            ended_by: watermark.min(shared.timeline.now().0),
+            ended_by: watermark.min(runtime.timeline.now().0),
         }))
     }
 
     /// No skipped event has a higher time.
-    fn highest_time(&self, shared: &Shared, skip: &Skip) -> Timestamp {
+    fn highest_time(&self, runtime: &Runtime, skip: &Skip) -> Timestamp {
         let lead = lead(self.old, skip.source);
-        let next = arrival_at(shared, &self.old.sources[skip.source], skip.until);
-        let by_arrival = next.unwrap_or_else(|| shared.timeline.now()).0 + lead;
+        let next = arrival_at(runtime, &self.old.sources[skip.source], skip.until);
+        let by_arrival = next.unwrap_or_else(|| runtime.timeline.now()).0 + lead;
         let highs = self.old.history.highs.lock();
         let seen = highs.as_ref().and_then(|highs| highs.before(skip.source, skip.until, lead));
         seen.map_or(by_arrival, |seen| seen.min(by_arrival))

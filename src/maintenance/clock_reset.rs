@@ -11,7 +11,7 @@ use std::time::Instant;
 
 use super::backup;
 use crate::base::{Error, Limits};
-use crate::catalog::shared::Shared;
+use crate::catalog::Catalog;
 use crate::clock::time_of_day::FIRST_PLAUSIBLE;
 use crate::clock::timeline::{Clock, MachineClock};
 use crate::control::{ControlLog, Definitions, QueryRecord};
@@ -61,13 +61,12 @@ fn restart_queries(store: &Store, now: ClockTime, accepts_loss: bool) -> Result<
     let mut control = ControlLog::open(store)?;
     migration::migrate(store, &mut control)?;
     backup::renumber_copy(store, &mut control)?;
-    let clock = Box::new(MachineClock { is_manual: true, started: Instant::now() });
-    let limits = Limits::default();
-    let shared = Shared::open(store.clone(), clock, limits, &control.definitions, &control.log)?;
-    if shared.opened_at.time <= now {
+    let catalog = Catalog::open(store.clone(), Limits::default(), &control.definitions)?;
+    let latest = catalog.latest_stamp(&control.log);
+    if latest.time <= now {
         return Ok(ClockReset::NotAhead);
     }
-    let mut queries = shared.queries();
+    let mut queries = catalog.queries();
     queries.retain(|query| query.record().drained.is_none_or(|drained| drained.time > now));
     queries.sort_by_key(|query| query.id);
     let (mut definitions, mut lossy) = (control.definitions.clone(), Vec::new());
@@ -103,11 +102,11 @@ fn restart_queries(store: &Store, now: ClockTime, accepts_loss: bool) -> Result<
         connector.created = connector.created.min(now);
     }
     control.replace(definitions)?;
-    for stream in shared.streams() {
-        stream.ledger()?.clamp_times(Stamp { time: now, ..shared.opened_at })?;
+    for stream in catalog.streams() {
+        stream.ledger()?.clamp_times(Stamp { time: now, ..latest })?;
     }
     let restarted = queries.iter().map(|query| query.name.clone()).collect();
-    Ok(ClockReset::Done { from: shared.opened_at.time, to: now, restarted })
+    Ok(ClockReset::Done { from: latest.time, to: now, restarted })
 }
 
 /// As if the query were replaced by its own spec.

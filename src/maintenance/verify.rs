@@ -7,12 +7,13 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use crate::base::{Error, Limits};
-use crate::catalog::shared::Shared;
-use crate::clock::timeline::{BEGINNING, MachineClock};
+use crate::catalog::Catalog;
+use crate::clock::timeline::{BEGINNING, MachineClock, Timeline};
 use crate::control::ControlLog;
 use crate::engine::{Engine, Place, Progress, Sink, Stamp};
 use crate::feed::{Audit, Positions, reset_row};
 use crate::migration;
+use crate::runtime::Runtime;
 use crate::runtime::checkpoint::{self, Header};
 use crate::runtime::query::{Query, Source};
 use crate::runtime::runner::Inputs;
@@ -54,10 +55,12 @@ pub fn verify(store: Store) -> Result<Verification, Error> {
     let control = ControlLog::open(&store)?;
     let definitions = migration::bring_over(&store, &control)?;
     let clock = Box::new(MachineClock { is_manual: true, started: Instant::now() });
-    let shared = Shared::open(store, clock, Limits::default(), &definitions, &control.log)?;
-    let (mut queries, mut horizons) = (shared.queries(), BTreeMap::new());
+    let catalog = Catalog::open(store.clone(), Limits::default(), &definitions)?;
+    let timeline = Timeline::new(clock, catalog.latest_stamp(&control.log), definitions.leap);
+    let runtime = Runtime::new(store.clone(), timeline, Limits::default());
+    let (mut queries, mut horizons) = (catalog.queries(), BTreeMap::new());
     queries.sort_by_key(|query| query.id);
-    let checkpoints = shared.store.checkpoints();
+    let checkpoints = store.checkpoints();
     let checkpointed = match checkpoints.queries() {
         Ok(checkpointed) => checkpointed,
         Err(error) => return Ok(Verification { problems: vec![error.to_string()], ..found }),
@@ -69,7 +72,7 @@ pub fn verify(store: Store) -> Result<Verification, Error> {
         {
             found.problems.push(format!("query `{name}`: its latest checkpoint is damaged"));
         }
-        match replay(&shared, &query, &mut horizons) {
+        match replay(&runtime, &query, &mut horizons) {
             Ok(replay) => found.replays.push(replay),
             Err(problem) => found.problems.push(format!("query `{name}`: {problem}")),
         }
@@ -87,16 +90,16 @@ fn check_log(store: &Store, log: LogId, frames: &mut u64) -> Result<(), StoreErr
 
 /// `horizons` says, by query id, how far the stored results of those replayed so far are complete.
 fn replay(
-    shared: &Shared,
+    runtime: &Runtime,
     query: &Query,
     horizons: &mut BTreeMap<u64, Stamp>,
 ) -> Result<Replay, String> {
-    let mut horizon = shared.opened_at;
+    let mut horizon = runtime.timeline.opened_at;
     for source in query.sources.iter().filter(|source| matches!(source, Source::Query(_))) {
         let limit = horizons.get(&source.id());
         horizon = horizon.min(*limit.ok_or_else(|| format!("it reads `{}`", source.label()))?);
     }
-    let mut origins = origins(shared, query).peekable();
+    let mut origins = origins(runtime, query).peekable();
     origins.peek().ok_or(
         "retention has removed the start of its input, and it has no checkpoint to go on from",
     )?;
@@ -107,7 +110,7 @@ fn replay(
     for origin in origins {
         let is_exact = origin.as_ref().is_some_and(|(header, _)| header.replay.is_exact);
         replay.is_from_checkpoint = origin.is_some();
-        match compare(shared, query, origin, horizon)? {
+        match compare(runtime, query, origin, horizon)? {
             Outcome::Equal { compared, complete_until } => {
                 horizons.insert(query.id, complete_until);
                 return Ok(Replay { compared: Some(compared), ..replay });
@@ -123,9 +126,9 @@ fn replay(
 type Origin = Option<(Header, Vec<Vec<u8>>)>;
 
 /// Those whose input is retained, oldest first.
-fn origins(shared: &Shared, query: &Query) -> impl Iterator<Item = Origin> {
+fn origins(runtime: &Runtime, query: &Query) -> impl Iterator<Item = Origin> {
     let checkpoints = || {
-        let loaded = checkpoint::load(shared, query.id).flatten();
+        let loaded = checkpoint::load(runtime, query.id).flatten();
         let usable =
             loaded.filter(|(header, _)| query.can_replay_from(header.needs.iter().copied()));
         Vec::from_iter(usable).into_iter().rev().map(Some)
@@ -140,7 +143,7 @@ enum Outcome {
 }
 
 fn compare(
-    shared: &Shared,
+    runtime: &Runtime,
     query: &Query,
     origin: Origin,
     horizon: Stamp,
@@ -152,7 +155,7 @@ fn compare(
     if checkpoint_horizon.is_none() && orders.record.feeds.starts_with_reset {
         audit.result(&reset_row(orders.record.created.time));
     }
-    let mut inputs = Inputs::new(shared, &query.sources);
+    let mut inputs = Inputs::new(runtime, &query.sources);
     let mut progress = Progress::Working;
     while matches!(progress, Progress::Working)
         && checkpoint_horizon <= Some(horizon)
@@ -165,7 +168,7 @@ fn compare(
             return Ok(Outcome::Different(difference));
         }
     }
-    if horizon == shared.opened_at && !audit.is_complete() {
+    if horizon == runtime.timeline.opened_at && !audit.is_complete() {
         return Ok(Outcome::Different("a replay gives fewer results than are stored".to_owned()));
     }
     let before =

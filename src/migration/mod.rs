@@ -8,11 +8,9 @@ mod checkpoints;
 mod spec;
 
 use std::sync::Arc;
-use std::time::Instant;
 
 use crate::base::{Error, Limits};
-use crate::catalog::shared::Shared;
-use crate::clock::timeline::MachineClock;
+use crate::catalog::Catalog;
 use crate::control::{ControlLog, Definitions, QueryRecord};
 use crate::plan::PlanLimits;
 use crate::store::Store;
@@ -31,12 +29,9 @@ pub fn bring_over(store: &Store, control: &ControlLog) -> Result<Definitions, Er
     let mut definitions = control.definitions.clone();
     if store.format() == 1 {
         definitions.queries.values_mut().map(Arc::make_mut).for_each(rewrite);
-        let clock = Box::new(MachineClock { is_manual: true, started: Instant::now() });
         let plan = PlanLimits { max_windows_per_event: u64::MAX };
         let limits = Limits { plan, ..Limits::default() };
-        for query in
-            Shared::open(store.clone(), clock, limits, &definitions, &control.log)?.queries()
-        {
+        for query in Catalog::open(store.clone(), limits, &definitions)?.queries() {
             if let Ok(checked) = query.checked() {
                 checkpoints::convert(store.checkpoints(), query.id, &query.name, &checked.plan)?;
             }

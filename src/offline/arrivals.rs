@@ -10,7 +10,7 @@ use super::{OfflineError, OfflineFile, OfflineOptions, Timing};
 use crate::event::file::{FileBatch, FileError};
 use crate::event::{Envelope, Events, EventsBuilder, FieldReader};
 use crate::expr::Value;
-use crate::service::check_rules;
+use crate::stream::check_rules;
 use crate::time::{ClockTime, TimeFormat, Timestamp, Watermark};
 
 pub enum Arrival {

@@ -4,12 +4,14 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use serde::{Deserialize, Serialize};
 
+use super::Runtime;
 use super::query::Query;
 use crate::base::signal::Turn;
 use crate::base::{Error, codec};
-use crate::catalog::shared::Shared;
 use crate::engine::Stamp;
 use crate::feed::{GivenEarly, Positions, lost_frames};
 use crate::store::{Checkpoint, Generation, StoreError};
@@ -98,8 +100,8 @@ impl Saves {
 pub enum Task {
     Save(Box<Snapshot>),
     Delete(u64),
-    /// Deletes the checkpoints that belong to no query.
-    Sweep,
+    /// Deletes the checkpoints that belong to none of these queries.
+    Sweep(BTreeSet<u64>),
 }
 
 pub struct Snapshot {
@@ -115,11 +117,11 @@ pub struct Snapshot {
 /// The stored checkpoints of a query that are sound, newest first. After an error, one may still be
 /// there: sled cannot be opened on a full disk.
 pub fn load(
-    shared: &Shared,
+    runtime: &Runtime,
     query: u64,
 ) -> impl Iterator<Item = Result<(Header, Vec<Vec<u8>>), StoreError>> {
     [Generation::Latest, Generation::Previous].into_iter().filter_map(move |generation| {
-        let loaded = shared.store.checkpoints().load(query, generation);
+        let loaded = runtime.store.checkpoints().load(query, generation);
         let loaded =
             loaded.inspect_err(|error| tracing::warn!(%error, "a checkpoint is unreadable"));
         let decode = |Checkpoint { header, parts }| Some((Header::decode(&header)?, parts));
@@ -127,13 +129,25 @@ pub fn load(
     })
 }
 
+pub struct Timings {
+    pub checkpoints: Histogram,
+    pub failed_checkpoints: Counter,
+}
+
+impl Default for Timings {
+    fn default() -> Self {
+        let checkpoints = Histogram::new(exponential_buckets(0.001, 2.0, 16));
+        Self { checkpoints, failed_checkpoints: Counter::default() }
+    }
+}
+
 pub struct Checkpointer {
-    pub shared: Arc<Shared>,
+    pub runtime: Arc<Runtime>,
 }
 
 impl Checkpointer {
     pub fn turn(&mut self) -> Turn {
-        let Some(tasks) = self.shared.checkpoints.take() else { return Turn::Done };
+        let Some(tasks) = self.runtime.checkpoints.take() else { return Turn::Done };
         self.perform(tasks);
         Turn::Wait(None)
     }
@@ -143,7 +157,7 @@ impl Checkpointer {
             let done = match task {
                 Task::Save(snapshot) => self.save(*snapshot),
                 Task::Delete(query) => self.delete(query),
-                Task::Sweep => self.sweep(),
+                Task::Sweep(live) => self.sweep(&live),
             };
             if let Err(error) = done {
                 tracing::warn!(%error, "the checkpoint store could not be written");
@@ -157,9 +171,9 @@ impl Checkpointer {
             return Ok(());
         }
         let written = self.write(snapshot);
-        let cost = self.shared.timeline.uptime().saturating_sub(begun);
-        self.shared.timings.checkpoints.observe(cost.as_secs_f64());
-        self.shared.timings.failed_checkpoints.inc_by(written.is_err().into());
+        let cost = self.runtime.timeline.uptime().saturating_sub(begun);
+        self.runtime.timings.checkpoints.observe(cost.as_secs_f64());
+        self.runtime.timings.failed_checkpoints.inc_by(written.is_err().into());
         query.saves.send_modify(|saves| {
             saves.attempts += 1;
             saves.last_failed = written.is_err();
@@ -169,7 +183,7 @@ impl Checkpointer {
             }
         });
         query.chain.own.raise();
-        self.shared.keeper.raise();
+        self.runtime.keeper.raise();
         written.map(drop)
     }
 
@@ -182,22 +196,21 @@ impl Checkpointer {
         }
         let Saves { records, needs, .. } = query.saves.borrow().clone();
         record.id = records.first().map_or(1, |last| last.id + 1);
-        record.committed = self.shared.timeline.now();
+        record.committed = self.runtime.timeline.now();
         header.earlier_needs = needs;
         header.records = [record].into_iter().chain(records).take(RECORDS_KEPT).collect();
         let checkpoint = Checkpoint { header: header.encode(), parts };
-        self.shared.store.checkpoints().save(query.id, &checkpoint)?;
-        header.records[0].committed = self.shared.timeline.now();
+        self.runtime.store.checkpoints().save(query.id, &checkpoint)?;
+        header.records[0].committed = self.runtime.timeline.now();
         Ok(header)
     }
 
     fn delete(&self, query: u64) -> Result<(), Error> {
-        Ok(self.shared.store.checkpoints().delete(query)?)
+        Ok(self.runtime.store.checkpoints().delete(query)?)
     }
 
-    fn sweep(&self) -> Result<(), Error> {
-        let stored = self.shared.store.checkpoints().queries()?;
-        let live: BTreeSet<u64> = self.shared.queries().iter().map(|query| query.id).collect();
+    fn sweep(&self, live: &BTreeSet<u64>) -> Result<(), Error> {
+        let stored = self.runtime.store.checkpoints().queries()?;
         stored.into_iter().filter(|id| !live.contains(id)).try_for_each(|id| self.delete(id))
     }
 }

@@ -5,9 +5,9 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
+use super::Runtime;
 use super::query::Source;
 use crate::base::Error;
-use crate::catalog::shared::Shared;
 use crate::engine::{Cursor, Entry, Stamp};
 use crate::event::Events;
 use crate::feed::BatchReader;
@@ -58,13 +58,13 @@ pub struct Excerpt {
 impl Excerpt {
     /// What the source holds from `from` on and up to `horizon`. This reads the log, and so blocks.
     pub fn read(
-        shared: &Shared,
+        runtime: &Runtime,
         source: &Source,
         from: Cursor,
         horizon: Stamp,
         budget: Amount,
     ) -> Result<Self, Error> {
-        let (oldest, mut end, mut read) = open(shared, source)?;
+        let (oldest, mut end, mut read) = open(runtime, source)?;
         let from = from.max(oldest);
         let (mut entries, mut used, mut length) = (VecDeque::new(), Amount::default(), 1);
         while end > from.entry && !used.fills(budget) {
@@ -100,12 +100,12 @@ impl Excerpt {
 
     /// The oldest whole entries from `from` on, until they fill the budget. This blocks.
     pub fn read_oldest(
-        shared: &Shared,
+        runtime: &Runtime,
         source: &Source,
         from: Cursor,
         budget: Amount,
     ) -> Result<Self, Error> {
-        let (oldest, end, mut read) = open(shared, source)?;
+        let (oldest, end, mut read) = open(runtime, source)?;
         let (start, mut entries, mut used) = (from.max(oldest), VecDeque::new(), Amount::default());
         for number in start.entry..end {
             let Some(entry) = read(number)? else { break };
@@ -141,13 +141,13 @@ impl Excerpt {
 /// Shows the source's events to `is_found`, roughly newest first, until it says so or they fill the
 /// budget. It keeps none, stops at what cannot be read, and gives the amount searched. This blocks.
 pub fn search_back(
-    shared: &Shared,
+    runtime: &Runtime,
     source: &Source,
     budget: Amount,
     mut is_found: impl FnMut(&Events) -> bool,
 ) -> Amount {
     let mut used = Amount::default();
-    let Ok((oldest, mut end, mut read)) = open(shared, source) else { return used };
+    let Ok((oldest, mut end, mut read)) = open(runtime, source) else { return used };
     let mut length = 1;
     while end > oldest.entry {
         let first = end.saturating_sub(length).max(oldest.entry);
@@ -164,15 +164,15 @@ pub fn search_back(
 }
 
 /// When the entry at that point was written. `None` at the end, or if it cannot be read.
-pub fn arrival_at(shared: &Shared, source: &Source, point: Cursor) -> Option<ClockTime> {
-    let first = Excerpt::read_oldest(shared, source, point, Amount::default()).ok()?;
+pub fn arrival_at(runtime: &Runtime, source: &Source, point: Cursor) -> Option<ClockTime> {
+    let first = Excerpt::read_oldest(runtime, source, point, Amount::default()).ok()?;
     Some(first.entries.front()?.stamp.time)
 }
 
 /// For a query that begins at `start` because retention has removed what came before.
-pub fn describe_cut(shared: &Shared, source: &Source, start: Cursor) -> String {
+pub fn describe_cut(runtime: &Runtime, source: &Source, start: Cursor) -> String {
     let name = source.label();
-    match arrival_at(shared, source, start) {
+    match arrival_at(runtime, source, start) {
         Some(time) => format!(
             "retention has removed the start of `{name}`, so this reads only what arrived from \
              {time} on"
@@ -184,10 +184,10 @@ pub fn describe_cut(shared: &Shared, source: &Source, start: Cursor) -> String {
 type Reader = Box<dyn FnMut(u64) -> Result<Option<Arc<Entry>>, Error>>;
 
 /// Where the source begins, the number of its next entry, and a way to read it.
-fn open(shared: &Shared, source: &Source) -> Result<(Cursor, u64, Reader), Error> {
+fn open(runtime: &Runtime, source: &Source) -> Result<(Cursor, u64, Reader), Error> {
     Ok(match source {
         Source::Stream(stream) => {
-            let mut reader = shared.reader(stream);
+            let mut reader = runtime.reader(stream);
             let (start, end) = (stream.locate(Start::Earliest)?.0, &stream.entries);
             (start, end.load(Ordering::SeqCst), Box::new(move |number| reader.entry(number)))
         }

@@ -10,9 +10,9 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 
 use self::highs::Highs;
+use super::Runtime;
 use super::query::{Query, Source};
 use super::runner::Inputs;
-use crate::catalog::shared::Shared;
 use crate::engine::{Counts, Cursor, Engine, Entry, Input, StateSize};
 use crate::feed::Publisher;
 use crate::time::{ClockTime, Timestamp, Watermark};
@@ -267,7 +267,7 @@ impl Input for Timed<'_> {
 
 impl Query {
     /// How many events of each source it has yet to read. This may read the logs, and so blocks.
-    pub fn backlog(&self, shared: &Shared) -> Vec<u64> {
+    pub fn backlog(&self, runtime: &Runtime) -> Vec<u64> {
         let mut needs = self.report.borrow().needs.clone();
         if needs.is_empty() {
             needs.clone_from(&self.saves.borrow().needs);
@@ -281,7 +281,7 @@ impl Query {
             let reported = last.as_ref().and_then(|last| last.sources.get(index)?.offsets.clone());
             let mut next = reported.map_or(0, |read| read.end);
             if next < end {
-                let found = Inputs::new(shared, std::slice::from_ref(source)).offsets(&[cursor]);
+                let found = Inputs::new(runtime, std::slice::from_ref(source)).offsets(&[cursor]);
                 next = next.max(found.first()?.1);
             }
             Some(end.saturating_sub(next))

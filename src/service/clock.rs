@@ -2,12 +2,10 @@
 
 use std::sync::Arc;
 
-use super::Service;
 use super::waiting::blocking;
+use super::{Parts, Service};
 use crate::base::Error;
 use crate::catalog::disk_use::DiskUse;
-use crate::catalog::keeper::Keeper;
-use crate::catalog::shared::Shared;
 use crate::clock::time_of_day::ClockStatus;
 use crate::time::{ClockTime, Timestamp};
 
@@ -25,30 +23,30 @@ impl Service {
     }
 
     pub async fn disk_use(&self) -> Result<DiskUse, Error> {
-        let shared = self.shared()?;
-        blocking(move || shared.disk_use()).await?
+        let parts = self.parts()?;
+        blocking(move || parts.catalog.disk_use(parts.runtime.timeline.now())).await?
     }
 
     /// Also applies retention, so that what has expired by `now` is gone when this returns.
     pub async fn set_clock(&self, now: Timestamp) -> Result<ClockTime, Error> {
-        let (shared, now) = (self.shared()?, ClockTime(now));
-        if !shared.timeline.is_manual {
+        let (parts, now) = (self.parts()?, ClockTime(now));
+        if !parts.runtime.timeline.is_manual {
             return Err(Error::ClockNotManual);
         }
-        shared.commit(move |committer| committer.set_clock(now)).await?;
-        apply_retention(&shared).await?;
+        parts.writes.commit(move |committer| committer.set_clock(now)).await?;
+        apply_retention(&parts).await?;
         Ok(now)
     }
 }
 
-async fn apply_retention(shared: &Arc<Shared>) -> Result<(), Error> {
+async fn apply_retention(parts: &Arc<Parts>) -> Result<(), Error> {
     for _ in 0..RETENTION_ROUNDS {
-        let keeper = Keeper { shared: Arc::clone(shared) };
+        let keeper = parts.keeper();
         let mut may_free_more = false;
         for query in blocking(move || keeper.pass()).await?.holders.values() {
-            shared.catch_up(query).await;
+            parts.catch_up(query).await;
             if query.holds_more_than_it_needs() {
-                shared.checkpoint(query).await;
+                parts.checkpoint(query).await;
                 may_free_more = true;
             }
         }

@@ -4,49 +4,50 @@ use std::sync::Arc;
 
 use super::link::Link;
 use super::waiting::blocking;
-use super::{Change, Service};
-use crate::base::{Error, names};
+use super::{Change, Parts, Service};
+use crate::base::{Error, Role, names};
 use crate::catalog::connector::Connector;
-use crate::catalog::shared::Shared;
-use crate::control::Role;
 use crate::ingest::Definition;
 
 impl Service {
     pub async fn put_connector(&self, new: Definition) -> Result<(Change, Link), Error> {
         names::check_query(&new.name)?;
-        let shared = self.shared()?;
+        let parts = self.parts()?;
         if !new.is_query {
             names::check_stream(&new.inside)?;
-        } else if new.starts_at_end && shared.connector(new.role, &new.name).is_err() {
-            caught_up(&shared, &new.inside).await?;
+        } else if new.starts_at_end && parts.catalog.connector(new.role, &new.name).is_err() {
+            caught_up(&parts, &new.inside).await?;
         }
-        let (change, connector) = shared.commit(|committer| committer.put_connector(new)).await?;
+        let (change, connector) =
+            parts.writes.commit(|committer| committer.put_connector(new)).await?;
         Ok((change, self.link(connector)))
     }
 
     pub fn connector(&self, role: Role, name: &str) -> Result<Link, Error> {
         names::check_query(name)?;
-        Ok(self.link(self.shared()?.connector(role, name)?))
+        Ok(self.link(self.parts()?.catalog.connector(role, name)?))
     }
 
     /// Sources and then sinks, each in order of name.
     pub fn connectors(&self) -> Vec<Link> {
-        let all = self.shared().map(|shared| shared.connectors()).unwrap_or_default();
+        let all = self.parts().map(|parts| parts.catalog.connectors()).unwrap_or_default();
         all.into_iter().map(|connector| self.link(connector)).collect()
     }
 
     /// Waits for a sink's query as a read of it would, so that the sink's lag counts earlier writes.
     pub async fn await_results(&self, sink: &Link) {
         let record = sink.record();
-        if let (Some(_), Ok(shared)) = (record.query, self.shared()) {
-            drop(shared.caught_up_query(&record.inside).await);
+        if let (Some(_), Ok(parts)) = (record.query, self.parts()) {
+            drop(parts.caught_up_query(&record.inside).await);
         }
     }
 
     pub async fn pause_connector(&self, role: Role, name: &str) -> Result<Link, Error> {
         names::check_query(name)?;
-        let (shared, name) = (self.shared()?, name.to_owned());
-        Ok(self.link(shared.commit(move |committer| committer.pause_connector(role, &name)).await?))
+        let (parts, name) = (self.parts()?, name.to_owned());
+        Ok(self.link(
+            parts.writes.commit(move |committer| committer.pause_connector(role, &name)).await?,
+        ))
     }
 
     /// A sink that `skips` passes over all that follows from the writes so far.
@@ -57,12 +58,12 @@ impl Service {
         skips: bool,
     ) -> Result<Link, Error> {
         let record = self.connector(role, name)?.record();
-        let shared = self.shared()?;
+        let parts = self.parts()?;
         let query = match record.query {
-            Some(_) if skips => Some(caught_up(&shared, &record.inside).await?),
+            Some(_) if skips => Some(caught_up(&parts, &record.inside).await?),
             _ => None,
         };
-        let resumed = shared.commit(move |committer| {
+        let resumed = parts.writes.commit(move |committer| {
             committer.resume_connector((role, &record.name), skips, query)
         });
         Ok(self.link(resumed.await?))
@@ -71,15 +72,16 @@ impl Service {
     /// Resumes a failed sink after the result or record with that seq or offset, which is its next.
     pub async fn skip_item(&self, sink: &str, number: u64) -> Result<Link, Error> {
         names::check_query(sink)?;
-        let (shared, sink) = (self.shared()?, sink.to_owned());
-        Ok(self.link(shared.commit(move |committer| committer.skip_item(&sink, number)).await?))
+        let (parts, sink) = (self.parts()?, sink.to_owned());
+        Ok(self
+            .link(parts.writes.commit(move |committer| committer.skip_item(&sink, number)).await?))
     }
 
     pub async fn delete_connector(&self, role: Role, name: &str) -> Result<(), Error> {
         names::check_query(name)?;
-        let (shared, name) = (self.shared()?, name.to_owned());
-        shared.commit(move |committer| committer.delete_connector(role, name)).await?;
-        blocking(move || shared.empty_trash()).await
+        let (parts, name) = (self.parts()?, name.to_owned());
+        parts.writes.commit(move |committer| committer.delete_connector(role, &name)).await?;
+        blocking(move || parts.catalog.empty_trash()).await
     }
 
     fn link(&self, connector: Arc<Connector>) -> Link {
@@ -88,8 +90,8 @@ impl Service {
 }
 
 /// The query's id, once it has given all that the writes so far lead to.
-async fn caught_up(shared: &Shared, name: &str) -> Result<u64, Error> {
-    match shared.caught_up_query(name).await? {
+async fn caught_up(parts: &Parts, name: &str) -> Result<u64, Error> {
+    match parts.caught_up_query(name).await? {
         (query, true) => Ok(query.id),
         _ => Err(Error::QueryBehind(name.to_owned())),
     }

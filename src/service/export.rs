@@ -4,14 +4,13 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
 use super::Service;
-use super::streams::read_records;
 use super::waiting::blocking;
 use crate::base::{Error, names};
 use crate::export::{self, Export, Wiring};
 use crate::expr::json;
 use crate::plan::Checked;
 use crate::runtime::query::Source;
-use crate::stream::Stream;
+use crate::stream::{Stream, read_records};
 
 /// How many of a stream's newest events its fields' types are inferred from.
 const SAMPLE_EVENTS: u64 = 1000;
@@ -28,7 +27,7 @@ pub struct Lineage {
 impl Service {
     pub fn lineage(&self, name: &str) -> Result<Lineage, Error> {
         names::check_query(name)?;
-        let (mut waiting, mut streams) = (vec![self.shared()?.query(name)?], Vec::new());
+        let (mut waiting, mut streams) = (vec![self.parts()?.catalog.query(name)?], Vec::new());
         // A query is younger than those that it reads, and so has a higher id.
         let mut by_id = BTreeMap::new();
         while let Some(query) = waiting.pop() {
@@ -54,7 +53,7 @@ impl Service {
     pub async fn export(&self, lineage: Lineage, wiring: Wiring) -> Result<Export, Error> {
         let mut streams = Vec::new();
         for name in lineage.streams {
-            streams.push((self.shared()?.stream(&name)?, name));
+            streams.push((self.parts()?.catalog.stream(&name)?, name));
         }
         blocking(move || {
             let samples = streams.iter().map(|(stream, name)| Ok((name, sample(stream)?)));

@@ -4,9 +4,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::waiting::blocking;
-use super::{ResultFilter, Service};
+use super::{Parts, ResultFilter, Service};
 use crate::base::{Error, json};
-use crate::catalog::shared::Shared;
 use crate::feed::{EndReason, Feed, FeedKind, Feeds, Items};
 use crate::time::Timestamp;
 
@@ -110,7 +109,7 @@ impl Service {
 /// One request's way through a feed.
 struct Poll<'a> {
     service: &'a Service,
-    shared: Arc<Shared>,
+    parts: Arc<Parts>,
     name: &'a str,
     feeds: Arc<Feeds>,
     kind: FeedKind,
@@ -127,11 +126,11 @@ impl<'a> Poll<'a> {
         kind: FeedKind,
         from: Position,
     ) -> Result<Self, Error> {
-        let shared = service.shared()?;
-        let (query, caught_up) = shared.caught_up_query(name).await?;
+        let parts = service.parts()?;
+        let (query, caught_up) = parts.caught_up_query(name).await?;
         let feeds = Arc::clone(&query.feeds);
         let (after, is_from_earliest) = (from.resolve(feeds.get(kind)), from == Position::Earliest);
-        Ok(Self { service, shared, name, feeds, kind, after, is_from_earliest, caught_up })
+        Ok(Self { service, parts, name, feeds, kind, after, is_from_earliest, caught_up })
     }
 
     async fn wait(&mut self, wait: Duration) -> Result<(), Error> {
@@ -149,7 +148,7 @@ impl<'a> Poll<'a> {
             () = tokio::time::sleep(wait) => true,
         };
         if is_silent {
-            self.caught_up = self.shared.caught_up_query(self.name).await?.1;
+            self.caught_up = self.parts.caught_up_query(self.name).await?.1;
         }
         Ok(())
     }
@@ -185,7 +184,7 @@ impl<'a> Poll<'a> {
     fn watermark_with(&self, items: &Items, announced: Option<Timestamp>) -> Option<Timestamp> {
         let own = items.last_watermark().filter(|own| Some(*own) > announced);
         let is_current = |_: &Timestamp| {
-            self.shared.query(self.name).is_ok_and(|query| {
+            self.parts.catalog.query(self.name).is_ok_and(|query| {
                 let feeds = &query.record().feeds;
                 let start = match self.kind {
                     FeedKind::Results => feeds.results_start,

@@ -6,20 +6,17 @@ use std::sync::Arc;
 use bytes::Bytes;
 use tokio::sync::oneshot;
 
-use super::Service;
 use super::waiting::blocking;
+use super::{Parts, Service};
 use crate::base::{Error, names};
-use crate::catalog::shared::Shared;
 use crate::engine::Content;
-use crate::event::{DEFAULT_PARTITION, Events, FieldReader};
-use crate::expr::Value;
-use crate::ingest::{self, Job, Stored};
-use crate::plan::StreamRules;
+use crate::event::{DEFAULT_PARTITION, Events};
+use crate::ingest::{self, Stored};
 use crate::plan::spec::StreamSettings;
 use crate::store::Payload;
 use crate::stream::frame::{self, RequestId};
 use crate::stream::ledger::Receipt;
-use crate::stream::{Claim, Stream};
+use crate::stream::{Claim, Stream, check_rules};
 use crate::time::{ClockTime, Duration, Timestamp};
 
 /// A body up to this size is decoded in a fraction of a millisecond, which does not repay handing it
@@ -77,8 +74,11 @@ struct Keys {
 }
 
 impl Keys {
-    fn of(shared: &Shared) -> Self {
-        Self { now: shared.timeline.lasted(), limit: shared.limits.max_idempotency_keys }
+    fn of(parts: &Parts) -> Self {
+        Self {
+            now: parts.runtime.timeline.lasted(),
+            limit: parts.runtime.limits.max_idempotency_keys,
+        }
     }
 }
 
@@ -98,9 +98,9 @@ impl Service {
         decode: impl FnOnce(Bytes, Option<&str>) -> Result<(Events, String), E> + Send + 'static,
     ) -> Result<Appended, E> {
         names::check_stream(name)?;
-        let shared = self.shared()?;
-        let (stream, now) = (shared.stream(name).ok(), shared.timeline.now());
-        let keys = Keys::of(&shared);
+        let parts = self.parts()?;
+        let (stream, now) = (parts.catalog.stream(name).ok(), parts.runtime.timeline.now());
+        let keys = Keys::of(&parts);
         let is_small = request.body.len() <= INLINE_BYTES && !request.may_expand;
         let prepare = move || prepare(stream, request, decode, now, keys);
         let prepared = match if is_small { prepare() } else { blocking(prepare).await? }? {
@@ -112,10 +112,10 @@ impl Service {
             _ => 0,
         };
         if accepted == 0 && prepared.request.is_none() {
-            ensure_stream(&shared, name).await?;
+            ensure_stream(&parts, name).await?;
             return Ok(Appended::new(0, 0, prepared.skipped));
         }
-        Ok(match submit(&shared, name, prepared).await? {
+        Ok(match submit(&parts, name, prepared).await? {
             Attempt::First(stored) => Appended::new(accepted, stored.first_offset, stored.skipped),
             Attempt::Retry(receipt) => Appended::replay(receipt),
         })
@@ -124,7 +124,7 @@ impl Service {
     /// Those that the stream declares as text. One that does not exist has none.
     pub fn text_columns(&self, name: &str) -> Result<Vec<String>, Error> {
         names::check_stream(name)?;
-        let stream = self.shared()?.stream(name).ok();
+        let stream = self.parts()?.catalog.stream(name).ok();
         Ok(stream.map(|stream| stream.setup().rules.text_columns()).unwrap_or_default())
     }
 
@@ -136,8 +136,8 @@ impl Service {
         watermark: Timestamp,
     ) -> Result<ClockTime, Error> {
         names::check_stream(name)?;
-        let shared = self.shared()?;
-        let now = shared.timeline.now();
+        let parts = self.parts()?;
+        let now = parts.runtime.timeline.now();
         if watermark > now.0 + HEARTBEAT_LEAD {
             return Err(Error::HeartbeatInFuture(now));
         }
@@ -146,14 +146,14 @@ impl Service {
             partition.map(|name| if name.is_empty() { DEFAULT_PARTITION.to_owned() } else { name });
         let content = Content::Heartbeat { partition, watermark };
         let prepared = Prepared {
-            stream: shared.stream(name).ok(),
+            stream: parts.catalog.stream(name).ok(),
             payload: frame::encode(&content, "")?,
             content,
             skipped: String::new(),
             request: None,
             claim: None,
         };
-        Ok(match submit(&shared, name, prepared).await? {
+        Ok(match submit(&parts, name, prepared).await? {
             Attempt::First(Stored { time, .. }) | Attempt::Retry(Receipt { time, .. }) => time,
         })
     }
@@ -193,17 +193,17 @@ fn claim(stream: &Arc<Stream>, request: RequestId, keys: Keys) -> Result<Attempt
     ))
 }
 
-async fn submit(shared: &Shared, name: &str, prepared: Prepared) -> Result<Attempt<Stored>, Error> {
+async fn submit(parts: &Parts, name: &str, prepared: Prepared) -> Result<Attempt<Stored>, Error> {
     let Prepared { stream, content, payload, skipped, request, claim: mut held } = prepared;
     let stream = match stream {
         Some(stream) => stream,
-        None if frame::partitions(&content).len() > shared.limits.max_partitions => {
-            return Err(Error::too_many_partitions(shared.limits.max_partitions));
+        None if frame::partitions(&content).len() > parts.runtime.limits.max_partitions => {
+            return Err(Error::too_many_partitions(parts.runtime.limits.max_partitions));
         }
-        None => ensure_stream(shared, name).await?,
+        None => ensure_stream(parts, name).await?,
     };
     if let Some(request) = request.filter(|_| held.is_none()) {
-        match claim(&stream, request, Keys::of(shared))? {
+        match claim(&stream, request, Keys::of(parts))? {
             Attempt::First(claim) => held = Some(claim),
             Attempt::Retry(receipt) => return Ok(Attempt::Retry(receipt)),
         }
@@ -211,77 +211,14 @@ async fn submit(shared: &Shared, name: &str, prepared: Prepared) -> Result<Attem
     let (reply, answer) = oneshot::channel();
     let append =
         ingest::Append { stream, content, payload, skipped, claim: held, source: None, reply };
-    shared.writes.push(Job::Append(Box::new(append)));
+    parts.writes.append(append);
     answer.await.map_err(|_| Error::ShuttingDown)?.map(Attempt::First)
 }
 
-async fn ensure_stream(shared: &Shared, name: &str) -> Result<Arc<Stream>, Error> {
-    if let Ok(stream) = shared.stream(name) {
+async fn ensure_stream(parts: &Parts, name: &str) -> Result<Arc<Stream>, Error> {
+    if let Ok(stream) = parts.catalog.stream(name) {
         return Ok(stream);
     }
     let (name, settings) = (name.to_owned(), StreamSettings::default());
-    let rules = settings.check()?;
-    Ok(shared.commit(|committer| committer.put_stream(name, (settings, rules), false)).await?.1)
-}
-
-/// Holds the events against the stream's settings. `refuse` gets the index of each that breaks
-/// them, perhaps twice, and ends the check by failing.
-pub fn check_rules(
-    events: &mut Events,
-    rules: &StreamRules,
-    now: ClockTime,
-    mut refuse: impl FnMut(usize, Error) -> Result<(), Error>,
-) -> Result<(), Error> {
-    if rules.uses_append_time {
-        events.clear_timestamps();
-    }
-    check_timestamps(events, rules, now, &mut refuse)?;
-    check_columns(events, rules, &mut refuse)
-}
-
-fn check_timestamps(
-    events: &Events,
-    rules: &StreamRules,
-    now: ClockTime,
-    mut refuse: impl FnMut(usize, Error) -> Result<(), Error>,
-) -> Result<(), Error> {
-    if rules.max_timestamp_before.is_none() && rules.max_timestamp_after.is_none() {
-        return Ok(());
-    }
-    for index in 0..events.len() {
-        let Some(timestamp) = events.timestamp(index) else { continue };
-        let (setting, bound, distance) = if timestamp < now.0 {
-            ("max_timestamp_before", rules.max_timestamp_before, now.0 - timestamp)
-        } else {
-            ("max_timestamp_after", rules.max_timestamp_after, timestamp - now.0)
-        };
-        if let Some(bound) = bound.filter(|bound| distance > *bound) {
-            let record = index + 1;
-            refuse(index, Error::TimestampOutOfBounds { record, timestamp, now, setting, bound })?;
-        }
-    }
-    Ok(())
-}
-
-fn check_columns(
-    events: &Events,
-    StreamRules { columns, .. }: &StreamRules,
-    mut refuse: impl FnMut(usize, Error) -> Result<(), Error>,
-) -> Result<(), Error> {
-    if columns.is_empty() {
-        return Ok(());
-    }
-    let reader =
-        FieldReader::new(columns.iter().map(|column| column.name.clone()).zip(0..).collect());
-    let fields = reader.bind(events);
-    let mut row = vec![Value::Null; columns.len()];
-    for index in 0..events.len() {
-        fields.read(index, &mut row);
-        let objection =
-            columns.iter().zip(&row).find_map(|(column, value)| column.objection(value));
-        if let Some(objection) = objection {
-            refuse(index, Error::ColumnType { record: index + 1, objection })?;
-        }
-    }
-    Ok(())
+    Ok(parts.writes.commit(|committer| committer.put_stream(name, settings, false)).await?.1)
 }

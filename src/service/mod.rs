@@ -34,44 +34,38 @@ use tokio::sync::watch;
 pub use self::feeds::Position;
 pub use self::filter::ResultFilter;
 pub use self::ingest::Append;
-pub use self::ingest::check_rules;
 pub use self::link::{Appender, Link, Piece, Tally, Unreadable};
 pub use self::observe::{Diagnosis, RecentProgress};
-pub use self::queries::{PutQuery, QueryState, QueryStatus};
+pub use self::queries::PutQuery;
 pub use self::select::Selected;
 pub use self::sql::SqlOutcome;
 pub use self::streams::StreamStatus;
-use self::streams::read_records;
 pub use self::subscription::FeedEvent;
 use self::threads::Threads;
 #[cfg(test)]
 pub use self::{feeds::Page, ingest::Appended};
-pub use crate::base::{ClockKind, Config, Error, ErrorKind, Limits};
+pub use crate::base::{ClockKind, Config, Error, ErrorKind, Limits, Role};
+use crate::catalog::Catalog;
 pub use crate::catalog::connector::{SinkCursor, Unconfirmed};
 use crate::catalog::keeper::Keeper;
-use crate::catalog::shared::Shared;
 pub use crate::clock::time_of_day::{ClockState, ClockStatus};
 use crate::clock::timeline::{Clock, MachineClock, Timeline};
 use crate::control::ControlLog;
-pub use crate::control::{ConnectorRecord, Halt, Role};
+pub use crate::control::{ConnectorRecord, Halt};
 pub use crate::diagnose::lateness::{Lateness, LatenessRequest, Losses};
 pub use crate::feed::{EndReason, FeedKind, Items};
-use crate::ingest::Committer;
-pub use crate::ingest::Definition;
+pub use crate::ingest::{Change, Definition};
+use crate::ingest::{Committer, Writes};
 use crate::maintenance::backup;
 use crate::migration;
+use crate::runtime::Runtime;
 pub use crate::runtime::checkpoint::CheckpointRecord;
 use crate::runtime::checkpoint::Checkpointer;
 pub use crate::runtime::progress::{BatchReport, REPORTS_KEPT};
+#[cfg(test)]
+pub use crate::runtime::status::QueryState;
+pub use crate::runtime::status::QueryStatus;
 use crate::store::Store;
-
-/// What a `put` did, or in a dry run would do.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Change {
-    Created,
-    Changed,
-    Unchanged,
-}
 
 /// A handle on one running service. Its futures never block the thread that polls them, and a write
 /// whose future is dropped is still stored whole or not at all.
@@ -80,13 +74,26 @@ pub struct Service(Arc<Handle>);
 
 struct Handle {
     /// Let go at shutdown, which frees the data folder however many handles remain.
-    shared: RwLock<Option<Arc<Shared>>>,
+    parts: RwLock<Option<Arc<Parts>>>,
     timeline: Arc<Timeline>,
     threads: Mutex<Option<Threads>>,
     is_closing: watch::Sender<bool>,
 }
 
-/// The workers of a service that has no threads yet. Runners are made for `Shared::unstarted`.
+/// Each is handed to the parts that need it, and only the service knows them all.
+struct Parts {
+    catalog: Arc<Catalog>,
+    runtime: Arc<Runtime>,
+    writes: Arc<Writes>,
+}
+
+impl Parts {
+    fn keeper(&self) -> Keeper {
+        Keeper { catalog: Arc::clone(&self.catalog), timeline: Arc::clone(&self.runtime.timeline) }
+    }
+}
+
+/// The workers of a service that has no threads yet. Runners are made for `Runtime::unstarted`.
 struct Workers {
     committer: Committer,
     checkpointer: Checkpointer,
@@ -101,7 +108,7 @@ impl Service {
         let clock = Box::new(MachineClock { is_manual, started: Instant::now() });
         let (service, workers) =
             Self::assemble(Store::open(&config.data_dir)?, clock, config.limits)?;
-        *service.0.threads.lock() = Some(Threads::start(&service.shared()?, workers)?);
+        *service.0.threads.lock() = Some(Threads::start(&service.parts()?, workers)?);
         Ok(service)
     }
 
@@ -113,16 +120,25 @@ impl Service {
         let mut control = ControlLog::open(&store)?;
         migration::migrate(&store, &mut control)?;
         backup::renumber_copy(&store, &mut control)?;
-        let shared =
-            Arc::new(Shared::open(store, clock, limits, &control.definitions, &control.log)?);
+        let catalog = Arc::new(Catalog::open(store.clone(), limits.clone(), &control.definitions)?);
+        let horizon = catalog.latest_stamp(&control.log);
+        let timeline = Timeline::new(clock, horizon, control.definitions.leap);
+        let writes = Arc::new(Writes::new(&timeline));
+        let runtime = Arc::new(Runtime::new(store, timeline, limits));
+        runtime.start_all(catalog.queries());
+        let parts = Arc::new(Parts {
+            catalog: Arc::clone(&catalog),
+            runtime: Arc::clone(&runtime),
+            writes: Arc::clone(&writes),
+        });
         let workers = Workers {
-            committer: Committer::new(Arc::clone(&shared), control),
-            checkpointer: Checkpointer { shared: Arc::clone(&shared) },
-            keeper: Keeper { shared: Arc::clone(&shared) },
+            checkpointer: Checkpointer { runtime: Arc::clone(&runtime) },
+            keeper: parts.keeper(),
+            committer: Committer::new(control, catalog, runtime, writes),
         };
         let handle = Handle {
-            timeline: Arc::clone(&shared.timeline),
-            shared: RwLock::new(Some(shared)),
+            timeline: Arc::clone(&parts.runtime.timeline),
+            parts: RwLock::new(Some(parts)),
             threads: Mutex::new(None),
             is_closing: watch::Sender::new(false),
         };
@@ -138,9 +154,9 @@ impl Service {
     pub fn shutdown(&self) {
         self.begin_shutdown();
         let mut threads = self.0.threads.lock();
-        let shared = self.0.shared.write().take();
-        if let Some((threads, shared)) = threads.take().zip(shared) {
-            threads.stop(&shared);
+        let parts = self.0.parts.write().take();
+        if let Some((threads, parts)) = threads.take().zip(parts) {
+            threads.stop(&parts);
         }
     }
 
@@ -149,10 +165,10 @@ impl Service {
         if *self.0.is_closing.borrow() {
             return Err(Error::ShuttingDown);
         }
-        self.shared()?.outage.lock().clone().map_or(Ok(()), Err)
+        self.parts()?.writes.readiness()
     }
 
-    fn shared(&self) -> Result<Arc<Shared>, Error> {
-        self.0.shared.read().clone().ok_or(Error::ShuttingDown)
+    fn parts(&self) -> Result<Arc<Parts>, Error> {
+        self.0.parts.read().clone().ok_or(Error::ShuttingDown)
     }
 }

@@ -8,9 +8,8 @@ use prometheus_client::registry::Registry;
 use tokio::sync::oneshot;
 
 use super::waiting::blocking;
-use super::{QueryStatus, Service};
+use super::{Parts, QueryStatus, Service};
 use crate::base::{Error, names};
-use crate::catalog::shared::Shared;
 use crate::diagnose::explain::{Explanation, Situation, explain};
 use crate::diagnose::lateness::{self, Lateness, LatenessRequest};
 use crate::diagnose::metrics;
@@ -41,10 +40,10 @@ impl Service {
         partitions: Range<usize>,
         may_name: impl Fn(&str) -> bool + Send + 'static,
     ) -> Result<Diagnosis, Error> {
-        let shared = self.shared()?;
-        let (query, situation) = inspect(&shared, name, partitions).await?;
+        let parts = self.parts()?;
+        let (query, situation) = inspect(&parts, name, partitions).await?;
         blocking(move || Diagnosis {
-            explanation: explain(&shared, &query, &situation, &may_name),
+            explanation: explain(&parts.catalog, &parts.runtime, &query, &situation, &may_name),
             sources: query.sources.iter().map(Source::label).collect(),
             situation,
         })
@@ -53,30 +52,30 @@ impl Service {
 
     pub async fn lateness(&self, name: &str, request: LatenessRequest) -> Result<Lateness, Error> {
         names::check_query(name)?;
-        let shared = self.shared()?;
-        let query = shared.query(name)?;
+        let parts = self.parts()?;
+        let query = parts.catalog.query(name)?;
         for source in &query.sources {
             if let Source::Query(upstream) = source {
-                shared.catch_up(upstream).await;
+                parts.catch_up(upstream).await;
             }
         }
         let mut partitions = Vec::new();
         if lateness::needs_partitions(&query) {
-            partitions = inspect(&shared, name, 0..usize::MAX).await?.1.inspection.partitions;
+            partitions = inspect(&parts, name, 0..usize::MAX).await?.1.inspection.partitions;
         }
-        let turn = Arc::clone(&shared.replays).acquire_owned().await;
+        let turn = Arc::clone(&parts.runtime.replays).acquire_owned().await;
         // It lives as long as this future, so a client that hangs up ends the work.
         let interest = Arc::new(());
         let is_wanted = Arc::downgrade(&interest);
         blocking(move || {
             let _turn = turn;
-            lateness::measure(&shared, &query, &request, partitions, is_wanted)
+            lateness::measure(&parts.runtime, &query, &request, partitions, is_wanted)
         })
         .await?
     }
 
     pub async fn progress(&self, name: &str, limit: usize) -> Result<RecentProgress, Error> {
-        let (query, caught_up) = self.shared()?.caught_up_query(name).await?;
+        let (query, caught_up) = self.parts()?.caught_up_query(name).await?;
         Ok(RecentProgress {
             query_id: QueryStatus::of(&query, caught_up).id,
             sources: query.sources.iter().map(Source::label).collect(),
@@ -89,13 +88,14 @@ impl Service {
         &self,
         render: impl FnOnce(Registry) -> T + Send + 'static,
     ) -> Result<T, Error> {
-        let shared = self.shared()?;
-        blocking(move || render(metrics::gather(&shared))).await
+        let parts = self.parts()?;
+        blocking(move || render(metrics::gather(&parts.catalog, &parts.runtime, &parts.writes)))
+            .await
     }
 }
 
-pub(super) async fn held_by(shared: &Shared, query: &Query) -> Held {
-    shared.catch_up(query).await;
+pub(super) async fn held_by(parts: &Parts, query: &Query) -> Held {
+    parts.catch_up(query).await;
     let (reply, answer) = oneshot::channel();
     query.inspections.push(InspectionRequest { partitions: 0..0, asks_held: true, reply });
     query.chain.own.raise();
@@ -104,12 +104,12 @@ pub(super) async fn held_by(shared: &Shared, query: &Query) -> Held {
 }
 
 async fn inspect(
-    shared: &Arc<Shared>,
+    parts: &Arc<Parts>,
     name: &str,
     partitions: Range<usize>,
 ) -> Result<(Arc<Query>, Situation), Error> {
     loop {
-        let (query, caught_up) = shared.caught_up_query(name).await?;
+        let (query, caught_up) = parts.caught_up_query(name).await?;
         let (reply, answer) = oneshot::channel();
         query.inspections.push(InspectionRequest {
             partitions: partitions.clone(),
@@ -121,9 +121,12 @@ async fn inspect(
         let status = QueryStatus::of(&query, caught_up);
         if inspection.is_some() || status.error.is_some() {
             let inspection = inspection.unwrap_or_default();
-            return Ok((query, Situation { status, inspection, now: shared.timeline.now() }));
+            return Ok((
+                query,
+                Situation { status, inspection, now: parts.runtime.timeline.now() },
+            ));
         }
-        if shared.is_stopping.load(Ordering::SeqCst) {
+        if parts.runtime.is_stopping.load(Ordering::SeqCst) {
             return Err(Error::ShuttingDown);
         }
     }

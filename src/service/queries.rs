@@ -2,23 +2,20 @@
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::observe::held_by;
 use super::waiting::blocking;
-use super::{Change, Service};
+use super::{Change, Parts, Service};
 use crate::base::{Error, names};
-use crate::catalog::shared::Shared;
-use crate::control::{FeedsRecord, QueryRecord};
+use crate::control::FeedsRecord;
 use crate::diagnose::explain::FieldCheck;
-use crate::engine::Counts;
 use crate::ingest::{Amendment, Candidate, Held, Replacement};
 use crate::plan::spec::{QuerySpec, StreamSettings};
 use crate::plan::{self, Checked, Retention, Start};
 use crate::runtime::checkpoint::CheckpointRecord;
 use crate::runtime::query::{Query, Report};
-use crate::time::{ClockTime, Timestamp, Watermark};
+use crate::runtime::status::QueryStatus;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct PutQuery {
@@ -28,97 +25,9 @@ pub struct PutQuery {
     pub accept_loss: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum QueryState {
-    Running,
-    Paused,
-    Finished,
-    Failed,
-}
-
-impl QueryState {
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Running => "running",
-            Self::Paused => "paused",
-            Self::Finished => "finished",
-            Self::Failed => "failed",
-        }
-    }
-}
-
-#[derive(Clone, Debug)]
-pub struct QueryStatus {
-    pub name: String,
-    pub id: String,
-    pub spec: QuerySpec,
-    /// As a spec names them: a stream, or `queries.NAME`.
-    pub sources: Vec<String>,
-    pub created: ClockTime,
-    pub state: QueryState,
-    /// Why it failed, or why a running query cannot write its results just now.
-    pub error: Option<String>,
-    pub watermark: Option<Timestamp>,
-    pub counts: Counts,
-    pub state_rows: u64,
-    pub state_bytes: u64,
-    pub warnings: Vec<String>,
-    pub result_count: u64,
-    pub last_seq: u64,
-    pub last_reject_seq: u64,
-    pub caught_up: bool,
-}
-
-impl QueryStatus {
-    fn new(record: &QueryRecord, report: &Report, caught_up: bool) -> Self {
-        let trouble = report.trouble.as_ref().filter(|trouble| trouble.resumed == record.resumed);
-        let has_run = !record.runs.is_empty()
-            && record.drained.is_none()
-            && report.commands_done >= record.runs.len();
-        let state = match trouble {
-            Some(trouble) if trouble.is_failure => QueryState::Failed,
-            _ if report.is_finished => QueryState::Finished,
-            _ if record.paused.is_some() || has_run => QueryState::Paused,
-            _ => QueryState::Running,
-        };
-        let sources = record.sources.iter().map(|source| {
-            format!("{}{}", if source.is_query { "queries." } else { "" }, source.name)
-        });
-        let sources: BTreeSet<_> = sources.collect();
-        Self {
-            name: record.name.clone(),
-            id: format!("{:x}-{}", record.created.time.0.millis(), record.id),
-            spec: record.spec.clone(),
-            sources: sources.into_iter().collect(),
-            created: record.created.time,
-            state,
-            error: trouble.map(|trouble| trouble.cause.clone()),
-            watermark: report.watermark.and_then(Watermark::timestamp),
-            counts: report.counts,
-            state_rows: report.state_rows,
-            state_bytes: report.state_bytes,
-            warnings: record.warnings.clone(),
-            result_count: 0,
-            last_seq: 0,
-            last_reject_seq: 0,
-            caught_up,
-        }
-    }
-
-    pub fn of(query: &Query, caught_up: bool) -> Self {
-        let report = query.report.borrow().clone();
-        Self {
-            result_count: query.feeds.results.given(),
-            last_seq: query.feeds.results.last_seq(),
-            last_reject_seq: query.feeds.rejects.last_seq(),
-            ..Self::new(&query.record(), &report, caught_up)
-        }
-    }
-}
-
 /// The live catalog as a compiler sees it. Each name is looked up once, and the answer is kept.
 pub struct CatalogView<'a> {
-    shared: &'a Shared,
+    parts: &'a Parts,
     /// A query cannot read the one that it replaces.
     hidden: &'a str,
     /// These stand in for the streams' present settings.
@@ -128,9 +37,9 @@ pub struct CatalogView<'a> {
 }
 
 impl<'a> CatalogView<'a> {
-    pub fn new(shared: &'a Shared, hidden: &'a str) -> Self {
+    pub(super) fn new(parts: &'a Parts, hidden: &'a str) -> Self {
         Self {
-            shared,
+            parts,
             hidden,
             registered: BTreeMap::new(),
             settings: RefCell::default(),
@@ -141,14 +50,14 @@ impl<'a> CatalogView<'a> {
 
 impl plan::Catalog for CatalogView<'_> {
     fn stream(&self, name: &str) -> Option<StreamSettings> {
-        let setup = self.shared.stream(name).ok()?.setup();
+        let setup = self.parts.catalog.stream(name).ok()?.setup();
         let mut seen = self.settings.borrow_mut();
         let settings = self.registered.get(name).unwrap_or(&setup.record.settings);
         Some(seen.entry(name.to_owned()).or_insert_with(|| settings.clone()).clone())
     }
 
     fn query(&self, name: &str) -> Option<Arc<Checked>> {
-        let query = self.shared.query(name).ok().filter(|_| name != self.hidden)?;
+        let query = self.parts.catalog.query(name).ok().filter(|_| name != self.hidden)?;
         self.queries.borrow_mut().entry(name.to_owned()).or_insert(query).checked.clone().ok()
     }
 }
@@ -161,19 +70,21 @@ impl Service {
         options: PutQuery,
     ) -> Result<(Change, QueryStatus), Error> {
         names::check_query(name)?;
-        let shared = self.shared()?;
+        let parts = self.parts()?;
         loop {
-            let existing = shared.query(name).ok();
-            let spec = keep_retention(&shared, existing.as_deref(), spec.clone());
+            let existing = parts.catalog.query(name).ok();
+            let spec = keep_retention(&parts, existing.as_deref(), spec.clone());
             if let Some(query) = existing.clone().filter(|query| query.record().spec == spec) {
-                return Ok((Change::Unchanged, unchanged(shared, query).await?));
+                return Ok((Change::Unchanged, unchanged(parts, query).await?));
             }
             let change = if existing.is_some() { Change::Changed } else { Change::Created };
-            let mut candidate = compile(&shared, name, &spec, existing).await?;
+            let mut candidate = compile(&parts, name, &spec, existing).await?;
             if let Some(query) = candidate.replaces.clone().filter(|_| candidate.has_same_plan()) {
                 let kept = Arc::clone(&query);
-                if options.dry_run || shared.commit(move |it| it.reword(&kept, candidate)).await? {
-                    let status = QueryStatus { spec, ..unchanged(shared, query).await? };
+                if options.dry_run
+                    || parts.writes.commit(move |it| it.reword(&kept, candidate)).await?
+                {
+                    let status = QueryStatus { spec, ..unchanged(parts, query).await? };
                     return Ok((Change::Unchanged, status));
                 }
                 continue;
@@ -182,21 +93,23 @@ impl Service {
                 return Err(Error::QueryExists(name.to_owned()));
             }
             if let Some(old) = candidate.replaces.as_ref().filter(|_| !options.accept_loss) {
-                candidate.must_rebuild = Some(at_stake(&shared, old, &candidate.checked).await?);
+                candidate.must_rebuild = Some(at_stake(&parts, old, &candidate.checked).await?);
             }
             if options.dry_run {
-                return Ok((change, blocking(move || rehearse(&shared, candidate)).await??));
+                return Ok((change, blocking(move || rehearse(&parts, candidate)).await??));
             }
             if let Some(replaced) = &candidate.replaces {
-                shared.recover(replaced).await?;
+                parts.recover(replaced).await?;
             }
             for upstream in candidate.upstream.values() {
                 if candidate.checked.start == Start::Latest {
-                    shared.catch_up(upstream).await;
+                    parts.catch_up(upstream).await;
                 }
             }
-            if let Some(query) = shared.commit(|committer| committer.register(candidate)).await? {
-                let caught_up = shared.catch_up(&query).await;
+            if let Some(query) =
+                parts.writes.commit(|committer| committer.register(candidate)).await?
+            {
+                let caught_up = parts.catch_up(&query).await;
                 return Ok((change, QueryStatus::of(&query, caught_up)));
             }
         }
@@ -205,10 +118,10 @@ impl Service {
     /// The streams and queries that compiling `spec` finds, even if it then fails. They are named as
     /// in [`QueryStatus::sources`].
     pub async fn sources_found(&self, name: &str, spec: QuerySpec) -> Result<Vec<String>, Error> {
-        let (shared, name) = (self.shared()?, name.to_owned());
+        let (parts, name) = (self.parts()?, name.to_owned());
         blocking(move || {
-            let view = CatalogView::new(&shared, &name);
-            drop(plan::compile(&spec, &view, &shared.limits.plan));
+            let view = CatalogView::new(&parts, &name);
+            drop(plan::compile(&spec, &view, &parts.runtime.limits.plan));
             let queries = view.queries.into_inner().into_keys();
             let streams = view.settings.into_inner().into_keys();
             streams.chain(queries.map(|name| format!("queries.{name}"))).collect()
@@ -217,16 +130,16 @@ impl Service {
     }
 
     pub async fn query(&self, name: &str) -> Result<QueryStatus, Error> {
-        let (query, caught_up) = self.shared()?.caught_up_query(name).await?;
+        let (query, caught_up) = self.parts()?.caught_up_query(name).await?;
         Ok(QueryStatus::of(&query, caught_up))
     }
 
     pub async fn queries(&self) -> Vec<QueryStatus> {
-        let Ok(shared) = self.shared() else { return Vec::new() };
-        let statuses = shared.queries().into_iter().map(|query| {
-            let shared = &shared;
+        let Ok(parts) = self.parts() else { return Vec::new() };
+        let statuses = parts.catalog.queries().into_iter().map(|query| {
+            let parts = &parts;
             async move {
-                let caught_up = shared.catch_up(&query).await;
+                let caught_up = parts.catch_up(&query).await;
                 QueryStatus::of(&query, caught_up)
             }
         });
@@ -235,12 +148,12 @@ impl Service {
 
     pub async fn delete_query(&self, name: &str) -> Result<(), Error> {
         names::check_query(name)?;
-        let shared = self.shared()?;
+        let parts = self.parts()?;
         loop {
-            let query = shared.query(name)?;
-            shared.recover(&query).await?;
-            if shared.commit(move |committer| committer.delete_query(&query)).await? {
-                return blocking(move || shared.empty_trash()).await;
+            let query = parts.catalog.query(name)?;
+            parts.recover(&query).await?;
+            if parts.writes.commit(move |committer| committer.delete_query(&query)).await? {
+                return blocking(move || parts.catalog.empty_trash()).await;
             }
         }
     }
@@ -263,41 +176,50 @@ impl Service {
 
     async fn amend(&self, name: &str, amendment: Amendment) -> Result<QueryStatus, Error> {
         let owned = name.to_owned();
-        self.shared()?.commit(move |committer| committer.amend(&owned, amendment)).await?;
+        self.parts()?.writes.commit(move |committer| committer.amend(&owned, amendment)).await?;
         self.query(name).await
     }
 
     /// The members of its results' `key`.
     pub fn key_fields(&self, name: &str) -> Result<Vec<String>, Error> {
-        Ok(self.shared()?.query(name)?.checked()?.plan.output.key.clone().unwrap_or_default())
+        Ok(self
+            .parts()?
+            .catalog
+            .query(name)?
+            .checked()?
+            .plan
+            .output
+            .key
+            .clone()
+            .unwrap_or_default())
     }
 
     /// Newest first.
     pub fn checkpoints(&self, name: &str) -> Result<Vec<CheckpointRecord>, Error> {
         names::check_query(name)?;
-        Ok(self.shared()?.query(name)?.saves.borrow().records.clone())
+        Ok(self.parts()?.catalog.query(name)?.saves.borrow().records.clone())
     }
 }
 
 /// Leaving `retention` out must delete nothing, as falling back on the server's might.
-fn keep_retention(shared: &Shared, existing: Option<&Query>, mut spec: QuerySpec) -> QuerySpec {
-    if spec.retention.is_none() && shared.limits.result_retention != Retention::default() {
+fn keep_retention(parts: &Parts, existing: Option<&Query>, mut spec: QuerySpec) -> QuerySpec {
+    if spec.retention.is_none() && parts.runtime.limits.result_retention != Retention::default() {
         spec.retention = existing.and_then(|query| query.record().spec.retention.clone());
     }
     spec
 }
 
 async fn compile(
-    shared: &Arc<Shared>,
+    parts: &Arc<Parts>,
     name: &str,
     spec: &QuerySpec,
     replaces: Option<Arc<Query>>,
 ) -> Result<Candidate, Error> {
-    let (shared, name, spec) = (Arc::clone(shared), name.to_owned(), spec.clone());
+    let (parts, name, spec) = (Arc::clone(parts), name.to_owned(), spec.clone());
     blocking(move || {
         let with_settings = |registered| {
-            let view = CatalogView { registered, ..CatalogView::new(&shared, &name) };
-            plan::compile(&spec, &view, &shared.limits.plan).map(|checked| Candidate {
+            let view = CatalogView { registered, ..CatalogView::new(&parts, &name) };
+            plan::compile(&spec, &view, &parts.runtime.limits.plan).map(|checked| Candidate {
                 name: name.clone(),
                 spec: spec.clone(),
                 checked: Arc::new(checked),
@@ -314,19 +236,22 @@ async fn compile(
             Some(Ok(candidate)) if candidate.has_same_plan() => candidate,
             _ => with_settings(BTreeMap::new())?,
         };
-        let warnings = FieldCheck::new(&shared, &candidate.checked).verdict()?;
+        let warnings =
+            FieldCheck::new(&parts.catalog, &parts.runtime, &candidate.checked).verdict()?;
         Ok(Candidate { warnings, ..candidate })
     })
     .await?
 }
 
 /// The status of a query that a `put` leaves running, with what the events show by now.
-async fn unchanged(shared: Arc<Shared>, query: Arc<Query>) -> Result<QueryStatus, Error> {
-    let caught_up = shared.catch_up(&query).await;
+async fn unchanged(parts: Arc<Parts>, query: Arc<Query>) -> Result<QueryStatus, Error> {
+    let caught_up = parts.catch_up(&query).await;
     let mut status = QueryStatus::of(&query, caught_up);
     let warnings = blocking(move || {
         let checked = query.checked.as_ref();
-        checked.map(|checked| FieldCheck::new(&shared, checked).warnings()).unwrap_or_default()
+        checked
+            .map(|checked| FieldCheck::new(&parts.catalog, &parts.runtime, checked).warnings())
+            .unwrap_or_default()
     });
     let mut warnings = warnings.await?;
     warnings.retain(|warning| !status.warnings.contains(warning));
@@ -335,20 +260,16 @@ async fn unchanged(shared: Arc<Shared>, query: Arc<Query>) -> Result<QueryStatus
 }
 
 /// What `old` holds. Its engine is asked only if `new` would skip something.
-async fn at_stake(
-    shared: &Arc<Shared>,
-    old: &Arc<Query>,
-    new: &Arc<Checked>,
-) -> Result<Held, Error> {
+async fn at_stake(parts: &Arc<Parts>, old: &Arc<Query>, new: &Arc<Checked>) -> Result<Held, Error> {
     let (query, new) = (Arc::clone(old), Arc::clone(new));
     let skips = blocking(move || Replacement { old: &query, new: &new }.skips()).await??;
-    Ok(if skips.is_empty() { Held::at_most(old) } else { held_by(shared, old).await })
+    Ok(if skips.is_empty() { Held::at_most(old) } else { held_by(parts, old).await })
 }
 
 /// The status that the candidate would start with. It has no id, since it is not registered.
-fn rehearse(shared: &Shared, candidate: Candidate) -> Result<QueryStatus, Error> {
-    let registration = candidate.prepare(shared)?;
-    let stamp = crate::engine::Stamp::of_timer(shared.timeline.now());
+fn rehearse(parts: &Parts, candidate: Candidate) -> Result<QueryStatus, Error> {
+    let registration = candidate.prepare(&parts.catalog, &parts.runtime)?;
+    let stamp = crate::engine::Stamp::of_timer(parts.runtime.timeline.now());
     let record = candidate.into_record(registration, 0, stamp, FeedsRecord::fresh(0, None));
     Ok(QueryStatus { id: String::new(), ..QueryStatus::new(&record, &Report::default(), false) })
 }

@@ -16,10 +16,10 @@ pub struct PartitionRoom {
 
 impl Service {
     pub fn partition_room(&self, stream: &str) -> Result<PartitionRoom, Error> {
-        let shared = self.shared()?;
+        let parts = self.parts()?;
         Ok(PartitionRoom {
-            stream: shared.stream(stream).ok(),
-            limit: shared.limits.max_partitions,
+            stream: parts.catalog.stream(stream).ok(),
+            limit: parts.runtime.limits.max_partitions,
         })
     }
 }

@@ -4,11 +4,10 @@ use std::collections::BTreeMap;
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, Weak};
 
-use super::Service;
 use super::queries::CatalogView;
 use super::waiting::blocking;
+use super::{Parts, Service};
 use crate::base::{Error, json};
-use crate::catalog::shared::Shared;
 use crate::diagnose::explain::FieldCheck;
 use crate::engine::{
     Command, CommandKind, Course, Engine, Kind, Place, Progress, Reject, ResultRow, Sink, Stamp,
@@ -43,19 +42,19 @@ pub struct Selected {
 impl Service {
     /// The rows that `spec` would leave if it were registered and drained now. Nothing is stored.
     pub async fn preview(&self, spec: QuerySpec, limit: usize) -> Result<Selected, Error> {
-        run(self.shared()?, spec, Purpose::Preview { limit }).await
+        run(self.parts()?, spec, Purpose::Preview { limit }).await
     }
 }
 
-pub async fn run(
-    shared: Arc<Shared>,
+pub(super) async fn run(
+    parts: Arc<Parts>,
     spec: QuerySpec,
     purpose: Purpose,
 ) -> Result<Selected, Error> {
-    let compiler = Arc::clone(&shared);
+    let compiler = Arc::clone(&parts);
     let (mut checked, upstream) = blocking(move || {
         let view = CatalogView::new(&compiler, "");
-        let (limits, now) = (&compiler.limits.plan, compiler.timeline.now());
+        let (limits, now) = (&compiler.runtime.limits.plan, compiler.runtime.timeline.now());
         let checked = match purpose {
             Purpose::Select => plan::compile_batch(&spec, &view, limits, now),
             Purpose::Preview { .. } => plan::compile(&spec, &view, limits),
@@ -66,10 +65,10 @@ pub async fn run(
     let mut sources = Vec::new();
     for source in &checked.plan.sources {
         sources.push(match &source.origin {
-            Origin::Stream(name) => Source::Stream(shared.stream(name)?),
+            Origin::Stream(name) => Source::Stream(parts.catalog.stream(name)?),
             Origin::Query(name) => {
                 let query = upstream.get(name).ok_or_else(|| Error::QueryNotFound(name.clone()))?;
-                if !shared.catch_up(query).await {
+                if !parts.catch_up(query).await {
                     checked.warnings.push(format!(
                         "query `{name}` is paused, failed or behind, so its latest rows are missing"
                     ));
@@ -81,38 +80,38 @@ pub async fn run(
     // It lives as long as this future, so a client that hangs up ends the work.
     let interest = Arc::new(());
     let is_wanted = Arc::downgrade(&interest);
-    blocking(move || execute(&shared, checked, purpose, &sources, &is_wanted)).await?
+    blocking(move || execute(&parts, checked, purpose, &sources, &is_wanted)).await?
 }
 
 fn execute(
-    shared: &Shared,
+    parts: &Parts,
     checked: Checked,
     purpose: Purpose,
     sources: &[Source],
     is_wanted: &Weak<()>,
 ) -> Result<Selected, Error> {
-    let absent_fields = FieldCheck::new(shared, &checked).verdict()?;
+    let absent_fields = FieldCheck::new(&parts.catalog, &parts.runtime, &checked).verdict()?;
     let Checked { plan, start, mut warnings, .. } = checked;
     warnings.extend(absent_fields);
     let mut starts = Vec::new();
     for source in sources {
         let (start, is_cut) = source.locate(start)?;
-        warnings.extend(is_cut.then(|| describe_cut(shared, source, start)));
+        warnings.extend(is_cut.then(|| describe_cut(&parts.runtime, source, start)));
         starts.push(start);
     }
-    let horizon = shared.timeline.horizon();
+    let horizon = parts.runtime.timeline.horizon();
     let stamp = Stamp { place: Place(horizon.place.0 + 1), ..horizon };
     let drain = [Command { stamp, kind: CommandKind::Drain }];
-    let most = shared.limits.max_select_rows;
+    let most = parts.runtime.limits.max_select_rows;
     let (limit, are_bare) = match purpose {
         Purpose::Select => (most, true),
         Purpose::Preview { limit } => (limit.min(most), false),
     };
     let mut rows = Rows { limit, are_bare, updates: !plan.has_final_rows(), ..Rows::default() };
-    let mut engine = Engine::new(plan, &starts, shared.limits.max_state_bytes);
-    let mut inputs = Inputs::new(shared, sources);
+    let mut engine = Engine::new(plan, &starts, parts.runtime.limits.max_state_bytes);
+    let mut inputs = Inputs::new(&parts.runtime, sources);
     while rows.updates || !rows.is_truncated {
-        if is_wanted.strong_count() == 0 || shared.is_stopping.load(Ordering::SeqCst) {
+        if is_wanted.strong_count() == 0 || parts.runtime.is_stopping.load(Ordering::SeqCst) {
             return Err(Error::ShuttingDown);
         }
         let progress = engine.step(&mut inputs, &drain, stamp, &mut rows);

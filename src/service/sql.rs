@@ -61,7 +61,7 @@ impl Service {
                 }
             }
             Statement::CreateView { name, query, or_replace, if_not_exists } => {
-                if if_not_exists && self.shared()?.query(&name).is_ok() {
+                if if_not_exists && self.parts()?.catalog.query(&name).is_ok() {
                     return Ok(SqlOutcome::Unchanged(name));
                 }
                 let options = PutQuery { replace: or_replace, dry_run: false, accept_loss };
@@ -75,18 +75,19 @@ impl Service {
                 Err(Error::QueryNotFound(_)) if if_exists => Ok(SqlOutcome::Unchanged(name)),
                 deleted => deleted.map(|()| SqlOutcome::ViewDropped(name)),
             },
-            Statement::Select(query) => select::run(self.shared()?, query.spec(), Purpose::Select)
+            Statement::Select(query) => select::run(self.parts()?, query.spec(), Purpose::Select)
                 .await
                 .map(SqlOutcome::Rows)
                 .map_err(|error| locate(&query, error)),
             Statement::Explain(query) => {
-                let shared = self.shared()?;
+                let parts = self.parts()?;
                 blocking(move || {
-                    let (view, limits) = (CatalogView::new(&shared, ""), &shared.limits.plan);
+                    let (view, limits) = (CatalogView::new(&parts, ""), &parts.runtime.limits.plan);
                     let checked = plan::compile(&query.view_spec(&view, limits), &view, limits);
                     let checked = checked.map_err(|faults| query.locate(faults))?;
                     let plan = sql::explain(&checked);
-                    let verdict = FieldCheck::new(&shared, &checked).verdict();
+                    let verdict =
+                        FieldCheck::new(&parts.catalog, &parts.runtime, &checked).verdict();
                     let absent_fields = verdict.map_err(|error| locate(&query, error))?;
                     let warnings = [checked.warnings, absent_fields].concat();
                     Ok(SqlOutcome::Explained { plan, warnings })
@@ -102,9 +103,10 @@ impl Service {
         query: &ScriptQuery,
         options: PutQuery,
     ) -> Result<SqlOutcome, Error> {
-        let (shared, query) = (self.shared()?, query.clone());
-        let spec =
-            blocking(move || query.view_spec(&CatalogView::new(&shared, ""), &shared.limits.plan));
+        let (parts, query) = (self.parts()?, query.clone());
+        let spec = blocking(move || {
+            query.view_spec(&CatalogView::new(&parts, ""), &parts.runtime.limits.plan)
+        });
         Ok(match self.put_query(&name, spec.await?, options).await? {
             (Change::Unchanged, _) => SqlOutcome::Unchanged(name),
             (_, status) => SqlOutcome::ViewCreated { name, warnings: status.warnings },

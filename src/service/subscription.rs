@@ -62,8 +62,8 @@ impl Service {
         kind: FeedKind,
         from: Position,
     ) -> Result<Option<Subscription>, Error> {
-        let shared = self.shared()?;
-        let (query, _) = shared.caught_up_query(name).await?;
+        let parts = self.parts()?;
+        let (query, _) = parts.caught_up_query(name).await?;
         let feeds = Arc::clone(&query.feeds);
         let is_finished = query.report.borrow().is_finished;
         let feed = feeds.get(kind);
@@ -83,7 +83,11 @@ impl Service {
             after,
             pending: None,
             watermark: None,
-            spacing: if shared.timeline.is_manual { Duration::ZERO } else { WATERMARK_SPACING },
+            spacing: if parts.runtime.timeline.is_manual {
+                Duration::ZERO
+            } else {
+                WATERMARK_SPACING
+            },
             quiet_until: None,
             rests_until: None,
             has_ended: false,

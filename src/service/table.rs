@@ -18,14 +18,14 @@ impl Service {
         limit: usize,
     ) -> Result<TablePage, Error> {
         names::check_query(name)?;
-        let shared = self.shared()?;
-        let uptime = shared.timeline.uptime();
+        let parts = self.parts()?;
+        let uptime = parts.runtime.timeline.uptime();
         if let Some(cursor) = cursor.map(str::to_owned) {
-            let query = shared.query(name)?;
+            let query = parts.catalog.query(name)?;
             return blocking(move || query.frozen_tables.next_page(&cursor, limit, uptime)).await?;
         }
         let (query, caught_up, (seq, view)) = loop {
-            let (query, caught_up) = shared.caught_up_query(name).await?;
+            let (query, caught_up) = parts.caught_up_query(name).await?;
             let (reply, answer) = oneshot::channel();
             query.table_requests.push(TableRequest { limit, reply });
             query.chain.own.raise();
@@ -39,13 +39,13 @@ impl Service {
             TableView::Whole(rows) => {
                 Ok(TablePage { rows: render(&rows), seq, next_cursor: None, caught_up })
             }
-            TableView::Snapshot(parts) => {
+            TableView::Snapshot(state) => {
                 let plan = Arc::clone(&query.checked()?.plan);
-                let engine = Engine::restore(plan, &parts, u64::MAX).map_err(|failure| {
+                let engine = Engine::restore(plan, &state, u64::MAX).map_err(|failure| {
                     Error::QueryNotReadable { name: query.name.clone(), cause: failure.to_string() }
                 })?;
                 let page = query.frozen_tables.first_page(engine, (seq, caught_up), limit, uptime);
-                shared.keeper.raise();
+                parts.runtime.keeper.raise();
                 Ok(page)
             }
         })

@@ -8,12 +8,12 @@ use std::sync::atomic::Ordering;
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use super::Workers;
+use super::{Parts, Workers};
 use crate::base::Error;
 use crate::base::signal::{Signal, Turn};
 use crate::catalog::keeper::Keeper;
-use crate::catalog::shared::Shared;
 use crate::ingest::Committer;
+use crate::runtime::Runtime;
 use crate::runtime::checkpoint::Checkpointer;
 use crate::runtime::runner::Runner;
 
@@ -32,34 +32,37 @@ pub struct Threads {
 }
 
 impl Threads {
-    pub fn start(shared: &Arc<Shared>, workers: Workers) -> Result<Self, Error> {
+    pub(super) fn start(parts: &Arc<Parts>, workers: Workers) -> Result<Self, Error> {
         let Workers { committer, checkpointer, keeper } = workers;
-        let shared = Arc::clone(shared);
-        shared.spare_cores.add(thread::available_parallelism().map_or(0, |cores| cores.get() - 1));
+        let (parts, runtime) = (Arc::clone(parts), Arc::clone(&parts.runtime));
+        parts
+            .runtime
+            .spare_cores
+            .add(thread::available_parallelism().map_or(0, |cores| cores.get() - 1));
         let started = || {
             Ok(Self {
                 checkpointer: spawn("checkpointer", || write_checkpoints(checkpointer))?,
-                keeper: spawn("keeper", || keep(keeper))?,
-                committer: spawn("committer", move || commit(committer, &shared))?,
+                keeper: spawn("keeper", move || keep(keeper, &runtime))?,
+                committer: spawn("committer", move || commit(committer, &parts))?,
             })
         };
         started()
             .map_err(|error: io::Error| Error::Internal(format!("cannot start a thread: {error}")))
     }
 
-    pub fn stop(self, shared: &Arc<Shared>) {
-        drop(shared.writes.close());
+    pub fn stop(self, parts: &Arc<Parts>) {
+        parts.writes.close();
         let runners = self.committer.join().unwrap_or_default();
-        shared.is_stopping.store(true, Ordering::SeqCst);
-        let queries = shared.queries();
+        parts.runtime.is_stopping.store(true, Ordering::SeqCst);
+        let queries = parts.catalog.queries();
         queries.iter().for_each(|query| query.chain.own.raise());
         runners.into_iter().for_each(|runner| drop(runner.join()));
         queries.iter().for_each(|query| query.release_waiters());
-        let last_checkpoints = shared.checkpoints.close();
+        let last_checkpoints = parts.runtime.checkpoints.close();
         drop(self.checkpointer.join());
-        Checkpointer { shared: Arc::clone(shared) }.perform(last_checkpoints);
+        Checkpointer { runtime: Arc::clone(&parts.runtime) }.perform(last_checkpoints);
         self.keeper.thread().unpark();
-        shared.keeper.raise();
+        parts.runtime.keeper.raise();
         drop(self.keeper.join());
     }
 }
@@ -81,18 +84,18 @@ fn drive(signal: &Signal, mut turn: impl FnMut() -> Turn) {
     }
 }
 
-fn commit(mut committer: Committer, shared: &Arc<Shared>) -> Vec<JoinHandle<()>> {
+fn commit(mut committer: Committer, parts: &Arc<Parts>) -> Vec<JoinHandle<()>> {
     let (mut runners, mut wakes_by) = (Vec::new(), None);
     let ended = catch_unwind(AssertUnwindSafe(|| {
-        drive(&shared.writes.signal, || {
+        drive(parts.writes.signal(), || {
             if wakes_by.take().is_some_and(|latest| Instant::now() > latest) {
-                shared.timeline.note_freeze();
+                parts.runtime.timeline.note_freeze();
             }
             let turn = committer.turn();
             if let Turn::Wait(Some(limit)) = turn {
                 wakes_by = Some(Instant::now() + limit + OVERSLEEP);
             }
-            if start_runners(shared, &mut runners) || turn == Turn::Done {
+            if start_runners(parts, &mut runners) || turn == Turn::Done {
                 return turn;
             }
             Turn::Wait(Some(Duration::from_millis(100)))
@@ -100,16 +103,15 @@ fn commit(mut committer: Committer, shared: &Arc<Shared>) -> Vec<JoinHandle<()>>
     }));
     if ended.is_err() {
         let cause = "writing has stopped after an internal error: restart the server";
-        *shared.outage.lock() = Some(Error::Internal(cause.to_owned()));
-        drop(shared.writes.close());
+        parts.writes.fail(Error::Internal(cause.to_owned()));
     }
     runners
 }
 
 /// Says whether all were started. The others are left for the next try.
-fn start_runners(shared: &Arc<Shared>, runners: &mut Vec<JoinHandle<()>>) -> bool {
-    while let Some(query) = { shared.unstarted.lock().pop() } {
-        let mut runner = Runner::new(Arc::clone(shared), Arc::clone(&query));
+fn start_runners(parts: &Arc<Parts>, runners: &mut Vec<JoinHandle<()>>) -> bool {
+    while let Some(query) = { parts.runtime.unstarted.lock().pop() } {
+        let mut runner = Runner::new(Arc::clone(&parts.runtime), Arc::clone(&query));
         let signal = Arc::clone(&query.chain.own);
         match spawn("runner", move || drive(&signal, || runner.turn())) {
             Ok(thread) => {
@@ -118,7 +120,7 @@ fn start_runners(shared: &Arc<Shared>, runners: &mut Vec<JoinHandle<()>>) -> boo
             }
             Err(error) => {
                 tracing::error!(query = query.name, %error, "a query's thread cannot be started");
-                shared.unstarted.lock().push(query);
+                parts.runtime.unstarted.lock().push(query);
                 return false;
             }
         }
@@ -127,14 +129,13 @@ fn start_runners(shared: &Arc<Shared>, runners: &mut Vec<JoinHandle<()>>) -> boo
 }
 
 fn write_checkpoints(mut checkpointer: Checkpointer) {
-    let shared = Arc::clone(&checkpointer.shared);
-    drive(&shared.checkpoints.signal, || checkpointer.turn());
+    let runtime = Arc::clone(&checkpointer.runtime);
+    drive(&runtime.checkpoints.signal, || checkpointer.turn());
 }
 
-fn keep(mut keeper: Keeper) {
-    let shared = Arc::clone(&keeper.shared);
-    drive(&shared.keeper, || {
-        if shared.is_stopping.load(Ordering::SeqCst) {
+fn keep(mut keeper: Keeper, runtime: &Runtime) {
+    drive(&runtime.keeper, || {
+        if runtime.is_stopping.load(Ordering::SeqCst) {
             return Turn::Done;
         }
         let turn = keeper.turn();

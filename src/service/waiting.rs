@@ -5,12 +5,10 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use tokio::runtime::Handle;
-use tokio::sync::oneshot;
 
+use super::Parts;
 use crate::base::Error;
-use crate::catalog::shared::Shared;
 use crate::engine::Stamp;
-use crate::ingest::{Committer, Job};
 use crate::runtime::query::Query;
 
 /// How long a read waits for a query to catch up, unless the clock is manual.
@@ -27,31 +25,19 @@ pub async fn blocking<T: Send + 'static>(
     })
 }
 
-impl Shared {
-    /// Has the committer make a change, in its order among all writes.
-    pub async fn commit<T: Send + 'static>(
-        &self,
-        change: impl FnOnce(&mut Committer) -> Result<T, Error> + Send + 'static,
-    ) -> Result<T, Error> {
-        let (reply, answer) = oneshot::channel();
-        self.writes.push(Job::Control(Box::new(|committer| drop(reply.send(change(committer))))));
-        answer.await.map_err(|_| Error::ShuttingDown)?
-    }
-
+impl Parts {
     /// Waits until the query reflects every acknowledged write and every timer now due, and says
     /// whether it does.
     pub async fn catch_up(&self, query: &Query) -> bool {
-        let (now, horizon) = (self.timeline.now(), self.timeline.horizon());
+        let (now, horizon) = (self.runtime.timeline.now(), self.runtime.timeline.horizon());
         let caught_up = async {
             let mut target = horizon;
             self.settle(query, target).await;
             if now > target.time && query.needs_clock_at(now) {
-                let (reply, marked) = oneshot::channel();
-                self.writes.push(Job::Mark(now, reply));
-                if !matches!(marked.await, Ok(Ok(()))) {
+                if self.writes.mark(now).await.is_err() {
                     return false;
                 }
-                target = self.timeline.horizon();
+                target = self.runtime.timeline.horizon();
                 self.settle(query, target).await;
             }
             let is_paused = query.record().paused.is_some();
@@ -59,7 +45,7 @@ impl Shared {
             report.is_finished
                 || !is_paused && report.trouble.is_none() && report.reached >= Some(target)
         };
-        if self.timeline.is_manual || Handle::try_current().is_err() {
+        if self.runtime.timeline.is_manual || Handle::try_current().is_err() {
             return caught_up.await;
         }
         tokio::time::timeout(PATIENCE, caught_up).await.unwrap_or(false)
@@ -69,7 +55,7 @@ impl Shared {
     pub async fn caught_up_query(&self, name: &str) -> Result<(Arc<Query>, bool), Error> {
         crate::base::names::check_query(name)?;
         loop {
-            let query = self.query(name)?;
+            let query = self.catalog.query(name)?;
             let caught_up = self.catch_up(&query).await;
             if !query.is_retired() {
                 return Ok((query, caught_up));
@@ -80,8 +66,8 @@ impl Shared {
     /// Waits until the query has given again all that can have been seen before the last crash.
     /// Fails while the disk keeps it from that, as the last seq that it gave is then not known.
     pub async fn recover(&self, query: &Query) -> Result<(), Error> {
-        if query.record().created <= self.opened_at {
-            self.settle(query, self.opened_at).await;
+        if query.record().created <= self.runtime.timeline.opened_at {
+            self.settle(query, self.runtime.timeline.opened_at).await;
             if !self.has_left(query) && query.report.borrow().is_recovering() {
                 return Err(Error::Internal(format!(
                     "query `{}` cannot write again the results that a crash lost: free or mend \
@@ -117,6 +103,6 @@ impl Shared {
     }
 
     fn has_left(&self, query: &Query) -> bool {
-        query.is_retired() || self.is_stopping.load(Ordering::SeqCst)
+        query.is_retired() || self.runtime.is_stopping.load(Ordering::SeqCst)
     }
 }

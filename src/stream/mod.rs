@@ -7,6 +7,8 @@ pub mod partitions;
 pub mod progress;
 mod read_ahead;
 mod reader;
+mod records;
+mod rules;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -18,6 +20,8 @@ use self::frame::RequestId;
 use self::ledger::Ledger;
 pub use self::read_ahead::SpareCores;
 pub use self::reader::StreamReader;
+pub use self::records::{RecordsPage, read_records};
+pub use self::rules::check_rules;
 use crate::base::Error;
 use crate::base::retained::RetainedLog;
 use crate::base::signal::Readers;

@@ -10,10 +10,10 @@ use parking_lot::Mutex;
 
 use self::cursor::CursorLog;
 pub use self::cursor::{SinkCursor, Unconfirmed};
-use super::shared::{Catalog, Shared};
-use crate::base::Error;
+use super::Catalog;
 use crate::base::signal::{Chain, Signal};
-use crate::control::{ConnectorRecord, Role};
+use crate::base::{Error, Role};
+use crate::control::ConnectorRecord;
 use crate::engine::Stamp;
 use crate::feed::Feeds;
 use crate::store::{Log, LogId, Store, StoreError};
@@ -44,12 +44,11 @@ pub enum Inside {
 impl Inside {
     pub fn find(catalog: &Catalog, name: &str, is_query: bool) -> Result<Self, Error> {
         if is_query {
-            let query = catalog.queries.get(name).ok_or(Error::QueryNotFound(name.to_owned()))?;
+            let query = catalog.query(name)?;
             let base = query.record().feeds.before_log.results;
             return Ok(Self::Results(Arc::clone(&query.feeds), base));
         }
-        let stream = catalog.streams.get(name).cloned();
-        stream.map(Self::Stream).ok_or_else(|| Error::StreamNotFound(name.to_owned()))
+        catalog.stream(name).map(Self::Stream)
     }
 
     /// Its log, and what to add to the number of an item there to get a cursor.
@@ -76,7 +75,7 @@ impl Inside {
 }
 
 impl Connector {
-    pub fn open(store: &Store, record: Arc<ConnectorRecord>, inside: Inside) -> Self {
+    pub(super) fn open(store: &Store, record: Arc<ConnectorRecord>, inside: Inside) -> Self {
         let news = Chain::after(std::iter::empty());
         let is_sink = record.role == Role::Sink;
         if let (Inside::Stream(stream), true) = (&inside, is_sink) {
@@ -98,13 +97,13 @@ impl Connector {
     }
 
     /// No append of a source that follows this is stored under the old record.
-    pub fn amend(&self, record: Arc<ConnectorRecord>) {
+    pub(super) fn amend(&self, record: Arc<ConnectorRecord>) {
         *self.record.lock() = record;
         self.permit.lock().revoke();
         self.wake();
     }
 
-    pub fn retire(&self) {
+    pub(super) fn retire(&self) {
         let record = self.record();
         if let Inside::Stream(stream) = &self.inside {
             stream.readers.remove(&record.label());
@@ -167,27 +166,5 @@ impl Connector {
         let cursor = self.cursor.as_ref();
         let cursor = cursor.ok_or_else(|| Error::Internal("a source has no cursor".to_owned()))?;
         cursor.as_ref().map_err(Error::clone)
-    }
-}
-
-impl Shared {
-    pub fn connector(&self, role: Role, name: &str) -> Result<Arc<Connector>, Error> {
-        let found = self.catalog.read().connectors.get(&(role, name.to_owned())).cloned();
-        found.ok_or_else(|| Error::ConnectorNotFound { role, name: name.to_owned() })
-    }
-
-    pub fn connectors(&self) -> Vec<Arc<Connector>> {
-        self.catalog.read().connectors.values().cloned().collect()
-    }
-
-    /// Fails if a source or a sink uses that stream or query.
-    pub fn check_unconnected(&self, name: &str, is_query: bool) -> Result<(), Error> {
-        let mut records = self.connectors().into_iter().map(|connector| connector.record());
-        let user =
-            records.find(|record| record.inside == name && record.query.is_some() == is_query);
-        user.map_or(Ok(()), |user| {
-            let (role, connector) = (user.role, user.name.clone());
-            Err(Error::Connected { name: name.to_owned(), is_query, role, connector })
-        })
     }
 }

@@ -4,14 +4,15 @@ use serde::Deserialize;
 
 use super::sample::Sample;
 use super::{Situation, having};
-use crate::catalog::shared::Shared;
+use crate::catalog::Catalog;
 use crate::clock::time_of_day::ClockState;
 use crate::engine::Inspection;
 use crate::expr::syntax::nearest;
 use crate::plan::{self, Checked, Plan};
+use crate::runtime::Runtime;
 use crate::runtime::progress::{BatchReport, REPORTS_KEPT};
 use crate::runtime::query::{Query, Source};
-use crate::service::{QueryState, QueryStatus};
+use crate::runtime::status::{QueryState, QueryStatus};
 use crate::time::ClockTime;
 
 /// So many rejects with no other event among them are more than stragglers.
@@ -60,7 +61,8 @@ pub struct StoredReject {
 
 impl<'a> Facts<'a> {
     pub fn gather(
-        shared: &Shared,
+        catalog: &Catalog,
+        runtime: &Runtime,
         query: &Query,
         Checked { plan, fields, .. }: &'a Checked,
         Situation { status, inspection, now }: &'a Situation,
@@ -68,17 +70,17 @@ impl<'a> Facts<'a> {
     ) -> Self {
         // Ends, backlog, rejects: in this order, events that come meanwhile break no run of rejects.
         let ends = Vec::from_iter(query.sources.iter().map(Source::end_offset));
-        let (record, backlog) = (query.record(), query.backlog(shared));
+        let (record, backlog) = (query.record(), query.backlog(runtime));
         let mut sources = Vec::new();
         for (index, (source, rule)) in query.sources.iter().zip(&plan.sources).enumerate() {
             let label = source.label();
             let (total, sample, namesake) = match source {
                 Source::Stream(_) if source.end_offset() == 0 => {
-                    (0, Sample::default(), namesake(shared, query, &label, may_name))
+                    (0, Sample::default(), namesake(catalog, query, &label, may_name))
                 }
                 Source::Stream(_) => {
                     let start = record.sources[index].start;
-                    let sample = Sample::of(shared, source, rule, &fields.read[index], start);
+                    let sample = Sample::of(runtime, source, rule, &fields.read[index], start);
                     (source.end_offset(), sample, None)
                 }
                 Source::Query(upstream) => (result_count(upstream), Sample::default(), None),
@@ -97,9 +99,9 @@ impl<'a> Facts<'a> {
         let is_barren = status.counts.counted > 0 && !has_results && inspection.due.is_some();
         let reached = query.report.borrow().watermark.filter(|it| it.timestamp().is_some());
         let having_drops_all = is_barren
-            && reached.is_some_and(|it| having::has_dropped_rows(shared, query, plan, it));
+            && reached.is_some_and(|it| having::has_dropped_rows(runtime, query, plan, it));
         Self {
-            is_clock_still: shared.timeline.status().state == ClockState::StandingStill,
+            is_clock_still: runtime.timeline.status().state == ClockState::StandingStill,
             status,
             inspection,
             now: *now,
@@ -132,12 +134,12 @@ fn result_count(query: &Query) -> u64 {
 }
 
 fn namesake(
-    shared: &Shared,
+    catalog: &Catalog,
     query: &Query,
     name: &str,
     may_name: &dyn Fn(&str) -> bool,
 ) -> Option<(String, u64)> {
-    let streams = shared.streams().into_iter().map(Source::Stream);
+    let streams = catalog.streams().into_iter().map(Source::Stream);
     let others: Vec<(String, u64)> = streams
         .filter(|stream| query.sources.iter().all(|read| read.id() != stream.id()))
         .map(|stream| (stream.label(), stream.end_offset()))

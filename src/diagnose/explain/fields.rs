@@ -5,10 +5,11 @@ use std::collections::BTreeSet;
 use super::census::Census;
 use super::words::count;
 use crate::base::Error;
-use crate::catalog::shared::Shared;
+use crate::catalog::Catalog;
 use crate::engine::Cursor;
 use crate::expr::json::equal_ignoring_case;
 use crate::plan::{Checked, Faults, Origin, QuotedName};
+use crate::runtime::Runtime;
 use crate::runtime::excerpt::{self, Amount, Excerpt};
 use crate::runtime::query::Source;
 
@@ -19,7 +20,7 @@ const SEARCH: Amount = Amount { events: u64::MAX, bytes: 256 << 20 };
 /// What the newest events of a plan's sources have. A log that cannot be read counts as empty,
 /// since the query reports that for itself.
 pub struct FieldCheck<'a> {
-    shared: &'a Shared,
+    runtime: &'a Runtime,
     checked: &'a Checked,
     /// `None` for a stream that does not exist yet.
     sources: Vec<Option<(Source, Census)>>,
@@ -27,21 +28,21 @@ pub struct FieldCheck<'a> {
 
 impl<'a> FieldCheck<'a> {
     /// This reads the logs, and so blocks.
-    pub fn new(shared: &'a Shared, checked: &'a Checked) -> Self {
+    pub fn new(catalog: &Catalog, runtime: &'a Runtime, checked: &'a Checked) -> Self {
         let sources = checked.plan.sources.iter().zip(&checked.fields.read).map(|(rule, read)| {
             let source = match &rule.origin {
                 _ if read.is_empty() => return None,
-                Origin::Stream(name) => Source::Stream(shared.stream(name).ok()?),
-                Origin::Query(name) => Source::Query(shared.query(name).ok()?),
+                Origin::Stream(name) => Source::Stream(catalog.stream(name).ok()?),
+                Origin::Query(name) => Source::Query(catalog.query(name).ok()?),
             };
             let mut census = Census::new(read, RECENT);
-            let horizon = shared.timeline.horizon();
-            let excerpt = Excerpt::read(shared, &source, Cursor::default(), horizon, RECENT);
+            let horizon = runtime.timeline.horizon();
+            let excerpt = Excerpt::read(runtime, &source, Cursor::default(), horizon, RECENT);
             let entries = excerpt.iter().flat_map(|excerpt| excerpt.entries.iter().rev());
             entries.filter_map(|entry| entry.content.events()).for_each(|it| census.add(it));
             Some((source, census))
         });
-        Self { shared, checked, sources: sources.collect() }
+        Self { runtime, checked, sources: sources.collect() }
     }
 
     /// One for each field that no recent event has.
@@ -68,7 +69,7 @@ impl<'a> FieldCheck<'a> {
             if sought.is_empty() {
                 continue;
             }
-            let searched = excerpt::search_back(self.shared, source, SEARCH, |events| {
+            let searched = excerpt::search_back(self.runtime, source, SEARCH, |events| {
                 sought.retain(|name| !events.field_names().any(|it| equal_ignoring_case(it, name)));
                 sought.is_empty()
             });

@@ -2,11 +2,11 @@
 //! first events are run again without the condition, to learn which windows they fell in.
 
 use super::sample::BUDGET;
-use crate::catalog::shared::Shared;
 use crate::engine::{
     Command, CommandKind, Course, Engine, Place, Progress, Reject, ResultRow, Sink, Stamp,
 };
 use crate::plan::{Grouping, Plan, Stage, Step, Windows};
+use crate::runtime::Runtime;
 use crate::runtime::excerpt::Excerpt;
 use crate::runtime::query::Query;
 use crate::time::Watermark;
@@ -14,11 +14,11 @@ use crate::time::Watermark;
 const STATE_BYTES: u64 = 32 << 20;
 
 /// For a query that has given no result, and whose watermark is `reached`. This blocks.
-pub fn has_dropped_rows(shared: &Shared, query: &Query, plan: &Plan, reached: Watermark) -> bool {
+pub fn has_dropped_rows(runtime: &Runtime, query: &Query, plan: &Plan, reached: Watermark) -> bool {
     let Some(plan) = without_having(plan) else { return false };
     let record = query.record();
     let excerpts = (query.sources.iter().zip(&record.sources))
-        .map(|(source, record)| Excerpt::read_oldest(shared, source, record.start, BUDGET));
+        .map(|(source, record)| Excerpt::read_oldest(runtime, source, record.start, BUDGET));
     let Ok(excerpts) = excerpts.collect::<Result<Vec<_>, _>>() else { return false };
     let stamps = excerpts.iter().filter_map(|excerpt| Some(excerpt.entries.back()?.stamp));
     let Some(last) = stamps.max() else { return false };

@@ -17,10 +17,11 @@ mod words;
 pub use self::census::Census;
 use self::facts::Facts;
 pub use self::fields::{FieldCheck, RECENT};
-use crate::catalog::shared::Shared;
+use crate::catalog::Catalog;
 use crate::engine::Inspection;
+use crate::runtime::Runtime;
 use crate::runtime::query::Query;
-use crate::service::QueryStatus;
+use crate::runtime::status::QueryStatus;
 use crate::time::ClockTime;
 
 #[derive(Clone, Debug)]
@@ -57,14 +58,17 @@ pub struct Situation {
 
 /// This samples the logs, and so blocks. It suggests only streams that pass `may_name`.
 pub fn explain(
-    shared: &Shared,
+    catalog: &Catalog,
+    runtime: &Runtime,
     query: &Query,
     situation: &Situation,
     may_name: &dyn Fn(&str) -> bool,
 ) -> Explanation {
     let facts = match (&query.checked, &situation.status.error) {
         (Err(error), _) | (_, Some(error)) => return running::broken(&situation.status, error),
-        (Ok(checked), None) => &Facts::gather(shared, query, checked, situation, may_name),
+        (Ok(checked), None) => {
+            &Facts::gather(catalog, runtime, query, checked, situation, may_name)
+        }
     };
     if let Some(explanation) = running::stopped(facts).or_else(|| running::backfilling(facts)) {
         return explanation;

@@ -5,7 +5,7 @@ use super::facts::Facts;
 use super::words::{count, span, time, waiting};
 use crate::plan::{Schedule, Trigger};
 use crate::runtime::progress::BatchReport;
-use crate::service::{QueryState, QueryStatus};
+use crate::runtime::status::{QueryState, QueryStatus};
 use crate::time::Duration;
 
 pub fn broken(status: &QueryStatus, error: &str) -> Explanation {

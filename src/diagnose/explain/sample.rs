@@ -3,12 +3,12 @@
 use std::collections::BTreeSet;
 
 use super::census::{Absent, Census};
-use crate::catalog::shared::Shared;
 use crate::engine::{Cursor, Entry};
 use crate::event::{Events, FieldReader};
 use crate::expr::json::members;
 use crate::expr::{Scope, Value};
 use crate::plan::{self, FieldPath, SourceColumn};
+use crate::runtime::Runtime;
 use crate::runtime::excerpt::{Amount, Excerpt};
 use crate::runtime::query::Source;
 use crate::time::{TimeFormat, Watermark};
@@ -32,13 +32,13 @@ pub struct Sample {
 impl Sample {
     /// Empty if the log cannot be read, which the query reports for itself.
     pub fn of(
-        shared: &Shared,
+        runtime: &Runtime,
         source: &Source,
         rule: &plan::Source,
         read: &BTreeSet<FieldPath>,
         start: Cursor,
     ) -> Self {
-        let excerpt = Excerpt::read(shared, source, start, shared.timeline.horizon(), BUDGET);
+        let excerpt = Excerpt::read(runtime, source, start, runtime.timeline.horizon(), BUDGET);
         let (mut sample, mut census) = (Self::default(), Census::new(read, BUDGET));
         for entry in excerpt.iter().flat_map(|excerpt| excerpt.entries.iter().rev()) {
             let Some(events) = entry.content.events().filter(|it| it.len() > 0) else { continue };

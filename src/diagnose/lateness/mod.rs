@@ -11,9 +11,9 @@ use std::sync::Weak;
 
 use self::replay::Replay;
 use crate::base::Error;
-use crate::catalog::shared::Shared;
 use crate::engine::{PartitionView, Sighting};
 use crate::plan::{Plan, Strategy};
+use crate::runtime::Runtime;
 use crate::runtime::query::Query;
 use crate::time::Duration;
 
@@ -64,7 +64,7 @@ pub fn needs_partitions(query: &Query) -> bool {
 
 /// Gives up once nothing holds what `is_wanted` points to.
 pub fn measure(
-    shared: &Shared,
+    runtime: &Runtime,
     query: &Query,
     request: &LatenessRequest,
     partitions: Vec<PartitionView>,
@@ -73,7 +73,7 @@ pub fn measure(
     let checked = query.checked()?;
     let plan = &*checked.plan;
     let replay =
-        Replay::load(shared, query, checked.start, request.max_events, partitions, is_wanted)?;
+        Replay::load(runtime, query, checked.start, request.max_events, partitions, is_wanted)?;
     let sources = replay.ranges(&query.sources);
     let total: u64 = sources.iter().map(|(_, range)| range.end - range.start).sum();
     let spacing = total.div_ceil(SAMPLE_SIZE).max(1) as usize;

@@ -8,12 +8,12 @@ use std::sync::{Arc, Weak};
 
 use super::Losses;
 use crate::base::Error;
-use crate::catalog::shared::Shared;
 use crate::engine::{
     Command, CommandKind, Course, Cursor, Engine, Entry, Failure, Input, PartitionState,
     PartitionView, Place, Progress, Reject, ResultRow, Sighting, Sink, Stamp,
 };
 use crate::plan::{Plan, Start};
+use crate::runtime::Runtime;
 use crate::runtime::excerpt::{Amount, Excerpt};
 use crate::runtime::query::{Query, Source};
 use crate::time::Duration;
@@ -26,7 +26,7 @@ const STATE_BYTES: u64 = 256 << 20;
 const PATIENCE: std::time::Duration = std::time::Duration::from_secs(60);
 
 pub struct Replay<'a> {
-    shared: &'a Shared,
+    runtime: &'a Runtime,
     excerpts: Vec<Excerpt>,
     /// For each source, the offsets of the events that count.
     counted: Vec<Range<u64>>,
@@ -42,14 +42,15 @@ pub struct Replay<'a> {
 impl<'a> Replay<'a> {
     /// `live` are the partitions as the query itself has them now.
     pub fn load(
-        shared: &'a Shared,
+        runtime: &'a Runtime,
         query: &Query,
         start: Start,
         max_events: u64,
         live: Vec<PartitionView>,
         is_wanted: Weak<()>,
     ) -> Result<Self, Error> {
-        let (horizon, deadline) = (shared.timeline.horizon(), shared.timeline.uptime() + PATIENCE);
+        let (horizon, deadline) =
+            (runtime.timeline.horizon(), runtime.timeline.uptime() + PATIENCE);
         let shares = query.sources.len().max(1);
         let events = (max_events / shares as u64).max(1);
         let budget = Amount { events: events + WARM_UP_EVENTS, bytes: INPUT_BYTES / shares };
@@ -57,7 +58,7 @@ impl<'a> Replay<'a> {
         for (source, record) in query.sources.iter().zip(&query.record().sources) {
             // What came before a query that starts at the latest tells as much about delays.
             let from = if start == Start::Latest { Cursor::default() } else { record.start };
-            excerpts.push(Excerpt::read(shared, source, from, horizon, budget)?);
+            excerpts.push(Excerpt::read(runtime, source, from, horizon, budget)?);
         }
         let is_cut = excerpts.iter().any(|excerpt| excerpt.is_cut);
         let (counted, is_truncated) = counted_parts(&excerpts, &query.sources, events);
@@ -71,7 +72,7 @@ impl<'a> Replay<'a> {
             is_cut && matches!(it.state, PartitionState::Idle | PartitionState::Behind)
         };
         let excused = live.into_iter().filter(is_excused).collect();
-        Ok(Self { shared, excerpts, counted, is_truncated, excused, horizon, is_wanted, deadline })
+        Ok(Self { runtime, excerpts, counted, is_truncated, excused, horizon, is_wanted, deadline })
     }
 
     pub fn is_truncated(&self) -> bool {
@@ -98,7 +99,7 @@ impl<'a> Replay<'a> {
             source.partitions.retain(|name| !excused.contains(name));
         }
         let starts: Vec<Cursor> = self.excerpts.iter().map(|excerpt| excerpt.start).collect();
-        let limit = self.shared.limits.max_state_bytes.min(STATE_BYTES);
+        let limit = self.runtime.limits.max_state_bytes.min(STATE_BYTES);
         let mut engine = Engine::rehearsal(plan, &starts, limit);
         let stamp = Stamp { place: Place(self.horizon.place.0 + 1), ..self.horizon };
         let drain = [Command { stamp, kind: CommandKind::Drain }];
@@ -121,10 +122,10 @@ impl<'a> Replay<'a> {
     }
 
     fn check_patience(&self) -> Result<(), Error> {
-        if self.is_wanted.strong_count() == 0 || self.shared.is_stopping.load(Ordering::SeqCst) {
+        if self.is_wanted.strong_count() == 0 || self.runtime.is_stopping.load(Ordering::SeqCst) {
             return Err(Error::ShuttingDown);
         }
-        if self.shared.timeline.uptime() > self.deadline {
+        if self.runtime.timeline.uptime() > self.deadline {
             return Err(Error::ReplayFailed(format!("took over {} s", PATIENCE.as_secs())));
         }
         Ok(())

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use crate::base::Error;
-use crate::catalog::shared::Shared;
 use crate::engine::{Cursor, Entry, Input, Stamp};
 use crate::feed::BatchReader;
+use crate::runtime::Runtime;
 use crate::runtime::query::Source;
 use crate::store::{Seek, StoreError};
 use crate::stream::StreamReader;
@@ -72,10 +72,10 @@ impl Reach {
 }
 
 impl Inputs {
-    pub fn new(shared: &Shared, sources: &[Source]) -> Self {
+    pub fn new(runtime: &Runtime, sources: &[Source]) -> Self {
         let input = |source: &Source| {
             let reader = match source {
-                Source::Stream(stream) => Reader::Stream(shared.reader(stream)),
+                Source::Stream(stream) => Reader::Stream(runtime.reader(stream)),
                 Source::Query(query) => Reader::Query(BatchReader::new(Arc::clone(&query.feeds))),
             };
             SourceInput { source: source.clone(), reader, latest: None }

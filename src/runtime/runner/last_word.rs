@@ -1,19 +1,18 @@
 //! What a query that has failed goes on showing: the end of its last whole micro-batch. Without
 //! this, one that fails again at start-up, before its first report, would show nothing at all.
 
-use crate::catalog::shared::Shared;
 use crate::feed::Headline;
-use crate::runtime::checkpoint;
 use crate::runtime::progress::Milestone;
 use crate::runtime::query::Query;
+use crate::runtime::{Runtime, checkpoint};
 use crate::time::Watermark;
 
 /// `reached` is `None` if no engine could be restored.
-pub fn show(shared: &Shared, query: &Query, reached: Option<Milestone>) {
+pub fn show(runtime: &Runtime, query: &Query, reached: Option<Milestone>) {
     // A watermark must not be shown ahead of its rows.
     let reached = reached.filter(|reached| reached.seq <= query.feeds.results.end().seq);
     let saved = || {
-        let (header, _) = checkpoint::load(shared, query.id).find_map(Result::ok)?;
+        let (header, _) = checkpoint::load(runtime, query.id).find_map(Result::ok)?;
         header.records.first()?.watermark.map(Watermark::At)
     };
     let shown = query.report.borrow().watermark;

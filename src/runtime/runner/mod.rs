@@ -12,10 +12,10 @@ use std::time::Duration;
 
 pub use self::inputs::{Inputs, Reach};
 use self::run::{Run, Stop};
+use super::Runtime;
 use super::query::{Orders, Query, Trouble};
 use crate::base::Error;
 use crate::base::signal::Turn;
-use crate::catalog::shared::Shared;
 use crate::engine::Stamp;
 use crate::feed::{EndReason, Headline};
 use crate::time::{self, ClockTime, Timestamp};
@@ -23,7 +23,7 @@ use crate::time::{self, ClockTime, Timestamp};
 const STORAGE_RETRY: Duration = Duration::from_secs(1);
 
 pub struct Runner {
-    shared: Arc<Shared>,
+    runtime: Arc<Runtime>,
     pub query: Arc<Query>,
     run: Option<Run>,
     /// Kept until it is reached, so that the query catches up now and then under steady load.
@@ -34,20 +34,20 @@ pub struct Runner {
 }
 
 impl Runner {
-    pub fn new(shared: Arc<Shared>, query: Arc<Query>) -> Self {
-        Self { shared, query, run: None, target: None, alarm: None, retry_at: Duration::ZERO }
+    pub fn new(runtime: Arc<Runtime>, query: Arc<Query>) -> Self {
+        Self { runtime, query, run: None, target: None, alarm: None, retry_at: Duration::ZERO }
     }
 
     pub fn turn(&mut self) -> Turn {
         // In this order, the orders hold every command under the horizon.
-        let horizon = self.shared.timeline.horizon();
+        let horizon = self.runtime.timeline.horizon();
         let orders = self.query.orders();
         if self.query.is_retired() {
             self.set_alarm(None);
             return Turn::Done;
         }
         let outcome = catch_unwind(AssertUnwindSafe(|| {
-            if self.shared.is_stopping.load(Ordering::SeqCst) {
+            if self.runtime.is_stopping.load(Ordering::SeqCst) {
                 self.stop()
             } else if let Some(turn) = self.sit_out_trouble(horizon, &orders) {
                 Ok(turn)
@@ -65,15 +65,15 @@ impl Runner {
     }
 
     fn advance(&mut self, horizon: Stamp, orders: &Orders) -> Result<Turn, Stop> {
-        let (shared, query) = (Arc::clone(&self.shared), Arc::clone(&self.query));
+        let (runtime, query) = (Arc::clone(&self.runtime), Arc::clone(&self.query));
         let run = match &mut self.run {
             Some(run) => run,
-            none => none.insert(Run::restore(&shared, &query)?),
+            none => none.insert(Run::restore(&runtime, &query)?),
         };
         let paused = orders.record.paused;
         // What was seen before a crash must be given again first, even by a paused query.
-        let has_recovered = orders.record.created > shared.opened_at
-            || run.reached >= Some(shared.opened_at)
+        let has_recovered = orders.record.created > runtime.timeline.opened_at
+            || run.reached >= Some(runtime.timeline.opened_at)
             || run.halted.is_some() && run.halted == paused;
         run.halted = paused.filter(|_| has_recovered && run.can_be_saved());
         let mut settled = Some(horizon);
@@ -82,7 +82,7 @@ impl Runner {
         if run.halted.is_none() {
             let limit = paused.map_or(horizon, |paused| paused.min(horizon));
             let target = *self.target.get_or_insert_with(|| Reach::of(&query.sources, limit));
-            is_idle = run.work(&shared, &query, orders, target)?;
+            is_idle = run.work(&runtime, &query, orders, target)?;
             is_whole = run.is_finished || is_idle && target.is_whole && target.horizon.is_some();
             if is_whole {
                 run.end_replay(&query)?;
@@ -101,24 +101,24 @@ impl Runner {
             return Ok(Turn::Again);
         }
         let is_still = run.is_finished || run.halted.is_some();
-        let is_back = settled >= Some(shared.opened_at) && !waits_for_source;
+        let is_back = settled >= Some(runtime.timeline.opened_at) && !waits_for_source;
         let has_news = publish(run, &query, settled, is_back, is_whole)?;
         if has_news {
-            shared.keeper.raise();
+            runtime.keeper.raise();
         }
         let mut wait = None;
         if run.can_be_saved() || is_idle && run.engine.is_at_rest() {
             run.answer_table_requests(&query);
         }
         if run.can_be_saved() {
-            wait = run.checkpoint_if_due(&shared, &query)?;
+            wait = run.checkpoint_if_due(&runtime, &query)?;
         }
         if !is_idle {
             return Ok(Turn::Again);
         }
         run.publisher.shrink();
         run.inputs.rest(&if is_still { Vec::new() } else { run.engine.cursors() });
-        let wake = if is_still { None } else { next_wake(run, &shared, &query) };
+        let wake = if is_still { None } else { next_wake(run, &runtime, &query) };
         self.wait_for_clock(wake, settled);
         // The target may have been older than the wake-up that began this turn.
         Ok(if settled < Some(horizon) && self.is_free_to_reach(horizon, settled) {
@@ -133,7 +133,7 @@ impl Runner {
     }
 
     fn wait_for_clock(&mut self, wake: Option<ClockTime>, settled: Option<Stamp>) {
-        let horizon = self.shared.timeline.horizon();
+        let horizon = self.runtime.timeline.horizon();
         let is_tried = wake.zip(settled).is_some_and(|(wake, settled)| wake <= settled.time);
         if is_tried {
             // A source holds it back, and wakes it when that changes.
@@ -153,12 +153,12 @@ impl Runner {
         if due == self.alarm {
             return;
         }
-        let (timeline, query) = (&self.shared.timeline, &self.query);
+        let (timeline, query) = (&self.runtime.timeline, &self.query);
         if let Some(old) = std::mem::replace(&mut self.alarm, due) {
             timeline.cancel_alarm(old, query.id);
         }
-        if due.is_some_and(|due| timeline.set_alarm(due, query.id, &query.chain)) {
-            self.shared.writes.signal.raise();
+        if let Some(due) = due {
+            timeline.set_alarm(due, query.id, &query.chain);
         }
     }
 
@@ -168,8 +168,8 @@ impl Runner {
         let mut wait = None;
         let mut is_over = trouble.resumed != orders.record.resumed;
         if !trouble.is_failure {
-            let left = self.retry_at.saturating_sub(self.shared.timeline.uptime());
-            is_over |= left.is_zero() && self.shared.check_free_disk().is_ok();
+            let left = self.retry_at.saturating_sub(self.runtime.timeline.uptime());
+            is_over |= left.is_zero() && self.runtime.check_free_disk().is_ok();
             wait = Some(if left.is_zero() { STORAGE_RETRY } else { left });
         }
         if is_over {
@@ -188,7 +188,7 @@ impl Runner {
         if requests.is_empty() {
             return;
         }
-        let mut run = Run::restore(&self.shared, &self.query).map_err(|stop| {
+        let mut run = Run::restore(&self.runtime, &self.query).map_err(|stop| {
             Error::QueryNotReadable { name: self.query.name.clone(), cause: stop.cause() }
         });
         for request in requests {
@@ -204,11 +204,11 @@ impl Runner {
             run.recorder.milestone
         });
         if is_failure {
-            last_word::show(&self.shared, &self.query, reached);
+            last_word::show(&self.runtime, &self.query, reached);
         }
         self.target = None;
         self.set_alarm(None);
-        self.retry_at = self.shared.timeline.uptime() + STORAGE_RETRY;
+        self.retry_at = self.runtime.timeline.uptime() + STORAGE_RETRY;
         let cause = stop.cause();
         if !self.query.is_retired() {
             tracing::error!(query = self.query.name, cause, "a query has stopped");
@@ -230,7 +230,7 @@ impl Runner {
             && run.can_be_saved()
             && (run.has_changed() || self.query.saves.borrow().last_failed)
         {
-            run.checkpoint(&self.shared, &self.query)?;
+            run.checkpoint(&self.runtime, &self.query)?;
         }
         Ok(Turn::Done)
     }
@@ -291,13 +291,13 @@ fn publish(
 }
 
 /// The engine's next timer, or sooner if subscribers follow a watermark that rises with the clock.
-fn next_wake(run: &Run, shared: &Shared, query: &Query) -> Option<ClockTime> {
+fn next_wake(run: &Run, runtime: &Runtime, query: &Query) -> Option<ClockTime> {
     let course = run.engine.course();
     let is_followed = query.feeds.headline.receiver_count() > 0;
     let tick = run.reached.filter(|reached| {
         is_followed && course.at(ClockTime(Timestamp::MAX)) != course.at(reached.time)
     });
-    let step = time::Duration::from_millis(if shared.timeline.is_manual { 1 } else { 1000 });
+    let step = time::Duration::from_millis(if runtime.timeline.is_manual { 1 } else { 1000 });
     let tick = tick.map(|reached| ClockTime(reached.time.0.floor(step) + step));
     [run.engine.next_wake(), tick].into_iter().flatten().min()
 }

@@ -7,9 +7,9 @@ use std::time::Duration;
 use super::inputs::{Inputs, Reach};
 use super::pace::Pace;
 use crate::base::Error;
-use crate::catalog::shared::Shared;
 use crate::engine::{Cursor, Engine, Progress, Stamp};
 use crate::feed::{GivenEarly, Positions, Publisher};
+use crate::runtime::Runtime;
 use crate::runtime::checkpoint::{self, CheckpointRecord, Header, ReplayState, Snapshot, Task};
 use crate::runtime::progress::Recorder;
 use crate::runtime::query::{Orders, Query, Source};
@@ -67,15 +67,16 @@ struct Landmark {
 
 impl Run {
     /// From the newest checkpoint that is sound, or else from the start of the query's input.
-    pub fn restore(shared: &Shared, query: &Query) -> Result<Self, Stop> {
+    pub fn restore(runtime: &Runtime, query: &Query) -> Result<Self, Stop> {
         let plan = &query.checked.as_ref().map_err(|cause| Stop::Failure(cause.clone()))?.plan;
         for feed in query.feeds.both() {
             feed.stored().map_err(|error| Stop::Failure(error.to_string()))?;
         }
-        let (record, limit) = (query.record(), shared.limits.max_state_bytes);
-        let is_new = record.created > shared.opened_at && query.saves.borrow().attempts == 0;
+        let (record, limit) = (query.record(), runtime.limits.max_state_bytes);
+        let is_new =
+            record.created > runtime.timeline.opened_at && query.saves.borrow().attempts == 0;
         let mut unreadable = None;
-        let restored = checkpoint::load(shared, query.id)
+        let restored = checkpoint::load(runtime, query.id)
             .take(if is_new { 0 } else { usize::MAX })
             .filter_map(|loaded| loaded.map_err(|error| unreadable = Some(error)).ok())
             .filter(|(header, _)| query.feeds.end().covers(header.given))
@@ -92,7 +93,7 @@ impl Run {
             let engine = Engine::new(Arc::clone(plan), &starts, limit);
             let feeds = &record.feeds;
             let given = Positions { results: feeds.results_start, rejects: feeds.rejects_start };
-            let mut run = Self::new(shared, query, engine, (given, GivenEarly::default()))?;
+            let mut run = Self::new(runtime, query, engine, (given, GivenEarly::default()))?;
             if feeds.starts_with_reset {
                 run.publisher.reset(record.created.time);
             }
@@ -105,14 +106,14 @@ impl Run {
             reached: header.reached,
             is_finished: header.is_finished,
             halted: header.paused,
-            ..Self::new(shared, query, engine, (header.given, header.replay.given_early))?
+            ..Self::new(runtime, query, engine, (header.given, header.replay.given_early))?
         };
         run.saved = Some(run.landmark());
         Ok(run)
     }
 
     fn new(
-        shared: &Shared,
+        runtime: &Runtime,
         query: &Query,
         mut engine: Engine,
         given: (Positions, GivenEarly),
@@ -121,13 +122,13 @@ impl Run {
             engine.withhold_windows(withheld.started_by, withheld.ended_by);
         }
         let names = query.sources.iter().map(Source::label).collect();
-        let now = shared.timeline.now();
+        let now = runtime.timeline.now();
         let publisher = Publisher::new(Arc::clone(&query.feeds), query.id, names, given, now);
         let publisher = publisher.map_err(Stop::Storage)?;
         Ok(Self {
             recorder: Recorder::new(&engine, publisher.given().results.seq),
             engine,
-            inputs: Inputs::new(shared, &query.sources),
+            inputs: Inputs::new(runtime, &query.sources),
             publisher,
             horizon: None,
             reached: None,
@@ -135,14 +136,14 @@ impl Run {
             halted: None,
             saved: None,
             awaited_attempts: 0,
-            pace: Pace::new(shared.timeline.uptime()),
+            pace: Pace::new(runtime.timeline.uptime()),
         })
     }
 
     /// Steps the engine for one turn, and says whether it has done all that `reach` allows.
     pub fn work(
         &mut self,
-        shared: &Shared,
+        runtime: &Runtime,
         query: &Query,
         orders: &Orders,
         reach: Reach,
@@ -153,8 +154,8 @@ impl Run {
             return Ok(true);
         };
         self.horizon = Some(horizon);
-        self.publisher.now = shared.timeline.now();
-        let begun = shared.timeline.uptime();
+        self.publisher.now = runtime.timeline.now();
+        let begun = runtime.timeline.uptime();
         let (mut progress, mut uptime) = (Progress::Working, begun);
         for _ in 0..STEPS_PER_TURN {
             let inputs = &mut self.recorder.timed(&mut self.inputs);
@@ -166,7 +167,7 @@ impl Run {
             if self.publisher.can_amend() && self.engine.is_at_rest() {
                 self.amend(query)?;
             }
-            let before = std::mem::replace(&mut uptime, shared.timeline.uptime());
+            let before = std::mem::replace(&mut uptime, runtime.timeline.uptime());
             self.recorder.after_step(query, &mut self.engine, &self.publisher, before..uptime);
             if !matches!(progress, Progress::Working)
                 || self.publisher.is_broken()
@@ -233,7 +234,7 @@ impl Run {
     /// Takes a checkpoint if one is due. Otherwise says how long until one is, if ever.
     pub fn checkpoint_if_due(
         &mut self,
-        shared: &Shared,
+        runtime: &Runtime,
         query: &Arc<Query>,
     ) -> Result<Option<Duration>, Stop> {
         let (cost, failed) = {
@@ -248,9 +249,9 @@ impl Run {
             return Ok(None);
         }
         let is_last = self.is_finished || self.halted.is_some();
-        let wait = self.pace.wait(shared.timeline.uptime(), cost, failed, is_wanted || is_last);
+        let wait = self.pace.wait(runtime.timeline.uptime(), cost, failed, is_wanted || is_last);
         if wait.is_zero() || (is_last && !failed) {
-            return self.checkpoint(shared, query).map(|()| None);
+            return self.checkpoint(runtime, query).map(|()| None);
         }
         Ok(Some(wait))
     }
@@ -264,8 +265,8 @@ impl Run {
         self.saved.as_ref() != Some(&self.landmark())
     }
 
-    pub fn checkpoint(&mut self, shared: &Shared, query: &Arc<Query>) -> Result<(), Stop> {
-        let (begun, now) = (shared.timeline.uptime(), shared.timeline.now());
+    pub fn checkpoint(&mut self, runtime: &Runtime, query: &Arc<Query>) -> Result<(), Stop> {
+        let (begun, now) = (runtime.timeline.uptime(), runtime.timeline.now());
         query.wants_checkpoint.store(false, Ordering::SeqCst);
         self.publisher.flush().map_err(Stop::Storage)?;
         let (landmark, parts) = (self.landmark(), self.engine.snapshot());
@@ -297,7 +298,7 @@ impl Run {
         self.pace = Pace::new(begun);
         self.awaited_attempts = query.saves.borrow().attempts + 1;
         let snapshot = Snapshot { query: Arc::clone(query), header, record, parts, begun };
-        shared.checkpoints.push(Task::Save(Box::new(snapshot)));
+        runtime.checkpoints.push(Task::Save(Box::new(snapshot)));
         Ok(())
     }
 

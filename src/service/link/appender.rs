@@ -11,10 +11,9 @@ use crate::catalog::connector::Inside;
 use crate::control::ConnectorRecord;
 use crate::engine::{Content, Notice};
 use crate::event::{Envelope, Events, EventsBuilder};
-use crate::ingest::{Append, Job, Stored};
-use crate::service::check_rules;
+use crate::ingest::{Append, Stored};
 use crate::stream::progress::{Advance, KEPT_REJECTS, Pending, Permit, SetAside};
-use crate::stream::{Stream, frame};
+use crate::stream::{Stream, check_rules, frame};
 
 /// A source reads on while this much of it waits for the disk, so small pieces share a sync.
 const IN_FLIGHT_BYTES: usize = 4 << 20;
@@ -151,7 +150,7 @@ impl Appender {
         self.await_all()?;
         let (reply, answer) = oneshot::channel();
         let append = Append::notice(&self.stream, Notice::Partitions(partitions), reply)?;
-        self.link.service.shared()?.writes.push(Job::Append(Box::new(append)));
+        self.link.service.parts()?.writes.append(append);
         self.in_flight.push_back((0, answer));
         self.await_all()
     }
@@ -172,7 +171,7 @@ impl Appender {
         let (reply, answer) = oneshot::channel();
         let (stream, skipped) = (Arc::clone(&self.stream), String::new());
         let append = Append { stream, content, payload, skipped, claim: None, source, reply };
-        self.link.service.shared()?.writes.push(Job::Append(Box::new(append)));
+        self.link.service.parts()?.writes.append(append);
         self.in_flight.push_back((bytes, answer));
         Ok(())
     }
@@ -198,7 +197,7 @@ impl Appender {
     ) -> Result<(), Error> {
         let (stream, names) = (Arc::clone(&self.stream), events.partitions());
         let ledger = stream.ledger()?;
-        let limit = self.link.service.shared()?.limits.max_partitions;
+        let limit = self.link.service.parts()?.runtime.limits.max_partitions;
         let new = ledger.memory().partitions.count_new(names);
         if new == 0 || ledger.memory().partitions.count() + self.new_partitions + new <= limit {
             self.new_partitions += new;

@@ -6,14 +6,12 @@ mod outlet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::sync::oneshot;
-
 pub use self::appender::{Appender, Piece, Tally, Unreadable};
 use super::Service;
 use crate::base::Error;
 use crate::catalog::connector::{Connector, Inside};
 use crate::control::{ConnectorRecord, Halt};
-use crate::ingest::{Committer, Job};
+use crate::ingest::Committer;
 use crate::stream::Cause;
 use crate::stream::progress::{Progress, SetAside};
 use crate::time::ClockTime;
@@ -104,9 +102,7 @@ impl Link {
         &self,
         change: impl FnOnce(&mut Committer) -> Result<T, Error> + Send + 'static,
     ) -> Result<T, Error> {
-        let (reply, answer) = oneshot::channel();
-        let job = Job::Control(Box::new(|committer| drop(reply.send(change(committer)))));
-        self.service.shared()?.writes.push(job);
+        let answer = self.service.parts()?.writes.submit(change);
         answer.blocking_recv().map_err(|_| Error::ShuttingDown)?
     }
 }

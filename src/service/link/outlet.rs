@@ -9,14 +9,14 @@ use super::Link;
 use crate::base::Error;
 use crate::base::signal::Signal;
 use crate::catalog::connector::{Inside, SinkCursor};
-use crate::service::read_records;
+use crate::stream::read_records;
 
 impl Link {
     /// Whether the sink's query is another than when it was created or last resumed. Whatever was
     /// read before this says no is the old query's.
     pub fn is_query_replaced(&self) -> bool {
         let record = self.record();
-        let current = || Some(self.service.shared().ok()?.query(&record.inside).ok()?.id);
+        let current = || Some(self.service.parts().ok()?.catalog.query(&record.inside).ok()?.id);
         record.query.is_some_and(|id| current().is_some_and(|current| current != id))
     }
 
@@ -51,7 +51,7 @@ impl Link {
     /// The results or records that follow a cursor, as a JSON array, and the cursor after them.
     /// Large ones make them fewer than `limit`.
     pub fn read(&self, after: u64, limit: usize) -> Result<(Vec<u8>, u64), Error> {
-        let _shared = self.service.shared()?;
+        let _shared = self.service.parts()?;
         let oldest_after = self.connector.inside.extent()?.start;
         if after < oldest_after {
             return Err(Error::CursorExpired { after, oldest_after });
@@ -77,9 +77,9 @@ impl Link {
     }
 
     pub fn save_cursor(&self, cursor: SinkCursor) -> Result<(), Error> {
-        let shared = self.service.shared()?;
-        if self.connector.cursor()?.save(cursor, shared.timeline.horizon())? {
-            shared.keeper.raise();
+        let parts = self.service.parts()?;
+        if self.connector.cursor()?.save(cursor, parts.runtime.timeline.horizon())? {
+            parts.runtime.keeper.raise();
         }
         Ok(())
     }

@@ -128,7 +128,7 @@ fn a_leap_that_is_taken_back_never_lasts_and_shows_as_a_clock_that_stands_still(
     let diagnosis = world.ask(async |service| service.diagnose("q", 0..0, |_| true).await);
     assert_eq!(diagnosis.unwrap().explanation.cause, "clock_stands_still");
     let mut metrics = String::new();
-    let registry = crate::diagnose::metrics::gather(&world.shared());
+    let registry = world.ask(async |service| service.metrics(|registry| registry).await).unwrap();
     prometheus_client::encoding::text::encode(&mut metrics, &registry).unwrap();
     let still = metrics.lines().find(|line| line.starts_with("tidegate_clock_standing_still"));
     assert!(still.unwrap().ends_with(" 1.0"), "{still:?}");

@@ -6,9 +6,8 @@ use serde_json::{Value, json};
 
 use super::faults::counting;
 use super::world::World;
-use crate::base::Error;
+use crate::base::{Error, Role};
 use crate::catalog::connector::SinkCursor;
-use crate::control::Role;
 use crate::feed::FeedKind;
 use crate::ingest::Definition;
 use crate::service::{Page, Position, QueryState};

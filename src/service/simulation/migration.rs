@@ -52,7 +52,10 @@ fn a_migration_that_is_cut_short_at_any_write_starts_over() {
         unfinished += u32::from(store.format() == 1);
 
         world.start().unwrap();
-        assert!(world.shared().query("q").unwrap().record().has_older_results, "seed {seed}");
+        assert!(
+            world.parts().catalog.query("q").unwrap().record().has_older_results,
+            "seed {seed}"
+        );
         assert_eq!(world.rows_after("q", 0), json!([["early", {"k": 1, "n": 1}]]), "seed {seed}");
         let format = world.disk.edit_file(Path::new(FORMAT), |bytes| bytes.clone());
         assert_eq!(format, b"tidegate format 2\n");

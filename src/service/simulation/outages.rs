@@ -6,8 +6,7 @@ use fastrand::Rng;
 use serde_json::{Value, json};
 
 use super::world::{START_MILLIS, World, feed, put_stream};
-use crate::base::Error;
-use crate::control::Role;
+use crate::base::{Error, Role};
 use crate::event::{Envelope, EventsBuilder};
 use crate::feed::FeedKind;
 use crate::ingest::Definition;
@@ -110,7 +109,7 @@ impl Fleet {
             (Kind::UnreachableSource, _) => {
                 self.world.set_reachable("s", self.source.unwrap(), !is_on)
             }
-            (Kind::Freeze, false) => self.world.shared().timeline.note_freeze(),
+            (Kind::Freeze, false) => self.world.parts().runtime.timeline.note_freeze(),
             (Kind::Suspend | Kind::Freeze | Kind::Silence, _) => {}
         }
     }
@@ -248,8 +247,8 @@ impl World {
     }
 
     fn set_reachable(&mut self, stream: &str, source: u64, is_reachable: bool) {
-        let (shared, stream) = (self.shared(), self.shared().stream(stream).unwrap());
-        let set = shared.commit(move |committer| {
+        let (parts, stream) = (self.parts(), self.parts().catalog.stream(stream).unwrap());
+        let set = parts.writes.commit(move |committer| {
             committer.set_reachable(&stream, source, is_reachable);
             Ok(())
         });

@@ -13,7 +13,7 @@ use super::world::{Silence, World, feed, post, put_query, put_stream};
 use crate::base::{Error, ErrorKind};
 use crate::engine::{Notice, Place, Stamp};
 use crate::feed::FeedKind;
-use crate::ingest::{Append, Job};
+use crate::ingest::Append;
 use crate::maintenance::verify::verify;
 use crate::service::{QueryState, Service};
 use crate::store::Seek;
@@ -123,7 +123,7 @@ impl Scenario {
         }
         for (name, _) in self.queries.clone() {
             self.insist(async |service| service.drain(name).await)?;
-            let drained = self.world.shared().query(name).unwrap().record().drained;
+            let drained = self.world.parts().catalog.query(name).unwrap().record().drained;
             self.writes.insert(drained.ok_or("an acknowledged drain is lost")?, Write::Drain(name));
         }
         let items = self.finish()?;
@@ -259,7 +259,7 @@ impl Scenario {
         for ((stream, _, lines), answer) in batches.into_iter().zip(answers) {
             *self.acknowledged.entry(stream).or_default() += answer.accepted;
             let header = self.insist(async |service| {
-                let log = service.shared()?.stream(stream)?.events()?.log.clone();
+                let log = service.parts()?.catalog.stream(stream)?.events()?.log.clone();
                 Ok(log.reader(Seek::Item(answer.first_offset.unwrap())).next_header()?)
             })?;
             let header = header.ok_or("an acknowledged event is lost")?;
@@ -356,9 +356,10 @@ impl Scenario {
                 Write::Post { stream, lines } => post(service, stream, None, lines).await.map(drop),
                 Write::Drain(name) => service.drain(name).await.map(drop),
                 Write::Notice { stream, notice } => {
-                    let (shared, (reply, answer)) = (service.shared()?, oneshot::channel());
-                    let append = Append::notice(&shared.stream(stream)?, notice.clone(), reply)?;
-                    shared.writes.push(Job::Append(Box::new(append)));
+                    let (parts, (reply, answer)) = (service.parts()?, oneshot::channel());
+                    let append =
+                        Append::notice(&parts.catalog.stream(stream)?, notice.clone(), reply)?;
+                    parts.writes.append(append);
                     answer.await.unwrap().map(drop)
                 }
             });

@@ -13,14 +13,13 @@ use serde_json::Value;
 
 use crate::base::signal::{Signal, Turn};
 use crate::base::{Error, Limits};
-use crate::catalog::shared::Shared;
 use crate::clock::timeline::Clock;
 use crate::engine::{Content, Notice, Stamp};
 use crate::event::{Envelope, EventsBuilder};
 use crate::feed::FeedKind;
 use crate::plan::{read_query_spec, read_stream_settings};
 use crate::runtime::runner::Runner;
-use crate::service::{Append, Appended, Position, PutQuery, QueryStatus, Service, Workers};
+use crate::service::{Append, Appended, Parts, Position, PutQuery, QueryStatus, Service, Workers};
 use crate::store::Seek;
 use crate::store::fake::FakeDisk;
 use crate::stream::frame::{self, Meta};
@@ -68,7 +67,7 @@ struct Thread {
 
 struct Process {
     service: Service,
-    shared: Arc<Shared>,
+    parts: Arc<Parts>,
     threads: Vec<Thread>,
 }
 
@@ -133,16 +132,20 @@ impl World {
         let clock = Box::new(FakeClock(Arc::clone(&self.time)));
         let (service, workers) = Service::assemble(self.disk.open()?, clock, self.limits.clone())?;
         let Workers { mut committer, mut checkpointer, mut keeper } = workers;
-        let shared = service.shared()?;
+        let parts = service.parts()?;
         let threads = vec![
-            Thread::new(&shared, |shared| &shared.writes.signal, move || committer.turn()),
-            Thread::new(&shared, |shared| &shared.checkpoints.signal, move || checkpointer.turn()),
+            Thread::new(&parts, |parts| parts.writes.signal(), move || committer.turn()),
+            Thread::new(
+                &parts,
+                |parts| &parts.runtime.checkpoints.signal,
+                move || checkpointer.turn(),
+            ),
             Thread {
                 removes_frames: true,
-                ..Thread::new(&shared, |shared| &shared.keeper, move || keeper.turn())
+                ..Thread::new(&parts, |parts| &parts.runtime.keeper, move || keeper.turn())
             },
         ];
-        self.process = Some(Process { service, shared, threads });
+        self.process = Some(Process { service, parts, threads });
         Ok(())
     }
 
@@ -152,9 +155,10 @@ impl World {
 
     pub fn kill(&mut self) {
         self.disk.kill();
-        if let Some(Process { shared, .. }) = self.process.take() {
-            // What waits in them refers back to `shared`.
-            drop((shared.writes.close(), shared.checkpoints.close()));
+        if let Some(Process { parts, .. }) = self.process.take() {
+            // What waits in them refers back to `parts`.
+            parts.writes.close();
+            drop(parts.runtime.checkpoints.close());
         }
     }
 
@@ -167,8 +171,8 @@ impl World {
         self.process.as_ref().unwrap().service.clone()
     }
 
-    pub fn shared(&self) -> Arc<Shared> {
-        Arc::clone(&self.process.as_ref().unwrap().shared)
+    pub(in crate::service) fn parts(&self) -> Arc<Parts> {
+        Arc::clone(&self.process.as_ref().unwrap().parts)
     }
 
     /// Gives one turn to a thread that is awake, and says whether there was one.
@@ -185,9 +189,9 @@ impl World {
     }
 
     fn awake(&mut self) -> Vec<usize> {
-        let Process { shared, threads, .. } = self.process.as_mut().unwrap();
-        for query in std::mem::take(&mut *shared.unstarted.lock()) {
-            let mut runner = Runner::new(Arc::clone(shared), Arc::clone(&query));
+        let Process { parts, threads, .. } = self.process.as_mut().unwrap();
+        for query in std::mem::take(&mut *parts.runtime.unstarted.lock()) {
+            let mut runner = Runner::new(Arc::clone(&parts.runtime), Arc::clone(&query));
             let thread = Thread::new(&query, |query| &query.chain.own, move || runner.turn());
             threads.push(Thread { query: Some(query.name.clone()), ..thread });
         }
@@ -200,7 +204,7 @@ impl World {
     }
 
     pub fn collect_notices(&mut self) -> Result<(), Error> {
-        for stream in self.shared().streams() {
+        for stream in self.parts().catalog.streams() {
             let log = &stream.events()?.log;
             let next = self.searched.entry(stream.id).or_default();
             *next = log.start().frame.max(*next);

@@ -14,6 +14,7 @@ use crate::event::{Envelope, EventsBuilder};
 use crate::plan::{read_query_spec, read_stream_settings};
 use crate::runtime::runner::Runner;
 use crate::service::*;
+use crate::store::Store;
 use crate::store::fake::FakeDisk;
 use crate::time::{ClockTime, Timestamp};
 
@@ -48,6 +49,7 @@ pub struct Harness {
     pub disk: FakeDisk,
     pub clock: TestClock,
     pub service: Service,
+    pub store: Store,
     limits: Limits,
     workers: Workers,
     runners: Vec<Runner>,
@@ -61,8 +63,8 @@ impl Harness {
     pub fn open(disk: FakeDisk, clock: TestClock, limits: Limits) -> Self {
         let store = disk.open().unwrap();
         let (service, workers) =
-            Service::assemble(store, Box::new(clock.clone()), limits.clone()).unwrap();
-        Self { disk, clock, service, limits, workers, runners: Vec::new() }
+            Service::assemble(store.clone(), Box::new(clock.clone()), limits.clone()).unwrap();
+        Self { disk, clock, service, store, limits, workers, runners: Vec::new() }
     }
 
     pub fn cut_power(&mut self) {
@@ -73,9 +75,10 @@ impl Harness {
     /// Gives every worker one turn.
     pub fn turn(&mut self) {
         self.workers.committer.turn();
-        let shared = self.service.shared().unwrap();
-        let unstarted = std::mem::take(&mut *shared.unstarted.lock());
-        self.runners.extend(unstarted.into_iter().map(|query| Runner::new(shared.clone(), query)));
+        let parts = self.service.parts().unwrap();
+        let unstarted = std::mem::take(&mut *parts.runtime.unstarted.lock());
+        self.runners
+            .extend(unstarted.into_iter().map(|query| Runner::new(parts.runtime.clone(), query)));
         self.runners.retain_mut(|runner| runner.turn() != Turn::Done);
         self.workers.checkpointer.turn();
         self.workers.keeper.turn();

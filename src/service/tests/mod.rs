@@ -189,7 +189,10 @@ fn the_clock_is_marked_only_for_a_timer_and_never_goes_back() {
     harness.post(&[2 * HOUR], None).unwrap();
     clock.set(2 * HOUR + 1000);
     harness.turn();
-    assert_eq!(harness.service.shared().unwrap().query("q").unwrap().feeds.results.end().seq, 1);
+    assert_eq!(
+        harness.service.parts().unwrap().catalog.query("q").unwrap().feeds.results.end().seq,
+        1
+    );
     clock.set(0);
     harness.cut_power();
     assert_eq!(harness.service.now().0.millis(), 2 * HOUR + 1000);

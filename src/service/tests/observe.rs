@@ -14,12 +14,12 @@ fn a_query_in_the_middle_of_its_backlog_is_backfilling() {
     let mut harness = with_query(&with(counting(), "trigger", json!({"max_events": 1})));
     // The runner has had one turn when the append is answered.
     harness.post(&[0; 5000], None).unwrap();
-    let shared = harness.service.shared().unwrap();
-    let query = shared.query("q").unwrap();
-    let (status, now) = (QueryStatus::of(&query, false), shared.timeline.now());
+    let parts = harness.service.parts().unwrap();
+    let query = parts.catalog.query("q").unwrap();
+    let (status, now) = (QueryStatus::of(&query, false), parts.runtime.timeline.now());
     assert_eq!(status.counts.read, 4096);
     let situation = Situation { status, inspection: Inspection::default(), now };
-    let explanation = explain(&shared, &query, &situation, &|_| true);
+    let explanation = explain(&parts.catalog, &parts.runtime, &query, &situation, &|_| true);
     assert_eq!(explanation.cause, "backfilling");
     assert_eq!(
         explanation.text,
@@ -32,7 +32,7 @@ fn a_query_in_the_middle_of_its_backlog_is_backfilling() {
 #[test]
 fn a_fast_query_shares_reports_among_its_micro_batches() {
     let mut harness = with_query(&with(counting(), "trigger", json!({"max_events": 1})));
-    let query = harness.service.shared().unwrap().query("q").unwrap();
+    let query = harness.service.parts().unwrap().catalog.query("q").unwrap();
     harness.post(&[0; 50], None).unwrap();
     harness.clock.pass(std::time::Duration::from_millis(500));
     harness.post(&[0; 3], None).unwrap();
@@ -53,7 +53,7 @@ fn a_page_read_between_rows_and_their_announcement_has_their_watermark() {
     let mut harness = with_query(&counting());
     harness.post(&[0, 1500], None).unwrap();
     assert_eq!(harness.status("q").last_seq, 1);
-    let feeds = harness.service.shared().unwrap().query("q").unwrap().feeds.clone();
+    let feeds = harness.service.parts().unwrap().catalog.query("q").unwrap().feeds.clone();
     feeds.announce(Headline { watermark: Some(Timestamp::EPOCH), end: None });
     let page = harness.poll("q", Position::Earliest).unwrap();
     assert_eq!(page.watermark, Some(Timestamp::from_millis(1500)));

@@ -5,8 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::json;
 
 use super::harness::Harness;
-use crate::base::Error;
-use crate::control::Role;
+use crate::base::{Error, Role};
 use crate::event::{Envelope, EventsBuilder};
 use crate::ingest::Definition;
 use crate::service::{Appender, Link, Piece};
@@ -106,7 +105,7 @@ fn a_source_does_not_start_over_when_its_position_is_lost() {
     harness.turn();
     harness.set_clock(5000);
     harness.turn();
-    harness.service.shared().unwrap().store.delete_log(LogId::Ledger(1)).unwrap();
+    harness.store.delete_log(LogId::Ledger(1)).unwrap();
     harness.disk.kill();
     harness.cut_power();
     let refusal = harness.open_source().err().unwrap();

@@ -1,0 +1,34 @@
+//! What was deleted and still has files. `apply` removes none, since it may be only a follower's.
+
+use std::sync::Arc;
+
+use super::Catalog;
+use super::connector::Connector;
+use crate::feed::Feeds;
+use crate::stream::Stream;
+
+pub enum Trash {
+    Stream(Arc<Stream>),
+    Feeds(Arc<Feeds>),
+    Connector(Arc<Connector>),
+}
+
+impl Catalog {
+    /// Files that cannot be removed now are left for the next call.
+    pub fn empty_trash(&self) {
+        let all = std::mem::take(&mut *self.trash.lock());
+        for trash in all {
+            let deleted = match &trash {
+                Trash::Stream(stream) => stream.delete_files(&self.store),
+                Trash::Connector(connector) => connector.delete_files(&self.store),
+                Trash::Feeds(feeds) => {
+                    feeds.both().iter().try_for_each(|feed| feed.delete_files(&self.store))
+                }
+            };
+            if let Err(error) = deleted {
+                tracing::warn!(%error, "the files of something deleted could not be removed");
+                self.trash.lock().push(trash);
+            }
+        }
+    }
+}

@@ -1,0 +1,69 @@
+//! What a stream's settings ask of its events.
+
+use crate::base::Error;
+use crate::event::{Events, FieldReader};
+use crate::expr::Value;
+use crate::plan::StreamRules;
+use crate::time::ClockTime;
+
+/// Holds the events against the stream's settings. `refuse` gets the index of each that breaks
+/// them, perhaps twice, and ends the check by failing.
+pub fn check_rules(
+    events: &mut Events,
+    rules: &StreamRules,
+    now: ClockTime,
+    mut refuse: impl FnMut(usize, Error) -> Result<(), Error>,
+) -> Result<(), Error> {
+    if rules.uses_append_time {
+        events.clear_timestamps();
+    }
+    check_timestamps(events, rules, now, &mut refuse)?;
+    check_columns(events, rules, &mut refuse)
+}
+
+fn check_timestamps(
+    events: &Events,
+    rules: &StreamRules,
+    now: ClockTime,
+    mut refuse: impl FnMut(usize, Error) -> Result<(), Error>,
+) -> Result<(), Error> {
+    if rules.max_timestamp_before.is_none() && rules.max_timestamp_after.is_none() {
+        return Ok(());
+    }
+    for index in 0..events.len() {
+        let Some(timestamp) = events.timestamp(index) else { continue };
+        let (setting, bound, distance) = if timestamp < now.0 {
+            ("max_timestamp_before", rules.max_timestamp_before, now.0 - timestamp)
+        } else {
+            ("max_timestamp_after", rules.max_timestamp_after, timestamp - now.0)
+        };
+        if let Some(bound) = bound.filter(|bound| distance > *bound) {
+            let record = index + 1;
+            refuse(index, Error::TimestampOutOfBounds { record, timestamp, now, setting, bound })?;
+        }
+    }
+    Ok(())
+}
+
+fn check_columns(
+    events: &Events,
+    StreamRules { columns, .. }: &StreamRules,
+    mut refuse: impl FnMut(usize, Error) -> Result<(), Error>,
+) -> Result<(), Error> {
+    if columns.is_empty() {
+        return Ok(());
+    }
+    let reader =
+        FieldReader::new(columns.iter().map(|column| column.name.clone()).zip(0..).collect());
+    let fields = reader.bind(events);
+    let mut row = vec![Value::Null; columns.len()];
+    for index in 0..events.len() {
+        fields.read(index, &mut row);
+        let objection =
+            columns.iter().zip(&row).find_map(|(column, value)| column.objection(value));
+        if let Some(objection) = objection {
+            refuse(index, Error::ColumnType { record: index + 1, objection })?;
+        }
+    }
+    Ok(())
+}
