@@ -73,7 +73,9 @@ impl Decoder<'_> {
         for event in self.range.clone() {
             column.push(&match kind {
                 SourceColumn::WholeEvent => Value::Json(events.json(event).into()),
-                SourceColumn::Timestamp => events.timestamp(event).unwrap_or(appended).into(),
+                SourceColumn::Timestamp => {
+                    Value::Time(events.timestamp(event).unwrap_or(appended.into()))
+                }
                 SourceColumn::AppendTime => appended.into(),
                 SourceColumn::Partition => Value::Text(events.partition_name(event).into()),
                 SourceColumn::Key => {

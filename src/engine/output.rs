@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Course, Stamp};
-use crate::time::{ClockTime, Timestamp, Watermark};
+use crate::time::{ClockTime, Instant, Timestamp, Watermark};
 
 pub trait Sink {
     fn result(&mut self, result: &ResultRow<'_>);
@@ -44,7 +44,7 @@ pub struct ResultRow<'a> {
     pub watermark: Watermark,
     pub processing_time: ClockTime,
     /// For a query that reads this one: the event time of a row that has no window.
-    pub event_time: Option<Timestamp>,
+    pub event_time: Option<Instant>,
     /// For a query that reads this one: the watermark that had been passed on before this row.
     pub prior_watermark: Watermark,
 }

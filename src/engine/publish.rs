@@ -5,7 +5,7 @@ use super::render::Renderer;
 use super::round::Times;
 use super::{Engine, Kind, ResultRow, Sink};
 use crate::plan::{Output, WindowColumns};
-use crate::time::{Duration, Instant, Timestamp};
+use crate::time::{Duration, Timestamp};
 
 pub struct Publisher {
     pub renderer: Renderer,
@@ -64,7 +64,7 @@ impl Publisher {
             && own.is_some()
             && self.renderer.write_key(chunk.rows.keys.bytes(row), &mut self.key);
         self.renderer.write_row(|column| chunk.value(column, row), &mut self.row);
-        let time =
+        let event_time =
             self.time_column.filter(|_| window.is_none()).and_then(|it| chunk.instant(it, row));
         self.has_published = true;
         sink.result(&ResultRow {
@@ -75,7 +75,7 @@ impl Publisher {
             is_final,
             watermark: times.after(chunk.tick(row)),
             processing_time: times.processing_time,
-            event_time: time.map(Instant::timestamp),
+            event_time,
             prior_watermark: times.before(chunk.tick(row)) - lag,
         });
     }

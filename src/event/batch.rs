@@ -1,11 +1,13 @@
 //! The records of one request, and their stored form.
 
+use std::ops::Range;
+
 use bytes::Bytes;
 
 use super::envelope::Envelopes;
 use super::scan::{Index, Kind, Scanner};
-use crate::time::Timestamp;
-use crate::unchecked::{Text, prefetch};
+use crate::time::Instant;
+use crate::unchecked::Text;
 
 /// Valid JSON objects, each on one line, with their envelopes and an index of their fields.
 ///
@@ -33,6 +35,23 @@ impl Events {
         self.index.span(event).and_then(|span| self.text.as_str().get(span)).unwrap_or("{}")
     }
 
+    /// The buffer that the events lie in.
+    pub fn text(&self) -> &Text {
+        &self.text
+    }
+
+    /// About how much of it these take.
+    pub fn bytes_of(&self, events: Range<usize>) -> usize {
+        let [first, last] =
+            [events.start, events.end.saturating_sub(1)].map(|it| self.index.span(it));
+        first.zip(last).map_or(0, |(first, last)| last.end.abs_diff(first.start))
+    }
+
+    #[inline]
+    pub fn partition_name(&self, event: usize) -> &str {
+        self.partitions().get(self.partition(event)).map_or("", String::as_str)
+    }
+
     /// The distinct partitions of the records.
     pub fn partitions(&self) -> &[String] {
         self.envelopes.partitions()
@@ -50,7 +69,7 @@ impl Events {
     }
 
     #[inline]
-    pub fn timestamp(&self, event: usize) -> Option<Timestamp> {
+    pub fn timestamp(&self, event: usize) -> Option<Instant> {
         self.envelopes.timestamp(event)
     }
 
@@ -108,17 +127,6 @@ impl Events {
             }
         }
         Some((ends, width))
-    }
-
-    /// Asks for the memory of an event that will soon be read. Another core has often written it.
-    #[inline(always)]
-    pub fn prefetch(&self, event: usize) {
-        if let Some(text) =
-            self.index.span(event).and_then(|span| self.text.as_str().as_bytes().get(span))
-        {
-            prefetch(text);
-            prefetch(self.index.fields(event));
-        }
     }
 
     /// Reads what [`Self::encode`] wrote, keeping the buffer. No limit applies, since the limits

@@ -7,16 +7,18 @@ use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 use serde::{Deserialize, Serialize};
 
-use crate::time::Timestamp;
+use crate::time::{Instant, Timestamp};
 
 /// Where the records go that name no partition.
 pub const DEFAULT_PARTITION: &str = "default";
+/// Leads the stored nanoseconds. Without them an event follows, and none begins with this byte.
+const NANOS_FOLLOW: u8 = 1;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Envelope<'a> {
     pub partition: Option<&'a str>,
     pub key: Option<&'a str>,
-    pub timestamp: Option<Timestamp>,
+    pub timestamp: Option<Instant>,
 }
 
 /// The envelopes of a batch, by column. A column stops after the last record that needs it, so
@@ -29,6 +31,9 @@ pub struct Envelopes {
     key_text: String,
     keys: Vec<Option<Range<usize>>>,
     timestamps: Vec<Option<Timestamp>>,
+    /// Those past each timestamp's millisecond. They are stored after the rest, if there are any.
+    #[serde(skip)]
+    nanos: Vec<Option<u32>>,
 }
 
 impl Envelopes {
@@ -47,12 +52,13 @@ impl Envelopes {
     }
 
     #[inline]
-    pub fn timestamp(&self, event: usize) -> Option<Timestamp> {
-        *self.timestamps.get(event)?
+    pub fn timestamp(&self, event: usize) -> Option<Instant> {
+        let nanos = self.nanos.get(event).copied().flatten().unwrap_or(0);
+        Some(Instant::new((*self.timestamps.get(event)?)?, nanos))
     }
 
     pub fn clear_timestamps(&mut self) {
-        self.timestamps = Vec::new();
+        (self.timestamps, self.nanos) = (Vec::new(), Vec::new());
     }
 
     pub fn heap_bytes(&self) -> usize {
@@ -61,16 +67,24 @@ impl Envelopes {
             + self.key_text.len()
             + size_of_val(&*self.keys)
             + size_of_val(&*self.timestamps)
+            + size_of_val(&*self.nanos)
     }
 
     pub fn encode(&self, out: &mut Vec<u8>) {
-        let written = postcard::to_io(self, out);
+        let written = match self.nanos.is_empty() {
+            true => postcard::to_io(self, out),
+            false => postcard::to_io(&(self, NANOS_FOLLOW, &self.nanos), out),
+        };
         debug_assert!(written.is_ok(), "plain data always fits a growing buffer");
     }
 
     /// Also gives the bytes that follow.
     pub fn decode(stored: &[u8]) -> Option<(Self, &[u8])> {
-        postcard::take_from_bytes(stored).ok()
+        let (mut envelopes, mut rest): (Self, _) = postcard::take_from_bytes(stored).ok()?;
+        if let [NANOS_FOLLOW, nanos @ ..] = rest {
+            (envelopes.nanos, rest) = postcard::take_from_bytes(nanos).ok()?;
+        }
+        Some((envelopes, rest))
     }
 
     /// Whether these can be the envelopes of that many records.
@@ -95,13 +109,14 @@ impl EnvelopesBuilder {
     pub fn set(&mut self, event: usize, envelope: Envelope<'_>) {
         let partition = envelope.partition.map(|name| self.number_of(name));
         set_sparse(&mut self.named, event, partition);
-        let Envelopes { key_text, keys, timestamps, .. } = &mut self.envelopes;
+        let Envelopes { key_text, keys, timestamps, nanos, .. } = &mut self.envelopes;
         let key = envelope.key.map(|key| {
             key_text.push_str(key);
             key_text.len() - key.len()..key_text.len()
         });
         set_sparse(keys, event, key);
-        set_sparse(timestamps, event, envelope.timestamp);
+        set_sparse(timestamps, event, envelope.timestamp.map(Instant::timestamp));
+        set_sparse(nanos, event, envelope.timestamp.map(Instant::nanos).filter(|it| *it > 0));
     }
 
     /// Puts all the records that named no partition in this one.

@@ -8,7 +8,6 @@ use smallvec::SmallVec;
 use super::scan::{Field, Kind};
 use super::{Events, digits};
 use crate::expr::Value;
-use crate::unchecked::Text;
 
 /// The top-level fields that a query reads, and the column of its row that each goes to.
 #[derive(Clone, Debug)]
@@ -48,25 +47,6 @@ struct Search {
     family: usize,
     exact_name: Option<usize>,
     column: usize,
-}
-
-impl Events {
-    /// The buffer that the events lie in.
-    pub fn text(&self) -> &Text {
-        &self.text
-    }
-
-    /// About how much of it these take.
-    pub fn bytes_of(&self, events: Range<usize>) -> usize {
-        let [first, last] =
-            [events.start, events.end.saturating_sub(1)].map(|it| self.index.span(it));
-        first.zip(last).map_or(0, |(first, last)| last.end.abs_diff(first.start))
-    }
-
-    #[inline]
-    pub fn partition_name(&self, event: usize) -> &str {
-        self.partitions().get(self.partition(event)).map_or("", String::as_str)
-    }
 }
 
 impl FieldReader {

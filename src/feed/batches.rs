@@ -9,7 +9,7 @@ use crate::engine::{Content, Entry, Heading, Kind, RowHeader};
 use crate::event::{Envelope, EventsBuilder};
 use crate::expr::json::members;
 use crate::store::{FrameHeader, LogReader, Seek, StoreError};
-use crate::time::Duration;
+use crate::time::{Duration, Instant};
 
 fn unreadable() -> Error {
     Error::unreadable("a stored result")
@@ -157,10 +157,10 @@ impl Batch {
     /// Adds the row as an event, with the bounds of its window where it lacks them.
     fn push(&mut self, run: &Run, key: &[u8], row: &[u8]) -> Result<(), Error> {
         let mut event = str::from_utf8(row).map_err(|_| unreadable())?;
-        let mut timestamp = run.event_time;
+        let mut timestamp = run.event_time.map(|time| Instant::new(time, run.event_nanos));
         if let Some(window) = run.window {
             let time = window.end - Duration::MILLISECOND;
-            timestamp = Some(time);
+            timestamp = Some(time.into());
             self.scratch.clear();
             self.scratch.extend_from_slice(row.strip_suffix(b"}").ok_or_else(unreadable)?);
             for (name, value) in

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::base::codec;
 use crate::engine::{Course, Kind, ResultRow, Stamp, Window};
-use crate::time::{ClockTime, Timestamp, Watermark};
+use crate::time::{ClockTime, Instant, Timestamp, Watermark};
 
 const RUN: u8 = 0;
 const ROW: u8 = 1;
@@ -15,6 +15,8 @@ const ROW: u8 = 1;
 pub const LAST_ROW: u8 = 2;
 const END: u8 = 3;
 const REJECT: u8 = 4;
+/// A run whose event time has digits below the millisecond, which follow it.
+const FINE_RUN: u8 = 5;
 
 /// A point between items, as a query that reads this one counts them.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -50,6 +52,8 @@ pub struct Run {
     pub watermark: Watermark,
     pub processing_time: ClockTime,
     pub event_time: Option<Timestamp>,
+    #[serde(skip)]
+    pub event_nanos: u32,
     pub prior_watermark: Watermark,
 }
 
@@ -62,7 +66,8 @@ impl Run {
             is_final: result.is_final,
             watermark: result.watermark,
             processing_time: result.processing_time,
-            event_time: result.event_time,
+            event_time: result.event_time.map(Instant::timestamp),
+            event_nanos: result.event_time.map_or(0, Instant::nanos),
             prior_watermark: result.prior_watermark,
         }
     }
@@ -85,7 +90,8 @@ impl<'a> Item<'a> {
     #[inline]
     pub fn put(&self, out: &mut Vec<u8>) {
         match self {
-            Self::Run(run) => codec::put(&(RUN, run), out),
+            Self::Run(run @ Run { event_nanos: 0, .. }) => codec::put(&(RUN, run), out),
+            Self::Run(run) => codec::put(&(FINE_RUN, run, run.event_nanos), out),
             Self::Row { key, row, is_last } => {
                 out.push(if *is_last { LAST_ROW } else { ROW });
                 codec::put_bytes(key, out);
@@ -103,6 +109,10 @@ impl<'a> Item<'a> {
     pub fn take(input: &mut &'a [u8]) -> Option<Self> {
         Some(match *input.split_off_first()? {
             RUN => Self::Run(codec::take(input)?),
+            FINE_RUN => {
+                let (run, event_nanos) = codec::take(input)?;
+                Self::Run(Run { event_nanos, ..run })
+            }
             tag @ (ROW | LAST_ROW) => Self::Row {
                 key: codec::take(input)?,
                 row: codec::take(input)?,

@@ -56,9 +56,9 @@ fn write_record(entry: &Entry, events: &Events, index: usize, out: &mut Vec<u8>)
         Some(key) => write_string(key, out),
         None => out.extend_from_slice(b"null"),
     }
-    out.extend_from_slice(br#","timestamp":"#);
-    json::time(events.timestamp(index).or(Some(append_time)), out);
-    out.extend_from_slice(br#","append_time":"#);
+    out.extend_from_slice(br#","timestamp":""#);
+    events.timestamp(index).unwrap_or(append_time.into()).write_rfc3339(out);
+    out.extend_from_slice(br#"","append_time":"#);
     json::time(Some(append_time), out);
     out.extend_from_slice(br#","value":"#);
     out.extend_from_slice(events.json(index).as_bytes());

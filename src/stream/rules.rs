@@ -31,7 +31,7 @@ fn check_timestamps(
         return Ok(());
     }
     for index in 0..events.len() {
-        let Some(timestamp) = events.timestamp(index) else { continue };
+        let Some(timestamp) = events.timestamp(index).map(|it| it.timestamp()) else { continue };
         let (setting, bound, distance) = if timestamp < now.0 {
             ("max_timestamp_before", rules.max_timestamp_before, now.0 - timestamp)
         } else {

@@ -6,12 +6,9 @@ use super::calendar::{Date, MILLIS_PER_DAY, MILLIS_PER_HOUR, MILLIS_PER_MINUTE};
 use super::{BadTime, ClockTime, Instant, NANOS_PER_MILLI, Timestamp, Zone};
 
 impl Timestamp {
-    /// Reads a time that carries its own offset, such as `2024-05-01T12:00:00Z`.
+    /// As [`Instant::parse_rfc3339`], rounded down to the millisecond.
     pub fn parse_rfc3339(text: &str) -> Result<Self, BadTime> {
-        let millis = read_wall_clock(text)
-            .and_then(|(local, _, suffix)| Some(local - read_offset(suffix)?))
-            .ok_or(BadTime::NotRfc3339)?;
-        Self::checked(millis).ok_or(BadTime::OutOfRange)
+        Instant::parse_rfc3339(text).map(Instant::timestamp)
     }
 
     /// In UTC with milliseconds, clamped to years 1 to 9999, without quotes.
@@ -48,6 +45,14 @@ impl fmt::Display for Timestamp {
 }
 
 impl Instant {
+    /// Reads a time that carries its own offset, such as `2024-05-01T12:00:00Z`.
+    pub fn parse_rfc3339(text: &str) -> Result<Self, BadTime> {
+        let (millis, nanos) = read_wall_clock(text)
+            .and_then(|(local, nanos, suffix)| Some((local - read_offset(suffix)?, nanos)))
+            .ok_or(BadTime::NotRfc3339)?;
+        Ok(Self::new(Timestamp::checked(millis).ok_or(BadTime::OutOfRange)?, nanos))
+    }
+
     /// As a [`Timestamp`] is written, with three or six more digits if they are not all zero.
     pub fn write_rfc3339(self, out: &mut Vec<u8>) {
         self.timestamp().write_rfc3339(out);

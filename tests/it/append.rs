@@ -169,3 +169,33 @@ async fn concurrent_appends_each_get_their_own_offset() {
         assert_eq!(events[offset as usize]["n"], n);
     }
 }
+
+#[tokio::test]
+async fn a_timestamp_keeps_its_nanoseconds_in_the_log_and_from_query_to_query() {
+    let app = TestApp::start().await;
+    let ordered = |from: &str| {
+        let window = json!({"type": "count", "size": 3});
+        json!({"from": from, "window": window, "select": {"order": "array_agg(n)"}})
+    };
+    let queries = [
+        ("direct", ordered("s")),
+        ("relay", json!({"from": "s", "select": {"n": "n"}})),
+        ("chained", ordered("queries.relay")),
+    ];
+    let times = ["000002", "000000001", "000"].map(|it| format!("1970-01-01T00:00:00.{it}Z"));
+    let record = |n: usize| json!({"value": {"n": n}, "timestamp": times[n]});
+    app.post("/v1/streams/s/records", record(0)).await.expect(200);
+    let event = app.request("POST", EVENTS).header("ce-specversion", "1.0");
+    event.header("ce-time", &times[1]).body(r#"{"n": 1}"#).answer().await.expect(200);
+    app.post("/v1/streams/s/records", record(2)).await.expect(200);
+
+    let app = app.restart().await;
+    let records = app.read("/v1/streams/s/records").await;
+    assert_eq!(each(&records["records"], "/timestamp"), json!(times));
+    for (name, spec) in queries {
+        app.put(&format!("/v1/queries/{name}"), spec).await.expect(201);
+    }
+    for name in ["direct", "chained"] {
+        assert_eq!(each(&app.results(name).await, "/row/order"), json!([[2, 1, 0]]), "{name}");
+    }
+}

@@ -61,7 +61,7 @@ impl Records {
         }
         let json = str::from_utf8(value).map_err(|_| "its value is not JSON: it is not UTF-8")?;
         let timestamp = message.timestamp().to_millis().map(|millis| {
-            Timestamp::checked(millis).ok_or_else(|| {
+            Timestamp::checked(millis).map(Into::into).ok_or_else(|| {
                 format!("its timestamp, {millis}, is out of range: Kafka counts milliseconds")
             })
         });

@@ -24,7 +24,7 @@ struct Relay {
 
 impl Sink for Relay {
     fn result(&mut self, result: &ResultRow<'_>) {
-        let window_time = result.window.map(|window| window.end - Duration::MILLISECOND);
+        let window_time = result.window.map(|window| (window.end - Duration::MILLISECOND).into());
         let envelope =
             Envelope { timestamp: window_time.or(result.event_time), ..Envelope::default() };
         let row = str::from_utf8(result.row.unwrap()).unwrap();

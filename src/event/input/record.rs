@@ -10,7 +10,7 @@ use crate::event::fields::value_of;
 use crate::event::scan::{Field, Index, Kind, Scanner};
 use crate::event::{Envelope, EventsBuilder};
 use crate::expr::Value;
-use crate::time::{TimeFormat, Timestamp};
+use crate::time::{Instant, TimeFormat};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Wrapper {
@@ -46,7 +46,8 @@ pub fn read(cursor: &mut Cursor<'_>, place: &mut Place, wrapper: Wrapper) -> Dra
         }
         let partition = members.partition.map(|it| label("partition", it, text)).transpose()?;
         let key = members.key.map(|field| label("key", field, text)).transpose()?;
-        let timestamp = members.timestamp.map(|field| value_of(&field, text).to_time(time_format));
+        let timestamp =
+            members.timestamp.map(|field| value_of(&field, text).to_instant(time_format));
         let timestamp = timestamp.transpose().map_err(|error| {
             Cause::Other(format!("the record's time is not like 2024-01-01T00:00:00Z: {error}"))
         })?;
@@ -111,7 +112,7 @@ fn members_of_cloud_event(index: &Index) -> Result<Members, Cause> {
 
 /// The envelope of a CloudEvent in binary mode.
 pub fn envelope_of_headers(headers: CloudEventHeaders<'_>) -> Result<Envelope<'_>, DecodeError> {
-    let timestamp = headers.time.map(Timestamp::parse_rfc3339).transpose().map_err(|error| {
+    let timestamp = headers.time.map(Instant::parse_rfc3339).transpose().map_err(|error| {
         DecodeError::Unreadable(format!("the ce-time header cannot be read: {error}"))
     })?;
     Ok(Envelope { partition: None, key: headers.partition_key, timestamp })

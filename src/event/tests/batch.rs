@@ -1,17 +1,20 @@
 use super::events_of;
 use crate::event::{Envelope, Events, EventsBuilder};
-use crate::time::Timestamp;
+use crate::time::{Instant, Timestamp};
 
-const RECORDS: [(&str, Envelope<'_>); 4] = [
-    (r#"{"a":1}"#, Envelope { partition: Some("p"), key: None, timestamp: None }),
-    ("{}", Envelope { partition: Some("q"), key: Some(""), timestamp: Some(Timestamp::MIN) }),
-    (r#"{"é": [1, {}]}"#, Envelope { partition: Some("p"), key: Some("ü"), timestamp: None }),
-    (r#"{"a":2}"#, Envelope { partition: Some("default"), key: None, timestamp: None }),
-];
+fn records() -> [(&'static str, Envelope<'static>); 4] {
+    let at = |nanos| Some(Instant::new(Timestamp::MIN, nanos));
+    [
+        (r#"{"a":1}"#, Envelope { partition: Some("p"), key: None, timestamp: None }),
+        ("{}", Envelope { partition: Some("q"), key: Some(""), timestamp: at(0) }),
+        (r#"{"é": [1, {}]}"#, Envelope { partition: Some("p"), key: Some("ü"), timestamp: at(7) }),
+        (r#"{"a":2}"#, Envelope { partition: Some("default"), key: None, timestamp: None }),
+    ]
+}
 
 fn stored_records() -> Vec<u8> {
     let mut builder = EventsBuilder::new();
-    for (json, envelope) in RECORDS {
+    for (json, envelope) in records() {
         let partition = envelope.partition.filter(|&name| name != "default");
         builder.push(json, Envelope { partition, ..envelope }).unwrap();
     }
@@ -32,7 +35,7 @@ fn records_of(events: &Events) -> Vec<(&str, Envelope<'_>)> {
 #[test]
 fn records_come_back_from_their_stored_form() {
     let mut events = Events::decode(stored_records()).unwrap();
-    assert_eq!(records_of(&events), RECORDS);
+    assert_eq!(records_of(&events), records());
     assert_eq!(events.partitions(), ["p", "q", "default"]);
     assert_eq!(events.field_names().collect::<Vec<_>>(), ["a", "é"]);
     events.clear_timestamps();

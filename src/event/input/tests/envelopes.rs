@@ -10,7 +10,7 @@ fn records() -> DecodeOptions<'static> {
 /// Each record's partition, key and timestamp.
 fn envelopes(Decoded { events, .. }: &Decoded) -> Value {
     let envelope = |event| {
-        let millis = events.timestamp(event).map(|time| time.millis());
+        let millis = events.timestamp(event).map(|time| time.timestamp().millis());
         json!([events.partitions()[events.partition(event)], events.key(event), millis])
     };
     (0..events.len()).map(envelope).collect()
