@@ -16,11 +16,12 @@ use super::serve::allow_all_open_files;
 use crate::client::{AppendBody, Client, ClientError};
 use crate::event::Shape;
 use crate::event::file::{BatchReader, FileBatch, FileError};
+use crate::outbound::Backoff;
 use crate::server::units;
 use crate::wire::{Appended, TextColumns};
 
-const FIRST_PAUSE: Duration = Duration::from_millis(100);
-const LONGEST_PAUSE: Duration = Duration::from_secs(5);
+const BACKOFF: Backoff =
+    Backoff { first: Duration::from_millis(100), longest: Duration::from_secs(5) };
 /// It leaves room for a batch's number in what a server takes.
 const LONGEST_KEY: usize = 200;
 
@@ -238,7 +239,7 @@ impl Send {
         mut request: impl AsyncFnMut() -> Result<T, ClientError>,
         bar: &ProgressBar,
     ) -> Result<T, ClientError> {
-        let (mut deadline, mut pause) = (None, FIRST_PAUSE);
+        let (mut deadline, mut failures) = (None, 0);
         loop {
             let error = match request().await {
                 Err(error) if error.is_transient() => error,
@@ -251,8 +252,8 @@ impl Send {
             let Some(left) = deadline.checked_duration_since(Instant::now()) else {
                 return Err(error);
             };
-            tokio::time::sleep(left.min(pause.mul_f64(0.5 + fastrand::f64() / 2.0))).await;
-            pause = LONGEST_PAUSE.min(pause * 2);
+            tokio::time::sleep(left.min(BACKOFF.after(failures))).await;
+            failures += 1;
         }
     }
 }

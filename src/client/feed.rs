@@ -15,12 +15,13 @@ use tokio::time::{Instant, sleep_until, timeout};
 use super::ReadOptions;
 use super::error::{Cause, ClientError};
 use super::transport::{Transport, parse, send};
+use crate::outbound::Backoff;
 use crate::wire::{EndEvent, GapEvent, WatermarkEvent};
 
 /// The server sends a comment every 15 seconds, so after this long the connection is dead.
 const LONGEST_SILENCE: Duration = Duration::from_secs(45);
-const SHORTEST_PAUSE: Duration = Duration::from_millis(50);
-const LONGEST_PAUSE: Duration = Duration::from_secs(5);
+const BACKOFF: Backoff =
+    Backoff { first: Duration::from_millis(50), longest: Duration::from_secs(5) };
 const EVENT_STREAM: &str = "text/event-stream";
 
 /// What a [`Feed`] gives.
@@ -48,8 +49,8 @@ pub struct Feed<Item> {
     state: State,
     is_away: bool,
     watcher: fn(Option<&ClientError>),
-    /// How long to wait if the connection is lost again before it gives an event.
-    pause: Duration,
+    /// How often the connection was lost since it last gave an event.
+    losses: u64,
     item: PhantomData<fn() -> Item>,
 }
 
@@ -81,7 +82,7 @@ impl<Item: DeserializeOwned> Feed<Item> {
             state: State::Ended,
             is_away: false,
             watcher: |_| {},
-            pause: Duration::ZERO,
+            losses: 0,
             item: PhantomData,
         };
         feed.connect().await?;
@@ -118,7 +119,7 @@ impl<Item: DeserializeOwned> Feed<Item> {
                 State::Open(blocks) => match blocks.next().await {
                     Some(Ok(block)) => {
                         if let Some(event) = self.take(block)? {
-                            self.pause = Duration::ZERO;
+                            self.losses = 0;
                             return Ok(Some(event));
                         }
                     }
@@ -160,10 +161,9 @@ impl<Item: DeserializeOwned> Feed<Item> {
     }
 
     fn lose_connection(&mut self) {
-        // Spread out, so that all the readers of a restarted server do not return at once.
-        let pause = self.pause.mul_f64(0.5 + fastrand::f64() / 2.0);
+        let pause = self.losses.checked_sub(1).map_or(Duration::ZERO, |more| BACKOFF.after(more));
         self.state = State::Lost { retry_at: Instant::now() + pause };
-        self.pause = (self.pause * 2).clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
+        self.losses += 1;
     }
 
     /// `None` for a block with no data, or a kind of event that is newer than this client.

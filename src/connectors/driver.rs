@@ -10,13 +10,14 @@ use parking_lot::Mutex;
 
 use super::batch_limit::BatchLimit;
 use super::{Environment, sink, source};
+use crate::outbound::Backoff;
 use crate::plan::Faults;
 use crate::service::{self, ConnectorRecord, Link, Role};
 use crate::time::ClockTime;
 use crate::wire::SourceRead;
 
-const FIRST_BACKOFF: Duration = Duration::from_millis(250);
-const LONGEST_BACKOFF: Duration = Duration::from_secs(60);
+const BACKOFF: Backoff =
+    Backoff { first: Duration::from_millis(250), longest: Duration::from_secs(60) };
 /// The longest wait that the other side can ask for.
 const LONGEST_DELAY: Duration = Duration::from_secs(3600);
 
@@ -154,7 +155,7 @@ impl Attempt<'_> {
                 if health.cause.as_ref() != Some(&cause) {
                     tracing::warn!(connector, cause, "a connector is retrying");
                 }
-                let wait = backoff(health.failures).max(after.min(LONGEST_DELAY));
+                let wait = BACKOFF.after(health.failures).max(after.min(LONGEST_DELAY));
                 let shown = crate::time::Duration::from_millis(wait.as_millis() as i64);
                 (health.cause, health.next_retry) = (Some(cause), Some(self.link.now() + shown));
                 health.failures += 1;
@@ -196,11 +197,4 @@ impl Driver {
             }
         }
     }
-}
-
-/// Doubles with each earlier failure. It is up to a quarter shorter by chance, so that connectors
-/// which failed together do not all come back together.
-fn backoff(earlier_failures: u64) -> Duration {
-    let full = FIRST_BACKOFF.saturating_mul(1 << earlier_failures.min(16)).min(LONGEST_BACKOFF);
-    full.mul_f64(1.0 - fastrand::f64() / 4.0)
 }
