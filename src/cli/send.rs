@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 
 use clap::Args;
 use indicatif::ProgressBar;
-use ring::rand::{SystemRandom, generate};
 use tokio::sync::mpsc;
+use uuid::Uuid;
 
 use super::Failure;
 use super::connection::{Connection, describe};
@@ -107,11 +107,7 @@ impl Send {
             )
             .into()),
             (Some(key), None) => Ok(key.clone()),
-            (None, _) => {
-                let random = generate(&SystemRandom::new())
-                    .map_err(|_| "the system gave no random numbers")?;
-                Ok(format!("{:032x}", u128::from_le_bytes(random.expose())))
-            }
+            (None, _) => Ok(Uuid::new_v4().simple().to_string()),
         }
     }
 

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use serde_json::Value;
+use uuid::Uuid;
 
 use super::{Change, Committer};
 use crate::base::{Error, Role};
@@ -78,7 +79,7 @@ impl Committer {
             role: new.role,
             name: new.name,
             created: stamp.time,
-            unique: format!("{:016x}", fastrand::u64(..)),
+            unique: Uuid::new_v4().simple().to_string(),
             inside: new.inside,
             query: query.map(|query| query.id),
             start,

@@ -187,7 +187,7 @@ impl DeltaSink {
 
 fn creation_actions(columns: &[Field]) -> [Value; 3] {
     let metadata = json!({
-        "id": random_uuid(),
+        "id": uuid::Uuid::new_v4().to_string(),
         "format": {"provider": "parquet", "options": {}},
         "schemaString": schema::spell(columns).to_string(),
         "partitionColumns": [],
@@ -209,12 +209,6 @@ fn commit_info(operation: &str, parameters: &Value) -> Value {
         "isBlindAppend": true,
         "engineInfo": concat!("tidegate/", env!("CARGO_PKG_VERSION")),
     }})
-}
-
-fn random_uuid() -> String {
-    let (first, second, third) = (fastrand::u32(..), fastrand::u16(..), fastrand::u16(..1 << 12));
-    let (fourth, last) = (fastrand::u16(0x8000..0xc000), fastrand::u64(..1 << 48));
-    format!("{first:08x}-{second:04x}-4{third:03x}-{fourth:04x}-{last:012x}")
 }
 
 /// The real time, also under a manual clock, as other programs compare it with theirs.
