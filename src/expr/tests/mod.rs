@@ -1,6 +1,7 @@
 mod functions;
 mod limits;
 mod operators;
+mod times;
 mod values;
 
 use sqlparser::ast;
