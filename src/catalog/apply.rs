@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use super::Catalog;
-use super::connector::{Connector, Inside};
+use super::connector::{Connector, LocalEnd};
 use super::trash::Trash;
 use crate::base::Error;
 use crate::control::{ConnectorRecord, Definitions, QueryRecord, Record, StreamRecord};
@@ -15,7 +15,7 @@ use crate::feed::{EndReason, Feeds, Headline};
 use crate::plan::spec::StreamSettings;
 use crate::plan::{self, Checked, Retention};
 use crate::runtime::query::{Query, Source};
-use crate::stream::{Setup, Stream};
+use crate::stream::{Stream, StreamConfig};
 use crate::time::Duration;
 
 /// What a record means for whoever runs the queries.
@@ -64,7 +64,7 @@ impl Catalog {
     }
 
     fn put_stream(&self, record: &Arc<StreamRecord>) -> Result<(), Error> {
-        let setup = Setup { rules: record.settings.check()?, record: Arc::clone(record) };
+        let setup = StreamConfig { rules: record.settings.check()?, record: Arc::clone(record) };
         if let Ok(stream) = self.stream(&record.name) {
             stream.reconfigure(setup);
         } else {
@@ -142,7 +142,7 @@ impl Catalog {
             connector.amend(Arc::clone(record));
             return Ok(());
         }
-        let inside = Inside::find(self, &record.inside, record.query.is_some())
+        let inside = LocalEnd::find(self, &record.inside, record.query.is_some())
             .map_err(|_| undefined(&record.inside))?;
         let connector = Arc::new(Connector::open(&self.store, Arc::clone(record), inside));
         self.connectors.write().insert((record.role, record.name.clone()), connector);

@@ -59,7 +59,7 @@ enum Command {
     /// Run SQL statements on a server
     Sql(sql::Sql),
     /// Run a query over files, with no server
-    Run(Box<run::Run>),
+    Run(Box<run::RunCommand>),
     /// Print a query as a Flink SQL script
     Export(export::Export),
     /// Make an access token

@@ -26,7 +26,7 @@ use crate::time::{TimeFormat, Zone};
 #[command(after_help = "Examples:\n  \
     tidegate run 'SELECT page, count(*) AS n FROM clicks GROUP BY page' clicks.csv\n  \
     tidegate run unpaid.json orders=monday.ndjson payments=bank.csv --arrival-field received")]
-pub struct Run {
+pub struct RunCommand {
     /// A JSON spec or SQL: the text itself, or a file
     query: String,
 
@@ -59,13 +59,13 @@ pub struct Run {
     input: InputFlags,
 
     #[command(flatten)]
-    limits: Limits,
+    limits: RunLimits,
 }
 
 /// With a server's defaults.
 #[derive(Args)]
 #[command(next_help_heading = "Limits", about = None, long_about = None)]
-struct Limits {
+struct RunLimits {
     /// The query's state
     #[arg(long, value_name = "SIZE", default_value = "2GiB", value_parser = units::bytes::<u64>)]
     max_state_bytes: u64,
@@ -83,7 +83,7 @@ struct Limits {
     max_windows_per_event: u64,
 }
 
-impl Limits {
+impl RunLimits {
     fn on_events(&self) -> DecodeLimits {
         let (max_event_bytes, max_nesting) = (self.max_event_bytes, self.max_nesting.into());
         DecodeLimits { max_event_bytes, max_nesting, ..DecodeLimits::default() }
@@ -97,7 +97,7 @@ struct Terminal {
     bar: ProgressBar,
 }
 
-impl Run {
+impl RunCommand {
     pub fn run(self) -> Result<(), Failure> {
         allow_all_open_files();
         let query = self.compile()?;

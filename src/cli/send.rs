@@ -62,7 +62,7 @@ fn idempotency_key(text: &str) -> Result<String, String> {
 
 /// What has been stored so far.
 #[derive(Default)]
-struct Tally {
+struct Sent {
     events: u64,
     /// The file and line of the last event.
     last: Option<String>,
@@ -78,7 +78,7 @@ impl Send {
             self.files.iter().map(|path| InputFile::open(path)).collect::<Result<_, _>>()?;
         let key = self.key_for(&files)?;
         self.connection.run(async |client| {
-            let mut tally = Tally::default();
+            let mut tally = Sent::default();
             let outcome = async {
                 let texts = self.text_columns(client, &files).await.map_err(|it| describe(&it))?;
                 self.check(&files, &texts)?;
@@ -143,7 +143,7 @@ impl Send {
         files: &[InputFile],
         text_columns: &[String],
         key: &str,
-        tally: &mut Tally,
+        tally: &mut Sent,
     ) -> Result<(), Failure> {
         let bar = progress_bar("Sending", files.iter());
         let readers = files
@@ -177,7 +177,7 @@ impl Send {
         client: &Client,
         batch: FileBatch,
         key: String,
-        tally: &mut Tally,
+        tally: &mut Sent,
         bar: &ProgressBar,
     ) -> Result<(), Failure> {
         let mut parts = vec![(batch, key)];
@@ -209,7 +209,7 @@ impl Send {
         client: &Client,
         batch: &FileBatch,
         key: &str,
-        tally: &mut Tally,
+        tally: &mut Sent,
         bar: &ProgressBar,
     ) -> Result<Appended, ClientError> {
         let (shape, content_type) = self.input.label();

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::sink::OpenSink;
-use super::source::{OpenSource, Position};
+use super::source::{OpenSource, SourcePosition};
 use super::{Environment, folder, webhook};
 use crate::plan::Options;
 use crate::service::Piece;
@@ -41,7 +41,7 @@ pub fn source(kind: SourceType) -> Result<SourceKind, String> {
 }
 
 /// What gives the change to a stored position that has a source go on from another place.
-pub fn restart(kind: Option<SourceType>) -> Option<fn(Position, SourceStart) -> Piece> {
+pub fn restart(kind: Option<SourceType>) -> Option<fn(SourcePosition, SourceStart) -> Piece> {
     match kind? {
         #[cfg(feature = "kafka")]
         SourceType::Kafka => Some(super::kafka::restart),

@@ -33,7 +33,7 @@ pub use self::root::Root;
 pub use self::webhook::AllowedHost;
 use crate::event::DecodeLimits;
 use crate::plan::{Fault, Faults};
-use crate::service::{Change, Definition, Error, Link, Role, Service};
+use crate::service::{Change, ConnectorDefinition, Error, Link, Role, Service};
 use crate::wire::{self, SinkSettings, SourceSettings, SourceStart, StartKind};
 
 /// How long a stop waits for the threads. One that hangs on the other side is left behind.
@@ -82,7 +82,7 @@ impl Connectors {
         settings: SourceSettings,
     ) -> Result<(Change, Link), Error> {
         settings::plan_source(&settings, &self.0.environment)?;
-        self.put(Definition {
+        self.put(ConnectorDefinition {
             role: Role::Source,
             name,
             settings: settings::to_json(&settings),
@@ -102,7 +102,7 @@ impl Connectors {
         settings::plan_sink(&settings, &self.0.environment)?;
         let from = settings.from.as_deref().unwrap_or_default();
         let query = from.strip_prefix("queries.");
-        let definition = Definition {
+        let definition = ConnectorDefinition {
             role: Role::Sink,
             name,
             settings: settings::to_json(&settings),
@@ -118,7 +118,7 @@ impl Connectors {
     }
 
     /// In a task of its own, so that what is stored also starts if the caller hangs up.
-    async fn put(&self, definition: Definition) -> Result<(Change, Link), Error> {
+    async fn put(&self, definition: ConnectorDefinition) -> Result<(Change, Link), Error> {
         let fleet = self.clone();
         let task = tokio::spawn(async move {
             let (change, link) = fleet.0.service.put_connector(definition).await?;

@@ -81,26 +81,26 @@ pub fn run(attempt: &Attempt<'_>) -> Result<(), Trouble> {
     let cursor = attempt.link.settle_cursor()?;
     let sink = (plan.open)(attempt)?;
     let max_batch_size = plan.max_batch_size as u64;
-    let mut run = Run { attempt, sink, max_batch_size, delivered: cursor.delivered };
+    let mut delivery = Delivery { attempt, sink, max_batch_size, delivered: cursor.delivered };
     if let Some(unconfirmed) = cursor.unconfirmed {
-        run.deliver_again(unconfirmed)?;
+        delivery.deliver_again(unconfirmed)?;
     }
     let mut next = Instant::now();
-    while run.wait_for_batch(next)? {
+    while delivery.wait_for_batch(next)? {
         next = Instant::now() + plan.interval;
-        run.deliver_next()?;
+        delivery.deliver_next()?;
     }
     Ok(attempt.link.settle_cursor().map(drop)?)
 }
 
-struct Run<'a> {
+struct Delivery<'a> {
     attempt: &'a Attempt<'a>,
     sink: Box<dyn Sink>,
     max_batch_size: u64,
     delivered: u64,
 }
 
-impl Run<'_> {
+impl Delivery<'_> {
     fn batch_size(&self) -> u64 {
         self.max_batch_size.min(self.attempt.health.lock().batch_limit.items)
     }

@@ -8,17 +8,17 @@ use serde_json::Value;
 use super::driver::{Attempt, Trouble};
 use super::{kinds, settings};
 use crate::plan::{Fault, Faults};
-use crate::service::{Appender, Error, Link, Tally};
+use crate::service::{AppendCounts, Appender, Error, Link};
 use crate::wire::{JsonObject, SourceRead, SourceSettings, SourceStart};
 
 const KEPT_READS: usize = 20;
 
 /// Where a source has come, in terms of its own choosing. It is empty for a new one.
-pub type Position = BTreeMap<String, String>;
+pub type SourcePosition = BTreeMap<String, String>;
 
 /// Opens a source whose settings have been checked, at its stored position.
 pub type OpenSource =
-    Box<dyn FnOnce(&Attempt<'_>, Position) -> Result<Box<dyn Source>, Trouble> + Send>;
+    Box<dyn FnOnce(&Attempt<'_>, SourcePosition) -> Result<Box<dyn Source>, Trouble> + Send>;
 
 /// It is dropped after any error and opened again, so it never has to undo anything.
 pub trait Source {
@@ -47,7 +47,7 @@ pub fn run(attempt: &Attempt<'_>) -> Result<(), Trouble> {
         let outcome = source.read(attempt, &mut stream);
         source.lag().into_iter().for_each(|lag| attempt.health.lock().unread = lag);
         let outcome = outcome?;
-        let Tally { events, rejected } = stream.flush()?;
+        let AppendCounts { events, rejected } = stream.flush()?;
         if !attempt.is_over() {
             attempt.link.set_reachable(true)?;
         }

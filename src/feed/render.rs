@@ -95,7 +95,7 @@ impl Renderer {
 
     /// `seq` is that of the item before the payload's first.
     pub fn add_frame(&mut self, mut seq: u64, mut payload: &[u8]) -> Result<(), Error> {
-        let (mut run, mut shared) = (None, Shared::default());
+        let (mut run, mut shared) = (None, RowAffixes::default());
         while !payload.is_empty() && !self.is_full() {
             match Item::take(&mut payload).ok_or_else(|| Error::unreadable("a stored result"))? {
                 Item::Run(next) => run = Some(next),
@@ -138,12 +138,12 @@ impl Renderer {
 
 /// The text that all rows of a run have before their key and after their row.
 #[derive(Default)]
-struct Shared {
+struct RowAffixes {
     head: Vec<u8>,
     tail: Vec<u8>,
 }
 
-impl Shared {
+impl RowAffixes {
     fn render(&mut self, run: &Run) {
         let Self { head, tail } = self;
         head.clear();

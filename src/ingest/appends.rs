@@ -11,7 +11,7 @@ use crate::store::{NewFrame, Payload, Position};
 use crate::stream::frame::{self, Meta};
 use crate::stream::ledger::Receipt;
 use crate::stream::progress::Pending;
-use crate::stream::{Cause, Claim, Stream};
+use crate::stream::{Claim, OutageCause, Stream};
 use crate::time::ClockTime;
 
 /// A request that is checked, encoded and compressed, and lacks only its stamp.
@@ -39,7 +39,7 @@ struct Stamped {
 }
 
 /// The part of a group that goes to one stream.
-struct Share {
+struct StreamGroup {
     stream: Arc<Stream>,
     requests: Vec<Stamped>,
     /// The partitions that speak for the first time today, and how many of those are new.
@@ -74,30 +74,30 @@ impl Committer {
         };
         for append in group {
             if matches!(error, Error::DiskFull) {
-                self.set_unheard(&append.stream, Cause::FullDisk, true);
+                self.set_unheard(&append.stream, OutageCause::FullDisk, true);
             }
             append.refuse(error.clone());
         }
     }
 
     pub(super) fn store_group(&mut self, group: Vec<Append>) {
-        let shares = self.stamp_all(group);
-        let appended: Vec<_> = shares.iter().map(Share::append).collect();
+        let by_stream = self.stamp_all(group);
+        let appended: Vec<_> = by_stream.iter().map(StreamGroup::append).collect();
         let mut horizon = self.runtime.timeline.horizon();
         let (mut streams, mut replies) = (Vec::new(), Vec::new());
-        for (share, appended) in shares.into_iter().zip(appended) {
+        for (part, appended) in by_stream.into_iter().zip(appended) {
             let synced = appended.and_then(|first| {
-                let log = &share.stream.events()?.log;
+                let log = &part.stream.events()?.log;
                 self.writes.time_sync(|| log.sync())?;
                 Ok(first)
             });
             match synced {
                 Ok(first) => {
-                    horizon = share.requests.last().map_or(horizon, |last| horizon.max(last.stamp));
-                    streams.push(Arc::clone(&share.stream));
-                    self.publish(share, first, &mut replies);
+                    horizon = part.requests.last().map_or(horizon, |last| horizon.max(last.stamp));
+                    streams.push(Arc::clone(&part.stream));
+                    self.publish(part, first, &mut replies);
                 }
-                Err(error) => self.fail(share, &error),
+                Err(error) => self.fail(part, &error),
             }
         }
         self.runtime.timeline.advance(horizon);
@@ -106,29 +106,34 @@ impl Committer {
         self.runtime.keeper.raise();
     }
 
-    fn stamp_all(&mut self, group: Vec<Append>) -> Vec<Share> {
-        let mut shares = BTreeMap::new();
+    fn stamp_all(&mut self, group: Vec<Append>) -> Vec<StreamGroup> {
+        let mut by_stream = BTreeMap::new();
         for append in group {
-            let share = shares.entry(append.stream.id).or_insert_with(|| Share {
+            let part = by_stream.entry(append.stream.id).or_insert_with(|| StreamGroup {
                 stream: Arc::clone(&append.stream),
                 requests: Vec::new(),
                 heard: BTreeSet::new(),
                 new_partitions: 0,
             });
-            match share.admit(&append, self.runtime.limits.max_partitions, self.now) {
+            match part.admit(&append, self.runtime.limits.max_partitions, self.now) {
                 Ok(meta) => {
                     let meta = meta.to_bytes();
-                    share.requests.push(Stamped { append, stamp: self.stamp(), meta });
+                    part.requests.push(Stamped { append, stamp: self.stamp(), meta });
                 }
                 Err(error) => append.refuse(error),
             }
         }
-        shares.into_values().filter(|share| !share.requests.is_empty()).collect()
+        by_stream.into_values().filter(|part| !part.requests.is_empty()).collect()
     }
 
     /// Shows durable requests to the ledger and to queries.
-    fn publish(&self, share: Share, first: Position, replies: &mut Vec<(Reply<Stored>, Stored)>) {
-        let Share { stream, requests, heard, .. } = share;
+    fn publish(
+        &self,
+        part: StreamGroup,
+        first: Position,
+        replies: &mut Vec<(Reply<Stored>, Stored)>,
+    ) {
+        let StreamGroup { stream, requests, heard, .. } = part;
         let end = first.frame + requests.len() as u64;
         let (mut entries, mut claims) = (Vec::with_capacity(requests.len()), Vec::new());
         let (mut first_offset, mut advances) = (first.item, Vec::new());
@@ -158,8 +163,8 @@ impl Committer {
         stream.entries.store(end, Ordering::SeqCst);
     }
 
-    fn fail(&mut self, share: Share, error: &Error) {
-        let Share { stream, requests, .. } = share;
+    fn fail(&mut self, part: StreamGroup, error: &Error) {
+        let StreamGroup { stream, requests, .. } = part;
         tracing::error!(stream = stream.name, %error, "a write to a stream failed");
         if stream.events().is_ok_and(|events| events.log.is_in_doubt()) {
             let mut limit = stream.in_doubt_after.lock();
@@ -172,7 +177,7 @@ impl Committer {
     }
 }
 
-impl Share {
+impl StreamGroup {
     fn admit(
         &mut self,
         append: &Append,

@@ -8,14 +8,14 @@ use uuid::Uuid;
 
 use super::{Change, Committer};
 use crate::base::{Error, Role};
-use crate::catalog::connector::{Connector, Inside};
+use crate::catalog::connector::{Connector, LocalEnd};
 use crate::control::{ConnectorRecord, Halt, Record};
 use crate::plan::spec::StreamSettings;
 use crate::plan::{Fault, Faults};
 use crate::stream::Stream;
 
 /// A source or a sink whose settings have been checked.
-pub struct Definition {
+pub struct ConnectorDefinition {
     pub role: Role,
     pub name: String,
     /// The stream, or else the query, that it writes to or reads.
@@ -30,11 +30,14 @@ pub struct Definition {
 }
 
 impl Committer {
-    pub fn put_connector(&mut self, new: Definition) -> Result<(Change, Arc<Connector>), Error> {
+    pub fn put_connector(
+        &mut self,
+        new: ConnectorDefinition,
+    ) -> Result<(Change, Arc<Connector>), Error> {
         let Ok(connector) = self.catalog.connector(new.role, &new.name) else {
             return Ok((Change::Created, self.create_connector(new)?));
         };
-        let Definition { role, name, settings, fixed, .. } = new;
+        let ConnectorDefinition { role, name, settings, fixed, .. } = new;
         let old = connector.record();
         if old.settings == settings {
             return Ok((Change::Unchanged, connector));
@@ -54,7 +57,7 @@ impl Committer {
         Ok((Change::Changed, connector))
     }
 
-    fn create_connector(&mut self, new: Definition) -> Result<Arc<Connector>, Error> {
+    fn create_connector(&mut self, new: ConnectorDefinition) -> Result<Arc<Connector>, Error> {
         let catalog = Arc::clone(&self.catalog);
         catalog.check_room_for_connector()?;
         catalog.check_free_disk()?;
@@ -63,9 +66,9 @@ impl Committer {
             self.put_stream(new.inside.clone(), StreamSettings::default(), false)?;
         }
         let _trimming = catalog.hold_retention();
-        let inside = Inside::find(&catalog, &new.inside, new.is_query)?;
+        let inside = LocalEnd::find(&catalog, &new.inside, new.is_query)?;
         let start = match (&inside, new.role) {
-            (Inside::Stream(stream), Role::Source) => stream.events()?.log.end().frame,
+            (LocalEnd::Stream(stream), Role::Source) => stream.events()?.log.end().frame,
             _ if new.starts_at_end => inside.extent()?.end,
             // What an earlier query of the name gave is not this one's.
             _ => inside

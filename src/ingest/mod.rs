@@ -17,7 +17,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use self::appends::{Append, Stored};
-pub use self::connectors::Definition;
+pub use self::connectors::ConnectorDefinition;
 use self::outages::UnwrittenGap;
 pub use self::queries::{Amendment, Candidate};
 pub use self::replacement::{Held, Replacement};

@@ -10,7 +10,7 @@ use crate::base::{Error, Role};
 use crate::clock::time_of_day::{Gap, Leap};
 use crate::control::Record;
 use crate::engine::{Content, Notice};
-use crate::stream::{Cause, Stream, frame};
+use crate::stream::{OutageCause, Stream, frame};
 use crate::time::ClockTime;
 
 /// Each stream of a group keeps a file open until it is synced.
@@ -88,13 +88,18 @@ impl Committer {
             if let Some(stream) = by_name.get(&connector.inside)
                 && connector.role == Role::Source
             {
-                stream.unheard.lock().insert(Cause::Source(connector.id));
+                stream.unheard.lock().insert(OutageCause::Source(connector.id));
             }
         }
         self.unheard.extend(streams.iter().map(|stream| (stream.id, Arc::clone(stream))));
     }
 
-    pub(super) fn set_unheard(&mut self, stream: &Arc<Stream>, cause: Cause, is_unheard: bool) {
+    pub(super) fn set_unheard(
+        &mut self,
+        stream: &Arc<Stream>,
+        cause: OutageCause,
+        is_unheard: bool,
+    ) {
         if is_unheard {
             stream.unheard.lock().insert(cause);
         } else {
@@ -104,7 +109,7 @@ impl Committer {
     }
 
     pub fn set_reachable(&mut self, stream: &Arc<Stream>, source: u64, is_reachable: bool) {
-        self.set_unheard(stream, Cause::Source(source), !is_reachable);
+        self.set_unheard(stream, OutageCause::Source(source), !is_reachable);
         self.settle_outages();
     }
 
@@ -120,8 +125,8 @@ impl Committer {
         self.unheard.retain(|_, stream| {
             let mut causes = stream.unheard.lock();
             causes.retain(|cause| match cause {
-                Cause::Source(id) => sources.contains_key(id),
-                Cause::FullDisk => {
+                OutageCause::Source(id) => sources.contains_key(id),
+                OutageCause::FullDisk => {
                     *is_disk_full.get_or_insert_with(|| catalog.check_free_disk().is_err())
                 }
             });

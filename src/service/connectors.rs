@@ -7,10 +7,10 @@ use super::waiting::blocking;
 use super::{Change, Parts, Service};
 use crate::base::{Error, Role, names};
 use crate::catalog::connector::Connector;
-use crate::ingest::Definition;
+use crate::ingest::ConnectorDefinition;
 
 impl Service {
-    pub async fn put_connector(&self, new: Definition) -> Result<(Change, Link), Error> {
+    pub async fn put_connector(&self, new: ConnectorDefinition) -> Result<(Change, Link), Error> {
         names::check_query(&new.name)?;
         let parts = self.parts()?;
         if !new.is_query {

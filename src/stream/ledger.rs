@@ -44,7 +44,7 @@ pub struct Receipt {
 
 /// The last page of each save is followed by a [`SourcesPage`] and a [`Presence`].
 #[derive(Default, Serialize, Deserialize)]
-struct Page {
+struct LedgerPage {
     /// With the pages before it, it covers this many of the stream's frames.
     frames: u64,
     partitions: Vec<String>,
@@ -59,7 +59,7 @@ struct Presence {
 }
 
 #[derive(Default)]
-pub struct Memory {
+pub struct LedgerState {
     pub frames: u64,
     pub sources: Sources,
     pub partitions: Partitions,
@@ -74,7 +74,7 @@ pub struct Memory {
     skipped_bytes: usize,
 }
 
-impl Memory {
+impl LedgerState {
     pub fn note_content(&mut self, content: &Content) {
         if let Content::Notice(Notice::Outage { until }) = content {
             self.is_unheard = until.is_none();
@@ -141,7 +141,7 @@ impl Memory {
 
 pub struct Ledger {
     pub log: Log,
-    memory: Mutex<Memory>,
+    memory: Mutex<LedgerState>,
     saved: Mutex<Saved>,
 }
 
@@ -175,12 +175,12 @@ impl Ledger {
 
     fn load(store: &Store, id: LogId, events: &Log) -> Result<Self, Error> {
         let log = store.log(id, LogOptions::SYNCED)?;
-        let (mut memory, mut is_outdated) = (Memory::default(), false);
+        let (mut memory, mut is_outdated) = (LedgerState::default(), false);
         let mut reader = log.reader(Seek::Start);
         while let Some(frame) = reader.next_frame()? {
             let unreadable = || Error::unreadable("a stream's ledger");
             let mut bytes = frame.payload.as_slice();
-            let page: Page = codec::take(&mut bytes).ok_or_else(unreadable)?;
+            let page: LedgerPage = codec::take(&mut bytes).ok_or_else(unreadable)?;
             if !bytes.is_empty() {
                 memory.sources.load(codec::take(&mut bytes).ok_or_else(unreadable)?);
             }
@@ -245,7 +245,7 @@ impl Ledger {
         Ok(())
     }
 
-    pub fn memory(&self) -> MutexGuard<'_, Memory> {
+    pub fn memory(&self) -> MutexGuard<'_, LedgerState> {
         self.memory.lock()
     }
 
@@ -284,7 +284,7 @@ impl Ledger {
                 if rewrites { memory.partitions.all() } else { memory.partitions.unsaved.clone() };
             let (partitions, last_seen) = seen.into_iter().unzip();
             let presence = Presence { last_seen, is_unheard: memory.is_unheard };
-            let page = Page {
+            let page = LedgerPage {
                 frames: memory.frames,
                 partitions,
                 receipts: memory.receipts.iter().skip(first as usize).cloned().collect(),
@@ -319,7 +319,7 @@ impl Ledger {
 
     fn write(
         &self,
-        mut page: Page,
+        mut page: LedgerPage,
         rest: (&SourcesPage, &Presence),
         replaces_all: bool,
         stamp: Stamp,
@@ -332,7 +332,7 @@ impl Ledger {
         let mut chunks = receipts.chunks(RECEIPTS_PER_PAGE);
         page.receipts = chunks.next_back().unwrap_or_default().to_vec();
         for chunk in chunks {
-            let part = Page { receipts: chunk.to_vec(), ..Page::default() };
+            let part = LedgerPage { receipts: chunk.to_vec(), ..LedgerPage::default() };
             append_synced(&self.log, stamp, &codec::to_bytes(&part))?;
         }
         append_synced(&self.log, stamp, &codec::to_bytes(&(page, rest)))?;

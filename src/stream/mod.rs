@@ -42,8 +42,8 @@ pub struct Stream {
     /// The query for which expired events are being kept.
     pub held_by: Mutex<Option<String>>,
     /// Why its producers cannot be heard. Only the committer changes it.
-    pub unheard: Mutex<BTreeSet<Cause>>,
-    setup: RwLock<Arc<Setup>>,
+    pub unheard: Mutex<BTreeSet<OutageCause>>,
+    setup: RwLock<Arc<StreamConfig>>,
     events: Result<RetainedLog, Error>,
     ledger: Result<Ledger, Error>,
     damage: Mutex<Option<String>>,
@@ -51,20 +51,20 @@ pub struct Stream {
 
 /// Of an outage of one stream.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Cause {
+pub enum OutageCause {
     /// The source with this id does not reach its other side.
     Source(u64),
     FullDisk,
 }
 
-pub struct Setup {
+pub struct StreamConfig {
     pub record: Arc<StreamRecord>,
     pub rules: StreamRules,
 }
 
 impl Stream {
     /// A stream whose files are damaged still opens, and gives the error to whoever needs them.
-    pub fn open(store: &Store, setup: Setup) -> Self {
+    pub fn open(store: &Store, setup: StreamConfig) -> Self {
         let id = setup.record.id;
         let log = store.log(LogId::Stream(id), LogOptions::SYNCED).map_err(Error::from);
         let ledger = log.clone().and_then(|log| Ledger::open(store, id, &log));
@@ -88,11 +88,11 @@ impl Stream {
         }
     }
 
-    pub fn setup(&self) -> Arc<Setup> {
+    pub fn setup(&self) -> Arc<StreamConfig> {
         Arc::clone(&self.setup.read())
     }
 
-    pub fn reconfigure(&self, setup: Setup) {
+    pub fn reconfigure(&self, setup: StreamConfig) {
         if let Ok(events) = &self.events {
             events.set_policy(setup.rules.retention);
         }

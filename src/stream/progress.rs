@@ -24,12 +24,12 @@ pub struct Advance {
     pub events: u64,
     pub rejected: u64,
     /// The newest of those.
-    pub rejects: Vec<SetAside>,
+    pub rejects: Vec<SourceReject>,
 }
 
 /// A record that could not be read, or that the stream's settings refuse.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct SetAside {
+pub struct SourceReject {
     pub time: ClockTime,
     pub place: String,
     pub detail: String,
@@ -38,17 +38,17 @@ pub struct SetAside {
 
 /// What a source's advances add up to.
 #[derive(Clone, Debug, Default)]
-pub struct Progress {
+pub struct SourceProgress {
     pub position: BTreeMap<String, String>,
     pub events: u64,
     pub rejected: u64,
-    pub rejects: VecDeque<SetAside>,
+    pub rejects: VecDeque<SourceReject>,
 }
 
 /// The progress of all sources of one stream.
 #[derive(Default)]
 pub struct Sources {
-    pub by_id: BTreeMap<u64, Progress>,
+    pub by_id: BTreeMap<u64, SourceProgress>,
     /// What the frames before this one carried was lost with a damaged ledger.
     pub lost_before: u64,
     /// Those that the ledger's log lacks.
@@ -70,7 +70,7 @@ impl Sources {
     }
 
     pub fn page(&self, replaces_all: bool) -> SourcesPage {
-        let whole = |(source, progress): (&u64, &Progress)| Advance {
+        let whole = |(source, progress): (&u64, &SourceProgress)| Advance {
             source: *source,
             position: progress.position.clone().into_iter().map(|(k, v)| (k, Some(v))).collect(),
             events: progress.events,

@@ -22,7 +22,7 @@ use crate::stream::progress::Permit;
 
 pub struct Connector {
     record: Mutex<Arc<ConnectorRecord>>,
-    pub inside: Inside,
+    pub inside: LocalEnd,
     /// Raised when the record changes.
     pub orders: Signal,
     /// Raised then too, and when a sink has more to deliver.
@@ -35,13 +35,13 @@ pub struct Connector {
 }
 
 /// What a connector writes to or reads from in this server.
-pub enum Inside {
+pub enum LocalEnd {
     Stream(Arc<Stream>),
     /// With the seq before the first that their logs hold.
     Results(Arc<Feeds>, u64),
 }
 
-impl Inside {
+impl LocalEnd {
     pub fn find(catalog: &Catalog, name: &str, is_query: bool) -> Result<Self, Error> {
         if is_query {
             let query = catalog.query(name)?;
@@ -75,10 +75,10 @@ impl Inside {
 }
 
 impl Connector {
-    pub(super) fn open(store: &Store, record: Arc<ConnectorRecord>, inside: Inside) -> Self {
+    pub(super) fn open(store: &Store, record: Arc<ConnectorRecord>, inside: LocalEnd) -> Self {
         let news = Chain::after(std::iter::empty());
         let is_sink = record.role == Role::Sink;
-        if let (Inside::Stream(stream), true) = (&inside, is_sink) {
+        if let (LocalEnd::Stream(stream), true) = (&inside, is_sink) {
             stream.readers.add(&record.label(), &news);
         }
         Self {
@@ -105,7 +105,7 @@ impl Connector {
 
     pub(super) fn retire(&self) {
         let record = self.record();
-        if let Inside::Stream(stream) = &self.inside {
+        if let LocalEnd::Stream(stream) = &self.inside {
             stream.readers.remove(&record.label());
             if let Ok(ledger) = stream.ledger() {
                 ledger.memory().sources.by_id.remove(&record.id);

@@ -9,7 +9,7 @@ use super::actions::{Action, Add, Metadata, Protocol};
 use super::batches::{Batches, Unread};
 use super::rows::RowWriter;
 use super::schema::{Field, Type};
-use super::table::{Stamp, Table};
+use super::table::{FileIdentity, Table};
 use crate::connectors::driver::Trouble;
 
 /// The table's data files, by their decoded paths.
@@ -33,13 +33,13 @@ pub struct Head {
     /// The version that each application has recorded last.
     pub transactions: BTreeMap<String, i64>,
     /// Of the version's commit, unless only its checkpoint is left.
-    pub stamp: Option<Stamp>,
+    pub stamp: Option<FileIdentity>,
 }
 
 pub struct Commit {
     pub version: u64,
     pub actions: Vec<Action>,
-    stamp: Stamp,
+    stamp: FileIdentity,
 }
 
 impl Listing {
@@ -168,7 +168,7 @@ impl Commit {
         let name = commit_name(version);
         let read = || -> io::Result<Option<Self>> {
             let Some(file) = table.log_file(&name)? else { return Ok(None) };
-            let stamp = Stamp::of(&file)?;
+            let stamp = FileIdentity::of(&file)?;
             let lines = serde_json::Deserializer::from_reader(BufReader::new(file));
             let actions = lines.into_iter().collect::<Result<Vec<Action>, _>>()?;
             if actions.is_empty() {
@@ -185,9 +185,10 @@ pub fn commit_name(version: u64) -> String {
 }
 
 /// `None` if the log has no commit of that version.
-pub fn stamp(table: &Table<'_>, version: u64) -> Result<Option<Stamp>, Trouble> {
+pub fn stamp(table: &Table<'_>, version: u64) -> Result<Option<FileIdentity>, Trouble> {
     let name = commit_name(version);
-    let stamp = table.log_file(&name).and_then(|file| file.as_ref().map(Stamp::of).transpose());
+    let stamp =
+        table.log_file(&name).and_then(|file| file.as_ref().map(FileIdentity::of).transpose());
     stamp.map_err(|error| unreadable(table, &name, error))
 }
 

@@ -43,7 +43,7 @@ const START_ANEW: &str = "delete the source and create it anew";
 
 /// The next row to read. It is stored, so the order of a version's files must never change.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
-struct Place {
+struct NextRow {
     /// The id in the table's metadata.
     table: String,
     version: u64,
@@ -57,7 +57,7 @@ struct DeltaSource {
     path: RootedPath,
     rules: Rules,
     /// `None` until the table has been found.
-    place: Option<Place>,
+    place: Option<NextRow>,
     reader: Option<Reader>,
     lag: Option<u64>,
 }
@@ -74,7 +74,7 @@ struct Rules {
 
 /// What is known of the log at the source's place.
 struct Reader {
-    place: Place,
+    place: NextRow,
     head: Head,
     layout: Layout,
     /// The newest version that has been seen.
@@ -153,7 +153,7 @@ impl Source for DeltaSource {
     }
 }
 
-impl Place {
+impl NextRow {
     fn shown(&self) -> Value {
         json!({"version": self.version, "index": self.index, "snapshot": self.snapshot})
     }
@@ -170,15 +170,15 @@ impl Place {
 impl Reader {
     fn locate(
         table: &Table<'_>,
-        stored: Option<&Place>,
+        stored: Option<&NextRow>,
         starting_version: Option<u64>,
     ) -> Result<Self, Trouble> {
         let listing = Listing::of(table)?;
         let latest = listing.latest.ok_or_else(|| Trouble::retry("the table has no commit yet"))?;
-        let mut place = stored.cloned().unwrap_or_else(|| Place {
+        let mut place = stored.cloned().unwrap_or_else(|| NextRow {
             version: starting_version.unwrap_or(latest),
             snapshot: starting_version.is_none(),
-            ..Place::default()
+            ..NextRow::default()
         });
         let version = place.version;
         let has_begun = place.snapshot || place.index > 0 || place.row > 0;
@@ -245,7 +245,7 @@ impl Reader {
     }
 }
 
-fn layout(head: &Head, place: &Place) -> Result<Layout, Trouble> {
+fn layout(head: &Head, place: &NextRow) -> Result<Layout, Trouble> {
     if head.metadata.id != place.table {
         return Err(Trouble::Stop(format!("another table has taken its place: {START_ANEW}")));
     }
@@ -281,8 +281,8 @@ impl Read<'_> {
         &mut self,
         add: &Add,
         layout: &Layout,
-        place: &mut Place,
-        after: Place,
+        place: &mut NextRow,
+        after: NextRow,
     ) -> Result<(), Trouble> {
         let mut file =
             DataFile::open(self.table, add, layout, place.row, &self.rules.skipped_files)?;
@@ -300,7 +300,7 @@ impl Read<'_> {
                 (self.files, self.bytes) = (self.files + 1, self.bytes.saturating_add(add.size));
                 break;
             }
-            let next = Place { row: file.next_row, ..place.clone() };
+            let next = NextRow { row: file.next_row, ..place.clone() };
             self.store(piece, place, next, &|row| file.place_of(row))?;
         }
         Ok(())
@@ -309,8 +309,8 @@ impl Read<'_> {
     fn store(
         &mut self,
         FilePiece { events, rows, unreadable, .. }: FilePiece,
-        place: &mut Place,
-        next: Place,
+        place: &mut NextRow,
+        next: NextRow,
         place_of_row: &dyn Fn(u64) -> String,
     ) -> Result<(), Trouble> {
         let position = vec![(KEY.to_owned(), Some(json!(next).to_string()))];

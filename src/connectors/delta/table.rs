@@ -22,13 +22,13 @@ pub struct Table<'a> {
 
 /// Tells a file from another one of the same name.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub struct Stamp {
+pub struct FileIdentity {
     inode: u64,
     size: u64,
     modified: (i64, i64),
 }
 
-impl Stamp {
+impl FileIdentity {
     pub fn of(file: &File) -> io::Result<Self> {
         let entry = file.metadata()?;
         let modified = (entry.mtime(), entry.mtime_nsec());

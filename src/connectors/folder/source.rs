@@ -14,7 +14,7 @@ use super::renames::{self, Identity};
 use crate::connectors::driver::{Attempt, Trouble};
 use crate::connectors::kinds::SourceKind;
 use crate::connectors::root::{Folder, RootedPath};
-use crate::connectors::source::{OpenSource, Outcome, Position, Source};
+use crate::connectors::source::{OpenSource, Outcome, Source, SourcePosition};
 use crate::connectors::{Environment, settings};
 use crate::event::file::{FileOptions, label_of_file};
 use crate::event::{Caller, DecimalMark, Events, charset_named};
@@ -148,7 +148,7 @@ impl Source for FolderSource {
 }
 
 impl FolderSource {
-    fn restore(&mut self, position: Position) -> Result<(), Trouble> {
+    fn restore(&mut self, position: SourcePosition) -> Result<(), Trouble> {
         for (name, value) in position {
             let mut stored: Stored = serde_json::from_str(&value)
                 .map_err(|_| Trouble::Stop(format!("the position in `{name}` cannot be read")))?;

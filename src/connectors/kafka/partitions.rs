@@ -5,7 +5,7 @@ use std::ops::Range;
 use serde_json::Value;
 
 use crate::connectors::driver::Trouble;
-use crate::connectors::source::Position;
+use crate::connectors::source::SourcePosition;
 use crate::service::{Piece, Unreadable};
 use crate::wire::SourceStart;
 
@@ -40,7 +40,7 @@ pub struct Partitions {
 }
 
 /// The change to a position that has the source accept the topic as it finds it next.
-pub fn restart(position: Position, start: SourceStart) -> Piece {
+pub fn restart(position: SourcePosition, start: SourceStart) -> Piece {
     let mut changes = vec![(TOPIC_ID.to_owned(), None)];
     if start != SourceStart::Stored {
         changes.extend(position.into_keys().filter(|key| is_number(key)).map(|key| (key, None)));
@@ -54,7 +54,11 @@ fn is_number(key: &str) -> bool {
 }
 
 impl Partitions {
-    pub fn restore(topic: &str, position: &Position, starts_at_end: bool) -> Result<Self, Trouble> {
+    pub fn restore(
+        topic: &str,
+        position: &SourcePosition,
+        starts_at_end: bool,
+    ) -> Result<Self, Trouble> {
         let count = position.keys().filter(|key| is_number(key)).count();
         let chosen = position.get(START).map(|start| start == SourceStart::Latest.as_str());
         let mut partitions = Self {

@@ -22,14 +22,14 @@ const MOST_ABSENT: usize = 100;
 pub struct Census {
     /// By their dotted names in lower case, as are `held`.
     read: BTreeMap<String, FieldPath>,
-    held: BTreeMap<String, Held>,
+    held: BTreeMap<String, FoundField>,
     pub events: u64,
     /// The events whose objects were looked into, which costs a pass over their text.
     walked: Amount,
     budget: Amount,
 }
 
-struct Held {
+struct FoundField {
     spelling: String,
     is_top_level: bool,
 }
@@ -93,7 +93,7 @@ impl Census {
         if let Some(held) = self.held.get_mut(&folded) {
             held.is_top_level |= is_top_level;
         } else if has_room || self.read.contains_key(&folded) {
-            self.held.insert(folded, Held { spelling: name.to_owned(), is_top_level });
+            self.held.insert(folded, FoundField { spelling: name.to_owned(), is_top_level });
         }
     }
 

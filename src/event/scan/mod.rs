@@ -15,7 +15,7 @@ pub use index::{Field, Index, Kind};
 pub use token::skip_space;
 
 use self::names::NO_NAME;
-use self::usual::Position;
+use self::usual::ScanPoint;
 use crate::expr::json::read_string;
 
 /// The index holds offsets as `u32`.
@@ -65,16 +65,16 @@ impl Scanner {
         if bytes.get(at) == Some(&b'}') {
             return Ok(at + 1);
         }
-        let mut position = Position { at, previous: NO_NAME };
+        let mut position = ScanPoint { at, previous: NO_NAME };
         loop {
             if let Some(end) = usual::take_fields(&mut self.index, bytes, &mut position) {
                 return Ok(end);
             }
-            let Position { at, previous } = self.take_any_field(text, position)?;
+            let ScanPoint { at, previous } = self.take_any_field(text, position)?;
             match bytes.get(at) {
                 Some(b',') => {
                     let at = skip_space(bytes, at + 1, &mut self.line_break);
-                    position = Position { at, previous };
+                    position = ScanPoint { at, previous };
                 }
                 Some(b'}') => return Ok(at + 1),
                 _ => return Err(Problem::ExpectedCommaOrBrace.at(at)),
@@ -83,7 +83,7 @@ impl Scanner {
     }
 
     /// Stops at whatever follows the field.
-    fn take_any_field(&mut self, text: &str, position: Position) -> Result<Position, Fault> {
+    fn take_any_field(&mut self, text: &str, position: ScanPoint) -> Result<ScanPoint, Fault> {
         let Self { index, max_nesting, line_break } = self;
         let bytes = text.as_bytes();
         let start = skip_space(bytes, position.at, line_break);
@@ -102,7 +102,7 @@ impl Scanner {
             _ => token::scalar(bytes, value)?,
         };
         index.push_field(name, kind, value..end);
-        Ok(Position { at: skip_space(bytes, end, line_break), previous: name })
+        Ok(ScanPoint { at: skip_space(bytes, end, line_break), previous: name })
     }
 
     pub fn index(&self) -> &Index {

@@ -7,12 +7,12 @@ use tokio::sync::oneshot;
 
 use super::Link;
 use crate::base::Error;
-use crate::catalog::connector::Inside;
+use crate::catalog::connector::LocalEnd;
 use crate::control::ConnectorRecord;
 use crate::engine::{Content, Notice};
 use crate::event::{Envelope, Events, EventsBuilder};
 use crate::ingest::{Append, Stored};
-use crate::stream::progress::{Advance, KEPT_REJECTS, Pending, Permit, SetAside};
+use crate::stream::progress::{Advance, KEPT_REJECTS, Pending, Permit, SourceReject};
 use crate::stream::{Stream, check_rules, frame};
 
 /// A source reads on while this much of it waits for the disk, so small pieces share a sync.
@@ -39,7 +39,7 @@ pub struct Unreadable {
 }
 
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Tally {
+pub struct AppendCounts {
     pub events: u64,
     pub rejected: u64,
 }
@@ -52,7 +52,7 @@ pub struct Appender {
     in_flight: VecDeque<(usize, oneshot::Receiver<Result<Stored, Error>>)>,
     /// At least as many as the pieces in flight add to the stream.
     new_partitions: usize,
-    tally: Tally,
+    tally: AppendCounts,
 }
 
 impl Link {
@@ -61,7 +61,7 @@ impl Link {
         &self,
         record: &Arc<ConnectorRecord>,
     ) -> Result<(Appender, BTreeMap<String, String>), Error> {
-        let Inside::Stream(stream) = &self.connector.inside else {
+        let LocalEnd::Stream(stream) = &self.connector.inside else {
             return Err(Error::Internal("a query takes no events".to_owned()));
         };
         let (link, stream, record) = (self.clone(), Arc::clone(stream), Arc::clone(record));
@@ -117,7 +117,7 @@ impl Appender {
         let newest = unreadable.drain(unreadable.len().saturating_sub(KEPT_REJECTS)..);
         let rejects = newest.map(|Unreadable { place, detail, record }| {
             let record = record.map(|text| text[..text.floor_char_boundary(RECORD_BYTES)].into());
-            SetAside { time, place, detail, record }
+            SourceReject { time, place, detail, record }
         });
         let (source, rejects) = (self.link.record().id, rejects.collect());
         let advance = Advance { source, position, events: events.len() as u64, rejected, rejects };
@@ -127,7 +127,7 @@ impl Appender {
     }
 
     /// Waits until all pieces are durable, and counts those since the last call.
-    pub fn flush(&mut self) -> Result<Tally, Error> {
+    pub fn flush(&mut self) -> Result<AppendCounts, Error> {
         self.await_all()?;
         Ok(std::mem::take(&mut self.tally))
     }

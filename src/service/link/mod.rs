@@ -6,14 +6,14 @@ mod outlet;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use self::appender::{Appender, Piece, Tally, Unreadable};
+pub use self::appender::{AppendCounts, Appender, Piece, Unreadable};
 use super::Service;
 use crate::base::Error;
-use crate::catalog::connector::{Connector, Inside};
+use crate::catalog::connector::{Connector, LocalEnd};
 use crate::control::{ConnectorRecord, Halt};
 use crate::ingest::Committer;
-use crate::stream::Cause;
-use crate::stream::progress::{Progress, SetAside};
+use crate::stream::OutageCause;
+use crate::stream::progress::{SourceProgress, SourceReject};
 use crate::time::ClockTime;
 
 /// It does not keep the data folder locked, so a thread that hangs on the other side cannot either.
@@ -65,10 +65,10 @@ impl Link {
     /// While a source does not reach its other side, its stream's silence is not its producers'.
     /// After downtime, each source counts as unreachable until it says otherwise.
     pub fn set_reachable(&self, is_reachable: bool) -> Result<(), Error> {
-        let (Inside::Stream(stream), id) = (&self.connector.inside, self.record().id) else {
+        let (LocalEnd::Stream(stream), id) = (&self.connector.inside, self.record().id) else {
             return Ok(());
         };
-        if stream.unheard.lock().contains(&Cause::Source(id)) != is_reachable {
+        if stream.unheard.lock().contains(&OutageCause::Source(id)) != is_reachable {
             return Ok(());
         }
         let stream = Arc::clone(stream);
@@ -84,8 +84,8 @@ impl Link {
     }
 
     /// Those of a source's kept rejects that follow a seq, each with its own.
-    pub fn rejects(&self, after: u64, limit: usize) -> Vec<(u64, SetAside)> {
-        let page = |progress: &Progress| {
+    pub fn rejects(&self, after: u64, limit: usize) -> Vec<(u64, SourceReject)> {
+        let page = |progress: &SourceProgress| {
             let first = progress.rejected.saturating_sub(progress.rejects.len() as u64) + 1;
             let later = (first..).zip(&progress.rejects).filter(|(seq, _)| *seq > after);
             later.take(limit).map(|(seq, reject)| (seq, reject.clone())).collect()
@@ -93,8 +93,8 @@ impl Link {
         self.progress(page).unwrap_or_default()
     }
 
-    fn progress<T>(&self, read: impl FnOnce(&Progress) -> T) -> Option<T> {
-        let Inside::Stream(stream) = &self.connector.inside else { return None };
+    fn progress<T>(&self, read: impl FnOnce(&SourceProgress) -> T) -> Option<T> {
+        let LocalEnd::Stream(stream) = &self.connector.inside else { return None };
         stream.ledger().ok()?.memory().sources.by_id.get(&self.record().id).map(read)
     }
 

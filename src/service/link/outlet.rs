@@ -8,7 +8,7 @@ use std::time::Duration;
 use super::Link;
 use crate::base::Error;
 use crate::base::signal::Signal;
-use crate::catalog::connector::{Inside, SinkCursor};
+use crate::catalog::connector::{LocalEnd, SinkCursor};
 use crate::stream::read_records;
 
 impl Link {
@@ -37,7 +37,7 @@ impl Link {
     /// Returns when there may be more than `after`, or orders, or the limit has passed.
     pub fn wait_for_items(&self, after: u64, limit: Option<Duration>) {
         let news = &self.connector.news.own;
-        let Inside::Results(feeds, _) = &self.connector.inside else { return news.wait(limit) };
+        let LocalEnd::Results(feeds, _) = &self.connector.inside else { return news.wait(limit) };
         let mut changes = feeds.results.changed.subscribe();
         let waker = Waker::from(Arc::new(Raise(Arc::clone(news))));
         let mut changed = pin!(changes.changed());
@@ -57,10 +57,10 @@ impl Link {
             return Err(Error::CursorExpired { after, oldest_after });
         }
         match &self.connector.inside {
-            Inside::Stream(stream) => {
+            LocalEnd::Stream(stream) => {
                 read_records(stream, after, limit).map(|page| (page.records, page.next))
             }
-            Inside::Results(feeds, _) => {
+            LocalEnd::Results(feeds, _) => {
                 let items = feeds.results.read(after, limit)?;
                 Ok(([b"[", &*items.joined(), b"]"].concat(), after + items.len() as u64))
             }

@@ -9,7 +9,7 @@ use super::world::World;
 use crate::base::{Error, Role};
 use crate::catalog::connector::SinkCursor;
 use crate::feed::FeedKind;
-use crate::ingest::Definition;
+use crate::ingest::ConnectorDefinition;
 use crate::service::{Page, Position, QueryState};
 
 const EVENT: &str = r#"{"k":1}"#;
@@ -89,7 +89,7 @@ fn a_name_that_is_registered_again_goes_on_above_a_seq_that_was_lost() {
 #[test]
 fn a_sink_that_was_given_a_lost_result_misses_none_of_the_successor() {
     let mut world = world_that_cannot_replay();
-    let sink = Definition {
+    let sink = ConnectorDefinition {
         role: Role::Sink,
         name: "out".to_owned(),
         inside: "q".to_owned(),

@@ -9,7 +9,7 @@ use super::world::{START_MILLIS, World, feed, put_stream};
 use crate::base::{Error, Role};
 use crate::event::{Envelope, EventsBuilder};
 use crate::feed::FeedKind;
-use crate::ingest::Definition;
+use crate::ingest::ConnectorDefinition;
 use crate::service::{Append, Service};
 
 const PRODUCERS: [&str; 3] = ["a", "b", "c"];
@@ -234,7 +234,7 @@ fn the_outage_of_a_source_lasts_over_a_restart_and_ends_with_its_deletion() {
 impl World {
     /// Gives its id.
     fn add_source(&mut self, stream: &str) -> u64 {
-        let definition = Definition {
+        let definition = ConnectorDefinition {
             role: Role::Source,
             name: "in".to_owned(),
             inside: stream.to_owned(),

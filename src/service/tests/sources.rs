@@ -7,7 +7,7 @@ use serde_json::json;
 use super::harness::Harness;
 use crate::base::{Error, Role};
 use crate::event::{Envelope, EventsBuilder};
-use crate::ingest::Definition;
+use crate::ingest::ConnectorDefinition;
 use crate::service::{Appender, Link, Piece};
 use crate::store::LogId;
 
@@ -17,7 +17,7 @@ impl Harness {
     fn with_source() -> Self {
         let mut harness = Self::new();
         harness.put_stream("s", &json!({"retention": {"max_age": "1s"}}));
-        let definition = Definition {
+        let definition = ConnectorDefinition {
             role: Role::Source,
             name: "in".to_owned(),
             inside: "s".to_owned(),

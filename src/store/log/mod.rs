@@ -64,9 +64,9 @@ pub struct SegmentInfo {
 
 /// A handle to a log. It holds a file open only while there are frames to sync.
 #[derive(Clone)]
-pub struct Log(Arc<Shared>);
+pub struct Log(Arc<LogInner>);
 
-struct Shared {
+struct LogInner {
     disk: Arc<dyn Disk>,
     folder: PathBuf,
     options: LogOptions,
@@ -145,7 +145,7 @@ impl Log {
             is_in_doubt: false,
             is_deleted: false,
         });
-        Self(Arc::new(Shared { disk, folder, options, writer: Mutex::default(), state }))
+        Self(Arc::new(LogInner { disk, folder, options, writer: Mutex::default(), state }))
     }
 
     /// Adds all the frames in one write, or none, and gives the position of the first.

@@ -5,12 +5,12 @@ use std::sync::Arc;
 use super::frame::{Frame, FrameHeader};
 use super::index::{SPACING_BYTES, Seek};
 use super::segment::{Record, Walk};
-use super::{Shared, State};
+use super::{LogInner, State};
 use crate::store::StoreError;
 
 /// A cursor. Between calls it holds no descriptor, and once caught up no buffer.
 pub struct LogReader {
-    log: Arc<Shared>,
+    log: Arc<LogInner>,
     /// The frame to give next.
     target: Seek,
     walk: Option<Walk>,
@@ -20,7 +20,7 @@ pub struct LogReader {
 }
 
 impl LogReader {
-    pub(super) fn new(log: Arc<Shared>, target: Seek) -> Self {
+    pub(super) fn new(log: Arc<LogInner>, target: Seek) -> Self {
         Self { log, target, walk: None, rollbacks: 0, indexed_offset: 0 }
     }
 

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::frame::{HEADER_BYTES, NewFrame, Point, Position};
 use super::index::SPACING_BYTES;
 use super::segment::{self, Segment, encode_mark_before, write_mark};
-use super::{Shared, Visibility};
+use super::{LogInner, Visibility};
 use crate::store::StoreError;
 use crate::store::disk::{DiskFile, parent};
 use crate::store::error::Context;
@@ -34,7 +34,7 @@ struct Tail {
 }
 
 impl Tail {
-    fn of(log: &Shared) -> Option<Self> {
+    fn of(log: &LogInner) -> Option<Self> {
         let state = log.state.lock();
         let segment = *state.segments.back()?;
         let path = segment::path(&log.folder, segment.first_frame());
@@ -51,7 +51,7 @@ impl Tail {
 }
 
 impl Writer {
-    pub fn append(&mut self, log: &Shared, frames: &[NewFrame]) -> Result<Position, StoreError> {
+    pub fn append(&mut self, log: &LogInner, frames: &[NewFrame]) -> Result<Position, StoreError> {
         if frames.is_empty() {
             return Ok(log.state.lock().appended.position);
         }
@@ -84,7 +84,7 @@ impl Writer {
         Ok(tail.appended.position)
     }
 
-    fn tail_with_room(&mut self, log: &Shared) -> Result<Tail, StoreError> {
+    fn tail_with_room(&mut self, log: &LogInner) -> Result<Tail, StoreError> {
         self.repair(log)?;
         let Some(tail) = Tail::of(log) else {
             let disk = &log.disk;
@@ -104,7 +104,7 @@ impl Writer {
         Ok(tail)
     }
 
-    pub fn sync(&mut self, log: &Shared) -> Result<(), StoreError> {
+    pub fn sync(&mut self, log: &LogInner) -> Result<(), StoreError> {
         self.repair(log)?;
         let Some(tail) = Tail::of(log).filter(|tail| !tail.is_synced()) else {
             return Ok(());
@@ -118,7 +118,7 @@ impl Writer {
         Ok(())
     }
 
-    fn finish_sync(&mut self, log: &Shared, tail: &Tail) {
+    fn finish_sync(&mut self, log: &LogInner, tail: &Tail) {
         let end = match self.file.take() {
             Some(file) if !tail.is_synced() => write_mark(&*file, tail.appended, tail.segment.salt),
             _ => tail.appended,
@@ -129,7 +129,7 @@ impl Writer {
     }
 
     /// After a failed sync the kernel may never write those pages, whatever later syncs say.
-    fn drop_unsynced(log: &Shared) {
+    fn drop_unsynced(log: &LogInner) {
         let mut state = log.state.lock();
         let synced = state.synced;
         state.set_appended(synced);
@@ -139,7 +139,7 @@ impl Writer {
     }
 
     /// Durably cuts the file back to the frames that the log still counts.
-    pub fn repair(&mut self, log: &Shared) -> Result<(), StoreError> {
+    pub fn repair(&mut self, log: &LogInner) -> Result<(), StoreError> {
         {
             let state = log.state.lock();
             if state.is_deleted {
@@ -163,7 +163,7 @@ impl Writer {
         Ok(())
     }
 
-    pub fn roll(&mut self, log: &Shared) -> Result<(), StoreError> {
+    pub fn roll(&mut self, log: &LogInner) -> Result<(), StoreError> {
         self.sync(log)?;
         if Tail::of(log).is_some_and(|tail| !tail.is_empty()) {
             self.start_segment(log)?;
@@ -172,7 +172,7 @@ impl Writer {
     }
 
     /// Everything appended must be synced.
-    fn start_segment(&mut self, log: &Shared) -> Result<Tail, StoreError> {
+    fn start_segment(&mut self, log: &LogInner) -> Result<Tail, StoreError> {
         let point = log.state.lock().synced;
         let path = segment::path(&log.folder, point.position.frame);
         self.must_roll = true;
@@ -187,7 +187,7 @@ impl Writer {
         Ok(Tail { segment, path, appended: end, synced: end })
     }
 
-    pub fn drop_before(&mut self, log: &Shared, frame: u64) -> Result<u64, StoreError> {
+    pub fn drop_before(&mut self, log: &LogInner, frame: u64) -> Result<u64, StoreError> {
         if log.state.lock().is_deleted {
             return Err(StoreError::Deleted);
         }
@@ -203,7 +203,7 @@ impl Writer {
     }
 
     /// Oldest first and synced one by one, so that no crash leaves a hole.
-    fn drop_closed_before(&mut self, log: &Shared, frame: u64) -> Result<u64, StoreError> {
+    fn drop_closed_before(&mut self, log: &LogInner, frame: u64) -> Result<u64, StoreError> {
         let mut freed = 0;
         loop {
             if let Some(dropped) = self.unremoved {
@@ -227,7 +227,7 @@ impl Writer {
     }
 
     /// A file that a killed process removed could still come back after a power cut.
-    fn settle_folder(&mut self, log: &Shared) -> Result<(), StoreError> {
+    fn settle_folder(&mut self, log: &LogInner) -> Result<(), StoreError> {
         if !self.is_folder_settled {
             log.disk.sync_folder(&log.folder).context("sync", &log.folder)?;
             self.is_folder_settled = true;
@@ -235,7 +235,7 @@ impl Writer {
         Ok(())
     }
 
-    fn open(&mut self, log: &Shared, tail: &Tail) -> io::Result<&(dyn DiskFile + 'static)> {
+    fn open(&mut self, log: &LogInner, tail: &Tail) -> io::Result<&(dyn DiskFile + 'static)> {
         let file = self.file.take().map_or_else(|| log.disk.open(&tail.path), Ok)?;
         Ok(&**self.file.insert(file))
     }

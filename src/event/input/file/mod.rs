@@ -3,17 +3,17 @@
 //! Unless its supply pauses, a file always gives the same pieces.
 
 mod batch;
+mod buffer;
 mod supply;
 #[cfg(test)]
 mod tests;
-mod window;
 
 use std::io;
 
 pub use self::batch::{BatchReader, FileBatch, FileError};
+pub use self::buffer::Bookmark;
+use self::buffer::{Ending, FileBuffer};
 pub use self::supply::{CHUNK_BYTES, Regular, Supply};
-pub use self::window::Bookmark;
-use self::window::{Ending, Window};
 use super::charset::Body;
 pub use super::compression::decompressed;
 use super::cursor::{Cause, Cursor};
@@ -75,7 +75,7 @@ pub struct FilePiece {
 pub struct FileReader {
     options: FileOptions,
     media: Media,
-    window: Window,
+    buffer: FileBuffer,
     /// `None` until the start has shown the format.
     reader: Option<Reader>,
     /// How many bytes the reader gets next. It grows until an event ends within them.
@@ -96,7 +96,7 @@ impl FileReader {
             span: options.piece_bytes + MARGIN_BYTES,
             options,
             media,
-            window: Window::new(supply, media.charset),
+            buffer: FileBuffer::new(supply, media.charset),
             reader: None,
             is_survey: false,
             has_surveyed: false,
@@ -111,12 +111,12 @@ impl FileReader {
             Some(Reader::Table(table)) => table.marks.to_digits(),
             _ => String::new(),
         };
-        Bookmark { marks, ..self.window.bookmark() }
+        Bookmark { marks, ..self.buffer.bookmark() }
     }
 
     /// After a pause: whether nothing that has come is left unread or unfinished.
     pub fn is_at_rest(&self) -> bool {
-        self.window.is_blank() && !self.reader.as_ref().is_some_and(Reader::is_in_array)
+        self.buffer.is_blank() && !self.reader.as_ref().is_some_and(Reader::is_in_array)
     }
 
     /// Has a new reader go on from the bookmark, and says whether the file begins with what was
@@ -129,7 +129,7 @@ impl FileReader {
             return Ok(true);
         }
         let found = self.recall_format()?;
-        let Some(Ending { last_byte, last_mark }) = self.window.skip_to(bookmark)? else {
+        let Some(Ending { last_byte, last_mark }) = self.buffer.skip_to(bookmark)? else {
             return Ok(false);
         };
         match (found, last_mark) {
@@ -153,7 +153,7 @@ impl FileReader {
                 return Ok(FilePiece::refused(Decoded::default(), refusal));
             }
             self.survey()?;
-            let (body, flow) = self.window.text(self.span)?;
+            let (body, flow) = self.buffer.text(self.span)?;
             let piece = match self.reader.take() {
                 None => self.begin(&body, flow),
                 Some(mut reader) => {
@@ -163,7 +163,7 @@ impl FileReader {
                 }
             };
             let Some(piece) = piece else { continue };
-            return Ok(match self.window.failure.take_if(|_| piece.flow == Flow::Paused) {
+            return Ok(match self.buffer.failure.take_if(|_| piece.flow == Flow::Paused) {
                 Some(failure) => FilePiece::refused(piece.decoded, failure),
                 None => piece,
             });
@@ -174,7 +174,7 @@ impl FileReader {
     fn recall_format(&mut self) -> io::Result<Result<Option<Reader>, DecodeError>> {
         let (options, mut span) = (self.options.of_request(), MARGIN_BYTES);
         loop {
-            let (body, flow) = self.window.text(span)?;
+            let (body, flow) = self.buffer.text(span)?;
             let is_all = flow != Flow::More || span > LONGEST_EVENT;
             let flow = if is_all { Flow::Ended } else { flow };
             match Reader::begin(&mut Cursor::new(&body, flow, 1, &options), self.media) {
@@ -191,8 +191,8 @@ impl FileReader {
         match Reader::begin(&mut cursor, self.media) {
             Ok(Some(reader)) => {
                 let lines = cursor.line_at(cursor.done) - cursor.first_line;
-                self.window.pass(body, cursor.done, lines);
-                self.window.repeat_pause(flow);
+                self.buffer.pass(body, cursor.done, lines);
+                self.buffer.repeat_pause(flow);
                 self.reader = Some(reader);
                 self.span = self.options.piece_bytes + MARGIN_BYTES;
                 None
@@ -215,8 +215,8 @@ impl FileReader {
         };
         let (done, is_full) = (cursor.resume_at(), cursor.is_full);
         let lines = cursor.line_at(done) - cursor.first_line;
-        let passed = self.window.pass(body, done, lines);
-        self.window.passed.events += decoded.events.len() as u64;
+        let passed = self.buffer.pass(body, done, lines);
+        self.buffer.passed.events += decoded.events.len() as u64;
         if let Err(refusal) = outcome {
             return Some(FilePiece::refused(decoded, refusal));
         }
@@ -232,7 +232,7 @@ impl FileReader {
         let wanted = 2 * if is_full { passed } else { self.span };
         self.span = wanted.min(self.options.piece_bytes) + MARGIN_BYTES;
         if is_full {
-            self.window.repeat_pause(flow);
+            self.buffer.repeat_pause(flow);
         }
         Some(FilePiece { decoded, flow: if is_full { Flow::More } else { flow }, refusal: None })
     }
@@ -254,7 +254,7 @@ impl FileReader {
             return Some(FilePiece::refused(Decoded::default(), refusal));
         }
         let refusal = cursor.skip(start, Cause::TooLarge).err();
-        self.window.pass(body, text.len(), cursor.line_at(start) - cursor.first_line);
+        self.buffer.pass(body, text.len(), cursor.line_at(start) - cursor.first_line);
         let (skipped, text) = (cursor.skipped, body.text.clone());
         let decoded = Decoded { skipped, skipped_count: 1, text, ..Decoded::default() };
         Some(FilePiece { decoded, flow: Flow::More, refusal })
@@ -267,18 +267,18 @@ impl FileReader {
         if std::mem::replace(&mut self.has_surveyed, true) || !table.needs_survey() {
             return Ok(());
         }
-        let Some(supply) = self.window.supply.again() else { return Ok(()) };
+        let Some(supply) = self.buffer.supply.again() else { return Ok(()) };
         let mut ahead = Self {
             options: FileOptions { piece_bytes: SURVEY_BYTES, ..self.options.clone() },
             media: self.media,
-            window: Window::new(supply, self.media.charset),
+            buffer: FileBuffer::new(supply, self.media.charset),
             reader: Some(Reader::Table(table.clone())),
             span: SURVEY_BYTES,
             is_survey: true,
             has_surveyed: true,
             refusal: None,
         };
-        if ahead.window.skip_to(&self.window.bookmark())?.is_none() {
+        if ahead.buffer.skip_to(&self.buffer.bookmark())?.is_none() {
             return Ok(());
         }
         let mut last = ahead.next_piece()?;
@@ -292,7 +292,7 @@ impl FileReader {
     }
 
     fn first_line(&self) -> usize {
-        (self.window.passed.lines as usize).saturating_add(1)
+        (self.buffer.passed.lines as usize).saturating_add(1)
     }
 }
 

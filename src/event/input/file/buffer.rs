@@ -39,7 +39,7 @@ pub struct Ending {
     pub last_mark: Option<u8>,
 }
 
-pub struct Window {
+pub struct FileBuffer {
     pub supply: Box<dyn Supply>,
     stated: Option<&'static Encoding>,
     /// Known from the first bytes on.
@@ -57,7 +57,7 @@ pub struct Window {
     pub passed: Bookmark,
 }
 
-impl Window {
+impl FileBuffer {
     pub fn new(supply: Box<dyn Supply>, stated: Option<&'static Encoding>) -> Self {
         Self {
             supply,
