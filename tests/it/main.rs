@@ -2,6 +2,7 @@
 
 mod access;
 mod append;
+mod architecture;
 mod backlog;
 mod backup;
 mod cli;
