@@ -1,5 +1,6 @@
 //! What HTTP cannot bring about: power cuts, a full disk, a clock that steps back.
 
+mod follower;
 mod harness;
 mod observe;
 mod sources;
