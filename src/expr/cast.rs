@@ -3,12 +3,15 @@
 use std::borrow::Cow;
 use std::fmt;
 
+use serde::{Deserialize, Serialize};
+
 use super::number::Rounding;
-use super::{BadValue, Number, Value};
+use super::{BadValue, Number, Value, ValueType};
 use crate::time::Duration;
 use crate::time::calendar::MILLIS_PER_DAY;
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum DataType {
     Boolean,
     TinyInt,
@@ -86,6 +89,22 @@ impl<'a> Value<'a> {
 }
 
 impl DataType {
+    pub fn value_type(&self) -> ValueType {
+        match self {
+            Self::Boolean => ValueType::Boolean,
+            Self::TinyInt
+            | Self::SmallInt
+            | Self::Int
+            | Self::BigInt
+            | Self::Decimal { .. }
+            | Self::Double => ValueType::Number,
+            Self::Text => ValueType::Text,
+            Self::Date | Self::Timestamp => ValueType::Timestamp,
+            Self::Array => ValueType::Array,
+            Self::Object => ValueType::Object,
+        }
+    }
+
     /// The number as this type holds it, or `None` if it is out of range.
     fn fit(&self, number: Number) -> Option<Number> {
         let integer = |most: i64| {

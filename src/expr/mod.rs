@@ -7,6 +7,7 @@ mod function;
 pub mod json;
 mod number;
 mod operator;
+mod stored;
 pub mod syntax;
 #[cfg(test)]
 mod tests;
@@ -16,7 +17,8 @@ mod value;
 pub use bad_value::BadValue;
 pub use cast::DataType;
 pub use evaluate::Scope;
+pub use function::{Asked, Function, Reads, Returns};
 pub use number::{Number, Rounding};
 pub use operator::{Arithmetic, Comparison, Shift};
 pub use tree::{Expr, TimeReading};
-pub use value::{Collation, Value, write_unsigned};
+pub use value::{Collation, Value, ValueType, write_unsigned};

@@ -3,10 +3,13 @@
 use std::borrow::Cow;
 use std::cmp::Ordering;
 
+use serde::{Deserialize, Serialize};
+
 use super::{BadValue, Collation, Number, Value, json};
 use crate::time::{Duration, Instant, Length, TimeFormat, Timestamp, calendar};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Comparison {
     Equal,
     NotEqual,
@@ -97,7 +100,8 @@ fn unordered(left: &Value<'_>, right: &Value<'_>) -> BadValue {
     ))
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Arithmetic {
     Add,
     Subtract,
@@ -129,7 +133,8 @@ impl Arithmetic {
 }
 
 /// A signed `INTERVAL`. Months follow the calendar in UTC.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Shift {
     Fixed(Duration),
     Months(i64),

@@ -1,5 +1,7 @@
 //! An expression whose names are resolved to the columns of a row.
 
+use serde::{Deserialize, Serialize};
+
 use super::function::Call;
 use super::{Arithmetic, Collation, Comparison, DataType, Shift, Value};
 use crate::time::TimeFormat;
@@ -73,7 +75,7 @@ pub enum Expr {
     Now,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct TimeReading {
     pub format: TimeFormat,
     /// The calendar is asked of it, so a date with no time of day is that date in any zone.

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 use super::spec::StreamSettings;
 use super::{Faults, Fields, Plan, Windows};
 use crate::time::{ClockTime, Duration};
@@ -26,14 +28,16 @@ impl Default for PlanLimits {
     }
 }
 
-/// A query that can run.
-#[derive(Clone, Debug, PartialEq)]
+/// A query that can run. What only its registration needs is not [stored](super::StoredPlan).
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Checked {
     pub plan: Arc<Plan>,
     pub start: Start,
     pub retention: Retention,
+    #[serde(skip)]
     pub warnings: Vec<String>,
-    /// Faults that keep a spec from being taken anew. A stored query runs in spite of them.
+    /// Faults that keep a spec from being taken anew. One of an earlier release runs in spite of them.
+    #[serde(skip)]
     pub objections: Faults,
     pub fields: Fields,
     /// The members of `row`, in the order of [`Output::columns`](super::Output::columns).
@@ -46,14 +50,15 @@ pub struct Checked {
     pub window_shape: Option<Windows>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct OutputColumn {
     pub name: String,
     pub kind: ColumnKind,
 }
 
 /// What the planner knows of a column's values.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum ColumnKind {
     Any,
     Timestamp,
@@ -65,7 +70,8 @@ pub enum ColumnKind {
 }
 
 /// Where in each of its sources a query begins.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Start {
     Earliest,
     Latest,
@@ -75,7 +81,7 @@ pub enum Start {
 }
 
 /// The default sets none, and leaves it to the server.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Retention {
     pub max_age: Option<Duration>,
     pub max_bytes: Option<u64>,

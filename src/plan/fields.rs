@@ -2,15 +2,18 @@
 
 use std::collections::BTreeSet;
 
+use serde::{Deserialize, Serialize};
+
 use super::Fault;
 
 /// The names that lead from an event to a value.
 pub type FieldPath = Vec<String>;
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Fields {
     /// For each of the plan's sources.
     pub read: Vec<BTreeSet<FieldPath>>,
+    #[serde(skip)]
     pub quoted: Vec<QuotedName>,
 }
 

@@ -14,6 +14,7 @@ mod source;
 pub mod spec;
 pub mod sql;
 mod step;
+mod stored;
 mod stream;
 #[cfg(test)]
 mod tests;
@@ -32,38 +33,26 @@ pub use options::Options;
 pub use source::*;
 pub use spec::{read_query_spec, read_settings, read_stream_settings};
 pub use step::*;
+pub use stored::{BadPlan, StoredPlan};
 pub use stream::StreamRules;
+
+use serde::{Deserialize, Serialize};
 
 use crate::time::Duration;
 
 /// A checked query. Both forms of a spec that say the same give equal plans.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Plan {
     /// Each stream or query that is read, once, however many scans it has.
     pub sources: Vec<Source>,
     /// A tree: each step feeds exactly one later step, and the last gives the results.
+    #[serde(with = "stored::numbered")]
     pub steps: Vec<Step>,
     pub output: Output,
     pub trigger: Trigger,
 }
 
 impl Plan {
-    /// Whether both compute the same from the same state, however their messages name the time.
-    pub fn is_same(&self, other: &Self) -> bool {
-        self.unlabelled() == other.unlabelled()
-    }
-
-    /// Plans that are the same have the same, and a checkpoint bears that of its plan.
-    pub fn fingerprint(&self) -> u128 {
-        xxhash_rust::xxh3::xxh3_128(format!("{:?}", self.unlabelled()).as_bytes())
-    }
-
-    fn unlabelled(&self) -> Self {
-        let mut plan = self.clone();
-        plan.sources.iter_mut().for_each(|source| source.time_label.clear());
-        plan
-    }
-
     /// Whether no result is ever changed or retracted, as it must be for another query to read it.
     pub fn has_final_rows(&self) -> bool {
         self.output.mode == OutputMode::Append
@@ -72,7 +61,7 @@ impl Plan {
 }
 
 /// How the last step's rows become results.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Output {
     /// Anything but `Append` needs an [`Aggregate`] as the last step.
     pub mode: OutputMode,
@@ -92,21 +81,23 @@ pub struct Output {
     pub facts: Vec<typing::Facts>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum OutputMode {
     Append,
     Update,
     Complete,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Trigger {
     pub schedule: Schedule,
     pub max_events: Option<u64>,
     pub max_bytes: Option<u64>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Schedule {
     Continuous,
     Interval(Duration),

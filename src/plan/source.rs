@@ -1,9 +1,11 @@
 //! What a query reads: the columns of each event, its time, and its watermark rule.
 
+use serde::{Deserialize, Serialize};
+
 use crate::expr::{DataType, Expr};
 use crate::time::{Duration, TimeFormat};
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Source {
     pub origin: Origin,
     /// The columns of the row that each event becomes.
@@ -21,7 +23,7 @@ pub struct Source {
 }
 
 /// Which results of another query are read.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Changelog {
     pub keeps_early: bool,
     /// How long after its window's end a row may still change.
@@ -73,13 +75,15 @@ impl SourceColumn {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Origin {
     Stream(String),
     Query(String),
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum SourceColumn {
     /// A top-level field, cast if its type was declared. A failed cast is a `bad_value`.
     Field {
@@ -102,7 +106,7 @@ pub enum SourceColumn {
     Offset,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct WatermarkRule {
     pub strategy: Strategy,
     pub emit: Emit,
@@ -115,7 +119,8 @@ pub struct WatermarkRule {
     pub max_lag: Option<Duration>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Strategy {
     /// Also `monotonous`, with no delay.
     Bounded {
@@ -140,7 +145,8 @@ pub enum Strategy {
     Never,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Emit {
     PerEvent,
     PerBatch,

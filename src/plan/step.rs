@@ -1,12 +1,15 @@
 //! The steps of a plan. A row is a list of values, and a step names its columns by position.
 
+use serde::{Deserialize, Serialize};
+
 use crate::expr::Expr;
 use crate::time::{Duration, Zone};
 
 /// An index into [`Plan::steps`](super::Plan::steps).
 pub type StepId = usize;
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Step {
     /// The rows of a source, with [`Source::columns`](super::Source::columns).
     Scan {
@@ -69,7 +72,7 @@ pub enum Step {
 ///
 /// A group's row is its keys, its aggregates, then the window's start, end and time (NULL with no
 /// time window). The rows of a window pass through `stages` together whenever it fires.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Aggregate {
     pub input: StepId,
     /// The column that holds event time. Only a grouping with no time window may lack one.
@@ -86,7 +89,8 @@ pub struct Aggregate {
     pub stages: Vec<Stage>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Grouping {
     Windows(Windows),
     /// The rows already carry their window.
@@ -100,7 +104,8 @@ pub enum Grouping {
 }
 
 /// Time windows. Sizes, slides and steps are positive.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Windows {
     Tumbling {
         size: Period,
@@ -123,7 +128,8 @@ pub enum Windows {
     },
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Period {
     Fixed(Duration),
     Days(u32, Zone),
@@ -132,21 +138,23 @@ pub enum Period {
     Months(u32, Zone),
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Gap {
     Fixed(Duration),
     /// Seconds, from the row.
     FromRow(Expr),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct WindowColumns {
     pub start: usize,
     pub end: usize,
 }
 
 /// Something done to the rows of one window. In a stage, a bad value is NULL.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Stage {
     Filter(Expr),
     Project(Vec<Expr>),
@@ -159,14 +167,14 @@ pub enum Stage {
     },
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct SortKey {
     pub value: Expr,
     pub descending: bool,
 }
 
 /// What both kinds of join share. A joined row is the left columns, then the right.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Join {
     pub left: JoinSide,
     pub right: JoinSide,
@@ -174,7 +182,7 @@ pub struct Join {
     pub condition: Option<Expr>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct JoinSide {
     pub input: StepId,
     /// How many columns its rows have.
@@ -186,7 +194,7 @@ pub struct JoinSide {
     pub is_outer: bool,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct AggregateCall {
     pub function: AggregateFunction,
     /// None for `count(*)`, two for `min_by` and `max_by`, one or more for `count(distinct …)`.
@@ -194,7 +202,8 @@ pub struct AggregateCall {
     pub filter: Option<Expr>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum AggregateFunction {
     Count,
     CountDistinct,

@@ -3,12 +3,14 @@
 use std::cmp::Ordering;
 use std::ops::Add;
 
+use serde::{Deserialize, Serialize};
+
 use super::{Duration, Timestamp};
 
 pub const NANOS_PER_MILLI: u32 = 1_000_000;
 
 /// A [`Timestamp`] and the nanoseconds past it.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Instant {
     timestamp: Timestamp,
     nanos: u32,
@@ -31,6 +33,11 @@ impl Instant {
 
     pub fn epoch_nanos(self) -> i128 {
         i128::from(self.timestamp.millis()) * i128::from(NANOS_PER_MILLI) + i128::from(self.nanos)
+    }
+
+    /// Whether it is one that reading a time can give. One that was deserialized may not be.
+    pub fn is_in_range(self) -> bool {
+        Timestamp::checked(self.timestamp.millis()).is_some() && self.nanos < NANOS_PER_MILLI
     }
 
     /// Rounded down to the millisecond.

@@ -5,16 +5,47 @@ use std::fmt;
 use jiff::civil::{DateTime, Time};
 use jiff::fmt::temporal::Pieces;
 use jiff::tz::{Offset, TimeZone};
+use serde::{Deserialize, Serialize};
 
 use super::advice::{self, Digits, Layouts};
 use super::calendar::MILLIS_PER_DAY;
 use super::{Duration, Instant, NANOS_PER_MILLI, Timestamp, Zone, prints, rfc3339, strftime};
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "FormatText", into = "FormatText")]
 pub struct TimeFormat {
     spelling: Spelling,
     /// For text with no offset.
     zone: Zone,
+}
+
+/// A format as a spec writes it.
+#[derive(Serialize, Deserialize)]
+struct FormatText {
+    format: String,
+    zone: Zone,
+}
+
+impl TryFrom<FormatText> for TimeFormat {
+    type Error = BadFormat;
+
+    fn try_from(text: FormatText) -> Result<Self, BadFormat> {
+        Self::new(&text.format, text.zone)
+    }
+}
+
+impl From<TimeFormat> for FormatText {
+    fn from(TimeFormat { spelling, zone }: TimeFormat) -> Self {
+        let format = match spelling {
+            Spelling::Auto => "auto".to_owned(),
+            Spelling::Iso8601 => "iso8601".to_owned(),
+            Spelling::Epoch(exponent) => Unit(exponent).to_string(),
+            Spelling::DotnetTicks => "dotnet_ticks".to_owned(),
+            Spelling::SpreadsheetDays => "spreadsheet_days".to_owned(),
+            Spelling::Pattern(pattern) => pattern.into(),
+        };
+        Self { format, zone }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]

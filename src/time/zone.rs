@@ -1,11 +1,13 @@
 //! Time zones, from the database built into the binary so that every machine agrees.
 
 use jiff::tz::{AmbiguousOffset, Offset, TimeZone};
+use serde::{Deserialize, Serialize};
 
 use super::calendar::{DAYS_PER_CYCLE, MILLIS_PER_DAY, MILLIS_PER_SECOND};
 use super::{Instant, Timestamp};
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
 pub struct Zone(TimeZone);
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -69,6 +71,20 @@ impl Zone {
 
     pub fn is_utc(&self) -> bool {
         self.0 == TimeZone::UTC
+    }
+}
+
+impl TryFrom<String> for Zone {
+    type Error = UnknownZone;
+
+    fn try_from(name: String) -> Result<Self, UnknownZone> {
+        Self::named(&name)
+    }
+}
+
+impl From<Zone> for String {
+    fn from(zone: Zone) -> Self {
+        zone.name().to_owned()
     }
 }
 

@@ -1,22 +1,28 @@
 //! Functions that choose among their arguments.
 
-use super::{ANY_NUMBER, Arguments, Function, Outcome, sees_null, strict};
+use super::{ANY_NUMBER, Arguments, Function, Outcome, Reads, Returns, sees_null, strict};
 use crate::expr::{Comparison, Value};
 
 pub(super) const FUNCTIONS: &[Function] = &[
-    sees_null("NULLIF", (2, 2), |call| {
+    sees_null("NULLIF", (2, 2), Returns::Argument, |call| {
         match Comparison::Equal.apply_in(call.collation(), call.get(0), call.get(1))? {
             Some(true) => Ok(Value::Null),
             _ => Ok(call.take(0)),
         }
-    }),
-    sees_null("IS DISTINCT FROM", (2, 2), |call| {
+    })
+    .reading(Reads::Compared),
+    sees_null("IS DISTINCT FROM", (2, 2), Returns::Boolean, |call| {
         let (left, right) = (call.get(0), call.get(1));
         let differ = Comparison::NotEqual.apply_in(call.collation(), left, right)?;
         Ok(Value::Bool(differ.unwrap_or(left.is_null() != right.is_null())))
-    }),
-    strict("GREATEST", (1, ANY_NUMBER), |call| extreme(call, Comparison::Greater)),
-    strict("LEAST", (1, ANY_NUMBER), |call| extreme(call, Comparison::Less)),
+    })
+    .reading(Reads::Compared),
+    strict("GREATEST", (1, ANY_NUMBER), Returns::Argument, |call| {
+        extreme(call, Comparison::Greater)
+    })
+    .reading(Reads::Compared),
+    strict("LEAST", (1, ANY_NUMBER), Returns::Argument, |call| extreme(call, Comparison::Less))
+        .reading(Reads::Compared),
 ];
 
 fn extreme<'a>(call: &mut Arguments<'a>, beats: Comparison) -> Outcome<'a> {

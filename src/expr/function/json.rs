@@ -3,38 +3,40 @@
 use serde::de::IgnoredAny;
 
 use super::{
-    ANY_NUMBER, Arguments, Function, Outcome, Prepared, check_size, prepared, sees_null, staged,
-    strict,
+    ANY_NUMBER, Arguments, Function, Outcome, Prepared, Returns, check_size, prepared, sees_null,
+    staged, strict,
 };
 use crate::expr::{BadValue, Comparison, Value, json};
 
 pub(super) const FUNCTIONS: &[Function] = &[
-    staged("JSON_VALUE", (2, 2), 1..2, |call| {
+    staged("JSON_VALUE", (2, 2), Returns::Any, 1..2, |call| {
         at_path(call, |raw| {
             raw.map(Value::from_json).filter(|found| !matches!(found, Value::Json(_)))
         })
     }),
-    staged("JSON_QUERY", (2, 2), 1..2, |call| {
+    staged("JSON_QUERY", (2, 2), Returns::Any, 1..2, |call| {
         at_path(call, |raw| {
             raw.map(Value::from_json).filter(|found| matches!(found, Value::Json(_)))
         })
     }),
-    staged("JSON_EXISTS", (2, 2), 1..2, |call| {
+    staged("JSON_EXISTS", (2, 2), Returns::Boolean, 1..2, |call| {
         at_path(call, |raw| Some(Value::Bool(raw.is_some_and(|raw| raw != "null"))))
     }),
-    strict("JSON_STRING", (1, 1), |call| Ok(Value::Text(call.get(0).to_json().into()))),
-    sees_null("JSON_ARRAY", (0, ANY_NUMBER), |call| array(call.0.drain(..))),
-    strict("CARDINALITY", (1, 1), |call| match call.get(0) {
+    strict("JSON_STRING", (1, 1), Returns::Text, |call| {
+        Ok(Value::Text(call.get(0).to_json().into()))
+    }),
+    sees_null("JSON_ARRAY", (0, ANY_NUMBER), Returns::Array, |call| array(call.0.drain(..))),
+    strict("CARDINALITY", (1, 1), Returns::Number, |call| match call.get(0) {
         Value::Json(text) => {
             Ok(((json::elements(text).count() + json::sorted_members(text).len()) as i64).into())
         }
         other => Err(BadValue::expected("an array or an object", other)),
     }),
-    strict("ARRAY_CONTAINS", (2, 2), |call| {
+    strict("ARRAY_CONTAINS", (2, 2), Returns::Boolean, |call| {
         let is_wanted = |element| Comparison::Equal.apply(&element, call.get(1)) == Ok(Some(true));
         Ok(Value::Bool(elements(call.get(0))?.any(is_wanted)))
     }),
-    strict("ARRAY_JOIN", (2, 2), |call| {
+    strict("ARRAY_JOIN", (2, 2), Returns::Text, |call| {
         let separator = call.text(1);
         super::text::join(&separator, elements(call.get(0))?).map(Value::into_owned)
     }),

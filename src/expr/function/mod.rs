@@ -1,94 +1,37 @@
-//! The library of scalar functions: one table for each subject, and how a call is made.
+//! The library of scalar functions, with a file for each subject, and how a call is made.
 
 mod conditional;
 mod json;
 mod math;
 mod pattern;
+mod registry;
 mod text;
 mod time;
 mod time_text;
 
 use std::borrow::Cow;
 use std::fmt;
-use std::ops::Range;
 use std::sync::Arc;
 
 use smallvec::SmallVec;
 
+pub use self::registry::{Asked, Function, Reads, Returns, names};
+use self::registry::{Body, sees_null, staged, strict};
 pub(super) use self::time_text::WITH_PATTERNS;
 use super::{BadValue, Collation, Expr, Number, Scope, Value};
 use crate::time::{Instant, Timestamp, Zone};
-
-const TABLES: [&[Function]; 7] = [
-    conditional::FUNCTIONS,
-    json::FUNCTIONS,
-    math::FUNCTIONS,
-    pattern::FUNCTIONS,
-    text::FUNCTIONS,
-    time::FUNCTIONS,
-    time_text::FUNCTIONS,
-];
 
 /// No function gives more text than the largest event holds by default.
 const MOST_TEXT_BYTES: usize = 1 << 20;
 const ANY_NUMBER: usize = usize::MAX;
 
 type Outcome<'a> = Result<Value<'a>, BadValue>;
-type Plain = for<'a> fn(&mut Arguments<'a>) -> Outcome<'a>;
 type Prepared = Arc<dyn for<'a> Fn(&mut Arguments<'a>) -> Outcome<'a> + Send + Sync>;
-type Prepare = fn(&mut Arguments<'_>) -> Result<Prepared, BadValue>;
-
-pub struct Function {
-    /// One with a space stands for syntax, and is not offered as a function.
-    name: &'static str,
-    /// The least and the most arguments.
-    pub arity: (usize, usize),
-    body: Body,
-}
-
-enum Body {
-    /// NULL if any argument is.
-    Strict(Plain),
-    SeesNull(Plain),
-    /// Strict, with settings such as a pattern among its arguments. Constant settings are
-    /// checked and compiled once, at registration.
-    Staged {
-        settings: Range<usize>,
-        prepare: Prepare,
-    },
-}
-
-const fn strict(name: &'static str, arity: (usize, usize), body: Plain) -> Function {
-    Function { name, arity, body: Body::Strict(body) }
-}
-
-const fn sees_null(name: &'static str, arity: (usize, usize), body: Plain) -> Function {
-    Function { name, arity, body: Body::SeesNull(body) }
-}
-
-const fn staged(
-    name: &'static str,
-    arity: (usize, usize),
-    settings: Range<usize>,
-    prepare: Prepare,
-) -> Function {
-    Function { name, arity, body: Body::Staged { settings, prepare } }
-}
 
 fn prepared(
     body: impl for<'a> Fn(&mut Arguments<'a>) -> Outcome<'a> + Send + Sync + 'static,
 ) -> Result<Prepared, BadValue> {
     Ok(Arc::new(body))
-}
-
-impl Function {
-    pub fn named(name: &str) -> Option<&'static Self> {
-        TABLES.into_iter().flatten().find(|function| function.name == name)
-    }
-}
-
-pub fn names() -> impl Iterator<Item = &'static str> + Clone {
-    TABLES.into_iter().flatten().map(|function| function.name).filter(|name| !name.contains(' '))
 }
 
 #[derive(Clone)]
@@ -103,6 +46,10 @@ pub struct Call {
 impl Call {
     pub fn name(&self) -> &'static str {
         self.function.name
+    }
+
+    pub fn function(&self) -> &'static Function {
+        self.function
     }
 
     pub fn zone(&self) -> &Zone {
@@ -124,7 +71,7 @@ impl Call {
         }
     }
 
-    fn prepare(
+    pub(super) fn prepare(
         function: &'static Function,
         arguments: Vec<Expr>,
         zone: Zone,

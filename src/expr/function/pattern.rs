@@ -3,18 +3,18 @@
 use regex::{Regex, RegexBuilder};
 
 use super::text::owned;
-use super::{Arguments, Function, Prepared, append, part, prepared, staged};
+use super::{Arguments, Function, Prepared, Returns, append, part, prepared, staged};
 use crate::expr::{BadValue, Value};
 
 const MOST_PATTERN_BYTES: usize = 8 << 10;
 const MOST_COMPILED_BYTES: usize = 1 << 20;
 
 pub(super) const FUNCTIONS: &[Function] = &[
-    staged("LIKE", (2, 3), 1..3, |call| like(call, "(?s)")),
-    staged("ILIKE", (2, 3), 1..3, |call| like(call, "(?si)")),
-    staged("REGEXP", (2, 2), 1..2, |call| matches(compile(&call.text(1))?)),
-    staged("REGEXP_EXTRACT", (2, 3), 1..3, extract),
-    staged("REGEXP_REPLACE", (3, 3), 1..2, replace),
+    staged("LIKE", (2, 3), Returns::Boolean, 1..3, |call| like(call, "(?s)")),
+    staged("ILIKE", (2, 3), Returns::Boolean, 1..3, |call| like(call, "(?si)")),
+    staged("REGEXP", (2, 2), Returns::Boolean, 1..2, |call| matches(compile(&call.text(1))?)),
+    staged("REGEXP_EXTRACT", (2, 3), Returns::Text, 1..3, extract),
+    staged("REGEXP_REPLACE", (3, 3), Returns::Text, 1..2, replace),
 ];
 
 fn compile(pattern: &str) -> Result<Regex, BadValue> {

@@ -3,60 +3,73 @@
 use std::borrow::Cow;
 
 use super::{
-    ANY_NUMBER, Arguments, Function, Outcome, append, check_size, part, sees_null, strict,
+    ANY_NUMBER, Arguments, Function, Outcome, Reads, Returns, append, check_size, part, sees_null,
+    strict,
 };
 use crate::expr::Value;
 
 pub(super) const FUNCTIONS: &[Function] = &[
-    strict("UPPER", (1, 1), |call| owned(call.text(0).to_uppercase())),
-    strict("LOWER", (1, 1), |call| owned(call.text(0).to_lowercase())),
-    strict("INITCAP", (1, 1), capitalize),
-    strict("REVERSE", (1, 1), |call| owned(call.text(0).chars().rev().collect())),
-    strict("CHAR_LENGTH", (1, 1), |call| Ok(length(&call.text(0)).into())),
-    strict("CHARACTER_LENGTH", (1, 1), |call| Ok(length(&call.text(0)).into())),
-    strict("LENGTH", (1, 1), |call| Ok(length(&call.text(0)).into())),
-    strict("CONCAT", (1, ANY_NUMBER), |call| join("", call.0.drain(..))),
-    sees_null("CONCAT_WS", (2, ANY_NUMBER), |call| match call.take(0).into_text() {
+    strict("UPPER", (1, 1), Returns::Text, |call| owned(call.text(0).to_uppercase())),
+    strict("LOWER", (1, 1), Returns::Text, |call| owned(call.text(0).to_lowercase())),
+    strict("INITCAP", (1, 1), Returns::Text, capitalize),
+    strict("REVERSE", (1, 1), Returns::Text, |call| owned(call.text(0).chars().rev().collect())),
+    strict("CHAR_LENGTH", (1, 1), Returns::Number, |call| Ok(length(&call.text(0)).into())),
+    strict("CHARACTER_LENGTH", (1, 1), Returns::Number, |call| Ok(length(&call.text(0)).into())),
+    strict("LENGTH", (1, 1), Returns::Number, |call| Ok(length(&call.text(0)).into())),
+    strict("CONCAT", (1, ANY_NUMBER), Returns::Text, |call| join("", call.0.drain(..)))
+        .reading(Reads::Text),
+    sees_null("CONCAT_WS", (2, ANY_NUMBER), Returns::Text, |call| match call.take(0).into_text() {
         Some(separator) => join(&separator, call.0.drain(..)),
         None => Ok(Value::Null),
-    }),
-    strict("SUBSTRING", (2, 3), substring),
-    strict("SUBSTR", (2, 3), substring),
-    strict("LEFT", (2, 2), |call| {
+    })
+    .reading(Reads::Text),
+    strict("SUBSTRING", (2, 3), Returns::Text, substring),
+    strict("SUBSTR", (2, 3), Returns::Text, substring),
+    strict("LEFT", (2, 2), Returns::Text, |call| {
         let count = call.integer(1)?;
         part(call.text(0), |text| Some(split(text, count).0))
     }),
-    strict("RIGHT", (2, 2), |call| {
+    strict("RIGHT", (2, 2), Returns::Text, |call| {
         let count = call.integer(1)?;
         part(call.text(0), |text| Some(split(text, length(text).saturating_sub(count)).1))
     }),
-    strict("TRIM", (1, 2), |call| trim(call, true, true)),
-    strict("BTRIM", (1, 2), |call| trim(call, true, true)),
-    strict("LTRIM", (1, 2), |call| trim(call, true, false)),
-    strict("RTRIM", (1, 2), |call| trim(call, false, true)),
-    strict("LPAD", (2, 3), |call| pad(call, |text, padding| [padding, text].concat())),
-    strict("RPAD", (2, 3), |call| pad(call, |text, padding| [text, padding].concat())),
-    strict("REPEAT", (2, 2), |call| {
+    strict("TRIM", (1, 2), Returns::Text, |call| trim(call, true, true)),
+    strict("BTRIM", (1, 2), Returns::Text, |call| trim(call, true, true)),
+    strict("LTRIM", (1, 2), Returns::Text, |call| trim(call, true, false)),
+    strict("RTRIM", (1, 2), Returns::Text, |call| trim(call, false, true)),
+    strict("LPAD", (2, 3), Returns::Text, |call| {
+        pad(call, |text, padding| [padding, text].concat())
+    }),
+    strict("RPAD", (2, 3), Returns::Text, |call| {
+        pad(call, |text, padding| [text, padding].concat())
+    }),
+    strict("REPEAT", (2, 2), Returns::Text, |call| {
         let (text, times) = (call.text(0), count(call.integer(1)?));
         check_size(text.len().saturating_mul(times))?;
         owned(text.repeat(times))
     }),
-    strict("REPLACE", (3, 3), replace),
-    strict("OVERLAY", (3, 4), overlay),
-    strict("POSITION", (2, 2), |call| locate(&call.text(0), &call.text(1), 1)),
-    strict("LOCATE", (2, 3), |call| locate(&call.text(0), &call.text(1), call.integer_or(2, 1)?)),
-    strict("INSTR", (2, 2), |call| locate(&call.text(1), &call.text(0), 1)),
-    strict("STARTSWITH", (2, 2), |call| Ok(Value::Bool(call.text(0).starts_with(&*call.text(1))))),
-    strict("ENDSWITH", (2, 2), |call| Ok(Value::Bool(call.text(0).ends_with(&*call.text(1))))),
-    strict("SPLIT_INDEX", (3, 3), split_index),
-    strict("SPLIT", (2, 2), |call| {
+    strict("REPLACE", (3, 3), Returns::Text, replace),
+    strict("OVERLAY", (3, 4), Returns::Text, overlay),
+    strict("POSITION", (2, 2), Returns::Number, |call| locate(&call.text(0), &call.text(1), 1)),
+    strict("LOCATE", (2, 3), Returns::Number, |call| {
+        locate(&call.text(0), &call.text(1), call.integer_or(2, 1)?)
+    }),
+    strict("INSTR", (2, 2), Returns::Number, |call| locate(&call.text(1), &call.text(0), 1)),
+    strict("STARTSWITH", (2, 2), Returns::Boolean, |call| {
+        Ok(Value::Bool(call.text(0).starts_with(&*call.text(1))))
+    }),
+    strict("ENDSWITH", (2, 2), Returns::Boolean, |call| {
+        Ok(Value::Bool(call.text(0).ends_with(&*call.text(1))))
+    }),
+    strict("SPLIT_INDEX", (3, 3), Returns::Text, split_index),
+    strict("SPLIT", (2, 2), Returns::Array, |call| {
         let (text, separator) = (call.text(0), call.text(1));
         super::json::array(pieces(&text, &separator).map(|piece| Value::Text(piece.into())))
     }),
-    strict("ASCII", (1, 1), |call| {
+    strict("ASCII", (1, 1), Returns::Number, |call| {
         Ok(i64::from(call.text(0).chars().next().map_or(0, u32::from)).into())
     }),
-    strict("CHR", (1, 1), |call| {
+    strict("CHR", (1, 1), Returns::Text, |call| {
         let code = call.integer(0)?;
         match u32::try_from(code).ok().and_then(char::from_u32) {
             Some(character) => owned(character.into()),
@@ -64,7 +77,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
             None => Ok(Value::Null),
         }
     }),
-    strict("SHA256", (1, 1), |call| {
+    strict("SHA256", (1, 1), Returns::Text, |call| {
         let digest = ring::digest::digest(&ring::digest::SHA256, call.text(0).as_bytes());
         let halves = digest.as_ref().iter().flat_map(|byte| [byte >> 4, byte & 15]);
         owned(halves.filter_map(|half| char::from_digit(half.into(), 16)).collect())

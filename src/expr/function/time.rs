@@ -1,6 +1,9 @@
 //! Functions that take times apart and count between them, on the calendar in UTC.
 
-use super::{Arguments, Function, Outcome, Prepared, prepared, staged, strict};
+use super::registry::Plain;
+use super::{
+    Arguments, Asked, Function, Outcome, Prepared, Reads, Returns, prepared, staged, strict,
+};
 use crate::expr::operator::time_in_range;
 use crate::expr::{BadValue, Shift, Value};
 use crate::time::calendar::{
@@ -8,41 +11,51 @@ use crate::time::calendar::{
 };
 use crate::time::{Duration, Instant, Length, NANOS_PER_MILLI, Timestamp, Zone};
 
+const fn calendar_field(name: &'static str, body: Plain) -> Function {
+    strict(name, (1, 1), Returns::Number, body).reading(Reads::Times(0..1, Asked::Calendar))
+}
+
 pub(super) const FUNCTIONS: &[Function] = &[
-    strict("YEAR", (1, 1), |call| field(call, year)),
-    strict("QUARTER", (1, 1), |call| field(call, quarter)),
-    strict("MONTH", (1, 1), |call| field(call, month)),
-    strict("WEEK", (1, 1), |call| field(call, week)),
-    strict("DAYOFYEAR", (1, 1), |call| field(call, day_of_year)),
-    strict("DAYOFMONTH", (1, 1), |call| field(call, day_of_month)),
-    strict("DAY", (1, 1), |call| field(call, day_of_month)),
-    strict("DAYOFWEEK", (1, 1), |call| field(call, day_of_week)),
-    strict("HOUR", (1, 1), |call| field(call, hour)),
-    strict("MINUTE", (1, 1), |call| field(call, minute)),
-    strict("SECOND", (1, 1), |call| field(call, second)),
-    strict("UNIX_MILLIS", (1, 1), |call| field(call, |millis| millis)),
-    staged("DATE_PART", (2, 2), 0..1, date_part),
-    staged("DATE_TRUNC", (2, 2), 0..1, |call| {
+    calendar_field("YEAR", |call| field(call, year)),
+    calendar_field("QUARTER", |call| field(call, quarter)),
+    calendar_field("MONTH", |call| field(call, month)),
+    calendar_field("WEEK", |call| field(call, week)),
+    calendar_field("DAYOFYEAR", |call| field(call, day_of_year)),
+    calendar_field("DAYOFMONTH", |call| field(call, day_of_month)),
+    calendar_field("DAY", |call| field(call, day_of_month)),
+    calendar_field("DAYOFWEEK", |call| field(call, day_of_week)),
+    calendar_field("HOUR", |call| field(call, hour)),
+    calendar_field("MINUTE", |call| field(call, minute)),
+    calendar_field("SECOND", |call| field(call, second)),
+    strict("UNIX_MILLIS", (1, 1), Returns::Number, |call| field(call, |millis| millis))
+        .reading(Reads::Times(0..1, Asked::Instant)),
+    staged("DATE_PART", (2, 2), Returns::Number, 0..1, date_part)
+        .reading(Reads::Times(1..2, Asked::Calendar)),
+    staged("DATE_TRUNC", (2, 2), Returns::Timestamp, 0..1, |call| {
         let unit = unit(call)?;
         prepared(move |call| time_in_range(floor(call.time(1)?, unit).millis()))
-    }),
-    staged("CEIL TO", (2, 2), 0..1, |call| {
+    })
+    .reading(Reads::Times(1..2, Asked::Calendar)),
+    staged("CEIL TO", (2, 2), Returns::Timestamp, 0..1, |call| {
         let unit = unit(call)?;
         prepared(move |call| {
             let time = call.instant(1)?;
             let back = if time.nanos() == 0 { Duration::MILLISECOND } else { Duration::ZERO };
             Shift::from(unit).apply(&floor(time.timestamp() - back, unit).into())
         })
-    }),
-    staged("TIMESTAMPADD", (3, 3), 0..1, |call| {
+    })
+    .reading(Reads::Times(1..2, Asked::Calendar)),
+    staged("TIMESTAMPADD", (3, 3), Returns::Timestamp, 0..1, |call| {
         let unit = Shift::from(unit(call)?);
         prepared(move |call| unit.times(call.integer(1)?).apply(call.get(2)))
-    }),
-    staged("TIMESTAMPDIFF", (3, 3), 0..1, |call| {
+    })
+    .reading(Reads::Times(2..3, Asked::Instant)),
+    staged("TIMESTAMPDIFF", (3, 3), Returns::Number, 0..1, |call| {
         let unit = Shift::from(unit(call)?);
         prepared(move |call| Ok(whole_units(unit, call.instant(1)?, call.instant(2)?).into()))
-    }),
-    staged("CONVERT_TZ", (3, 3), 1..3, |call| {
+    })
+    .reading(Reads::Times(1..3, Asked::Instant)),
+    staged("CONVERT_TZ", (3, 3), Returns::Timestamp, 1..3, |call| {
         let mut zone = |index| Zone::named(&call.text(index)).map_err(BadValue::new);
         let (from, to) = (zone(1)?, zone(2)?);
         prepared(move |call| {

@@ -6,7 +6,7 @@ use jiff::fmt::strtime;
 use jiff::{SignedDuration, civil};
 
 use super::text::owned;
-use super::{Arguments, Function, Prepared, prepared, staged};
+use super::{Arguments, Asked, Function, Prepared, Reads, Returns, prepared, staged};
 use crate::expr::{BadValue, DataType, Value};
 use crate::time::java::{self, Dialect};
 use crate::time::strftime::LONGEST_PATTERN;
@@ -20,13 +20,14 @@ pub const WITH_PATTERNS: [&str; 5] =
 const SQL_PATTERNS: [&str; 2] = ["%Y-%m-%d %T%.f", "%Y-%m-%d"];
 
 pub(super) const FUNCTIONS: &[Function] = &[
-    staged("TO_TIMESTAMP", (1, 2), 1..2, |call| {
+    staged("TO_TIMESTAMP", (1, 2), Returns::Timestamp, 1..2, |call| {
         let formats = formats(call, Dialect::DateTimeFormatter)?;
         prepared(move |call| {
             Ok(read_or_null(call.get(0), &formats)?.map_or(Value::Null, Value::Time))
         })
-    }),
-    staged("TO_DATE", (1, 2), 1..2, |call| {
+    })
+    .reading(Reads::TimeOrPattern(Asked::Instant)),
+    staged("TO_DATE", (1, 2), Returns::Date, 1..2, |call| {
         let formats = formats(call, Dialect::SimpleDateFormat)?;
         prepared(move |call| {
             let mut time = read_or_null(call.get(0), &formats)?;
@@ -35,14 +36,16 @@ pub(super) const FUNCTIONS: &[Function] = &[
             }
             time.map_or(Value::Null, Value::Time).cast(&DataType::Date)
         })
-    }),
-    staged("UNIX_TIMESTAMP", (1, 2), 1..2, |call| {
+    })
+    .reading(Reads::TimeOrPattern(Asked::Calendar)),
+    staged("UNIX_TIMESTAMP", (1, 2), Returns::Number, 1..2, |call| {
         let formats = formats(call, Dialect::SimpleDateFormat)?;
         prepared(move |call| {
             Ok(read(call.get(0), &formats)?.timestamp().millis().div_euclid(1000).into())
         })
-    }),
-    staged("TO_TIMESTAMP_LTZ", (1, 2), 1..2, |call| {
+    })
+    .reading(Reads::TimeOrPattern(Asked::Instant)),
+    staged("TO_TIMESTAMP_LTZ", (1, 2), Returns::Timestamp, 1..2, |call| {
         let format = format(match call.integer_or(1, 3)? {
             0 => "epoch_s",
             3 => "epoch_ms",
@@ -55,10 +58,11 @@ pub(super) const FUNCTIONS: &[Function] = &[
             _ => read(call.get(0), slice::from_ref(&format)).map(Value::Time),
         })
     }),
-    staged("DATE_FORMAT", (2, 2), 1..2, |call| {
+    staged("DATE_FORMAT", (2, 2), Returns::UtcText, 1..2, |call| {
         writer(&call.text(1), Dialect::DateTimeFormatter, TimeFormat::auto().clone())
-    }),
-    staged("FROM_UNIXTIME", (1, 2), 1..2, |call| {
+    })
+    .reading(Reads::Times(0..1, Asked::Calendar)),
+    staged("FROM_UNIXTIME", (1, 2), Returns::UtcText, 1..2, |call| {
         let pattern = call.take(1).into_text().unwrap_or("yyyy-MM-dd HH:mm:ss".into());
         writer(&pattern, Dialect::SimpleDateFormat, format("epoch_s")?)
     }),

@@ -37,7 +37,16 @@ fn evaluate(text: &str, bad_is_null: bool) -> Result<String, String> {
     let watermark = Watermark::At(time("2024-05-17T11:59:55Z"));
     let scope = Scope { watermark, now: ClockTime(time("2024-05-17T12:00:00Z")), bad_is_null };
     let expression = compile(text).map_err(|error| error.to_string())?;
+    // What runs after a restart is what was stored.
+    let stored = serde_json::to_string(&expression).unwrap();
+    let expression: Expr = serde_json::from_str(&stored).unwrap();
     let row = [Value::from_json(EVENT)];
+    if let (Expr::Call(call), Ok(value)) = (&expression, expression.eval(&row, &scope))
+        && let (Some(promised), Some(given)) =
+            (call.function().returns.value_type(), value.value_type())
+    {
+        assert_eq!(promised, given, "{text}");
+    }
     expression.eval(&row, &scope).map(|value| value.to_json()).map_err(|error| error.to_string())
 }
 

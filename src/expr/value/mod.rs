@@ -22,6 +22,17 @@ pub enum Value<'a> {
     Json(Cow<'a, str>),
 }
 
+/// The type of a value that is not NULL.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ValueType {
+    Boolean,
+    Number,
+    Text,
+    Timestamp,
+    Array,
+    Object,
+}
+
 impl<'a> Value<'a> {
     /// Reads one valid JSON value with no space around it. A number beyond a double, such as
     /// `1e999`, stays text, and so is a bad value wherever a number is needed.
@@ -77,6 +88,19 @@ impl<'a> Value<'a> {
     #[inline]
     pub fn is_null(&self) -> bool {
         matches!(self, Self::Null)
+    }
+
+    /// `None` for NULL.
+    pub fn value_type(&self) -> Option<ValueType> {
+        Some(match self {
+            Self::Null => return None,
+            Self::Bool(_) => ValueType::Boolean,
+            Self::Number(_) => ValueType::Number,
+            Self::Text(_) => ValueType::Text,
+            Self::Time(_) => ValueType::Timestamp,
+            Self::Json(text) if text.starts_with('[') => ValueType::Array,
+            Self::Json(_) => ValueType::Object,
+        })
     }
 
     /// What the value takes once owned. It counts length, not capacity, so a restore agrees.

@@ -2,12 +2,15 @@
 
 use std::cmp::Ordering;
 
+use serde::{Deserialize, Serialize};
+
 use super::Value;
 use crate::expr::{Number, json};
 use crate::time::{Instant, TimeFormat};
 
 /// What the planner knows of a value that decides its order.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Collation {
     /// Nothing: text that spells a number orders as that number.
     #[default]

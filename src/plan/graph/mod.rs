@@ -20,18 +20,8 @@ pub use rows::{Bounds, Rows, Window};
 use super::{
     AggregateCall, Gap, Grouping, JoinSide, SortKey, SourceColumn, WindowColumns, Windows,
 };
-use crate::expr::{DataType, Expr, Value};
+use crate::expr::{DataType, Expr, Returns, Value, ValueType};
 use crate::time::Duration;
-
-pub const TIMESTAMP_FUNCTIONS: [&str; 7] = [
-    "TO_TIMESTAMP",
-    "TO_TIMESTAMP_LTZ",
-    "TO_DATE",
-    "DATE_TRUNC",
-    "CEIL TO",
-    "TIMESTAMPADD",
-    "CONVERT_TZ",
-];
 
 /// A column, numbered across the whole query.
 pub type Variable = usize;
@@ -189,8 +179,12 @@ impl Graph {
             Expr::Literal(value) => matches!(value, Value::Time(_)),
             Expr::Cast { to, .. } => matches!(to, DataType::Timestamp | DataType::Date),
             Expr::Shift { .. } | Expr::Watermark | Expr::Now => true,
-            Expr::Call(call) if TIMESTAMP_FUNCTIONS.contains(&call.name()) => true,
-            Expr::Call(call) if matches!(call.name(), "GREATEST" | "LEAST" | "NULLIF") => {
+            Expr::Call(call)
+                if call.function().returns.value_type() == Some(ValueType::Timestamp) =>
+            {
+                true
+            }
+            Expr::Call(call) if call.function().returns == Returns::Argument => {
                 let mut is_timestamp = true;
                 expr.for_each_operand(&mut |value| is_timestamp &= self.is_timestamp(value));
                 is_timestamp

@@ -7,6 +7,7 @@ mod scripts;
 mod settings;
 mod shapes;
 mod sql_faults;
+mod stored;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -14,7 +15,10 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use super::spec::StreamSettings;
-use super::{Catalog, Checked, Faults, PlanLimits, compile, read_query_spec, read_stream_settings};
+use super::{
+    Catalog, Checked, Faults, PlanLimits, StoredPlan, compile, read_query_spec,
+    read_stream_settings,
+};
 
 /// Streams that are not listed have their time in `ts`, and a watermark.
 #[derive(Default)]
@@ -65,7 +69,10 @@ impl World {
     }
 
     fn compile(&self, spec: &Value) -> Result<Checked, Faults> {
-        compile(&read_query_spec(spec)?, self, &PlanLimits::default())
+        let checked = compile(&read_query_spec(spec)?, self, &PlanLimits::default())?;
+        let loaded = StoredPlan::of(&checked).unwrap().load().unwrap();
+        assert_eq!(loaded.plan, checked.plan, "{spec}");
+        Ok(checked)
     }
 
     fn accept(&self, spec: &Value) -> Checked {

@@ -1,8 +1,9 @@
 //! Tells each operation in an expression how to read its operands.
 
 use super::Facts;
-use crate::expr::{Collation, DataType, Expr, Shift, TimeReading, Value};
-use crate::plan::graph::TIMESTAMP_FUNCTIONS;
+use crate::expr::{
+    Asked, Collation, DataType, Expr, Function, Reads, Returns, Shift, TimeReading, Value,
+};
 use crate::time::calendar::MILLIS_PER_DAY;
 use crate::time::{Spelling, TimeFormat};
 
@@ -15,12 +16,6 @@ pub struct Operand<'e, 'a> {
     pub expr: &'e mut Expr,
     pub facts: Facts,
     row: Row<'a>,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Asked {
-    Instant,
-    Calendar,
 }
 
 impl<'a> Row<'a> {
@@ -115,59 +110,44 @@ impl<'a> Row<'a> {
 
     fn call(self, expr: &mut Expr) -> Facts {
         let Expr::Call(call) = expr else { return Facts::default() };
-        let name = call.name();
+        let Function { reads, returns, .. } = call.function();
         let mut arguments = self.operands(call.arguments_mut());
         let all = arguments.iter().map(|argument| argument.facts.clone());
         let any = all.reduce(Facts::either).unwrap_or_default();
-        match (name, arguments.len()) {
-            ("GREATEST" | "LEAST" | "NULLIF" | "IS DISTINCT FROM", _) => {
-                make_selectable(&mut arguments);
-                return if name == "IS DISTINCT FROM" { Facts::default() } else { any };
+        match (reads, arguments.as_mut_slice()) {
+            (Reads::Values, _) => {}
+            (Reads::Compared, all) => make_selectable(all),
+            (Reads::Text, all) => all.iter_mut().for_each(Operand::spell_date),
+            (Reads::Times(positions, asked), all) => {
+                let times = all.iter_mut().take(positions.end).skip(positions.start);
+                times.for_each(|time| time.read_as_time(*asked));
             }
-            ("TO_TIMESTAMP" | "UNIX_TIMESTAMP", 2..) => {
-                if let Some(zone) = any.zone.clone() {
+            (Reads::TimeOrPattern(asked), [time]) => time.read_as_time(*asked),
+            (Reads::TimeOrPattern(asked), _) => {
+                if let (Asked::Instant, Some(zone)) = (asked, any.zone.clone()) {
                     call.set_zone(zone);
-                    if name == "TO_TIMESTAMP" {
+                    if *returns == Returns::Timestamp {
                         let mut read = Operand { expr, facts: any.derived(), row: self };
                         read.read_as_time(Asked::Instant);
                     }
                 }
             }
-            ("TO_DATE", 2..) => {}
-            ("CONCAT" | "CONCAT_WS", _) => arguments.iter_mut().for_each(Operand::spell_date),
-            _ => {
-                let (positions, asked) = time_arguments(name);
-                let times = arguments.iter_mut().take(positions.end).skip(positions.start);
-                times.for_each(|time| time.read_as_time(asked));
-            }
         }
-        match name {
-            "TO_DATE" => any.cast(&DataType::Date),
-            _ if TIMESTAMP_FUNCTIONS.contains(&name) => Facts::timestamp(),
-            // These write times in UTC.
-            "DATE_FORMAT" | "FROM_UNIXTIME" => Facts::default(),
-            _ => Facts { is_text: any.is_text, ..any.derived() },
+        match returns {
+            Returns::Argument => any,
+            Returns::Date => any.cast(&DataType::Date),
+            Returns::Timestamp => Facts::timestamp(),
+            Returns::Boolean | Returns::UtcText => Facts::default(),
+            Returns::Number => any.derived(),
+            Returns::Text | Returns::Array | Returns::Any => {
+                Facts { is_text: any.is_text, ..any.derived() }
+            }
         }
     }
 }
 
 fn keeps_dates(shift: Shift) -> bool {
     !matches!(shift, Shift::Fixed(by) if by.millis() % MILLIS_PER_DAY != 0)
-}
-
-/// Which arguments a function reads as times. `CONVERT_TZ` is told their zone.
-fn time_arguments(function: &str) -> (std::ops::Range<usize>, Asked) {
-    match function {
-        "YEAR" | "QUARTER" | "MONTH" | "WEEK" | "DAYOFYEAR" | "DAYOFMONTH" | "DAY"
-        | "DAYOFWEEK" | "HOUR" | "MINUTE" | "SECOND" | "DATE_FORMAT" | "TO_DATE" => {
-            (0..1, Asked::Calendar)
-        }
-        "DATE_PART" | "DATE_TRUNC" | "CEIL TO" => (1..2, Asked::Calendar),
-        "UNIX_MILLIS" | "UNIX_TIMESTAMP" | "TO_TIMESTAMP" => (0..1, Asked::Instant),
-        "TIMESTAMPADD" => (2..3, Asked::Instant),
-        "TIMESTAMPDIFF" => (1..3, Asked::Instant),
-        _ => (0..0, Asked::Instant),
-    }
 }
 
 impl Operand<'_, '_> {

@@ -1,23 +1,35 @@
 //! What is known of a value without seeing it.
 
+use serde::{Deserialize, Serialize};
+
 use crate::expr::{Collation, DataType};
+use crate::plan::stored::is_default;
 use crate::time::{Spelling, TimeFormat, Zone};
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Facts {
     /// It is declared or cast as text, or made of what is.
+    #[serde(skip_serializing_if = "is_default")]
     pub is_text: bool,
     /// It is a timestamp or NULL.
+    #[serde(skip_serializing_if = "is_default")]
     pub is_timestamp: bool,
+    #[serde(skip_serializing_if = "is_default")]
     pub may_be_timestamp: bool,
     /// It is a `DATE`: a timestamp that has no time of day as text.
+    #[serde(skip_serializing_if = "is_default")]
     pub is_date: bool,
     /// That of the source whose text it is, unless that is UTC.
+    #[serde(skip_serializing_if = "is_default")]
     pub zone: Option<Zone>,
     /// The path within it to its source's time field, as the events spell that.
+    #[serde(skip_serializing_if = "is_default")]
     pub time_field: Option<(Vec<String>, TimeFormat)>,
     /// The scan whose event it is a part of.
+    #[serde(skip)]
     pub scan: Option<usize>,
+    #[serde(skip)]
     pub is_event_time: bool,
 }
 
