@@ -12,8 +12,7 @@ use super::trash::Trash;
 use crate::base::Error;
 use crate::control::{ConnectorRecord, Definitions, QueryRecord, Record, StreamRecord};
 use crate::feed::{EndReason, Feeds, Headline};
-use crate::plan::spec::StreamSettings;
-use crate::plan::{self, Checked, Retention};
+use crate::plan::{Checked, Retention};
 use crate::runtime::query::{Query, Source};
 use crate::stream::{Stream, StreamConfig};
 use crate::time::Duration;
@@ -84,12 +83,12 @@ impl Catalog {
         let old = self.query(&record.name).ok();
         if let Some(query) = old.as_ref().filter(|old| old.id == record.id) {
             if query.record().spec != record.spec {
-                query.feeds.set_retention(retention_of(&self.load_plan(record)));
+                query.feeds.set_retention(retention_of(&record.checked()));
             }
             query.amend(Arc::clone(record));
             return Ok(());
         }
-        let (sources, checked) = (self.sources_of(record)?, self.load_plan(record));
+        let (sources, checked) = (self.sources_of(record)?, record.checked());
         let retention = retention_of(&checked);
         let feeds = match &old {
             Some(old) => Arc::clone(&old.feeds),
@@ -120,12 +119,6 @@ impl Catalog {
             found.map_err(|_| undefined(&source.name))
         });
         sources.collect()
-    }
-
-    fn load_plan(&self, record: &QueryRecord) -> Result<Arc<Checked>, String> {
-        plan::compile(&record.spec, &AsRegistered { record, catalog: self }, &self.limits.plan)
-            .map(Arc::new)
-            .map_err(|faults| format!("its spec is no longer accepted: {faults}"))
     }
 
     fn remove_query(&self, name: &str, applied: &mut Applied) {
@@ -167,20 +160,4 @@ fn retention_of(checked: &Result<Arc<Checked>, String>) -> Retention {
 
 fn undefined(name: &str) -> Error {
     Error::unreadable(format!("the definition of `{name}`"))
-}
-
-/// The catalog that a stored query was compiled against.
-struct AsRegistered<'a> {
-    record: &'a QueryRecord,
-    catalog: &'a Catalog,
-}
-
-impl plan::Catalog for AsRegistered<'_> {
-    fn stream(&self, name: &str) -> Option<StreamSettings> {
-        self.record.settings.get(name).cloned()
-    }
-
-    fn query(&self, name: &str) -> Option<Arc<Checked>> {
-        self.catalog.query(name).ok()?.checked.clone().ok()
-    }
 }

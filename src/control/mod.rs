@@ -11,6 +11,7 @@ use crate::clock::time_of_day::Leap;
 use crate::clock::timeline::BEGINNING;
 use crate::engine::{Cursor, Place, Stamp};
 use crate::plan::spec::{QuerySpec, StreamSettings};
+use crate::plan::{BadPlan, Checked, Origin, StoredPlan};
 use crate::store::{Log, LogId, LogOptions, NewFrame, Payload, Seek, Store, StoreError};
 use crate::time::{ClockTime, Timestamp};
 
@@ -54,6 +55,9 @@ pub struct QueryRecord {
     pub name: String,
     pub created: Stamp,
     pub spec: QuerySpec,
+    /// What the spec was compiled to. A record of format 1 has none until it is migrated.
+    #[serde(default)]
+    pub plan: StoredPlan,
     /// The settings of the streams it reads, as they were at registration.
     pub settings: BTreeMap<String, StreamSettings>,
     pub sources: Vec<SourceRecord>,
@@ -70,6 +74,21 @@ pub struct QueryRecord {
     /// Whether some of its results were given under rules that have been corrected since.
     #[serde(default)]
     pub has_older_results: bool,
+}
+
+impl QueryRecord {
+    /// The query as it runs, or why it cannot.
+    pub fn checked(&self) -> Result<Arc<Checked>, String> {
+        let checked = self.plan.load().map_err(|bad| bad.to_string())?;
+        let read = checked.plan.sources.iter().map(|source| match &source.origin {
+            Origin::Stream(name) => (name, false),
+            Origin::Query(name) => (name, true),
+        });
+        if !read.eq(self.sources.iter().map(|source| (&source.name, source.is_query))) {
+            return Err(BadPlan::Invalid("it has other sources than its query".into()).to_string());
+        }
+        Ok(Arc::new(checked))
+    }
 }
 
 /// The windows for which a replacement gives no result. The query before it had closed them, and

@@ -12,7 +12,7 @@ use crate::control::{
 use crate::engine::{Cursor, Stamp};
 use crate::feed::{Feeds, lost_frames};
 use crate::plan::spec::{QuerySpec, StreamSettings};
-use crate::plan::{Checked, Origin, Schedule, Start};
+use crate::plan::{Checked, Origin, Schedule, Start, StoredPlan};
 use crate::runtime::Runtime;
 use crate::runtime::excerpt::describe_cut;
 use crate::runtime::query::{Query, Source};
@@ -22,6 +22,7 @@ pub struct Candidate {
     pub name: String,
     pub spec: QuerySpec,
     pub checked: Arc<Checked>,
+    pub plan: StoredPlan,
     /// Of the streams it reads that exist.
     pub settings: BTreeMap<String, StreamSettings>,
     pub upstream: BTreeMap<String, Arc<Query>>,
@@ -141,6 +142,7 @@ impl Candidate {
             name: self.name,
             created,
             spec: self.spec,
+            plan: self.plan,
             settings,
             sources: registration.sources,
             warnings: registration.warnings,
@@ -185,9 +187,9 @@ impl Committer {
         if query.is_retired() {
             return Ok(false);
         }
-        let Candidate { spec, settings, .. } = candidate;
+        let Candidate { spec, plan, settings, .. } = candidate;
         let record =
-            Arc::new(QueryRecord { spec, settings, ..QueryRecord::clone(&query.record()) });
+            Arc::new(QueryRecord { spec, plan, settings, ..QueryRecord::clone(&query.record()) });
         self.commit_one(Record::Query(record)).map(|()| true)
     }
 

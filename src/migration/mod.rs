@@ -7,12 +7,13 @@
 mod checkpoints;
 mod spec;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crate::base::{Error, Limits};
-use crate::catalog::Catalog;
+use crate::base::Error;
 use crate::control::{ControlLog, Definitions, QueryRecord};
-use crate::plan::PlanLimits;
+use crate::plan::spec::StreamSettings;
+use crate::plan::{self, Checked, PlanLimits, StoredPlan};
 use crate::store::Store;
 
 pub fn migrate(store: &Store, control: &mut ControlLog) -> Result<(), Error> {
@@ -28,12 +29,15 @@ pub fn migrate(store: &Store, control: &mut ControlLog) -> Result<(), Error> {
 pub fn bring_over(store: &Store, control: &ControlLog) -> Result<Definitions, Error> {
     let mut definitions = control.definitions.clone();
     if store.format() == 1 {
-        definitions.queries.values_mut().map(Arc::make_mut).for_each(rewrite);
-        let plan = PlanLimits { max_windows_per_event: u64::MAX };
-        let limits = Limits { plan, ..Limits::default() };
-        for query in Catalog::open(store.clone(), limits, &definitions)?.queries() {
-            if let Ok(checked) = query.checked() {
-                checkpoints::convert(store.checkpoints(), query.id, &query.name, &checked.plan)?;
+        let mut records = Vec::from_iter(definitions.queries.values_mut().map(Arc::make_mut));
+        // Each query comes after those that it reads.
+        records.sort_by_key(|record| record.id);
+        let mut earlier = BTreeMap::new();
+        for record in records {
+            rewrite(record, &earlier);
+            if let Ok(checked) = record.checked() {
+                checkpoints::convert(store.checkpoints(), record.id, &record.name, &checked.plan)?;
+                earlier.insert(record.name.clone(), checked);
             }
         }
     }
@@ -41,7 +45,28 @@ pub fn bring_over(store: &Store, control: &ControlLog) -> Result<Definitions, Er
 }
 
 /// A migration that was cut short starts over, so this must leave its own output as it is.
-fn rewrite(record: &mut QueryRecord) {
+fn rewrite(record: &mut QueryRecord, queries: &BTreeMap<String, Arc<Checked>>) {
     spec::keep_meaning(&mut record.spec);
     record.has_older_results = true;
+    // The query was within the limits once, and those of this start must not fail it for good.
+    let limits = PlanLimits { max_windows_per_event: u64::MAX };
+    let checked = plan::compile(&record.spec, &AsRegistered { record, queries }, &limits);
+    let stored = checked.and_then(|checked| StoredPlan::of(&checked));
+    record.plan = stored.unwrap_or_else(|faults| StoredPlan::refused(&faults));
+}
+
+/// The catalog that a stored spec was compiled against.
+struct AsRegistered<'a> {
+    record: &'a QueryRecord,
+    queries: &'a BTreeMap<String, Arc<Checked>>,
+}
+
+impl plan::Catalog for AsRegistered<'_> {
+    fn stream(&self, name: &str) -> Option<StreamSettings> {
+        self.record.settings.get(name).cloned()
+    }
+
+    fn query(&self, name: &str) -> Option<Arc<Checked>> {
+        self.queries.get(name).cloned()
+    }
 }

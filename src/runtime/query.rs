@@ -23,7 +23,7 @@ use crate::time::{ClockTime, Watermark};
 pub struct Query {
     pub id: u64,
     pub name: String,
-    /// A stored spec can stop compiling if a limit is lowered.
+    /// Or why its stored plan cannot be run.
     pub checked: Result<Arc<Checked>, String>,
     pub sources: Vec<Source>,
     pub feeds: Arc<Feeds>,

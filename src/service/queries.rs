@@ -12,7 +12,7 @@ use crate::control::FeedsRecord;
 use crate::diagnose::explain::FieldCheck;
 use crate::ingest::{Amendment, Candidate, Held, Replacement};
 use crate::plan::spec::{QuerySpec, StreamSettings};
-use crate::plan::{self, Checked, Retention, Start};
+use crate::plan::{self, Checked, Retention, Start, StoredPlan};
 use crate::runtime::checkpoint::CheckpointRecord;
 use crate::runtime::query::{Query, Report};
 use crate::runtime::status::QueryStatus;
@@ -219,7 +219,9 @@ async fn compile(
     blocking(move || {
         let with_settings = |registered| {
             let view = CatalogView { registered, ..CatalogView::new(&parts, &name) };
-            plan::compile(&spec, &view, &parts.runtime.limits.plan).map(|checked| Candidate {
+            let checked = plan::compile(&spec, &view, &parts.runtime.limits.plan)?;
+            StoredPlan::of(&checked).map(|plan| Candidate {
+                plan,
                 name: name.clone(),
                 spec: spec.clone(),
                 checked: Arc::new(checked),

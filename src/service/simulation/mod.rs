@@ -9,6 +9,7 @@ mod maintenance;
 mod migration;
 mod outages;
 mod scenario;
+mod stored_plans;
 mod upgrade;
 mod world;
 

@@ -8,10 +8,9 @@ use serde_json::{Value, json};
 
 use super::world::{World, feed};
 use crate::base::codec;
-use crate::control::ControlLog;
+use crate::control::{ControlLog, QueryRecord};
 use crate::feed::FeedKind;
 use crate::maintenance::verify::verify;
-use crate::plan::read_query_spec;
 use crate::runtime::checkpoint::Header;
 use crate::store::Generation;
 
@@ -51,16 +50,24 @@ impl World {
         let mut definitions = control.definitions.clone();
         for record in definitions.queries.values_mut().map(Arc::make_mut) {
             record.has_older_results = true;
+            let mark = |record: &QueryRecord| {
+                codec::to_bytes(&record.checked().unwrap().plan.fingerprint())
+            };
+            let old_mark = mark(record);
+            if record.name == "q" {
+                record.plan = super::stored_plans::plan_of(spec);
+            }
             // The release's headers end before the part about replays.
             let checkpoints = store.checkpoints();
             if let Some(mut saved) = checkpoints.load(record.id, Generation::Latest).unwrap() {
                 let header: Header = codec::take(&mut saved.header.as_slice()).unwrap();
                 saved.header = codec::to_bytes(&header);
+                // Other rules have the same plan, and so take its checkpoint.
+                let first = &mut saved.parts[0];
+                let at = first.windows(old_mark.len()).position(|it| it == old_mark).unwrap();
+                first.splice(at..at + old_mark.len(), mark(record));
                 checkpoints.delete(record.id).unwrap();
                 checkpoints.save(record.id, &saved).unwrap();
-            }
-            if record.name == "q" {
-                record.spec = read_query_spec(spec).unwrap();
             }
         }
         control.replace(definitions).unwrap();
