@@ -1,8 +1,9 @@
 //! Wake-ups for the worker threads. They carry no data: a woken worker looks for itself.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
+use std::task::Waker;
 use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex, RwLock};
@@ -16,20 +17,30 @@ pub enum Turn {
     Done,
 }
 
-/// A flag that one thread waits for. Raising it again before that thread looks costs one atomic.
+/// A flag that one worker waits for. Raising it again before that one looks costs one atomic.
 #[derive(Debug, Default)]
 pub struct Signal {
     is_raised: AtomicBool,
     lock: Mutex<()>,
     changed: Condvar,
+    waker: OnceLock<Waker>,
 }
 
 impl Signal {
     pub fn raise(&self) {
-        if !self.is_raised.swap(true, Ordering::SeqCst) {
-            drop(self.lock.lock());
-            self.changed.notify_one();
+        if self.is_raised.swap(true, Ordering::SeqCst) {
+            return;
         }
+        if let Some(waker) = self.waker.get() {
+            return waker.wake_by_ref();
+        }
+        drop(self.lock.lock());
+        self.changed.notify_one();
+    }
+
+    /// For a worker that has no thread of its own to wait on.
+    pub fn forward_to(&self, waker: Waker) {
+        self.waker.get_or_init(|| waker);
     }
 
     /// Lowers the flag without waiting, and says whether it was raised.

@@ -7,7 +7,7 @@ use clap::Args;
 
 use super::Failure;
 use crate::maintenance::backup::copy_data_folder;
-use crate::maintenance::verify::{Replay, verify_data_folder};
+use crate::maintenance::verify::{Comparison, verify_data_folder};
 
 #[derive(Args)]
 struct DataFolder {
@@ -64,7 +64,7 @@ impl Verify {
         let found = verify_data_folder(&self.data.data_dir)?;
         let mut out = io::stdout().lock();
         writeln!(out, "{} frames pass their checksums.", found.frames)?;
-        for Replay { query, compared, is_from_checkpoint } in found.replays {
+        for Comparison { query, compared, is_from_checkpoint } in found.replays {
             let Some(compared) = compared else {
                 let reason = "an earlier release gave some of its items under other rules";
                 writeln!(out, "{query}: not compared, since {reason}.")?;

@@ -1,6 +1,7 @@
 //! `tidegate serve`
 
 use std::env::{self, VarError};
+use std::time::Duration;
 
 use clap::Args;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
@@ -10,6 +11,9 @@ use super::Failure;
 use super::logging::Logging;
 use crate::api::access::TokenHash;
 use crate::server::{Config, Flags, Server};
+
+/// How long a stop waits for the last checkpoints. They only shorten the next start.
+const STOP_WAIT: Duration = Duration::from_millis(600);
 
 #[derive(Args)]
 #[command(after_help = "TIDEGATE_TOKEN sets one admin token. It has no flag, since other users \
@@ -27,7 +31,10 @@ impl Serve {
         self.logging.start();
         allow_all_open_files();
         keep_freed_buffers();
-        tokio::runtime::Runtime::new()?.block_on(serve(config))
+        let runtime = tokio::runtime::Runtime::new()?;
+        let served = runtime.block_on(serve(config));
+        runtime.shutdown_background();
+        served
     }
 }
 
@@ -47,7 +54,7 @@ async fn serve(config: Config) -> Result<(), Failure> {
         }
     }
     tokio::select! {
-        () = server.stop() => Ok(()),
+        () = server.stop_within(STOP_WAIT) => Ok(()),
         _ = interrupt.recv() => Err("interrupted while stopping; the next start recovers".into()),
     }
 }

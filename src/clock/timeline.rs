@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
+use futures_util::future::BoxFuture;
 use parking_lot::{Mutex, MutexGuard};
 
 use super::time_of_day::{ClockStatus, Gap, Leap, TimeOfDay};
@@ -21,6 +22,9 @@ pub trait Clock: Send + Sync {
 
     /// Never goes back. It paces checkpoints and retries, and shows when the time of day leaps.
     fn uptime(&self) -> Duration;
+
+    /// Ends when that much more uptime has passed. It bounds how long a request waits.
+    fn sleep(&self, length: Duration) -> BoxFuture<'static, ()>;
 }
 
 pub struct MachineClock {
@@ -39,6 +43,10 @@ impl Clock for MachineClock {
 
     fn uptime(&self) -> Duration {
         self.started.elapsed()
+    }
+
+    fn sleep(&self, length: Duration) -> BoxFuture<'static, ()> {
+        Box::pin(tokio::time::sleep(length))
     }
 }
 
@@ -115,6 +123,10 @@ impl Timeline {
 
     pub fn uptime(&self) -> Duration {
         self.clock.uptime()
+    }
+
+    pub async fn sleep(&self, length: Duration) {
+        self.clock.sleep(length).await;
     }
 
     /// How long until the clock reads `time`. `None` if no wait brings that about.

@@ -193,14 +193,22 @@ impl Publisher {
         }
     }
 
-    /// Publishes the batches that ended before the engine failed.
-    pub fn salvage(mut self) {
+    /// Publishes the batches that have ended, while another is under way or has failed.
+    pub fn flush_whole_batches(&mut self) -> Result<(), Error> {
         self.write(FeedKind::Rejects);
         if let Some((length, position)) = self.whole {
-            self.results.bytes.truncate(length);
-            (self.results.given, self.results.is_inside) = (position, false);
+            let draft = &mut self.results;
+            let open = Draft {
+                bytes: draft.bytes.split_off(length),
+                starts_inside: false,
+                last_row: draft.last_row.map(|tag| tag - length),
+                ..*draft
+            };
+            (draft.given, draft.is_inside) = (position, false);
             self.write(FeedKind::Results);
+            self.results = Draft { stored: self.results.stored, ..open };
         }
+        self.check()
     }
 
     fn write(&mut self, kind: FeedKind) {
@@ -233,7 +241,8 @@ impl Publisher {
         if let Some(tag) = self.results.last_row.take() {
             self.results.bytes[tag] = LAST_ROW;
         }
-        self.results.is_inside = false;
+        // The next batch has a header of its own, so that a frame can end here.
+        (self.results.is_inside, self.results.run) = (false, None);
     }
 
     fn note_whole(&mut self) {

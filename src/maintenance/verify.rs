@@ -3,19 +3,20 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
-use std::sync::Arc;
 use std::time::Instant;
 
 use crate::base::{Error, Limits};
 use crate::catalog::Catalog;
 use crate::clock::timeline::{BEGINNING, MachineClock, Timeline};
 use crate::control::ControlLog;
-use crate::engine::{Engine, Place, Progress, Sink, Stamp};
-use crate::feed::{Audit, Positions, reset_row};
+use crate::engine::{Place, Sink, Stamp};
+use crate::feed::{Audit, reset_row};
 use crate::migration;
 use crate::runtime::Runtime;
 use crate::runtime::checkpoint::{self, Header};
 use crate::runtime::query::{Query, Source};
+use crate::runtime::replay::{Replay, break_if};
+use crate::runtime::restore::{Abort, Restored};
 use crate::runtime::runner::Inputs;
 use crate::store::{Generation, LogId, LogOptions, Seek, Store, StoreError};
 use crate::time::Duration;
@@ -23,12 +24,12 @@ use crate::time::Duration;
 #[derive(Debug, Default)]
 pub struct Verification {
     pub frames: u64,
-    pub replays: Vec<Replay>,
+    pub replays: Vec<Comparison>,
     pub problems: Vec<String>,
 }
 
 #[derive(Debug)]
-pub struct Replay {
+pub struct Comparison {
     pub query: String,
     /// Results and rejects that were found equal. `None` if some differ because they were given
     /// under other rules.
@@ -93,7 +94,7 @@ fn replay(
     runtime: &Runtime,
     query: &Query,
     horizons: &mut BTreeMap<u64, Stamp>,
-) -> Result<Replay, String> {
+) -> Result<Comparison, String> {
     let mut horizon = runtime.timeline.opened_at;
     for source in query.sources.iter().filter(|source| matches!(source, Source::Query(_))) {
         let limit = horizons.get(&source.id());
@@ -105,15 +106,15 @@ fn replay(
     )?;
     let record = query.record();
     let mut replay =
-        Replay { query: query.name.clone(), compared: None, is_from_checkpoint: false };
+        Comparison { query: query.name.clone(), compared: None, is_from_checkpoint: false };
     horizons.insert(query.id, BEGINNING);
     for origin in origins {
         let is_exact = origin.as_ref().is_some_and(|(header, _)| header.replay.is_exact);
         replay.is_from_checkpoint = origin.is_some();
-        match compare(runtime, query, origin, horizon)? {
+        match compare(runtime, query, origin, horizon).map_err(|abort| abort.to_string())? {
             Outcome::Equal { compared, complete_until } => {
                 horizons.insert(query.id, complete_until);
-                return Ok(Replay { compared: Some(compared), ..replay });
+                return Ok(Comparison { compared: Some(compared), ..replay });
             }
             Outcome::Different(_) if record.has_older_results && !is_exact => {}
             Outcome::Different(difference) => return Err(difference),
@@ -147,26 +148,29 @@ fn compare(
     query: &Query,
     origin: Origin,
     horizon: Stamp,
-) -> Result<Outcome, String> {
+) -> Result<Outcome, Abort> {
     let orders = query.orders();
-    let (mut engine, given, checkpoint_horizon) = engine_at(query, origin)?;
+    let Restored { engine, given, checkpoint } = match origin {
+        Some((header, parts)) => Restored::at_checkpoint(query, header, &parts, u64::MAX)?,
+        None => Restored::at_start(query, u64::MAX)?,
+    };
     let names = query.sources.iter().map(Source::label).collect();
-    let mut audit = Audit::new(&query.feeds, names, given).map_err(|error| error.to_string())?;
-    if checkpoint_horizon.is_none() && orders.record.feeds.starts_with_reset {
+    let mut audit = Audit::new(&query.feeds, names, given)?;
+    if checkpoint.is_none() && orders.record.feeds.starts_with_reset {
         audit.result(&reset_row(orders.record.created.time));
     }
-    let mut inputs = Inputs::new(runtime, &query.sources);
-    let mut progress = Progress::Working;
-    while matches!(progress, Progress::Working)
-        && checkpoint_horizon <= Some(horizon)
-        && !(audit.is_complete() && audit.first_unstored.is_some())
-    {
-        let stepped = engine.step(&mut inputs, &orders.commands, horizon, &mut audit);
-        progress = stepped.map_err(|failure| failure.to_string())?;
-        audit.error.take().map_or(Ok(()), |error| Err(error.to_string()))?;
-        if let Some(difference) = audit.difference {
-            return Ok(Outcome::Different(difference));
-        }
+    // How far the stored results are complete matters only to the queries that read them.
+    let is_unread = query.readers.is_empty();
+    if checkpoint.is_none_or(|header| header.horizon.unwrap_or(orders.record.created) <= horizon) {
+        let mut replay = Replay { engine, input: Inputs::new(runtime, &query.sources) };
+        replay.run(&orders.commands, horizon, &mut audit, |_, audit| {
+            audit.error.take().map_or(Ok(()), Err)?;
+            let is_over = audit.is_complete() && (is_unread || audit.first_unstored.is_some());
+            Ok::<_, Abort>(break_if(is_over || audit.difference.is_some()))
+        })?;
+    }
+    if let Some(difference) = audit.difference {
+        return Ok(Outcome::Different(difference));
     }
     if horizon == runtime.timeline.opened_at && !audit.is_complete() {
         return Ok(Outcome::Different("a replay gives fewer results than are stored".to_owned()));
@@ -175,18 +179,4 @@ fn compare(
         |stamp: Stamp| Stamp { time: stamp.time - Duration::MILLISECOND, place: Place(u64::MAX) };
     let complete_until = audit.first_unstored.map_or(horizon, before);
     Ok(Outcome::Equal { compared: audit.compared, complete_until })
-}
-
-/// With what it has given, and a checkpoint's horizon.
-fn engine_at(query: &Query, origin: Origin) -> Result<(Engine, Positions, Option<Stamp>), String> {
-    let plan = Arc::clone(&query.checked.as_ref().map_err(String::clone)?.plan);
-    let record = query.record();
-    let Some((header, parts)) = origin else {
-        let starts: Vec<_> = record.sources.iter().map(|source| source.start).collect();
-        let feeds = &record.feeds;
-        let given = Positions { results: feeds.results_start, rejects: feeds.rejects_start };
-        return Ok((Engine::new(plan, &starts, u64::MAX), given, None));
-    };
-    let engine = Engine::restore(plan, &parts, u64::MAX).map_err(|failure| failure.to_string())?;
-    Ok((engine, header.given, header.horizon.or(Some(record.created))))
 }

@@ -24,6 +24,7 @@ use crate::engine::{Engine, Failure, Progress};
 use crate::event::file::{BatchReader, FileError};
 use crate::feed::Transcript;
 use crate::plan::Faults;
+use crate::runtime::replay::{Replay, break_if};
 use crate::time::TimeFormat;
 
 /// How many batches that `max_drift` left unread stay in memory.
@@ -91,8 +92,10 @@ impl OfflineQuery {
         let mut clock = Clock::new(&options.timing, self.plan.trigger.schedule);
         let mut arrivals = Arrivals::new(files, &self.streams, options);
         let max_loaded_bytes = options.batch_bytes.saturating_mul(LOADED_BATCHES);
-        let mut log = Log::new(self.streams.len(), max_loaded_bytes);
-        let mut engine = Engine::new(Arc::clone(&self.plan), &[], options.max_state_bytes);
+        let mut replay = Replay {
+            engine: Engine::new(Arc::clone(&self.plan), &[], options.max_state_bytes),
+            input: Log::new(self.streams.len(), max_loaded_bytes),
+        };
         let outlet = Outlet::new(output);
         let give = |kind, json: &[u8]| outlet.write(|output| output.item(kind, json));
         let names = self.stream_names();
@@ -100,7 +103,8 @@ impl OfflineQuery {
         let mut sink = Examples::new(Transcript::new(names.clone(), give), names);
         loop {
             outlet.check()?;
-            if log.trim(&engine) && clock.takes_requests() {
+            let Replay { engine, input: log } = &mut replay;
+            if log.trim(engine) && clock.takes_requests() {
                 let watermark = |source| engine.source_watermark(source);
                 match arrivals.next(watermark, &mut clock, &outlet)? {
                     Arrival::Request(request) => {
@@ -119,13 +123,18 @@ impl OfflineQuery {
                     }
                 }
             }
-            match engine.step(&mut log, &clock.commands, clock.horizon(), &mut sink)? {
+            let progress = replay.run(&clock.commands, clock.horizon(), &mut sink, |replay, _| {
+                outlet.check()?;
+                let has_read_all = replay.input.trim(&replay.engine);
+                Ok::<_, OfflineError>(break_if(has_read_all && clock.takes_requests()))
+            });
+            match progress? {
                 Progress::Working => {}
-                Progress::CaughtUp => clock.go_on(engine.next_wake())?,
+                Progress::CaughtUp => clock.go_on(replay.engine.next_wake())?,
                 Progress::Finished => break,
             }
         }
         outlet.check()?;
-        Ok(Summary { counts: engine.counts(), examples: sink.found })
+        Ok(Summary { counts: replay.engine.counts(), examples: sink.found })
     }
 }

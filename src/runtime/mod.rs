@@ -1,22 +1,28 @@
 //! Runs queries: feeds their engines, publishes what comes out, and takes checkpoints.
 
+pub mod admission;
 pub mod checkpoint;
 pub mod excerpt;
+pub mod pool;
 pub mod progress;
 pub mod query;
+pub mod replay;
+pub mod restore;
 pub mod runner;
 pub mod status;
 pub mod table;
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use parking_lot::Mutex;
-use tokio::sync::Semaphore;
 
+use self::admission::Admission;
 use self::checkpoint::{Task, Timings};
+use self::pool::Pool;
 use self::query::Query;
+use self::runner::{Runner, Strikes};
 use crate::base::queue::Queue;
 use crate::base::signal::Signal;
 use crate::base::{Error, Limits};
@@ -25,7 +31,8 @@ use crate::store::Store;
 use crate::stream::cache::Cache;
 use crate::stream::{SpareCores, Stream, StreamReader};
 
-const REPLAYS_AT_ONCE: usize = 2;
+const SELECTS_AT_ONCE: usize = 8;
+const REHEARSALS_AT_ONCE: usize = 2;
 
 /// What all queries run on. It is handed its queries, and looks up no name.
 pub struct Runtime {
@@ -38,10 +45,14 @@ pub struct Runtime {
     /// Raised when retention may have something to do.
     pub keeper: Signal,
     /// Queries that have no runner yet.
-    pub unstarted: Mutex<Vec<Arc<Query>>>,
-    pub is_stopping: AtomicBool,
-    /// Each replay for `lateness` holds one, which bounds their memory together.
-    pub replays: Arc<Semaphore>,
+    unstarted: Mutex<Vec<Arc<Query>>>,
+    /// In uptime.
+    stopping_since: OnceLock<Duration>,
+    strikes: Arc<Strikes>,
+    /// For `SELECT` and previews.
+    pub selects: Admission,
+    /// For `lateness`.
+    pub rehearsals: Admission,
     pub timings: Timings,
 }
 
@@ -50,14 +61,16 @@ impl Runtime {
         Self {
             limits,
             timeline: Arc::new(timeline),
+            strikes: Arc::new(Strikes::open(store.clone())),
             store,
             cache: Arc::default(),
             spare_cores: Arc::default(),
             checkpoints: Queue::default(),
             keeper: Signal::default(),
             unstarted: Mutex::default(),
-            is_stopping: AtomicBool::new(false),
-            replays: Arc::new(Semaphore::new(REPLAYS_AT_ONCE)),
+            stopping_since: OnceLock::new(),
+            selects: Admission::new(SELECTS_AT_ONCE),
+            rehearsals: Admission::new(REHEARSALS_AT_ONCE),
             timings: Timings::default(),
         }
     }
@@ -71,6 +84,25 @@ impl Runtime {
     pub fn start(&self, query: Arc<Query>) {
         query.chain.wake();
         self.unstarted.lock().push(query);
+    }
+
+    /// Gives a runner to each query that was started. Call it once their records are in effect.
+    pub fn launch(self: &Arc<Self>, pool: &Arc<Pool>) {
+        for query in std::mem::take(&mut *self.unstarted.lock()) {
+            let mut runner = Runner::new(Arc::clone(self), Arc::clone(&query));
+            pool.add(query.id, Arc::clone(&query.chain.own), move || runner.turn());
+        }
+    }
+
+    /// Has each of these take a last checkpoint if it can, and end.
+    pub fn stop(&self, queries: &[Arc<Query>]) {
+        self.stopping_since.get_or_init(|| self.timeline.uptime());
+        self.strikes.note_stop();
+        queries.iter().for_each(|query| query.chain.own.raise());
+    }
+
+    pub fn stopping_for(&self) -> Option<Duration> {
+        self.stopping_since.get().map(|since| self.timeline.uptime().saturating_sub(*since))
     }
 
     /// Deletes the checkpoints of a query that was retired.

@@ -4,7 +4,6 @@ mod highs;
 
 use std::collections::VecDeque;
 use std::ops::Range;
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
@@ -13,7 +12,7 @@ use self::highs::Highs;
 use super::Runtime;
 use super::query::{Query, Source};
 use super::runner::Inputs;
-use crate::engine::{Counts, Cursor, Engine, Entry, Input, StateSize};
+use crate::engine::{Counts, Cursor, Engine, StateSize};
 use crate::feed::Publisher;
 use crate::time::{ClockTime, Timestamp, Watermark};
 
@@ -143,19 +142,17 @@ impl Recorder {
         }
     }
 
-    /// The same input, with the time that it takes booked as reading.
-    pub fn timed<'a>(&'a mut self, input: &'a mut Inputs) -> Timed<'a> {
-        Timed { input, total: &mut self.reading }
-    }
-
-    /// Call after each step of the engine, with the uptime before and after it.
+    /// Call after each step of the engine, with the uptime before and after it, and how much of
+    /// that went into reading.
     pub fn after_step(
         &mut self,
         query: &Query,
         engine: &mut Engine,
         publisher: &Publisher,
         step: Range<Duration>,
+        reading: Duration,
     ) {
+        self.reading += reading;
         self.working += step.end.saturating_sub(step.start);
         if engine.tally().batches > self.batches {
             let times = engine.take_event_times();
@@ -248,20 +245,6 @@ impl Recorder {
             source.latest_offset = source.latest_offset.max(read.end);
             source.events = tally.events - source.events_before;
         }
-    }
-}
-
-pub struct Timed<'a> {
-    input: &'a mut Inputs,
-    total: &'a mut Duration,
-}
-
-impl Input for Timed<'_> {
-    fn entry(&mut self, source: usize, number: u64) -> Result<Option<Arc<Entry>>, String> {
-        let begun = Instant::now();
-        let entry = self.input.entry(source, number);
-        *self.total += begun.elapsed();
-        entry
     }
 }
 

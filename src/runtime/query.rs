@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::sync::{oneshot, watch};
@@ -117,8 +118,8 @@ pub struct Report {
     pub reached: Option<Stamp>,
     /// The same, with the ends of batches also published, for queries that read this one.
     pub passed_on: Option<Stamp>,
-    /// Whether it has given again all that can have been seen before the server started.
-    pub has_recovered: bool,
+    /// The uptime since which it has been in one micro-batch, or otherwise unfit to be saved or shown.
+    pub busy_since: Option<Duration>,
     pub is_finished: bool,
     pub trouble: Option<Trouble>,
     pub watermark: Option<Watermark>,
@@ -138,16 +139,13 @@ pub struct Trouble {
     pub cause: String,
     /// If not, the runner tries again by itself.
     pub is_failure: bool,
+    /// Whether even restoring its checkpoint may kill the process.
+    pub is_crash_loop: bool,
     /// The record's `resumed` at the time. A later one ends a failure.
     pub resumed: Option<Stamp>,
 }
 
 impl Report {
-    /// Whether it may still give, once the disk lets it, what was seen before the server started.
-    pub fn is_recovering(&self) -> bool {
-        !self.has_recovered && !self.trouble.as_ref().is_some_and(|trouble| trouble.is_failure)
-    }
-
     /// Whether time alone changes what a reader sees, between the horizon reached and `now`.
     pub fn needs_clock_at(&self, now: ClockTime) -> bool {
         let Some(reached) = self.reached.filter(|reached| reached.time < now) else { return false };
@@ -273,17 +271,26 @@ impl Query {
 
     /// Whether time alone changes what this query, or one that it reads, has given by `now`.
     pub fn needs_clock_at(&self, now: ClockTime) -> bool {
-        let mut seen = std::collections::BTreeSet::new();
-        let mut pending = vec![self];
-        while let Some(query) = pending.pop() {
-            if query.record().paused.is_none() && query.report.borrow().needs_clock_at(now) {
-                return true;
-            }
+        self.lineage().any(|query| {
+            query.record().paused.is_none() && query.report.borrow().needs_clock_at(now)
+        })
+    }
+
+    /// The earliest [`Report::busy_since`] of this query and those that it reads.
+    pub fn busy_since(&self) -> Option<Duration> {
+        self.lineage().filter_map(|query| query.report.borrow().busy_since).min()
+    }
+
+    /// Itself, and each query that it reads, directly or not.
+    fn lineage(&self) -> impl Iterator<Item = &Self> {
+        let (mut pending, mut seen) = (vec![self], std::collections::BTreeSet::new());
+        std::iter::from_fn(move || {
+            let query = pending.pop()?;
             pending.extend(query.sources.iter().filter_map(|source| match source {
                 Source::Query(upstream) if seen.insert(upstream.id) => Some(&**upstream),
                 _ => None,
             }));
-        }
-        false
+            Some(query)
+        })
     }
 }

@@ -24,9 +24,10 @@ pub struct TablePage {
     pub caught_up: bool,
 }
 
+/// A runner drops it if it has no engine that is fit to be shown.
 pub struct TableRequest {
     pub limit: usize,
-    pub reply: oneshot::Sender<Result<(u64, TableView), Error>>,
+    pub reply: oneshot::Sender<(u64, TableView)>,
 }
 
 pub enum TableView {
@@ -124,6 +125,9 @@ impl FrozenTables {
         };
         let mut tables = self.0.lock();
         tables.retain(|(other, _)| other.id != table.id);
+        if next.is_none() && from == TableCursor::default() {
+            return page;
+        }
         if tables.len() == COPIES_PER_QUERY {
             tables.pop_front();
         }

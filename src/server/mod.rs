@@ -9,9 +9,10 @@ pub mod units;
 
 use std::io::ErrorKind;
 use std::net::SocketAddr;
+use std::time::Duration;
 
 use tokio::net::{TcpListener, TcpSocket};
-use tokio::sync::watch;
+use tokio::sync::{oneshot, watch};
 use tokio::task::{JoinHandle, spawn_blocking};
 
 pub use self::config::{Config, Flags};
@@ -47,6 +48,8 @@ pub struct Server {
     app: App,
     /// Nothing is ever sent: to drop it is the signal.
     running: watch::Sender<()>,
+    /// Ends once a stop has only the queries left to wait for.
+    only_queries_left: oneshot::Receiver<()>,
     task: JoinHandle<()>,
 }
 
@@ -70,14 +73,16 @@ impl Server {
         let tls = pair.map(|(certificate, key)| tls::acceptor(certificate, key)).transpose()?;
         let (listener, address) = listen(config.flags.listen)?;
         let service_config = config.service();
+        let (others_ended, only_queries_left) = oneshot::channel();
         let service = spawn_blocking(|| {
             let service = Service::open(service_config)?;
-            Ok::<_, Cause>(OpenService(service.clone(), Connectors::start(service, environment)))
+            let connectors = Connectors::start(service.clone(), environment);
+            Ok::<_, Cause>(OpenService { service, connectors, others_ended: Some(others_ended) })
         });
         let service = service.await??;
 
         let client_timeout = settings.limits.client_timeout;
-        let app = App::new(service.0.clone(), service.1.clone(), settings);
+        let app = App::new(service.service.clone(), service.connectors.clone(), settings);
         let url = format!("{}://{address}", if tls.is_some() { "https" } else { "http" });
         tracing::info!(%url, data_dir = %config.flags.data_dir.display(), "listening");
         if matches!(app.access(), Access::Insecure) {
@@ -86,7 +91,7 @@ impl Server {
         let (running, stop) = watch::channel(());
         let connections = Connections { app: app.clone(), tls, client_timeout, stop };
         let task = tokio::spawn(run(listener, connections, service));
-        Ok(Self { address, app, running, task })
+        Ok(Self { address, app, running, only_queries_left, task })
     }
 
     /// Where it listens, with the real port if the configured one was 0.
@@ -109,9 +114,18 @@ impl Server {
 
     /// Closes the feeds, lets other requests finish, checkpoints every query and frees the folder.
     pub async fn stop(self) {
+        self.stop_within(Duration::MAX).await;
+    }
+
+    /// Gives the queries only that long, and so may leave threads at work and the folder locked. That
+    /// is for a process which ends next: the next start replays what had no checkpoint.
+    pub(crate) async fn stop_within(self, patience: Duration) {
         drop(self.running);
-        if let Err(error) = self.task.await {
-            tracing::error!(%error, "the server did not stop cleanly");
+        self.only_queries_left.await.ok();
+        match tokio::time::timeout(patience, self.task).await {
+            Ok(Ok(())) => {}
+            Ok(Err(error)) => tracing::error!(%error, "the server did not stop cleanly"),
+            Err(_) => tracing::info!("stopped before every query had its checkpoint"),
         }
     }
 }
@@ -123,19 +137,24 @@ impl std::fmt::Debug for Server {
 }
 
 /// Shuts the service down when dropped, so its threads end even if the runtime goes first.
-struct OpenService(Service, Connectors);
+struct OpenService {
+    service: Service,
+    connectors: Connectors,
+    others_ended: Option<oneshot::Sender<()>>,
+}
 
 impl Drop for OpenService {
     fn drop(&mut self) {
-        self.1.stop();
-        self.0.shutdown();
+        self.connectors.stop();
+        self.others_ended = None;
+        self.service.shutdown();
     }
 }
 
 async fn run(listener: TcpListener, connections: Connections, service: OpenService) {
     let open = listener::accept_until_stopped(listener, connections).await;
     tracing::info!("stopping");
-    service.0.begin_shutdown();
+    service.service.begin_shutdown();
     listener::wait_for(open).await;
     match spawn_blocking(|| drop(service)).await {
         Ok(()) => tracing::info!("stopped"),

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::waiting::blocking;
+use super::waiting::{Patience, blocking};
 use super::{Parts, Service};
 use crate::base::Error;
 use crate::catalog::disk_use::DiskUse;
@@ -44,7 +44,7 @@ async fn apply_retention(parts: &Arc<Parts>) -> Result<(), Error> {
         let keeper = parts.keeper();
         let mut may_free_more = false;
         for query in blocking(move || keeper.pass()).await?.holders.values() {
-            parts.catch_up(query).await;
+            parts.catch_up(query, Patience::Read).await;
             if query.holds_more_than_it_needs() {
                 parts.checkpoint(query).await;
                 may_free_more = true;

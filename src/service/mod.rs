@@ -1,7 +1,8 @@
 //! The server below HTTP: the catalog, ingest, runners, feeds, the clock and retention.
 //!
 //! Requests come in through [`Service`]. Four kinds of worker do the rest, each a plain value with
-//! a `turn` method: the committer, a runner for each query, the checkpointer and the keeper.
+//! a `turn` method: the committer, a runner for each query, the checkpointer and the keeper. The
+//! runners share a pool of threads.
 
 mod clock;
 mod connectors;
@@ -61,6 +62,7 @@ use crate::migration;
 use crate::runtime::Runtime;
 pub use crate::runtime::checkpoint::CheckpointRecord;
 use crate::runtime::checkpoint::Checkpointer;
+use crate::runtime::pool::Pool;
 pub use crate::runtime::progress::{BatchReport, REPORTS_KEPT};
 #[cfg(test)]
 pub use crate::runtime::status::QueryState;
@@ -85,6 +87,7 @@ struct Parts {
     catalog: Arc<Catalog>,
     runtime: Arc<Runtime>,
     writes: Arc<Writes>,
+    is_closing: watch::Receiver<bool>,
 }
 
 impl Parts {
@@ -93,11 +96,12 @@ impl Parts {
     }
 }
 
-/// The workers of a service that has no threads yet. Runners are made for `Runtime::unstarted`.
+/// The workers of a service that has no threads yet.
 struct Workers {
     committer: Committer,
     checkpointer: Checkpointer,
     keeper: Keeper,
+    pool: Arc<Pool>,
 }
 
 impl Service {
@@ -126,21 +130,24 @@ impl Service {
         let writes = Arc::new(Writes::new(&timeline));
         let runtime = Arc::new(Runtime::new(store, timeline, limits));
         runtime.start_all(catalog.queries());
+        let is_closing = watch::Sender::new(false);
         let parts = Arc::new(Parts {
             catalog: Arc::clone(&catalog),
             runtime: Arc::clone(&runtime),
             writes: Arc::clone(&writes),
+            is_closing: is_closing.subscribe(),
         });
         let workers = Workers {
             checkpointer: Checkpointer { runtime: Arc::clone(&runtime) },
             keeper: parts.keeper(),
+            pool: Pool::new(Arc::clone(&runtime.timeline), threads::cores()),
             committer: Committer::new(control, catalog, runtime, writes),
         };
         let handle = Handle {
             timeline: Arc::clone(&parts.runtime.timeline),
             parts: RwLock::new(Some(parts)),
             threads: Mutex::new(None),
-            is_closing: watch::Sender::new(false),
+            is_closing,
         };
         Ok((Self(Arc::new(handle)), workers))
     }

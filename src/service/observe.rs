@@ -2,17 +2,17 @@
 
 use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 
 use prometheus_client::registry::Registry;
 use tokio::sync::oneshot;
 
-use super::waiting::blocking;
+use super::waiting::{Patience, Steering, blocking};
 use super::{Parts, QueryStatus, Service};
 use crate::base::{Error, names};
 use crate::diagnose::explain::{Explanation, Situation, explain};
 use crate::diagnose::lateness::{self, Lateness, LatenessRequest};
 use crate::diagnose::metrics;
+use crate::engine::Inspection;
 use crate::ingest::Held;
 use crate::runtime::progress::BatchReport;
 use crate::runtime::query::{InspectionRequest, Query, Source};
@@ -56,22 +56,18 @@ impl Service {
         let query = parts.catalog.query(name)?;
         for source in &query.sources {
             if let Source::Query(upstream) = source {
-                parts.catch_up(upstream).await;
+                parts.catch_up(upstream, Patience::Read).await;
             }
         }
         let mut partitions = Vec::new();
         if lateness::needs_partitions(&query) {
             partitions = inspect(&parts, name, 0..usize::MAX).await?.1.inspection.partitions;
         }
-        let turn = Arc::clone(&parts.runtime.replays).acquire_owned().await;
-        // It lives as long as this future, so a client that hangs up ends the work.
-        let interest = Arc::new(());
-        let is_wanted = Arc::downgrade(&interest);
-        blocking(move || {
-            let _turn = turn;
-            lateness::measure(&parts.runtime, &query, &request, partitions, is_wanted)
-        })
-        .await?
+        let runtime = Arc::clone(&parts.runtime);
+        let measure = move |cancellation| {
+            lateness::measure(&runtime, &query, &request, partitions, cancellation)
+        };
+        parts.replay_once(&parts.runtime.rehearsals, measure).await
     }
 
     pub async fn progress(&self, name: &str, limit: usize) -> Result<RecentProgress, Error> {
@@ -94,13 +90,15 @@ impl Service {
     }
 }
 
-pub(super) async fn held_by(parts: &Parts, query: &Query) -> Held {
-    parts.catch_up(query).await;
-    let (reply, answer) = oneshot::channel();
-    query.inspections.push(InspectionRequest { partitions: 0..0, asks_held: true, reply });
-    query.chain.own.raise();
-    let Ok(inspection) = answer.await else { return Held::at_most(query) };
-    Held { since: inspection.held_since, watermark: QueryStatus::of(query, false).watermark }
+/// A query that cannot tell in time is taken to hold all that it can.
+pub(super) async fn held_by(parts: &Parts, query: &Query, steering: Steering) -> Held {
+    parts.catch_up(query, steering.before).await;
+    match parts.within(steering.in_all, query, ask_runner(query, 0..0, true)).await.flatten() {
+        Some(Inspection { held_since: since, .. }) => {
+            Held { since, watermark: QueryStatus::of(query, false).watermark }
+        }
+        None => Held::at_most(query),
+    }
 }
 
 async fn inspect(
@@ -110,24 +108,29 @@ async fn inspect(
 ) -> Result<(Arc<Query>, Situation), Error> {
     loop {
         let (query, caught_up) = parts.caught_up_query(name).await?;
-        let (reply, answer) = oneshot::channel();
-        query.inspections.push(InspectionRequest {
-            partitions: partitions.clone(),
-            asks_held: false,
-            reply,
-        });
-        query.chain.own.raise();
-        let inspection = answer.await.ok();
-        let status = QueryStatus::of(&query, caught_up);
-        if inspection.is_some() || status.error.is_some() {
-            let inspection = inspection.unwrap_or_default();
-            return Ok((
-                query,
-                Situation { status, inspection, now: parts.runtime.timeline.now() },
-            ));
+        let asked = ask_runner(&query, partitions.clone(), false);
+        let answer = parts.within(Patience::Read, &query, asked).await;
+        let status = QueryStatus::of(&query, caught_up && answer.is_some());
+        let is_dropped = matches!(answer, Some(None));
+        if !is_dropped || status.error.is_some() {
+            let (inspection, now) =
+                (answer.flatten().unwrap_or_default(), parts.runtime.timeline.now());
+            return Ok((query, Situation { status, inspection, now }));
         }
-        if parts.runtime.is_stopping.load(Ordering::SeqCst) {
+        if parts.runtime.stopping_for().is_some() {
             return Err(Error::ShuttingDown);
         }
     }
+}
+
+/// `None` if the runner has no engine, or is gone.
+async fn ask_runner(
+    query: &Query,
+    partitions: Range<usize>,
+    asks_held: bool,
+) -> Option<Inspection> {
+    let (reply, answer) = oneshot::channel();
+    query.inspections.push(InspectionRequest { partitions, asks_held, reply });
+    query.chain.own.raise();
+    answer.await.ok()
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::observe::held_by;
-use super::waiting::blocking;
+use super::waiting::{Patience, Steering, blocking};
 use super::{Change, Parts, Service};
 use crate::base::{Error, names};
 use crate::control::FeedsRecord;
@@ -71,6 +71,7 @@ impl Service {
     ) -> Result<(Change, QueryStatus), Error> {
         names::check_query(name)?;
         let parts = self.parts()?;
+        let steering = parts.steering();
         loop {
             let existing = parts.catalog.query(name).ok();
             let spec = keep_retention(&parts, existing.as_deref(), spec.clone());
@@ -93,23 +94,27 @@ impl Service {
                 return Err(Error::QueryExists(name.to_owned()));
             }
             if let Some(old) = candidate.replaces.as_ref().filter(|_| !options.accept_loss) {
-                candidate.must_rebuild = Some(at_stake(&parts, old, &candidate.checked).await?);
+                candidate.must_rebuild =
+                    Some(at_stake(&parts, old, &candidate.checked, steering).await?);
             }
             if options.dry_run {
                 return Ok((change, blocking(move || rehearse(&parts, candidate)).await??));
             }
             if let Some(replaced) = &candidate.replaces {
-                parts.recover(replaced).await?;
+                parts.recover(replaced, steering.before).await;
             }
             for upstream in candidate.upstream.values() {
                 if candidate.checked.start == Start::Latest {
-                    parts.catch_up(upstream).await;
+                    parts.catch_up(upstream, Patience::Read).await;
                 }
             }
             if let Some(query) =
                 parts.writes.commit(|committer| committer.register(candidate)).await?
             {
-                let caught_up = parts.catch_up(&query).await;
+                // Tests on a manual clock count on the answer to reflect the log.
+                let is_hurried = change == Change::Changed && !parts.runtime.timeline.is_manual;
+                let patience = if is_hurried { steering.in_all } else { Patience::Read };
+                let caught_up = parts.catch_up(&query, patience).await;
                 return Ok((change, QueryStatus::of(&query, caught_up)));
             }
         }
@@ -139,7 +144,7 @@ impl Service {
         let statuses = parts.catalog.queries().into_iter().map(|query| {
             let parts = &parts;
             async move {
-                let caught_up = parts.catch_up(&query).await;
+                let caught_up = parts.catch_up(&query, Patience::Read).await;
                 QueryStatus::of(&query, caught_up)
             }
         });
@@ -149,35 +154,44 @@ impl Service {
     pub async fn delete_query(&self, name: &str) -> Result<(), Error> {
         names::check_query(name)?;
         let parts = self.parts()?;
+        let steering = parts.steering();
         loop {
             let query = parts.catalog.query(name)?;
-            parts.recover(&query).await?;
+            parts.recover(&query, steering.before).await;
             if parts.writes.commit(move |committer| committer.delete_query(&query)).await? {
                 return blocking(move || parts.catalog.empty_trash()).await;
             }
         }
     }
 
-    /// First lets the query read what was acknowledged, for as long as a read would wait.
+    /// First lets the query read what was acknowledged, if that is quickly done.
     pub async fn pause(&self, name: &str) -> Result<QueryStatus, Error> {
-        self.query(name).await?;
-        self.amend(name, Amendment::Pause).await
+        let parts = self.parts()?;
+        let steering = parts.steering();
+        parts.query_within(name, steering.before).await?;
+        self.amend(name, Amendment::Pause, steering.in_all).await
     }
 
     pub async fn resume(&self, name: &str) -> Result<QueryStatus, Error> {
         self.query(name).await?;
-        self.amend(name, Amendment::Resume).await
+        self.amend(name, Amendment::Resume, Patience::Read).await
     }
 
     pub async fn drain(&self, name: &str) -> Result<QueryStatus, Error> {
         names::check_query(name)?;
-        self.amend(name, Amendment::Drain).await
+        self.amend(name, Amendment::Drain, Patience::Read).await
     }
 
-    async fn amend(&self, name: &str, amendment: Amendment) -> Result<QueryStatus, Error> {
-        let owned = name.to_owned();
-        self.parts()?.writes.commit(move |committer| committer.amend(&owned, amendment)).await?;
-        self.query(name).await
+    async fn amend(
+        &self,
+        name: &str,
+        amendment: Amendment,
+        patience: Patience,
+    ) -> Result<QueryStatus, Error> {
+        let (parts, owned) = (self.parts()?, name.to_owned());
+        parts.writes.commit(move |committer| committer.amend(&owned, amendment)).await?;
+        let (query, caught_up) = parts.query_within(name, patience).await?;
+        Ok(QueryStatus::of(&query, caught_up))
     }
 
     /// The members of its results' `key`.
@@ -247,7 +261,7 @@ async fn compile(
 
 /// The status of a query that a `put` leaves running, with what the events show by now.
 async fn unchanged(parts: Arc<Parts>, query: Arc<Query>) -> Result<QueryStatus, Error> {
-    let caught_up = parts.catch_up(&query).await;
+    let caught_up = parts.catch_up(&query, Patience::Read).await;
     let mut status = QueryStatus::of(&query, caught_up);
     let warnings = blocking(move || {
         let checked = query.checked.as_ref();
@@ -262,10 +276,15 @@ async fn unchanged(parts: Arc<Parts>, query: Arc<Query>) -> Result<QueryStatus, 
 }
 
 /// What `old` holds. Its engine is asked only if `new` would skip something.
-async fn at_stake(parts: &Arc<Parts>, old: &Arc<Query>, new: &Arc<Checked>) -> Result<Held, Error> {
+async fn at_stake(
+    parts: &Arc<Parts>,
+    old: &Arc<Query>,
+    new: &Arc<Checked>,
+    steering: Steering,
+) -> Result<Held, Error> {
     let (query, new) = (Arc::clone(old), Arc::clone(new));
     let skips = blocking(move || Replacement { old: &query, new: &new }.skips()).await??;
-    Ok(if skips.is_empty() { Held::at_most(old) } else { held_by(parts, old).await })
+    Ok(if skips.is_empty() { Held::at_most(old) } else { held_by(parts, old, steering).await })
 }
 
 /// The status that the candidate would start with. It has no id, since it is not registered.

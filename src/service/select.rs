@@ -1,22 +1,20 @@
 //! A query that runs once: an engine of its own reads what the logs hold, and is drained.
 
 use std::collections::BTreeMap;
-use std::sync::atomic::Ordering;
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 
 use super::queries::CatalogView;
-use super::waiting::blocking;
+use super::waiting::{Patience, blocking};
 use super::{Parts, Service};
 use crate::base::{Error, json};
 use crate::diagnose::explain::FieldCheck;
-use crate::engine::{
-    Command, CommandKind, Course, Engine, Kind, Place, Progress, Reject, ResultRow, Sink, Stamp,
-    Window,
-};
+use crate::engine::{Course, Engine, Kind, Reject, ResultRow, Sink, Stamp, Window};
 use crate::plan::spec::QuerySpec;
 use crate::plan::{self, Checked, Origin};
+use crate::runtime::admission::Cancellation;
 use crate::runtime::excerpt::describe_cut;
 use crate::runtime::query::Source;
+use crate::runtime::replay::{Replay, ReplayError, break_if};
 use crate::runtime::runner::Inputs;
 use crate::runtime::table;
 
@@ -68,7 +66,7 @@ pub(super) async fn run(
             Origin::Stream(name) => Source::Stream(parts.catalog.stream(name)?),
             Origin::Query(name) => {
                 let query = upstream.get(name).ok_or_else(|| Error::QueryNotFound(name.clone()))?;
-                if !parts.catch_up(query).await {
+                if !parts.catch_up(query, Patience::Read).await {
                     checked.warnings.push(format!(
                         "query `{name}` is paused, failed or behind, so its latest rows are missing"
                     ));
@@ -77,10 +75,9 @@ pub(super) async fn run(
             }
         });
     }
-    // It lives as long as this future, so a client that hangs up ends the work.
-    let interest = Arc::new(());
-    let is_wanted = Arc::downgrade(&interest);
-    blocking(move || execute(&parts, checked, purpose, &sources, &is_wanted)).await?
+    let kept = Arc::clone(&parts);
+    let select = move |cancellation| execute(&kept, checked, purpose, &sources, &cancellation);
+    parts.replay_once(&parts.runtime.selects, select).await
 }
 
 fn execute(
@@ -88,7 +85,7 @@ fn execute(
     checked: Checked,
     purpose: Purpose,
     sources: &[Source],
-    is_wanted: &Weak<()>,
+    cancellation: &Cancellation,
 ) -> Result<Selected, Error> {
     let absent_fields = FieldCheck::new(&parts.catalog, &parts.runtime, &checked).verdict()?;
     let Checked { plan, start, mut warnings, .. } = checked;
@@ -99,29 +96,22 @@ fn execute(
         warnings.extend(is_cut.then(|| describe_cut(&parts.runtime, source, start)));
         starts.push(start);
     }
-    let horizon = parts.runtime.timeline.horizon();
-    let stamp = Stamp { place: Place(horizon.place.0 + 1), ..horizon };
-    let drain = [Command { stamp, kind: CommandKind::Drain }];
     let most = parts.runtime.limits.max_select_rows;
     let (limit, are_bare) = match purpose {
         Purpose::Select => (most, true),
         Purpose::Preview { limit } => (limit.min(most), false),
     };
     let mut rows = Rows { limit, are_bare, updates: !plan.has_final_rows(), ..Rows::default() };
-    let mut engine = Engine::new(plan, &starts, parts.runtime.limits.max_state_bytes);
-    let mut inputs = Inputs::new(&parts.runtime, sources);
-    while rows.updates || !rows.is_truncated {
-        if is_wanted.strong_count() == 0 || parts.runtime.is_stopping.load(Ordering::SeqCst) {
-            return Err(Error::ShuttingDown);
-        }
-        let progress = engine.step(&mut inputs, &drain, stamp, &mut rows);
-        if !matches!(
-            progress.map_err(|why| Error::SelectFailed(why.to_string()))?,
-            Progress::Working
-        ) {
-            break;
-        }
-    }
+    let replay = Replay {
+        engine: Engine::new(plan, &starts, parts.runtime.limits.max_state_bytes),
+        input: Inputs::new(&parts.runtime, sources),
+    };
+    let is_full = |_: &mut Engine, rows: &Rows| break_if(rows.is_truncated && !rows.updates);
+    let drained = replay.drain(parts.runtime.timeline.horizon(), cancellation, &mut rows, is_full);
+    drained.map_err(|error| match error {
+        ReplayError::Cancelled => Error::ShuttingDown,
+        error => Error::SelectFailed(error.to_string()),
+    })?;
     let mut array = json::Array::new();
     rows.rows.values().for_each(|row| array.element().extend_from_slice(row));
     let Rows { is_truncated, rejected, .. } = rows;

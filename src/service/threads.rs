@@ -4,7 +4,6 @@
 use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
@@ -15,35 +14,32 @@ use crate::catalog::keeper::Keeper;
 use crate::ingest::Committer;
 use crate::runtime::Runtime;
 use crate::runtime::checkpoint::Checkpointer;
-use crate::runtime::runner::Runner;
+use crate::runtime::pool::{Pool, STACK_BYTES};
 
 /// Every write wakes the keeper, which rests this long after each pass.
 const KEEPER_REST: Duration = Duration::from_millis(500);
 /// A committer that wakes this much too late was frozen, as by SIGSTOP or a paused container.
 const OVERSLEEP: Duration = Duration::from_secs(2);
-/// Evaluating an expression recurses. Only the pages that are touched cost memory.
-const STACK_BYTES: usize = 16 << 20;
 
 pub struct Threads {
-    /// It starts the runners, and hands over their threads when it ends.
-    committer: JoinHandle<Vec<JoinHandle<()>>>,
+    committer: JoinHandle<()>,
+    pool: Arc<Pool>,
     checkpointer: JoinHandle<()>,
     keeper: JoinHandle<()>,
 }
 
 impl Threads {
     pub(super) fn start(parts: &Arc<Parts>, workers: Workers) -> Result<Self, Error> {
-        let Workers { committer, checkpointer, keeper } = workers;
+        let Workers { committer, checkpointer, keeper, pool } = workers;
         let (parts, runtime) = (Arc::clone(parts), Arc::clone(&parts.runtime));
-        parts
-            .runtime
-            .spare_cores
-            .add(thread::available_parallelism().map_or(0, |cores| cores.get() - 1));
+        runtime.spare_cores.add(cores() - 1);
         let started = || {
+            pool.start()?;
             Ok(Self {
+                pool: Arc::clone(&pool),
                 checkpointer: spawn("checkpointer", || write_checkpoints(checkpointer))?,
                 keeper: spawn("keeper", move || keep(keeper, &runtime))?,
-                committer: spawn("committer", move || commit(committer, &parts))?,
+                committer: spawn("committer", move || commit(committer, &parts, &pool))?,
             })
         };
         started()
@@ -52,11 +48,10 @@ impl Threads {
 
     pub fn stop(self, parts: &Arc<Parts>) {
         parts.writes.close();
-        let runners = self.committer.join().unwrap_or_default();
-        parts.runtime.is_stopping.store(true, Ordering::SeqCst);
+        drop(self.committer.join());
         let queries = parts.catalog.queries();
-        queries.iter().for_each(|query| query.chain.own.raise());
-        runners.into_iter().for_each(|runner| drop(runner.join()));
+        parts.runtime.stop(&queries);
+        self.pool.join();
         queries.iter().for_each(|query| query.release_waiters());
         let last_checkpoints = parts.runtime.checkpoints.close();
         drop(self.checkpointer.join());
@@ -65,6 +60,10 @@ impl Threads {
         parts.runtime.keeper.raise();
         drop(self.keeper.join());
     }
+}
+
+pub fn cores() -> usize {
+    thread::available_parallelism().map_or(1, usize::from)
 }
 
 fn spawn<T: Send + 'static>(
@@ -84,8 +83,8 @@ fn drive(signal: &Signal, mut turn: impl FnMut() -> Turn) {
     }
 }
 
-fn commit(mut committer: Committer, parts: &Arc<Parts>) -> Vec<JoinHandle<()>> {
-    let (mut runners, mut wakes_by) = (Vec::new(), None);
+fn commit(mut committer: Committer, parts: &Parts, pool: &Arc<Pool>) {
+    let mut wakes_by = None;
     let ended = catch_unwind(AssertUnwindSafe(|| {
         drive(parts.writes.signal(), || {
             if wakes_by.take().is_some_and(|latest| Instant::now() > latest) {
@@ -95,37 +94,14 @@ fn commit(mut committer: Committer, parts: &Arc<Parts>) -> Vec<JoinHandle<()>> {
             if let Turn::Wait(Some(limit)) = turn {
                 wakes_by = Some(Instant::now() + limit + OVERSLEEP);
             }
-            if start_runners(parts, &mut runners) || turn == Turn::Done {
-                return turn;
-            }
-            Turn::Wait(Some(Duration::from_millis(100)))
+            parts.runtime.launch(pool);
+            turn
         });
     }));
     if ended.is_err() {
         let cause = "writing has stopped after an internal error: restart the server";
         parts.writes.fail(Error::Internal(cause.to_owned()));
     }
-    runners
-}
-
-/// Says whether all were started. The others are left for the next try.
-fn start_runners(parts: &Arc<Parts>, runners: &mut Vec<JoinHandle<()>>) -> bool {
-    while let Some(query) = { parts.runtime.unstarted.lock().pop() } {
-        let mut runner = Runner::new(Arc::clone(&parts.runtime), Arc::clone(&query));
-        let signal = Arc::clone(&query.chain.own);
-        match spawn("runner", move || drive(&signal, || runner.turn())) {
-            Ok(thread) => {
-                runners.retain(|runner| !runner.is_finished());
-                runners.push(thread);
-            }
-            Err(error) => {
-                tracing::error!(query = query.name, %error, "a query's thread cannot be started");
-                parts.runtime.unstarted.lock().push(query);
-                return false;
-            }
-        }
-    }
-    true
 }
 
 fn write_checkpoints(mut checkpointer: Checkpointer) {
@@ -135,7 +111,7 @@ fn write_checkpoints(mut checkpointer: Checkpointer) {
 
 fn keep(mut keeper: Keeper, runtime: &Runtime) {
     drive(&runtime.keeper, || {
-        if runtime.is_stopping.load(Ordering::SeqCst) {
+        if runtime.stopping_for().is_some() {
             return Turn::Done;
         }
         let turn = keeper.turn();

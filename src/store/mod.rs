@@ -10,6 +10,7 @@ mod error;
 pub mod fake;
 mod log;
 mod migration;
+mod strikes;
 #[cfg(test)]
 mod tests;
 

@@ -1,17 +1,21 @@
 //! Whether `having` has dropped the rows of a closed window. A query keeps no trace of those, so its
 //! first events are run again without the condition, to learn which windows they fell in.
 
+use std::time::Duration;
+
 use super::sample::BUDGET;
-use crate::engine::{
-    Command, CommandKind, Course, Engine, Place, Progress, Reject, ResultRow, Sink, Stamp,
-};
+use crate::engine::{Course, Engine, Reject, ResultRow, Sink, Stamp};
 use crate::plan::{Grouping, Plan, Stage, Step, Windows};
 use crate::runtime::Runtime;
+use crate::runtime::admission::Cancellation;
 use crate::runtime::excerpt::Excerpt;
 use crate::runtime::query::Query;
+use crate::runtime::replay::{Replay, break_if};
 use crate::time::Watermark;
 
 const STATE_BYTES: u64 = 32 << 20;
+/// Even a few events can be a great deal of work, in a join.
+const PATIENCE: Duration = Duration::from_millis(500);
 
 /// For a query that has given no result, and whose watermark is `reached`. This blocks.
 pub fn has_dropped_rows(runtime: &Runtime, query: &Query, plan: &Plan, reached: Watermark) -> bool {
@@ -22,17 +26,15 @@ pub fn has_dropped_rows(runtime: &Runtime, query: &Query, plan: &Plan, reached: 
     let Ok(excerpts) = excerpts.collect::<Result<Vec<_>, _>>() else { return false };
     let stamps = excerpts.iter().filter_map(|excerpt| Some(excerpt.entries.back()?.stamp));
     let Some(last) = stamps.max() else { return false };
-    let stamp = Stamp { place: Place(last.place.0 + 1), ..last };
-    let drain = [Command { stamp, kind: CommandKind::Drain }];
     let mut search = Search { reached, has_sessions: has_sessions(&plan), is_found: false };
     let starts = Vec::from_iter(excerpts.iter().map(|excerpt| excerpt.start));
-    let mut engine = Engine::rehearsal(plan, &starts, STATE_BYTES);
-    while !search.is_found
-        && engine.step(&mut excerpts.as_slice(), &drain, stamp, &mut search)
-            == Ok(Progress::Working)
-    {
+    let engine = Engine::rehearsal(plan, &starts, STATE_BYTES);
+    let replay = Replay { engine, input: excerpts.as_slice() };
+    let cancellation = Cancellation::default().with_timeout(&runtime.timeline, PATIENCE);
+    drop(replay.drain(last, &cancellation, &mut search, |engine, search| {
         engine.take_sightings().for_each(drop);
-    }
+        break_if(search.is_found)
+    }));
     search.is_found
 }
 

@@ -2,18 +2,18 @@
 //! runs over the newest part of its sources, so the counts are those of a real query.
 
 mod ladder;
-mod replay;
+mod rehearsal;
 
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 use std::ops::Range;
-use std::sync::Weak;
 
-use self::replay::Replay;
+use self::rehearsal::Rehearsal;
 use crate::base::Error;
 use crate::engine::{PartitionView, Sighting};
 use crate::plan::{Plan, Strategy};
 use crate::runtime::Runtime;
+use crate::runtime::admission::Cancellation;
 use crate::runtime::query::Query;
 use crate::time::Duration;
 
@@ -62,25 +62,30 @@ pub fn needs_partitions(query: &Query) -> bool {
     sources.any(|source| !source.partitions.is_empty() && source.watermark.idle_timeout.is_some())
 }
 
-/// Gives up once nothing holds what `is_wanted` points to.
 pub fn measure(
     runtime: &Runtime,
     query: &Query,
     request: &LatenessRequest,
     partitions: Vec<PartitionView>,
-    is_wanted: Weak<()>,
+    cancellation: Cancellation,
 ) -> Result<Lateness, Error> {
     let checked = query.checked()?;
     let plan = &*checked.plan;
-    let replay =
-        Replay::load(runtime, query, checked.start, request.max_events, partitions, is_wanted)?;
-    let sources = replay.ranges(&query.sources);
+    let rehearsal = Rehearsal::load(
+        runtime,
+        query,
+        checked.start,
+        request.max_events,
+        partitions,
+        cancellation,
+    )?;
+    let sources = rehearsal.ranges(&query.sources);
     let total: u64 = sources.iter().map(|(_, range)| range.end - range.start).sum();
     let spacing = total.div_ceil(SAMPLE_SIZE).max(1) as usize;
     let (mut lags, mut sample) = (Vec::new(), Vec::new());
-    let current = replay.run(plan.clone(), |event| {
+    let current = rehearsal.run(plan.clone(), |event| {
         if lags.len() % spacing == 0 {
-            sample.push((event, replay.partition_of(event).unwrap_or_default().to_owned()));
+            sample.push((event, rehearsal.partition_of(event).unwrap_or_default().to_owned()));
         }
         lags.push(event.appended.0 - event.time);
     })?;
@@ -89,7 +94,7 @@ pub fn measure(
     let with_delay = |delay| with_delay(plan, delay, dedupe_follows);
     let mut candidates = BTreeMap::new();
     if plan.sources.iter().any(|source| source.watermark.strategy != Strategy::Carried) {
-        candidates = try_delays(&replay, request, with_delay)?;
+        candidates = try_delays(&rehearsal, request, with_delay)?;
     }
     Ok(Lateness {
         recommended: least_that_keeps(&candidates, request.completeness),
@@ -97,13 +102,13 @@ pub fn measure(
         current: (own_delay(plan), current),
         lags,
         sources,
-        is_truncated: replay.is_truncated(),
+        is_truncated: rehearsal.is_truncated(),
         sample,
     })
 }
 
 fn try_delays(
-    replay: &Replay,
+    rehearsal: &Rehearsal,
     request: &LatenessRequest,
     with_delay: impl Fn(Duration) -> Plan,
 ) -> Result<BTreeMap<Duration, Losses>, Error> {
@@ -111,7 +116,7 @@ fn try_delays(
     let try_each = |tried: &mut BTreeMap<_, _>, delays: &[Duration]| {
         for &delay in delays {
             if let Entry::Vacant(untried) = tried.entry(delay) {
-                untried.insert(replay.run(with_delay(delay), drop)?);
+                untried.insert(rehearsal.run(with_delay(delay), drop)?);
             }
         }
         Ok::<(), Error>(())
@@ -120,8 +125,8 @@ fn try_delays(
         return try_each(&mut tried, &request.delays).map(|()| tried);
     }
     let (mut least, mut most) = (Duration::MAX, Duration::ZERO);
-    let losses = replay.run(with_delay(Duration::ZERO), |event| {
-        if let Some(distance) = replay::distance_behind(event) {
+    let losses = rehearsal.run(with_delay(Duration::ZERO), |event| {
+        if let Some(distance) = rehearsal::distance_behind(event) {
             (least, most) = (least.min(distance), most.max(distance));
         }
     })?;

@@ -1,6 +1,7 @@
 //! A query's sources, as its engine reads them.
 
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use crate::base::Error;
 use crate::engine::{Cursor, Entry, Input, Stamp};
@@ -14,6 +15,7 @@ pub struct Inputs {
     sources: Vec<SourceInput>,
     /// Whether a read has failed only because a query that is read must write its results again.
     pub has_met_lost_results: bool,
+    time: Duration,
 }
 
 struct SourceInput {
@@ -30,44 +32,36 @@ enum Reader {
 
 /// How far the sources let a query go under one horizon of the server.
 #[derive(Clone, Copy)]
-pub struct Reach {
+pub struct Frontier {
     /// What the engine may be given. `None` while a query that it reads has come nowhere.
     pub horizon: Option<Stamp>,
     /// Up to here, the queries that it reads have done all that they can.
     pub settled: Option<Stamp>,
-    /// Whether one of those has yet to give again what it gave before the server started.
-    pub is_recovering: bool,
-    /// Whether all of those have. One that has failed is not recovering, and may not be whole.
+    /// Whether all of those have given again what they gave before the server started.
     pub is_whole: bool,
 }
 
-impl Reach {
+impl Frontier {
     /// Take `horizon` first: what limits a source is published before the horizon passes it.
     pub fn of(sources: &[Source], horizon: Stamp) -> Self {
-        let mut reach = Self {
-            horizon: Some(horizon),
-            settled: Some(horizon),
-            is_recovering: false,
-            is_whole: true,
-        };
+        let mut frontier = Self { horizon: Some(horizon), settled: Some(horizon), is_whole: true };
         for source in sources {
             match source {
                 Source::Stream(stream) => {
                     let limit = *stream.in_doubt_after.lock();
-                    reach.horizon = reach.horizon.min(limit.or(reach.horizon));
+                    frontier.horizon = frontier.horizon.min(limit.or(frontier.horizon));
                 }
                 Source::Query(query) => {
                     let report = query.report.borrow();
                     if !report.is_finished {
-                        reach.horizon = reach.horizon.min(report.passed_on);
-                        reach.settled = reach.settled.min(report.settled);
-                        reach.is_recovering |= report.is_recovering();
-                        reach.is_whole &= query.feeds.is_whole();
+                        frontier.horizon = frontier.horizon.min(report.passed_on);
+                        frontier.settled = frontier.settled.min(report.settled);
+                        frontier.is_whole &= query.feeds.is_whole();
                     }
                 }
             }
         }
-        reach
+        frontier
     }
 }
 
@@ -80,7 +74,13 @@ impl Inputs {
             };
             SourceInput { source: source.clone(), reader, latest: None }
         };
-        Self { sources: sources.iter().map(input).collect(), has_met_lost_results: false }
+        let sources = sources.iter().map(input).collect();
+        Self { sources, has_met_lost_results: false, time: Duration::ZERO }
+    }
+
+    /// The time spent reading since the last call.
+    pub fn take_time(&mut self) -> Duration {
+        std::mem::take(&mut self.time)
     }
 
     /// Lets go of what was read. The cache keeps what follows `next`, or with none, nothing.
@@ -129,10 +129,12 @@ impl Input for Inputs {
             return Ok(Some(Arc::clone(entry)));
         }
         input.latest = None;
+        let begun = Instant::now();
         let entry = match &mut input.reader {
             Reader::Stream(reader) => reader.entry(number),
             Reader::Query(reader) => reader.entry(number),
         };
+        self.time += begun.elapsed();
         self.has_met_lost_results |= matches!(entry, Err(Error::ResultsLost));
         let entry = entry.map_err(|error| match error {
             Error::Store(StoreError::Trimmed { .. }) => format!(

@@ -1,41 +1,57 @@
-//! Drives one query: feeds its engine up to the horizon, publishes what comes out, and reports.
+//! Drives one query, a turn at a time: feeds its engine up to the horizon, publishes what comes out,
+//! and reports. No turn waits for anything but the disk.
 
+mod alarm;
+mod crash_loop;
+mod execution;
 mod inputs;
-mod last_word;
-mod pace;
-mod run;
+mod report;
+mod saving;
+mod trouble;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-pub use self::inputs::{Inputs, Reach};
-use self::run::{Run, Stop};
+use self::alarm::Alarm;
+use self::crash_loop::Probation;
+pub use self::crash_loop::Strikes;
+use self::execution::Execution;
+use self::inputs::Frontier;
+pub use self::inputs::Inputs;
+use self::report::Outcome;
 use super::Runtime;
-use super::query::{Orders, Query, Trouble};
-use crate::base::Error;
+
+use super::query::{Orders, Query};
+use super::restore::{Abort, Restored};
 use crate::base::signal::Turn;
 use crate::engine::Stamp;
-use crate::feed::{EndReason, Headline};
-use crate::time::{self, ClockTime, Timestamp};
 
-const STORAGE_RETRY: Duration = Duration::from_secs(1);
+/// How long a query that is paused or stopped may go on, to end a micro-batch or a replay.
+const GRACE: Duration = Duration::from_millis(200);
+/// How much work a query that was paused before the server started may spend on its replay.
+const PAUSED_REPLAY: Duration = Duration::from_millis(500);
 
 pub struct Runner {
     runtime: Arc<Runtime>,
-    pub query: Arc<Query>,
-    run: Option<Run>,
+    query: Arc<Query>,
+    execution: Option<Execution>,
     /// Kept until it is reached, so that the query catches up now and then under steady load.
-    target: Option<Reach>,
-    alarm: Option<ClockTime>,
+    target: Option<Frontier>,
+    alarm: Alarm,
+    /// The latest pause, and the uptime at which it was noticed.
+    pause: Option<(Stamp, Duration)>,
+    probation: Probation,
     /// The uptime at which to try again after results could not be written.
     retry_at: Duration,
 }
 
 impl Runner {
     pub fn new(runtime: Arc<Runtime>, query: Arc<Query>) -> Self {
-        Self { runtime, query, run: None, target: None, alarm: None, retry_at: Duration::ZERO }
+        let is_restarted = query.record().created <= runtime.timeline.opened_at;
+        let probation = Probation::new(Arc::clone(&runtime.strikes), query.id, is_restarted);
+        let (execution, target, alarm, pause, retry_at) = Default::default();
+        Self { runtime, query, execution, target, alarm, pause, probation, retry_at }
     }
 
     pub fn turn(&mut self) -> Turn {
@@ -43,263 +59,173 @@ impl Runner {
         let horizon = self.runtime.timeline.horizon();
         let orders = self.query.orders();
         if self.query.is_retired() {
-            self.set_alarm(None);
+            self.alarm.set(&self.runtime, &self.query, None);
+            self.probation.end();
             return Turn::Done;
         }
         let outcome = catch_unwind(AssertUnwindSafe(|| {
-            if self.runtime.is_stopping.load(Ordering::SeqCst) {
-                self.stop()
+            if let Some(stopping_for) = self.runtime.stopping_for() {
+                self.stop(stopping_for, &orders)
             } else if let Some(turn) = self.sit_out_trouble(horizon, &orders) {
                 Ok(turn)
             } else {
                 self.advance(horizon, &orders)
             }
         }));
-        let stop = match outcome {
+        let abort = match outcome {
             Ok(Ok(turn)) => return turn,
-            Ok(Err(stop)) => stop,
-            Err(panic) => Stop::Failure(describe_panic(&*panic)),
+            Ok(Err(abort)) => abort,
+            Err(panic) => Abort::Failure(describe_panic(&*panic)),
         };
-        self.give_up(stop, horizon, &orders);
+        self.give_up(&abort, horizon, &orders);
         Turn::Again
     }
 
-    fn advance(&mut self, horizon: Stamp, orders: &Orders) -> Result<Turn, Stop> {
-        let (runtime, query) = (Arc::clone(&self.runtime), Arc::clone(&self.query));
-        let run = match &mut self.run {
-            Some(run) => run,
-            none => none.insert(Run::restore(&runtime, &query)?),
+    fn advance(&mut self, horizon: Stamp, orders: &Orders) -> Result<Turn, Abort> {
+        let Self { runtime, query, execution, target, alarm, pause, probation, .. } = self;
+        let execution = match execution {
+            Some(execution) => execution,
+            none => none.insert(restore(runtime, query, probation)?),
         };
         let paused = orders.record.paused;
-        // What was seen before a crash must be given again first, even by a paused query.
+        // What was seen before a crash is given again first, even by a paused query.
         let has_recovered = orders.record.created > runtime.timeline.opened_at
-            || run.reached >= Some(runtime.timeline.opened_at)
-            || run.halted.is_some() && run.halted == paused;
-        run.halted = paused.filter(|_| has_recovered && run.can_be_saved());
-        let mut settled = Some(horizon);
-        let (mut is_idle, mut waits_for_source) = (true, false);
-        let mut is_whole = run.halted.is_some() && Reach::of(&query.sources, horizon).is_whole;
-        if run.halted.is_none() {
-            let limit = paused.map_or(horizon, |paused| paused.min(horizon));
-            let target = *self.target.get_or_insert_with(|| Reach::of(&query.sources, limit));
-            is_idle = run.work(&runtime, &query, orders, target)?;
-            is_whole = run.is_finished || is_idle && target.is_whole && target.horizon.is_some();
-            if is_whole {
-                run.end_replay(&query)?;
-            }
-            settled = target.settled.filter(|_| is_idle);
-            waits_for_source = target.is_recovering;
-            if settled.is_some() && settled >= paused && paused.is_some() || run.is_finished {
-                run.halted = paused.filter(|_| run.can_be_saved());
-                settled = Some(horizon);
-            }
-        }
-        run.answer_inspections(&query);
-        if is_idle {
-            self.target = None;
-        } else if !run.engine.is_at_rest() {
+            || execution.reached >= Some(runtime.timeline.opened_at)
+            || execution.halted.is_some() && execution.halted == paused;
+        execution.halted = paused.filter(|_| has_recovered && execution.can_be_saved());
+        let is_parked = !execution.is_still()
+            && paused.is_some_and(|paused| is_out_of_grace(runtime, execution, paused, pause));
+        let outcome = if execution.halted.is_some() {
+            *target = None;
+            let is_whole = Frontier::of(&query.sources, horizon).is_whole;
+            Outcome { is_idle: true, settled: Some(horizon), is_whole }
+        } else if is_parked {
+            Outcome { is_idle: true, settled: Some(horizon), is_whole: false }
+        } else {
+            probation.work(|| execution.engine().state_size().bytes);
+            work(runtime, query, execution, orders, horizon, target)?
+        };
+
+        show(runtime, query, execution, &outcome)?;
+        probation.review(query, execution, outcome.is_idle, has_recovered || outcome.is_whole);
+        let wait = execution.checkpoint_if_due(runtime, query)?;
+        if !outcome.is_idle {
             return Ok(Turn::Again);
         }
-        let is_still = run.is_finished || run.halted.is_some();
-        let is_back = settled >= Some(runtime.timeline.opened_at) && !waits_for_source;
-        let has_news = publish(run, &query, settled, is_back, is_whole)?;
-        if has_news {
-            runtime.keeper.raise();
+        execution.publisher.shrink();
+        if execution.is_still() || is_parked {
+            execution.replay.input.rest(&[]);
+            alarm.set(runtime, query, None);
+        } else {
+            execution.replay.input.rest(&execution.replay.engine.cursors());
+            alarm.set_for(runtime, query, execution, outcome.settled);
         }
-        let mut wait = None;
-        if run.can_be_saved() || is_idle && run.engine.is_at_rest() {
-            run.answer_table_requests(&query);
-        }
-        if run.can_be_saved() {
-            wait = run.checkpoint_if_due(&runtime, &query)?;
-        }
-        if !is_idle {
-            return Ok(Turn::Again);
-        }
-        run.publisher.shrink();
-        run.inputs.rest(&if is_still { Vec::new() } else { run.engine.cursors() });
-        let wake = if is_still { None } else { next_wake(run, &runtime, &query) };
-        self.wait_for_clock(wake, settled);
         // The target may have been older than the wake-up that began this turn.
-        Ok(if settled < Some(horizon) && self.is_free_to_reach(horizon, settled) {
-            Turn::Again
-        } else {
-            Turn::Wait(wait)
-        })
+        let is_behind = outcome.settled < Some(horizon)
+            && outcome.settled < Frontier::of(&query.sources, horizon).settled;
+        Ok(if is_behind { Turn::Again } else { Turn::Wait(wait) })
     }
 
-    fn is_free_to_reach(&self, horizon: Stamp, settled: Option<Stamp>) -> bool {
-        Reach::of(&self.query.sources, horizon).settled > settled
-    }
-
-    fn wait_for_clock(&mut self, wake: Option<ClockTime>, settled: Option<Stamp>) {
-        let horizon = self.runtime.timeline.horizon();
-        let is_tried = wake.zip(settled).is_some_and(|(wake, settled)| wake <= settled.time);
-        if is_tried {
-            // A source holds it back, and wakes it when that changes.
-            self.set_alarm(None);
-        } else if wake.is_some_and(|wake| wake <= horizon.time) {
-            self.set_alarm(None);
-            self.query.chain.wake_upstream();
-            if self.is_free_to_reach(horizon, settled) {
-                self.query.chain.own.raise();
-            }
-        } else {
-            self.set_alarm(wake);
+    /// An execution whose micro-batch does not end in time is dropped, and replayed at the next start.
+    fn stop(&mut self, stopping_for: Duration, orders: &Orders) -> Result<Turn, Abort> {
+        let Self { runtime, query, execution, target, .. } = self;
+        let Some(execution) = execution else { return Ok(Turn::Done) };
+        let may_go_on = stopping_for < GRACE && orders.record.paused.is_none();
+        if let Some(target) = target.filter(|_| may_go_on && !execution.engine().is_at_rest()) {
+            execution.work(runtime, query, orders, target)?;
+            return Ok(Turn::Again);
         }
-    }
-
-    fn set_alarm(&mut self, due: Option<ClockTime>) {
-        if due == self.alarm {
-            return;
-        }
-        let (timeline, query) = (&self.runtime.timeline, &self.query);
-        if let Some(old) = std::mem::replace(&mut self.alarm, due) {
-            timeline.cancel_alarm(old, query.id);
-        }
-        if let Some(due) = due {
-            timeline.set_alarm(due, query.id, &query.chain);
-        }
-    }
-
-    /// `None` if there is no trouble, or it is time to try again.
-    fn sit_out_trouble(&mut self, horizon: Stamp, orders: &Orders) -> Option<Turn> {
-        let trouble = self.query.report.borrow().trouble.clone()?;
-        let mut wait = None;
-        let mut is_over = trouble.resumed != orders.record.resumed;
-        if !trouble.is_failure {
-            let left = self.retry_at.saturating_sub(self.runtime.timeline.uptime());
-            is_over |= left.is_zero() && self.runtime.check_free_disk().is_ok();
-            wait = Some(if left.is_zero() { STORAGE_RETRY } else { left });
-        }
-        if is_over {
-            self.query.report.send_modify(|report| report.trouble = None);
-            return None;
-        }
-        self.query.report.send_modify(|report| report.settled = Some(horizon));
-        self.query.readers.wake();
-        drop(self.query.inspections.take());
-        self.answer_table_requests_from_checkpoint();
-        Some(Turn::Wait(wait))
-    }
-
-    fn answer_table_requests_from_checkpoint(&self) {
-        let requests = self.query.table_requests.take().unwrap_or_default();
-        if requests.is_empty() {
-            return;
-        }
-        let mut run = Run::restore(&self.runtime, &self.query).map_err(|stop| {
-            Error::QueryNotReadable { name: self.query.name.clone(), cause: stop.cause() }
-        });
-        for request in requests {
-            let view = run.as_mut().map(|run| run.table(&self.query, request.limit));
-            drop(request.reply.send(view.map_err(|error| error.clone())));
-        }
-    }
-
-    fn give_up(&mut self, stop: Stop, horizon: Stamp, orders: &Orders) {
-        let is_failure = matches!(stop, Stop::Failure(_));
-        let reached = self.run.take().map(|run| {
-            run.publisher.salvage();
-            run.recorder.milestone
-        });
-        if is_failure {
-            last_word::show(&self.runtime, &self.query, reached);
-        }
-        self.target = None;
-        self.set_alarm(None);
-        self.retry_at = self.runtime.timeline.uptime() + STORAGE_RETRY;
-        let cause = stop.cause();
-        if !self.query.is_retired() {
-            tracing::error!(query = self.query.name, cause, "a query has stopped");
-        }
-        let trouble = Trouble { cause, is_failure, resumed: orders.record.resumed };
-        self.query.report.send_modify(|report| {
-            report.trouble = Some(trouble);
-            report.settled = Some(horizon);
-            if !is_failure {
-                // The log may have lost batches that were passed on.
-                (report.reached, report.passed_on, report.is_finished) = (None, None, false);
-            }
-        });
-    }
-
-    /// A run in the middle of a micro-batch is dropped, and replayed at the next start.
-    fn stop(&mut self) -> Result<Turn, Stop> {
-        if let Some(mut run) = self.run.take()
-            && run.can_be_saved()
-            && (run.has_changed() || self.query.saves.borrow().last_failed)
+        if execution.can_be_saved() && (execution.has_changed() || query.saves.borrow().last_failed)
         {
-            run.checkpoint(&self.runtime, &self.query)?;
+            execution.checkpoint(runtime, query)?;
         }
         Ok(Turn::Done)
     }
 }
 
-/// Writes out what the engine gave, then says how far it has come. Tells whether the feeds grew.
-fn publish(
-    run: &mut Run,
+fn restore(
+    runtime: &Runtime,
     query: &Query,
-    settled: Option<Stamp>,
-    is_back: bool,
-    is_whole: bool,
-) -> Result<bool, Stop> {
-    let is_still = run.is_finished || run.halted.is_some();
-    if run.publisher.has_items() {
-        query.history.time_publishing(|| run.publisher.flush()).map_err(Stop::Storage)?;
-    } else if is_still || !query.readers.is_empty() {
-        run.publisher.flush().map_err(Stop::Storage)?;
-    }
-    let (engine, end) = (&run.engine, query.feeds.end());
-    let size = engine.state_size();
-    let watermark = query.report.borrow().watermark.max(Some(engine.watermark()));
-    // Before the report, since a read that the report wakes takes its watermark from here.
-    let owner = query.feeds.owner();
-    if *owner == Some(query.id) {
-        let end = run.is_finished.then_some(EndReason::Finished);
-        let watermark = watermark.and_then(time::Watermark::timestamp);
-        query.feeds.announce(Headline { watermark, end });
-    }
-    drop(owner);
-    let mut has_news = false;
-    query.report.send_modify(|report| {
-        has_news = std::mem::replace(&mut report.feeds_end, end) != end;
-        report.settled = report.settled.max(settled);
-        report.has_recovered |= is_back;
-        if is_whole {
-            query.feeds.set_whole();
-        }
-        report.reached = run.reached;
-        if run.publisher.is_flushed() {
-            report.passed_on = run.reached;
-        }
-        report.is_finished = run.is_finished;
-        report.watermark = watermark;
-        report.course = Some(engine.course());
-        report.next_wake = engine.next_wake();
-        report.counts = engine.counts();
-        (report.state_rows, report.state_bytes) = (size.rows, size.bytes);
-        report.commands_done = engine.commands_done();
-        report.needs = run.needs(query.sources.len());
-    });
-    if has_news {
-        query.readers.wake_chains();
-    } else {
-        query.readers.wake();
-    }
-    Ok(has_news)
+    probation: &mut Probation,
+) -> Result<Execution, Abort> {
+    probation.check()?;
+    probation.work(|| 0);
+    let restored = Restored::latest(runtime, query, |bytes| probation.work(|| bytes))?;
+    Execution::new(runtime, query, restored)
 }
 
-/// The engine's next timer, or sooner if subscribers follow a watermark that rises with the clock.
-fn next_wake(run: &Run, runtime: &Runtime, query: &Query) -> Option<ClockTime> {
-    let course = run.engine.course();
-    let is_followed = query.feeds.headline.receiver_count() > 0;
-    let tick = run.reached.filter(|reached| {
-        is_followed && course.at(ClockTime(Timestamp::MAX)) != course.at(reached.time)
+/// Whether a paused query that has not come to a halt must be parked: its engine stays as it is, with
+/// no checkpoint in the midst of a micro-batch, and goes on from there when it is resumed.
+fn is_out_of_grace(
+    runtime: &Runtime,
+    execution: &Execution,
+    paused: Stamp,
+    noticed: &mut Option<(Stamp, Duration)>,
+) -> bool {
+    if paused <= runtime.timeline.opened_at {
+        return execution.worked >= PAUSED_REPLAY;
+    }
+    let uptime = runtime.timeline.uptime();
+    noticed.take_if(|(pause, _)| *pause != paused);
+    uptime >= noticed.get_or_insert((paused, uptime)).1 + GRACE
+}
+
+fn work(
+    runtime: &Runtime,
+    query: &Query,
+    execution: &mut Execution,
+    orders: &Orders,
+    horizon: Stamp,
+    target: &mut Option<Frontier>,
+) -> Result<Outcome, Abort> {
+    let paused = orders.record.paused;
+    let limit = paused.map_or(horizon, |paused| paused.min(horizon));
+    let frontier = *target.get_or_insert_with(|| Frontier::of(&query.sources, limit));
+    if !execution.work(runtime, query, orders, frontier)? {
+        return Ok(Outcome { is_idle: false, settled: None, is_whole: false });
+    }
+    *target = None;
+    let is_whole = execution.is_finished || frontier.is_whole && frontier.horizon.is_some();
+    if is_whole {
+        execution.end_replay(query)?;
+    }
+    let mut settled = frontier.settled;
+    if paused.is_some() && settled >= paused || execution.is_finished {
+        execution.halted = paused.filter(|_| execution.can_be_saved());
+        settled = Some(horizon);
+    }
+    Ok(Outcome { is_idle: true, settled, is_whole })
+}
+
+/// Publishes and answers as much as the engine's state allows.
+fn show(
+    runtime: &Runtime,
+    query: &Query,
+    execution: &mut Execution,
+    outcome: &Outcome,
+) -> Result<(), Abort> {
+    let (is_at_rest, was_busy) =
+        (execution.engine().is_at_rest(), query.report.borrow().busy_since);
+    let is_busy = !(execution.can_be_saved() || outcome.is_idle && is_at_rest);
+    let busy_since = is_busy.then(|| was_busy.unwrap_or_else(|| runtime.timeline.uptime()));
+    query.report.send_if_modified(|report| {
+        report.busy_since = busy_since;
+        busy_since != was_busy
     });
-    let step = time::Duration::from_millis(if runtime.timeline.is_manual { 1 } else { 1000 });
-    let tick = tick.map(|reached| ClockTime(reached.time.0.floor(step) + step));
-    [run.engine.next_wake(), tick].into_iter().flatten().min()
+    execution.answer_inspections(query);
+    if is_at_rest {
+        report::publish(runtime, query, execution, outcome)?;
+    } else if let Some(settled) = outcome.settled {
+        report::settle(query, settled);
+    } else if was_busy.is_none() {
+        report::publish_whole_batches(query, execution)?;
+    }
+    let busy_for = busy_since.map(|since| match outcome.is_idle {
+        true => Duration::MAX,
+        false => runtime.timeline.uptime().saturating_sub(since),
+    });
+    execution.answer_table_requests(query, busy_for);
+    Ok(())
 }
 
 pub fn describe_panic(panic: &(dyn std::any::Any + Send)) -> String {

@@ -24,7 +24,7 @@ fn by_arrival() -> Value {
 }
 
 impl World {
-    fn restart(&mut self) {
+    pub fn restart(&mut self) {
         self.kill();
         self.start().unwrap();
     }

@@ -8,6 +8,7 @@ mod faults;
 mod maintenance;
 mod migration;
 mod outages;
+mod runaways;
 mod scenario;
 mod stored_plans;
 mod upgrade;

@@ -8,6 +8,7 @@ use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
 use fastrand::Rng;
+use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 use serde_json::Value;
 
@@ -18,7 +19,7 @@ use crate::engine::{Content, Notice, Stamp};
 use crate::event::{Envelope, EventsBuilder};
 use crate::feed::FeedKind;
 use crate::plan::{read_query_spec, read_stream_settings};
-use crate::runtime::runner::Runner;
+use crate::runtime::pool::Pool;
 use crate::service::{Append, Appended, Parts, Position, PutQuery, QueryStatus, Service, Workers};
 use crate::store::Seek;
 use crate::store::fake::FakeDisk;
@@ -37,6 +38,10 @@ pub struct Time {
     pub drift: Duration,
     /// Whether the next reading of the time of day panics.
     pub is_broken: bool,
+    /// Whether the time of day moves only when it is set. A change takes a restart.
+    pub is_manual: bool,
+    /// Whether requests give up waiting for a query. That would hide a lost wake-up.
+    pub has_timeouts: bool,
 }
 
 struct FakeClock(Arc<Mutex<Time>>);
@@ -45,13 +50,21 @@ impl Clock for FakeClock {
     fn read(&self) -> Option<ClockTime> {
         let mut time = self.0.lock();
         assert!(!std::mem::take(&mut time.is_broken), "the clock broke");
-        Some(ClockTime(Timestamp::from_millis(time.millis)))
+        (!time.is_manual).then(|| ClockTime(Timestamp::from_millis(time.millis)))
     }
 
     fn uptime(&self) -> Duration {
         let time = &mut *self.0.lock();
         time.uptime += time.drift;
         time.uptime
+    }
+
+    fn sleep(&self, length: Duration) -> BoxFuture<'static, ()> {
+        let (time, until) = (Arc::clone(&self.0), self.0.lock().uptime + length);
+        Box::pin(std::future::poll_fn(move |_| {
+            let time = time.lock();
+            if time.has_timeouts && time.uptime >= until { Poll::Ready(()) } else { Poll::Pending }
+        }))
     }
 }
 
@@ -61,7 +74,6 @@ struct Thread {
     signal: Box<dyn Fn() -> bool>,
     /// The uptime at which it wakes by itself.
     wakes: Option<Duration>,
-    query: Option<String>,
     removes_frames: bool,
 }
 
@@ -69,6 +81,7 @@ struct Process {
     service: Service,
     parts: Arc<Parts>,
     threads: Vec<Thread>,
+    pool: Arc<Pool>,
 }
 
 pub struct World {
@@ -98,13 +111,7 @@ impl Thread {
     ) -> Self {
         let owner = Arc::clone(owner);
         let signal = Box::new(move || signal(&owner).lower());
-        Self {
-            turn: Box::new(turn),
-            signal,
-            wakes: Some(Duration::ZERO),
-            query: None,
-            removes_frames: false,
-        }
+        Self { turn: Box::new(turn), signal, wakes: Some(Duration::ZERO), removes_frames: false }
     }
 }
 
@@ -131,7 +138,7 @@ impl World {
     pub fn start(&mut self) -> Result<(), Error> {
         let clock = Box::new(FakeClock(Arc::clone(&self.time)));
         let (service, workers) = Service::assemble(self.disk.open()?, clock, self.limits.clone())?;
-        let Workers { mut committer, mut checkpointer, mut keeper } = workers;
+        let Workers { mut committer, mut checkpointer, mut keeper, pool } = workers;
         let parts = service.parts()?;
         let threads = vec![
             Thread::new(&parts, |parts| parts.writes.signal(), move || committer.turn()),
@@ -145,7 +152,7 @@ impl World {
                 ..Thread::new(&parts, |parts| &parts.runtime.keeper, move || keeper.turn())
             },
         ];
-        self.process = Some(Process { service, parts, threads });
+        self.process = Some(Process { service, parts, threads, pool });
         Ok(())
     }
 
@@ -175,26 +182,33 @@ impl World {
         Arc::clone(&self.process.as_ref().unwrap().parts)
     }
 
-    /// Gives one turn to a thread that is awake, and says whether there was one.
+    /// Gives one turn to a thread that is awake or a runner that has work, and says whether there was one.
     pub fn turn(&mut self) -> bool {
-        let awake = self.awake();
-        let Some(index) = self.random.choice(awake) else { return false };
-        self.run(index);
+        let (awake, ready) = (self.awake(), self.ready());
+        let Some(choice) = self.random.choice(0..awake.len() + ready.len()) else { return false };
+        match awake.get(choice) {
+            Some(&thread) => self.run(thread),
+            None => self.process.as_ref().unwrap().pool.turn_of(ready[choice - awake.len()]),
+        }
         true
     }
 
     pub fn turn_of(&mut self, query: &str) {
-        let threads = &self.process.as_ref().unwrap().threads;
-        self.run(threads.iter().position(|thread| thread.query.as_deref() == Some(query)).unwrap());
+        let Process { parts, pool, .. } = self.process.as_ref().unwrap();
+        parts.runtime.launch(pool);
+        pool.turn_of(parts.catalog.query(query).unwrap().id);
+    }
+
+    /// The ids of the queries that have work, in the order in which the pool would give them turns.
+    pub fn ready(&self) -> Vec<u64> {
+        let Process { parts, pool, .. } = self.process.as_ref().unwrap();
+        parts.runtime.launch(pool);
+        let uptime = self.time.lock().uptime;
+        pool.ready(uptime)
     }
 
     fn awake(&mut self) -> Vec<usize> {
-        let Process { parts, threads, .. } = self.process.as_mut().unwrap();
-        for query in std::mem::take(&mut *parts.runtime.unstarted.lock()) {
-            let mut runner = Runner::new(Arc::clone(&parts.runtime), Arc::clone(&query));
-            let thread = Thread::new(&query, |query| &query.chain.own, move || runner.turn());
-            threads.push(Thread { query: Some(query.name.clone()), ..thread });
-        }
+        let threads = &mut self.process.as_mut().unwrap().threads;
         let uptime = self.time.lock().uptime;
         for thread in threads.iter_mut().filter(|thread| (thread.signal)()) {
             thread.wakes = Some(uptime);

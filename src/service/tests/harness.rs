@@ -5,14 +5,13 @@ use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
+use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
-use crate::base::signal::Turn;
 use crate::clock::timeline::Clock;
 use crate::event::{Envelope, EventsBuilder};
 use crate::plan::{read_query_spec, read_stream_settings};
-use crate::runtime::runner::Runner;
 use crate::service::*;
 use crate::store::Store;
 use crate::store::fake::FakeDisk;
@@ -43,6 +42,10 @@ impl Clock for TestClock {
     fn uptime(&self) -> Duration {
         self.0.lock().1
     }
+
+    fn sleep(&self, _: Duration) -> BoxFuture<'static, ()> {
+        Box::pin(std::future::pending())
+    }
 }
 
 pub struct Harness {
@@ -52,7 +55,6 @@ pub struct Harness {
     pub store: Store,
     limits: Limits,
     workers: Workers,
-    runners: Vec<Runner>,
 }
 
 impl Harness {
@@ -64,7 +66,7 @@ impl Harness {
         let store = disk.open().unwrap();
         let (service, workers) =
             Service::assemble(store.clone(), Box::new(clock.clone()), limits.clone()).unwrap();
-        Self { disk, clock, service, store, limits, workers, runners: Vec::new() }
+        Self { disk, clock, service, store, limits, workers }
     }
 
     pub fn cut_power(&mut self) {
@@ -75,11 +77,9 @@ impl Harness {
     /// Gives every worker one turn.
     pub fn turn(&mut self) {
         self.workers.committer.turn();
-        let parts = self.service.parts().unwrap();
-        let unstarted = std::mem::take(&mut *parts.runtime.unstarted.lock());
-        self.runners
-            .extend(unstarted.into_iter().map(|query| Runner::new(parts.runtime.clone(), query)));
-        self.runners.retain_mut(|runner| runner.turn() != Turn::Done);
+        let pool = &self.workers.pool;
+        self.service.parts().unwrap().runtime.launch(pool);
+        pool.ready(self.clock.uptime()).into_iter().for_each(|runner| pool.turn_of(runner));
         self.workers.checkpointer.turn();
         self.workers.keeper.turn();
     }

@@ -2,20 +2,21 @@
 //! part of a long excerpt is not counted: it only brings the watermark and the state about.
 
 use std::collections::BTreeSet;
-use std::ops::Range;
-use std::sync::atomic::Ordering;
-use std::sync::{Arc, Weak};
+use std::ops::{ControlFlow, Range};
+use std::sync::Arc;
 
 use super::Losses;
 use crate::base::Error;
 use crate::engine::{
-    Command, CommandKind, Course, Cursor, Engine, Entry, Failure, Input, PartitionState,
-    PartitionView, Place, Progress, Reject, ResultRow, Sighting, Sink, Stamp,
+    Course, Cursor, Engine, Entry, Failure, Input, PartitionState, PartitionView, Reject,
+    ResultRow, Sighting, Sink, Stamp,
 };
 use crate::plan::{Plan, Start};
 use crate::runtime::Runtime;
+use crate::runtime::admission::Cancellation;
 use crate::runtime::excerpt::{Amount, Excerpt};
 use crate::runtime::query::{Query, Source};
+use crate::runtime::replay::{Replay, ReplayError};
 use crate::time::Duration;
 
 const INPUT_BYTES: usize = 64 << 20;
@@ -25,8 +26,7 @@ const STATE_BYTES: u64 = 256 << 20;
 /// For all the plans together.
 const PATIENCE: std::time::Duration = std::time::Duration::from_secs(60);
 
-pub struct Replay<'a> {
-    runtime: &'a Runtime,
+pub struct Rehearsal {
     excerpts: Vec<Excerpt>,
     /// For each source, the offsets of the events that count.
     counted: Vec<Range<u64>>,
@@ -34,23 +34,22 @@ pub struct Replay<'a> {
     /// The partitions that are not waited for, though declared.
     excused: Vec<PartitionView>,
     horizon: Stamp,
-    is_wanted: Weak<()>,
-    /// In uptime.
-    deadline: std::time::Duration,
+    max_state_bytes: u64,
+    cancellation: Cancellation,
 }
 
-impl<'a> Replay<'a> {
+impl Rehearsal {
     /// `live` are the partitions as the query itself has them now.
     pub fn load(
-        runtime: &'a Runtime,
+        runtime: &Runtime,
         query: &Query,
         start: Start,
         max_events: u64,
         live: Vec<PartitionView>,
-        is_wanted: Weak<()>,
+        cancellation: Cancellation,
     ) -> Result<Self, Error> {
-        let (horizon, deadline) =
-            (runtime.timeline.horizon(), runtime.timeline.uptime() + PATIENCE);
+        let horizon = runtime.timeline.horizon();
+        let cancellation = cancellation.with_timeout(&runtime.timeline, PATIENCE);
         let shares = query.sources.len().max(1);
         let events = (max_events / shares as u64).max(1);
         let budget = Amount { events: events + WARM_UP_EVENTS, bytes: INPUT_BYTES / shares };
@@ -72,7 +71,16 @@ impl<'a> Replay<'a> {
             is_cut && matches!(it.state, PartitionState::Idle | PartitionState::Behind)
         };
         let excused = live.into_iter().filter(is_excused).collect();
-        Ok(Self { runtime, excerpts, counted, is_truncated, excused, horizon, is_wanted, deadline })
+        let max_state_bytes = runtime.limits.max_state_bytes.min(STATE_BYTES);
+        Ok(Self {
+            excerpts,
+            counted,
+            is_truncated,
+            excused,
+            horizon,
+            max_state_bytes,
+            cancellation,
+        })
     }
 
     pub fn is_truncated(&self) -> bool {
@@ -99,36 +107,21 @@ impl<'a> Replay<'a> {
             source.partitions.retain(|name| !excused.contains(name));
         }
         let starts: Vec<Cursor> = self.excerpts.iter().map(|excerpt| excerpt.start).collect();
-        let limit = self.runtime.limits.max_state_bytes.min(STATE_BYTES);
-        let mut engine = Engine::rehearsal(plan, &starts, limit);
-        let stamp = Stamp { place: Place(self.horizon.place.0 + 1), ..self.horizon };
-        let drain = [Command { stamp, kind: CommandKind::Drain }];
+        let engine = Engine::rehearsal(plan, &starts, self.max_state_bytes);
         let events = self.counted.iter().map(|range| range.end - range.start).sum();
-        let (mut progress, mut losses) =
-            (Progress::Working, Losses { events, ..Losses::default() });
+        let mut losses = Losses { events, ..Losses::default() };
         let counts = |event: &Sighting| self.counted[event.source].contains(&event.offset);
-        while progress == Progress::Working {
-            self.check_patience()?;
-            progress = (engine.step(&mut self.excerpts.as_slice(), &drain, stamp, &mut Discard))
-                .map_err(describe)?;
+        let replay = Replay { engine, input: self.excerpts.as_slice() };
+        let drained = replay.drain(self.horizon, &self.cancellation, &mut Discard, |engine, _| {
             for event in engine.take_sightings().filter(counts) {
                 losses.judged += u64::from(event.watermark.timestamp().is_some());
                 losses.behind += u64::from(distance_behind(event).is_some());
                 losses.late += u64::from(event.is_late);
                 watch(event);
             }
-        }
-        Ok(losses)
-    }
-
-    fn check_patience(&self) -> Result<(), Error> {
-        if self.is_wanted.strong_count() == 0 || self.runtime.is_stopping.load(Ordering::SeqCst) {
-            return Err(Error::ShuttingDown);
-        }
-        if self.runtime.timeline.uptime() > self.deadline {
-            return Err(Error::ReplayFailed(format!("took over {} s", PATIENCE.as_secs())));
-        }
-        Ok(())
+            ControlFlow::Continue(())
+        });
+        drained.map(|()| losses).map_err(describe)
     }
 }
 
@@ -160,12 +153,14 @@ pub fn distance_behind(event: Sighting) -> Option<Duration> {
     Some(event.watermark.timestamp()? - event.time).filter(|distance| *distance > Duration::ZERO)
 }
 
-fn describe(failure: Failure) -> Error {
-    match failure {
-        Failure::StateLimit { limit } => {
+fn describe(error: ReplayError) -> Error {
+    match error {
+        ReplayError::Cancelled => Error::ShuttingDown,
+        ReplayError::TimedOut => Error::ReplayFailed(format!("took over {} s", PATIENCE.as_secs())),
+        ReplayError::Failed(Failure::StateLimit { limit }) => {
             Error::ReplayFailed(format!("needs over {limit} bytes of state"))
         }
-        other => Error::Internal(other.to_string()),
+        ReplayError::Failed(other) => Error::Internal(other.to_string()),
     }
 }
 

@@ -1,0 +1,62 @@
+//! The one loop that steps an engine: for runners, `verify`, `SELECT`, previews, `lateness` and
+//! `tidegate run`. A step is a bounded piece of work, so whoever drives it can always stop soon.
+
+use std::ops::ControlFlow;
+
+use super::admission::Cancellation;
+use crate::engine::{Command, CommandKind, Engine, Failure, Input, Place, Progress, Sink, Stamp};
+
+pub struct Replay<I> {
+    pub engine: Engine,
+    pub input: I,
+}
+
+/// Why a replay that runs once did not come to its end.
+#[derive(Debug, thiserror::Error)]
+pub enum ReplayError {
+    #[error(transparent)]
+    Failed(#[from] Failure),
+    #[error("nobody waits for it")]
+    Cancelled,
+    #[error("it took too long")]
+    TimedOut,
+}
+
+impl<I: Input> Replay<I> {
+    /// Steps the engine up to `horizon`. It is left `Working` if `after_step` breaks off before that,
+    /// and the next call goes on from there.
+    pub fn run<S: Sink, E: From<Failure>>(
+        &mut self,
+        commands: &[Command],
+        horizon: Stamp,
+        sink: &mut S,
+        mut after_step: impl FnMut(&mut Self, &mut S) -> Result<ControlFlow<()>, E>,
+    ) -> Result<Progress, E> {
+        loop {
+            let progress = self.engine.step(&mut self.input, commands, horizon, sink)?;
+            if after_step(self, sink)?.is_break() || progress != Progress::Working {
+                return Ok(progress);
+            }
+        }
+    }
+
+    /// Reads all up to `horizon` and closes every window, unless `after_step` has seen enough.
+    pub fn drain<S: Sink>(
+        mut self,
+        horizon: Stamp,
+        cancellation: &Cancellation,
+        sink: &mut S,
+        mut after_step: impl FnMut(&mut Engine, &S) -> ControlFlow<()>,
+    ) -> Result<(), ReplayError> {
+        let stamp = Stamp { place: Place(horizon.place.0 + 1), ..horizon };
+        let drain = [Command { stamp, kind: CommandKind::Drain }];
+        let drained = self.run(&drain, stamp, sink, |replay, sink| {
+            cancellation.check().map(|()| after_step(&mut replay.engine, sink))
+        });
+        drained.map(drop)
+    }
+}
+
+pub fn break_if(is_over: bool) -> ControlFlow<()> {
+    if is_over { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+}

@@ -1,0 +1,174 @@
+//! One life of a query's engine: from a restore until it fails or the server stops.
+
+use std::time::Duration;
+
+use super::inputs::{Frontier, Inputs};
+use super::saving::Saving;
+use crate::base::Error;
+use crate::engine::{Engine, Progress, Stamp};
+use crate::feed::{GivenEarly, Publisher};
+use crate::runtime::Runtime;
+use crate::runtime::progress::Recorder;
+use crate::runtime::query::{Orders, Query, Source};
+use crate::runtime::replay::{Replay, break_if};
+use crate::runtime::restore::{self, Abort, Restored};
+use crate::runtime::table::TableView;
+
+/// A turn ends after this long or this many steps, so that other queries get theirs.
+const TIME_SLICE: Duration = Duration::from_millis(5);
+const STEPS_PER_TURN: usize = 4096;
+/// How long a request for the table waits for a micro-batch to end.
+const TABLE_WAIT: Duration = Duration::from_millis(500);
+
+pub struct Execution {
+    pub replay: Replay<Inputs>,
+    pub publisher: Publisher,
+    pub recorder: Recorder,
+    /// The latest horizon that the engine was given.
+    pub horizon: Option<Stamp>,
+    pub reached: Option<Stamp>,
+    pub is_finished: bool,
+    /// The pause at which it has come to a halt, between two micro-batches.
+    pub halted: Option<Stamp>,
+    /// The time spent in the engine.
+    pub worked: Duration,
+    pub saving: Saving,
+}
+
+impl Execution {
+    pub fn new(runtime: &Runtime, query: &Query, restored: Restored) -> Result<Self, Abort> {
+        let Restored { engine, given, checkpoint } = restored;
+        let (record, header) = (query.record(), checkpoint.as_ref());
+        let given_early =
+            header.map_or_else(GivenEarly::default, |it| it.replay.given_early.clone());
+        let (feeds, now) = (query.feeds.clone(), runtime.timeline.now());
+        let names = query.sources.iter().map(Source::label).collect();
+        let mut publisher = Publisher::new(feeds, query.id, names, (given, given_early), now)?;
+        let recorder = Recorder::new(&engine, given.results.seq);
+        match header {
+            Some(header) => query.saves.send_modify(|saves| saves.adopt(header)),
+            None if record.feeds.starts_with_reset => publisher.reset(record.created.time),
+            None => {}
+        }
+        let mut execution = Self {
+            replay: Replay { engine, input: Inputs::new(runtime, &query.sources) },
+            publisher,
+            recorder,
+            horizon: header.and_then(|header| header.horizon),
+            reached: header.and_then(|header| header.reached),
+            is_finished: header.is_some_and(|header| header.is_finished),
+            halted: header.and_then(|header| header.paused),
+            worked: Duration::ZERO,
+            saving: Saving::new(runtime.timeline.uptime()),
+        };
+        execution.note_saved();
+        Ok(execution)
+    }
+
+    pub fn engine(&self) -> &Engine {
+        &self.replay.engine
+    }
+
+    /// Whether it reads nothing more, for now or for good.
+    pub fn is_still(&self) -> bool {
+        self.is_finished || self.halted.is_some()
+    }
+
+    /// Steps the engine for one turn, and says whether it has done all that `frontier` allows.
+    pub fn work(
+        &mut self,
+        runtime: &Runtime,
+        query: &Query,
+        orders: &Orders,
+        frontier: Frontier,
+    ) -> Result<bool, Abort> {
+        // After a restart, a query that this one reads may not yet be back where it was.
+        let is_early = frontier.horizon < self.horizon;
+        let Some(horizon) = frontier.horizon.filter(|_| !self.is_finished && !is_early) else {
+            return Ok(true);
+        };
+        self.horizon = Some(horizon);
+        let Self { replay, publisher, recorder, .. } = self;
+        publisher.now = runtime.timeline.now();
+        // Results are published and requests answered at rest, which time alone would seldom hit.
+        let ends_at_rest = !replay.engine.is_at_rest();
+        let begun = runtime.timeline.uptime();
+        let (mut uptime, mut steps) = (begun, 0);
+        let progress = replay.run(&orders.commands, horizon, publisher, |replay, publisher| {
+            let Replay { engine, input } = replay;
+            if publisher.can_amend() && engine.is_at_rest() {
+                amend(query, engine, publisher)?;
+            }
+            let before = std::mem::replace(&mut uptime, runtime.timeline.uptime());
+            recorder.after_step(query, engine, publisher, before..uptime, input.take_time());
+            steps += 1;
+            let is_over = uptime >= begun + TIME_SLICE || steps == STEPS_PER_TURN;
+            Ok(break_if(is_over || publisher.is_broken() || ends_at_rest && engine.is_at_rest()))
+        });
+        let progress = progress.map_err(|abort| match replay.input.has_met_lost_results {
+            true => Abort::Storage(Error::ResultsLost),
+            false => abort,
+        })?;
+        self.worked += uptime.saturating_sub(begun);
+        self.publisher.check()?;
+        if progress == Progress::Working {
+            return Ok(false);
+        }
+        self.is_finished = progress == Progress::Finished;
+        self.reached = Some(horizon);
+        Ok(true)
+    }
+
+    /// Call once the engine has read all that the feeds' items came from.
+    pub fn end_replay(&mut self, query: &Query) -> Result<(), Abort> {
+        if self.publisher.is_replaying() {
+            amend(query, &mut self.replay.engine, &mut self.publisher)?;
+            self.publisher.end_rejects_replay();
+        }
+        Ok(())
+    }
+
+    /// For each source, the oldest entry that it may still ask for.
+    pub fn needs(&self, query: &Query) -> Vec<u64> {
+        let need =
+            |source| if self.is_finished { u64::MAX } else { self.engine().oldest_needed(source) };
+        (0..query.sources.len()).map(need).collect()
+    }
+
+    /// What the state holds is known only at rest, so a request for that is left to wait.
+    pub fn answer_inspections(&self, query: &Query) {
+        let engine = self.engine();
+        for request in query.inspections.take().unwrap_or_default() {
+            if !request.asks_held || engine.is_at_rest() {
+                let mut inspection = engine.inspect(request.partitions);
+                inspection.held_since = request.asks_held.then(|| engine.held_since()).flatten();
+                drop(request.reply.send(inspection));
+            } else if !request.reply.is_closed() {
+                query.inspections.push(request);
+            }
+        }
+    }
+
+    /// `busy_for` is how long it has not been fit to be shown, if it is not. A request that is
+    /// dropped goes by the latest checkpoint.
+    pub fn answer_table_requests(&mut self, query: &Query, busy_for: Option<Duration>) {
+        if busy_for.is_some_and(|busy_for| busy_for < TABLE_WAIT) {
+            return;
+        }
+        let seq = query.feeds.results.seq(self.publisher.given().results.seq);
+        for request in
+            query.table_requests.take().filter(|_| busy_for.is_none()).unwrap_or_default()
+        {
+            drop(request.reply.send((seq, TableView::of(&mut self.replay.engine, request.limit))));
+        }
+    }
+}
+
+fn amend(query: &Query, engine: &mut Engine, publisher: &mut Publisher) -> Result<(), Abort> {
+    let results = publisher.amend(&*restore::plan(query)?, engine)?;
+    if results > 0 {
+        let query = &query.name;
+        tracing::info!(query, results, "a replay has appended results that were missing");
+    }
+    Ok(())
+}
