@@ -299,7 +299,9 @@ fn json(call: &Call<'_>) -> Translation {
             Term::new(format!("JSON_VALUE({first}, {})", path(call, "lax")?), Type::Text)
         }
         ("JSON_EXISTS", Type::Text) => {
-            let exists = format!("JSON_EXISTS({first}, {} FALSE ON ERROR)", path(call, "strict")?);
+            // Flink finds no `null`, so each becomes a value that it does find.
+            let json = format!(r"REGEXP_REPLACE({first}, 'null(?=\s*([,\]}}]|$))', 'true')");
+            let exists = format!("JSON_EXISTS({json}, {} FALSE ON ERROR)", path(call, "strict")?);
             truth(format!("CASE WHEN {first} IS NOT NULL THEN {exists} END"))
         }
         ("JSON_VALUE" | "JSON_EXISTS", _) => {

@@ -20,7 +20,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
         })
     }),
     staged("JSON_EXISTS", (2, 2), Returns::Boolean, 1..2, |call| {
-        at_path(call, |raw| Some(Value::Bool(raw.is_some_and(|raw| raw != "null"))))
+        at_path(call, |raw| Some(Value::Bool(raw.is_some())))
     }),
     strict("JSON_STRING", (1, 1), Returns::Text, |call| {
         Ok(Value::Text(call.get(0).to_json().into()))

@@ -61,6 +61,11 @@ fn edges() {
     ]);
 }
 
+#[test]
+fn a_path_to_null_exists() {
+    check_values(&[(r#"JSON_EXISTS('{"a": null}', '$.a')"#, "true")]);
+}
+
 /// `.ci/flink` compares these and many more with Flink itself.
 #[test]
 fn edges_are_as_in_flink() {
@@ -74,7 +79,6 @@ fn edges_are_as_in_flink() {
         ("CHR(-1)", r#""""#),
         (r"REGEXP_REPLACE('a<', '<', '\<$5')", r#""a\\<$5""#),
         (r#"JSON_VALUE('{"A": 1}', '$.a')"#, "null"),
-        (r#"JSON_EXISTS('{"a": null}', '$.a')"#, "false"),
         ("CAST('Yes' AS BOOLEAN)", "true"),
         ("TO_TIMESTAMP(word)", "null"),
         ("TO_TIMESTAMP_LTZ(1e18, 0)", "null"),
