@@ -6,6 +6,8 @@ use crate::expr::{Arithmetic, DataType, Value};
 
 /// When a result could pass 38 digits, Flink rounds it to this many places.
 const SAFE_SCALE: u8 = 6;
+/// With more places, a factor of 19 digits has too few before its point.
+const NARROW_SCALE: u8 = 9;
 
 pub fn arithmetic(operator: Arithmetic, left: &Term, right: &Term) -> Written<Term> {
     let sign = match operator {
@@ -30,6 +32,9 @@ pub fn arithmetic(operator: Arithmetic, left: &Term, right: &Term) -> Written<Te
     let (left, right) = match kind {
         Type::Double => (left.widen(&kind).sql, right.widen(&kind).sql),
         Type::Decimal(..=SAFE_SCALE) => (left.sql, right.sql),
+        Type::Decimal(places) if sign == '*' && scale(&left).max(scale(&right)) > NARROW_SCALE => {
+            return Ok(wide_product(&left, &right, places));
+        }
         Type::Decimal(_) if sign == '*' => {
             (narrow(&left, 19, scale(&left)), narrow(&right, 18, scale(&right)))
         }
@@ -37,6 +42,19 @@ pub fn arithmetic(operator: Arithmetic, left: &Term, right: &Term) -> Written<Te
         _ => (left.sql, right.sql),
     };
     Ok(Term::new(format!("({left} {sign} {right})"), kind))
+}
+
+/// Flink's product is exact only if its factors have 37 digits between them. So the factor with
+/// more places is multiplied in two parts: its whole number, and its fraction.
+fn wide_product(left: &Term, right: &Term, places: u8) -> Term {
+    let (wide, other) = if scale(left) > scale(right) { (left, right) } else { (right, left) };
+    let (own, other) = (scale(wide), format!("CAST({other} AS DECIMAL(18, {}))", scale(other)));
+    let whole = format!("CAST(TRUNCATE({wide}, 0) AS DECIMAL(19, 0))");
+    let fraction =
+        format!("CAST(CAST({wide} AS DECIMAL(37, {own})) - {whole} AS DECIMAL(19, {own}))");
+    let parts =
+        [whole, fraction].map(|part| format!("CAST({part} * {other} AS DECIMAL(37, {places}))"));
+    Term::new(format!("({})", parts.join(" + ")), Type::Decimal(places))
 }
 
 fn scale(number: &Term) -> u8 {
