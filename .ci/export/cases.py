@@ -180,7 +180,57 @@ OTHERS: dict[str, Spec] = {
     },
 }
 
-# Each is a column of one query for its subject. None is constant, or tidegate would compute it.
+UNTIDY: dict[str, Spec] = {
+    "quoted_numbers": {
+        "from": "untidy",
+        "window": TEN_SECONDS,
+        "group_by": ["service.name"],
+        "select": columns("""
+            count(*); count(distinct id); min(price); max(price); sum(price); avg(price); max(code)
+            avg(weight); min(ts); max(ts); max_by(quoted, ts); sum(tags.http.status)
+            max(CASE WHEN code > '5' THEN 'word' ELSE price END)
+            max(TIMESTAMPDIFF(SECOND, _event_time, window_end))"""),
+    },
+    "dearest": {
+        "from": "untidy",
+        "window": TEN_SECONDS,
+        "group_by": ["price"],
+        "select": {"n": "count(*)"},
+        "order_by": ["price desc"],
+        "limit": 1,
+    },
+    "local_times": {
+        "from": "untidy",
+        "select": columns("""
+            price < quoted; price >= '99.6'; code < '5'; GREATEST(price, quoted, '50'); due
+            ts >= '17/05/2024 14:00:30'; ts < arrived; HOUR(arrived); DAY(day)
+            TIMESTAMPDIFF(MINUTE, ts, arrived); TO_TIMESTAMP(arrived, 'yyyy-MM-dd HH:mm:ss')
+            'on ' || CAST(due AS DATE); CONVERT_TZ(arrived, 'UTC', 'Asia/Tokyo')
+            CAST(day AS TIMESTAMP)"""),
+    },
+    "keys_of_two_kinds": {
+        "sql": """SELECT u.code, p.paid FROM untidy u JOIN payments p ON u.`order` = p.order_id
+            AND p.ts BETWEEN u.ts AND u.ts + INTERVAL '10' SECOND"""
+    },
+    "written_numbers": {
+        "from": "ledger",
+        "time": {"field": "ticks", "format": "dotnet_ticks", "timezone": "Asia/Tokyo"},
+        "window": TEN_SECONDS,
+        "group_by": ["version"],
+        "select": columns("""
+            count(*); '' || sum(coins); '' || max(coins); '' || sum(coins * lots)
+            '' || min(3 * coins - 1); '' || sum(CAST(coins AS DECIMAL(30, 10)) * rate)"""),
+    },
+    "spreadsheet_days": {
+        "from": "ledger",
+        "time": {"field": "days", "format": "spreadsheet_days"},
+        "select": {"at": "_event_time"},
+    },
+    "weeks": {"from": "readings", "window": {"type": "tumbling", "size": "1w"}, "select": READINGS},
+}
+
+# Over fields of no declared type; edges.py has the rest. Each is a column of one query for its
+# subject. None is constant, or tidegate would compute it.
 EXPRESSIONS = {
     "operators": r"""
         n + m; n - x; n * x; x * x; x * d; n / m; x / n; n % m; x % 2; -x; spelled + 1
@@ -219,27 +269,19 @@ EXPRESSIONS = {
         ROUND(d, 3); ROUND(n, -1); TRUNCATE(x, 1); TRUNCATE(n, -2); POWER(x, m); POW(n, 0.5)
         SQRT(x); EXP(m); LN(x); LOG(n); LOG(m, 8); LOG2(n); LOG10(n); SIN(x); COS(x); TAN(x)
         ASIN(d); ACOS(d); ATAN(n); ATAN2(n, m); DEGREES(x); RADIANS(n); n * PI() + E()""",
+    # Flink is slow to compile each use of text as a time, so these are few.
     "time": """
-        YEAR(t); QUARTER(t); MONTH(t); WEEK(t); DAYOFYEAR(t); DAYOFMONTH(t); DAY(ts)
-        DAYOFWEEK(t); HOUR(t); MINUTE(t); SECOND(t); EXTRACT(MILLISECOND FROM t)
-        EXTRACT(EPOCH FROM t); DATE_PART('isodow', t); DATE_PART('doy', t); FLOOR(t TO WEEK)
-        DATE_TRUNC('quarter', t); FLOOR(t TO HOUR); CEIL(t TO MONTH); CEIL(t TO SECOND)
-        CEIL(t TO YEAR); t + INTERVAL '1' MONTH; t - INTERVAL '100h1ms'
-        t + INTERVAL '2000 days'; DATE_FORMAT(t, '[H]''h''Z'); TIMESTAMPADD(HOUR, n, t)
-        TIMESTAMPADD(QUARTER, m, t); TIMESTAMPDIFF(DAY, ts, t); TIMESTAMPDIFF(MONTH, t, ts)
-        CONVERT_TZ(t, 'utc', 'asia/tokyo'); DATE_FORMAT(t, 'EEE d MMM yyyy, HH:mm:ss.SSS X')
-        DATE_FORMAT(t, '%F at %H'); TO_TIMESTAMP(t); TO_TIMESTAMP(LEFT(t, 10), 'yyyy-MM-dd')
-        TO_DATE(t); TO_TIMESTAMP_LTZ(x, 0); TO_TIMESTAMP_LTZ(n); FROM_UNIXTIME(n)
-        UNIX_TIMESTAMP(t); UNIX_MILLIS(t)
+        WEEK(t); DAY(ts); DATE_PART('isodow', ts); DATE_PART('doy', ts); CEIL(ts TO SECOND)
+        t - INTERVAL '100h1ms'; ts + INTERVAL '2000 days'; DATE_FORMAT(t, '[H]''h''Z')
+        TIMESTAMPDIFF(DAY, ts, t); CONVERT_TZ(ts, 'utc', 'asia/tokyo')
+        DATE_FORMAT(ts, '%F at %H'); TO_TIMESTAMP(LEFT(t, 10), 'yyyy-MM-dd')
+        TO_TIMESTAMP_LTZ(x, 0); FROM_UNIXTIME(n)
         TO_DATE('7/' || (id + 1) || '/2024', 'dd/MM/yyyy')""",
 }
-# The one function that is refused whatever its arguments.
-REFUSED = ["JSON_QUERY"]
-
 
 FUNCTIONS = {
     subject: {"from": "values", "select": {"#": "id", **columns(expressions)}}
     for subject, expressions in EXPRESSIONS.items()
 }
 
-CASES: dict[str, Spec] = {**WINDOWS, **RANKINGS, **JOINS, **OTHERS, **FUNCTIONS}
+CASES: dict[str, Spec] = {**WINDOWS, **RANKINGS, **JOINS, **OTHERS, **UNTIDY, **FUNCTIONS}

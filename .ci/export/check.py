@@ -1,19 +1,29 @@
 """check.py BINARY SCRATCH [CASE...]: exported scripts must give tidegate's rows on Flink."""
 
-import json
 import re
 import sys
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from functools import partial
 from pathlib import Path
-from typing import Any
 
+import functions
 import scale_out
-from cases import CASES, REFUSED
-from cluster import Flink, prepare, require_same, results, run_to_end, tally, wait_until, written
-from events import COLUMNS, SETTINGS, STREAMS
+from cases import CASES
+from cluster import (
+    Flink,
+    call_verbatim,
+    prepare,
+    require_same,
+    results,
+    run_to_end,
+    tally,
+    wait_until,
+    written,
+)
+from events import OWN_SETTINGS, SETTINGS, STREAMS
 from harness import Broken, Server, require
 
 BOUNDED_JOINS = {"WindowJoin", "IntervalJoin"}
@@ -21,9 +31,8 @@ BOUNDED_JOINS = {"WindowJoin", "IntervalJoin"}
 
 def load(server: Server) -> None:
     for stream, events in STREAMS.items():
-        declared = {"columns": COLUMNS[stream]} if stream in COLUMNS else {}
-        server.call("PUT", f"/v1/streams/{stream}", SETTINGS | declared)
-        server.call("POST", f"/v1/streams/{stream}/events", events)
+        server.call("PUT", f"/v1/streams/{stream}", SETTINGS | OWN_SETTINGS.get(stream, {}))
+        call_verbatim(server, "POST", f"/v1/streams/{stream}/events", events)
     for name, spec in CASES.items():
         server.call("PUT", f"/v1/queries/{name}", spec)
 
@@ -68,14 +77,6 @@ def start_endless(server: Server, flink: Flink, scratch: Path) -> Callable[[], N
     return check
 
 
-def every_function() -> None:
-    rows = re.findall(r"^\| (`.*?) \|", Path("docs/functions.md").read_text(), re.MULTILINE)
-    names = {name for row in rows for name in re.findall(r"`([A-Z][A-Z0-9_]*)", row)}
-    used = set(re.findall(r"\w+", json.dumps(CASES)))
-    unused = sorted(names - used - set(REFUSED))
-    require(bool(names) and not unused, f"no case uses {unused}")
-
-
 def main(binary: Path, scratch: Path, chosen: list[str]) -> int:
     with ExitStack() as stack:
         flink = stack.enter_context(closing(Flink(scratch)))
@@ -83,13 +84,21 @@ def main(binary: Path, scratch: Path, chosen: list[str]) -> int:
         stack.callback(server.kill)
         server.wait_until_listening()
         load(server)
+        # tidegate answers these while Flink is busy with the cases.
+        answers = stack.enter_context(ThreadPoolExecutor(1)).submit(functions.own_answers, server)
         for name, spec in CASES.items():
             if spec.get("output") != "update":
                 server.call("POST", f"/v1/queries/{name}/drain")
 
         checks: dict[str, Callable[[], None]] = {
             **{name: partial(compare, server, flink, scratch, name) for name in CASES},
-            "every_function": every_function,
+            "every_function": functions.check_coverage,
+            "functions_in_queries": partial(
+                functions.check_queries, server, flink, scratch, answers
+            ),
+            "functions_in_exports": partial(
+                functions.check_exports, server, flink, scratch, answers
+            ),
             "millisecond": partial(millisecond, server, flink, scratch),
             "scale_out": partial(scale_out.check, binary, server, flink, scratch),
         }

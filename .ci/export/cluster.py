@@ -5,10 +5,12 @@ import subprocess
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable
+from contextlib import closing
 from pathlib import Path
 from typing import Any, Literal
 from urllib.parse import urlencode
 
+from events import to_json, verbatim
 from harness import Server, require
 
 # These jobs are tiny, so the JVM's start is most of their cost.
@@ -51,6 +53,16 @@ class Flink:
         self._process.communicate()
 
 
+def call_verbatim(server: Server, method: str, path: str, body: object = None) -> Any:
+    """A request in which, as in its answer, each number keeps its digits."""
+    with closing(server.connect()) as connection:
+        connection.request(method, path, None if body is None else to_json(body).encode())
+        response = connection.getresponse()
+        answer = json.loads(response.read(), parse_float=verbatim)
+    require(response.status == 200, f"{method} {path} gave {response.status}: {answer}")
+    return answer
+
+
 def export(server: Server, query: str, folder: Path, **more: str) -> Any:
     parameters = urlencode({"target": "flink", "folder": str(folder), **more})
     return server.call("GET", f"/v1/queries/{query}/export?{parameters}")
@@ -60,11 +72,11 @@ def prepare(server: Server, query: str, folder: Path) -> Any:
     """Exports a query, and puts each stream where the script looks for it, as one file."""
     answer = export(server, query, folder)
     for wanted in answer["inputs"]:
-        records = server.call("GET", f"/v1/streams/{wanted['stream']}/records")["records"]
+        records = call_verbatim(server, "GET", f"/v1/streams/{wanted['stream']}/records")["records"]
         lines = records if wanted["format"] == "full" else [record["value"] for record in records]
         Path(wanted["location"]).mkdir(parents=True)
         file = Path(wanted["location"]) / "events.ndjson"
-        file.write_text("".join(json.dumps(line) + "\n" for line in lines))
+        file.write_text("".join(to_json(line) + "\n" for line in lines))
     return answer
 
 

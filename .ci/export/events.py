@@ -1,5 +1,6 @@
 """The streams that the cases read. Their events are the same in every run."""
 
+import json
 import re
 from datetime import UTC, datetime, timedelta, timezone
 from random import Random
@@ -10,7 +11,20 @@ Event = dict[str, Any]
 START = 1_715_947_200_000
 SETTINGS: Event = {"time": {"field": "ts"}, "watermark": {"delay": "5s"}}
 
-COLUMNS = {"values": [{"name": "flag", "type": "BOOLEAN"}]}
+DECLARED = {"code": "STRING", "weight": "DOUBLE", "due": "TIMESTAMP(3)"}
+OWN_SETTINGS: dict[str, Event] = {
+    "values": {"columns": [{"name": "flag", "type": "BOOLEAN"}]},
+    "ledger": {
+        "columns": [
+            {"name": "version", "type": "STRING"},
+            {"name": "coins", "type": "DECIMAL(38, 18)"},
+        ]
+    },
+    "untidy": {
+        "time": {"field": "ts", "format": "%d/%m/%Y %H:%M:%S", "timezone": "Europe/Berlin"},
+        "columns": [{"name": name, "type": kind} for name, kind in DECLARED.items()],
+    },
+}
 
 
 def clicks() -> list[Event]:
@@ -91,9 +105,63 @@ def values() -> list[Event]:
     ]
 
 
+def untidy() -> list[Event]:
+    """Numbers in quotes, missing markers, ids of two kinds, flat names and times with no offset."""
+    random = Random(4)
+    prices = ["99.50", "100.00", "9", "-3", "1e3", "-", "NA", "NaN", ""]
+    events = []
+    for number in range(60):
+        shown = datetime(2024, 5, 17, 14, 0) + timedelta(seconds=number)
+        later = shown + timedelta(minutes=random.randrange(900))
+        service = {"service.name": random.choice("ab"), "tags": {"http.status": number % 3}}
+        events.append({
+            "ts": f"{shown:%d/%m/%Y %H:%M:%S}",
+            "id": random.choice([number % 4, str(number % 4)]),
+            "order": str(number),
+            "price": prices[number // 20 * 2 :][number % 5 if number < 55 else 0],
+            "quoted": f"{random.randrange(20_000) / 100:.2f}",
+            "code": str(random.randrange(200)),
+            "weight": random.choice([1.5, 2, "NaN", "-"]),
+            "arrived": f"{later:%Y-%m-%d %H:%M:%S}",
+            "due": f"{later:%Y-%m-%d %H:%M:%S}",
+            "day": f"{later:%Y-%m-%d}",
+            **(service if number % 7 else {"service": {"name": "c"}}),
+        })  # fmt: skip
+    return events
+
+
+def ledger() -> list[Event]:
+    """Numbers that no double holds as they are written, and the times of .NET and spreadsheets."""
+    random = Random(5)
+    return [
+        {
+            "ts": START + 1000 * number,
+            "version": verbatim(random.choice(["1.1", "1.10", "1.2", "1.20"])),
+            "coins": verbatim(
+                f"{random.randrange(-(10**9), 10**12)}.{random.randrange(10**18):018}"
+            ),
+            "lots": random.randrange(-3, 5000),
+            "rate": random.randrange(1000) / 100,
+            "ticks": (START + 1000 * number + 62_135_596_800_000) * 10_000,
+            "days": 45429.25 + number / 8,
+        }
+        for number in range(30)
+    ]
+
+
+def verbatim(number: str) -> str:
+    """Stands for a JSON number that `to_json` spells just so."""
+    return f"\0{number}\0"
+
+
+def to_json(value: Any) -> str:
+    return re.sub(r'"\\u0000([-+.\deE]+)\\u0000"', r"\1", json.dumps(value))
+
+
 def iso(millis: int, zone: timezone) -> str:
     instant = datetime.fromtimestamp(0, zone) + timedelta(milliseconds=millis)
     return instant.isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
-STREAMS = {make.__name__: make() for make in (clicks, orders, payments, readings, values)}
+MAKERS = [clicks, orders, payments, readings, values, untidy, ledger]
+STREAMS = {make.__name__: make() for make in MAKERS}
