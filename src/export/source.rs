@@ -14,6 +14,9 @@ impl Script<'_> {
     pub fn source(&mut self, source: &Source, start: Start) -> Written<Relation> {
         match &source.origin {
             Origin::Stream(stream) => self.stream(stream, source, start),
+            Origin::Query(query) if source.changelog.is_some() => refuse(format_args!(
+                "the rows of `{query}` can change, and the script reads only final rows"
+            )),
             Origin::Query(query) => {
                 if start != Start::Earliest {
                     self.notes.differs(format!("`start` is not applied to the rows of `{query}`."));

@@ -7,7 +7,7 @@ use super::term::{Term, Type, joined, list};
 use super::text::WINDOW_NAMES;
 use super::{Written, order, refuse};
 use crate::expr::Expr;
-use crate::plan::{Checked, Schedule, Step, StepId};
+use crate::plan::{Checked, Grouping, Schedule, Step, StepId};
 
 impl Script<'_> {
     pub fn query(&mut self, checked: &Checked) -> Written<Results> {
@@ -18,7 +18,14 @@ impl Script<'_> {
         let sources = plan.sources.iter().map(|source| self.source(source, checked.start));
         let sources: Vec<_> = sources.collect::<Written<_>>()?;
         let mut done: Vec<Relation> = Vec::new();
-        for step in &plan.steps {
+        for (id, step) in plan.steps.iter().enumerate() {
+            if matches!(step, Step::Aggregate(it) if it.grouping == Grouping::Running)
+                && plan.results_of(id).is_none()
+            {
+                return refuse(
+                    "the rows of a running aggregate can change, and a step reads only final rows",
+                );
+            }
             let rows = self.step(step, &sources, &done)?;
             done.push(rows);
         }
