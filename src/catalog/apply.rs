@@ -10,7 +10,7 @@ use super::Catalog;
 use super::connector::{Connector, LocalEnd};
 use super::trash::Trash;
 use crate::base::Error;
-use crate::control::{ConnectorRecord, Definitions, QueryRecord, Record, StreamRecord};
+use crate::control::{ConnectorRecord, Definitions, QueryRecord, Record, RunLog, StreamRecord};
 use crate::feed::{EndReason, Feeds, Headline};
 use crate::plan::{Checked, Retention};
 use crate::runtime::query::{Query, Source};
@@ -99,12 +99,18 @@ impl Catalog {
         feeds.set_jumps(&record.feeds.jumps);
         feeds.announce(Headline::default());
 
-        let query = Arc::new(Query::new(Arc::clone(record), checked, sources, feeds));
+        let run_log = RunLog::open(&self.store, record);
+        let query = Arc::new(Query::new(Arc::clone(record), checked, sources, feeds, run_log));
         // Under the lock, so that whoever finds the old one retired finds its successor.
         let mut queries = self.queries.write();
         queries.insert(query.name.clone(), Arc::clone(&query));
         old.iter().for_each(|old| old.retire());
         query.sources.iter().for_each(|source| source.readers().add(&query.name, &query.chain));
+        drop(queries);
+        // After a reset of the clock, a query's successor has the same runs.
+        if let Some(old) = old.as_ref().filter(|old| old.record().run_log() != record.run_log()) {
+            self.trash.lock().push(Trash::Runs(old.run_log.clone()));
+        }
         applied.retired.extend(old);
         applied.added.push(query);
         Ok(())
@@ -126,7 +132,8 @@ impl Catalog {
         query.feeds.set_owner(None);
         query.feeds.announce(Headline { watermark: None, end: Some(EndReason::Deleted) });
         query.retire();
-        self.trash.lock().push(Trash::Feeds(Arc::clone(&query.feeds)));
+        let logs = [Trash::Feeds(Arc::clone(&query.feeds)), Trash::Runs(query.run_log.clone())];
+        self.trash.lock().extend(logs);
         applied.retired.push(query);
     }
 

@@ -48,6 +48,7 @@ impl Catalog {
         let feeds = queries.iter().flat_map(|query| query.feeds.both());
         let mut errors = (streams.iter().map(|stream| stream.ledger().err()))
             .chain(feeds.map(|feed| feed.stored().err()))
+            .chain(queries.iter().map(|query| query.run_log.error()))
             .chain(connectors.iter().map(|connector| connector.cursor_error()))
             .flatten();
         errors.find(Error::may_pass).map_or(Ok(()), Err)
@@ -58,6 +59,7 @@ impl Catalog {
 fn remove_orphans(store: &Store, definitions: &Definitions) -> Result<(), Error> {
     let streams = definitions.streams.values().map(|stream| stream.id);
     let feeds = definitions.queries.values().map(|query| query.feeds.log);
+    let runs = BTreeSet::from_iter(definitions.queries.values().filter_map(|it| it.run_log()));
     let live: BTreeSet<u64> =
         streams.chain(feeds).chain(definitions.connectors.keys().copied()).collect();
     for log in store.logs()? {
@@ -65,14 +67,16 @@ fn remove_orphans(store: &Store, definitions: &Definitions) -> Result<(), Error>
         | LogId::Ledger(id)
         | LogId::Results(id)
         | LogId::Rejects(id)
-        | LogId::Sink(id)) = log
+        | LogId::Sink(id)
+        | LogId::Runs(id)) = log
         else {
             continue;
         };
         if id > definitions.last_id {
             return Err(Error::unreadable(format!("the control log's record of the log {log}")));
         }
-        if !live.contains(&id)
+        let kept = if log == LogId::Runs(id) { &runs } else { &live };
+        if !kept.contains(&id)
             && let Err(error) = store.delete_log(log)
         {
             tracing::warn!(%error, "the files of something deleted could not be removed");

@@ -4,12 +4,14 @@ use std::sync::Arc;
 
 use super::Catalog;
 use super::connector::Connector;
+use crate::control::RunLog;
 use crate::feed::Feeds;
 use crate::stream::Stream;
 
 pub enum Trash {
     Stream(Arc<Stream>),
     Feeds(Arc<Feeds>),
+    Runs(RunLog),
     Connector(Arc<Connector>),
 }
 
@@ -21,6 +23,7 @@ impl Catalog {
             let deleted = match &trash {
                 Trash::Stream(stream) => stream.delete_files(&self.store),
                 Trash::Connector(connector) => connector.delete_files(&self.store),
+                Trash::Runs(log) => log.delete_files(&self.store),
                 Trash::Feeds(feeds) => {
                     feeds.both().iter().try_for_each(|feed| feed.delete_files(&self.store))
                 }

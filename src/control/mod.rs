@@ -1,11 +1,14 @@
 //! The control log: streams, queries, their commands, sources, sinks and the clock's marks.
 
+mod runs;
+
 use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+pub use self::runs::{EarlierRuns, RunLog};
 use crate::base::{Error, Role};
 use crate::clock::time_of_day::Leap;
 use crate::clock::timeline::BEGINNING;
@@ -65,8 +68,10 @@ pub struct QueryRecord {
     pub feeds: FeedsRecord,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub withheld: Option<Withheld>,
-    /// Each run of `available_now`.
+    /// Of `available_now`, those after `earlier_runs`. Each new one takes their place.
     pub runs: Vec<Stamp>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub earlier_runs: Option<EarlierRuns>,
     pub drained: Option<Stamp>,
     pub paused: Option<Stamp>,
     /// The last time that it was told to go on, which also ends a failure.

@@ -52,8 +52,8 @@ type Upcoming = Option<(usize, Arc<Entry>)>;
 impl Engine {
     /// Does one bounded piece of work: at most one entry or timer, and only a part of a heavy one.
     ///
-    /// `commands` are all that the query ever had, in order. Every entry and command stamped up to
-    /// `horizon` must be readable, and no later one may be stamped before its time. How often this
+    /// `command` is the next after the [`Engine::commands_done`]. Every entry and command stamped up
+    /// to `horizon` must be readable, and no later one may be stamped before its time. How often this
     /// is called, and with which horizons, changes no result.
     ///
     /// # Errors
@@ -61,7 +61,7 @@ impl Engine {
     pub fn step(
         &mut self,
         input: &mut dyn Input,
-        commands: &[Command],
+        command: Option<Command>,
         horizon: Stamp,
         sink: &mut dyn Sink,
     ) -> Result<Progress, Failure> {
@@ -73,7 +73,7 @@ impl Engine {
             self.end_batch(Stamp::of_timer(self.clock), false, sink);
         }
         let ports = &mut Ports { input, sink };
-        let has_work = self.is_busy() || self.plan_work(ports, commands, horizon)?;
+        let has_work = self.is_busy() || self.plan_work(ports, command, horizon)?;
         self.work(ports)?;
         self.check_state_limit()?;
         Ok(match (self.is_finished, has_work) {
@@ -87,11 +87,10 @@ impl Engine {
     fn plan_work(
         &mut self,
         ports: &mut Ports,
-        commands: &[Command],
+        command: Option<Command>,
         horizon: Stamp,
     ) -> Result<bool, Failure> {
-        let command =
-            commands.get(self.commands_done).filter(|next| next.stamp <= horizon).copied();
+        let command = command.filter(|next| next.stamp <= horizon);
         let closing = self.micro_batch.as_ref().map(|open| open.closing);
         let upcoming =
             self.upcoming(ports, |stamp| match closing.or(command.map(|it| it.stamp)) {

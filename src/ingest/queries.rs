@@ -149,6 +149,7 @@ impl Candidate {
             feeds,
             withheld: registration.withheld,
             runs: runs_now.then_some(created).into_iter().collect(),
+            earlier_runs: None,
             drained: None,
             paused: None,
             resumed: None,
@@ -270,7 +271,7 @@ impl Committer {
                 if amendment == Amendment::Drain {
                     record.drained.get_or_insert(stamp);
                 } else if has_runs {
-                    record.runs.push(stamp);
+                    query.run_log.add_run(&mut record, stamp)?;
                 }
             }
         }

@@ -149,25 +149,30 @@ fn compare(
     origin: Origin,
     horizon: Stamp,
 ) -> Result<Outcome, Abort> {
-    let orders = query.orders();
+    let record = query.record();
     let Restored { engine, given, checkpoint } = match origin {
         Some((header, parts)) => Restored::at_checkpoint(query, header, &parts, u64::MAX)?,
         None => Restored::at_start(query, u64::MAX)?,
     };
     let names = query.sources.iter().map(Source::label).collect();
     let mut audit = Audit::new(&query.feeds, names, given)?;
-    if checkpoint.is_none() && orders.record.feeds.starts_with_reset {
-        audit.result(&reset_row(orders.record.created.time));
+    if checkpoint.is_none() && record.feeds.starts_with_reset {
+        audit.result(&reset_row(record.created.time));
     }
     // How far the stored results are complete matters only to the queries that read them.
     let is_unread = query.readers.is_empty();
-    if checkpoint.is_none_or(|header| header.horizon.unwrap_or(orders.record.created) <= horizon) {
+    if checkpoint.is_none_or(|header| header.horizon.unwrap_or(record.created) <= horizon) {
         let mut replay = Replay { engine, input: Inputs::new(runtime, &query.sources) };
-        replay.run(&orders.commands, horizon, &mut audit, |_, audit| {
-            audit.error.take().map_or(Ok(()), Err)?;
-            let is_over = audit.is_complete() && (is_unread || audit.first_unstored.is_some());
-            Ok::<_, Abort>(break_if(is_over || audit.difference.is_some()))
-        })?;
+        replay.run(
+            |number| query.command(&record, number),
+            horizon,
+            &mut audit,
+            |_, audit| {
+                audit.error.take().map_or(Ok(()), Err)?;
+                let is_over = audit.is_complete() && (is_unread || audit.first_unstored.is_some());
+                Ok::<_, Abort>(break_if(is_over || audit.difference.is_some()))
+            },
+        )?;
     }
     if let Some(difference) = audit.difference {
         return Ok(Outcome::Different(difference));

@@ -123,7 +123,8 @@ impl OfflineQuery {
                     }
                 }
             }
-            let progress = replay.run(&clock.commands, clock.horizon(), &mut sink, |replay, _| {
+            let command = |number: usize| Ok(clock.commands.get(number).copied());
+            let progress = replay.run(command, clock.horizon(), &mut sink, |replay, _| {
                 outlet.check()?;
                 let has_read_all = replay.input.trim(&replay.engine);
                 Ok::<_, OfflineError>(break_if(has_read_all && clock.takes_requests()))

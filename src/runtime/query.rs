@@ -14,8 +14,8 @@ use super::table::{FrozenTables, TableRequest};
 use crate::base::Error;
 use crate::base::queue::Queue;
 use crate::base::signal::{Chain, Readers};
-use crate::control::QueryRecord;
-use crate::engine::{Command, CommandKind, Counts, Course, Cursor, Inspection, Stamp};
+use crate::control::{QueryRecord, RunLog};
+use crate::engine::{Command, Counts, Course, Cursor, Failure, Inspection, Stamp};
 use crate::feed::{Feeds, Positions};
 use crate::plan::{Checked, Start};
 use crate::stream::Stream;
@@ -28,6 +28,7 @@ pub struct Query {
     pub checked: Result<Arc<Checked>, String>,
     pub sources: Vec<Source>,
     pub feeds: Arc<Feeds>,
+    pub run_log: RunLog,
     pub chain: Chain,
     pub readers: Readers,
     pub report: watch::Sender<Report>,
@@ -37,7 +38,7 @@ pub struct Query {
     pub frozen_tables: FrozenTables,
     pub inspections: Queue<InspectionRequest>,
     pub history: History,
-    orders: Mutex<Arc<Orders>>,
+    record: Mutex<Arc<QueryRecord>>,
     is_retired: AtomicBool,
 }
 
@@ -95,20 +96,6 @@ impl Source {
     }
 }
 
-/// The query's latest record, with its commands as the engine takes them.
-pub struct Orders {
-    pub record: Arc<QueryRecord>,
-    pub commands: Vec<Command>,
-}
-
-impl Orders {
-    fn new(record: Arc<QueryRecord>) -> Arc<Self> {
-        let runs = record.runs.iter().map(|&stamp| Command { stamp, kind: CommandKind::Run });
-        let drain = record.drained.map(|stamp| Command { stamp, kind: CommandKind::Drain });
-        Arc::new(Self { commands: runs.chain(drain).collect(), record })
-    }
-}
-
 /// How far a runner has come. Stamps are `None` until it has come anywhere.
 #[derive(Clone, Default)]
 pub struct Report {
@@ -161,6 +148,7 @@ impl Query {
         checked: Result<Arc<Checked>, String>,
         sources: Vec<Source>,
         feeds: Arc<Feeds>,
+        run_log: RunLog,
     ) -> Self {
         let upstream = sources.iter().filter_map(|source| match source {
             Source::Query(query) => Some(&query.chain),
@@ -174,6 +162,7 @@ impl Query {
             chain: Chain::after(upstream),
             sources,
             feeds,
+            run_log,
             readers: Readers::default(),
             report: watch::Sender::default(),
             saves: watch::Sender::new(Saves::none(starts)),
@@ -182,7 +171,7 @@ impl Query {
             frozen_tables: FrozenTables::default(),
             inspections: Queue::default(),
             history: History::default(),
-            orders: Mutex::new(Orders::new(record)),
+            record: Mutex::new(record),
             is_retired: AtomicBool::new(false),
         }
     }
@@ -195,16 +184,17 @@ impl Query {
         self.checked.as_deref().map_err(unreadable)
     }
 
-    pub fn orders(&self) -> Arc<Orders> {
-        Arc::clone(&self.orders.lock())
-    }
-
     pub fn record(&self) -> Arc<QueryRecord> {
-        Arc::clone(&self.orders.lock().record)
+        Arc::clone(&self.record.lock())
     }
 
     pub fn amend(&self, record: Arc<QueryRecord>) {
-        *self.orders.lock() = Orders::new(record);
+        *self.record.lock() = record;
+    }
+
+    /// The one with that number among those of a record of this query. It may read a log.
+    pub fn command(&self, record: &QueryRecord, number: usize) -> Result<Option<Command>, Failure> {
+        self.run_log.command(record, number).map_err(|error| Failure::Input(error.to_string()))
     }
 
     /// Where a query that reads this one begins, and whether retention took part of its input.

@@ -24,16 +24,22 @@ pub enum ReplayError {
 
 impl<I: Input> Replay<I> {
     /// Steps the engine up to `horizon`. It is left `Working` if `after_step` breaks off before that,
-    /// and the next call goes on from there.
+    /// and the next call goes on from there. `command` gives the one with a number, counted from 0.
     pub fn run<S: Sink, E: From<Failure>>(
         &mut self,
-        commands: &[Command],
+        command: impl Fn(usize) -> Result<Option<Command>, Failure>,
         horizon: Stamp,
         sink: &mut S,
         mut after_step: impl FnMut(&mut Self, &mut S) -> Result<ControlFlow<()>, E>,
     ) -> Result<Progress, E> {
+        let mut number = self.engine.commands_done();
+        let mut next = command(number)?;
         loop {
-            let progress = self.engine.step(&mut self.input, commands, horizon, sink)?;
+            if number != self.engine.commands_done() {
+                number = self.engine.commands_done();
+                next = command(number)?;
+            }
+            let progress = self.engine.step(&mut self.input, next, horizon, sink)?;
             if after_step(self, sink)?.is_break() || progress != Progress::Working {
                 return Ok(progress);
             }
@@ -49,8 +55,9 @@ impl<I: Input> Replay<I> {
         mut after_step: impl FnMut(&mut Engine, &S) -> ControlFlow<()>,
     ) -> Result<(), ReplayError> {
         let stamp = Stamp { place: Place(horizon.place.0 + 1), ..horizon };
-        let drain = [Command { stamp, kind: CommandKind::Drain }];
-        let drained = self.run(&drain, stamp, sink, |replay, sink| {
+        let drain =
+            |number| Ok((number == 0).then_some(Command { stamp, kind: CommandKind::Drain }));
+        let drained = self.run(drain, stamp, sink, |replay, sink| {
             cancellation.check().map(|()| after_step(&mut replay.engine, sink))
         });
         drained.map(drop)

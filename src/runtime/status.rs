@@ -54,7 +54,7 @@ impl QueryStatus {
         let trouble = report.trouble.as_ref().filter(|trouble| trouble.resumed == record.resumed);
         let has_run = !record.runs.is_empty()
             && record.drained.is_none()
-            && report.commands_done >= record.runs.len();
+            && report.commands_done as u64 >= record.run_count();
         let state = match trouble {
             Some(trouble) if trouble.is_failure => QueryState::Failed,
             _ if report.is_finished => QueryState::Finished,

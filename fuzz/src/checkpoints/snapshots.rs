@@ -98,7 +98,10 @@ fn drain() -> Command {
 
 /// `None` if the engine fails or does not get there.
 fn run(engine: &mut Engine, place: u64) -> Option<Progress> {
-    let step = |_| engine.step(&mut Streams, &[drain()], stamp(place), &mut Discard);
+    let step = |_| {
+        let command = (engine.commands_done() == 0).then(drain);
+        engine.step(&mut Streams, command, stamp(place), &mut Discard)
+    };
     (0..MAX_STEPS).map(step).find(|step| *step != Ok(Progress::Working))?.ok()
 }
 

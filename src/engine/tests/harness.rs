@@ -183,7 +183,8 @@ impl<S: Sink + Default> Run<S> {
     pub fn step(&mut self, log: &Log, horizon: Stamp) -> Result<Progress, Failure> {
         self.steps += 1;
         assert!(self.steps < 1_000_000, "the engine never catches up");
-        self.engine.step(&mut Reader(log, &self.plan), &log.commands, horizon, &mut self.sink)
+        let command = log.commands.get(self.engine.commands_done()).copied();
+        self.engine.step(&mut Reader(log, &self.plan), command, horizon, &mut self.sink)
     }
 
     pub fn catch_up(&mut self, log: &Log, horizon: Stamp) -> Result<(), Failure> {

@@ -5,11 +5,12 @@ use std::time::Duration;
 use super::inputs::{Frontier, Inputs};
 use super::saving::Saving;
 use crate::base::Error;
+use crate::control::QueryRecord;
 use crate::engine::{Engine, Progress, Stamp};
 use crate::feed::{GivenEarly, Publisher};
 use crate::runtime::Runtime;
 use crate::runtime::progress::Recorder;
-use crate::runtime::query::{Orders, Query, Source};
+use crate::runtime::query::{Query, Source};
 use crate::runtime::replay::{Replay, break_if};
 use crate::runtime::restore::{self, Abort, Restored};
 use crate::runtime::table::TableView;
@@ -79,7 +80,7 @@ impl Execution {
         &mut self,
         runtime: &Runtime,
         query: &Query,
-        orders: &Orders,
+        record: &QueryRecord,
         frontier: Frontier,
     ) -> Result<bool, Abort> {
         // After a restart, a query that this one reads may not yet be back where it was.
@@ -94,17 +95,24 @@ impl Execution {
         let ends_at_rest = !replay.engine.is_at_rest();
         let begun = runtime.timeline.uptime();
         let (mut uptime, mut steps) = (begun, 0);
-        let progress = replay.run(&orders.commands, horizon, publisher, |replay, publisher| {
-            let Replay { engine, input } = replay;
-            if publisher.can_amend() && engine.is_at_rest() {
-                amend(query, engine, publisher)?;
-            }
-            let before = std::mem::replace(&mut uptime, runtime.timeline.uptime());
-            recorder.after_step(query, engine, publisher, before..uptime, input.take_time());
-            steps += 1;
-            let is_over = uptime >= begun + TIME_SLICE || steps == STEPS_PER_TURN;
-            Ok(break_if(is_over || publisher.is_broken() || ends_at_rest && engine.is_at_rest()))
-        });
+        let progress = replay.run(
+            |number| query.command(record, number),
+            horizon,
+            publisher,
+            |replay, publisher| {
+                let Replay { engine, input } = replay;
+                if publisher.can_amend() && engine.is_at_rest() {
+                    amend(query, engine, publisher)?;
+                }
+                let before = std::mem::replace(&mut uptime, runtime.timeline.uptime());
+                recorder.after_step(query, engine, publisher, before..uptime, input.take_time());
+                steps += 1;
+                let is_over = uptime >= begun + TIME_SLICE || steps == STEPS_PER_TURN;
+                Ok(break_if(
+                    is_over || publisher.is_broken() || ends_at_rest && engine.is_at_rest(),
+                ))
+            },
+        );
         let progress = progress.map_err(|abort| match replay.input.has_met_lost_results {
             true => Abort::Storage(Error::ResultsLost),
             false => abort,

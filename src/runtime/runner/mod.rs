@@ -21,10 +21,10 @@ use self::inputs::Frontier;
 pub use self::inputs::Inputs;
 use self::report::Outcome;
 use super::Runtime;
-
-use super::query::{Orders, Query};
+use super::query::Query;
 use super::restore::{Abort, Restored};
 use crate::base::signal::Turn;
+use crate::control::QueryRecord;
 use crate::engine::Stamp;
 
 /// How long a query that is paused or stopped may go on, to end a micro-batch or a replay.
@@ -55,9 +55,9 @@ impl Runner {
     }
 
     pub fn turn(&mut self) -> Turn {
-        // In this order, the orders hold every command under the horizon.
+        // In this order, the record holds every command under the horizon.
         let horizon = self.runtime.timeline.horizon();
-        let orders = self.query.orders();
+        let record = self.query.record();
         if self.query.is_retired() {
             self.alarm.set(&self.runtime, &self.query, None);
             self.probation.end();
@@ -65,11 +65,11 @@ impl Runner {
         }
         let outcome = catch_unwind(AssertUnwindSafe(|| {
             if let Some(stopping_for) = self.runtime.stopping_for() {
-                self.stop(stopping_for, &orders)
-            } else if let Some(turn) = self.sit_out_trouble(horizon, &orders) {
+                self.stop(stopping_for, &record)
+            } else if let Some(turn) = self.sit_out_trouble(horizon, &record) {
                 Ok(turn)
             } else {
-                self.advance(horizon, &orders)
+                self.advance(horizon, &record)
             }
         }));
         let abort = match outcome {
@@ -77,19 +77,19 @@ impl Runner {
             Ok(Err(abort)) => abort,
             Err(panic) => Abort::Failure(describe_panic(&*panic)),
         };
-        self.give_up(&abort, horizon, &orders);
+        self.give_up(&abort, horizon, &record);
         Turn::Again
     }
 
-    fn advance(&mut self, horizon: Stamp, orders: &Orders) -> Result<Turn, Abort> {
+    fn advance(&mut self, horizon: Stamp, record: &QueryRecord) -> Result<Turn, Abort> {
         let Self { runtime, query, execution, target, alarm, pause, probation, .. } = self;
         let execution = match execution {
             Some(execution) => execution,
             none => none.insert(restore(runtime, query, probation)?),
         };
-        let paused = orders.record.paused;
+        let paused = record.paused;
         // What was seen before a crash is given again first, even by a paused query.
-        let has_recovered = orders.record.created > runtime.timeline.opened_at
+        let has_recovered = record.created > runtime.timeline.opened_at
             || execution.reached >= Some(runtime.timeline.opened_at)
             || execution.halted.is_some() && execution.halted == paused;
         execution.halted = paused.filter(|_| has_recovered && execution.can_be_saved());
@@ -103,7 +103,7 @@ impl Runner {
             Outcome { is_idle: true, settled: Some(horizon), is_whole: false }
         } else {
             probation.work(|| execution.engine().state_size().bytes);
-            work(runtime, query, execution, orders, horizon, target)?
+            work(runtime, query, execution, record, horizon, target)?
         };
 
         show(runtime, query, execution, &outcome)?;
@@ -127,12 +127,12 @@ impl Runner {
     }
 
     /// An execution whose micro-batch does not end in time is dropped, and replayed at the next start.
-    fn stop(&mut self, stopping_for: Duration, orders: &Orders) -> Result<Turn, Abort> {
+    fn stop(&mut self, stopping_for: Duration, record: &QueryRecord) -> Result<Turn, Abort> {
         let Self { runtime, query, execution, target, .. } = self;
         let Some(execution) = execution else { return Ok(Turn::Done) };
-        let may_go_on = stopping_for < GRACE && orders.record.paused.is_none();
+        let may_go_on = stopping_for < GRACE && record.paused.is_none();
         if let Some(target) = target.filter(|_| may_go_on && !execution.engine().is_at_rest()) {
-            execution.work(runtime, query, orders, target)?;
+            execution.work(runtime, query, record, target)?;
             return Ok(Turn::Again);
         }
         if execution.can_be_saved() && (execution.has_changed() || query.saves.borrow().last_failed)
@@ -174,14 +174,14 @@ fn work(
     runtime: &Runtime,
     query: &Query,
     execution: &mut Execution,
-    orders: &Orders,
+    record: &QueryRecord,
     horizon: Stamp,
     target: &mut Option<Frontier>,
 ) -> Result<Outcome, Abort> {
-    let paused = orders.record.paused;
+    let paused = record.paused;
     let limit = paused.map_or(horizon, |paused| paused.min(horizon));
     let frontier = *target.get_or_insert_with(|| Frontier::of(&query.sources, limit));
-    if !execution.work(runtime, query, orders, frontier)? {
+    if !execution.work(runtime, query, record, frontier)? {
         return Ok(Outcome { is_idle: false, settled: None, is_whole: false });
     }
     *target = None;

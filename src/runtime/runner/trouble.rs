@@ -4,14 +4,15 @@ use std::time::Duration;
 
 use super::{Runner, report};
 use crate::base::signal::Turn;
+use crate::control::QueryRecord;
 use crate::engine::Stamp;
-use crate::runtime::query::{Orders, Trouble};
+use crate::runtime::query::Trouble;
 use crate::runtime::restore::Abort;
 
 const STORAGE_RETRY: Duration = Duration::from_secs(1);
 
 impl Runner {
-    pub(super) fn give_up(&mut self, abort: &Abort, horizon: Stamp, orders: &Orders) {
+    pub(super) fn give_up(&mut self, abort: &Abort, horizon: Stamp, record: &QueryRecord) {
         let (is_failure, is_crash_loop) =
             (matches!(abort, Abort::Failure(_)), self.probation.is_out());
         let reached = self.execution.take().map(|mut execution| {
@@ -29,7 +30,7 @@ impl Runner {
         if !self.query.is_retired() {
             tracing::error!(query = self.query.name, cause, "a query has stopped");
         }
-        let trouble = Trouble { cause, is_failure, is_crash_loop, resumed: orders.record.resumed };
+        let trouble = Trouble { cause, is_failure, is_crash_loop, resumed: record.resumed };
         self.query.report.send_modify(|report| {
             (report.trouble, report.settled, report.busy_since) =
                 (Some(trouble), Some(horizon), None);
@@ -41,10 +42,10 @@ impl Runner {
     }
 
     /// `None` if there is no trouble, or it is time to try again.
-    pub(super) fn sit_out_trouble(&mut self, horizon: Stamp, orders: &Orders) -> Option<Turn> {
+    pub(super) fn sit_out_trouble(&mut self, horizon: Stamp, record: &QueryRecord) -> Option<Turn> {
         let trouble = self.query.report.borrow().trouble.clone()?;
         let mut wait = None;
-        let mut is_over = trouble.resumed != orders.record.resumed;
+        let mut is_over = trouble.resumed != record.resumed;
         if !trouble.is_failure {
             let left = self.retry_at.saturating_sub(self.runtime.timeline.uptime());
             is_over |= left.is_zero() && self.runtime.check_free_disk().is_ok();

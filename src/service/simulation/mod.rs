@@ -9,6 +9,7 @@ mod maintenance;
 mod migration;
 mod outages;
 mod runaways;
+mod runs;
 mod scenario;
 mod stored_plans;
 mod upgrade;

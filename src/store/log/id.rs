@@ -12,12 +12,15 @@ pub enum LogId {
     Ledger(u64),
     /// A sink's cursor.
     Sink(u64),
+    /// The earlier runs of an `available_now` query.
+    Runs(u64),
 }
 
 impl LogId {
     pub(in crate::store) fn parse(name: &str) -> Option<Self> {
         let number = name.rsplit('-').next()?.parse().unwrap_or_default();
-        let numbered = [Self::Stream, Self::Results, Self::Rejects, Self::Ledger, Self::Sink];
+        let numbered =
+            [Self::Stream, Self::Results, Self::Rejects, Self::Ledger, Self::Sink, Self::Runs];
         let mut candidates = numbered.into_iter().map(|kind| kind(number)).chain([Self::Control]);
         candidates.find(|id| id.to_string() == name)
     }
@@ -32,6 +35,7 @@ impl fmt::Display for LogId {
             Self::Rejects(number) => write!(formatter, "rejects-{number}"),
             Self::Ledger(number) => write!(formatter, "ledger-{number}"),
             Self::Sink(number) => write!(formatter, "sink-{number}"),
+            Self::Runs(number) => write!(formatter, "runs-{number}"),
         }
     }
 }
