@@ -20,7 +20,7 @@ pub struct RetainedLog {
 
 struct State {
     own: Retention,
-    /// The server's, as the keeper last gave it.
+    /// The server's, as the cleaner last gave it.
     fallback: Retention,
     open_bytes: u64,
     open_since: Option<ClockTime>,

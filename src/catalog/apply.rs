@@ -11,7 +11,7 @@ use super::connector::{Connector, LocalEnd};
 use super::trash::Trash;
 use crate::base::Error;
 use crate::control::{ConnectorRecord, Definitions, QueryRecord, Record, RunLog, StreamRecord};
-use crate::feed::{EndReason, Feeds, Headline};
+use crate::feed::{EndReason, FeedStatus, Feeds};
 use crate::plan::{Checked, Retention};
 use crate::runtime::query::{Query, Source};
 use crate::stream::{Stream, StreamConfig};
@@ -97,7 +97,7 @@ impl Catalog {
         feeds.set_owner(Some(record.id));
         feeds.set_retention(retention);
         feeds.set_jumps(&record.feeds.jumps);
-        feeds.announce(Headline::default());
+        feeds.announce(FeedStatus::default());
 
         let run_log = RunLog::open(&self.store, record);
         let query = Arc::new(Query::new(Arc::clone(record), checked, sources, feeds, run_log));
@@ -130,7 +130,7 @@ impl Catalog {
     fn remove_query(&self, name: &str, applied: &mut Applied) {
         let Some(query) = self.queries.write().remove(name) else { return };
         query.feeds.set_owner(None);
-        query.feeds.announce(Headline { watermark: None, end: Some(EndReason::Deleted) });
+        query.feeds.announce(FeedStatus { watermark: None, end: Some(EndReason::Deleted) });
         query.retire();
         let logs = [Trash::Feeds(Arc::clone(&query.feeds)), Trash::Runs(query.run_log.clone())];
         self.trash.lock().extend(logs);

@@ -3,9 +3,9 @@
 //! Nothing changes it but [`Catalog::apply`], with a record of the control log.
 
 mod apply;
+pub mod cleaner;
 pub mod connector;
 pub mod disk_use;
-pub mod keeper;
 mod open;
 mod trash;
 

@@ -15,7 +15,7 @@ use super::serve::allow_all_open_files;
 use crate::event::DecodeLimits;
 use crate::event::file::{FileBatch, FileError, FileOptions};
 use crate::offline::{
-    Definition, OfflineFile, OfflineOptions, OfflineOutput, OfflineQuery, Summary, Timing,
+    OfflineFile, OfflineOptions, OfflineOutput, OfflineQuery, QueryDefinition, Summary, Timing,
 };
 use crate::plan::PlanLimits;
 use crate::server::units;
@@ -134,7 +134,7 @@ impl RunCommand {
             return Err("the query and the events cannot both come from standard input".into());
         }
         let text = Text::read(&self.query)?;
-        let mut definition = Definition {
+        let mut definition = QueryDefinition {
             spec: text.query_spec()?,
             is_script: !text.is_json(),
             partitions: self.partitions.partitions.clone(),

@@ -23,7 +23,7 @@ const LONGEST_DELAY: Duration = Duration::from_secs(3600);
 
 /// Why an attempt ended. The text is shown and logged, so it must hold no secret.
 #[derive(Debug)]
-pub enum Trouble {
+pub enum AttemptError {
     /// It may pass. The connector is opened anew after a backoff, and no sooner than `after`.
     Retry { cause: String, after: Duration },
     /// The other side has refused the whole batch for its size. Half of it follows, no sooner than
@@ -36,20 +36,20 @@ pub enum Trouble {
     Stop(String),
 }
 
-impl Trouble {
+impl AttemptError {
     pub fn retry(cause: impl ToString) -> Self {
         Self::Retry { cause: cause.to_string(), after: Duration::ZERO }
     }
 }
 
-impl From<service::Error> for Trouble {
+impl From<service::Error> for AttemptError {
     fn from(error: service::Error) -> Self {
         Self::retry(error)
     }
 }
 
 /// Stored settings can stop passing their check when the server's flags or features change.
-impl From<Faults> for Trouble {
+impl From<Faults> for AttemptError {
     fn from(faults: Faults) -> Self {
         Self::retry(faults)
     }
@@ -74,9 +74,9 @@ pub struct Health {
 }
 
 impl Health {
-    fn count(&mut self, trouble: &Trouble) {
+    fn count(&mut self, trouble: &AttemptError) {
         self.total_failures += 1;
-        self.oversized += u64::from(matches!(trouble, Trouble::Oversized { .. }));
+        self.oversized += u64::from(matches!(trouble, AttemptError::Oversized { .. }));
     }
 
     fn recover(&mut self) {
@@ -100,7 +100,7 @@ pub struct Attempt<'a> {
 
 impl Attempt<'_> {
     /// Whether the connector was paused, changed or deleted, or the server is stopping. Anything
-    /// that takes long looks at this now and then, and gives up with any `Trouble::retry`.
+    /// that takes long looks at this now and then, and gives up with any `AttemptError::retry`.
     pub fn is_over(&self) -> bool {
         self.is_stopping.load(Ordering::SeqCst)
             || self.link.is_deleted()
@@ -132,25 +132,26 @@ impl Attempt<'_> {
         }
     }
 
-    fn run(&self) -> Result<(), Trouble> {
+    fn run(&self) -> Result<(), AttemptError> {
         let run = || match self.record.role {
             Role::Source => source::run(self),
             Role::Sink => sink::run(self),
         };
-        catch_unwind(AssertUnwindSafe(run))
-            .unwrap_or_else(|_| Err(Trouble::retry("an internal error: the server's log has more")))
+        catch_unwind(AssertUnwindSafe(run)).unwrap_or_else(|_| {
+            Err(AttemptError::retry("an internal error: the server's log has more"))
+        })
     }
 
-    fn handle(&self, trouble: Trouble) {
+    fn handle(&self, trouble: AttemptError) {
         let connector = self.record.label();
         match trouble {
-            Trouble::Stop(cause) | Trouble::Oversized { cause, .. } => {
+            AttemptError::Stop(cause) | AttemptError::Oversized { cause, .. } => {
                 match self.link.fail(&self.record, cause.clone()) {
                     Ok(()) => tracing::error!(connector, cause, "a connector has failed"),
-                    Err(_) => self.handle(Trouble::retry(cause)),
+                    Err(_) => self.handle(AttemptError::retry(cause)),
                 }
             }
-            Trouble::Retry { cause, after } | Trouble::TooLarge { cause, after } => {
+            AttemptError::Retry { cause, after } | AttemptError::TooLarge { cause, after } => {
                 let mut health = self.health.lock();
                 if health.cause.as_ref() != Some(&cause) {
                     tracing::warn!(connector, cause, "a connector is retrying");

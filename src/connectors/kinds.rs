@@ -6,7 +6,7 @@ use super::sink::OpenSink;
 use super::source::{OpenSource, SourcePosition};
 use super::{Environment, folder, webhook};
 use crate::plan::Options;
-use crate::service::Piece;
+use crate::service::SourceBatch;
 use crate::wire::{SinkSettings, SinkType, SourceSettings, SourceStart, SourceType};
 
 /// Checks the settings that are a type's own, without I/O. It gives nothing only after a fault.
@@ -41,7 +41,7 @@ pub fn source(kind: SourceType) -> Result<SourceKind, String> {
 }
 
 /// What gives the change to a stored position that has a source go on from another place.
-pub fn restart(kind: Option<SourceType>) -> Option<fn(SourcePosition, SourceStart) -> Piece> {
+pub fn restart(kind: Option<SourceType>) -> Option<fn(SourcePosition, SourceStart) -> SourceBatch> {
     match kind? {
         #[cfg(feature = "kafka")]
         SourceType::Kafka => Some(super::kafka::restart),

@@ -14,7 +14,7 @@ use rustix::fs::{AtFlags, FileType, Mode, OFlags, fsync, mkdirat, openat, statat
 use rustix::io::Errno;
 
 use super::Environment;
-use super::driver::Trouble;
+use super::driver::AttemptError;
 use crate::plan::Options;
 
 #[derive(Clone, Debug)]
@@ -63,7 +63,7 @@ impl RootedPath {
         Some(Self { root, relative: path.into() })
     }
 
-    pub fn open(&self, creates: bool) -> Result<Folder, Trouble> {
+    pub fn open(&self, creates: bool) -> Result<Folder, AttemptError> {
         let open = || {
             let mut steps = self.relative.iter().filter(|step| *step != ".");
             steps.try_fold(Folder(File::open(&self.root)?.into()), |folder, name| {
@@ -78,9 +78,9 @@ impl RootedPath {
         open().map_err(|error| self.trouble("open", &error))
     }
 
-    pub fn trouble(&self, action: &str, error: &io::Error) -> Trouble {
+    pub fn trouble(&self, action: &str, error: &io::Error) -> AttemptError {
         let path = self.relative.display();
-        Trouble::retry(format!("cannot {action} `{path}` under --connector-root: {error}"))
+        AttemptError::retry(format!("cannot {action} `{path}` under --connector-root: {error}"))
     }
 }
 

@@ -10,24 +10,24 @@ use std::time::{Duration, Instant};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::driver::{Attempt, Trouble};
+use super::driver::{Attempt, AttemptError};
 use super::settings;
 use crate::service::{SinkCursor, Unconfirmed};
 use crate::wire::SinkFormat;
 
 /// Opens a sink whose settings have been checked.
-pub type OpenSink = Box<dyn FnOnce(&Attempt<'_>) -> Result<Box<dyn Sink>, Trouble> + Send>;
+pub type OpenSink = Box<dyn FnOnce(&Attempt<'_>) -> Result<Box<dyn Sink>, AttemptError> + Send>;
 
 /// It is dropped after any error and opened again. Its methods may block.
 pub trait Sink {
     /// Prepares what nobody can see yet. All earlier batches are done with by now. After a crash
     /// here, the next batch may have other bounds.
-    fn stage(&mut self, _batch: &Batch) -> Result<(), Trouble> {
+    fn stage(&mut self, _batch: &Batch) -> Result<(), AttemptError> {
         Ok(())
     }
 
     /// Returns once the other side has the batch for good.
-    fn deliver(&mut self, attempt: &Attempt<'_>, batch: &Batch) -> Result<(), Trouble>;
+    fn deliver(&mut self, attempt: &Attempt<'_>, batch: &Batch) -> Result<(), AttemptError>;
 }
 
 /// Consecutive results of a query, or records of a stream. There is at least one.
@@ -53,19 +53,19 @@ struct Bare<'a> {
 
 impl Batch {
     /// Each item, read into the fields that a sink cares for.
-    pub fn items<'a, T: Deserialize<'a>>(&'a self) -> Result<Vec<T>, Trouble> {
+    pub fn items<'a, T: Deserialize<'a>>(&'a self) -> Result<Vec<T>, AttemptError> {
         serde_json::from_slice(&self.json)
-            .map_err(|error| Trouble::Stop(format!("a stored item cannot be read: {error}")))
+            .map_err(|error| AttemptError::Stop(format!("a stored item cannot be read: {error}")))
     }
 
     /// The JSON of each item, on one line. A `reset` has no bare form, so there may be none.
-    pub fn texts(&self, format: SinkFormat) -> Result<Vec<&str>, Trouble> {
+    pub fn texts(&self, format: SinkFormat) -> Result<Vec<&str>, AttemptError> {
         if format == SinkFormat::Full {
             return Ok(self.items::<&RawValue>()?.into_iter().map(RawValue::get).collect());
         }
         let items: Vec<Bare<'_>> = self.items()?;
         if items.iter().any(|item| item.kind == Some("retract")) {
-            return Err(Trouble::Stop(
+            return Err(AttemptError::Stop(
                 "the query has retracted a row, which a bare row cannot say: create the sink with \
                  \"format\": \"full\", or use a query whose output is `append`"
                     .to_owned(),
@@ -75,7 +75,7 @@ impl Batch {
     }
 }
 
-pub fn run(attempt: &Attempt<'_>) -> Result<(), Trouble> {
+pub fn run(attempt: &Attempt<'_>) -> Result<(), AttemptError> {
     let settings = settings::stored(&attempt.record)?;
     let plan = settings::plan_sink(&settings, attempt.environment)?;
     let cursor = attempt.link.settle_cursor()?;
@@ -106,7 +106,7 @@ impl Delivery<'_> {
     }
 
     /// Waits until there is a full batch, or any item at all from `due` on. `false` if it is over.
-    fn wait_for_batch(&self, due: Instant) -> Result<bool, Trouble> {
+    fn wait_for_batch(&self, due: Instant) -> Result<bool, AttemptError> {
         let (link, enough) = (self.attempt.link, self.batch_size());
         while !self.attempt.is_over() {
             let waiting = link.waiting(self.delivered)?;
@@ -121,7 +121,7 @@ impl Delivery<'_> {
         Ok(false)
     }
 
-    fn deliver_next(&mut self) -> Result<(), Trouble> {
+    fn deliver_next(&mut self) -> Result<(), AttemptError> {
         let link = self.attempt.link;
         let (json, end) = link.read(self.delivered, self.batch_size() as usize)?;
         // Asked after the read, which may have met the results of a query that replaced this one.
@@ -136,7 +136,7 @@ impl Delivery<'_> {
     }
 
     /// After a crash its results may still have to be computed again.
-    fn deliver_again(&mut self, unconfirmed: Unconfirmed) -> Result<(), Trouble> {
+    fn deliver_again(&mut self, unconfirmed: Unconfirmed) -> Result<(), AttemptError> {
         let link = self.attempt.link;
         let (mut json, mut end) = (Vec::new(), self.delivered);
         while end < unconfirmed.end && !self.attempt.is_over() {
@@ -157,7 +157,7 @@ impl Delivery<'_> {
         self.deliver(self.batch(json, unconfirmed, true))
     }
 
-    fn deliver(&mut self, batch: Batch) -> Result<(), Trouble> {
+    fn deliver(&mut self, batch: Batch) -> Result<(), AttemptError> {
         // An earlier `resume` must not cut short the wait after this delivery.
         self.attempt.link.take_orders();
         let outcome = self.sink.deliver(self.attempt, &batch);
@@ -170,31 +170,33 @@ impl Delivery<'_> {
                 self.attempt.note_success();
                 Ok(self.attempt.link.note_delivered(end)?)
             }
-            Err(Trouble::TooLarge { cause, after }) if end - start > 1 => {
+            Err(AttemptError::TooLarge { cause, after }) if end - start > 1 => {
                 self.attempt.health.lock().batch_limit.note_refused(end - start, bytes);
                 self.deliver_half(cause, after)
             }
-            Err(Trouble::TooLarge { cause, .. }) => self.stop_at_oversized(0, &cause),
-            Err(Trouble::Oversized { before, cause }) => self.stop_at_oversized(before, &cause),
+            Err(AttemptError::TooLarge { cause, .. }) => self.stop_at_oversized(0, &cause),
+            Err(AttemptError::Oversized { before, cause }) => {
+                self.stop_at_oversized(before, &cause)
+            }
             Err(other) => Err(other),
         }
     }
 
     /// The half takes the place of the refused batch on disk before it is sent, under a new id.
-    fn deliver_half(&mut self, cause: String, after: Duration) -> Result<(), Trouble> {
+    fn deliver_half(&mut self, cause: String, after: Duration) -> Result<(), AttemptError> {
         let (delivered, connector) = (self.delivered, self.attempt.record.label());
         let items = self.batch_size();
         let half = Unconfirmed { end: delivered + items, tag: fastrand::u32(..) };
         self.attempt.link.save_cursor(SinkCursor { delivered, unconfirmed: Some(half) })?;
         tracing::info!(connector, cause, items, "a sink sends smaller batches");
         if !after.is_zero() {
-            return Err(Trouble::Retry { cause, after });
+            return Err(AttemptError::Retry { cause, after });
         }
         self.deliver_again(half)
     }
 
     /// Leaves the cursor right before that item, so that a person can give up just this one.
-    fn stop_at_oversized(&self, before: u64, cause: &str) -> Result<(), Trouble> {
+    fn stop_at_oversized(&self, before: u64, cause: &str) -> Result<(), AttemptError> {
         let delivered = self.delivered + before;
         if before > 0 {
             self.attempt.link.save_cursor(SinkCursor { delivered, unconfirmed: None })?;
@@ -207,7 +209,7 @@ impl Delivery<'_> {
             "{item} {number} is too large on its own: {cause}. Raise that limit and resume the \
              sink, or resume it with skip={number} to give this one up"
         );
-        Err(Trouble::Oversized { before, cause })
+        Err(AttemptError::Oversized { before, cause })
     }
 
     fn batch(&self, json: Vec<u8>, Unconfirmed { end, tag }: Unconfirmed, is_retry: bool) -> Batch {

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
-use super::driver::{Attempt, Trouble};
+use super::driver::{Attempt, AttemptError};
 use super::{kinds, settings};
 use crate::plan::{Fault, Faults};
 use crate::service::{AppendCounts, Appender, Error, Link};
@@ -18,12 +18,16 @@ pub type SourcePosition = BTreeMap<String, String>;
 
 /// Opens a source whose settings have been checked, at its stored position.
 pub type OpenSource =
-    Box<dyn FnOnce(&Attempt<'_>, SourcePosition) -> Result<Box<dyn Source>, Trouble> + Send>;
+    Box<dyn FnOnce(&Attempt<'_>, SourcePosition) -> Result<Box<dyn Source>, AttemptError> + Send>;
 
 /// It is dropped after any error and opened again, so it never has to undo anything.
 pub trait Source {
     /// One trigger: appends what is new, in as many pieces as keep memory small. It may block.
-    fn read(&mut self, attempt: &Attempt<'_>, stream: &mut Appender) -> Result<Outcome, Trouble>;
+    fn read(
+        &mut self,
+        attempt: &Attempt<'_>,
+        stream: &mut Appender,
+    ) -> Result<Outcome, AttemptError>;
 
     /// How many messages, files or commits it knows of and has yet to read. `None` before it has
     /// seen the other side.
@@ -37,7 +41,7 @@ pub enum Outcome {
     Nothing { is_caught_up: bool, look_again_in: Duration },
 }
 
-pub fn run(attempt: &Attempt<'_>) -> Result<(), Trouble> {
+pub fn run(attempt: &Attempt<'_>) -> Result<(), AttemptError> {
     let settings = settings::stored(&attempt.record)?;
     let plan = settings::plan_source(&settings, attempt.environment)?;
     let (mut stream, position) = attempt.link.appender(&attempt.record)?;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::frame::{BatchPoint, Item, Meta, Run};
+use super::frame::{BatchPoint, CommonFields, Item, Meta};
 use super::{Feed, Feeds, lost_frames};
 use crate::base::{Error, codec, json};
 use crate::engine::{Content, Entry, Heading, Kind, RowHeader};
@@ -48,16 +48,16 @@ impl Feed {
 
 pub struct BatchReader {
     feeds: Arc<Feeds>,
-    place: Option<Place>,
+    place: Option<ReadPoint>,
 }
 
 /// How far the log has been read.
-struct Place {
+struct ReadPoint {
     log: LogReader,
     payload: Vec<u8>,
     /// Of `payload`.
     bytes_read: usize,
-    run: Option<Run>,
+    common: Option<CommonFields>,
     /// The batch of the next item, or the one sought while no frame has been read.
     batch: u64,
     seq: u64,
@@ -91,15 +91,21 @@ impl BatchReader {
             return Ok(entry);
         }
         let log = log.reader(Seek::Frame(feed.frame_of_batch(number)?));
-        let mut place =
-            Place { log, payload: Vec::new(), bytes_read: 0, run: None, batch: number, seq: 0 };
+        let mut place = ReadPoint {
+            log,
+            payload: Vec::new(),
+            bytes_read: 0,
+            common: None,
+            batch: number,
+            seq: 0,
+        };
         let entry = place.read_batch(feed, number)?;
         self.place = entry.is_some().then_some(place);
         Ok(entry)
     }
 }
 
-impl Place {
+impl ReadPoint {
     fn read_batch(&mut self, feed: &Feed, number: u64) -> Result<Option<Arc<Entry>>, Error> {
         let mut batch = Batch::default();
         loop {
@@ -109,14 +115,14 @@ impl Place {
             let mut rest = &self.payload[self.bytes_read..];
             let item = Item::take(&mut rest).ok_or_else(unreadable)?;
             self.bytes_read = self.payload.len() - rest.len();
-            match (item, &self.run) {
-                (Item::Run(run), _) => self.run = Some(run),
-                (Item::Row { key, row, .. }, Some(run)) => {
+            match (item, &self.common) {
+                (Item::CommonFields(common), _) => self.common = Some(common),
+                (Item::Row { key, row, .. }, Some(common)) => {
                     self.seq += 1;
-                    if run.kind == Kind::Reset {
+                    if common.kind == Kind::Reset {
                         batch = Batch::default();
                     } else if self.batch == number {
-                        batch.push(run, key, row)?;
+                        batch.push(common, key, row)?;
                     }
                 }
                 (Item::End(stamp, course), _) => {
@@ -155,10 +161,10 @@ struct Batch {
 
 impl Batch {
     /// Adds the row as an event, with the bounds of its window where it lacks them.
-    fn push(&mut self, run: &Run, key: &[u8], row: &[u8]) -> Result<(), Error> {
+    fn push(&mut self, common: &CommonFields, key: &[u8], row: &[u8]) -> Result<(), Error> {
         let mut event = str::from_utf8(row).map_err(|_| unreadable())?;
-        let mut timestamp = run.event_time.map(|time| Instant::new(time, run.event_nanos));
-        if let Some(window) = run.window {
+        let mut timestamp = common.event_time.map(|time| Instant::new(time, common.event_nanos));
+        if let Some(window) = common.window {
             let time = window.end - Duration::MILLISECOND;
             timestamp = Some(time.into());
             self.scratch.clear();
@@ -185,9 +191,10 @@ impl Batch {
                 ))
             },
         )?;
-        let heading = Heading { kind: run.kind, window: run.window, is_final: run.is_final };
+        let heading =
+            Heading { kind: common.kind, window: common.window, is_final: common.is_final };
         let key = str::from_utf8(key).map_err(|_| unreadable())?.to_owned();
-        self.results.push(RowHeader { heading, key, prior_watermark: run.prior_watermark });
+        self.results.push(RowHeader { heading, key, prior_watermark: common.prior_watermark });
         Ok(())
     }
 }

@@ -1,7 +1,7 @@
 //! How results and rejects lie in a feed's log.
 //!
 //! A payload is a series of tagged items. Rows that share their kind, window and times follow one
-//! `Run`, so a row costs little more than its own JSON.
+//! `CommonFields`, so a row costs little more than its own JSON.
 
 use serde::{Deserialize, Serialize};
 
@@ -9,14 +9,14 @@ use crate::base::codec;
 use crate::engine::{Course, Kind, ResultRow, Stamp, Window};
 use crate::time::{ClockTime, Instant, Timestamp, Watermark};
 
-const RUN: u8 = 0;
+const COMMON: u8 = 0;
 const ROW: u8 = 1;
 /// A row's tag is overwritten with this when its batch ends.
 pub const LAST_ROW: u8 = 2;
 const END: u8 = 3;
 const REJECT: u8 = 4;
-/// A run whose event time has digits below the millisecond, which follow it.
-const FINE_RUN: u8 = 5;
+/// Common fields whose event time has digits below the millisecond, which follow it.
+const FINE_COMMON: u8 = 5;
 
 /// A point between items, as a query that reads this one counts them.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -44,7 +44,7 @@ enum StoredKind {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Run {
+pub struct CommonFields {
     #[serde(with = "StoredKind")]
     pub kind: Kind,
     pub window: Option<Window>,
@@ -57,7 +57,7 @@ pub struct Run {
     pub prior_watermark: Watermark,
 }
 
-impl Run {
+impl CommonFields {
     #[inline]
     pub fn of(result: &ResultRow<'_>) -> Self {
         Self {
@@ -74,7 +74,7 @@ impl Run {
 }
 
 pub enum Item<'a> {
-    Run(Run),
+    CommonFields(CommonFields),
     /// An empty `key` or `row` is null.
     Row {
         key: &'a [u8],
@@ -90,8 +90,12 @@ impl<'a> Item<'a> {
     #[inline]
     pub fn put(&self, out: &mut Vec<u8>) {
         match self {
-            Self::Run(run @ Run { event_nanos: 0, .. }) => codec::put(&(RUN, run), out),
-            Self::Run(run) => codec::put(&(FINE_RUN, run, run.event_nanos), out),
+            Self::CommonFields(common @ CommonFields { event_nanos: 0, .. }) => {
+                codec::put(&(COMMON, common), out)
+            }
+            Self::CommonFields(common) => {
+                codec::put(&(FINE_COMMON, common, common.event_nanos), out)
+            }
             Self::Row { key, row, is_last } => {
                 out.push(if *is_last { LAST_ROW } else { ROW });
                 codec::put_bytes(key, out);
@@ -108,10 +112,10 @@ impl<'a> Item<'a> {
     #[inline]
     pub fn take(input: &mut &'a [u8]) -> Option<Self> {
         Some(match *input.split_off_first()? {
-            RUN => Self::Run(codec::take(input)?),
-            FINE_RUN => {
-                let (run, event_nanos) = codec::take(input)?;
-                Self::Run(Run { event_nanos, ..run })
+            COMMON => Self::CommonFields(codec::take(input)?),
+            FINE_COMMON => {
+                let (common, event_nanos) = codec::take(input)?;
+                Self::CommonFields(CommonFields { event_nanos, ..common })
             }
             tag @ (ROW | LAST_ROW) => Self::Row {
                 key: codec::take(input)?,

@@ -67,14 +67,14 @@ impl EndReason {
 pub struct Feeds {
     pub results: Feed,
     pub rejects: Feed,
-    pub headline: watch::Sender<Headline>,
+    pub status: watch::Sender<FeedStatus>,
     owner: Owner,
     is_whole: AtomicBool,
 }
 
 /// Changed only after the items that it follows can be read.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Headline {
+pub struct FeedStatus {
     pub watermark: Option<Timestamp>,
     pub end: Option<EndReason>,
 }
@@ -94,7 +94,7 @@ impl Feeds {
                 record.before_log.rejects,
                 policy,
             ),
-            headline: watch::Sender::default(),
+            status: watch::Sender::default(),
             owner: Owner::default(),
             is_whole: AtomicBool::new(false),
         };
@@ -194,12 +194,12 @@ impl Feeds {
             && is_synced(&self.rejects, given.rejects.seq)
     }
 
-    pub fn announce(&self, headline: Headline) {
-        let before = *self.headline.borrow();
-        if before != headline {
-            self.headline.send_replace(headline);
+    pub fn announce(&self, status: FeedStatus) {
+        let before = *self.status.borrow();
+        if before != status {
+            self.status.send_replace(status);
         }
-        if before.end != headline.end {
+        if before.end != status.end {
             self.wake_readers();
         }
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::frame::{BatchPoint, Item, LAST_ROW, Meta, Run};
+use super::frame::{BatchPoint, CommonFields, Item, LAST_ROW, Meta};
 use super::replay::{GivenEarly, RejectsReplay, ResultsReplay};
 use super::stored::Row;
 use super::{FeedKind, Feeds, lost_frames, render};
@@ -53,7 +53,7 @@ struct Draft {
     bytes: Vec<u8>,
     starts_inside: bool,
     is_inside: bool,
-    run: Option<Run>,
+    common: Option<CommonFields>,
     /// Where the tag of the open batch's latest row is.
     last_row: Option<usize>,
 }
@@ -234,7 +234,7 @@ impl Publisher {
             draft.stored = draft.given;
         }
         draft.bytes.clear();
-        (draft.run, draft.last_row) = (None, None);
+        (draft.common, draft.last_row) = (None, None);
     }
 
     fn close_batch(&mut self) {
@@ -242,7 +242,7 @@ impl Publisher {
             self.results.bytes[tag] = LAST_ROW;
         }
         // The next batch has a header of its own, so that a frame can end here.
-        (self.results.is_inside, self.results.run) = (false, None);
+        (self.results.is_inside, self.results.common) = (false, None);
     }
 
     fn note_whole(&mut self) {
@@ -263,7 +263,7 @@ impl Draft {
 /// Appending.
 impl Publisher {
     #[inline]
-    fn put_row(&mut self, Row { run, key, row }: Row) {
+    fn put_row(&mut self, Row { common, key, row }: Row) {
         if self.results.bytes.len() >= FRAME_BYTES {
             self.write(FeedKind::Results);
         }
@@ -271,9 +271,9 @@ impl Publisher {
         draft.begin_item();
         draft.is_inside = true;
         draft.given.seq += 1;
-        if draft.run != Some(run) {
-            Item::Run(run).put(&mut draft.bytes);
-            draft.run = Some(run);
+        if draft.common != Some(common) {
+            Item::CommonFields(common).put(&mut draft.bytes);
+            draft.common = Some(common);
         }
         draft.last_row = Some(draft.bytes.len());
         Item::Row { key, row, is_last: false }.put(&mut draft.bytes);

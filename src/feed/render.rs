@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use super::frame::{Item, Run};
+use super::frame::{CommonFields, Item};
 use super::numbering::Numbering;
 use crate::base::{Error, json};
 use crate::engine::{Kind, Reason, Reject};
@@ -95,10 +95,10 @@ impl Renderer {
 
     /// `seq` is that of the item before the payload's first.
     pub fn add_frame(&mut self, mut seq: u64, mut payload: &[u8]) -> Result<(), Error> {
-        let (mut run, mut shared) = (None, RowAffixes::default());
+        let (mut common, mut shared) = (None, RowAffixes::default());
         while !payload.is_empty() && !self.is_full() {
             match Item::take(&mut payload).ok_or_else(|| Error::unreadable("a stored result"))? {
-                Item::Run(next) => run = Some(next),
+                Item::CommonFields(next) => common = Some(next),
                 Item::End(..) => {}
                 Item::Row { .. } | Item::Reject(_) if seq < self.last_seq() => seq += 1,
                 Item::Reject(rest) => {
@@ -107,8 +107,8 @@ impl Renderer {
                 }
                 Item::Row { key, row, is_last } => {
                     seq += 1;
-                    if let Some(run) = run.take() {
-                        shared.render(&run);
+                    if let Some(common) = common.take() {
+                        shared.render(&common);
                     }
                     let [key, row] =
                         [key, row].map(|json| if json.is_empty() { b"null" } else { json });
@@ -136,7 +136,7 @@ impl Renderer {
     }
 }
 
-/// The text that all rows of a run have before their key and after their row.
+/// The text that all rows with the same common fields have before their key and after their row.
 #[derive(Default)]
 struct RowAffixes {
     head: Vec<u8>,
@@ -144,11 +144,11 @@ struct RowAffixes {
 }
 
 impl RowAffixes {
-    fn render(&mut self, run: &Run) {
+    fn render(&mut self, common: &CommonFields) {
         let Self { head, tail } = self;
         head.clear();
         head.extend_from_slice(br#","kind":""#);
-        head.extend_from_slice(match run.kind {
+        head.extend_from_slice(match common.kind {
             Kind::Early => b"early",
             Kind::OnTime => b"on_time",
             Kind::Late => b"late",
@@ -157,18 +157,18 @@ impl RowAffixes {
             Kind::Reset => b"reset",
         });
         head.extend_from_slice(br#"","window":"#);
-        json::window(run.window, head);
+        json::window(common.window, head);
         head.extend_from_slice(br#","key":"#);
         tail.clear();
-        tail.extend_from_slice(if run.is_final {
+        tail.extend_from_slice(if common.is_final {
             br#","final":true"#
         } else {
             br#","final":false"#
         });
         tail.extend_from_slice(br#","watermark":"#);
-        json::time(run.watermark.timestamp(), tail);
+        json::time(common.watermark.timestamp(), tail);
         tail.extend_from_slice(br#","processing_time":"#);
-        json::time(Some(run.processing_time.0), tail);
+        json::time(Some(common.processing_time.0), tail);
         tail.extend_from_slice(br#","last_in_batch":"#);
     }
 }

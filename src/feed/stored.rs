@@ -1,7 +1,7 @@
 //! Reads a feed's items one by one, each in a form that does not depend on its frame.
 
 use super::Feed;
-use super::frame::{Item, Meta, Run};
+use super::frame::{CommonFields, Item, Meta};
 use crate::base::{Error, codec};
 use crate::control::FeedPosition;
 use crate::engine::{Course, ResultRow, Stamp};
@@ -17,7 +17,7 @@ pub enum StoredItem<'a> {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Row<'a> {
-    pub run: Run,
+    pub common: CommonFields,
     /// Empty for null, as is `row`.
     pub key: &'a [u8],
     pub row: &'a [u8],
@@ -27,7 +27,7 @@ impl<'a> Row<'a> {
     #[inline]
     pub fn of(result: &ResultRow<'a>) -> Self {
         let [key, row] = [result.key, result.row].map(Option::unwrap_or_default);
-        Self { run: Run::of(result), key, row }
+        Self { common: CommonFields::of(result), key, row }
     }
 }
 
@@ -36,7 +36,7 @@ pub struct StoredItems {
     base: u64,
     payload: Vec<u8>,
     bytes_read: usize,
-    run: Option<Run>,
+    common: Option<CommonFields>,
     /// Before the next item.
     pub at: FeedPosition,
 }
@@ -50,7 +50,7 @@ impl StoredItems {
     pub fn new(feed: &Feed, from: FeedPosition) -> Result<Self, Error> {
         let log = feed.stored()?.log.reader(Seek::Frame(first_frame_after(feed, from)?));
         let (base, at) = (feed.base, feed.end());
-        let mut items = Self { log, base, payload: Vec::new(), bytes_read: 0, run: None, at };
+        let mut items = Self { log, base, payload: Vec::new(), bytes_read: 0, common: None, at };
         items.next_frame()?;
         while items.at < from && items.next()?.is_some() {}
         Ok(items)
@@ -75,9 +75,13 @@ impl StoredItems {
         let mut rest = &self.payload[self.bytes_read..];
         let item = loop {
             match Item::take(&mut rest).ok_or_else(unreadable)? {
-                Item::Run(run) => self.run = Some(run),
+                Item::CommonFields(common) => self.common = Some(common),
                 Item::Row { key, row, .. } => {
-                    break StoredItem::Row(Row { run: self.run.ok_or_else(unreadable)?, key, row });
+                    break StoredItem::Row(Row {
+                        common: self.common.ok_or_else(unreadable)?,
+                        key,
+                        row,
+                    });
                 }
                 Item::End(stamp, course) => break StoredItem::End(stamp, course),
                 Item::Reject(json) => break StoredItem::Reject(json),

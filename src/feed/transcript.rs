@@ -1,7 +1,7 @@
 //! What an engine gives, as the JSON that a client would get, with no log in between.
 
 use super::FeedKind;
-use super::frame::{Item, LAST_ROW, Run};
+use super::frame::{CommonFields, Item, LAST_ROW};
 use super::numbering::Numbering;
 use super::render::{Renderer, write_reject};
 use crate::engine::{Course, Reject, ResultRow, Sink, Stamp};
@@ -15,7 +15,7 @@ pub struct Transcript<Give> {
     give: Give,
     /// Items in their stored form, so that they are rendered by the code that serves them.
     results: Vec<u8>,
-    run: Option<Run>,
+    common: Option<CommonFields>,
     last_row: Option<usize>,
     last_result: u64,
     last_reject: u64,
@@ -23,8 +23,8 @@ pub struct Transcript<Give> {
 
 impl<Give: FnMut(FeedKind, &[u8])> Transcript<Give> {
     pub fn new(source_names: Vec<String>, give: Give) -> Self {
-        let (results, run, last_row) = (Vec::new(), None, None);
-        Self { source_names, give, results, run, last_row, last_result: 0, last_reject: 0 }
+        let (results, common, last_row) = (Vec::new(), None, None);
+        Self { source_names, give, results, common, last_row, last_result: 0, last_reject: 0 }
     }
 
     fn give_results(&mut self) {
@@ -32,7 +32,7 @@ impl<Give: FnMut(FeedKind, &[u8])> Transcript<Give> {
             (self.give)(FeedKind::Results, json);
         });
         self.results.clear();
-        (self.run, self.last_row) = (None, None);
+        (self.common, self.last_row) = (None, None);
     }
 }
 
@@ -57,9 +57,9 @@ impl<Give: FnMut(FeedKind, &[u8])> Sink for Transcript<Give> {
         if self.results.len() >= LOT_BYTES {
             self.give_results();
         }
-        let run = Run::of(result);
-        if self.run.replace(run) != Some(run) {
-            Item::Run(run).put(&mut self.results);
+        let common = CommonFields::of(result);
+        if self.common.replace(common) != Some(common) {
+            Item::CommonFields(common).put(&mut self.results);
         }
         self.last_row = Some(self.results.len());
         let [key, row] = [result.key, result.row].map(Option::unwrap_or_default);

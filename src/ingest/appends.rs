@@ -103,7 +103,7 @@ impl Committer {
         self.runtime.timeline.advance(horizon);
         streams.iter().for_each(|stream| stream.readers.wake_chains());
         replies.into_iter().for_each(|(reply, stored)| drop(reply.send(Ok(stored))));
-        self.runtime.keeper.raise();
+        self.runtime.cleaner.raise();
     }
 
     fn stamp_all(&mut self, group: Vec<Append>) -> Vec<StreamGroup> {

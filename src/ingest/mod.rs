@@ -20,7 +20,7 @@ pub use self::appends::{Append, Stored};
 pub use self::connectors::ConnectorDefinition;
 use self::outages::UnwrittenGap;
 pub use self::queries::{Amendment, Candidate};
-pub use self::replacement::{Held, Replacement};
+pub use self::replacement::{HeldState, Replacement};
 pub use self::writes::Writes;
 use self::writes::{Job, Reply};
 use crate::base::Error;
@@ -183,7 +183,7 @@ impl Committer {
         added.iter().for_each(|query| query.feeds.set_whole());
         self.runtime.timeline.advance(stamp);
         added.into_iter().for_each(|query| self.runtime.start(query));
-        self.runtime.keeper.raise();
+        self.runtime.cleaner.raise();
         Ok(())
     }
 

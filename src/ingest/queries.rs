@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::{Committer, Held, Replacement};
+use super::{Committer, HeldState, Replacement};
 use crate::base::Error;
 use crate::catalog::Catalog;
 use crate::control::{
@@ -28,7 +28,7 @@ pub struct Candidate {
     pub upstream: BTreeMap<String, Arc<Query>>,
     pub replaces: Option<Arc<Query>>,
     /// What it must be able to rebuild of that query. `None` if a loss is accepted.
-    pub must_rebuild: Option<Held>,
+    pub must_rebuild: Option<HeldState>,
     /// What the stored events show.
     pub warnings: Vec<String>,
 }

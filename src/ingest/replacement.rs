@@ -13,13 +13,13 @@ use crate::time::{Duration, Timestamp};
 
 /// What a query holds.
 #[derive(Clone, Copy)]
-pub struct Held {
+pub struct HeldState {
     /// No event with an earlier time has a part in it. `None` if it holds nothing.
     pub since: Option<Timestamp>,
     pub watermark: Option<Timestamp>,
 }
 
-impl Held {
+impl HeldState {
     /// The most that it can hold, for when its engine was not asked or is gone.
     pub fn at_most(query: &Query) -> Self {
         use Step::{Filter, Project, Scan, Union};
@@ -59,7 +59,7 @@ impl Replacement<'_> {
     }
 
     /// Refuses a loss. Otherwise gives the closed windows that can be computed again only in part.
-    pub fn check(&self, runtime: &Runtime, held: Held) -> Result<Option<Withheld>, Error> {
+    pub fn check(&self, runtime: &Runtime, held: HeldState) -> Result<Option<Withheld>, Error> {
         let mut last_removed = None;
         for skip in self.skips()? {
             let highest = self.highest_time(runtime, &skip);

@@ -17,7 +17,7 @@ use self::arrivals::{Arrival, Arrivals, Request};
 use self::clock::Clock;
 use self::fields::FieldWatch;
 use self::log::Log;
-pub use self::query::{Definition, OfflineQuery};
+pub use self::query::{OfflineQuery, QueryDefinition};
 use self::report::{Examples, Outlet};
 pub use self::report::{OfflineOutput, Summary};
 use crate::engine::{Engine, Failure, Progress};

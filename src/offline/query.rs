@@ -15,7 +15,7 @@ use crate::plan::{
 };
 
 /// A query as its user gave it.
-pub struct Definition {
+pub struct QueryDefinition {
     pub spec: Value,
     /// Whether the spec's `sql` is a script: any `CREATE TABLE`s, and one `SELECT` or view.
     pub is_script: bool,
@@ -41,7 +41,7 @@ pub(super) struct Stream {
 }
 
 struct Tables<'a> {
-    definition: &'a Definition,
+    definition: &'a QueryDefinition,
     created: BTreeMap<String, StreamSettings>,
 }
 
@@ -66,7 +66,10 @@ impl Catalog for Tables<'_> {
 }
 
 impl OfflineQuery {
-    pub fn compile(definition: &Definition, limits: &PlanLimits) -> Result<Self, OfflineError> {
+    pub fn compile(
+        definition: &QueryDefinition,
+        limits: &PlanLimits,
+    ) -> Result<Self, OfflineError> {
         let mut tables = Tables { definition, created: BTreeMap::new() };
         let mut statement = None;
         let Checked { plan, warnings, start, fields, objections, .. } =

@@ -183,7 +183,7 @@ impl Checkpointer {
             }
         });
         query.chain.own.raise();
-        self.runtime.keeper.raise();
+        self.runtime.cleaner.raise();
         written.map(drop)
     }
 

@@ -43,7 +43,7 @@ pub struct Runtime {
     pub spare_cores: Arc<SpareCores>,
     pub checkpoints: Queue<Task>,
     /// Raised when retention may have something to do.
-    pub keeper: Signal,
+    pub cleaner: Signal,
     /// Queries that have no runner yet.
     unstarted: Mutex<Vec<Arc<Query>>>,
     /// In uptime.
@@ -66,7 +66,7 @@ impl Runtime {
             cache: Arc::default(),
             spare_cores: Arc::default(),
             checkpoints: Queue::default(),
-            keeper: Signal::default(),
+            cleaner: Signal::default(),
             unstarted: Mutex::default(),
             stopping_since: OnceLock::new(),
             selects: Admission::new(SELECTS_AT_ONCE),

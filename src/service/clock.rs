@@ -41,9 +41,9 @@ impl Service {
 
 async fn apply_retention(parts: &Arc<Parts>) -> Result<(), Error> {
     for _ in 0..RETENTION_ROUNDS {
-        let keeper = parts.keeper();
+        let cleaner = parts.cleaner();
         let mut may_free_more = false;
-        for query in blocking(move || keeper.pass()).await?.holders.values() {
+        for query in blocking(move || cleaner.pass()).await?.holders.values() {
             parts.catch_up(query, Patience::Read).await;
             if query.holds_more_than_it_needs() {
                 parts.checkpoint(query).await;

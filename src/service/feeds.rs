@@ -15,14 +15,14 @@ const MOST_SEARCHED: usize = 100_000;
 const FILTERED_BYTES: usize = 4 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Position {
+pub enum ReadFrom {
     /// Whatever is still held, which is never a gap.
     Earliest,
     After(u64),
     Latest,
 }
 
-impl Position {
+impl ReadFrom {
     /// The seq to read after.
     pub(super) fn resolve(self, feed: &Feed) -> u64 {
         match self {
@@ -58,7 +58,7 @@ impl Service {
         &self,
         name: &str,
         kind: FeedKind,
-        from: Position,
+        from: ReadFrom,
         limit: usize,
         wait: Duration,
     ) -> Result<Page, Error> {
@@ -72,7 +72,7 @@ impl Service {
     pub async fn poll_filtered(
         &self,
         name: &str,
-        from: Position,
+        from: ReadFrom,
         filter: &ResultFilter,
         limit: usize,
         wait: Duration,
@@ -124,12 +124,12 @@ impl<'a> Poll<'a> {
         service: &'a Service,
         name: &'a str,
         kind: FeedKind,
-        from: Position,
+        from: ReadFrom,
     ) -> Result<Self, Error> {
         let parts = service.parts()?;
         let (query, caught_up) = parts.caught_up_query(name).await?;
         let feeds = Arc::clone(&query.feeds);
-        let (after, is_from_earliest) = (from.resolve(feeds.get(kind)), from == Position::Earliest);
+        let (after, is_from_earliest) = (from.resolve(feeds.get(kind)), from == ReadFrom::Earliest);
         Ok(Self { service, parts, name, feeds, kind, after, is_from_earliest, caught_up })
     }
 
@@ -141,7 +141,7 @@ impl<'a> Poll<'a> {
         }
         let (mut changed, mut is_closing) =
             (feed.changed.subscribe(), self.service.0.is_closing.subscribe());
-        let has_news = |(): &()| can_answer() || feeds.headline.borrow().end.is_some();
+        let has_news = |(): &()| can_answer() || feeds.status.borrow().end.is_some();
         let is_silent = tokio::select! {
             _ = changed.wait_for(has_news) => false,
             _ = is_closing.wait_for(|is_closing| *is_closing) => false,
@@ -155,19 +155,19 @@ impl<'a> Poll<'a> {
 
     async fn page(&mut self, limit: usize) -> Result<Page, Error> {
         loop {
-            let headline = *self.feeds.headline.borrow();
-            if headline.end == Some(EndReason::Deleted) {
+            let status = *self.feeds.status.borrow();
+            if status.end == Some(EndReason::Deleted) {
                 return Err(Error::QueryNotFound(self.name.to_owned()));
             }
             match read(&self.feeds, self.kind, self.after, limit, true).await {
                 Err(Error::CursorExpired { oldest_after, .. }) if self.is_from_earliest => {
                     self.after = oldest_after;
                 }
-                Err(_) if self.feeds.headline.borrow().end == Some(EndReason::Deleted) => {}
+                Err(_) if self.feeds.status.borrow().end == Some(EndReason::Deleted) => {}
                 items => {
                     let items = items?;
                     self.after = items.last().map_or(self.after, |(seq, _)| seq);
-                    let watermark = self.watermark_with(&items, headline.watermark);
+                    let watermark = self.watermark_with(&items, status.watermark);
                     return Ok(Page {
                         items,
                         next: self.after,

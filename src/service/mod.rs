@@ -1,7 +1,7 @@
 //! The server below HTTP: the catalog, ingest, runners, feeds, the clock and retention.
 //!
 //! Requests come in through [`Service`]. Four kinds of worker do the rest, each a plain value with
-//! a `turn` method: the committer, a runner for each query, the checkpointer and the keeper. The
+//! a `turn` method: the committer, a runner for each query, the checkpointer and the cleaner. The
 //! runners share a pool of threads.
 
 mod clock;
@@ -32,10 +32,10 @@ use std::time::Instant;
 use parking_lot::{Mutex, RwLock};
 use tokio::sync::watch;
 
-pub use self::feeds::Position;
+pub use self::feeds::ReadFrom;
 pub use self::filter::ResultFilter;
 pub use self::ingest::Append;
-pub use self::link::{AppendCounts, Appender, Link, Piece, Unreadable};
+pub use self::link::{AppendCounts, Appender, BadRecord, Link, SourceBatch};
 pub use self::observe::{Diagnosis, RecentProgress};
 pub use self::queries::PutQuery;
 pub use self::select::Selected;
@@ -47,8 +47,8 @@ use self::threads::Threads;
 pub use self::{feeds::Page, ingest::Appended};
 pub use crate::base::{ClockKind, Config, Error, ErrorKind, Limits, Role};
 use crate::catalog::Catalog;
+use crate::catalog::cleaner::Cleaner;
 pub use crate::catalog::connector::{SinkCursor, Unconfirmed};
-use crate::catalog::keeper::Keeper;
 pub use crate::clock::time_of_day::{ClockState, ClockStatus};
 use crate::clock::timeline::{Clock, MachineClock, Timeline};
 use crate::control::ControlLog;
@@ -91,8 +91,8 @@ struct Parts {
 }
 
 impl Parts {
-    fn keeper(&self) -> Keeper {
-        Keeper { catalog: Arc::clone(&self.catalog), timeline: Arc::clone(&self.runtime.timeline) }
+    fn cleaner(&self) -> Cleaner {
+        Cleaner { catalog: Arc::clone(&self.catalog), timeline: Arc::clone(&self.runtime.timeline) }
     }
 }
 
@@ -100,7 +100,7 @@ impl Parts {
 struct Workers {
     committer: Committer,
     checkpointer: Checkpointer,
-    keeper: Keeper,
+    cleaner: Cleaner,
     pool: Arc<Pool>,
 }
 
@@ -139,7 +139,7 @@ impl Service {
         });
         let workers = Workers {
             checkpointer: Checkpointer { runtime: Arc::clone(&runtime) },
-            keeper: parts.keeper(),
+            cleaner: parts.cleaner(),
             pool: Pool::new(Arc::clone(&runtime.timeline), threads::cores()),
             committer: Committer::new(control, catalog, runtime, writes),
         };

@@ -13,7 +13,7 @@ use crate::diagnose::explain::{Explanation, Situation, explain};
 use crate::diagnose::lateness::{self, Lateness, LatenessRequest};
 use crate::diagnose::metrics;
 use crate::engine::Inspection;
-use crate::ingest::Held;
+use crate::ingest::HeldState;
 use crate::runtime::progress::BatchReport;
 use crate::runtime::query::{InspectionRequest, Query, Source};
 
@@ -91,13 +91,13 @@ impl Service {
 }
 
 /// A query that cannot tell in time is taken to hold all that it can.
-pub(super) async fn held_by(parts: &Parts, query: &Query, steering: Steering) -> Held {
+pub(super) async fn held_by(parts: &Parts, query: &Query, steering: Steering) -> HeldState {
     parts.catch_up(query, steering.before).await;
     match parts.within(steering.in_all, query, ask_runner(query, 0..0, true)).await.flatten() {
         Some(Inspection { held_since: since, .. }) => {
-            Held { since, watermark: QueryStatus::of(query, false).watermark }
+            HeldState { since, watermark: QueryStatus::of(query, false).watermark }
         }
-        None => Held::at_most(query),
+        None => HeldState::at_most(query),
     }
 }
 

@@ -10,7 +10,7 @@ use super::{Change, Parts, Service};
 use crate::base::{Error, names};
 use crate::control::FeedsRecord;
 use crate::diagnose::explain::FieldCheck;
-use crate::ingest::{Amendment, Candidate, Held, Replacement};
+use crate::ingest::{Amendment, Candidate, HeldState, Replacement};
 use crate::plan::spec::{QuerySpec, StreamSettings};
 use crate::plan::{self, Checked, Retention, Start, StoredPlan};
 use crate::runtime::checkpoint::CheckpointRecord;
@@ -281,10 +281,10 @@ async fn at_stake(
     old: &Arc<Query>,
     new: &Arc<Checked>,
     steering: Steering,
-) -> Result<Held, Error> {
+) -> Result<HeldState, Error> {
     let (query, new) = (Arc::clone(old), Arc::clone(new));
     let skips = blocking(move || Replacement { old: &query, new: &new }.skips()).await??;
-    Ok(if skips.is_empty() { Held::at_most(old) } else { held_by(parts, old, steering).await })
+    Ok(if skips.is_empty() { HeldState::at_most(old) } else { held_by(parts, old, steering).await })
 }
 
 /// The status that the candidate would start with. It has no id, since it is not registered.

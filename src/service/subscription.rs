@@ -9,9 +9,9 @@ use tokio::sync::watch;
 use tokio::time::Instant;
 
 use super::Service;
-use super::feeds::{Position, read};
+use super::feeds::{ReadFrom, read};
 use crate::base::Error;
-use crate::feed::{EndReason, FeedKind, Feeds, Headline, Items};
+use crate::feed::{EndReason, FeedKind, FeedStatus, Feeds, Items};
 use crate::time::Timestamp;
 
 /// A watermark may move with every request, which must not wake every subscriber each time.
@@ -43,10 +43,10 @@ pub struct Subscription {
     kind: FeedKind,
     after: u64,
     changed: watch::Receiver<()>,
-    headline: watch::Receiver<Headline>,
+    status: watch::Receiver<FeedStatus>,
     is_closing: watch::Receiver<bool>,
     /// Read before the items up to that seq were, and so to be sent after them.
-    pending: Option<(u64, Headline)>,
+    pending: Option<(u64, FeedStatus)>,
     watermark: Option<Timestamp>,
     spacing: Duration,
     quiet_until: Option<Instant>,
@@ -60,7 +60,7 @@ impl Service {
         &self,
         name: &str,
         kind: FeedKind,
-        from: Position,
+        from: ReadFrom,
     ) -> Result<Option<Subscription>, Error> {
         let parts = self.parts()?;
         let (query, _) = parts.caught_up_query(name).await?;
@@ -76,7 +76,7 @@ impl Service {
         }
         let subscription = Subscription {
             changed: feed.changed.subscribe(),
-            headline: feeds.headline.subscribe(),
+            status: feeds.status.subscribe(),
             is_closing: self.0.is_closing.subscribe(),
             feeds,
             kind,
@@ -115,18 +115,18 @@ impl Subscription {
                 return Some(event);
             }
             self.changed.mark_unchanged();
-            let headline = *self.headline.borrow_and_update();
+            let status = *self.status.borrow_and_update();
             let is_quiet = self.quiet_until.is_some_and(|until| Instant::now() < until);
             let end = self.feeds.get(self.kind).last_seq();
-            let has_moved = headline.watermark.is_some() && headline.watermark != self.watermark;
-            if headline.end == Some(EndReason::Deleted) {
-                self.pending = Some((0, headline));
+            let has_moved = status.watermark.is_some() && status.watermark != self.watermark;
+            if status.end == Some(EndReason::Deleted) {
+                self.pending = Some((0, status));
             } else if self.after > end && self.feeds.locate(self.kind, self.after).is_err() {
                 if let Some(gap) = self.read().await {
                     return Some(gap);
                 }
-            } else if self.pending.is_none() && (headline.end.is_some() || has_moved && !is_quiet) {
-                self.pending = Some((end, headline));
+            } else if self.pending.is_none() && (status.end.is_some() || has_moved && !is_quiet) {
+                self.pending = Some((end, status));
             } else if self.after >= end {
                 self.wait(is_quiet).await;
             } else if let Some(event) = self.read().await {
@@ -137,15 +137,15 @@ impl Subscription {
     }
 
     fn pending_event(&mut self) -> Option<FeedEvent> {
-        let (_, headline) = self.pending.filter(|(seq, _)| *seq <= self.after)?;
-        if let Some(time) = headline.watermark.filter(|time| Some(*time) != self.watermark) {
+        let (_, status) = self.pending.filter(|(seq, _)| *seq <= self.after)?;
+        if let Some(time) = status.watermark.filter(|time| Some(*time) != self.watermark) {
             self.watermark = Some(time);
             self.quiet_until = (!self.spacing.is_zero()).then(|| Instant::now() + self.spacing);
             return Some(FeedEvent::Watermark(time));
         }
         self.pending = None;
-        self.has_ended = headline.end.is_some();
-        headline.end.map(FeedEvent::End)
+        self.has_ended = status.end.is_some();
+        status.end.map(FeedEvent::End)
     }
 
     async fn read(&mut self) -> Option<FeedEvent> {
@@ -172,7 +172,7 @@ impl Subscription {
                 self.has_ended = true;
                 None
             }
-            Err(_) if self.headline.borrow().end == Some(EndReason::Deleted) => None,
+            Err(_) if self.status.borrow().end == Some(EndReason::Deleted) => None,
             Err(error) => {
                 tracing::error!(%error, "a feed cannot be read");
                 self.has_ended = true;
@@ -187,11 +187,11 @@ impl Subscription {
             self.rests_until = None;
             return;
         }
-        let (headline, until) = (&mut self.headline, self.quiet_until.filter(|_| is_quiet));
+        let (status, until) = (&mut self.status, self.quiet_until.filter(|_| is_quiet));
         let watermark = async move {
             match until {
                 Some(until) => tokio::time::sleep_until(until).await,
-                None => drop(headline.changed().await),
+                None => drop(status.changed().await),
             }
         };
         tokio::select! {

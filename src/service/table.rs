@@ -55,7 +55,7 @@ impl Service {
                 None => latest_checkpoint(&parts.runtime, &query)?,
             };
             let page = query.frozen_tables.first_page(engine, (seq, caught_up), limit, uptime);
-            parts.runtime.keeper.raise();
+            parts.runtime.cleaner.raise();
             Ok(page)
         })
         .await?

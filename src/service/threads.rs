@@ -10,14 +10,14 @@ use std::time::{Duration, Instant};
 use super::{Parts, Workers};
 use crate::base::Error;
 use crate::base::signal::{Signal, Turn};
-use crate::catalog::keeper::Keeper;
+use crate::catalog::cleaner::Cleaner;
 use crate::ingest::Committer;
 use crate::runtime::Runtime;
 use crate::runtime::checkpoint::Checkpointer;
 use crate::runtime::pool::{Pool, STACK_BYTES};
 
-/// Every write wakes the keeper, which rests this long after each pass.
-const KEEPER_REST: Duration = Duration::from_millis(500);
+/// Every write wakes the cleaner, which rests this long after each pass.
+const CLEANER_REST: Duration = Duration::from_millis(500);
 /// A committer that wakes this much too late was frozen, as by SIGSTOP or a paused container.
 const OVERSLEEP: Duration = Duration::from_secs(2);
 
@@ -25,12 +25,12 @@ pub struct Threads {
     committer: JoinHandle<()>,
     pool: Arc<Pool>,
     checkpointer: JoinHandle<()>,
-    keeper: JoinHandle<()>,
+    cleaner: JoinHandle<()>,
 }
 
 impl Threads {
     pub(super) fn start(parts: &Arc<Parts>, workers: Workers) -> Result<Self, Error> {
-        let Workers { committer, checkpointer, keeper, pool } = workers;
+        let Workers { committer, checkpointer, cleaner, pool } = workers;
         let (parts, runtime) = (Arc::clone(parts), Arc::clone(&parts.runtime));
         runtime.spare_cores.add(cores() - 1);
         let started = || {
@@ -38,7 +38,7 @@ impl Threads {
             Ok(Self {
                 pool: Arc::clone(&pool),
                 checkpointer: spawn("checkpointer", || write_checkpoints(checkpointer))?,
-                keeper: spawn("keeper", move || keep(keeper, &runtime))?,
+                cleaner: spawn("cleaner", move || clean(cleaner, &runtime))?,
                 committer: spawn("committer", move || commit(committer, &parts, &pool))?,
             })
         };
@@ -56,9 +56,9 @@ impl Threads {
         let last_checkpoints = parts.runtime.checkpoints.close();
         drop(self.checkpointer.join());
         Checkpointer { runtime: Arc::clone(&parts.runtime) }.perform(last_checkpoints);
-        self.keeper.thread().unpark();
-        parts.runtime.keeper.raise();
-        drop(self.keeper.join());
+        self.cleaner.thread().unpark();
+        parts.runtime.cleaner.raise();
+        drop(self.cleaner.join());
     }
 }
 
@@ -109,13 +109,13 @@ fn write_checkpoints(mut checkpointer: Checkpointer) {
     drive(&runtime.checkpoints.signal, || checkpointer.turn());
 }
 
-fn keep(mut keeper: Keeper, runtime: &Runtime) {
-    drive(&runtime.keeper, || {
+fn clean(mut cleaner: Cleaner, runtime: &Runtime) {
+    drive(&runtime.cleaner, || {
         if runtime.stopping_for().is_some() {
             return Turn::Done;
         }
-        let turn = keeper.turn();
-        thread::park_timeout(KEEPER_REST);
+        let turn = cleaner.turn();
+        thread::park_timeout(CLEANER_REST);
         turn
     });
 }

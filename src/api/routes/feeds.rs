@@ -17,7 +17,7 @@ use crate::api::params::{Pairs, Params, ReadParams, bad_parameter};
 use crate::api::problem::Refusal;
 use crate::api::render::Object;
 use crate::api::{Api, sse};
-use crate::service::{ErrorKind, FeedKind, Position, ResultFilter};
+use crate::service::{ErrorKind, FeedKind, ReadFrom, ResultFilter};
 use crate::wire::{RejectPage, ResultPage, TablePage};
 
 /// A longer `wait` counts as this.
@@ -39,22 +39,22 @@ struct StartParams {
     after: Option<u64>,
     /// `latest` skips what is there, in place of `after`. The default is `earliest`.
     #[param(value_type = Option<String>, pattern = "^(earliest|latest)$")]
-    start: Position,
+    start: ReadFrom,
 }
 
 impl StartParams {
-    fn read(pairs: &mut Pairs<'_>) -> Result<Position, Refusal> {
+    fn read(pairs: &mut Pairs<'_>) -> Result<ReadFrom, Refusal> {
         let after = pairs.number("after", 0..=u64::MAX)?;
         let Self { after, start } = Self { after, start: read_start(pairs, after.is_some())? };
-        Ok(after.map_or(start, Position::After))
+        Ok(after.map_or(start, ReadFrom::After))
     }
 }
 
-pub fn read_start(pairs: &mut Pairs<'_>, has_after: bool) -> Result<Position, Refusal> {
-    let starts = [("earliest", Position::Earliest), ("latest", Position::Latest)];
+pub fn read_start(pairs: &mut Pairs<'_>, has_after: bool) -> Result<ReadFrom, Refusal> {
+    let starts = [("earliest", ReadFrom::Earliest), ("latest", ReadFrom::Latest)];
     match pairs.choice("start", &starts)? {
         Some(_) if has_after => Err(bad_parameter("start", "give it or `after`, not both")),
-        start => Ok(start.unwrap_or(Position::Earliest)),
+        start => Ok(start.unwrap_or(ReadFrom::Earliest)),
     }
 }
 
@@ -69,7 +69,7 @@ struct PageParams {
     wait: Option<Duration>,
 }
 
-struct Poll(Position, PageParams);
+struct Poll(ReadFrom, PageParams);
 
 impl ReadParams for Poll {
     fn read(pairs: &mut Pairs<'_>) -> Result<Self, Refusal> {
@@ -84,7 +84,7 @@ impl ReadParams for Poll {
     }
 }
 
-struct Subscribe(Position);
+struct Subscribe(ReadFrom);
 
 impl ReadParams for Subscribe {
     fn read(pairs: &mut Pairs<'_>) -> Result<Self, Refusal> {
@@ -256,12 +256,12 @@ async fn subscribe<N: Need>(
 ) -> Result<Response, Refusal> {
     filter::check(&api, &name, &filter)?;
     let slot = sse::take_slots(&api, 1)?;
-    let from = last_event_id.map_or(from, Position::After);
+    let from = last_event_id.map_or(from, ReadFrom::After);
     match api.service.subscribe(&name, feed, from).await {
         Ok(Some(subscription)) => {
             // `latest` is pinned to a number, which the client is told, so that a reconnect before
             // the first result does not skip what came in between.
-            let latest = (from == Position::Latest).then(|| subscription.after().to_string());
+            let latest = (from == ReadFrom::Latest).then(|| subscription.after().to_string());
             let chunks = subscription.into_stream().map(move |event| {
                 sse::render(&event, None, |items| sse::unnamed(items, &filter, [""; 2], [""; 2]))
             });

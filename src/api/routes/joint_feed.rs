@@ -18,7 +18,7 @@ use crate::api::params::{Pairs, Params, ReadParams, bad_parameter};
 use crate::api::problem::Refusal;
 use crate::api::{Api, sse};
 use crate::service::{
-    EndReason, Error, ErrorKind, FeedEvent, FeedKind, Items, Position, ResultFilter,
+    EndReason, Error, ErrorKind, FeedEvent, FeedKind, Items, ReadFrom, ResultFilter,
 };
 
 /// Each adds a number to the id of every event.
@@ -39,7 +39,7 @@ struct JointParams {
     after: Option<Vec<u64>>,
     /// `latest` skips what is there, in place of `after`. The default is `earliest`.
     #[param(value_type = Option<String>, pattern = "^(earliest|latest)$")]
-    start: Position,
+    start: ReadFrom,
 }
 
 struct Subscribe(JointParams, ResultFilter);
@@ -99,7 +99,7 @@ async fn stream_queries(
     let slots = sse::take_slots(&api, queries.len())?;
     let (is_resumed, after) = (resumed.is_some(), resumed.or(after));
     let parts = queries.iter().enumerate().map(|(index, name)| {
-        let from = after.as_ref().map_or(start, |seqs| Position::After(seqs[index]));
+        let from = after.as_ref().map_or(start, |seqs| ReadFrom::After(seqs[index]));
         Part::open(&api, name, from, is_resumed)
     });
     let parts = match future::try_join_all(parts).await {
@@ -140,7 +140,7 @@ struct Part {
 }
 
 impl Part {
-    async fn open(api: &Api, name: &str, from: Position, is_resumed: bool) -> Result<Self, Error> {
+    async fn open(api: &Api, name: &str, from: ReadFrom, is_resumed: bool) -> Result<Self, Error> {
         let ended = |after, reason| Self {
             after,
             events: stream::iter([FeedEvent::End(reason)]).boxed(),
@@ -152,11 +152,11 @@ impl Part {
                 events: subscription.into_stream().boxed(),
                 has_ended: false,
             }),
-            (Ok(None), Position::After(seq)) => Ok(ended(seq, EndReason::Finished)),
+            (Ok(None), ReadFrom::After(seq)) => Ok(ended(seq, EndReason::Finished)),
             (Ok(None), _) => {
                 Ok(ended(api.service.query(name).await?.last_seq, EndReason::Finished))
             }
-            (Err(Error::QueryNotFound(_)), Position::After(seq)) if is_resumed => {
+            (Err(Error::QueryNotFound(_)), ReadFrom::After(seq)) if is_resumed => {
                 Ok(ended(seq, EndReason::Deleted))
             }
             (Err(error), _) => Err(error),

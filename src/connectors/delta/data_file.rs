@@ -10,10 +10,10 @@ use super::rows::{Constants, RowWriter};
 use super::scalars::partition_value;
 use super::schema::Field;
 use super::table::{Table, relative_path};
-use crate::connectors::driver::Trouble;
+use crate::connectors::driver::AttemptError;
 use crate::event::{DecodeLimits, DecodeOptions, Events, decode_request};
 use crate::expr::json::equal_ignoring_case;
-use crate::service::Unreadable;
+use crate::service::BadRecord;
 
 const PIECE_BYTES: usize = 1 << 20;
 const MOST_UNREADABLE_ROWS: usize = 4096;
@@ -41,7 +41,7 @@ pub struct FilePiece {
     pub events: Events,
     /// The row of each event.
     pub rows: Vec<u64>,
-    pub unreadable: Vec<Unreadable>,
+    pub unreadable: Vec<BadRecord>,
     pub is_last: bool,
 }
 
@@ -52,7 +52,7 @@ impl<'a> DataFile<'a> {
         layout: &'a Layout,
         next_row: u64,
         skipped_files: &[String],
-    ) -> Result<Self, Trouble> {
+    ) -> Result<Self, AttemptError> {
         let path = relative_path(&add.path)
             .ok_or_else(|| refusal(&add.path, "it is not a path within the table's folder"))?;
         if add.deletion_vector.is_some() {
@@ -79,7 +79,7 @@ impl<'a> DataFile<'a> {
         format!("{}, row {}", self.path, row + 1)
     }
 
-    pub fn next_piece(&mut self, options: DecodeOptions<'_>) -> Result<FilePiece, Trouble> {
+    pub fn next_piece(&mut self, options: DecodeOptions<'_>) -> Result<FilePiece, AttemptError> {
         let (mut piece, mut text) = (FilePiece::default(), Vec::new());
         while !piece.is_last
             && text.len() < PIECE_BYTES
@@ -107,7 +107,7 @@ impl<'a> DataFile<'a> {
         text: &[u8],
         options: &DecodeOptions<'_>,
         piece: &mut FilePiece,
-    ) -> Result<Events, Trouble> {
+    ) -> Result<Events, AttemptError> {
         let (mut kept, rows) = (Vec::new(), std::mem::take(&mut piece.rows));
         for (line, row) in text.split_inclusive(|byte| *byte == b'\n').zip(rows) {
             let Err(error) = decode_request(line.to_vec(), options) else {
@@ -116,7 +116,7 @@ impl<'a> DataFile<'a> {
                 continue;
             };
             let (place, detail) = (self.place_of(row), error.without_line());
-            piece.unreadable.push(Unreadable { place, detail, record: Some(excerpt(line)) });
+            piece.unreadable.push(BadRecord { place, detail, record: Some(excerpt(line)) });
         }
         if kept.is_empty() {
             return Ok(Events::default());
@@ -130,7 +130,7 @@ impl<'a> DataFile<'a> {
         piece: &mut FilePiece,
         text: &mut Vec<u8>,
         most_bytes: usize,
-    ) -> Result<(), Trouble> {
+    ) -> Result<(), AttemptError> {
         let batch = match &mut self.batches {
             Ok(batches) => batches.read(),
             Err(unread) => unread.take().map_or(Ok(None), Err),
@@ -158,13 +158,13 @@ impl<'a> DataFile<'a> {
                 Err(why) => (why, None),
             };
             text.truncate(start);
-            piece.unreadable.push(Unreadable { place: self.place_of(row), detail, record });
+            piece.unreadable.push(BadRecord { place: self.place_of(row), detail, record });
         }
         self.next_row += batch.num_rows() as u64;
         Ok(())
     }
 
-    fn end(&self, piece: &mut FilePiece, unread: Option<Unread>) -> Result<(), Trouble> {
+    fn end(&self, piece: &mut FilePiece, unread: Option<Unread>) -> Result<(), AttemptError> {
         piece.is_last = true;
         match unread {
             None => Ok(()),
@@ -173,7 +173,7 @@ impl<'a> DataFile<'a> {
                 .table
                 .trouble(&format!("read `{}` in", self.path), io::Error::other(cause))),
             // A copy can have its full size before it has its bytes, and then looks damaged.
-            Some(Unread::Damaged(cause)) if !self.is_given_up => Err(Trouble::retry(format!(
+            Some(Unread::Damaged(cause)) if !self.is_given_up => Err(AttemptError::retry(format!(
                 "the table's file `{}` is waited for, since it is not whole: {cause}. If it will \
                  not be put right, list it in `skip_files`",
                 self.path
@@ -181,7 +181,7 @@ impl<'a> DataFile<'a> {
             Some(Unread::Damaged(cause)) => {
                 let place = format!("{}, from row {} on", self.path, self.next_row + 1);
                 let detail = format!("the file is in `skip_files`, and is not whole: {cause}");
-                piece.unreadable.push(Unreadable { place, detail, record: None });
+                piece.unreadable.push(BadRecord { place, detail, record: None });
                 Ok(())
             }
         }
@@ -209,6 +209,6 @@ fn constants(add: &Add, layout: &Layout) -> Result<Constants, String> {
     layout.partition_columns.iter().map(constant).collect()
 }
 
-fn refusal(path: &str, why: &str) -> Trouble {
-    Trouble::Stop(format!("the table's file `{path}` cannot be read: {why}"))
+fn refusal(path: &str, why: &str) -> AttemptError {
+    AttemptError::Stop(format!("the table's file `{path}` cannot be read: {why}"))
 }

@@ -4,11 +4,11 @@ use super::actions::{Add, Effect};
 use super::log::{Commit, Head};
 use super::protocol::check_reading;
 use super::table::{Table, relative_path};
-use crate::connectors::driver::Trouble;
+use crate::connectors::driver::AttemptError;
 
 /// Compaction mixes old rows with new ones, which makes them late. This says whether the table was
 /// compacted, and its appends still give the very same rows in their first order.
-pub fn undoes_compaction(table: &Table<'_>, latest: &Head) -> Result<bool, Trouble> {
+pub fn undoes_compaction(table: &Table<'_>, latest: &Head) -> Result<bool, AttemptError> {
     let is_there = |add: &Add| {
         relative_path(&add.path).is_some_and(|path| matches!(table.data_file(&path), Ok(Some(_))))
     };

@@ -10,7 +10,7 @@ use super::batches::{Batches, Unread};
 use super::rows::RowWriter;
 use super::schema::{Field, Type};
 use super::table::{FileIdentity, Table};
-use crate::connectors::driver::Trouble;
+use crate::connectors::driver::AttemptError;
 
 /// The table's data files, by their decoded paths.
 pub type Files = BTreeMap<String, Add>;
@@ -43,7 +43,7 @@ pub struct Commit {
 }
 
 impl Listing {
-    pub fn of(table: &Table<'_>) -> Result<Self, Trouble> {
+    pub fn of(table: &Table<'_>) -> Result<Self, AttemptError> {
         let mut listing = Self::default();
         let failed = |error: io::Error| table.trouble("list the Delta log of", error);
         for name in table.log_names().map_err(failed)? {
@@ -80,7 +80,7 @@ impl Head {
         listing: &Listing,
         version: u64,
         mut files: Option<&mut Files>,
-    ) -> Result<Option<Self>, Trouble> {
+    ) -> Result<Option<Self>, AttemptError> {
         let (mut head, mut next) = (Self::default(), 0);
         if let Some(((at, _), parts)) =
             listing.checkpoints.range(..=(version, usize::MAX)).next_back()
@@ -101,7 +101,7 @@ impl Head {
         }
         if head.protocol.min_reader_version == 0 || head.metadata.schema_string.is_empty() {
             let cause = format!("the log has no protocol or no schema for version {version}");
-            return Err(Trouble::Stop(cause));
+            return Err(AttemptError::Stop(cause));
         }
         Ok(Some(head))
     }
@@ -112,7 +112,7 @@ impl Head {
     }
 
     /// Whether the log goes on from here: it has been neither cleaned past this nor replaced.
-    pub fn is_in(&self, table: &Table<'_>) -> Result<bool, Trouble> {
+    pub fn is_in(&self, table: &Table<'_>) -> Result<bool, AttemptError> {
         Ok(self.stamp.is_some() && self.stamp == stamp(table, self.version)?)
     }
 
@@ -134,7 +134,7 @@ impl Head {
         table: &Table<'_>,
         name: &str,
         mut files: Option<&mut Files>,
-    ) -> Result<(), Trouble> {
+    ) -> Result<(), AttemptError> {
         let failed = |cause: String| unreadable(table, name, io::Error::other(cause));
         let unread = |unread: Unread| failed(unread.into_cause());
         let file = table.log_file(name).map_err(|error| unreadable(table, name, error))?;
@@ -164,7 +164,7 @@ impl Head {
 
 impl Commit {
     /// One that cannot be parsed is tried again, as it may be on its way in by a plain copy.
-    pub fn read(table: &Table<'_>, version: u64) -> Result<Option<Self>, Trouble> {
+    pub fn read(table: &Table<'_>, version: u64) -> Result<Option<Self>, AttemptError> {
         let name = commit_name(version);
         let read = || -> io::Result<Option<Self>> {
             let Some(file) = table.log_file(&name)? else { return Ok(None) };
@@ -185,7 +185,7 @@ pub fn commit_name(version: u64) -> String {
 }
 
 /// `None` if the log has no commit of that version.
-pub fn stamp(table: &Table<'_>, version: u64) -> Result<Option<FileIdentity>, Trouble> {
+pub fn stamp(table: &Table<'_>, version: u64) -> Result<Option<FileIdentity>, AttemptError> {
     let name = commit_name(version);
     let stamp =
         table.log_file(&name).and_then(|file| file.as_ref().map(FileIdentity::of).transpose());
@@ -211,12 +211,14 @@ fn number(digits: &str, length: usize) -> Option<u64> {
     digits.parse::<i64>().ok().filter(|_| is_plain).map(i64::unsigned_abs)
 }
 
-fn unreadable(table: &Table<'_>, name: &str, error: io::Error) -> Trouble {
+fn unreadable(table: &Table<'_>, name: &str, error: io::Error) -> AttemptError {
     table.trouble(&format!("read `_delta_log/{name}` in"), error)
 }
 
-fn v2_checkpoint() -> Trouble {
-    Trouble::Stop("the table cannot be read: it uses the table feature `v2Checkpoint`".to_owned())
+fn v2_checkpoint() -> AttemptError {
+    AttemptError::Stop(
+        "the table cannot be read: it uses the table feature `v2Checkpoint`".to_owned(),
+    )
 }
 
 /// The columns of a checkpoint that make up an [`Action`].

@@ -15,7 +15,7 @@ use serde_json::value::RawValue;
 use super::arrays::{Cell, Misfit, column};
 use super::scalars::read_value;
 use super::schema::Field;
-use crate::connectors::driver::Trouble;
+use crate::connectors::driver::AttemptError;
 use crate::connectors::sink::Batch;
 use crate::expr::{Value, json};
 
@@ -46,10 +46,10 @@ impl<'a> Item<'a> {
 }
 
 /// `None` if the batch has no row.
-pub fn encode(batch: &Batch, fields: &[Field]) -> Result<Option<Output>, Trouble> {
+pub fn encode(batch: &Batch, fields: &[Field]) -> Result<Option<Output>, AttemptError> {
     let mut items: Vec<Item<'_>> = batch.items()?;
     if let Some(Item { seq, .. }) = items.iter().find(|item| item.kind == Some("retract")) {
-        return Err(Trouble::Stop(format!(
+        return Err(AttemptError::Stop(format!(
             "result {seq} retracts a row, and the sink only appends: use a query whose output is \
              `append`"
         )));
@@ -65,7 +65,8 @@ pub fn encode(batch: &Batch, fields: &[Field]) -> Result<Option<Output>, Trouble
         columns.collect::<Result<_, _>>().map_err(|misfit| refusal(batch, misfit))?;
     let rows = RecordBatch::try_new(Arc::new(Schema::new(fields)), arrays);
     let bytes = rows.map_err(ParquetError::from).and_then(|rows| write(&rows));
-    let bytes = bytes.map_err(|error| Trouble::Stop(format!("no Parquet can be made: {error}")))?;
+    let bytes =
+        bytes.map_err(|error| AttemptError::Stop(format!("no Parquet can be made: {error}")))?;
     Ok(Some(Output { bytes, rows: items.len() }))
 }
 
@@ -78,11 +79,11 @@ fn write(rows: &RecordBatch) -> Result<Vec<u8>, ParquetError> {
     writer.into_inner()
 }
 
-fn refusal(batch: &Batch, Misfit { item, why }: Misfit) -> Trouble {
+fn refusal(batch: &Batch, Misfit { item, why }: Misfit) -> AttemptError {
     let place = match item {
         Some(seq) if batch.has_results => format!("result {seq}"),
         Some(offset) => format!("the record at offset {offset}"),
         None => "a row".to_owned(),
     };
-    Trouble::Stop(format!("{place} does not fit the table: {why}"))
+    AttemptError::Stop(format!("{place} does not fit the table: {why}"))
 }

@@ -14,7 +14,7 @@ use super::protocol::check_writing;
 use super::schema::{self, Field, Type};
 use super::table::Table;
 use crate::connectors::Environment;
-use crate::connectors::driver::{Attempt, Trouble};
+use crate::connectors::driver::{Attempt, AttemptError};
 use crate::connectors::kinds::SinkKind;
 use crate::connectors::root::RootedPath;
 use crate::connectors::sink::{Batch, OpenSink, Sink};
@@ -97,7 +97,7 @@ fn delta_type(kind: &DataType, inner_types: &[DataType]) -> Option<Type> {
 }
 
 impl Sink for DeltaSink {
-    fn deliver(&mut self, attempt: &Attempt<'_>, batch: &Batch) -> Result<(), Trouble> {
+    fn deliver(&mut self, attempt: &Attempt<'_>, batch: &Batch) -> Result<(), AttemptError> {
         let path = self.path.clone();
         let table = Table::open(&path, self.columns.is_some())?;
         let failed = |error: io::Error| table.trouble("write to", error);
@@ -116,7 +116,7 @@ impl Sink for DeltaSink {
                 head = self.catch_up(&table)?.0;
                 let is_same = head.metadata.id == id && head.metadata.schema_string == schema;
                 if !is_same || attempt.is_over() {
-                    return Err(Trouble::retry("another writer has just changed the table"));
+                    return Err(AttemptError::retry("another writer has just changed the table"));
                 }
             }
         }
@@ -127,7 +127,7 @@ impl Sink for DeltaSink {
 
 impl DeltaSink {
     /// The table's latest version, and its columns then.
-    fn catch_up(&mut self, table: &Table<'_>) -> Result<(Head, Vec<Field>), Trouble> {
+    fn catch_up(&mut self, table: &Table<'_>) -> Result<(Head, Vec<Field>), AttemptError> {
         let mut head = match self.head.take() {
             Some(head) if head.is_in(table)? => head,
             _ => self.load(table)?,
@@ -135,7 +135,7 @@ impl DeltaSink {
         while let Some(commit) = Commit::read(table, head.version + 1)? {
             head.apply(&commit);
         }
-        let refuse = |why| Trouble::Stop(format!("the table cannot be appended to: {why}"));
+        let refuse = |why| AttemptError::Stop(format!("the table cannot be appended to: {why}"));
         let fields = check_writing(&head.protocol, &head.metadata).map_err(refuse)?;
         for Field { name, kind, .. } in self.columns.iter().flatten() {
             match fields.iter().find(|field| equal_ignoring_case(&field.name, name)) {
@@ -150,19 +150,24 @@ impl DeltaSink {
     }
 
     /// It creates the table if there is none.
-    fn load(&self, table: &Table<'_>) -> Result<Head, Trouble> {
+    fn load(&self, table: &Table<'_>) -> Result<Head, AttemptError> {
         let listing = Listing::of(table)?;
         if listing.latest.is_none() {
             let advice = "the table does not exist: create it, or create the sink with `columns`";
-            let columns = self.columns.as_deref().ok_or_else(|| Trouble::retry(advice))?;
+            let columns = self.columns.as_deref().ok_or_else(|| AttemptError::retry(advice))?;
             self.commit(table, 0, &creation_actions(columns))?;
         }
         let head = Head::replay(table, &listing, listing.latest.unwrap_or(0), None)?;
-        head.ok_or_else(|| Trouble::retry("a commit is missing from the table's log"))
+        head.ok_or_else(|| AttemptError::retry("a commit is missing from the table's log"))
     }
 
     /// `false` if another writer has made that version.
-    fn commit(&self, table: &Table<'_>, version: u64, actions: &[Value]) -> Result<bool, Trouble> {
+    fn commit(
+        &self,
+        table: &Table<'_>,
+        version: u64,
+        actions: &[Value],
+    ) -> Result<bool, AttemptError> {
         let text = actions.iter().map(|action| action.to_string() + "\n").collect::<String>();
         let written = table.write_log_file(&commit_name(version), &self.app_id, text.as_bytes());
         written.map_err(|error| table.trouble("commit to", error))

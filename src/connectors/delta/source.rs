@@ -12,13 +12,13 @@ use super::log::{self, Commit, Files, Head, Listing};
 use super::protocol::check_reading;
 use super::table::Table;
 use crate::connectors::Environment;
-use crate::connectors::driver::{Attempt, Trouble};
+use crate::connectors::driver::{Attempt, AttemptError};
 use crate::connectors::kinds::SourceKind;
 use crate::connectors::root::RootedPath;
 use crate::connectors::source::{OpenSource, Outcome, Source};
 use crate::event::DecodeOptions;
 use crate::plan::Options;
-use crate::service::{Appender, Piece};
+use crate::service::{Appender, SourceBatch};
 use crate::wire::SourceSettings;
 
 pub const SOURCE: SourceKind = SourceKind {
@@ -113,13 +113,18 @@ fn configure(
     let path = RootedPath::check(&settings.path, environment, options)?;
     Some(Box::new(move |_, position| {
         let place = position.get(KEY).map(|text| serde_json::from_str(text)).transpose();
-        let place = place.map_err(|_| Trouble::Stop("its position cannot be read".to_owned()))?;
+        let place =
+            place.map_err(|_| AttemptError::Stop("its position cannot be read".to_owned()))?;
         Ok(Box::new(DeltaSource { path, rules, place, reader: None, lag: None }))
     }))
 }
 
 impl Source for DeltaSource {
-    fn read(&mut self, attempt: &Attempt<'_>, stream: &mut Appender) -> Result<Outcome, Trouble> {
+    fn read(
+        &mut self,
+        attempt: &Attempt<'_>,
+        stream: &mut Appender,
+    ) -> Result<Outcome, AttemptError> {
         let table = Table::open(&self.path, false)?;
         let mut reader = match self.reader.take() {
             Some(reader) if reader.head.is_in(&table)? => reader,
@@ -131,7 +136,7 @@ impl Source for DeltaSource {
         let outcome = read.run(&mut reader);
         self.lag = Some(reader.count_unread_commits(&table)?);
         let outcome = match outcome {
-            Err(trouble @ Trouble::Retry { .. }) => return Err(trouble),
+            Err(trouble @ AttemptError::Retry { .. }) => return Err(trouble),
             outcome => outcome,
         };
         let end = self.place.insert(reader.place.clone());
@@ -172,9 +177,10 @@ impl Reader {
         table: &Table<'_>,
         stored: Option<&NextRow>,
         starting_version: Option<u64>,
-    ) -> Result<Self, Trouble> {
+    ) -> Result<Self, AttemptError> {
         let listing = Listing::of(table)?;
-        let latest = listing.latest.ok_or_else(|| Trouble::retry("the table has no commit yet"))?;
+        let latest =
+            listing.latest.ok_or_else(|| AttemptError::retry("the table has no commit yet"))?;
         let mut place = stored.cloned().unwrap_or_else(|| NextRow {
             version: starting_version.unwrap_or(latest),
             snapshot: starting_version.is_none(),
@@ -185,15 +191,15 @@ impl Reader {
         if version > latest + u64::from(!has_begun) {
             let cause = format!("the table ends at version {latest}, before version {version}");
             return Err(match stored {
-                None => Trouble::retry(format!("{cause}, which is the `starting_version`")),
-                Some(_) => Trouble::Stop(format!("{cause}, which is next: {START_ANEW}")),
+                None => AttemptError::retry(format!("{cause}, which is the `starting_version`")),
+                Some(_) => AttemptError::Stop(format!("{cause}, which is next: {START_ANEW}")),
             });
         }
         let mut files = place.snapshot.then(Files::new);
         let head = Head::replay(table, &listing, version.min(latest), files.as_mut())?;
         let needs_commit = !place.snapshot && version <= latest;
         let head = head.filter(|head| head.stamp.is_some() || !needs_commit).ok_or_else(|| {
-            Trouble::Stop(format!(
+            AttemptError::Stop(format!(
                 "the table's log no longer has version {version}: {START_ANEW}, with a later \
                  `starting_version` or with none"
             ))
@@ -212,7 +218,7 @@ impl Reader {
         Ok(Self { layout: layout(&head, &place)?, place, head, latest, files })
     }
 
-    fn count_unread_commits(&mut self, table: &Table<'_>) -> Result<u64, Trouble> {
+    fn count_unread_commits(&mut self, table: &Table<'_>) -> Result<u64, AttemptError> {
         self.latest = self.latest.max(self.head.version);
         while log::stamp(table, self.latest + 1)?.is_some() {
             self.latest += 1;
@@ -221,7 +227,11 @@ impl Reader {
     }
 
     /// Takes in the commit at the place, and gives the files to read. `None` if it is yet to come.
-    fn follow(&mut self, table: &Table<'_>, rules: &Rules) -> Result<Option<Vec<Add>>, Trouble> {
+    fn follow(
+        &mut self,
+        table: &Table<'_>,
+        rules: &Rules,
+    ) -> Result<Option<Vec<Add>>, AttemptError> {
         let Some(commit) = Commit::read(table, self.place.version)? else { return Ok(None) };
         self.head.apply(&commit);
         self.layout = layout(&self.head, &self.place)?;
@@ -237,7 +247,7 @@ impl Reader {
             return Ok(Some(Vec::new()));
         }
         let name = operation(&commit.actions).map(|name| format!(" ({name})")).unwrap_or_default();
-        Err(Trouble::Stop(format!(
+        Err(AttemptError::Stop(format!(
             "version {}{name} of the table {verb} rows, and a stream only appends: \
              set \"{setting}\": true to pass over such commits",
             commit.version
@@ -245,18 +255,18 @@ impl Reader {
     }
 }
 
-fn layout(head: &Head, place: &NextRow) -> Result<Layout, Trouble> {
+fn layout(head: &Head, place: &NextRow) -> Result<Layout, AttemptError> {
     if head.metadata.id != place.table {
-        return Err(Trouble::Stop(format!("another table has taken its place: {START_ANEW}")));
+        return Err(AttemptError::Stop(format!("another table has taken its place: {START_ANEW}")));
     }
     let fields = check_reading(&head.protocol, &head.metadata).map_err(|why| {
-        Trouble::Stop(format!("version {} of the table cannot be read: {why}", head.version))
+        AttemptError::Stop(format!("version {} of the table cannot be read: {why}", head.version))
     })?;
     Ok(Layout { fields, partition_columns: head.metadata.partition_columns.clone() })
 }
 
 impl Read<'_> {
-    fn run(&mut self, reader: &mut Reader) -> Result<(), Trouble> {
+    fn run(&mut self, reader: &mut Reader) -> Result<(), AttemptError> {
         while self.files < self.rules.files_per_trigger
             && self.bytes < self.rules.bytes_per_trigger
             && !self.attempt.is_over()
@@ -283,7 +293,7 @@ impl Read<'_> {
         layout: &Layout,
         place: &mut NextRow,
         after: NextRow,
-    ) -> Result<(), Trouble> {
+    ) -> Result<(), AttemptError> {
         let mut file =
             DataFile::open(self.table, add, layout, place.row, &self.rules.skipped_files)?;
         let field = self.stream.partition_field();
@@ -312,9 +322,9 @@ impl Read<'_> {
         place: &mut NextRow,
         next: NextRow,
         place_of_row: &dyn Fn(u64) -> String,
-    ) -> Result<(), Trouble> {
+    ) -> Result<(), AttemptError> {
         let position = vec![(KEY.to_owned(), Some(json!(next).to_string()))];
-        let piece = Piece { events, position, unreadable };
+        let piece = SourceBatch { events, position, unreadable };
         self.stream.append(piece, &|index| place_of_row(rows[index]))?;
         *place = next;
         Ok(())

@@ -9,7 +9,7 @@ use percent_encoding::percent_decode_str;
 use rustix::fs::{AtFlags, linkat, renameat, unlinkat};
 use rustix::io::Errno;
 
-use crate::connectors::driver::Trouble;
+use crate::connectors::driver::AttemptError;
 use crate::connectors::root::{Folder, RootedPath};
 
 const LOG: &str = "_delta_log";
@@ -37,7 +37,7 @@ impl FileIdentity {
 }
 
 impl<'a> Table<'a> {
-    pub fn open(path: &'a RootedPath, creates: bool) -> Result<Self, Trouble> {
+    pub fn open(path: &'a RootedPath, creates: bool) -> Result<Self, AttemptError> {
         let (folder, name) = (path.open(creates)?, OsStr::new(LOG));
         let log = match folder.folder(name) {
             Err(error) if creates && error.kind() == ErrorKind::NotFound => {
@@ -49,7 +49,7 @@ impl<'a> Table<'a> {
         Ok(Self { path, folder, log })
     }
 
-    pub fn trouble(&self, action: &str, error: impl Into<io::Error>) -> Trouble {
+    pub fn trouble(&self, action: &str, error: impl Into<io::Error>) -> AttemptError {
         self.path.trouble(action, &error.into())
     }
 

@@ -10,7 +10,7 @@ use super::listing::Version;
 use super::renames::Identity;
 use crate::event::file::{Bookmark, FileOptions, FilePiece, FileReader, Flow, Regular};
 use crate::event::{DecodeError, Events};
-use crate::service::Unreadable;
+use crate::service::BadRecord;
 
 /// More of a line than a reject keeps.
 const EXCERPT_BYTES: usize = 4096;
@@ -30,7 +30,7 @@ pub struct Stored {
 
 pub struct Step {
     pub events: Events,
-    pub unreadable: Vec<Unreadable>,
+    pub unreadable: Vec<BadRecord>,
     /// With no `finished` after the last step, the file's end waits.
     pub stored: Stored,
     pub is_last: bool,
@@ -82,7 +82,7 @@ impl<'a> FileReading<'a> {
         let FilePiece { decoded, flow, refusal } = self.reader.next_piece()?;
         let skipped = decoded.skipped.iter().map(|skipped| {
             let line = decoded.line_of(skipped);
-            Unreadable {
+            BadRecord {
                 place: format!("{}, line {}", self.name, skipped.line),
                 detail: skipped.detail.clone(),
                 record: Some(line[..line.floor_char_boundary(EXCERPT_BYTES)].to_owned()),
@@ -111,9 +111,9 @@ impl<'a> FileReading<'a> {
         Ok(Step { events: decoded.events, unreadable, stored, is_last: flow != Flow::More })
     }
 
-    fn set_rest_aside(&self, refusal: &DecodeError, mark: &Bookmark) -> Unreadable {
+    fn set_rest_aside(&self, refusal: &DecodeError, mark: &Bookmark) -> BadRecord {
         let line = refusal.line().map_or(mark.lines + 1, |line| line as u64);
         let place = format!("{}, from line {line} on", self.name);
-        Unreadable { place, detail: refusal.without_line(), record: None }
+        BadRecord { place, detail: refusal.without_line(), record: None }
     }
 }

@@ -11,7 +11,7 @@ use rustix::fs::{AtFlags, renameat, unlinkat};
 use rustix::io::Errno;
 
 use crate::connectors::Environment;
-use crate::connectors::driver::{Attempt, Trouble};
+use crate::connectors::driver::{Attempt, AttemptError};
 use crate::connectors::kinds::SinkKind;
 use crate::connectors::root::{Folder, RootedPath};
 use crate::connectors::sink::{Batch, OpenSink, Sink};
@@ -55,7 +55,7 @@ fn hidden_name(batch: &Batch) -> String {
 }
 
 impl Sink for FolderSink {
-    fn stage(&mut self, batch: &Batch) -> Result<(), Trouble> {
+    fn stage(&mut self, batch: &Batch) -> Result<(), AttemptError> {
         let (lines, folder) = (batch.texts(self.format)?, self.path.open(true)?);
         if let Some(prefix) = self.leftovers.take() {
             remove_all(&folder, &prefix).map_err(|error| self.path.trouble("tidy", &error))?;
@@ -68,13 +68,13 @@ impl Sink for FolderSink {
         Ok(())
     }
 
-    fn deliver(&mut self, _: &Attempt<'_>, batch: &Batch) -> Result<(), Trouble> {
+    fn deliver(&mut self, _: &Attempt<'_>, batch: &Batch) -> Result<(), AttemptError> {
         self.publish(batch)
     }
 }
 
 impl FolderSink {
-    fn publish(&mut self, batch: &Batch) -> Result<(), Trouble> {
+    fn publish(&mut self, batch: &Batch) -> Result<(), AttemptError> {
         let folder = match self.staged.take() {
             Some(folder) => folder,
             // A folder made now would lack the hidden file, as if that had been delivered.
@@ -138,7 +138,7 @@ mod tests {
         open().stage(&batch).unwrap();
 
         std::fs::rename(&out, &away).unwrap();
-        assert!(matches!(open().publish(&batch), Err(Trouble::Retry { .. })));
+        assert!(matches!(open().publish(&batch), Err(AttemptError::Retry { .. })));
         assert!(!out.exists());
         std::fs::rename(&away, &out).unwrap();
         open().publish(&batch).unwrap();

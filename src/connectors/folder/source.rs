@@ -11,7 +11,7 @@ use super::file::{FileReading, Step, Stored};
 use super::listing::{Listed, Version, list};
 use super::readiness::{Readiness, Ready};
 use super::renames::{self, Identity};
-use crate::connectors::driver::{Attempt, Trouble};
+use crate::connectors::driver::{Attempt, AttemptError};
 use crate::connectors::kinds::SourceKind;
 use crate::connectors::root::{Folder, RootedPath};
 use crate::connectors::source::{OpenSource, Outcome, Source, SourcePosition};
@@ -19,7 +19,7 @@ use crate::connectors::{Environment, settings};
 use crate::event::file::{FileOptions, label_of_file};
 use crate::event::{Caller, DecimalMark, Events, charset_named};
 use crate::plan::Options;
-use crate::service::{Appender, Piece, Unreadable};
+use crate::service::{Appender, BadRecord, SourceBatch};
 use crate::wire::{self, SourceSettings};
 
 pub const SOURCE: SourceKind = SourceKind {
@@ -111,7 +111,11 @@ fn configure(
 }
 
 impl Source for FolderSource {
-    fn read(&mut self, attempt: &Attempt<'_>, stream: &mut Appender) -> Result<Outcome, Trouble> {
+    fn read(
+        &mut self,
+        attempt: &Attempt<'_>,
+        stream: &mut Appender,
+    ) -> Result<Outcome, AttemptError> {
         let (began, folder) = (Instant::now(), self.path.open(false)?);
         if self.ready.is_empty() {
             self.look(&folder, stream)?;
@@ -148,10 +152,11 @@ impl Source for FolderSource {
 }
 
 impl FolderSource {
-    fn restore(&mut self, position: SourcePosition) -> Result<(), Trouble> {
+    fn restore(&mut self, position: SourcePosition) -> Result<(), AttemptError> {
         for (name, value) in position {
-            let mut stored: Stored = serde_json::from_str(&value)
-                .map_err(|_| Trouble::Stop(format!("the position in `{name}` cannot be read")))?;
+            let mut stored: Stored = serde_json::from_str(&value).map_err(|_| {
+                AttemptError::Stop(format!("the position in `{name}` cannot be read"))
+            })?;
             if stored.refused_under.as_ref().is_some_and(|then| *then != self.text_settings) {
                 stored.finished = None;
             }
@@ -160,7 +165,7 @@ impl FolderSource {
         Ok(())
     }
 
-    fn look(&mut self, folder: &Folder, stream: &mut Appender) -> Result<(), Trouble> {
+    fn look(&mut self, folder: &Folder, stream: &mut Appender) -> Result<(), AttemptError> {
         let (now, mut unread, mut is_empty) = (Instant::now(), Vec::new(), true);
         let listed = list(folder, "".as_ref(), &mut |file| {
             is_empty = false;
@@ -182,7 +187,8 @@ impl FolderSource {
         }
         if !position.is_empty() {
             let position = position.into_iter().collect();
-            stream.append(Piece { position, ..Piece::default() }, &|_| String::new())?;
+            stream
+                .append(SourceBatch { position, ..SourceBatch::default() }, &|_| String::new())?;
         }
         self.ready = self.readiness.choose(unread, now).into();
         Ok(())
@@ -218,7 +224,7 @@ impl FolderSource {
         Ready { name, listed, is_whole }: &Ready,
         attempt: &Attempt<'_>,
         stream: &mut Appender,
-    ) -> Result<Rest, Trouble> {
+    ) -> Result<Rest, AttemptError> {
         let earlier = self.files.get(name).map(|known| known.stored.clone()).unwrap_or_default();
         let failed = |error: io::Error| self.path.trouble(&format!("read `{name}` in"), &error);
         let stored = match open(folder, listed) {
@@ -235,7 +241,7 @@ impl FolderSource {
                     .map_err(failed)?;
                 loop {
                     if attempt.is_over() {
-                        return Err(Trouble::retry("the read was given up"));
+                        return Err(AttemptError::retry("the read was given up"));
                     }
                     let Step { events, unreadable, stored, is_last } =
                         reading.step().map_err(failed)?;
@@ -247,7 +253,7 @@ impl FolderSource {
             }
             Err(error) if is_lasting(&error) => {
                 let (place, detail) = (name.clone(), error.to_string());
-                let unreadable = vec![Unreadable { place, detail, record: None }];
+                let unreadable = vec![BadRecord { place, detail, record: None }];
                 let stored = Stored { finished: Some(listed.version), ..earlier };
                 store(stream, name, &stored, Events::default(), unreadable)?;
                 stored
@@ -298,10 +304,10 @@ fn store(
     name: &str,
     stored: &Stored,
     events: Events,
-    unreadable: Vec<Unreadable>,
-) -> Result<(), Trouble> {
+    unreadable: Vec<BadRecord>,
+) -> Result<(), AttemptError> {
     let before = stored.mark.events.saturating_sub(events.len() as u64);
     let position = vec![(name.to_owned(), Some(json!(stored).to_string()))];
     let place_of = |index: usize| format!("{name}, event {}", before + index as u64 + 1);
-    Ok(stream.append(Piece { events, position, unreadable }, &place_of)?)
+    Ok(stream.append(SourceBatch { events, position, unreadable }, &place_of)?)
 }

@@ -10,7 +10,7 @@ use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::producer::{DeliveryResult, ProducerContext};
 use rdkafka::{ClientConfig, ClientContext, Message};
 
-use crate::connectors::driver::{Attempt, Trouble};
+use crate::connectors::driver::{Attempt, AttemptError};
 
 pub const FIRST_TIMEOUT: Duration = Duration::from_millis(500);
 /// A question cannot be called off. So it is put several times, with these multiples of patience.
@@ -38,10 +38,10 @@ pub struct Report {
 }
 
 impl Listener {
-    pub fn trouble(&self, what: &str) -> Trouble {
+    pub fn trouble(&self, what: &str) -> AttemptError {
         match &self.0.lock().reason {
-            Some(reason) => Trouble::retry(format!("{what}: {reason}")),
-            None => Trouble::retry(what),
+            Some(reason) => AttemptError::retry(format!("{what}: {reason}")),
+            None => AttemptError::retry(what),
         }
     }
 }
@@ -77,9 +77,9 @@ impl ProducerContext for Listener {
 
 pub fn create<T: FromClientConfigAndContext<Listener>>(
     config: &ClientConfig,
-) -> Result<T, Trouble> {
+) -> Result<T, AttemptError> {
     config.create_with_context(Listener::default()).map_err(|error| {
-        Trouble::retry(format!("the Kafka client cannot be set up: {}", describe(&error)))
+        AttemptError::retry(format!("the Kafka client cannot be set up: {}", describe(&error)))
     })
 }
 
@@ -101,7 +101,7 @@ pub struct Inquiry<'a> {
 }
 
 impl Inquiry<'_> {
-    pub fn ask<T>(&self, question: impl Fn(Duration) -> KafkaResult<T>) -> Result<T, Trouble> {
+    pub fn ask<T>(&self, question: impl Fn(Duration) -> KafkaResult<T>) -> Result<T, AttemptError> {
         let listener = self.client.context();
         let mut cause = String::new();
         for (earlier_tries, patience) in PATIENCE.into_iter().enumerate() {
@@ -126,20 +126,22 @@ impl Inquiry<'_> {
     ///
     /// # Errors
     /// Also if one of them has no leader.
-    pub fn leaders(&self) -> Result<Vec<i32>, Trouble> {
+    pub fn leaders(&self) -> Result<Vec<i32>, AttemptError> {
         let name = self.topic;
         let metadata = self.ask(|timeout| self.client.fetch_metadata(Some(name), timeout))?;
-        let missing = || Trouble::retry(format!("topic `{name}` does not exist: create it"));
+        let missing = || AttemptError::retry(format!("topic `{name}` does not exist: create it"));
         let topic = metadata.topics().first().ok_or_else(missing)?;
         match topic.error().map(Code::from) {
             None if !topic.partitions().is_empty() => {}
             None | Some(Code::UnknownTopicOrPartition) => return Err(missing()),
             Some(code) => {
-                return Err(Trouble::retry(format!("topic `{name}` cannot be used: {code}")));
+                return Err(AttemptError::retry(format!("topic `{name}` cannot be used: {code}")));
             }
         }
         match topic.partitions().iter().find(|partition| partition.leader() < 0) {
-            Some(it) => Err(Trouble::retry(format!("partition {name}-{} has no leader", it.id()))),
+            Some(it) => {
+                Err(AttemptError::retry(format!("partition {name}-{} has no leader", it.id())))
+            }
             None => Ok(topic.partitions().iter().map(|partition| partition.leader()).collect()),
         }
     }

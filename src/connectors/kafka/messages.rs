@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use crate::connectors::driver::Trouble;
+use crate::connectors::driver::AttemptError;
 use crate::connectors::sink::Batch;
 use crate::time::Timestamp;
 use crate::wire::SinkFormat;
@@ -57,8 +57,8 @@ impl Message<'_> {
 pub fn of_results(
     batch: &Batch,
     format: SinkFormat,
-    count_partitions: impl FnOnce() -> Result<i32, Trouble>,
-) -> Result<Vec<Message<'_>>, Trouble> {
+    count_partitions: impl FnOnce() -> Result<i32, AttemptError>,
+) -> Result<Vec<Message<'_>>, AttemptError> {
     let results: Vec<ResultFields<'_>> = batch.items()?;
     let is_full = format == SinkFormat::Full;
     let wholes = if is_full { batch.texts(format)? } else { Vec::new() };
@@ -100,7 +100,7 @@ impl<'a> ResultFields<'a> {
     }
 }
 
-pub fn of_records(batch: &Batch, format: SinkFormat) -> Result<Vec<Message<'_>>, Trouble> {
+pub fn of_records(batch: &Batch, format: SinkFormat) -> Result<Vec<Message<'_>>, AttemptError> {
     let records = (0..).zip(batch.items()?).zip(batch.texts(format)?);
     let messages = records.map(|((item, RecordFields { offset, key, timestamp }), value)| {
         let millis = Timestamp::parse_rfc3339(timestamp).ok().map(Timestamp::millis);

@@ -4,9 +4,9 @@ use std::ops::Range;
 
 use serde_json::Value;
 
-use crate::connectors::driver::Trouble;
+use crate::connectors::driver::AttemptError;
 use crate::connectors::source::SourcePosition;
-use crate::service::{Piece, Unreadable};
+use crate::service::{BadRecord, SourceBatch};
 use crate::wire::SourceStart;
 
 pub const CHOICE: &str = "Resume the source with start=earliest to read all that the topic holds \
@@ -40,13 +40,13 @@ pub struct Partitions {
 }
 
 /// The change to a position that has the source accept the topic as it finds it next.
-pub fn restart(position: SourcePosition, start: SourceStart) -> Piece {
+pub fn restart(position: SourcePosition, start: SourceStart) -> SourceBatch {
     let mut changes = vec![(TOPIC_ID.to_owned(), None)];
     if start != SourceStart::Stored {
         changes.extend(position.into_keys().filter(|key| is_number(key)).map(|key| (key, None)));
         changes.push((START.to_owned(), Some(start.as_str().to_owned())));
     }
-    Piece { position: changes, ..Piece::default() }
+    SourceBatch { position: changes, ..SourceBatch::default() }
 }
 
 fn is_number(key: &str) -> bool {
@@ -58,7 +58,7 @@ impl Partitions {
         topic: &str,
         position: &SourcePosition,
         starts_at_end: bool,
-    ) -> Result<Self, Trouble> {
+    ) -> Result<Self, AttemptError> {
         let count = position.keys().filter(|key| is_number(key)).count();
         let chosen = position.get(START).map(|start| start == SourceStart::Latest.as_str());
         let mut partitions = Self {
@@ -71,7 +71,7 @@ impl Partitions {
         for number in 0..count {
             let next = position.get(&number.to_string()).and_then(|next| next.parse().ok());
             let next = next.filter(|next| *next >= 0).ok_or_else(|| {
-                Trouble::Stop("its stored position is not a set of Kafka offsets".to_owned())
+                AttemptError::Stop("its stored position is not a set of Kafka offsets".to_owned())
             })?;
             partitions.add(next).handed_over = Some(next);
         }
@@ -79,10 +79,10 @@ impl Partitions {
     }
 
     /// Fails if the offsets are those of another topic. A position with no id takes this one.
-    pub fn check_topic(&mut self, id: Option<&str>) -> Result<(), Trouble> {
+    pub fn check_topic(&mut self, id: Option<&str>) -> Result<(), AttemptError> {
         match (self.topic_id.as_deref(), id) {
             (Some(stored), Some(id)) if stored != id => {
-                return Err(Trouble::Stop(format!(
+                return Err(AttemptError::Stop(format!(
                     "topic `{}` has the id {id}, but the stored offsets are those of {stored}: it \
                      was made anew, or this is another cluster. {CHOICE}. If it is a copy with the \
                      same offsets, start=stored goes on from them",
@@ -101,7 +101,7 @@ impl Partitions {
 
     /// Takes in what each partition holds now, as the source is about to read from `first` on.
     /// Gives a note for each run of offsets that was removed unread.
-    pub fn settle(&mut self, first: usize, held: &[Range<i64>]) -> Vec<Unreadable> {
+    pub fn settle(&mut self, first: usize, held: &[Range<i64>]) -> Vec<BadRecord> {
         let (mut gaps, skips) = (Vec::new(), std::mem::take(&mut self.skips));
         for (number, held) in (first..).zip(held) {
             let Some(partition) = self.all.get_mut(number) else {
@@ -110,7 +110,7 @@ impl Partitions {
             };
             if partition.next < held.start {
                 let Partition { name, next, .. } = partition;
-                gaps.push(Unreadable {
+                gaps.push(BadRecord {
                     place: format!("{name}, offsets {next} to {}", held.start - 1),
                     detail:
                         "Kafka removed these before they were read: raise the topic's retention"
@@ -134,7 +134,7 @@ impl Partitions {
     }
 
     /// Puts in the piece what has changed since the last one.
-    pub fn hand_over(&mut self, piece: &mut Piece) {
+    pub fn hand_over(&mut self, piece: &mut SourceBatch) {
         if !std::mem::replace(&mut self.is_id_handed_over, true) {
             piece.position.push((TOPIC_ID.to_owned(), self.topic_id.clone()));
         }

@@ -7,9 +7,9 @@ use base64::engine::general_purpose::STANDARD;
 use rdkafka::Message;
 
 use super::partitions::Partitions;
-use crate::connectors::driver::Trouble;
+use crate::connectors::driver::AttemptError;
 use crate::event::{DecodeLimits, Envelope, EventsBuilder};
-use crate::service::{Appender, Piece, Unreadable};
+use crate::service::{Appender, BadRecord, SourceBatch};
 use crate::time::Timestamp;
 
 const PIECE_BYTES: usize = 1 << 20;
@@ -22,7 +22,7 @@ pub struct Records {
     events: EventsBuilder,
     /// The partition and offset of each event.
     places: Vec<(i32, i64)>,
-    pub unreadable: Vec<Unreadable>,
+    pub unreadable: Vec<BadRecord>,
     bytes: usize,
 }
 
@@ -36,7 +36,7 @@ impl Records {
     pub fn add(&mut self, message: &impl Message, partition: &str) -> usize {
         match self.push(message, partition) {
             Ok(()) => self.places.push((message.partition(), message.offset())),
-            Err(detail) => self.unreadable.push(Unreadable {
+            Err(detail) => self.unreadable.push(BadRecord {
                 place: place(partition, message.offset()),
                 detail,
                 record: message.payload().map(|value| String::from_utf8_lossy(value).into_owned()),
@@ -79,8 +79,8 @@ impl Records {
         &mut self,
         partitions: &mut Partitions,
         stream: &mut Appender,
-    ) -> Result<(), Trouble> {
-        let mut piece = Piece::default();
+    ) -> Result<(), AttemptError> {
+        let mut piece = SourceBatch::default();
         partitions.hand_over(&mut piece);
         if piece.position.is_empty() {
             return Ok(());
@@ -91,7 +91,8 @@ impl Records {
             let (number, offset) = places[event];
             place(&partitions.all[number as usize].name, offset)
         };
-        Ok(stream.append(Piece { events: events.finish(), unreadable, ..piece }, &place_of)?)
+        Ok(stream
+            .append(SourceBatch { events: events.finish(), unreadable, ..piece }, &place_of)?)
     }
 }
 

@@ -17,7 +17,7 @@ use super::client::{self, Heard, Inquiry, Listener, Report, describe};
 use super::messages::{self, Message};
 use super::settings::Target;
 use crate::connectors::Environment;
-use crate::connectors::driver::{Attempt, Trouble};
+use crate::connectors::driver::{Attempt, AttemptError};
 use crate::connectors::sink::{Batch, OpenSink, Sink};
 use crate::plan::Options;
 use crate::wire::{SinkFormat, SinkSettings};
@@ -73,7 +73,7 @@ pub fn configure(
 }
 
 impl Sink for KafkaSink {
-    fn deliver(&mut self, attempt: &Attempt<'_>, batch: &Batch) -> Result<(), Trouble> {
+    fn deliver(&mut self, attempt: &Attempt<'_>, batch: &Batch) -> Result<(), AttemptError> {
         let mut waiting = VecDeque::from(if batch.has_results {
             messages::of_results(batch, self.format, || self.count_partitions(attempt))?
         } else {
@@ -92,7 +92,7 @@ impl Sink for KafkaSink {
             if let [alone] = refused[..] {
                 waiting.retain(|message| message.item < alone.item);
                 let cause = format!("it exceeds max.message.bytes of topic `{}`", self.topic);
-                outcome = Err(Trouble::Oversized { before: alone.item, cause });
+                outcome = Err(AttemptError::Oversized { before: alone.item, cause });
             } else {
                 self.round_bytes = refused.iter().map(|it| it.bytes()).sum::<usize>() / 2;
             }
@@ -117,7 +117,7 @@ fn is_too_large(error: &KafkaError) -> bool {
 }
 
 impl KafkaSink {
-    fn count_partitions(&self, attempt: &Attempt<'_>) -> Result<i32, Trouble> {
+    fn count_partitions(&self, attempt: &Attempt<'_>) -> Result<i32, AttemptError> {
         let (client, topic) = (self.producer.client(), self.topic.as_str());
         let inquiry = Inquiry { attempt, client, topic, listen: &|| self.producer.poll(POLL) };
         Ok(inquiry.leaders()?.len() as i32)
@@ -137,7 +137,7 @@ impl KafkaSink {
         &self,
         attempt: &Attempt<'_>,
         round: &[Message<'_>],
-    ) -> Result<Vec<Report>, Trouble> {
+    ) -> Result<Vec<Report>, AttemptError> {
         let heard = &self.producer.context().0;
         *heard.lock() = Heard::default();
         for (index, message) in round.iter().enumerate() {
@@ -146,7 +146,7 @@ impl KafkaSink {
         let mut reports = Vec::with_capacity(round.len());
         while reports.len() < round.len() {
             if attempt.is_over() {
-                return Err(Trouble::retry("the batch was given up"));
+                return Err(AttemptError::retry("the batch was given up"));
             }
             self.producer.poll(POLL);
             let new = std::mem::take(&mut heard.lock().reports);
@@ -164,7 +164,7 @@ impl KafkaSink {
         attempt: &Attempt<'_>,
         index: usize,
         message: &Message<'_>,
-    ) -> Result<(), Trouble> {
+    ) -> Result<(), AttemptError> {
         let (name, number) = message.number;
         let headers = OwnedHeaders::new_with_capacity(2)
             .insert(Header { key: name, value: Some(itoa::Buffer::new().format(number)) })
@@ -180,7 +180,7 @@ impl KafkaSink {
     }
 
     /// What the topic will refuse again is a stop, as each retry would repeat the batch's rest.
-    fn judge(&self, error: &KafkaError) -> Trouble {
+    fn judge(&self, error: &KafkaError) -> AttemptError {
         let cause = format!("topic `{}` did not take a message: {}", self.topic, describe(error));
         let advice = match error.rdkafka_error_code() {
             Some(Code::InvalidTimestamp) => "Widen its message.timestamp limits",
@@ -189,7 +189,7 @@ impl KafkaSink {
             }
             _ => return self.producer.context().trouble(&cause),
         };
-        Trouble::Stop(format!("{cause}. {advice}, and resume the sink"))
+        AttemptError::Stop(format!("{cause}. {advice}, and resume the sink"))
     }
 }
 

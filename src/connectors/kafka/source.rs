@@ -18,7 +18,7 @@ use super::partitions::{CHOICE, Partition, Partitions};
 use super::records::Records;
 use super::settings::Target;
 use super::survey::{self, Shape, Surveyor};
-use crate::connectors::driver::{Attempt, Trouble};
+use crate::connectors::driver::{Attempt, AttemptError};
 use crate::connectors::source::{OpenSource, Outcome, Source};
 use crate::connectors::{Environment, settings};
 use crate::plan::{Faults, Options};
@@ -103,7 +103,11 @@ pub fn configure(
 }
 
 impl Source for KafkaSource {
-    fn read(&mut self, attempt: &Attempt<'_>, stream: &mut Appender) -> Result<Outcome, Trouble> {
+    fn read(
+        &mut self,
+        attempt: &Attempt<'_>,
+        stream: &mut Appender,
+    ) -> Result<Outcome, AttemptError> {
         self.append(attempt, stream)?;
         let (began, offsets) = (Instant::now(), self.partitions.offsets());
         (self.messages, self.bytes) = (0, 0);
@@ -138,7 +142,7 @@ impl KafkaSource {
         if self.is_unconfirmed { left } else { Duration::ZERO }
     }
 
-    fn append(&mut self, attempt: &Attempt<'_>, stream: &mut Appender) -> Result<(), Trouble> {
+    fn append(&mut self, attempt: &Attempt<'_>, stream: &mut Appender) -> Result<(), AttemptError> {
         let is_unconfirmed = std::mem::take(&mut self.is_unconfirmed);
         if Instant::now() >= self.next_survey
             || is_unconfirmed && !self.surveyor.confirms(&self.shape)
@@ -152,7 +156,7 @@ impl KafkaSource {
     }
 
     /// Asked when no message is at hand. It waits for one unless there is enough to report.
-    fn is_read_complete(&mut self, attempt: &Attempt<'_>) -> Result<bool, Trouble> {
+    fn is_read_complete(&mut self, attempt: &Attempt<'_>) -> Result<bool, AttemptError> {
         if self.messages > 0 && self.partitions.have_reached_ends() {
             return Ok(true);
         }
@@ -161,7 +165,7 @@ impl KafkaSource {
     }
 
     /// Whether anything came.
-    fn poll(&mut self, attempt: &Attempt<'_>, wait: Duration) -> Result<bool, Trouble> {
+    fn poll(&mut self, attempt: &Attempt<'_>, wait: Duration) -> Result<bool, AttemptError> {
         let error = match self.consumer.poll(wait) {
             None => return Ok(false),
             Some(Err(error)) => error,
@@ -181,7 +185,7 @@ impl KafkaSource {
         self.judge(attempt, &error).map(|()| true)
     }
 
-    fn judge(&mut self, attempt: &Attempt<'_>, error: &KafkaError) -> Result<(), Trouble> {
+    fn judge(&mut self, attempt: &Attempt<'_>, error: &KafkaError) -> Result<(), AttemptError> {
         if let KafkaError::PartitionEOF(number) = error {
             self.partitions.get(*number).into_iter().for_each(|it| it.is_drained = true);
             return Ok(());
@@ -197,14 +201,14 @@ impl KafkaSource {
             ) => {}
             Some(Code::LogTruncation) => {
                 let cause = format!("a new leader has cut topic `{}`. {CHOICE}", self.topic);
-                return Err(Trouble::Stop(cause));
+                return Err(AttemptError::Stop(cause));
             }
             Some(Code::AutoOffsetReset) => {
                 let (ends, shape) = self.surveyor.survey(attempt)?;
                 self.partitions.check_topic(shape.id.as_deref())?;
                 let cut = self.partitions.all.iter().zip(ends).find(|(it, end)| it.next > *end);
                 return Err(match cut {
-                    Some((Partition { name, next, .. }, end)) => Trouble::Stop(format!(
+                    Some((Partition { name, next, .. }, end)) => AttemptError::Stop(format!(
                         "{name} ends at offset {end}, but was read up to {next}. {CHOICE}"
                     )),
                     // It was overtaken by retention. Opened anew, it notes the gap and goes on.
@@ -216,18 +220,18 @@ impl KafkaSource {
         Ok(())
     }
 
-    fn trouble(&self, what: &str) -> Trouble {
+    fn trouble(&self, what: &str) -> AttemptError {
         self.consumer.context().trouble(&format!("topic `{}` {what}", self.topic))
     }
 
-    fn survey(&mut self, attempt: &Attempt<'_>, stream: &mut Appender) -> Result<(), Trouble> {
+    fn survey(&mut self, attempt: &Attempt<'_>, stream: &mut Appender) -> Result<(), AttemptError> {
         let (ends, shape) = self.surveyor.survey(attempt)?;
         self.partitions.check_topic(shape.id.as_deref())?;
         let (known, count) = (self.partitions.all.len(), ends.len());
         if count < known {
             let topic = &self.topic;
             // Not a stop, since one broker's knowledge of new partitions can lag.
-            return Err(Trouble::retry(format!(
+            return Err(AttemptError::retry(format!(
                 "topic `{topic}` had {known} partitions and has {count}. If it stays so, pause \
                  the source. {CHOICE}"
             )));
@@ -259,7 +263,7 @@ impl KafkaSource {
         }
     }
 
-    fn assign_rest(&mut self, attempt: &Attempt<'_>, ends: &[i64]) -> Result<(), Trouble> {
+    fn assign_rest(&mut self, attempt: &Attempt<'_>, ends: &[i64]) -> Result<(), AttemptError> {
         let first = self.assigned;
         let numbers = first as i32..ends.len() as i32;
         let starts = self.surveyor.offsets_at(attempt, numbers.clone(), Offset::Beginning)?;
@@ -269,7 +273,7 @@ impl KafkaSource {
         let next = |number| Offset::Offset(self.partitions.all[number as usize].next);
         survey::list(&self.topic, numbers, next)
             .and_then(|list| self.consumer.incremental_assign(&list))
-            .map_err(|error| Trouble::retry(describe(&error)))?;
+            .map_err(|error| AttemptError::retry(describe(&error)))?;
         self.assigned = ends.len();
         Ok(())
     }

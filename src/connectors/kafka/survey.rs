@@ -10,7 +10,7 @@ use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::{ClientConfig, Offset, TopicPartitionList};
 
 use super::client::{self, FIRST_TIMEOUT, Inquiry, Listener};
-use crate::connectors::driver::{Attempt, Trouble};
+use crate::connectors::driver::{Attempt, AttemptError};
 use crate::unchecked::topic::describe_topic;
 
 /// It has a client of its own, since a question waits behind a fetch on the same connection.
@@ -29,12 +29,12 @@ pub struct Shape {
 }
 
 impl Surveyor {
-    pub fn new(config: &ClientConfig, topic: &str) -> Result<Self, Trouble> {
+    pub fn new(config: &ClientConfig, topic: &str) -> Result<Self, AttemptError> {
         Ok(Self { client: client::create(config)?, topic: topic.to_owned(), broker: 0 })
     }
 
     /// Where each partition ends, and the topic's shape after that.
-    pub fn survey(&mut self, attempt: &Attempt<'_>) -> Result<(Vec<i64>, Shape), Trouble> {
+    pub fn survey(&mut self, attempt: &Attempt<'_>) -> Result<(Vec<i64>, Shape), AttemptError> {
         while self.client.poll(Duration::ZERO).is_some() {}
         let leaders = self.inquire(attempt, |inquiry| inquiry.leaders())?;
         self.broker = leaders.first().copied().unwrap_or_default();
@@ -42,7 +42,9 @@ impl Surveyor {
         let shape = self.inquire(attempt, |inquiry| inquiry.ask(|timeout| self.shape(timeout)))?;
         if shape.partitions != ends.len() {
             let topic = &self.topic;
-            return Err(Trouble::retry(format!("the partitions of topic `{topic}` are changing")));
+            return Err(AttemptError::retry(format!(
+                "the partitions of topic `{topic}` are changing"
+            )));
         }
         Ok((ends, shape))
     }
@@ -64,7 +66,7 @@ impl Surveyor {
         attempt: &Attempt<'_>,
         numbers: Range<i32>,
         edge: Offset,
-    ) -> Result<Vec<i64>, Trouble> {
+    ) -> Result<Vec<i64>, AttemptError> {
         let question = |timeout: Duration| -> KafkaResult<Vec<i64>> {
             let list = list(&self.topic, numbers.clone(), |_| edge)?;
             let answers = self.client.offsets_for_times(list, timeout)?;

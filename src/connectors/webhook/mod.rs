@@ -15,7 +15,7 @@ use tokio::runtime::{Builder, Runtime};
 use self::allow::AllowList;
 pub use self::allow::AllowedHost;
 use self::signature::SigningKey;
-use super::driver::{Attempt, Trouble};
+use super::driver::{Attempt, AttemptError};
 use super::kinds::SinkKind;
 use super::sink::{Batch, OpenSink, Sink};
 use super::{Environment, settings};
@@ -90,21 +90,24 @@ fn check_url(Secret(text): &Secret, hosts: &AllowList) -> Result<Url, String> {
 }
 
 impl Webhook {
-    fn open(endpoint: Endpoint, hosts: AllowList) -> Result<Self, Trouble> {
+    fn open(endpoint: Endpoint, hosts: AllowList) -> Result<Self, AttemptError> {
         let client = Client::builder()
             .user_agent(concat!("tidegate/", env!("CARGO_PKG_VERSION")))
-            .tls_backend_preconfigured(crate::outbound::tls(&endpoint.url).map_err(Trouble::retry)?)
+            .tls_backend_preconfigured(
+                crate::outbound::tls(&endpoint.url).map_err(AttemptError::retry)?,
+            )
             .redirect(Policy::none())
             // A proxy would resolve the name itself, unchecked.
             .no_proxy()
             .dns_resolver(hosts)
             .pool_idle_timeout(IDLE_TIMEOUT)
             .timeout(endpoint.timeout);
-        let runtime = Builder::new_current_thread().enable_all().build().map_err(Trouble::retry)?;
-        Ok(Self { endpoint, client: client.build().map_err(Trouble::retry)?, runtime })
+        let runtime =
+            Builder::new_current_thread().enable_all().build().map_err(AttemptError::retry)?;
+        Ok(Self { endpoint, client: client.build().map_err(AttemptError::retry)?, runtime })
     }
 
-    async fn post(&self, id: &str, body: Vec<u8>) -> Result<(), Trouble> {
+    async fn post(&self, id: &str, body: Vec<u8>) -> Result<(), AttemptError> {
         let Endpoint { url, key, headers, .. } = &self.endpoint;
         // Receivers hold it against their own clock, so it is never the manual one.
         let timestamp = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs();
@@ -120,20 +123,20 @@ impl Webhook {
     }
 
     /// Leaves out the URL, which may hold a key.
-    fn describe(&self, error: reqwest::Error) -> Trouble {
+    fn describe(&self, error: reqwest::Error) -> AttemptError {
         if error.is_timeout() {
             let timeout = self.endpoint.timeout;
-            return Trouble::retry(format!("the receiver did not answer within {timeout:?}"));
+            return AttemptError::retry(format!("the receiver did not answer within {timeout:?}"));
         }
         let error = error.without_url();
         let causes = std::iter::successors(Some(&error as &dyn Error), |error| (*error).source());
         let cause = causes.last().map(ToString::to_string).unwrap_or_default();
-        Trouble::retry(format!("the receiver cannot be reached: {cause}"))
+        AttemptError::retry(format!("the receiver cannot be reached: {cause}"))
     }
 }
 
 impl Sink for Webhook {
-    fn deliver(&mut self, attempt: &Attempt<'_>, batch: &Batch) -> Result<(), Trouble> {
+    fn deliver(&mut self, attempt: &Attempt<'_>, batch: &Batch) -> Result<(), AttemptError> {
         let items = batch.texts(self.endpoint.format)?;
         if items.is_empty() {
             return Ok(());
@@ -149,7 +152,7 @@ impl Sink for Webhook {
             while !attempt.is_over() {
                 tokio::time::sleep(PATROL).await;
             }
-            Err(Trouble::retry("the request was given up"))
+            Err(AttemptError::retry("the request was given up"))
         };
         self.runtime.block_on(async {
             tokio::select! {
@@ -162,7 +165,7 @@ impl Sink for Webhook {
 }
 
 /// The answer's body is never shown, since it may echo a secret.
-fn judge(response: &Response) -> Result<(), Trouble> {
+fn judge(response: &Response) -> Result<(), AttemptError> {
     let status = response.status();
     let answered = format!("the receiver answered {status}");
     let asked = response.headers().get(RETRY_AFTER).and_then(|value| value.to_str().ok());
@@ -170,15 +173,19 @@ fn judge(response: &Response) -> Result<(), Trouble> {
     let cause = match status {
         _ if status.is_success() => return Ok(()),
         StatusCode::GONE => {
-            return Err(Trouble::Stop(format!("{answered}: change the `url`, or resume the sink")));
+            return Err(AttemptError::Stop(format!(
+                "{answered}: change the `url`, or resume the sink"
+            )));
         }
-        StatusCode::PAYLOAD_TOO_LARGE => return Err(Trouble::TooLarge { cause: answered, after }),
+        StatusCode::PAYLOAD_TOO_LARGE => {
+            return Err(AttemptError::TooLarge { cause: answered, after });
+        }
         _ if status.is_redirection() => {
             format!("{answered}, and no redirect is followed: change the `url`")
         }
         _ => answered,
     };
-    Err(Trouble::Retry { cause, after })
+    Err(AttemptError::Retry { cause, after })
 }
 
 /// Seconds, or a date.

@@ -14,7 +14,7 @@ const LONGEST_TOKEN: usize = 4 << 10;
 
 /// What the text that was read so far ends with.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Place {
+pub enum TextEnd {
     /// Any of the objects that follow each other in no array.
     Object,
     OpeningBracket,
@@ -23,7 +23,7 @@ pub enum Place {
     ClosingBracket,
 }
 
-impl Place {
+impl TextEnd {
     /// Passes the bracket that opens an array. `None` if it takes more text to tell.
     pub fn begin(cursor: &mut Cursor<'_>) -> Option<Self> {
         let text = cursor.text().trim_ascii_start();
@@ -66,7 +66,7 @@ impl Place {
 }
 
 /// Reads bare events. They stay in the text's own buffer, unless some span lines or are skipped.
-pub fn read_events(cursor: &mut Cursor<'_>, place: &mut Place) -> Draft {
+pub fn read_events(cursor: &mut Cursor<'_>, place: &mut TextEnd) -> Draft {
     let limits = cursor.options.limits;
     let mut scanner = Scanner::new(limits.max_nesting);
     let mut outcome = for_each_object(cursor, place, &mut scanner, |_, span| {
@@ -91,12 +91,12 @@ pub fn read_events(cursor: &mut Cursor<'_>, place: &mut Place) -> Draft {
 /// Scans each object, then calls `accept` with its span. One that is refused leaves the index.
 pub fn for_each_object(
     cursor: &mut Cursor<'_>,
-    place: &mut Place,
+    place: &mut TextEnd,
     scanner: &mut Scanner,
     accept: impl FnMut(&mut Scanner, Range<usize>) -> Result<(), Cause>,
 ) -> Result<(), DecodeError> {
     let mut walk = Walk { text: cursor.text(), scanner, cursor, accept };
-    if *place == Place::Object { walk.sequence() } else { walk.array(place) }
+    if *place == TextEnd::Object { walk.sequence() } else { walk.array(place) }
 }
 
 struct Walk<'a, 'body, Accept> {
@@ -160,23 +160,23 @@ impl<Accept: FnMut(&mut Scanner, Range<usize>) -> Result<(), Cause>> Walk<'_, '_
         Ok(Some(end))
     }
 
-    /// It stops only after a comma, a bracket or an object, so that [`Place::after`] can tell which.
-    fn array(&mut self, place: &mut Place) -> Result<(), DecodeError> {
+    /// It stops only after a comma, a bracket or an object, so that [`TextEnd::after`] can tell which.
+    fn array(&mut self, place: &mut TextEnd) -> Result<(), DecodeError> {
         let other = |advice: &str| Cause::Other(advice.to_owned());
         loop {
             let at = self.skip_space(self.cursor.done);
             (*place, self.cursor.done) = match (*place, self.byte(at)) {
-                (Place::Element, Some(b',')) => (Place::Comma, at + 1),
-                (Place::OpeningBracket | Place::Element, Some(b']')) => {
-                    (Place::ClosingBracket, at + 1)
+                (TextEnd::Element, Some(b',')) => (TextEnd::Comma, at + 1),
+                (TextEnd::OpeningBracket | TextEnd::Element, Some(b']')) => {
+                    (TextEnd::ClosingBracket, at + 1)
                 }
                 (_, None) if self.cursor.is_open() || !place.is_in_array() => return Ok(()),
                 (_, None) => return Err(self.cursor.refuse(at, Cause::Json(Problem::CutOff))),
-                (Place::Element, _) => {
+                (TextEnd::Element, _) => {
                     let cause = Cause::Json(Problem::ExpectedCommaOrBracket);
                     return Err(self.cursor.refuse(at, cause));
                 }
-                (Place::ClosingBracket, _) => {
+                (TextEnd::ClosingBracket, _) => {
                     let advice =
                         "more follows the array; send one array, or one object on each line";
                     return Err(self.cursor.refuse(at, other(advice)));
@@ -188,7 +188,7 @@ impl<Accept: FnMut(&mut Scanner, Range<usize>) -> Result<(), Cause>> Walk<'_, '_
                 _ if self.cursor.stops() => return Ok(()),
                 _ => {
                     let Some(end) = self.element(at)? else { return Ok(()) };
-                    (Place::Element, end)
+                    (TextEnd::Element, end)
                 }
             };
         }

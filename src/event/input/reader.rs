@@ -5,7 +5,7 @@
 
 use super::csv::Table;
 use super::cursor::{Cause, Cursor, Flow};
-use super::json::{self, Place};
+use super::json::{self, TextEnd};
 use super::media::{Format, Media};
 use super::record::{self, Wrapper};
 use super::{DecodeError, Decoded, partition};
@@ -17,7 +17,7 @@ const HEAD_BYTES: usize = 1 << 20;
 
 #[derive(Clone, Debug)]
 pub enum Reader {
-    Json { place: Place, wrapper: Option<Wrapper> },
+    Json { place: TextEnd, wrapper: Option<Wrapper> },
     Table(Table),
 }
 
@@ -71,7 +71,7 @@ impl Reader {
                 return Ok(table.map(Self::Table));
             }
         };
-        Ok(Place::begin(cursor).map(|place| Self::Json { place, wrapper }))
+        Ok(TextEnd::begin(cursor).map(|place| Self::Json { place, wrapper }))
     }
 
     /// Reads on from the cursor. An error refuses what follows the events.

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use super::cursor::{Cause, Cursor, excerpt};
-use super::json::{Place, for_each_object};
+use super::json::{TextEnd, for_each_object};
 use super::reader::Draft;
 use super::{CloudEventHeaders, DecodeError};
 use crate::event::fields::value_of;
@@ -27,7 +27,7 @@ struct Members {
     timestamp: Option<Field>,
 }
 
-pub fn read(cursor: &mut Cursor<'_>, place: &mut Place, wrapper: Wrapper) -> Draft {
+pub fn read(cursor: &mut Cursor<'_>, place: &mut TextEnd, wrapper: Wrapper) -> Draft {
     let (text, options) = (cursor.text(), cursor.options);
     let (mut builder, mut starts) = (EventsBuilder::new(), Vec::new());
     let mut scanner = Scanner::new(options.limits.max_nesting.saturating_add(1));

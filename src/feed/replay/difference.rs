@@ -9,7 +9,7 @@ use crate::control::FeedPosition;
 use crate::engine::{Engine, Kind, TableCursor, TableRow, Window};
 use crate::expr::json::members;
 use crate::feed::Feed;
-use crate::feed::frame::Run;
+use crate::feed::frame::CommonFields;
 use crate::feed::stored::{Row, StoredItem, StoredItems};
 use crate::plan::{OutputMode, Plan, Step};
 use crate::time::Watermark;
@@ -24,19 +24,19 @@ pub enum Side {
 pub struct OwnedRow {
     /// Its place among all rows of both sides.
     order: u64,
-    run: Run,
+    common: CommonFields,
     key: Vec<u8>,
     row: Vec<u8>,
 }
 
 impl OwnedRow {
     pub fn borrowed(&self) -> Row<'_> {
-        Row { run: self.run, key: &self.key, row: &self.row }
+        Row { common: self.common, key: &self.key, row: &self.row }
     }
 
     /// What a consumer holds of its group after it.
     fn value(&self) -> Option<&[u8]> {
-        (self.run.kind != Kind::Retract).then_some(&self.row)
+        (self.common.kind != Kind::Retract).then_some(&self.row)
     }
 }
 
@@ -61,10 +61,11 @@ pub struct Amends {
 }
 
 impl Difference {
-    pub fn add(&mut self, side: Side, Row { run, key, row }: Row) {
+    pub fn add(&mut self, side: Side, Row { common, key, row }: Row) {
         self.rows_seen += 1;
-        let owned = OwnedRow { order: self.rows_seen, run, key: key.to_vec(), row: row.to_vec() };
-        if run.kind == Kind::Reset {
+        let owned =
+            OwnedRow { order: self.rows_seen, common, key: key.to_vec(), row: row.to_vec() };
+        if common.kind == Kind::Reset {
             self.groups.retain(|_, sides| {
                 sides[side as usize] = None;
                 sides.iter().any(Option::is_some)
@@ -72,7 +73,7 @@ impl Difference {
         } else if key.is_empty() {
             self.add_appended(side, owned);
         } else {
-            let identity = (run.window, key.to_vec());
+            let identity = (common.window, key.to_vec());
             let mut sides = self.groups.remove(&identity).unwrap_or_default();
             sides[side as usize] = Some(owned);
             if !matches!(&sides, [Some(stored), Some(replayed)] if agree(stored, replayed)) {
@@ -82,7 +83,7 @@ impl Difference {
     }
 
     fn add_appended(&mut self, side: Side, row: OwnedRow) {
-        let identity = (row.run.window, row.row.clone());
+        let identity = (row.common.window, row.row.clone());
         let (ahead, mut rows) = self.surplus.remove(&identity).unwrap_or((side, VecDeque::new()));
         if ahead == side {
             rows.push_back(row);
@@ -109,7 +110,7 @@ impl Difference {
         let (mut unknown, mut doubtful) = (Vec::new(), Vec::new());
         for sides in self.groups.into_values() {
             match sides {
-                [Some(stored), _] if stored.run.is_final => amends.keep(&stored, watermark),
+                [Some(stored), _] if stored.common.is_final => amends.keep(&stored, watermark),
                 [Some(stored), None] => unknown.push(stored),
                 [None, Some(replayed)] if replayed.value().is_none() => doubtful.push(replayed),
                 [_, replayed] => amends.rows.extend(replayed),
@@ -120,23 +121,23 @@ impl Difference {
         }
         if !doubtful.is_empty() {
             let held = held_among(&doubtful, feed)?;
-            doubtful.retain(|row| held.contains(&(row.run.window, row.key.clone())));
+            doubtful.retain(|row| held.contains(&(row.common.window, row.key.clone())));
             amends.rows.extend(doubtful);
         }
         // Retracts go first, for a consumer to whom a withdrawn `"42"` and a new `42` are one key.
-        amends.rows.sort_by_key(|row| (row.run.kind != Kind::Retract, row.order));
+        amends.rows.sort_by_key(|row| (row.common.kind != Kind::Retract, row.order));
         Ok(amends)
     }
 }
 
 /// Whether the group can be forgotten until one side changes it.
 fn agree(stored: &OwnedRow, replayed: &OwnedRow) -> bool {
-    match (stored.run.is_final, replayed.run.is_final) {
+    match (stored.common.is_final, replayed.common.is_final) {
         (true, true) => true,
         // Either side may give its snapshot again.
-        (false, false) if stored.run.kind == Kind::Snapshot => false,
+        (false, false) if stored.common.kind == Kind::Snapshot => false,
         (false, false) => {
-            let is_early = |row: &OwnedRow| row.run.kind == Kind::Early;
+            let is_early = |row: &OwnedRow| row.common.kind == Kind::Early;
             stored.value() == replayed.value()
                 && (stored.value().is_none() || is_early(stored) == is_early(replayed))
         }
@@ -146,7 +147,7 @@ fn agree(stored: &OwnedRow, replayed: &OwnedRow) -> bool {
 
 impl Amends {
     fn keep(&mut self, stored: &OwnedRow, watermark: Watermark) {
-        if stored.run.watermark > watermark {
+        if stored.common.watermark > watermark {
             self.given_early.add(stored.borrowed());
         }
     }
@@ -162,7 +163,7 @@ impl Amends {
         let mut by_origin = BTreeMap::<_, [Vec<OwnedRow>; 2]>::new();
         for (side, rows) in surplus.into_values() {
             for row in rows {
-                let Run { window, processing_time, event_time, .. } = row.run;
+                let CommonFields { window, processing_time, event_time, .. } = row.common;
                 let columns = members(str::from_utf8(&row.row).unwrap_or_default());
                 let nulls = has_join.then(|| Vec::from_iter(columns.map(|(_, it)| it == "null")));
                 let origin = (window, processing_time, event_time, nulls);
@@ -182,16 +183,16 @@ impl Amends {
         let entry = |row: TableRow| ((row.window, row.key.unwrap_or_default()), row.row);
         let mut table: HashMap<Identity, Vec<u8>> = table.into_iter().map(entry).collect();
         for mut row in stored {
-            let value = table.remove(&(row.run.window, row.key.clone()));
+            let value = table.remove(&(row.common.window, row.key.clone()));
             // The engine does not hold a window that is over, and its rows stand.
-            let is_over = row.run.kind != Kind::Early
-                && row.run.window.is_some_and(|window| Watermark::At(window.end) <= watermark);
+            let is_over = row.common.kind != Kind::Early
+                && row.common.window.is_some_and(|window| Watermark::At(window.end) <= watermark);
             match value {
                 value if value.as_deref() == row.value() => continue,
                 None if is_over => continue,
-                None => row.run.kind = Kind::Retract,
+                None => row.common.kind = Kind::Retract,
                 Some(value) => {
-                    (row.run.kind, row.row) =
+                    (row.common.kind, row.row) =
                         (if is_over { Kind::Late } else { Kind::Early }, value);
                 }
             }
@@ -216,7 +217,7 @@ fn snapshot(groups: Groups, table: Vec<TableRow>) -> Vec<OwnedRow> {
     let Some(latest) = latest.filter(|_| !holds) else { return Vec::new() };
     let row = |kind, window, key, row| OwnedRow {
         order: latest.order,
-        run: Run { kind, window, ..latest.run },
+        common: CommonFields { kind, window, ..latest.common },
         key,
         row,
     };
@@ -227,13 +228,13 @@ fn snapshot(groups: Groups, table: Vec<TableRow>) -> Vec<OwnedRow> {
 
 /// Those of these rows' groups that a consumer of the whole feed may hold.
 fn held_among(rows: &[OwnedRow], feed: &Feed) -> Result<HashSet<Identity>, Error> {
-    let sought: HashSet<_> = rows.iter().map(|row| (row.run.window, row.key.clone())).collect();
+    let sought: HashSet<_> = rows.iter().map(|row| (row.common.window, row.key.clone())).collect();
     let mut stored = StoredItems::new(feed, FeedPosition::default())?;
     let mut held = if stored.at.seq > feed.base { sought.clone() } else { HashSet::new() };
     while let Some(item) = stored.next()? {
-        let StoredItem::Row(Row { run, key, .. }) = item else { continue };
-        let identity = (run.window, key.to_vec());
-        match run.kind {
+        let StoredItem::Row(Row { common, key, .. }) = item else { continue };
+        let identity = (common.window, key.to_vec());
+        match common.kind {
             Kind::Reset => held.clear(),
             Kind::Retract => drop(held.remove(&identity)),
             _ if sought.contains(&identity) => drop(held.insert(identity)),

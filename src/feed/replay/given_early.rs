@@ -19,8 +19,8 @@ pub struct GivenEarly {
 }
 
 /// A row with no key is known by its content.
-fn identity(Row { run, key, row }: Row) -> u128 {
-    xxh3_128(&codec::to_bytes(&(run.window, key, key.is_empty().then_some(row))))
+fn identity(Row { common, key, row }: Row) -> u128 {
+    xxh3_128(&codec::to_bytes(&(common.window, key, key.is_empty().then_some(row))))
 }
 
 impl GivenEarly {
@@ -31,7 +31,7 @@ impl GivenEarly {
 
     pub fn add(&mut self, row: Row) {
         *self.rows.entry(identity(row)).or_default() += 1;
-        self.until = self.until.max(Some(row.run.watermark));
+        self.until = self.until.max(Some(row.common.watermark));
     }
 
     pub fn add_all(&mut self, other: Self) {

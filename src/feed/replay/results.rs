@@ -26,8 +26,8 @@ impl ResultsReplay {
     pub fn new(feed: &Feed, at: FeedPosition) -> Result<Self, Error> {
         let track = Track::new(feed, at, |mut stored| {
             while let Some(item) = stored.next()? {
-                if let StoredItem::Row(Row { run, .. }) = item {
-                    return Ok(Some(run.processing_time));
+                if let StoredItem::Row(Row { common, .. }) = item {
+                    return Ok(Some(common.processing_time));
                 }
             }
             Ok(None)
@@ -45,15 +45,15 @@ impl ResultsReplay {
     pub fn row(&mut self, row: Row) -> Result<(), Error> {
         let next = FeedPosition { seq: self.track.at.seq + 1, ..self.track.at };
         // A successor's reset has the time of its registration, which is after that of its rows.
-        let time = (row.run.kind != Kind::Reset).then_some(row.run.processing_time);
+        let time = (row.common.kind != Kind::Reset).then_some(row.common.processing_time);
         if self.difference.is_none()
             && self.track.agrees(next, time, |item| item == StoredItem::Row(row))?
         {
-            self.is_inside = row.run.kind != Kind::Reset;
+            self.is_inside = row.common.kind != Kind::Reset;
             return Ok(());
         }
         let difference = self.difference.get_or_insert_default();
-        if !self.track.was_unseen(row.run.processing_time) {
+        if !self.track.was_unseen(row.common.processing_time) {
             difference.add(Side::Replayed, row);
         }
         Ok(())
@@ -83,7 +83,7 @@ impl ResultsReplay {
                 StoredItem::Row(row) => {
                     difference.add(Side::Stored, row);
                     self.is_inside = true;
-                    row.run.processing_time
+                    row.common.processing_time
                 }
                 StoredItem::End(stamp, course) => {
                     (self.stored_end, self.is_inside) = (Some((stamp, course)), false);

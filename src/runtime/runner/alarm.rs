@@ -49,7 +49,7 @@ impl Alarm {
 /// The engine's next timer, or sooner if subscribers follow a watermark that rises with the clock.
 fn next_wake(runtime: &Runtime, query: &Query, execution: &Execution) -> Option<ClockTime> {
     let course = execution.engine().course();
-    let is_followed = query.feeds.headline.receiver_count() > 0;
+    let is_followed = query.feeds.status.receiver_count() > 0;
     let tick = execution.reached.filter(|reached| {
         is_followed && course.at(ClockTime(Timestamp::MAX)) != course.at(reached.time)
     });

@@ -2,7 +2,7 @@
 
 use super::execution::Execution;
 use crate::engine::Stamp;
-use crate::feed::{EndReason, Headline};
+use crate::feed::{EndReason, FeedStatus};
 use crate::runtime::progress::Milestone;
 use crate::runtime::query::Query;
 use crate::runtime::restore::Abort;
@@ -56,7 +56,7 @@ pub fn publish(
     });
     if has_news {
         query.readers.wake_chains();
-        runtime.keeper.raise();
+        runtime.cleaner.raise();
     } else {
         query.readers.wake();
     }
@@ -115,7 +115,9 @@ fn announce(
     let watermark = query.report.borrow().watermark.max(watermark);
     let owner = query.feeds.owner();
     if *owner == Some(query.id) {
-        query.feeds.announce(Headline { watermark: watermark.and_then(Watermark::timestamp), end });
+        query
+            .feeds
+            .announce(FeedStatus { watermark: watermark.and_then(Watermark::timestamp), end });
     }
     watermark
 }

@@ -23,15 +23,15 @@ const RECORD_BYTES: usize = 1 << 10;
 
 /// What becomes one frame of the stream. It may hold no events.
 #[derive(Default)]
-pub struct Piece {
+pub struct SourceBatch {
     pub events: Events,
     /// The keys of the position that change. `None` removes one.
     pub position: Vec<(String, Option<String>)>,
-    pub unreadable: Vec<Unreadable>,
+    pub unreadable: Vec<BadRecord>,
 }
 
 #[derive(Clone, Debug)]
-pub struct Unreadable {
+pub struct BadRecord {
     /// Where a person finds it on the other side.
     pub place: String,
     pub detail: String,
@@ -107,15 +107,15 @@ impl Appender {
     /// with the place that `place_of` gives for their index.
     pub fn append(
         &mut self,
-        piece: Piece,
+        piece: SourceBatch,
         place_of: &dyn Fn(usize) -> String,
     ) -> Result<(), Error> {
-        let Piece { mut events, position, mut unreadable } = piece;
+        let SourceBatch { mut events, position, mut unreadable } = piece;
         self.sift(&mut events, &mut unreadable, place_of)?;
         let rejected = unreadable.len() as u64;
         let time = self.link.now();
         let newest = unreadable.drain(unreadable.len().saturating_sub(KEPT_REJECTS)..);
-        let rejects = newest.map(|Unreadable { place, detail, record }| {
+        let rejects = newest.map(|BadRecord { place, detail, record }| {
             let record = record.map(|text| text[..text.floor_char_boundary(RECORD_BYTES)].into());
             SourceReject { time, place, detail, record }
         });
@@ -215,7 +215,7 @@ impl Appender {
     fn sift(
         &mut self,
         events: &mut Events,
-        unreadable: &mut Vec<Unreadable>,
+        unreadable: &mut Vec<BadRecord>,
         place_of: &dyn Fn(usize) -> String,
     ) -> Result<(), Error> {
         let mut refused = BTreeMap::new();
@@ -235,7 +235,7 @@ impl Appender {
             let json = events.json(index);
             if let Some(detail) = refused.remove(&index) {
                 let (place, record) = (place_of(index), Some(json.to_owned()));
-                unreadable.push(Unreadable { place, detail, record });
+                unreadable.push(BadRecord { place, detail, record });
                 continue;
             }
             let partition = events.partitions().get(events.partition(index)).map(String::as_str);

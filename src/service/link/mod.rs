@@ -6,7 +6,7 @@ mod outlet;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use self::appender::{AppendCounts, Appender, Piece, Unreadable};
+pub use self::appender::{AppendCounts, Appender, BadRecord, SourceBatch};
 use super::Service;
 use crate::base::Error;
 use crate::catalog::connector::{Connector, LocalEnd};

@@ -79,7 +79,7 @@ impl Link {
     pub fn save_cursor(&self, cursor: SinkCursor) -> Result<(), Error> {
         let parts = self.service.parts()?;
         if self.connector.cursor()?.save(cursor, parts.runtime.timeline.horizon())? {
-            parts.runtime.keeper.raise();
+            parts.runtime.cleaner.raise();
         }
         Ok(())
     }

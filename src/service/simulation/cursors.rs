@@ -10,13 +10,13 @@ use crate::base::{Error, Role};
 use crate::catalog::connector::SinkCursor;
 use crate::feed::FeedKind;
 use crate::ingest::ConnectorDefinition;
-use crate::service::{Page, Position, QueryState};
+use crate::service::{Page, QueryState, ReadFrom};
 
 const EVENT: &str = r#"{"k":1}"#;
 
 impl World {
     fn poll(&mut self, query: &str, after: u64) -> Result<Page, Error> {
-        let (kind, from) = (FeedKind::Results, Position::After(after));
+        let (kind, from) = (FeedKind::Results, ReadFrom::After(after));
         self.ask(async |service| service.poll(query, kind, from, 100, Duration::ZERO).await)
     }
 }

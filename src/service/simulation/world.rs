@@ -20,7 +20,7 @@ use crate::event::{Envelope, EventsBuilder};
 use crate::feed::FeedKind;
 use crate::plan::{read_query_spec, read_stream_settings};
 use crate::runtime::pool::Pool;
-use crate::service::{Append, Appended, Parts, Position, PutQuery, QueryStatus, Service, Workers};
+use crate::service::{Append, Appended, Parts, PutQuery, QueryStatus, ReadFrom, Service, Workers};
 use crate::store::Seek;
 use crate::store::fake::FakeDisk;
 use crate::stream::frame::{self, Meta};
@@ -138,7 +138,7 @@ impl World {
     pub fn start(&mut self) -> Result<(), Error> {
         let clock = Box::new(FakeClock(Arc::clone(&self.time)));
         let (service, workers) = Service::assemble(self.disk.open()?, clock, self.limits.clone())?;
-        let Workers { mut committer, mut checkpointer, mut keeper, pool } = workers;
+        let Workers { mut committer, mut checkpointer, mut cleaner, pool } = workers;
         let parts = service.parts()?;
         let threads = vec![
             Thread::new(&parts, |parts| parts.writes.signal(), move || committer.turn()),
@@ -149,7 +149,7 @@ impl World {
             ),
             Thread {
                 removes_frames: true,
-                ..Thread::new(&parts, |parts| &parts.runtime.keeper, move || keeper.turn())
+                ..Thread::new(&parts, |parts| &parts.runtime.cleaner, move || cleaner.turn())
             },
         ];
         self.process = Some(Process { service, parts, threads, pool });
@@ -333,6 +333,6 @@ pub async fn feed(
     query: &str,
     kind: FeedKind,
 ) -> Result<Vec<(u64, String)>, Error> {
-    let page = service.poll(query, kind, Position::Earliest, usize::MAX, Duration::ZERO).await?;
+    let page = service.poll(query, kind, ReadFrom::Earliest, usize::MAX, Duration::ZERO).await?;
     Ok(page.items.iter().map(|(seq, json)| (seq, String::from_utf8_lossy(json).into())).collect())
 }

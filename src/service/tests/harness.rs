@@ -81,7 +81,7 @@ impl Harness {
         self.service.parts().unwrap().runtime.launch(pool);
         pool.ready(self.clock.uptime()).into_iter().for_each(|runner| pool.turn_of(runner));
         self.workers.checkpointer.turn();
-        self.workers.keeper.turn();
+        self.workers.cleaner.turn();
     }
 
     pub fn run<T>(&mut self, call: impl AsyncFnOnce(&Service) -> T) -> T {
@@ -133,13 +133,13 @@ impl Harness {
         self.run(async |service| service.query(query).await).unwrap()
     }
 
-    pub fn poll(&mut self, query: &str, from: Position) -> Result<Page, Error> {
+    pub fn poll(&mut self, query: &str, from: ReadFrom) -> Result<Page, Error> {
         let kind = FeedKind::Results;
         self.run(async |service| service.poll(query, kind, from, usize::MAX, Duration::ZERO).await)
     }
 
     pub fn results(&mut self, query: &str) -> Vec<Value> {
-        let items = self.poll(query, Position::Earliest).unwrap().items;
+        let items = self.poll(query, ReadFrom::Earliest).unwrap().items;
         items.iter().map(|(_, json)| serde_json::from_slice(json).unwrap()).collect()
     }
 

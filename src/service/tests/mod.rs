@@ -101,7 +101,7 @@ fn a_paused_query_keeps_its_results_and_its_place() {
     harness.run(async |service| service.pause("q").await).unwrap();
     harness.post(&[2000], None).unwrap();
     harness.cut_power();
-    let page = harness.poll("q", Position::Earliest).unwrap();
+    let page = harness.poll("q", ReadFrom::Earliest).unwrap();
     assert_eq!((page.next, page.caught_up), (1, false));
     harness.run(async |service| service.resume("q").await).unwrap();
     assert_eq!(harness.column("q", "/seq"), json!([1, 2]));
@@ -149,7 +149,7 @@ fn retention_waits_for_a_query_and_then_frees_the_log() {
     harness.run(async |service| service.resume("q").await).unwrap();
     harness.set_clock(4 * HOUR);
     assert_eq!(harness.service.stream("s").unwrap().first_offset, 3);
-    assert_eq!(harness.poll("q", Position::After(0)).unwrap_err().code(), "cursor_expired");
+    assert_eq!(harness.poll("q", ReadFrom::After(0)).unwrap_err().code(), "cursor_expired");
     harness.cut_power();
     harness.post(&[2000], None).unwrap();
     assert_eq!(harness.column("q", "/row/n"), json!([2]));

@@ -5,8 +5,8 @@ use serde_json::json;
 use super::{counting, with, with_query};
 use crate::diagnose::explain::{Situation, explain};
 use crate::engine::Inspection;
-use crate::feed::Headline;
-use crate::service::{Position, QueryStatus};
+use crate::feed::FeedStatus;
+use crate::service::{QueryStatus, ReadFrom};
 use crate::time::Timestamp;
 
 #[test]
@@ -54,14 +54,14 @@ fn a_page_read_between_rows_and_their_announcement_has_their_watermark() {
     harness.post(&[0, 1500], None).unwrap();
     assert_eq!(harness.status("q").last_seq, 1);
     let feeds = harness.service.parts().unwrap().catalog.query("q").unwrap().feeds.clone();
-    feeds.announce(Headline { watermark: Some(Timestamp::EPOCH), end: None });
-    let page = harness.poll("q", Position::Earliest).unwrap();
+    feeds.announce(FeedStatus { watermark: Some(Timestamp::EPOCH), end: None });
+    let page = harness.poll("q", ReadFrom::Earliest).unwrap();
     assert_eq!(page.watermark, Some(Timestamp::from_millis(1500)));
 
     harness.put_query("q", &with(counting(), "start", json!("latest"))).unwrap();
     let page = harness.run(async |service| {
         let kind = crate::service::FeedKind::Results;
-        service.poll("q", kind, Position::Earliest, 1, std::time::Duration::ZERO).await
+        service.poll("q", kind, ReadFrom::Earliest, 1, std::time::Duration::ZERO).await
     });
     assert_eq!(page.unwrap().watermark, None, "the row is that of the query before");
 }

@@ -8,7 +8,7 @@ use super::harness::Harness;
 use crate::base::{Error, Role};
 use crate::event::{Envelope, EventsBuilder};
 use crate::ingest::ConnectorDefinition;
-use crate::service::{Appender, Link, Piece};
+use crate::service::{Appender, Link, SourceBatch};
 use crate::store::LogId;
 
 type Position = BTreeMap<String, String>;
@@ -56,7 +56,7 @@ fn append(stream: &mut Appender, number: u64) {
     let mut events = EventsBuilder::new();
     events.push("{}", Envelope::default()).unwrap();
     let position = vec![((number - 1).to_string(), None), (number.to_string(), Some("".into()))];
-    let piece = Piece { events: events.finish(), position, ..Piece::default() };
+    let piece = SourceBatch { events: events.finish(), position, ..SourceBatch::default() };
     stream.append(piece, &|_| String::new()).unwrap();
 }
 

@@ -19,7 +19,7 @@ const RETRY: Duration = Duration::from_secs(5);
 /// A wait is in uptime, so it misses a jump of the time of day.
 const LONGEST_WAIT: Duration = Duration::from_secs(600);
 
-pub struct Keeper {
+pub struct Cleaner {
     pub catalog: Arc<Catalog>,
     pub timeline: Arc<Timeline>,
 }
@@ -32,7 +32,7 @@ pub struct Pass {
     wait: Option<Duration>,
 }
 
-impl Keeper {
+impl Cleaner {
     pub fn turn(&mut self) -> Turn {
         let pass = self.pass();
         let holders = pass.holders.values();
