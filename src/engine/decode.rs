@@ -45,7 +45,12 @@ impl Decoder<'_> {
     pub fn decode(&self, fields: &FieldReader, highest: &mut HighestTimes) -> Decoded {
         let (count, mut fates) = (self.range.len(), Fates::new(self.range.len()));
         let mut columns = Vec::from_iter(self.rule.columns.iter().map(|it| self.envelope(it)));
-        fields.bind(self.events).read_columns(self.range.clone(), &mut columns, Column::push);
+        fields.bind(self.events).read_columns(
+            self.range.clone(),
+            &mut columns,
+            #[inline(always)]
+            |column, value| column.push(value),
+        );
         let instants = self.times(&columns, highest, &mut fates);
         for (position, column) in self.rule.columns.iter().enumerate() {
             if let Some((name, kind)) = column.declared() {
@@ -102,7 +107,12 @@ impl Decoder<'_> {
         let latest = watermark.max_future.map_or(Timestamp::MAX, |it| self.entry.stamp.time.0 + it);
         let plain = if let Expr::Column(column) = spelled { columns.get(*column) } else { None };
         let (is_local, mut times) = (!format.zone().is_utc(), Vec::with_capacity(self.range.len()));
-        for row in 0..self.range.len() {
+        if let Some(counts) = plain.and_then(Column::numbers).filter(|_| !is_local) {
+            // Nearly always, this leaves nothing for the loop below.
+            let read = counts.iter().map(|count| Value::Number(*count).to_instant(format).ok());
+            times.extend(read.map_while(|time| time.filter(|time| time.timestamp() <= latest)));
+        }
+        for row in times.len()..self.range.len() {
             let read = match plain {
                 Some(column) => {
                     column.get(row).to_instant(format).map_err(|bad| self.unreadable(&bad))

@@ -19,7 +19,12 @@ fn is_same(one: &[u8], other: &[u8]) -> bool {
             9..=16 => ends_match::<8>(one, other),
             _ => one == other,
         };
-    is_spelled_alike || identity(one) == identity(other)
+    is_spelled_alike || is_same_identity(one, other)
+}
+
+#[cold]
+fn is_same_identity(one: &[u8], other: &[u8]) -> bool {
+    identity(one) == identity(other)
 }
 
 /// An encoded key with its hash.
@@ -107,7 +112,11 @@ impl KeySet {
 
     #[inline(always)]
     pub fn insert_hashed(&mut self, Key { bytes, hash }: Key) -> (usize, bool) {
-        if let Some(number) = self.index.find(hash, |number| is_same(self.key(number), bytes)) {
+        if let Some(number) = self.index.find(
+            hash,
+            #[inline(always)]
+            |number| is_same(self.key(number), bytes),
+        ) {
             return (number, false);
         }
         self.index.insert(hash, self.len());

@@ -25,7 +25,7 @@ struct Speakers<'a> {
     events: &'a Events,
     /// What the query calls each of them, once that is known.
     ids: SmallVec<[Option<PartitionId>; 2]>,
-    /// With one partition, only a new highest time changes anything.
+    /// With one partition and a fixed delay, only a higher time changes anything.
     highest: Option<Timestamp>,
 }
 
@@ -107,7 +107,18 @@ impl Engine {
         let mut speakers = Speakers { source, events, ids, highest: None };
         let mut watermarks = Vec::with_capacity(count + 2);
         watermarks.push(self.watermark);
-        for (row, &time) in times.iter().enumerate() {
+        let follows_highest =
+            !self.is_aligned && matches!(rule.watermark.strategy, Strategy::Bounded { .. });
+        loop {
+            if let (true, [Some(_)], Some(highest)) =
+                (follows_highest, &speakers.ids[..], speakers.highest)
+            {
+                let rest = times[watermarks.len() - 1..].iter();
+                let unmoving = rest.take_while(|time| **time <= highest).count();
+                watermarks.resize(watermarks.len() + unmoving, self.watermark);
+            }
+            let row = watermarks.len() - 1;
+            let Some(&time) = times.get(row) else { break };
             if self.is_aligned
                 && row > 0
                 && self.must_stop_before(source, events.partition_name(first + row))
@@ -166,13 +177,7 @@ impl Engine {
     fn observe(&mut self, speakers: &mut Speakers, event: usize, time: Option<Timestamp>) {
         let source = &mut self.watermarks[speakers.source];
         let Some(partitions) = source.partitions_mut() else { return };
-        if let [Some(_)] = speakers.ids[..]
-            && time <= speakers.highest
-            && !partitions.is_adaptive()
-        {
-            return;
-        }
-        speakers.highest = time;
+        speakers.highest = speakers.highest.max(time);
         let local = speakers.events.partition(event);
         let is_first_of_round = speakers.ids[local].is_none();
         let id = *speakers.ids[local].get_or_insert_with(|| {

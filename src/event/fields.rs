@@ -203,19 +203,19 @@ impl<'a> BoundFields<'a> {
 #[inline(always)]
 fn with_value<'a>(field: &Field, text: &'a str, take: impl FnOnce(Value<'a>)) {
     let span = field.span();
-    let number = match field.kind() {
-        Kind::Natural => digits::natural(text.as_bytes(), span),
-        Kind::Number => digits::decimal(text.as_bytes(), span),
+    match field.kind() {
+        Kind::Natural if let Some(number) = digits::natural(text.as_bytes(), span.clone()) => {
+            take(Value::Number(number))
+        }
+        Kind::Number if let Some(number) = digits::decimal(text.as_bytes(), span.clone()) => {
+            take(Value::Number(number))
+        }
         Kind::Text => {
             let inner = text.get(span.start + 1..span.end - 1).unwrap_or_default();
-            return take(Value::Text(inner.into()));
+            take(Value::Text(inner.into()));
         }
-        kind @ (Kind::True | Kind::False) => return take(Value::Bool(kind == Kind::True)),
-        Kind::Null | Kind::EscapedText | Kind::Nested => None,
-    };
-    match number {
-        Some(number) => take(Value::Number(number)),
-        None => take(value_of(field, text)),
+        kind @ (Kind::True | Kind::False) => take(Value::Bool(kind == Kind::True)),
+        _ => take(value_of(field, text)),
     }
 }
 

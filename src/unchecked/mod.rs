@@ -7,4 +7,4 @@ mod text;
 pub mod topic;
 
 pub use prefetch::prefetch;
-pub use text::Text;
+pub use text::{Text, short_text};

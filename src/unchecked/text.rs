@@ -25,6 +25,17 @@ impl Text {
     }
 }
 
+/// As [`str::from_utf8`], which is slow to start on text as short as a key.
+#[inline(always)]
+pub fn short_text(bytes: &[u8]) -> Option<&str> {
+    // SAFETY: ASCII is valid UTF-8.
+    if bytes.is_ascii() {
+        Some(unsafe { str::from_utf8_unchecked(bytes) })
+    } else {
+        str::from_utf8(bytes).ok()
+    }
+}
+
 impl From<String> for Text {
     fn from(text: String) -> Self {
         Self(text.into())

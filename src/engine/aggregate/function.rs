@@ -149,17 +149,20 @@ impl<F: Function> StatesOf<F> {
         arguments: &[Arc<Column>],
         batch: &Batch,
         value: impl Fn(usize) -> Value<'v>,
-        step: impl Fn(&F, &mut F::State, &Value<'_>, Row<'_>),
     ) -> isize {
-        let mut growth = 0;
+        let (mut growth, retract) = (0, self.retract.filter(|_| batch.takes_back));
         for (position, &(row, group)) in batch.rows.iter().enumerate() {
             if let Some((_, ahead)) = batch.rows.get(position + LOOK_AHEAD) {
                 prefetch(&self.states[ahead.0 as usize]);
             }
-            let (state, value) = (&mut self.states[group.0 as usize], value(row as usize));
-            if !value.is_null() {
+            let (state, taken) = (&mut self.states[group.0 as usize], value(row as usize));
+            if !taken.is_null() {
                 let before = F::heap_bytes(state);
-                step(&self.function, state, &value, Row { arguments, batch, position });
+                let rest = Row { arguments, batch, position };
+                match retract {
+                    Some(retract) => retract(&self.function, state, &value(row as usize), rest),
+                    None => self.function.add(state, &taken, rest),
+                }
                 growth += F::heap_bytes(state).cast_signed() - before.cast_signed();
             }
         }
@@ -185,13 +188,10 @@ impl<F: Function> States for StatesOf<F> {
 
     fn update(&mut self, arguments: &[Arc<Column>], batch: &Batch) -> isize {
         // With no argument, as in `count(*)`, every row counts.
-        let any = |row| arguments.last().map_or(Value::Bool(true), |last| last.get(row));
-        match (self.retract, arguments.last().and_then(|last| last.numbers())) {
-            (Some(retract), _) if batch.takes_back => self.each(arguments, batch, any, retract),
-            (_, Some(numbers)) => {
-                self.each(arguments, batch, |row| Value::Number(numbers[row]), F::add)
-            }
-            (_, None) => self.each(arguments, batch, any, F::add),
+        match (arguments.last(), arguments.last().and_then(|last| last.numbers())) {
+            (None, _) => self.each(arguments, batch, |_| Value::Bool(true)),
+            (_, Some(numbers)) => self.each(arguments, batch, |row| Value::Number(numbers[row])),
+            (Some(last), None) => self.each(arguments, batch, |row| last.get(row)),
         }
     }
 

@@ -124,21 +124,31 @@ impl Column {
         .unwrap_or_default()
     }
 
+    /// A value that was just made stays in registers. Copying it through memory stalls the processor.
     #[inline(always)]
     pub fn push(&mut self, value: &Value<'_>) {
-        let cell = match value {
-            Value::Null => Cell::Null,
-            Value::Bool(truth) => Cell::Bool(*truth),
-            Value::Number(number) => Cell::Number(*number),
-            Value::Time(time) => Cell::Time(*time),
-            Value::Text(text) => Cell::Text(self.span_of(text)),
-            Value::Json(text) => Cell::Json(self.span_of(text)),
-        };
-        match (&mut self.cells, cell) {
-            (Cells::Numbers(cells), Cell::Number(number)) => cells.push(number),
-            (Cells::Times(cells), Cell::Time(time)) => cells.push(time),
-            (Cells::Texts(cells), Cell::Text(span)) => cells.push(span),
-            (Cells::Mixed(cells), _) if !cells.is_empty() => cells.push(cell),
+        match (&mut self.cells, value) {
+            (Cells::Numbers(cells), Value::Number(number)) => cells.push(*number),
+            (Cells::Times(cells), Value::Time(time)) => cells.push(*time),
+            (_, Value::Text(text)) => match (self.span_of(text), &mut self.cells) {
+                (span, Cells::Texts(cells)) => cells.push(span),
+                (span, _) => self.push_mixed(Cell::Text(span)),
+            },
+            (_, Value::Null) => self.push_mixed(Cell::Null),
+            (_, Value::Bool(truth)) => self.push_mixed(Cell::Bool(*truth)),
+            (_, Value::Number(number)) => self.push_mixed(Cell::Number(*number)),
+            (_, Value::Time(time)) => self.push_mixed(Cell::Time(*time)),
+            (_, Value::Json(text)) => {
+                let span = self.span_of(text);
+                self.push_mixed(Cell::Json(span));
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn push_mixed(&mut self, cell: Cell) {
+        match &mut self.cells {
+            Cells::Mixed(cells) if !cells.is_empty() => cells.push(cell),
             _ => self.retype_for(cell),
         }
     }
@@ -176,7 +186,7 @@ impl Column {
     /// The values of these rows, in this order.
     pub fn take(&self, rows: &[usize]) -> Self {
         fn pick<T: Copy>(cells: &[T], rows: &[usize]) -> Vec<T> {
-            rows.iter().filter_map(|row| cells.get(*row).copied()).collect()
+            rows.iter().map(|row| cells[*row]).collect()
         }
         let cells = match &self.cells {
             Cells::Numbers(cells) => Cells::Numbers(pick(cells, rows)),

@@ -134,7 +134,13 @@ impl Chunk {
 
     /// The rows that pass the test.
     pub fn filtered(&self, passes: impl Fn(usize) -> bool) -> Self {
-        let rows = Vec::from_iter((0..self.len()).filter(|row| passes(*row)));
+        let (mut rows, mut kept) = (vec![0; self.len()], 0);
+        // With no branch, since which rows pass is hard to foresee.
+        for row in 0..self.len() {
+            rows[kept] = row;
+            kept += usize::from(passes(row));
+        }
+        rows.truncate(kept);
         if rows.len() == self.len() { self.clone() } else { self.take(&rows) }
     }
 }
@@ -154,11 +160,12 @@ impl ChunkBuilder {
         if self.columns.len() < values.len() {
             self.columns.resize_with(values.len(), || Column::nulls(self.rows.ticks.len()));
         }
+        let mut bytes = 0;
         for (position, column) in self.columns.iter_mut().enumerate() {
-            let value = values.get(position).unwrap_or(&Value::Null);
-            self.bytes += value.heap_bytes();
-            column.push(value);
+            column.push(values.get(position).unwrap_or(&Value::Null));
+            bytes += column.own_bytes();
         }
+        self.bytes = bytes;
         self.rows.ticks.push(tick);
         self.rows.changes.push(change);
     }

@@ -113,7 +113,11 @@ impl Preparing<'_> {
 
     /// For each row, whether the condition is true.
     pub fn test(&mut self, condition: &Expr, chunk: &Chunk) -> Vec<bool> {
-        let mut passes = Vec::with_capacity(chunk.len());
+        let mut passes = vec![true; chunk.len()];
+        if test_by_column(condition, chunk, &mut passes).is_some() {
+            return passes;
+        }
+        passes.clear();
         let Ok(()) = self.each_row(condition, chunk, |work, number, row, scope| {
             passes.push(condition.holds(row, scope).unwrap_or_else(|bad| {
                 work.fail(chunk.tick(number), bad);
@@ -173,6 +177,30 @@ impl Preparing<'_> {
             ends.push(&end.map_or(Value::Null, Value::Time));
         }
         Ok(Arc::new(ends))
+    }
+}
+
+/// Clears `passes` where a condition is not true. `None` unless it only holds columns against
+/// literals, and finds no bad value.
+fn test_by_column(condition: &Expr, chunk: &Chunk, passes: &mut [bool]) -> Option<()> {
+    let mut rows = passes.iter_mut().enumerate();
+    match condition {
+        Expr::And(all) => all.iter().try_for_each(|one| test_by_column(one, chunk, passes)),
+        Expr::Column(column) => rows.try_for_each(|(row, passes)| {
+            *passes &= chunk.value(*column, row).to_bool().ok()? == Some(true);
+            Some(())
+        }),
+        Expr::Compare { operator, left, right } => {
+            let (Expr::Column(column), Expr::Literal(literal)) = (&**left, &**right) else {
+                return None;
+            };
+            let column = chunk.columns.get(*column)?;
+            rows.try_for_each(|(row, passes)| {
+                *passes &= operator.apply(&column.get(row), literal).ok()? == Some(true);
+                Some(())
+            })
+        }
+        _ => None,
     }
 }
 

@@ -13,5 +13,6 @@ mod joins;
 mod mixed_types;
 mod model;
 mod partitions;
+mod pieces;
 mod random;
 mod scenario;

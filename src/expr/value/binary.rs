@@ -3,6 +3,7 @@
 use super::Value;
 use crate::expr::{Number, json};
 use crate::time::{Instant, Timestamp};
+use crate::unchecked::short_text;
 
 const NULL: u8 = 0;
 const FALSE: u8 = 1;
@@ -140,7 +141,7 @@ fn write_long(mut integer: u128, out: &mut Vec<u8>) {
 #[inline]
 fn read_text<'a>(input: &mut &'a [u8]) -> Option<&'a str> {
     let length = usize::try_from(read_unsigned(input)?).ok()?;
-    str::from_utf8(input.split_off(..length)?).ok()
+    short_text(input.split_off(..length)?)
 }
 
 #[inline]

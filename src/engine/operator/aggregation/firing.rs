@@ -50,6 +50,8 @@ pub struct Firing {
     counts_rows: bool,
     /// The columns that consumers see, if its rows are the query's results.
     shown: Option<Vec<usize>>,
+    /// No one reads the columns from here on.
+    width: usize,
     /// Kept only where a row can be taken back or displaced.
     held: Option<HeldRows>,
     jobs: VecDeque<Job>,
@@ -172,6 +174,7 @@ impl Firing {
             has_rank,
             counts_rows,
             shown,
+            width: results.map_or(usize::MAX, width_of),
             held,
             jobs,
             current,
@@ -279,7 +282,7 @@ impl Firing {
                 rows.gather(member, &mut self.gathered);
             } else {
                 rows.visit_staged(member, |key, row| {
-                    context.emit(row);
+                    context.emit(row.get(..self.width).unwrap_or(row));
                     self.shown.iter().for_each(|_| context.out.head(current.heading, key));
                 });
             }
@@ -360,6 +363,11 @@ impl Firing {
         let mut none = HeldRows::default();
         tables.table(HELD_ROWS, |reader| self.held.as_mut().unwrap_or(&mut none).load(reader))
     }
+}
+
+fn width_of(results: &Output) -> usize {
+    let named = results.columns.iter().map(|(_, column)| column);
+    named.chain(&results.spreads).chain(&results.time).max().map_or(0, |last| last + 1)
 }
 
 fn united(mut sets: Vec<Arc<KeySet>>) -> Arc<KeySet> {

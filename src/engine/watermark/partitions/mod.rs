@@ -120,10 +120,6 @@ impl Partitions {
         })
     }
 
-    pub fn is_adaptive(&self) -> bool {
-        self.adaptive.is_some()
-    }
-
     /// Waits for a partition that has yet to speak. One that is known stays as it is.
     pub fn announce(&mut self, name: &str, now: ClockTime) {
         if self.find(name).is_none() {
