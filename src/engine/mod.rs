@@ -141,7 +141,7 @@ impl Engine {
         let schedule = plan.trigger.schedule;
         Self {
             graph: Graph::new(&plan),
-            publisher: Publisher::new(&plan.output),
+            publisher: Publisher::new(&plan),
             agenda: VecDeque::new(),
             max_state_bytes,
             is_aligned: sources.clone().any(|source| source.watermark.max_drift.is_some()),

@@ -4,7 +4,7 @@ use super::chunk::{Chunk, Heading};
 use super::render::Renderer;
 use super::round::Times;
 use super::{Engine, Kind, ResultRow, Sink};
-use crate::plan::{Output, WindowColumns};
+use crate::plan::{Plan, WindowColumns};
 use crate::time::{Duration, Timestamp};
 
 pub struct Publisher {
@@ -27,11 +27,11 @@ impl Engine {
 }
 
 impl Publisher {
-    pub fn new(output: &Output) -> Self {
+    pub fn new(plan: &Plan) -> Self {
         Self {
-            renderer: Renderer::new(output),
-            window_columns: output.window,
-            time_column: output.time,
+            renderer: Renderer::new(plan),
+            window_columns: plan.output.window,
+            time_column: plan.output.time,
             has_published: false,
             withheld: None,
             key: Vec::new(),
@@ -60,10 +60,15 @@ impl Publisher {
             return;
         }
         let has_row = kind != Kind::Reset;
-        let has_key = has_row
-            && own.is_some()
-            && self.renderer.write_key(chunk.rows.keys.bytes(row), &mut self.key);
-        self.renderer.write_row(|column| chunk.value(column, row), &mut self.row);
+        let key = (has_row && own.is_some()).then(|| chunk.rows.keys.bytes(row));
+        let has_key = self.renderer.write(
+            (
+                key,
+                #[inline(always)]
+                |column| chunk.value(column, row),
+            ),
+            (&mut self.key, &mut self.row),
+        );
         let event_time =
             self.time_column.filter(|_| window.is_none()).and_then(|it| chunk.instant(it, row));
         self.has_published = true;

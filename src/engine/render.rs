@@ -2,61 +2,116 @@
 
 use super::keying::{decode_values, spelling};
 use crate::expr::{Value, json};
-use crate::plan::Output;
+use crate::plan::{Output, Plan, Stage, Step};
 
 pub struct Renderer {
-    /// Each member's `"name":`, and its column.
-    columns: Vec<(Vec<u8>, usize)>,
+    columns: Vec<(Label, usize)>,
     names: Vec<String>,
     spreads: Vec<usize>,
-    key_labels: Option<Vec<Vec<u8>>>,
+    key_labels: Option<Vec<Label>>,
+    /// How many members the key has, if the row begins with the same ones.
+    key_prefix: Option<usize>,
 }
 
-fn label(name: &str) -> Vec<u8> {
-    let mut label = Vec::new();
-    json::write_string(name, &mut label);
-    label.push(b':');
-    label
+/// A member's `"name":`, padded, since a copy of a fixed length needs no call.
+struct Label {
+    padded: Vec<u8>,
+    length: usize,
 }
 
-/// Replaces `into` with an object. `write_members` ends each member with a comma.
-fn write_object(into: &mut Vec<u8>, write_members: impl FnOnce(&mut Vec<u8>)) {
+impl Label {
+    const SHORT: usize = 16;
+
+    fn new(name: &str) -> Self {
+        let mut padded = Vec::new();
+        json::write_string(name, &mut padded);
+        padded.push(b':');
+        let length = padded.len();
+        padded.resize(length.max(Self::SHORT), 0);
+        Self { padded, length }
+    }
+
+    /// Ends the member with a comma.
+    #[inline(always)]
+    fn write(&self, value: &Value, into: &mut Vec<u8>) {
+        let end = into.len() + self.length;
+        match <&[u8; Self::SHORT]>::try_from(self.padded.as_slice()) {
+            Ok(short) => into.extend_from_slice(short),
+            Err(_) => into.extend_from_slice(&self.padded),
+        }
+        into.truncate(end);
+        match value {
+            Value::Number(number) => number.write(into),
+            _ => value.write_json(into),
+        }
+        into.push(b',');
+    }
+}
+
+#[inline(always)]
+fn begin_object(into: &mut Vec<u8>) {
     into.clear();
     into.push(b'{');
-    write_members(into);
+}
+
+#[inline(always)]
+fn end_object(into: &mut Vec<u8>) {
     into.pop_if(|last| *last == b',');
     into.push(b'}');
 }
 
-fn write_member(label: &[u8], value: &Value, into: &mut Vec<u8>) {
-    into.extend_from_slice(label);
-    value.write_json(into);
-    into.push(b',');
+fn key_prefix(plan: &Plan) -> Option<usize> {
+    let (Some(Step::Aggregate(last)), Some(key)) = (plan.steps.last(), &plan.output.key) else {
+        return None;
+    };
+    let keeps_columns = !last.stages.iter().any(|stage| matches!(stage, Stage::Project(_)));
+    let first_columns = plan.output.columns.iter().take(key.len()).map(|(name, at)| (name, *at));
+    (keeps_columns && first_columns.eq(key.iter().zip(0..))).then_some(key.len())
 }
 
 impl Renderer {
-    pub fn new(output: &Output) -> Self {
+    pub fn new(plan: &Plan) -> Self {
+        let Output { columns, spreads, key, .. } = &plan.output;
         Self {
-            columns: output.columns.iter().map(|(name, column)| (label(name), *column)).collect(),
-            names: output.columns.iter().map(|(name, _)| name.clone()).collect(),
-            spreads: output.spreads.clone(),
-            key_labels: output
-                .key
-                .as_ref()
-                .map(|names| names.iter().map(|name| label(name)).collect()),
+            columns: columns.iter().map(|(name, column)| (Label::new(name), *column)).collect(),
+            names: columns.iter().map(|(name, _)| name.clone()).collect(),
+            spreads: spreads.clone(),
+            key_labels: key.as_ref().map(|names| names.iter().map(|it| Label::new(it)).collect()),
+            key_prefix: key_prefix(plan),
         }
     }
 
-    /// `row` gives the value of a column.
-    pub fn write_row<'a>(&self, row: impl Fn(usize) -> Value<'a>, into: &mut Vec<u8>) {
-        write_object(into, |into| {
-            for (label, column) in &self.columns {
-                write_member(label, &row(*column), into);
+    /// `values` gives that of a column. Tells whether it wrote a key.
+    #[inline(always)]
+    pub fn write<'a>(
+        &self,
+        (key, values): (Option<&[u8]>, impl Fn(usize) -> Value<'a>),
+        (key_into, row_into): (&mut Vec<u8>, &mut Vec<u8>),
+    ) -> bool {
+        begin_object(row_into);
+        let mut key_end = row_into.len();
+        for (position, (label, column)) in self.columns.iter().enumerate() {
+            label.write(&values(*column), row_into);
+            if self.key_prefix == Some(position + 1) {
+                key_end = row_into.len();
             }
-            if !self.spreads.is_empty() {
-                self.write_spreads(row, into);
+        }
+        if !self.spreads.is_empty() {
+            self.write_spreads(values, row_into);
+        }
+        let key = key.zip(self.key_labels.as_ref());
+        if let Some((key, labels)) = key {
+            begin_object(key_into);
+            if self.key_prefix.is_some() {
+                key_into.extend_from_slice(&row_into[1..key_end]);
+            } else {
+                let values = decode_values(spelling(key));
+                labels.iter().zip(values).for_each(|(label, value)| label.write(&value, key_into));
             }
-        });
+            end_object(key_into);
+        }
+        end_object(row_into);
+        key.is_some()
     }
 
     fn write_spreads<'a>(&self, row: impl Fn(usize) -> Value<'a>, into: &mut Vec<u8>) {
@@ -70,19 +125,10 @@ impl Renderer {
             members.retain(|(name, _)| taken.insert(name.clone()));
             for (name, raw) in members.iter().rev() {
                 json::write_string(name, into);
-                write_member(b":", &Value::from_json(raw), into);
+                into.push(b':');
+                Value::from_json(raw).write_json(into);
+                into.push(b',');
             }
         }
-    }
-
-    /// Tells whether the query's results have a key at all.
-    pub fn write_key(&self, key: &[u8], into: &mut Vec<u8>) -> bool {
-        let Some(labels) = &self.key_labels else { return false };
-        write_object(into, |into| {
-            for (label, value) in labels.iter().zip(decode_values(spelling(key))) {
-                write_member(label, &value, into);
-            }
-        });
-        true
     }
 }

@@ -92,8 +92,10 @@ impl OwnSaver<'_> {
 /// The tables of a checkpoint that have yet to be loaded.
 pub struct Stored<'a> {
     pub plan: u128,
-    tables: BTreeMap<(Owner, &'a str), (u32, Vec<&'a [u8]>)>,
+    tables: BTreeMap<(Owner, &'a str), (u32, Parts<'a>)>,
 }
+
+type Parts<'a> = Vec<&'a [u8]>;
 
 impl<'a> Stored<'a> {
     pub fn new(parts: &'a [Vec<u8>]) -> Result<Self, Unreadable> {

@@ -32,9 +32,8 @@ impl TableRow {
         values: &[Value],
     ) -> Self {
         let (mut shown_key, mut row) = (Vec::new(), Vec::new());
-        let has_key = key.is_some_and(|key| renderer.write_key(key, &mut shown_key));
-        renderer
-            .write_row(|column| values.get(column).map_or(Value::Null, Value::borrowed), &mut row);
+        let value = |column| values.get(column).map_or(Value::Null, Value::borrowed);
+        let has_key = renderer.write((key, value), (&mut shown_key, &mut row));
         Self { window, key: has_key.then_some(shown_key), row }
     }
 }

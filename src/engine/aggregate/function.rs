@@ -14,7 +14,7 @@ pub const EMPTY: u8 = 0;
 pub const HELD: u8 = 1;
 
 /// So many groups on, the next one's memory is asked for.
-const LOOK_AHEAD: usize = 8;
+const LOOK_AHEAD: usize = 16;
 
 pub trait Function: Send + 'static {
     /// What it remembers of one group. The default is that of no rows, and has nothing on the heap.

@@ -13,6 +13,7 @@ use super::{Kind, Window};
 use crate::expr::Value;
 use crate::plan::WindowColumns;
 use crate::time::Instant;
+use crate::unchecked::Text;
 
 /// An operator hands on what it has made once that has this many rows, or copied bytes.
 pub const CHUNK_ROWS: usize = 1024;
@@ -89,7 +90,10 @@ impl Chunk {
 
     #[inline(always)]
     pub fn value(&self, column: usize, row: usize) -> Value<'_> {
-        self.columns.get(column).map_or(Value::Null, |column| column.get(row))
+        match self.columns.get(column) {
+            Some(column) => column.get(row),
+            None => Value::Null,
+        }
     }
 
     #[inline(always)]
@@ -151,6 +155,8 @@ pub struct ChunkBuilder {
     rows: Rows,
     columns: Vec<Column>,
     bytes: usize,
+    /// The next chunk is likely as long as the last.
+    last_rows: usize,
 }
 
 impl ChunkBuilder {
@@ -158,7 +164,7 @@ impl ChunkBuilder {
     #[inline]
     pub fn push(&mut self, tick: Tick, change: Change, values: &[Value<'_>]) {
         if self.columns.len() < values.len() {
-            self.columns.resize_with(values.len(), || Column::nulls(self.rows.ticks.len()));
+            self.widen(values.len());
         }
         let mut bytes = 0;
         for (position, column) in self.columns.iter_mut().enumerate() {
@@ -170,9 +176,23 @@ impl ChunkBuilder {
         self.rows.changes.push(change);
     }
 
+    #[cold]
+    fn widen(&mut self, width: usize) {
+        let (rows, room) = (self.rows.ticks.len(), self.last_rows);
+        let column = || {
+            if rows == 0 { Column::sharing(&Text::default(), room) } else { Column::nulls(rows) }
+        };
+        self.columns.resize_with(width, column);
+        self.rows.ticks.reserve(room);
+    }
+
     /// For the row that was pushed last. Either all rows are given one or none is.
     #[inline]
     pub fn head(&mut self, heading: Heading, key: &[u8]) {
+        if self.rows.headings.is_empty() {
+            self.rows.headings.reserve(self.last_rows);
+            self.rows.keys = KeyColumn::with_capacity(self.last_rows);
+        }
         self.rows.headings.push(heading);
         self.rows.keys.push(key);
     }
@@ -186,6 +206,7 @@ impl ChunkBuilder {
     pub fn finish(&mut self) -> Option<Chunk> {
         let Self { rows, columns, .. } =
             (!self.rows.ticks.is_empty()).then(|| std::mem::take(self))?;
+        self.last_rows = rows.ticks.len();
         Some(Chunk { rows: Arc::new(rows), columns: columns.into_iter().map(Arc::new).collect() })
     }
 }

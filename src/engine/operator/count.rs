@@ -12,6 +12,7 @@ use crate::engine::codec::Unreadable;
 use crate::engine::keying::StoredKeys;
 use crate::engine::keys::{Key, KeyedSlots};
 use crate::engine::round::Outcome;
+use crate::engine::row::Row;
 use crate::engine::stages::{Ranking, has_rank, run_row};
 use crate::engine::state::{Loader, OwnSaver, Table};
 use crate::plan::Aggregate;
@@ -51,7 +52,8 @@ impl CountWindows {
         entry.value.panes.iter().for_each(|(_, pane)| self.groups.merge(merged, *pane));
         *context.budget -= entry.value.panes.len().cast_signed();
         let (stages, scope) = (&self.plan.stages, context.scope());
-        let row = group_row(&entry.key, self.groups.finish(merged), None);
+        let mut row = Row::new();
+        group_row(&entry.key, self.groups.finish(merged), None, &mut row);
         if has_rank(stages) {
             let mut ranking = Ranking::default();
             ranking.push(stages, &scope, 0, &row);

@@ -85,7 +85,7 @@ pub trait WindowStore: Send + 'static {
     ) -> Option<(Window, GroupId)>;
 
     /// Asks for the memory that these rows will need, so that the waits for it overlap.
-    fn prefetch(&self, groups: &Groups, keys: &KeyColumn, rows: Range<usize>);
+    fn prefetch(&self, keys: &KeyColumn, rows: Range<usize>);
 
     /// The first window that sorts after `after`.
     fn next_window(&self, after: Window) -> Option<Window>;

@@ -143,7 +143,7 @@ impl WindowStore for Panes {
         Some((home, self.pane(groups, slot, home.start)))
     }
 
-    fn prefetch(&self, _: &Groups, keys: &KeyColumn, rows: Range<usize>) {
+    fn prefetch(&self, keys: &KeyColumn, rows: Range<usize>) {
         for slot in self.series.prefetch(rows.map(|row| keys.get(row))) {
             self.series[slot].value.prefetch_latest();
         }

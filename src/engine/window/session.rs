@@ -2,8 +2,6 @@
 
 use std::ops::Range;
 
-use smallvec::SmallVec;
-
 use super::session_index::SessionIndex;
 use super::{Member, Merges, WindowStore};
 use crate::engine::aggregate::{GroupId, Groups};
@@ -45,10 +43,8 @@ impl WindowStore for Sessions {
         enter(&mut self.0, groups, key, span, gone, merges)
     }
 
-    fn prefetch(&self, groups: &Groups, keys: &KeyColumn, rows: Range<usize>) {
-        let mut likely = SmallVec::<[GroupId; 64]>::new();
-        self.0.prefetch(rows.map(|row| keys.get(row)), |group| likely.extend(*group));
-        groups.prefetch(&likely);
+    fn prefetch(&self, keys: &KeyColumn, rows: Range<usize>) {
+        self.0.prefetch(rows.map(|row| keys.get(row)));
     }
 
     fn next_window(&self, after: Window) -> Option<Window> {

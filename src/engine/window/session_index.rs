@@ -92,15 +92,9 @@ impl<T: Default> SessionIndex<T> {
         Some((merged, &mut sessions[met.start].1))
     }
 
-    /// Asks for the memory of these keys, and then gives the content of each one's last session.
-    pub fn prefetch<'a>(
-        &self,
-        keys: impl Iterator<Item = Key<'a>> + Clone,
-        mut then: impl FnMut(&T),
-    ) {
-        for slot in self.by_key.prefetch(keys) {
-            self.by_key[slot].value.sessions.last().into_iter().for_each(|last| then(&last.1));
-        }
+    /// Asks for the memory of these keys.
+    pub fn prefetch<'a>(&self, keys: impl Iterator<Item = Key<'a>> + Clone) {
+        self.by_key.prefetch(keys);
     }
 
     pub fn next_window(&self, after: Window) -> Option<Window> {

@@ -73,7 +73,7 @@ impl WindowStore for Tumbling {
         Some((span, members.group_of(key, groups, &mut self.size)))
     }
 
-    fn prefetch(&self, _: &Groups, keys: &KeyColumn, rows: Range<usize>) {
+    fn prefetch(&self, keys: &KeyColumn, rows: Range<usize>) {
         // The one before the last is wanted only while the last is still small.
         let largest = self.windows.values().rev().take(2).max_by_key(|it| it.groups.len());
         if let Some(Members { keys: held, groups, .. }) = largest {

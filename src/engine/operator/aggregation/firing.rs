@@ -88,18 +88,24 @@ pub struct WindowRows<'a, S> {
     scope: &'a Scope,
 }
 
-/// A group's row as it enters the stages.
+/// Appends a group's row as it enters the stages. It is built in place, since a row is slow to move.
 #[inline(always)]
 pub fn group_row<'a>(
     key: &'a [u8],
     values: impl Iterator<Item = Value<'a>>,
     window: Option<Window>,
-) -> Row<'a> {
-    let mut row = Row::new();
-    decode_values(spelling(key)).for_each(|value| row.push(value));
-    values.for_each(|value| row.push(value));
-    window_values(window).into_iter().for_each(|value| row.push(value));
-    row
+    row: &mut Row<'a>,
+) {
+    let mut key = spelling(key);
+    while let Some(value) = Value::read(&mut key) {
+        row.push(value);
+    }
+    for value in values {
+        row.push(value);
+    }
+    for value in window_values(window) {
+        row.push(value);
+    }
 }
 
 impl<S: WindowStore> WindowRows<'_, S> {
@@ -109,14 +115,19 @@ impl<S: WindowStore> WindowRows<'_, S> {
         let Some(group) = self.store.group(self.groups, self.window, member) else { return };
         let (key, mut values) = (self.store.key(self.window, member), self.groups.finish(group));
         if !self.counts_rows || values.next_back() != Some(0.into()) {
-            then(key, &group_row(key, values, self.window.shown()));
+            let mut row = Row::new();
+            group_row(key, values, self.window.shown(), &mut row);
+            then(key, &row);
         }
     }
 
     #[inline(always)]
     fn visit_staged(&mut self, member: Member, mut then: impl FnMut(&[u8], &[Value])) {
         let (stages, scope) = (self.stages, self.scope);
-        self.visit(member, |key, row| run_row(stages, row, scope, &mut |row| then(key, row)));
+        self.visit(member, |key, row| match stages {
+            [] => then(key, row),
+            _ => run_row(stages, row, scope, &mut |row| then(key, row)),
+        });
     }
 
     fn gather(&mut self, member: Member, into: &mut Gathered) {

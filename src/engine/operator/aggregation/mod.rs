@@ -234,11 +234,7 @@ impl<S: WindowStore> Operator for Aggregation<S> {
             if self.intake.may_retract && chunk.rows.changes[row].takes_back() != takes_back {
                 break;
             } else if row % ROWS_PER_PREFETCH == 0 {
-                self.store.prefetch(
-                    &self.groups,
-                    keys,
-                    row..chunk.len().min(row + ROWS_PER_PREFETCH),
-                );
+                self.store.prefetch(keys, row..chunk.len().min(row + ROWS_PER_PREFETCH));
             }
             end = row + 1;
             let Some(own) = self.placing.place(chunk, row) else { continue };
