@@ -75,7 +75,8 @@ fn results_that_did_not_fit_on_the_disk_come_when_there_is_room() {
     world.register("q", &counting("s"));
     world.ask(async |service| service.pause("q").await).unwrap();
     (0..50).for_each(|_| world.send("s", EVENT).unwrap());
-    world.disk.set_free_bytes(Some(800));
+    // Room for the record of the resume, and not for the results.
+    world.disk.set_free_bytes(Some(world.record_bytes() as u64 + 250));
     let status = world.ask(async |service| service.resume("q").await).unwrap();
     assert_eq!((status.state, status.caught_up), (QueryState::Running, false));
     world.disk.set_free_bytes(None);

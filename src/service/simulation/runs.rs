@@ -28,7 +28,7 @@ impl World {
         self.ask(async |service| service.resume("q").await).unwrap();
     }
 
-    fn record_bytes(&self) -> usize {
+    pub fn record_bytes(&self) -> usize {
         json!(self.parts().catalog.query("q").unwrap().record()).to_string().len()
     }
 
