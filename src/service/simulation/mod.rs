@@ -8,6 +8,7 @@ mod faults;
 mod maintenance;
 mod migration;
 mod outages;
+mod release;
 mod runaways;
 mod runs;
 mod scenario;

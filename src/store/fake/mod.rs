@@ -2,6 +2,7 @@
 //! All their choices come from a seed.
 
 mod file;
+mod image;
 mod process;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -13,6 +14,7 @@ use fastrand::Rng;
 use parking_lot::Mutex;
 
 use self::file::FakeFile;
+pub use self::image::Image;
 use self::process::Process;
 use super::{Store, StoreError};
 
@@ -39,6 +41,7 @@ struct Machine {
     /// Each change to `values` with what it replaced, and how many of them are synced.
     value_changes: Vec<(Vec<u8>, Option<Vec<u8>>)>,
     synced_value_changes: usize,
+    changes: u64,
     changes_until_crash: Option<u64>,
     has_crashed: bool,
     failure_rate: f64,
@@ -94,6 +97,11 @@ impl FakeDisk {
     /// Lets this many more changes happen. From the next on, everything fails until a restart.
     pub fn crash_after(&self, changes: u64) {
         self.0.lock().changes_until_crash = Some(changes);
+    }
+
+    /// How many were tried so far, counted as `crash_after` does.
+    pub fn changes(&self) -> u64 {
+        self.0.lock().changes
     }
 
     pub fn has_crashed(&self) -> bool {
@@ -185,6 +193,7 @@ impl Machine {
 
     /// Decides the fate of one change.
     fn attempt(&mut self) -> io::Result<()> {
+        self.changes += 1;
         if let Some(left) = &mut self.changes_until_crash {
             self.has_crashed = *left == 0;
             *left = left.saturating_sub(1);
