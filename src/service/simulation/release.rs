@@ -73,7 +73,8 @@ fn a_migration_that_is_cut_short_keeps_the_old_folder_and_ends_like_any_other() 
     let bytes_before = undisturbed.used_bytes();
     run_migration(&undisturbed).unwrap();
     let (writes, growth) = (undisturbed.changes(), undisturbed.used_bytes() - bytes_before);
-    assert!(writes > 10 * LAST_WRITES, "{writes} writes are too few to hold checkpoints");
+    let values = undisturbed.edit_checkpoint_values(|values| values.len());
+    assert!(values > image.values.len() * 3 / 2, "too few checkpoints were converted");
     let expected = answers(undisturbed);
     assert!(expected["tumbling"][2].as_str().unwrap().contains("window"));
 
