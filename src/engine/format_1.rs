@@ -15,7 +15,7 @@ use super::state::{Load, Owner, Table, Tables};
 use super::window::SessionIndex;
 use super::{Engine, Failure, Window};
 use crate::expr::{Value, json};
-use crate::plan::{Aggregate, Grouping, Plan, Step, StepId, Windows};
+use crate::plan::{self, Aggregate, Grouping, Plan, Step, StepId, Windows};
 use crate::time::{Duration, Watermark};
 
 /// Gives the parts that [`Engine::restore`] takes.
@@ -38,7 +38,7 @@ pub fn convert(plan: &Arc<Plan>, parts: &[Vec<u8>]) -> Result<Vec<Vec<u8>>, Fail
                 sessions.save(own.table(SESSIONS), |()| {}, |(), _| {})
             }
             // The most that can have been freed.
-            (Step::IntervalJoin { lower, upper, .. }, _) => {
+            (Step::IntervalJoin(plan::IntervalJoin { lower, upper, .. }), _) => {
                 let watermark = engine.watermark - engine.graph.lag(id) - Duration::MILLISECOND;
                 let reaches = [*upper, Duration::ZERO - *lower];
                 own.table(FREED).put(&reaches.map(|reach| (watermark - reach).timestamp()));
@@ -93,7 +93,7 @@ impl Format1<'_> {
     fn note_sessions(&mut self, step: StepId) -> Result<(), Unreadable> {
         let (parts, mut groups) = match &self.plan.steps[step] {
             _ if self.sessions.is_some() => return Ok(()),
-            Step::AssignWindows { partition_by, .. } => (partition_by, None),
+            Step::AssignWindows(plan::AssignWindows { partition_by, .. }) => (partition_by, None),
             Step::Aggregate(Aggregate {
                 grouping: Grouping::Windows(Windows::Session { .. }),
                 keys,

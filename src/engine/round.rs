@@ -127,6 +127,15 @@ pub enum Lateness {
     Closed,
     MatchMayBeFreed,
     MayBeRepeat,
+    /// Elements of its array were late, by times of their own, and others were counted.
+    SomeElements,
+}
+
+/// The elements of one event's arrays, where they have times of their own.
+#[derive(Clone, Copy)]
+struct Elements {
+    earliest: Timestamp,
+    has_late: bool,
 }
 
 /// What is wrong with an event, whatever the query's state.
@@ -141,6 +150,8 @@ pub enum Fault {
 pub struct Fates {
     pub outcomes: Vec<Outcome>,
     pub faults: BTreeMap<usize, Fault>,
+    /// For each event, once any has such.
+    elements: Vec<Option<Elements>>,
     has_exclusions: bool,
 }
 
@@ -155,6 +166,32 @@ impl Fates {
             *known = outcome.max(*known);
             self.has_exclusions |= outcome > Outcome::Counted;
         }
+        if let (Outcome::Late(_), Some(event)) = (outcome, tick.event())
+            && let Some(Some(elements)) = self.elements.get_mut(event)
+        {
+            elements.has_late = true;
+        }
+    }
+
+    pub fn note_element(&mut self, event: usize, time: Timestamp) {
+        self.elements.resize(self.outcomes.len(), None);
+        if let Some(known) = self.elements.get_mut(event) {
+            let elements = known.get_or_insert(Elements { earliest: time, has_late: false });
+            elements.earliest = elements.earliest.min(time);
+        }
+    }
+
+    /// Makes an event late if any of its elements was, so that none is lost with no reject.
+    pub fn judge_elements(&mut self) {
+        for (outcome, elements) in self.outcomes.iter_mut().zip(&self.elements) {
+            if *outcome == Outcome::Counted && elements.is_some_and(|it| it.has_late) {
+                *outcome = Outcome::Late(Lateness::SomeElements);
+            }
+        }
+    }
+
+    pub fn earliest_element(&self, event: usize) -> Option<Timestamp> {
+        self.elements.get(event)?.map(|elements| elements.earliest)
     }
 
     /// An event's first fault stands.

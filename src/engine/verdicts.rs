@@ -9,6 +9,7 @@ impl Engine {
     pub(super) fn close_round(&mut self, round: Round, sink: &mut dyn Sink) {
         let Round { events: Some(events), times: clocks, mut fates, .. } = round else { return };
         let RoundEvents { source, entry, first, times, .. } = events;
+        fates.judge_elements();
         let outcomes = &fates.outcomes[..times.len()];
         self.counts.read += times.len() as u64;
         if !self.tally.is_rehearsal() && outcomes.iter().all(|it| *it == Outcome::Counted) {
@@ -20,6 +21,7 @@ impl Engine {
             let offset = entry.first_offset + (first + row) as u64;
             let refusal = match (outcome, fates.faults.remove(&row)) {
                 (Outcome::Late(why) | Outcome::HeldBack(why), _) => {
+                    let time = fates.earliest_element(row).unwrap_or(time);
                     Some((Reason::Late, lateness(time, watermark, *why), Some(time)))
                 }
                 (_, Some(Fault::BadValue(bad))) => {
@@ -71,6 +73,9 @@ fn lateness(time: Timestamp, watermark: Watermark, why: Lateness) -> String {
         Lateness::Closed => ("nothing that it belongs to was still open", "watermark.delay"),
         Lateness::MatchMayBeFreed => {
             ("rows that it could have joined had been freed", "watermark.delay")
+        }
+        Lateness::SomeElements => {
+            ("only those elements of its array that were in time were counted", "watermark.delay")
         }
         Lateness::MayBeRepeat => ("a first copy of it may be forgotten", "dedupe_within"),
     };

@@ -157,6 +157,7 @@ fn waits(step: &Step) -> bool {
         Step::Scan { .. }
         | Step::Filter { .. }
         | Step::Project { .. }
+        | Step::Unnest { .. }
         | Step::Dedupe { .. }
         | Step::Collect { .. }
         | Step::WindowJoin { .. }

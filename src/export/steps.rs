@@ -7,11 +7,17 @@ use super::term::{Term, Type, joined, list};
 use super::text::WINDOW_NAMES;
 use super::{Written, order, refuse};
 use crate::expr::Expr;
-use crate::plan::{Checked, Grouping, Schedule, Step, StepId};
+use crate::plan::{self, Checked, Grouping, Schedule, Step, StepId};
+
+const NO_UNNEST: &str = "there is no UNNEST in an export";
 
 impl Script<'_> {
     pub fn query(&mut self, checked: &Checked) -> Written<Results> {
         let plan = &*checked.plan;
+        // Before the sources, whose time may lie in the elements.
+        if plan.steps.iter().any(|step| matches!(step, Step::Unnest(_))) {
+            return refuse(NO_UNNEST);
+        }
         if plan.trigger.schedule != Schedule::Continuous {
             self.notes.differs("`trigger` has no counterpart: Flink works as events come.");
         }
@@ -38,12 +44,19 @@ impl Script<'_> {
         let rows = |input: &StepId| nth(done, *input);
         match step {
             // Each scan has names of its own, so that a stream can be joined to itself.
-            Step::Scan { source } => self.unite("scan", &[nth(sources, *source)?]),
-            Step::Filter { input, predicate } => self.filter(rows(input)?, predicate),
-            Step::Project { input, columns } => self.project(rows(input)?, columns),
-            Step::Dedupe { input, keys, .. } => self.dedupe(rows(input)?, keys),
+            Step::Scan(plan::Scan { source }) => self.unite("scan", &[nth(sources, *source)?]),
+            Step::Filter(plan::Filter { input, predicate }) => self.filter(rows(input)?, predicate),
+            Step::Project(plan::Project { input, columns }) => self.project(rows(input)?, columns),
+            Step::Unnest(_) => refuse(NO_UNNEST),
+            Step::Dedupe(plan::Dedupe { input, keys, .. }) => self.dedupe(rows(input)?, keys),
             Step::Aggregate(aggregate) => self.aggregate(rows(&aggregate.input)?, aggregate),
-            Step::AssignWindows { input, time, windows, partition_by, width: _ } => {
+            Step::AssignWindows(plan::AssignWindows {
+                input,
+                time,
+                windows,
+                partition_by,
+                width: _,
+            }) => {
                 let mut rows = rows(input)?;
                 let keys = self.over(&rows.columns).terms(partition_by)?;
                 let keys = self.compute(&mut rows, "key", &keys)?;
@@ -51,22 +64,28 @@ impl Script<'_> {
                 rows.columns.extend(window.columns(self.zone.as_ref()));
                 self.drop_spare_windows(rows, &window)
             }
-            Step::Collect { input, window, stages, width: _ } => {
+            Step::Collect(plan::Collect { input, window, stages, width: _ }) => {
                 let rows = rows(input)?;
                 let own_sessions = rows.find_window(*window).filter(|it| it.session_keys.is_some());
                 let window =
                     own_sessions.map_or_else(|| rows.window(*window, "a ranking"), Ok)?.clone();
                 self.stages(rows, stages, Some(&window), None)
             }
-            Step::WindowJoin { join, left_window, right_window } => {
+            Step::WindowJoin(plan::WindowJoin { join, left_window, right_window }) => {
                 let sides = [rows(&join.left.input)?, rows(&join.right.input)?];
                 self.window_join(join, sides, [*left_window, *right_window])
             }
-            Step::IntervalJoin { join, left_time, right_time, lower, upper } => {
+            Step::IntervalJoin(plan::IntervalJoin {
+                join,
+                left_time,
+                right_time,
+                lower,
+                upper,
+            }) => {
                 let sides = [rows(&join.left.input)?, rows(&join.right.input)?];
                 self.interval_join(join, sides, [*left_time, *right_time], [*lower, *upper])
             }
-            Step::Union { inputs } => {
+            Step::Union(plan::Union { inputs }) => {
                 self.unite("united", &inputs.iter().map(rows).collect::<Written<Vec<_>>>()?)
             }
         }

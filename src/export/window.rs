@@ -7,7 +7,7 @@ use super::script::{Script, select};
 use super::term::{Term, list};
 use super::text::{WINDOW_NAMES, interval};
 use super::{Written, refuse, time};
-use crate::plan::{Aggregate, Gap, Grouping, Period, Step, Windows};
+use crate::plan::{self, Aggregate, Gap, Grouping, Period, Step, Windows};
 use crate::time::calendar::MILLIS_PER_DAY;
 use crate::time::{Duration, Zone};
 
@@ -126,7 +126,7 @@ pub fn common_zone<'a>(steps: impl Iterator<Item = &'a Step>) -> Written<Option<
     let mut zones = Vec::new();
     for step in steps {
         match step {
-            Step::AssignWindows { windows, .. }
+            Step::AssignWindows(plan::AssignWindows { windows, .. })
             | Step::Aggregate(Aggregate { grouping: Grouping::Windows(windows), .. }) => {
                 match windows {
                     Windows::Tumbling { size, .. } => zones.push(zone_of(size)),
@@ -141,6 +141,7 @@ pub fn common_zone<'a>(steps: impl Iterator<Item = &'a Step>) -> Written<Option<
             | Step::Scan { .. }
             | Step::Filter { .. }
             | Step::Project { .. }
+            | Step::Unnest { .. }
             | Step::Dedupe { .. }
             | Step::Collect { .. }
             | Step::WindowJoin { .. }

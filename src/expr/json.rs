@@ -55,7 +55,7 @@ pub fn equal_ignoring_case(left: &str, right: &str) -> bool {
     left.chars().flat_map(char::to_lowercase).eq(right.chars().flat_map(char::to_lowercase))
 }
 
-pub(super) fn sorted_members(object: &str) -> BTreeMap<Cow<'_, str>, &str> {
+pub fn sorted_members(object: &str) -> BTreeMap<Cow<'_, str>, &str> {
     members(object).collect()
 }
 

@@ -20,6 +20,17 @@ pub enum Comparison {
 }
 
 impl Comparison {
+    /// The one that says the same with its operands swapped.
+    pub fn mirrored(self) -> Self {
+        match self {
+            Self::Less => Self::Greater,
+            Self::LessOrEqual => Self::GreaterOrEqual,
+            Self::Greater => Self::Less,
+            Self::GreaterOrEqual => Self::LessOrEqual,
+            Self::Equal | Self::NotEqual => self,
+        }
+    }
+
     /// Values that cannot be read as one type are unequal, and have no order.
     #[inline]
     pub fn apply(self, left: &Value<'_>, right: &Value<'_>) -> Result<Option<bool>, BadValue> {

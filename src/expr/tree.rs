@@ -162,10 +162,15 @@ impl Expr {
         }
     }
 
+    /// Whether it or any part of it passes the test.
+    pub fn contains(&self, test: &dyn Fn(&Self) -> bool) -> bool {
+        let mut is_found = test(self);
+        self.for_each_operand(&mut |operand| is_found = is_found || operand.contains(test));
+        is_found
+    }
+
     pub fn uses_watermark(&self) -> bool {
-        let mut is_used = matches!(self, Self::Watermark);
-        self.for_each_operand(&mut |operand| is_used |= operand.uses_watermark());
-        is_used
+        self.contains(&|part| matches!(part, Self::Watermark))
     }
 
     pub fn remap_columns(&mut self, remap: &mut dyn FnMut(usize) -> usize) {

@@ -5,7 +5,7 @@
 use crate::base::Error;
 use crate::control::Withheld;
 use crate::engine::Cursor;
-use crate::plan::{Checked, Gap, Origin, Start, Step, Windows};
+use crate::plan::{Checked, Gap, Origin, Start, Windows};
 use crate::runtime::Runtime;
 use crate::runtime::excerpt::arrival_at;
 use crate::runtime::query::{Query, Source};
@@ -22,12 +22,7 @@ pub struct HeldState {
 impl HeldState {
     /// The most that it can hold, for when its engine was not asked or is gone.
     pub fn at_most(query: &Query) -> Self {
-        use Step::{Filter, Project, Scan, Union};
-        let keeps_nothing = query.checked.as_ref().is_ok_and(|checked| {
-            let mut steps = checked.plan.steps.iter();
-            steps
-                .all(|it| matches!(it, Scan { .. } | Filter { .. } | Project { .. } | Union { .. }))
-        });
+        let keeps_nothing = query.checked.as_ref().is_ok_and(|checked| !checked.plan.keeps_state());
         Self { since: (!keeps_nothing).then_some(Timestamp::MIN), watermark: None }
     }
 }

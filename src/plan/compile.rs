@@ -2,15 +2,16 @@
 
 use std::sync::Arc;
 
+use super::changes::Changes;
 use super::graph::{self, Emitted, Variable};
 use super::lower::{Context, Lowering, Selection, lower};
 use super::options::{self, Options};
 use super::spec::{OutputKind, QuerySpec, StreamSettings, WatermarkSpec, WindowKind};
 use super::{
-    Aggregate, Catalog, Checked, ColumnKind, Faults, Grouping, Origin, OutputColumn, OutputMode,
-    Plan, PlanLimits, Start, Step, Strategy, Windows, fault, timing,
+    Catalog, Checked, ColumnKind, Faults, Grouping, Holding, Origin, OutputColumn, OutputMode,
+    Plan, PlanLimits, Start, Step, Strategy, fault, timing,
 };
-use crate::expr::Expr;
+use crate::expr::{Expr, ValueType};
 use crate::time::{ClockTime, Duration};
 
 /// The result depends on nothing but the spec and what the catalog answers.
@@ -82,7 +83,7 @@ fn check(context: Context<'_>) -> Result<Checked, Faults> {
         plan.use_default_dedupe_horizon();
     }
     super::typing::annotate(&mut plan, context.catalog);
-    set_output(&mut plan, spec, lateness.unwrap_or_default(), &mut lowering.faults);
+    set_output(&mut plan, context, lateness.unwrap_or_default(), &mut lowering.faults);
     check_sources(&plan, spec, start, &mut lowering.faults);
     for source in &plan.sources {
         let inputs =
@@ -164,60 +165,77 @@ fn check_clauses(spec: &QuerySpec, faults: &mut Faults) {
     }
 }
 
-fn set_output(plan: &mut Plan, spec: &QuerySpec, lateness: Duration, faults: &mut Faults) {
-    let mode = match spec.output.unwrap_or(OutputKind::Append) {
+/// Settles the output mode, the lateness, and with them how each step's rows change.
+fn set_output(plan: &mut Plan, context: Context<'_>, lateness: Duration, faults: &mut Faults) {
+    let spec = context.spec;
+    plan.output.mode = match spec.output.unwrap_or(OutputKind::Append) {
         OutputKind::Append => OutputMode::Append,
         OutputKind::Update => OutputMode::Update,
         OutputKind::Complete => OutputMode::Complete,
     };
-    plan.output.mode = mode;
+    let refused_lateness = set_lateness(plan, lateness);
+    let place = if spec.sql.is_some() { "sql" } else { "from" };
+    match faults.take(place, plan.follow_changes(context.catalog)) {
+        Some(Changes::Retracted { .. }) => faults.add(
+            place,
+            "these rows can change, and after a union, UNNEST or a window they have no key to tell \
+             which one did: aggregate them with GROUP BY",
+        ),
+        Some(changes) => _ = faults.take("output", check_mode(plan, changes)),
+        None => {}
+    }
+    faults.take("allowed_lateness", refused_lateness);
+}
+
+fn set_lateness(plan: &mut Plan, lateness: Duration) -> Result<(), &'static str> {
     let last = match plan.steps.last_mut() {
-        Some(Step::Aggregate(aggregate)) => Some(aggregate),
+        Some(Step::Aggregate(last)) => Some(last),
         _ => None,
     };
-    let grouping = last.as_ref().map(|aggregate| &aggregate.grouping);
-    match (grouping, mode) {
-        (Some(Grouping::Running), OutputMode::Append) => faults.add(
-            "output",
-            "`append` gives only final rows, and an aggregate with no window has none: use \
-             `update` or `complete`, or group by a window",
-        ),
-        (None | Some(Grouping::Count { .. }), OutputMode::Update | OutputMode::Complete) => faults.add(
-            "output",
-            "must be `append`: only the rows of a last aggregation, by time window or by none, can change",
-        ),
-        _ => {}
-    }
-    let is_windowed = matches!(grouping, Some(Grouping::Windows(_) | Grouping::Assigned(_)));
     match last {
         _ if lateness == Duration::ZERO => {}
-        Some(_) if mode == OutputMode::Complete => {
-            faults.add(
-                "allowed_lateness",
-                "is not used by `complete` output, where nothing is late: leave it out",
-            );
+        Some(_) if plan.output.mode == OutputMode::Complete => {
+            return Err("is not used by `complete` output, where nothing is late: leave it out");
         }
-        Some(aggregate) if is_windowed => aggregate.allowed_lateness = lateness,
-        _ => faults.add(
-            "allowed_lateness",
-            "needs an aggregation by time window as the last step: leave it out",
+        Some(last) if last.grouping.is_by_time() => last.allowed_lateness = lateness,
+        _ => return Err("needs an aggregation by time window as the last step: leave it out"),
+    }
+    Ok(())
+}
+
+fn check_mode(plan: &Plan, changes: Changes) -> Result<(), &'static str> {
+    let grouping = plan.last_aggregate().map(|last| &last.grouping);
+    let passes_changes_on = grouping.is_none() && changes != Changes::Appended;
+    match (grouping, plan.output.mode) {
+        (Some(Grouping::Running), OutputMode::Append) => {
+            Err("`append` gives only final rows, and an aggregate with no window has none: use \
+             `update` or `complete`, or group by a window")
+        }
+        (_, OutputMode::Append) if passes_changes_on && plan.output.window.is_none() => {
+            Err("`append` gives only final rows, and a running aggregate has none: use `update`")
+        }
+        (_, OutputMode::Update) if passes_changes_on => Ok(()),
+        (_, OutputMode::Complete) if passes_changes_on => {
+            Err("`complete` needs an aggregation as the last step: use `update`")
+        }
+        (None | Some(Grouping::Count { .. }), OutputMode::Update | OutputMode::Complete) => Err(
+            "must be `append`: only the rows of an aggregation, by time window or by none, can change",
         ),
+        _ => Ok(()),
     }
 }
 
 /// A session whose rows wait for its bounds lets go of them when it closes.
 fn check_lateness(plan: &Plan, objections: &mut Faults) {
-    let Some(Step::Aggregate(last)) = plan.steps.last() else { return };
-    let mut inputs = std::iter::successors(Some(last.input), |step| match &plan.steps[*step] {
-        Step::Filter { input, .. } | Step::Project { input, .. } => Some(*input),
+    let Some(last) = plan.last_aggregate() else { return };
+    let only_input = |step: &&Step| match step.inputs()[..] {
+        [input] if !step.holds_rows() && step.windows().is_none() => Some(&plan.steps[input]),
         _ => None,
-    });
-    let holds_rows = |step: usize| {
-        matches!(plan.steps[step], Step::AssignWindows { windows: Windows::Session { .. }, .. })
     };
+    let maker = std::iter::successors(Some(&plan.steps[last.input]), only_input).last();
     if last.allowed_lateness > Duration::ZERO
         && matches!(last.grouping, Grouping::Assigned(_))
-        && inputs.any(holds_rows)
+        && matches!(maker, Some(Step::AssignWindows(it)) if it.windows.is_session())
     {
         objections.add(
             "allowed_lateness",
@@ -256,17 +274,8 @@ fn check_watermarks(plan: &Plan, lowering: &mut Lowering<'_>) {
         OutputMode::Complete => plan.steps.split_last().map_or(&[][..], |(_, earlier)| earlier),
         _ => &plan.steps,
     };
-    let waits = steps.iter().any(|step| match step {
-        Step::Aggregate(Aggregate { grouping, .. }) => {
-            matches!(grouping, Grouping::Windows(_) | Grouping::Assigned(_))
-        }
-        Step::AssignWindows { windows, .. } => {
-            plan.output.mode != OutputMode::Complete || matches!(windows, Windows::Session { .. })
-        }
-        Step::Collect { .. } | Step::WindowJoin { .. } | Step::IntervalJoin { .. } => true,
-        _ => false,
-    });
-    let dedupes = steps.iter().any(|step| matches!(step, Step::Dedupe { .. }));
+    let waits = steps.iter().any(|step| step.needs_watermark(plan.output.mode));
+    let has_traces = steps.iter().any(|step| step.holding() == Holding::Traces);
     for input in &lowering.inputs {
         let (name, source) = (&input.name, &input.draft.source);
         let is_read = plan.sources.iter().any(|read| read.origin == source.origin);
@@ -279,7 +288,7 @@ fn check_watermarks(plan: &Plan, lowering: &mut Lowering<'_>) {
                  on the query, or on the stream (`{name}`)"
             );
             lowering.faults.add("watermark", message);
-        } else if waits || dedupes {
+        } else if waits || has_traces {
             let warning =
                 format!("the watermark of `{name}` never moves, so state is held until a drain");
             lowering.warnings.push(warning);
@@ -293,7 +302,9 @@ fn column_kind(lowering: &Lowering<'_>, selection: &Selection, variable: Variabl
         Some(bounds) if variable == bounds.end => ColumnKind::WindowEnd,
         Some(bounds) if variable == bounds.time => ColumnKind::WindowTime,
         _ if selection.rows.times.contains(&variable) => ColumnKind::EventTime,
-        _ if lowering.graph.is_timestamp(&Expr::Column(variable)) => ColumnKind::Timestamp,
+        _ if lowering.graph.type_of(&Expr::Column(variable)) == Some(ValueType::Timestamp) => {
+            ColumnKind::Timestamp
+        }
         _ => ColumnKind::Any,
     }
 }

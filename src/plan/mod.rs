@@ -1,38 +1,39 @@
 //! A query's spec, in JSON or SQL, checked and lowered to the one plan that the engine runs.
 
+mod changes;
 mod checked;
 mod compile;
-mod dedupe;
 mod depth;
 mod fault;
 mod fields;
 mod flow;
 mod graph;
 mod lower;
+mod operator;
 mod options;
 mod source;
 pub mod spec;
 pub mod sql;
-mod step;
 mod stored;
 mod stream;
 #[cfg(test)]
 mod tests;
 mod timing;
 mod typing;
+mod validate;
 mod window;
+mod words;
 
 pub use checked::*;
 pub use compile::{compile, compile_batch};
-pub use dedupe::{DedupeHold, Held};
 pub use depth::{check_spec_depth, check_sql_depth};
 pub use fault::{Fault, Faults};
 pub use fields::{FieldPath, Fields, QuotedName};
 pub use graph::conjuncts;
+pub use operator::*;
 pub use options::Options;
 pub use source::*;
 pub use spec::{read_query_spec, read_settings, read_stream_settings};
-pub use step::*;
 pub use stored::{BadPlan, StoredPlan};
 pub use stream::StreamRules;
 
@@ -52,26 +53,18 @@ pub struct Plan {
     pub trigger: Trigger,
 }
 
-impl Plan {
-    /// Whether no result is ever changed or retracted, as it must be for another query to read it.
-    pub fn has_final_rows(&self) -> bool {
-        self.output.mode == OutputMode::Append
-            && !matches!(self.steps.last(), Some(Step::Aggregate(last)) if last.allowed_lateness > Duration::ZERO)
-    }
-}
-
 /// How the last step's rows become results.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Output {
-    /// Anything but `Append` needs an [`Aggregate`] as the last step.
+    /// `Complete` needs an [`Aggregate`] as the last step, and `Update` rows with a key.
     pub mode: OutputMode,
     /// The members of `row`, by name and column.
     pub columns: Vec<(String, usize)>,
     /// Columns that hold a whole event (`SELECT *`). Their members join `row`, unless it already
     /// has the name.
     pub spreads: Vec<usize>,
-    /// If the last step is an [`Aggregate`], a name for each of its keys. `None` for rows that
-    /// are appended, those of a count window too.
+    /// A name for each part of the key: that of a last [`Aggregate`], or of the query whose changing
+    /// rows are passed on. `None` for other rows, those of a count window too.
     pub key: Option<Vec<String>>,
     /// Where the last step's rows hold their window. An [`Aggregate`] knows its own.
     pub window: Option<WindowColumns>,

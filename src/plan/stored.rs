@@ -64,7 +64,10 @@ impl StoredPlan {
     pub fn load(&self) -> Result<Checked, BadPlan> {
         let content = serde_json::from_str::<Content<Checked>>(self.0.get());
         match content.map_err(|error| BadPlan::Invalid(error.to_string()))? {
-            Content::Compiled(checked) => Ok(checked),
+            Content::Compiled(checked) => {
+                checked.validate().map_err(|fault| BadPlan::Invalid(fault.to_owned()))?;
+                Ok(checked)
+            }
             Content::Refused(faults) => Err(BadPlan::Refused(faults)),
         }
     }

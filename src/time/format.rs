@@ -35,16 +35,8 @@ impl TryFrom<FormatText> for TimeFormat {
 }
 
 impl From<TimeFormat> for FormatText {
-    fn from(TimeFormat { spelling, zone }: TimeFormat) -> Self {
-        let format = match spelling {
-            Spelling::Auto => "auto".to_owned(),
-            Spelling::Iso8601 => "iso8601".to_owned(),
-            Spelling::Epoch(exponent) => Unit(exponent).to_string(),
-            Spelling::DotnetTicks => "dotnet_ticks".to_owned(),
-            Spelling::SpreadsheetDays => "spreadsheet_days".to_owned(),
-            Spelling::Pattern(pattern) => pattern.into(),
-        };
-        Self { format, zone }
+    fn from(format: TimeFormat) -> Self {
+        Self { format: format.name(), zone: format.zone }
     }
 }
 
@@ -158,6 +150,18 @@ impl TimeFormat {
             }
         };
         Ok(Self { spelling, zone })
+    }
+
+    /// What [`Self::new`] takes to give its spelling.
+    pub fn name(&self) -> String {
+        match &self.spelling {
+            Spelling::Auto => "auto".to_owned(),
+            Spelling::Iso8601 => "iso8601".to_owned(),
+            Spelling::Epoch(exponent) => Unit(*exponent).to_string(),
+            Spelling::DotnetTicks => "dotnet_ticks".to_owned(),
+            Spelling::SpreadsheetDays => "spreadsheet_days".to_owned(),
+            Spelling::Pattern(pattern) => pattern.to_string(),
+        }
     }
 
     /// `auto`, with text that has no offset read in `zone`.

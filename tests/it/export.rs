@@ -152,6 +152,7 @@ async fn a_step_is_refused_if_flink_would_have_lost_its_window_or_time() {
         (join(sessions, "", sessions), "sessions"),
         (format!("{} GROUP BY {either}, a.k", join(&tumble(1), "FULL", &tumble(1))), "full join"),
         (format!("SELECT count(*) FROM {sessions} GROUP BY window_start, window_end"), "sessions"),
+        ("SELECT x FROM s, UNNEST(tags) AS t (x)".to_owned(), "UNNEST"),
     ] {
         export(&app, json!({"sql": sql}), "").await.refused(422, "not_exportable", mention);
     }
@@ -298,6 +299,17 @@ async fn a_query_that_is_read_is_written_into_the_script() {
     app.put("/v1/queries/pairs", counted).await.expect(201);
     let answer = export(&app, json!({"from": "queries.pairs"}), "").await;
     answer.refused(422, "not_exportable", "in `pairs`");
+}
+
+#[tokio::test]
+async fn reading_rows_that_change_is_refused() {
+    let app = TestApp::with_query().await;
+    let totals = "SELECT page, count(*) AS n FROM clicks GROUP BY page";
+    app.put("/v1/queries/totals", json!({"sql": totals, "output": "update"})).await.expect(201);
+    for from in ["queries.totals".to_owned(), format!("({totals})")] {
+        let spec = json!({"sql": format!("SELECT max(n) AS n FROM {from}"), "output": "update"});
+        export(&app, spec, "").await.refused(422, "not_exportable", "can change");
+    }
 }
 
 #[tokio::test]

@@ -185,11 +185,13 @@ async fn a_query_that_another_reads_stays_as_it_is() {
 }
 
 #[tokio::test]
-async fn only_final_rows_of_another_existing_query_can_be_read() {
+async fn only_another_existing_query_whose_output_is_not_complete_can_be_read() {
     let app = TestApp::start().await;
     app.put("/v1/queries/total", total_of_q()).await.refused(422, "invalid_spec", "q");
-    app.put("/v1/queries/q", with(count_per_page(), json!({"output": "update"}))).await.expect(201);
-    app.put("/v1/queries/total", total_of_q()).await.refused(422, "invalid_spec", "final");
+    app.put("/v1/queries/q", with(count_per_page(), json!({"output": "complete"})))
+        .await
+        .expect(201);
+    app.put("/v1/queries/total", total_of_q()).await.refused(422, "invalid_spec", "`complete`");
     app.put("/v1/queries/q?replace=true", count_per_page()).await.expect(200);
     app.put("/v1/queries/q?replace=true", total_of_q()).await.refused(422, "invalid_spec", "q");
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::sample::BUDGET;
 use crate::engine::{Course, Engine, Reject, ResultRow, Sink, Stamp};
-use crate::plan::{Grouping, Plan, Stage, Step, Windows};
+use crate::plan::{Plan, Stage, Step, Windows};
 use crate::runtime::Runtime;
 use crate::runtime::admission::Cancellation;
 use crate::runtime::excerpt::Excerpt;
@@ -50,11 +50,7 @@ fn without_having(plan: &Plan) -> Option<Plan> {
 }
 
 fn has_sessions(plan: &Plan) -> bool {
-    plan.steps.iter().any(|step| match step {
-        Step::Aggregate(it) => matches!(it.grouping, Grouping::Windows(Windows::Session { .. })),
-        Step::AssignWindows { windows, .. } => matches!(windows, Windows::Session { .. }),
-        _ => false,
-    })
+    plan.steps.iter().filter_map(|step| step.windows()).any(Windows::is_session)
 }
 
 /// Looks for a row whose window the real query has closed.

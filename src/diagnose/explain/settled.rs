@@ -34,7 +34,7 @@ pub fn explain(facts: &Facts) -> Explanation {
 }
 
 pub fn no_row(facts: &Facts) -> Explanation {
-    let joins = |step: &Step| matches!(step, Step::WindowJoin { .. } | Step::IntervalJoin { .. });
+    let joins = |step: &Step| step.as_join().is_some();
     let why = if !facts.having_drops_all && facts.plan.steps.iter().any(joins) {
         "the join has found no match, or a later condition dropped each. Check that both sides \
          spell their keys alike, and that their times are near enough"

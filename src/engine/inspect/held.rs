@@ -22,28 +22,24 @@ impl Engine {
         let watermark = self.watermark - self.graph.lag(step);
         let open = watermark.timestamp().unwrap_or(Timestamp::MIN);
         let held = wanted.map_or(open, |wanted| wanted.min(open));
-        let (inputs, needed) = match &self.plan.steps[step] {
-            Step::Scan { .. } => return wanted,
-            Step::Filter { input, .. } | Step::Project { input, .. } => (vec![*input], wanted),
-            Step::Union { inputs } => (inputs.clone(), wanted),
-            Step::Dedupe { input, within, .. } => (vec![*input], Some(held - *within)),
-            Step::Collect { input, .. } => (vec![*input], Some(held)),
-            Step::WindowJoin { join, .. } => (vec![join.left.input, join.right.input], Some(held)),
-            Step::IntervalJoin { join, lower, upper, .. } => {
-                let reach = (*upper).max(Duration::ZERO - *lower);
-                (vec![join.left.input, join.right.input], Some(held - reach))
-            }
-            Step::AssignWindows { input, windows, .. } => match Layout::of(windows) {
-                Ok(layout) => (vec![*input], wanted.map(|time| window_start(&layout, time))),
-                Err(_) => (vec![*input], Some(Timestamp::MIN)),
+        let needed = match &self.plan.steps[step] {
+            Step::Scan(_) => return wanted,
+            // No element's time is later than that of its event.
+            Step::Filter(_) | Step::Project(_) | Step::Unnest(_) | Step::Union(_) => wanted,
+            Step::Dedupe(dedupe) => Some(held - dedupe.within),
+            Step::Collect(_) | Step::WindowJoin(_) => Some(held),
+            Step::IntervalJoin(join) => Some(held - join.upper.max(Duration::ZERO - join.lower)),
+            Step::AssignWindows(assign) => match Layout::of(&assign.windows) {
+                Ok(layout) => wanted.map(|time| window_start(&layout, time)),
+                Err(_) => Some(Timestamp::MIN),
             },
             Step::Aggregate(aggregate) => {
                 let held = held - aggregate.allowed_lateness;
-                let needed = self.aggregated_since(step, aggregate, held, wanted.is_some());
-                (vec![aggregate.input], Some(needed))
+                Some(self.aggregated_since(step, aggregate, held, wanted.is_some()))
             }
         };
-        inputs.into_iter().filter_map(|input| self.events_needed(input, needed)).min()
+        let inputs = self.plan.steps[step].inputs().into_iter();
+        inputs.filter_map(|input| self.events_needed(input, needed)).min()
     }
 
     /// Where the windows that end after `time` begin. Those that have closed may count too.

@@ -17,6 +17,7 @@ mod preparing;
 mod project;
 mod results;
 mod sessions;
+mod unnest;
 mod window_join;
 
 use std::ops::Range;
@@ -31,7 +32,7 @@ use super::state::{Loader, OwnSaver};
 use super::window::Layout;
 use super::{Due, StateSize, TablePage};
 use crate::expr::{BadValue, Scope};
-use crate::plan::{Grouping, Plan, Step, StepId};
+use crate::plan::{self, Grouping, Plan, Step, StepId};
 use crate::time::{Duration, Timestamp, Watermark};
 
 /// Those that the migration from format 1 has to make.
@@ -64,14 +65,17 @@ pub fn build(plan: &Plan, id: StepId) -> Built {
         Built::Transform(Box::new(transform))
     }
     match plan.steps[id].clone() {
-        Step::Scan { source } => match plan.sources[source].changelog.filter(|it| it.changes()) {
-            Some(rule) => Built::Source(source, Box::new(changelog::Changelog::new(rule.lateness))),
-            None => Built::Scan(source),
+        Step::Scan(scan) => match plan.sources[scan.source].changelog.filter(|it| it.changes()) {
+            Some(rule) => {
+                Built::Source(scan.source, Box::new(changelog::Changelog::new(rule.lateness)))
+            }
+            None => Built::Scan(scan.source),
         },
         Step::Union { .. } => Built::Union,
-        Step::Filter { predicate, .. } => transform(filter::Filter(predicate)),
-        Step::Project { columns, .. } => transform(project::Project(columns)),
-        Step::Dedupe { keys, time, within, .. } => {
+        Step::Filter(step) => transform(filter::Filter(step.predicate)),
+        Step::Project(step) => transform(project::Project(step.columns)),
+        Step::Unnest(step) => transform(unnest::Unnest(step)),
+        Step::Dedupe(plan::Dedupe { keys, time, within, .. }) => {
             Built::Gate(Box::new(dedupe::Dedupe::new(keys, time, within, plan.dedupe_hold(id))))
         }
         Step::Aggregate(step) => match step.grouping {
@@ -80,7 +84,7 @@ pub fn build(plan: &Plan, id: StepId) -> Built {
             }
             _ => Built::Operator(aggregation::build(step, plan.results_of(id))),
         },
-        Step::AssignWindows { width, time, windows, partition_by, .. } => {
+        Step::AssignWindows(plan::AssignWindows { width, time, windows, partition_by, .. }) => {
             match Layout::of(&windows) {
                 Ok(layout) => {
                     transform(assign::AssignWindows { time, layout, patience: plan.patience(id) })
@@ -88,13 +92,13 @@ pub fn build(plan: &Plan, id: StepId) -> Built {
                 Err(gap) => operator(sessions::AssignSessions::new(width, time, gap, partition_by)),
             }
         }
-        Step::Collect { width, window, stages, .. } => {
+        Step::Collect(plan::Collect { width, window, stages, .. }) => {
             operator(collect::Collect::new(width, window, stages))
         }
-        Step::WindowJoin { join, left_window, right_window } => {
+        Step::WindowJoin(plan::WindowJoin { join, left_window, right_window }) => {
             operator(window_join::WindowJoin::new(join, [left_window, right_window]))
         }
-        Step::IntervalJoin { join, left_time, right_time, lower, upper } => {
+        Step::IntervalJoin(plan::IntervalJoin { join, left_time, right_time, lower, upper }) => {
             operator(interval_join::IntervalJoin::new(join, [left_time, right_time], lower, upper))
         }
     }

@@ -67,7 +67,7 @@ fn run(columns: Value, mut spec: Value, events: &str) -> Vec<String> {
 }
 
 #[track_caller]
-fn check_declared(columns: Value, spec: Value, events: &str, expected: &[&str]) {
+pub fn check_declared(columns: Value, spec: Value, events: &str, expected: &[&str]) {
     let lines = run(columns, spec, events);
     let is_alike = |(line, start): (&String, &&str)| line.starts_with(start);
     assert!(
@@ -77,7 +77,7 @@ fn check_declared(columns: Value, spec: Value, events: &str, expected: &[&str]) 
 }
 
 #[track_caller]
-fn check(spec: Value, events: &str, expected: &[&str]) {
+pub fn check(spec: Value, events: &str, expected: &[&str]) {
     check_declared(Value::Null, spec, events, expected);
 }
 

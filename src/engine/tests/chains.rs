@@ -16,8 +16,8 @@ use crate::time::Duration;
 
 /// Writes a query's results as the log of the next.
 #[derive(Default)]
-struct Relay {
-    log: Log,
+pub struct Relay {
+    pub log: Log,
     rows: Option<EventsBuilder>,
     results: Vec<RowHeader>,
 }

@@ -19,7 +19,7 @@ pub use self::registry::{Asked, Function, Reads, Returns, names};
 use self::registry::{Body, sees_null, staged, strict};
 pub(super) use self::time_text::WITH_PATTERNS;
 use super::{BadValue, Collation, Expr, Number, Scope, Value};
-use crate::time::{Instant, Timestamp, Zone};
+use crate::time::{Instant, TimeFormat, Timestamp, Zone};
 
 /// No function gives more text than the largest event holds by default.
 const MOST_TEXT_BYTES: usize = 1 << 20;
@@ -54,6 +54,10 @@ impl Call {
 
     pub fn zone(&self) -> &Zone {
         &self.zone
+    }
+
+    pub fn arguments(&self) -> &[Expr] {
+        &self.arguments
     }
 
     pub fn arguments_mut(&mut self) -> &mut [Expr] {
@@ -123,10 +127,23 @@ impl Call {
 }
 
 impl Expr {
+    /// The latest of the times at `path` within this value. The path may lead through arrays.
+    pub fn latest_time(self, path: &[String], format: &TimeFormat) -> Self {
+        let texts = std::iter::once(format.name()).chain(path.iter().cloned());
+        let texts = texts.map(|text| Self::Literal(Value::Text(text.into())));
+        let arguments = std::iter::once(self).chain(texts).collect();
+        Self::call_of("LATEST TIME", arguments, format.zone().clone())
+    }
+
     /// This date as `2024-05-17`.
     pub fn date_as_text(self) -> Self {
         let arguments = vec![self, Self::Literal(Value::Text("yyyy-MM-dd".into()))];
-        let call = Function::named("DATE_FORMAT").and_then(|it| Call::new(it, arguments).ok());
+        Self::call_of("DATE_FORMAT", arguments, Zone::utc())
+    }
+
+    /// For arguments that are known to be sound.
+    fn call_of(name: &str, arguments: Vec<Self>, zone: Zone) -> Self {
+        let call = Function::named(name).and_then(|it| Call::prepare(it, arguments, zone).ok());
         call.map_or(Self::Literal(Value::Null), |call| Self::Call(Box::new(call)))
     }
 }

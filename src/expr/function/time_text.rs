@@ -6,8 +6,8 @@ use jiff::fmt::strtime;
 use jiff::{SignedDuration, civil};
 
 use super::text::owned;
-use super::{Arguments, Asked, Function, Prepared, Reads, Returns, prepared, staged};
-use crate::expr::{BadValue, DataType, Value};
+use super::{ANY_NUMBER, Arguments, Asked, Function, Prepared, Reads, Returns, prepared, staged};
+use crate::expr::{BadValue, DataType, Value, json};
 use crate::time::java::{self, Dialect};
 use crate::time::strftime::LONGEST_PATTERN;
 use crate::time::{BadTime, Instant, Spelling, TimeFormat, Timestamp, Zone};
@@ -66,7 +66,25 @@ pub(super) const FUNCTIONS: &[Function] = &[
         let pattern = call.take(1).into_text().unwrap_or("yyyy-MM-dd HH:mm:ss".into());
         writer(&pattern, Dialect::SimpleDateFormat, format("epoch_s")?)
     }),
+    staged("LATEST TIME", (3, ANY_NUMBER), Returns::Any, 1..ANY_NUMBER, latest_time),
 ];
+
+/// Takes a value, a `time.format` and the names of a path. If no time there can be read, it gives the
+/// first value as it is, so that whatever reads that can say what is wrong with it.
+fn latest_time(call: &mut Arguments<'_>) -> Result<Prepared, BadValue> {
+    let format = TimeFormat::new(&call.text(1), call.zone().clone()).map_err(BadValue::new)?;
+    let path = Vec::from_iter((2..call.0.len()).map(|index| call.text(index).into_owned()));
+    prepared(move |call| {
+        let Value::Json(whole) = call.get(0) else { return Ok(Value::Null) };
+        let found = path.iter().fold(vec![&**whole], |found, name| {
+            let objects = found.into_iter().flat_map(|raw| json::elements(raw).chain([raw]));
+            objects.filter_map(|object| json::member(object, name)).collect()
+        });
+        let mut values = found.into_iter().map(Value::from_json);
+        let latest = values.clone().filter_map(|value| value.to_instant(&format).ok()).max();
+        Ok(latest.map(Value::Time).or_else(|| values.next()).unwrap_or_default().into_owned())
+    })
+}
 
 fn format(name: &str) -> Result<TimeFormat, BadValue> {
     TimeFormat::new(name, Zone::utc()).map_err(BadValue::new)

@@ -99,8 +99,7 @@ impl Difference {
     pub fn amends(self, feed: &Feed, plan: &Plan, engine: &mut Engine) -> Result<Amends, Error> {
         let mut amends = Amends::default();
         let watermark = engine.watermark();
-        let is_join =
-            |step: &Step| matches!(step, Step::WindowJoin { .. } | Step::IntervalJoin { .. });
+        let is_join = |step: &Step| step.as_join().is_some();
         amends.add_appended(self.surplus, plan.steps.iter().any(is_join), watermark);
         let mut table = || engine.table(TableCursor::default(), usize::MAX).0;
         if plan.output.mode == OutputMode::Complete {

@@ -12,8 +12,7 @@ use crate::plan::graph::{Rows, Variable, conjuncts};
 use crate::plan::{Fault, SortKey, WindowColumns};
 
 pub const NOT_FINAL: &str = "a running aggregate's rows never become final, so they cannot feed a \
-    window, a join, a union or another aggregate: group it by a window, with window_start and \
-    window_end";
+    window or a join: group it by a window, with window_start and window_end";
 
 pub struct Item<'a> {
     pub name: String,
@@ -83,8 +82,6 @@ impl Lowering<'_> {
             return Err(block
                 .place
                 .saying("`*` cannot be selected from groups: name keys and aggregates"));
-        } else if is_grouped && rows.is_running {
-            return Err(block.place.saying(NOT_FINAL));
         }
         let groups = is_grouped.then(|| self.group(&mut rows, tables, &block));
         let window = groups.as_ref().and_then(|groups| groups.event_window);
@@ -141,7 +138,8 @@ impl Lowering<'_> {
     }
 
     fn window_of_all(&mut self, rows: &mut Rows) -> Option<WindowColumns> {
-        (!rows.is_running).then(|| self.graph.all_time(rows))
+        let are_groups = rows.is_running && self.graph.is_staged(rows.node);
+        (!are_groups).then(|| self.graph.all_time(rows))
     }
 
     fn sort_key(&mut self, key: SortClause<'_>, names: Names<'_>) -> SortKey {

@@ -4,26 +4,32 @@ use sqlparser::ast::{self, Spanned};
 use sqlparser::tokenizer::Span;
 
 use super::block::NOT_FINAL;
+use super::lateral::LateralItem;
 use super::names::Table;
 use super::query::{Queries, Sight, fault_at};
 use super::source::QUERY_PREFIX;
 use super::syntax::{Call, Clause, refuse};
 use super::window_function::Arguments;
 use super::{Relation, TOO_LARGE};
-use crate::expr::Expr;
 use crate::expr::syntax::{SqlError, table_argument};
-use crate::plan::Fault;
-use crate::plan::graph::{JoinKind, Rows, conjuncts};
+use crate::expr::{Expr, Value};
+use crate::plan::graph::{Lateral, Rows, conjuncts};
+use crate::plan::{Fault, JoinKind};
 
 /// Rows, and the tables that name their columns.
 type Joined = (Rows, Vec<Table>);
 
 /// A join that is not built yet, because WHERE may hold its keys and its bound.
 struct PendingJoin {
-    right: Rows,
+    right: Right,
     kind: JoinKind,
     conditions: Vec<Expr>,
     span: Span,
+}
+
+enum Right {
+    Rows(Rows),
+    Lateral(Lateral),
 }
 
 /// Joins from left to right.
@@ -50,16 +56,16 @@ impl Chain {
     }
 }
 
+pub fn plain_alias(alias: &ast::TableAlias) -> Result<(), SqlError> {
+    let ast::TableAlias { explicit: _, name, columns, at } = alias;
+    let has_types = columns.iter().any(|column| column.data_type.is_some());
+    refuse(|| name.span, &[("AT in an alias", at.is_some()), ("a type in an alias", has_types)])
+}
+
 impl Relation {
     pub(super) fn aliased(mut self, alias: Option<&ast::TableAlias>) -> Result<Self, Fault> {
-        let Some(ast::TableAlias { explicit: _, name, columns, at }) = alias else {
-            return Ok(self);
-        };
-        let has_types = columns.iter().any(|column| column.data_type.is_some());
-        refuse(
-            || name.span,
-            &[("AT in an alias", at.is_some()), ("a type in an alias", has_types)],
-        )?;
+        let Some(alias @ ast::TableAlias { name, columns, .. }) = alias else { return Ok(self) };
+        plain_alias(alias)?;
         let has_unnamed = self.table.open.iter().any(|open| !open.is_listed());
         if !columns.is_empty() && (has_unnamed || columns.len() != self.table.columns.len()) {
             return Err(fault_at(
@@ -88,12 +94,17 @@ impl<'q> Queries<'q, '_, '_> {
         };
         let mut chain = self.chain(first, sight)?;
         for other in others {
+            if LateralItem::of(&other.relation).is_some() {
+                self.join(&mut chain, &other.relation, (JoinKind::default(), None), sight)?;
+                self.join_all(&mut chain, &other.joins, sight)?;
+                continue;
+            }
             let joined = self.chain(other, sight)?;
             let (right, tables) = self.build(joined, Vec::new())?;
             let span = start_of(&other.relation);
             chain.add_tables(tables, span)?;
             chain.joins.push(PendingJoin {
-                right,
+                right: Right::Rows(right),
                 kind: JoinKind::default(),
                 conditions: Vec::new(),
                 span,
@@ -107,17 +118,55 @@ impl<'q> Queries<'q, '_, '_> {
         let ast::TableWithJoins { relation, joins } = from;
         let (first, tables) = self.factor(relation, sight)?;
         let mut chain = Chain { first, joins: Vec::new(), tables };
-        for ast::Join { relation, global, join_operator } in joins {
+        self.join_all(&mut chain, joins, sight)?;
+        Ok(chain)
+    }
+
+    fn join_all(
+        &mut self,
+        chain: &mut Chain,
+        joins: &'q [ast::Join],
+        sight: Sight,
+    ) -> Result<(), Fault> {
+        joins.iter().try_for_each(|ast::Join { relation, global, join_operator }| {
             let span = start_of(relation);
             refuse(|| span, &[("GLOBAL JOIN", *global)])?;
-            let (kind, condition) = join_kind(join_operator, span)?;
-            let (right, tables) = self.factor(relation, sight)?;
-            chain.add_tables(tables, span)?;
-            let condition = condition.map(|on| self.lowering.bind(Clause::sql(on), &chain.tables));
-            let conditions = condition.map(conjuncts).unwrap_or_default();
-            chain.joins.push(PendingJoin { right, kind, conditions, span });
+            self.join(chain, relation, join_kind(join_operator, span)?, sight)
+        })
+    }
+
+    fn join(
+        &mut self,
+        chain: &mut Chain,
+        factor: &'q ast::TableFactor,
+        (kind, condition): (JoinKind, Option<&ast::Expr>),
+        sight: Sight,
+    ) -> Result<(), Fault> {
+        let (span, item) = (start_of(factor), LateralItem::of(factor));
+        let (right, tables) = match &item {
+            Some(item) => {
+                refuse_table_options(factor, true)?;
+                let (lateral, table) =
+                    self.lowering.lateral(item, &chain.tables, kind.keeps_left)?;
+                (Right::Lateral(lateral), vec![table])
+            }
+            None => self.factor(factor, sight).map(|(rows, tables)| (Right::Rows(rows), tables))?,
+        };
+        chain.add_tables(tables, span)?;
+        let condition = condition.map(|on| self.lowering.bind(Clause::sql(on), &chain.tables));
+        let mut conditions = condition.map(conjuncts).unwrap_or_default();
+        if let Some(item) = item {
+            conditions.retain(|condition| *condition != Expr::Literal(Value::Bool(true)));
+            if kind.keeps_right || (kind.keeps_left && !conditions.is_empty()) {
+                let name = item.name;
+                return Err(item.fault(format!(
+                    "the only outer join with {name} is LEFT JOIN {name}(…) AS t (x) ON TRUE: put \
+                     any condition in WHERE"
+                )));
+            }
         }
-        Ok(chain)
+        chain.joins.push(PendingJoin { right, kind, conditions, span });
+        Ok(())
     }
 
     fn build(&mut self, chain: Chain, mut filter: Vec<Expr>) -> Result<Joined, Fault> {
@@ -126,6 +175,14 @@ impl<'q> Queries<'q, '_, '_> {
         for (index, PendingJoin { right, kind, mut conditions, span }) in
             joins.into_iter().enumerate()
         {
+            let right = match right {
+                Right::Rows(right) => right,
+                Right::Lateral(lateral) => {
+                    rows = self.lowering.graph.attach(rows, &lateral);
+                    self.lowering.graph.filter(&mut rows, conditions);
+                    continue;
+                }
+            };
             if rows.is_running || right.is_running {
                 return Err(fault_at(span, NOT_FINAL));
             } else if self.lowering.is_too_large() {
@@ -152,10 +209,15 @@ impl<'q> Queries<'q, '_, '_> {
         let span = start_of(factor);
         if self.lowering.is_too_large() {
             return Err(Fault::new("sql", TOO_LARGE));
+        } else if let Some(item) = LateralItem::of(factor) {
+            let name = item.name;
+            return Err(item.fault(format!(
+                "{name} needs a table before it: write FROM t CROSS JOIN {name}(…)"
+            )));
         }
         let (relation, alias) = match factor {
             ast::TableFactor::Table { name, alias, args, .. } => {
-                refuse_table_options(factor)?;
+                refuse_table_options(factor, false)?;
                 let relation = match args {
                     Some(arguments) => self.windowed(name, &arguments.args, sight)?,
                     None => {
@@ -266,17 +328,16 @@ fn start_of(factor: &ast::TableFactor) -> Span {
 
 fn factor_name(factor: &ast::TableFactor) -> &'static str {
     match factor {
-        ast::TableFactor::UNNEST { .. } => "UNNEST",
         ast::TableFactor::Function { .. } => "LATERAL",
         ast::TableFactor::JsonTable { .. } => "JSON_TABLE",
         ast::TableFactor::Pivot { .. } => "PIVOT",
         ast::TableFactor::Unpivot { .. } | ast::TableFactor::UnpivotExpr { .. } => "UNPIVOT",
         ast::TableFactor::MatchRecognize { .. } => "MATCH_RECOGNIZE",
-        _ => "a table function other than TUMBLE, HOP, CUMULATE and SESSION",
+        _ => "a table function other than TUMBLE, HOP, CUMULATE, SESSION and UNNEST",
     }
 }
 
-fn refuse_table_options(factor: &ast::TableFactor) -> Result<(), SqlError> {
+fn refuse_table_options(factor: &ast::TableFactor, is_lateral: bool) -> Result<(), SqlError> {
     let ast::TableFactor::Table {
         name,
         alias: _,
@@ -297,7 +358,7 @@ fn refuse_table_options(factor: &ast::TableFactor) -> Result<(), SqlError> {
         ("SETTINGS", args.as_ref().is_some_and(|arguments| arguments.settings.is_some())),
         ("WITH (…) after a table", !with_hints.is_empty()),
         ("FOR SYSTEM_TIME AS OF", version.is_some()),
-        ("WITH ORDINALITY", *with_ordinality),
+        ("WITH ORDINALITY", *with_ordinality && !is_lateral),
         ("PARTITION after a table", !partitions.is_empty()),
         ("a path into a table", json_path.is_some()),
         ("TABLESAMPLE", sample.is_some()),

@@ -1,7 +1,7 @@
 //! The JSON form, as the clauses of one SELECT.
 
 use super::binder::Names;
-use super::block::{Block, Item, Order, Selected};
+use super::block::{Block, Item, NOT_FINAL, Order, Selected};
 use super::bounds::EventWindow;
 use super::group::{GroupWindow, Key};
 use super::names::Table;
@@ -103,7 +103,8 @@ impl Lowering<'_> {
             None => Windows::Session { gap: Gap::Fixed(Duration::MILLISECOND) },
         };
         let time = rows.times.first().copied().ok_or_else(|| {
-            Fault::new("window", "the rows of this query have no event time: use a count window")
+            let timeless = "the rows of this query have no event time: use a count window";
+            Fault::new("window", if rows.is_running { NOT_FINAL } else { timeless })
         })?;
         Ok(GroupWindow::Time { time, windows, name: None })
     }

@@ -115,6 +115,13 @@ impl Lowering<'_> {
         self.mentions.push(Mention { fields: vec![(input, path)], quoted: None });
     }
 
+    /// For a path that leads through an array after so many names. Only those can be looked for.
+    pub(super) fn shorten_mentions(&mut self, input: usize, path: &[String], names: usize) {
+        let fields = self.mentions.iter_mut().flat_map(|mention| &mut mention.fields);
+        let same = fields.filter(|(known, mentioned)| *known == input && mentioned == path);
+        same.for_each(|(_, mentioned)| mentioned.truncate(names));
+    }
+
     /// What was mentioned of the plan's `sources`.
     pub fn fields(&self, sources: &[Source]) -> Fields {
         let declared = Vec::from_iter(sources.iter().map(|source| self.declared_names(source)));

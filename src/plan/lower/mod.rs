@@ -7,6 +7,7 @@ mod bounds;
 mod from;
 mod group;
 mod json;
+mod lateral;
 mod mentions;
 mod names;
 mod query;
@@ -25,7 +26,7 @@ use super::graph::{Graph, Rows, Variable};
 use super::spec::QuerySpec;
 use super::sql::Hints;
 use super::timing::Parsed;
-use super::{Catalog, Fault, Faults, PlanLimits, SourceColumn};
+use super::{Catalog, Fault, Faults, PlanLimits, ScanNode, SourceColumn};
 use crate::time::ClockTime;
 
 // A WITH query is built again at each use, so a short text can ask for a plan of any size.
@@ -73,7 +74,7 @@ pub struct Lowering<'a> {
     /// See [`Checked::objections`](super::Checked::objections).
     pub objections: Faults,
     mentions: Vec<Mention>,
-    /// For streams with no time field set, the one that a window of the query names.
+    /// For streams with no time field set, the `time.field` that a window of the query names.
     time_fields: BTreeMap<String, String>,
     hints: Hints,
     terms: usize,
@@ -130,7 +131,7 @@ impl Lowering<'_> {
     }
 
     fn dedupe(&mut self, rows: &mut Rows, keys: &[Parsed]) {
-        let &[(scan, source)] = self.graph.scans(rows.node).as_slice() else {
+        let &[(scan, &ScanNode { source, .. })] = self.graph.scans(rows.node).as_slice() else {
             let message = "has no one meaning in a join or a union: deduplicate in a query of its \
                            own, and read that as `queries.NAME`";
             return self.faults.add("dedupe", message);

@@ -96,13 +96,15 @@ impl Lowering<'_> {
         let [first, rest @ ..] = path else {
             return Err(error_at(sqlparser::tokenizer::Span::empty(), "a column needs a name"));
         };
-        match (find_table(&first.value, tables), rest) {
+        let (variable, used) = match (find_table(&first.value, tables), rest) {
             (Some(table), [name, ..]) => {
                 let (variable, used) = self.find(std::slice::from_ref(table), name, rest)?;
-                Ok((variable, used + 1))
+                (variable, used + 1)
             }
-            _ => self.find(tables, first, path),
-        }
+            _ => self.find(tables, first, path)?,
+        };
+        let members = Vec::from_iter(path.iter().skip(used).map(|name| name.value.as_str()));
+        Ok(self.graph.member(variable, &members).map_or((variable, used), |it| (it, path.len())))
     }
 
     fn find(

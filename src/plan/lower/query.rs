@@ -4,7 +4,7 @@ use sqlparser::ast::{self, Spanned};
 use sqlparser::tokenizer::Span;
 
 use super::binder::Names;
-use super::block::{Block, Item, NOT_FINAL, Order, Selected};
+use super::block::{Block, Item, Order, Selected};
 use super::group::Key;
 use super::names::{Open, Table, find_table};
 use super::supported::{order, plain_wildcard, start_of, supported_clauses};
@@ -171,8 +171,6 @@ impl<'q> Queries<'q, '_, '_> {
                     start_of(body),
                     "each side of UNION ALL must select as many columns, and `*` on both or neither",
                 ));
-            } else if rows.is_running || inputs[0].is_running {
-                return Err(fault_at(start_of(body), NOT_FINAL));
             }
             columns.iter_mut().zip(table.columns).for_each(|(parts, (_, part))| parts.push(part));
             open.iter_mut().zip(table.open).for_each(|(parts, part)| parts.push(part));
@@ -224,9 +222,6 @@ impl<'q> Queries<'q, '_, '_> {
         rows: &Rows,
         tables: &[Table],
     ) -> Result<(), Fault> {
-        if rows.is_running {
-            return Err(block.place.saying(NOT_FINAL));
-        }
         match self.lowering.group_window(key, rows, tables)? {
             Some(_) if block.window.is_some() => {
                 return Err(SqlError::at(

@@ -8,11 +8,13 @@ use super::names::{Open, Table, matching};
 use super::{Lowering, Relation};
 use crate::expr::{DataType, Expr};
 use crate::plan::fault::nearest;
-use crate::plan::graph::{Bounds, NodeId, Rows, SourceDraft, Variable, Window};
+use crate::plan::graph::{Bounds, ElementTime, NodeId, Rows, SourceDraft, Variable, Window};
 use crate::plan::spec::{SourceSpec, StreamSettings, TimeSpec, WatermarkSpec};
 use crate::plan::stream::{DeclaredColumn, declared_columns};
 use crate::plan::timing::{self, Time};
-use crate::plan::{Checked, ColumnKind, Faults, Origin, Source, SourceColumn, Strategy};
+use crate::plan::{
+    Changelog, Checked, ColumnKind, Faults, Origin, OutputMode, Source, SourceColumn, Strategy,
+};
 use crate::time::{TimeFormat, Zone, strftime};
 
 pub(super) const QUERY_PREFIX: &str = "queries.";
@@ -169,10 +171,16 @@ impl Lowering<'_> {
         };
         let upstream = (self.context.catalog.query(query))
             .ok_or_else(|| format!("there is no query `{query}`: register it first"))?;
-        if !upstream.plan.has_final_rows() {
+        if upstream.plan.output.mode == OutputMode::Complete {
             return Err(format!(
-                "the rows of `{query}` can still change, and only final rows can be read: give it \
-                 `append` output and no `allowed_lateness`"
+                "`{query}` has `complete` output, which gives all its rows again in each batch, and \
+                 cannot be read: give it `update` output"
+            ));
+        } else if self.context.is_batch && upstream.changelog(false).is_some_and(Changelog::changes)
+        {
+            return Err(format!(
+                "the rows of `{query}` can still change, and a SELECT that runs once reads only \
+                 final rows: GET /v1/queries/{query}/table, or read it in a CREATE VIEW"
             ));
         }
         Ok((Origin::Query(query.to_owned()), Some(upstream)))
@@ -206,7 +214,7 @@ impl Lowering<'_> {
             }
         }
         if let Some(field) = self.time_fields.get(name) {
-            settings.time.0.field = Some(timing::field_text(field));
+            settings.time.0.field = Some(field.clone());
         }
         settings
     }
@@ -219,7 +227,8 @@ impl Lowering<'_> {
                 let value = self.bind(expression.into(), tables);
                 let mut reads_itself = false;
                 value.visit_columns(&mut |variable| {
-                    reads_itself |= self.graph.is_scan_column(variable, &SourceColumn::EventTime);
+                    reads_itself |=
+                        matches!(self.graph.scanned(variable), Some((_, SourceColumn::EventTime)));
                 });
                 if reads_itself {
                     self.faults.add(
@@ -237,6 +246,27 @@ impl Lowering<'_> {
             }
             (None, []) => Expr::Now,
         }
+    }
+
+    /// Where the elements of an array have their time, if its source's time field leads through it.
+    /// The time of a whole event is then the latest of theirs.
+    pub(super) fn time_through(&mut self, array: &Expr) -> Option<ElementTime> {
+        let origin = self.graph.origin_of(array)?;
+        let Input { time_field, draft, .. } = &self.inputs[origin.source];
+        let (to_array, within) = time_field.split_at_checked(origin.path.len())?;
+        let is_same = |(one, other): (&String, &String)| one.eq_ignore_ascii_case(other);
+        if within.is_empty() || !to_array.iter().zip(&origin.path).all(is_same) {
+            return None;
+        }
+        let Source { time_format, time_label, .. } = &draft.source;
+        let (path, format, label) = (within.to_vec(), time_format.clone(), time_label.clone());
+        let (time_field, scan) = (time_field.clone(), draft.scan);
+        let outermost = self.field(origin.source, time_field.first()?);
+        let outermost = Expr::Column(self.graph.scan_column(scan, outermost));
+        self.inputs[origin.source].draft.source.time =
+            outermost.latest_time(&time_field[1..], &format);
+        self.shorten_mentions(origin.source, &time_field, origin.path.len());
+        Some(ElementTime { path, format, label, event: origin.event_time })
     }
 
     /// The value at `members` within a variable.
@@ -345,6 +375,9 @@ impl Lowering<'_> {
         }
         if !upstream.has_window && upstream.plan.output.time.is_none() {
             rows.times.clear();
+        }
+        if upstream.is_running() {
+            rows = Rows { is_running: true, ..Rows::new(scan, None) };
         }
         let open = vec![Open::Scan { scan, source, is_listed: !upstream.has_other_columns }];
         Relation { rows, table: Table { qualifier: None, columns, open } }

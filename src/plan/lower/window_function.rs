@@ -5,6 +5,7 @@ use sqlparser::ast::{self, Spanned};
 
 use super::Lowering;
 use super::binder::Names;
+use super::block::NOT_FINAL;
 use super::group::{GroupWindow, Groups};
 use super::names::Table;
 use super::syntax::{Call, function_name};
@@ -14,6 +15,7 @@ use crate::plan::Windows;
 use crate::plan::fault::suggest;
 use crate::plan::graph::{Rows, Variable};
 use crate::plan::sql::error_at;
+use crate::plan::timing::field_text;
 use crate::plan::window::{Shape, WindowLengths, signed_duration};
 use crate::time::{Duration, Length};
 
@@ -201,12 +203,21 @@ impl Lowering<'_> {
         tables: &[Table],
     ) -> Result<Variable, SqlError> {
         let value = rows.canonical(self.try_bind(column, Names::of(tables))?);
+        if rows.is_running {
+            return Err(SqlError::at(column, NOT_FINAL));
+        }
         let mut remedy = "use a stream's time field, or the window_time of a subquery".to_owned();
         if let Expr::Column(variable) = value {
             if rows.times.contains(&variable) {
                 return Ok(variable);
             }
-            for (source, field) in self.graph.fields_behind(variable) {
+            let fields = self.graph.fields_behind(variable).into_iter();
+            let mut fields = Vec::from_iter(fields.map(|(source, name)| (source, vec![name])));
+            // The field of an element.
+            let nested = self.graph.origin_of(&value).filter(|origin| origin.path.len() > 1);
+            fields.extend(nested.map(|origin| (origin.source, origin.path)));
+            for (source, path) in fields {
+                let field = Vec::from_iter(path.iter().map(|name| field_text(name))).join(".");
                 let input = &self.inputs[source];
                 if !input.has_time {
                     self.time_fields.insert(input.name.clone(), field);

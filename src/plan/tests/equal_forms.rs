@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::{World, sql, with};
 use crate::expr::Expr;
-use crate::plan::{Grouping, SourceColumn, Step};
+use crate::plan::{self, Grouping, SourceColumn, Step};
 
 #[test]
 fn both_forms_give_equal_plans() {
@@ -83,8 +83,11 @@ fn a_window_aggregate_reads_its_source_with_no_step_between() {
         [field("ts"), SourceColumn::EventTime, field("v"), field("k")]
     );
     assert_eq!(plan.sources[0].time, Expr::Column(0));
-    let [Step::Scan { source: 0 }, Step::Filter { input: 0, .. }, Step::Aggregate(aggregate)] =
-        &plan.steps[..]
+    let [
+        Step::Scan(plan::Scan { source: 0 }),
+        Step::Filter(plan::Filter { input: 0, .. }),
+        Step::Aggregate(aggregate),
+    ] = &plan.steps[..]
     else {
         panic!("{:?}", plan.steps);
     };

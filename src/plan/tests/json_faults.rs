@@ -36,7 +36,7 @@ fn queries_are_refused_with_all_their_faults() {
         (json!({"from": null}), &["from required"]),
         (json!({"from": "no/name"}), &["from valid name"]),
         (json!({"from": "queries.nothing"}), &["from no query"]),
-        (json!({"from": "queries.totals"}), &["from final"]),
+        (json!({"from": "queries.totals"}), &["window never become final"]),
         (json!({"from": "queries.minutes", "select": {"n": "sum(totl)"}}), &["select.n `total`"]),
         (json!({"from": "queries.minutes", "watermark": {"delay": "1s"}}), &["watermark carries"]),
         (json!({"from": "bare"}), &["watermark required"]),

@@ -1,5 +1,6 @@
 //! Specs go in, and plans or faults come out.
 
+mod changes;
 mod docs;
 mod equal_forms;
 mod json_faults;

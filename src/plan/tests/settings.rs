@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::{World, sql, with};
 use crate::expr::{DataType, Value as Field};
-use crate::plan::{Emit, SourceColumn, Step, Strategy, read_stream_settings};
+use crate::plan::{self, Emit, SourceColumn, Step, Strategy, read_stream_settings};
 use crate::time::Duration;
 
 fn bounded(seconds: i64) -> Strategy {
@@ -83,7 +83,7 @@ fn dedupe_follows_the_filter_and_remembers_for_a_day_unless_windows_hold_its_eve
             "from": "s", "time": {"field": field}, "where": "v > 0", "dedupe": ["id"], "window": window
         });
         let plan = World::new().accept(&spec).plan;
-        let [Step::Scan { .. }, Step::Filter { .. }, Step::Dedupe { within, .. }, ..] =
+        let [Step::Scan { .. }, Step::Filter { .. }, Step::Dedupe(plan::Dedupe { within, .. }), ..] =
             &plan.steps[..]
         else {
             panic!("{plan:?}");

@@ -4,8 +4,8 @@ use serde_json::json;
 
 use super::{World, sql};
 use crate::plan::{
-    ColumnKind, Grouping, Join, OutputMode, Plan, PlanLimits, Stage, Step, Strategy, compile_batch,
-    read_query_spec,
+    self, ColumnKind, Grouping, Join, OutputMode, Plan, PlanLimits, Stage, Step, Strategy,
+    compile_batch, read_query_spec,
 };
 use crate::time::{ClockTime, Timestamp};
 
@@ -29,10 +29,11 @@ fn shape(plan: &Plan) -> String {
         Step::Project { .. } => "project".to_owned(),
         Step::Dedupe { .. } => "dedupe".to_owned(),
         Step::AssignWindows { .. } => "assign".to_owned(),
+        Step::Unnest(_) => "unnest".to_owned(),
         Step::Union { .. } => "union".to_owned(),
-        Step::Collect { stages, .. } => staged("collect", stages),
-        Step::WindowJoin { join, .. } => joined("join".to_owned(), join),
-        Step::IntervalJoin { join, lower, upper, .. } => {
+        Step::Collect(plan::Collect { stages, .. }) => staged("collect", stages),
+        Step::WindowJoin(plan::WindowJoin { join, .. }) => joined("join".to_owned(), join),
+        Step::IntervalJoin(plan::IntervalJoin { join, lower, upper, .. }) => {
             joined(format!("join[{lower},{upper}]"), join)
         }
         Step::Aggregate(aggregate) => match aggregate.grouping {
@@ -102,6 +103,11 @@ const SHAPES: &[(&str, &str)] = &[
          GROUP BY COALESCE(a.window_end, b.window_end)",
         "scan project assign project scan project assign project join+key project assigned",
     ),
+    // A condition on events goes below UNNEST, and one on elements stays above.
+    ("SELECT k, x FROM s, UNNEST(tags) AS t (x) WHERE x > 1 AND v > 1", "scan filter unnest filter"),
+    ("SELECT e.x, COUNT(*) FROM s, UNNEST(list) e GROUP BY window(ts, '1m'), e.x", "scan unnest windows"),
+    ("SELECT x FROM a JOIN b ON {within} CROSS JOIN UNNEST(b.tags) t (x) WHERE a.v > 1", "scan filter project scan project join[0s,1m]+key unnest"),
+    ("SELECT x FROM a, UNNEST(a.tags) t (x) JOIN b ON {within} AND b.v = t.x", "scan unnest scan project join[0s,1m]+key+key"),
     // Nexmark's q5, q7, q8 and q11.
     (
         "WITH counts AS (SELECT k, count(*) AS num, window_start AS starttime, window_end AS endtime FROM HOP[s] GROUP BY k, [window])
@@ -197,7 +203,8 @@ fn an_outer_join_takes_its_window_from_the_side_that_is_always_there() {
     let plan = World::new()
         .accept(&expanded("SELECT a.id FROM HOP[a] a RIGHT JOIN HOP[b] b ON {same}"))
         .plan;
-    let Some(Step::WindowJoin { join, right_window, .. }) = plan.steps.last() else {
+    let Some(Step::WindowJoin(plan::WindowJoin { join, right_window, .. })) = plan.steps.last()
+    else {
         panic!("{plan:?}")
     };
     assert_eq!(plan.output.window.unwrap().start, join.left.width + right_window.start);

@@ -57,6 +57,10 @@ fn specs() -> Vec<Value> {
             ),
             &json!({"output": "update"}),
         ),
+        with(sql("SELECT r.v, r.n, m.name, COUNT(*) FROM bare LEFT JOIN UNNEST(log) WITH ORDINALITY r (at, v, tags, n) ON TRUE,
+             UNNEST(CAST(r.tags AS MAP<STRING, STRING>)) m (name, tag)
+             GROUP BY window(r.at, '1m'), r.v, r.n, m.name"), &json!({"watermark": {"delay": "1m"}})),
+        json!({"from": "queries.totals", "select": {"most": "max(n)"}, "output": "update"}),
     ]
 }
 
@@ -145,6 +149,8 @@ fn a_bad_plan_says_what_is_wrong_with_it() {
         ("REGEXP_EXTRACT", "REGEXP", "no function `REGEXP` takes"),
         ("(a+)", "(a+", "regular expression"),
         ("\"zone\":\"UTC\"", "\"zone\":\"Mars\"", "unknown time zone"),
+        ("{\"column\":2}", "{\"column\":99}", "out of range"),
+        ("\"input\":1", "\"input\":0", "not a tree"),
         ("{\"id\":1", "{\"id\":2", "out of order"),
         ("{\"source\":0}", nested.as_str(), "recursion limit"),
     ];

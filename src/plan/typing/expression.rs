@@ -27,6 +27,17 @@ impl<'a> Row<'a> {
         exprs.into_iter().map(|expr| self.operand(expr)).collect()
     }
 
+    pub fn annotate_all<'e>(self, exprs: impl IntoIterator<Item = &'e mut Expr>) -> Vec<Facts> {
+        exprs.into_iter().map(|expr| self.annotate(expr)).collect()
+    }
+
+    /// For values that tell groups of rows apart.
+    pub fn annotate_keys(self, keys: &mut [Expr]) -> Vec<Facts> {
+        let mut keys = self.operands(keys);
+        keys.iter_mut().for_each(Operand::make_key);
+        keys.into_iter().map(|key| key.facts.detached()).collect()
+    }
+
     pub fn annotate(self, expr: &mut Expr) -> Facts {
         match expr {
             Expr::Column(column) => self.0.get(*column).cloned().unwrap_or_default(),

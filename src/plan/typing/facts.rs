@@ -38,6 +38,11 @@ impl Facts {
         Self { is_timestamp: true, may_be_timestamp: true, ..Self::default() }
     }
 
+    /// Of a window's start, end and time.
+    pub fn of_window() -> [Self; 3] {
+        [(); 3].map(|()| Self::timestamp())
+    }
+
     /// Its format, if it is the time field itself.
     pub fn spelling(&self) -> Option<&TimeFormat> {
         self.time_field.as_ref().filter(|(path, _)| path.is_empty()).map(|(_, format)| format)

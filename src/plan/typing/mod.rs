@@ -6,55 +6,38 @@
 mod expression;
 mod facts;
 
-pub use facts::Facts;
+pub use self::expression::{Row, make_comparable};
+pub use self::facts::Facts;
+use super::{Catalog, Origin, Output, Plan, Source, SourceColumn, StepId, Strategy};
 
-use self::expression::{Row, make_comparable};
-use super::{
-    Aggregate, AggregateCall, AggregateFunction, Catalog, Gap, Grouping, Join, Origin, Output,
-    Plan, Source, SourceColumn, Stage, Step, Strategy, Windows,
-};
-use crate::expr::{Collation, Expr};
-use crate::time::TimeFormat;
+/// What is known of the columns of each source, and of each step so far.
+pub struct Typing {
+    sources: Vec<Vec<Facts>>,
+    steps: Vec<Vec<Facts>>,
+}
+
+impl Typing {
+    /// The step that is being annotated.
+    pub fn step(&self) -> StepId {
+        self.steps.len()
+    }
+
+    pub fn source(&self, source: usize) -> &[Facts] {
+        &self.sources[source]
+    }
+
+    pub fn row(&self, step: StepId) -> Row<'_> {
+        Row(&self.steps[step])
+    }
+}
 
 pub fn annotate(plan: &mut Plan, catalog: &dyn Catalog) {
-    let sources: Vec<_> = plan.sources.iter_mut().map(|it| source(it, catalog)).collect();
-    let mut rows: Vec<Vec<Facts>> = Vec::new();
-    for (number, step) in plan.steps.iter_mut().enumerate() {
-        rows.push(match step {
-            Step::Scan { source } => {
-                let scanned = |facts: &Facts| Facts { scan: Some(number), ..facts.clone() };
-                sources[*source].iter().map(scanned).collect()
-            }
-            Step::Filter { input, predicate } => {
-                Row(&rows[*input]).annotate(predicate);
-                rows[*input].clone()
-            }
-            Step::Project { input, columns } => project(columns, &rows[*input]),
-            Step::Dedupe { input, keys, .. } => {
-                for key in keys {
-                    let mut key = Row(&rows[*input]).operand(key);
-                    key.unspell();
-                    key.make_key();
-                }
-                rows[*input].clone()
-            }
-            Step::Aggregate(step) => aggregate(step, Row(&rows[step.input])),
-            Step::AssignWindows { input, windows, partition_by, .. } => {
-                gap(windows, Row(&rows[*input]));
-                keys(partition_by, Row(&rows[*input]));
-                with_window(rows[*input].clone())
-            }
-            Step::Collect { input, stages, .. } => staged(stages, rows[*input].clone()),
-            Step::WindowJoin { join, .. } | Step::IntervalJoin { join, .. } => joined(join, &rows),
-            Step::Union { inputs } => {
-                let either = |one: Vec<Facts>, other: Vec<Facts>| {
-                    one.into_iter().zip(other).map(|(one, other)| one.either(other)).collect()
-                };
-                inputs.iter().map(|input| rows[*input].clone()).reduce(either).unwrap_or_default()
-            }
-        });
+    let sources = plan.sources.iter_mut().map(|it| source(it, catalog)).collect();
+    let mut typing = Typing { sources, steps: Vec::new() };
+    for step in &mut plan.steps {
+        typing.steps.push(step.annotate(&typing));
     }
-    let (last, output) = (rows.pop().unwrap_or_default(), &mut plan.output);
+    let (last, output) = (typing.steps.pop().unwrap_or_default(), &mut plan.output);
     let columns = output.columns.iter().map(|(_, column)| column).chain(&output.spreads);
     let facts = columns.map(|column| last.get(*column).cloned().unwrap_or_default().detached());
     output.facts = facts.collect();
@@ -88,7 +71,7 @@ fn source(source: &mut Source, catalog: &dyn Catalog) -> Vec<Facts> {
     let columns: Vec<_> = columns.collect();
     Row(&columns).annotate(&mut source.time);
     if let Strategy::Punctuated { when, at } = &mut source.watermark.strategy {
-        at.iter_mut().chain([when]).for_each(|expr| drop(Row(&columns).annotate(expr)));
+        Row(&columns).annotate_all(at.iter_mut().chain([when]));
     }
     columns
 }
@@ -105,95 +88,4 @@ impl Output {
         let is_named = |(known, _): &(String, usize)| known.eq_ignore_ascii_case(name);
         self.facts.get(self.columns.iter().position(is_named)?).cloned()
     }
-}
-
-fn project(columns: &mut [Expr], row: &[Facts]) -> Vec<Facts> {
-    columns.iter_mut().map(|column| Row(row).annotate(column)).collect()
-}
-
-fn keys(keys: &mut [Expr], row: Row) -> Vec<Facts> {
-    let keys = keys.iter_mut().map(|key| {
-        let mut key = row.operand(key);
-        key.make_key();
-        key.facts.detached()
-    });
-    keys.collect()
-}
-
-fn gap(windows: &mut Windows, row: Row) {
-    if let Windows::Session { gap: Gap::FromRow(gap) } = windows {
-        row.annotate(gap);
-    }
-}
-
-fn with_window(mut row: Vec<Facts>) -> Vec<Facts> {
-    row.extend([(); 3].map(|()| Facts::timestamp()));
-    row
-}
-
-fn aggregate(step: &mut Aggregate, row: Row) -> Vec<Facts> {
-    if let Grouping::Windows(windows) = &mut step.grouping {
-        gap(windows, row);
-    }
-    let mut group = keys(&mut step.keys, row);
-    group.extend(step.calls.iter_mut().map(|it| call(it, row).detached()));
-    staged(&mut step.stages, with_window(group))
-}
-
-fn call(call: &mut AggregateCall, row: Row) -> Facts {
-    use AggregateFunction as Function;
-    call.filter.iter_mut().for_each(|filter| drop(row.annotate(filter)));
-    let mut arguments: Vec<_> = call.arguments.iter_mut().map(|it| row.operand(it)).collect();
-    match (call.function, arguments.as_mut_slice()) {
-        (Function::Min | Function::Max, [value]) => {
-            value.make_ordered();
-            value.facts.clone()
-        }
-        (Function::MinBy | Function::MaxBy, [value, rank]) => {
-            rank.unspell();
-            rank.make_ordered();
-            value.facts.clone()
-        }
-        (Function::FirstValue | Function::LastValue, [value]) => value.facts.clone(),
-        (Function::ArrayAgg { .. }, [value]) => value.facts.derived(),
-        (Function::CountDistinct | Function::ApproxCountDistinct, values) => {
-            values.iter_mut().for_each(|value| value.make_key());
-            Facts::default()
-        }
-        _ => Facts::default(),
-    }
-}
-
-fn staged(stages: &mut [Stage], mut row: Vec<Facts>) -> Vec<Facts> {
-    for stage in stages {
-        match stage {
-            Stage::Filter(predicate) => drop(Row(&row).annotate(predicate)),
-            Stage::Project(columns) => row = project(columns, &row),
-            Stage::Rank { partition_by, order_by, .. } => {
-                keys(partition_by, Row(&row));
-                for key in order_by {
-                    let mut key = Row(&row).operand(&mut key.value);
-                    key.unspell();
-                    key.make_ordered();
-                }
-                row.push(Facts::default());
-            }
-        }
-    }
-    row
-}
-
-fn joined(join: &mut Join, rows: &[Vec<Facts>]) -> Vec<Facts> {
-    let (left, right) = (&rows[join.left.input], &rows[join.right.input]);
-    for (one, other) in join.left.keys.iter_mut().zip(&mut join.right.keys) {
-        let mut pair = [Row(left).operand(one), Row(right).operand(other)];
-        make_comparable(&mut pair, false);
-        if pair.iter().any(|key| key.facts.may_be_timestamp) {
-            let as_time = Collation::Time(Box::new(TimeFormat::auto().clone()));
-            pair.iter_mut().for_each(|key| key.collate(as_time.clone()));
-        }
-    }
-    let row = [left.as_slice(), right].concat();
-    join.condition.iter_mut().for_each(|condition| drop(Row(&row).annotate(condition)));
-    row
 }

@@ -2,6 +2,7 @@
 //!
 //! `TIDEGATE_SEEDS=5000` runs more seeds, and `TIDEGATE_SEED=17` replays one.
 
+mod chains;
 mod clocks;
 mod cursors;
 mod faults;

@@ -1,8 +1,8 @@
 //! Where in a step's rows each variable is.
 
+use super::{Needed, Variable};
 use crate::expr::Expr;
-use crate::plan::graph::Variable;
-use crate::plan::{AggregateCall, Gap, SortKey, WindowColumns, Windows};
+use crate::plan::{WindowColumns, Windows};
 
 /// A variable was asked of rows that do not hold it, which is a defect of the planner.
 #[derive(Debug, thiserror::Error)]
@@ -16,6 +16,16 @@ pub struct Layout(pub Vec<Option<Variable>>);
 impl Layout {
     pub fn of(variables: impl IntoIterator<Item = Variable>) -> Self {
         Self(variables.into_iter().map(Some).collect())
+    }
+
+    /// The columns of one side, then those of the other.
+    pub fn joined([left, right]: &[Self; 2]) -> Self {
+        Self([left.0.as_slice(), &right.0].concat())
+    }
+
+    /// Those of its variables that are needed, in its order.
+    pub fn kept(&self, needed: &Needed) -> Vec<Variable> {
+        self.0.iter().flatten().copied().filter(|held| needed.contains(*held)).collect()
     }
 
     pub fn position(&self, variable: Variable) -> Result<usize, LostColumn> {
@@ -57,23 +67,10 @@ impl Layout {
     }
 
     pub fn windows(&self, windows: &Windows) -> Result<Windows, LostColumn> {
-        Ok(match windows {
-            Windows::Session { gap: Gap::FromRow(gap) } => {
-                Windows::Session { gap: Gap::FromRow(self.expr(gap)?) }
-            }
-            _ => windows.clone(),
-        })
-    }
-
-    pub fn call(&self, call: &AggregateCall) -> Result<AggregateCall, LostColumn> {
-        Ok(AggregateCall {
-            function: call.function,
-            arguments: self.exprs(&call.arguments)?,
-            filter: self.optional(call.filter.as_ref())?,
-        })
-    }
-
-    pub fn sort_key(&self, key: &SortKey) -> Result<SortKey, LostColumn> {
-        Ok(SortKey { value: self.expr(&key.value)?, descending: key.descending })
+        let mut windows = windows.clone();
+        if let Some(gap) = windows.gap_mut() {
+            *gap = self.expr(gap)?;
+        }
+        Ok(windows)
     }
 }

@@ -1,0 +1,127 @@
+//! Gives a row once for each of its windows, with start, end and window time appended.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Holding, Operator, Step, StepId, Windows};
+use crate::expr::Expr;
+use crate::plan::changes::{Changes, Unretractable};
+use crate::plan::graph::{
+    Bounds, Demand, Emission, Emitter, Graph, Needed, Node, NodeId, Route, Rows, Variable, Window,
+    Written,
+};
+use crate::plan::typing::{Facts, Typing};
+use crate::plan::validate::{Invalid, Width};
+use crate::plan::words::{UNTIL_CLOSED, step_name};
+use crate::plan::{OutputMode, Plan};
+
+/// Rows of a session come when it closes; the others at once.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct AssignWindows {
+    pub input: StepId,
+    /// How many columns its input has.
+    pub width: usize,
+    pub time: usize,
+    pub windows: Windows,
+    pub partition_by: Vec<Expr>,
+}
+
+impl Operator for AssignWindows {
+    fn inputs(&self) -> Vec<StepId> {
+        vec![self.input]
+    }
+
+    fn holding(&self) -> Holding {
+        if self.windows.is_session() { Holding::Timed } else { Holding::Nothing }
+    }
+
+    fn annotate(&mut self, typing: &Typing) -> Vec<Facts> {
+        let row = typing.row(self.input);
+        row.annotate_all(self.windows.gap_mut());
+        row.annotate_keys(&mut self.partition_by);
+        row.0.iter().cloned().chain(Facts::of_window()).collect()
+    }
+
+    fn changes(&self, input: Changes, _: &Plan) -> Result<Changes, Unretractable> {
+        self.windows.admit(input).map(Changes::unkeyed)
+    }
+
+    fn validate(&self, inputs: &[Width], _: &Plan) -> Result<Width, Invalid> {
+        let input = inputs[0];
+        input.is(self.width)?;
+        input.has([self.time])?;
+        input.fits(self.partition_by.iter().chain(self.windows.gap()))?;
+        self.windows.validate().and(Ok(Width(self.width + 3)))
+    }
+
+    fn describe(&self, _: &Plan) -> String {
+        format!("assign {} to {}", step_name(self.input), self.windows)
+    }
+
+    fn describe_state(&self, _: &Plan) -> Option<String> {
+        self.holds_rows().then(|| format!("the rows of each window, {UNTIL_CLOSED}"))
+    }
+
+    fn windows(&self) -> Option<&Windows> {
+        Some(&self.windows)
+    }
+
+    fn needs_watermark(&self, mode: OutputMode) -> bool {
+        mode != OutputMode::Complete || self.holds_rows()
+    }
+}
+
+#[derive(Clone)]
+pub(super) struct AssignNode {
+    pub time: Variable,
+    pub windows: Windows,
+    pub partition_by: Vec<Expr>,
+    pub bounds: Bounds,
+}
+
+impl Node for AssignNode {
+    fn reads(&self, _: &Demand, reads: &mut Needed) {
+        reads.add_columns(self.partition_by.iter().chain(self.windows.gap()));
+        reads.add([self.time]);
+    }
+
+    fn emit(&self, demand: &Demand, emitter: &mut Emitter) -> Emission {
+        let (input, mut layout) = emitter.narrow_input(demand, 0)?;
+        let step = AssignWindows {
+            input,
+            width: layout.0.len(),
+            time: layout.position(self.time)?,
+            windows: layout.windows(&self.windows)?,
+            partition_by: layout.exprs(&self.partition_by)?,
+        };
+        layout.0.extend(self.bounds.all().map(Some));
+        Ok((emitter.push(Step::AssignWindows(step)), layout))
+    }
+
+    fn route(&self, graph: &Graph, node: NodeId, condition: &Expr, written: Written) -> Route {
+        if self.windows.is_session() && written != Written::OnTheRows {
+            return Route::Above;
+        }
+        graph.route_below(node, condition, written)
+    }
+
+    fn keeps_events(&self) -> bool {
+        true
+    }
+}
+
+impl Graph {
+    pub fn assign(
+        &mut self,
+        rows: Rows,
+        time: Variable,
+        windows: Windows,
+        partition_by: Vec<Expr>,
+    ) -> Rows {
+        let bounds = self.define_bounds(self.next_node());
+        let window = Window { bounds, shape: Some(windows.clone()) };
+        // The rows of a session wait for it to close, and so fall behind the watermark.
+        let times = if windows.is_session() { vec![bounds.time] } else { vec![bounds.time, time] };
+        let node = self.add(vec![rows.node], AssignNode { time, windows, partition_by, bounds });
+        Rows { node, time: Some(time), times, window: Some(window), ..rows }
+    }
+}

@@ -1,0 +1,155 @@
+//! The operators, one to a file.
+//!
+//! Each file has the operator twice. Its [`Node`](super::graph::Node) stands in the graph while a
+//! query is lowered, and reads variables; the function that adds it derives the event time and
+//! window of its rows. Its [`Operator`] is the step that is stored and run, and reads positions.
+
+mod aggregate;
+mod assign;
+mod call;
+mod collect;
+mod dedupe;
+mod filter;
+mod interval_join;
+mod join;
+mod project;
+mod scan;
+mod stage;
+mod union;
+mod unnest;
+mod window_join;
+mod windows;
+
+use std::ops::{Deref, DerefMut};
+
+use serde::{Deserialize, Serialize};
+
+pub use self::aggregate::{Aggregate, AggregateNode, Grouping};
+pub use self::assign::AssignWindows;
+pub use self::call::{AggregateCall, AggregateFunction};
+pub use self::collect::Collect;
+pub use self::dedupe::{Dedupe, DedupeHold, Held};
+pub use self::filter::Filter;
+pub use self::interval_join::IntervalJoin;
+pub use self::join::{Join, JoinKind, JoinSide};
+pub use self::project::Project;
+pub use self::scan::{Scan, ScanNode};
+pub use self::stage::{SortKey, Stage};
+pub use self::union::{Union, UnionNode};
+pub use self::unnest::{ElementPart, Unnest};
+pub use self::window_join::WindowJoin;
+pub use self::windows::{Gap, Period, WindowColumns, Windows};
+use super::changes::{Changes, Unretractable};
+use super::typing::{Facts, Typing};
+use super::validate::{Invalid, Width};
+use super::{OutputMode, Plan};
+use crate::expr::Expr;
+
+/// An index into [`Plan::steps`].
+pub type StepId = usize;
+
+macro_rules! steps {
+    ($($operator:ident,)*) => {
+        /// A row is a list of values, and a step names its columns by position.
+        #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+        #[serde(rename_all = "snake_case")]
+        pub enum Step {
+            $($operator($operator),)*
+        }
+
+        impl Deref for Step {
+            type Target = dyn Operator;
+
+            fn deref(&self) -> &Self::Target {
+                match self {
+                    $(Self::$operator(operator) => operator,)*
+                }
+            }
+        }
+
+        impl DerefMut for Step {
+            fn deref_mut(&mut self) -> &mut Self::Target {
+                match self {
+                    $(Self::$operator(operator) => operator,)*
+                }
+            }
+        }
+    };
+}
+
+steps! {
+    Scan,
+    Filter,
+    Project,
+    Unnest,
+    Dedupe,
+    Aggregate,
+    AssignWindows,
+    Collect,
+    WindowJoin,
+    IntervalJoin,
+    Union,
+}
+
+/// All that the planner asks of a step.
+pub trait Operator {
+    fn inputs(&self) -> Vec<StepId>;
+
+    fn holding(&self) -> Holding;
+
+    /// Marks its expressions with how to read their values, and gives what is known of each column.
+    fn annotate(&mut self, typing: &Typing) -> Vec<Facts>;
+
+    /// How its rows change, given how those of all its inputs together do.
+    fn changes(&self, input: Changes, plan: &Plan) -> Result<Changes, Unretractable>;
+
+    /// Checks all that the engine takes for granted, and gives the width of its rows.
+    fn validate(&self, inputs: &[Width], plan: &Plan) -> Result<Width, Invalid>;
+
+    /// What it does, for `EXPLAIN`.
+    fn describe(&self, plan: &Plan) -> String;
+
+    /// What it keeps and what frees that, for `EXPLAIN`.
+    fn describe_state(&self, plan: &Plan) -> Option<String>;
+
+    /// The time windows that it puts rows into.
+    fn windows(&self) -> Option<&Windows> {
+        None
+    }
+
+    fn as_join(&self) -> Option<&Join> {
+        None
+    }
+
+    /// If it holds nothing and moves columns: where in its input each one comes from.
+    fn projection(&self) -> Option<Vec<Expr>> {
+        None
+    }
+
+    /// If it has them, what follows it becomes a stage and not a step.
+    fn stages_mut(&mut self) -> Option<&mut Vec<Stage>> {
+        None
+    }
+
+    /// Whether the rows that it gives come from its state.
+    fn holds_rows(&self) -> bool {
+        matches!(self.holding(), Holding::Untimed | Holding::Timed)
+    }
+
+    /// Whether it would give nothing, or the wrong rows, with no watermark.
+    fn needs_watermark(&self, _: OutputMode) -> bool {
+        self.holding() == Holding::Timed
+    }
+}
+
+/// What kind of state a step has.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Holding {
+    Nothing,
+    /// Rows pass at once, and leave a trace that the watermark frees.
+    Traces,
+    /// Rows come from state that does not heed the watermark.
+    Untimed,
+    /// Rows come from state that the watermark frees.
+    Timed,
+}

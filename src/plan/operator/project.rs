@@ -1,0 +1,131 @@
+//! Computes each row's columns anew.
+
+use serde::{Deserialize, Serialize};
+
+use super::assign::AssignNode;
+use super::{Holding, Operator, Stage, Step, StepId};
+use crate::expr::Expr;
+use crate::plan::Plan;
+use crate::plan::changes::{Changes, Unretractable};
+use crate::plan::graph::{
+    Demand, Emission, Emitter, Graph, Layout, Needed, Node, NodeId, Route, Rows, Staging, Variable,
+    Written,
+};
+use crate::plan::typing::{Facts, Typing};
+use crate::plan::validate::{Invalid, Width};
+use crate::plan::words::{counted, step_name};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Project {
+    pub input: StepId,
+    pub columns: Vec<Expr>,
+}
+
+impl Operator for Project {
+    fn inputs(&self) -> Vec<StepId> {
+        vec![self.input]
+    }
+
+    fn holding(&self) -> Holding {
+        Holding::Nothing
+    }
+
+    fn annotate(&mut self, typing: &Typing) -> Vec<Facts> {
+        typing.row(self.input).annotate_all(&mut self.columns)
+    }
+
+    fn changes(&self, input: Changes, _: &Plan) -> Result<Changes, Unretractable> {
+        input.computing(&self.columns)
+    }
+
+    fn validate(&self, inputs: &[Width], _: &Plan) -> Result<Width, Invalid> {
+        inputs[0].fits(&self.columns).and(Ok(Width(self.columns.len())))
+    }
+
+    fn describe(&self, _: &Plan) -> String {
+        format!("project {} to {}", step_name(self.input), counted(self.columns.len(), "column"))
+    }
+
+    fn describe_state(&self, _: &Plan) -> Option<String> {
+        None
+    }
+
+    fn projection(&self) -> Option<Vec<Expr>> {
+        Some(self.columns.clone())
+    }
+}
+
+/// Adds its columns to those of its input.
+struct ProjectNode {
+    columns: Vec<(Variable, Expr)>,
+}
+
+impl Node for ProjectNode {
+    fn reads(&self, demand: &Demand, reads: &mut Needed) {
+        reads.add_columns(demand.live(&self.columns).map(|(_, value)| value));
+    }
+
+    fn emit(&self, demand: &Demand, emitter: &mut Emitter) -> Emission {
+        let (input, layout) = emitter.input(demand, 0)?;
+        if demand.live(&self.columns).next().is_none() {
+            return Ok((input, layout));
+        }
+        let passed = layout.kept(demand.needed).into_iter().map(|it| (it, Expr::Column(it)));
+        let (variables, values): (Vec<_>, Vec<_>) =
+            passed.chain(demand.live(&self.columns).cloned()).unzip();
+        Ok((emitter.project(input, layout.exprs(&values)?), Layout::of(variables)))
+    }
+
+    fn route(&self, graph: &Graph, node: NodeId, condition: &Expr, written: Written) -> Route {
+        graph.route_through(node, condition, written)
+    }
+
+    fn staging(&self) -> Staging {
+        Staging::Joins
+    }
+
+    fn keeps_events(&self) -> bool {
+        true
+    }
+}
+
+impl Emitter<'_> {
+    pub fn project(&mut self, input: StepId, columns: Vec<Expr>) -> StepId {
+        let Some(stages) = self.stages(input) else {
+            return self.push(Step::Project(Project { input, columns }));
+        };
+        stages.push(Stage::Project(columns));
+        input
+    }
+}
+
+impl Graph {
+    /// A variable for each expression. Only what is more than a column needs a node.
+    pub fn compute(&mut self, rows: &mut Rows, values: Vec<Expr>) -> Vec<Variable> {
+        let node = self.next_node();
+        let mut columns: Vec<(Variable, Expr)> = Vec::new();
+        let mut variables = Vec::new();
+        for value in values {
+            let value = rows.canonical(value);
+            let known = columns.iter().find(|(_, known)| *known == value);
+            variables.push(match (&value, known) {
+                (Expr::Column(variable), _) | (_, Some((variable, _))) => *variable,
+                _ => {
+                    let variable = self.define(node, self.type_of(&value));
+                    columns.push((variable, value));
+                    variable
+                }
+            });
+        }
+        if columns.is_empty() {
+            return variables;
+        }
+        // Below the windows it runs once per event, and they can still fuse with an aggregate.
+        let goes_below = self.get::<AssignNode>(rows.node).is_some()
+            && !columns.iter().any(|(_, value)| self.reads_from(value, rows.node));
+        let place = if goes_below { &mut self.inputs_mut(rows.node)[0] } else { &mut rows.node };
+        let input = std::mem::replace(place, node);
+        self.add(vec![input], ProjectNode { columns });
+        variables
+    }
+}

@@ -1,0 +1,148 @@
+//! The kinds of time window, for the operators that make or read them.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::expr::Expr;
+use crate::plan::changes::{Changes, Unretractable};
+use crate::plan::validate::{Invalid, ensure, positive, signed};
+use crate::time::{Duration, Zone};
+
+/// Sizes, slides and steps are positive.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Windows {
+    Tumbling {
+        size: Period,
+        offset: Duration,
+    },
+    Sliding {
+        size: Duration,
+        slide: Duration,
+        offset: Duration,
+    },
+    /// `step` follows the calendar only if `size` does. The last window ends at `size`,
+    /// whether or not `step` divides it.
+    Cumulative {
+        size: Period,
+        step: Period,
+        offset: Duration,
+    },
+    Session {
+        gap: Gap,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Period {
+    Fixed(Duration),
+    Days(u32, Zone),
+    /// From Monday.
+    Weeks(u32, Zone),
+    Months(u32, Zone),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Gap {
+    Fixed(Duration),
+    /// Seconds, from the row.
+    FromRow(Expr),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct WindowColumns {
+    pub start: usize,
+    pub end: usize,
+}
+
+impl WindowColumns {
+    pub fn both(self) -> [usize; 2] {
+        [self.start, self.end]
+    }
+}
+
+impl Windows {
+    pub fn is_session(&self) -> bool {
+        matches!(self, Self::Session { .. })
+    }
+
+    /// The one expression that windows can have.
+    pub fn gap(&self) -> Option<&Expr> {
+        if let Self::Session { gap: Gap::FromRow(gap) } = self { Some(gap) } else { None }
+    }
+
+    pub fn gap_mut(&mut self) -> Option<&mut Expr> {
+        if let Self::Session { gap: Gap::FromRow(gap) } = self { Some(gap) } else { None }
+    }
+
+    pub(super) fn admit(&self, input: Changes) -> Result<Changes, Unretractable> {
+        if self.is_session() { input.appended_for("a session window") } else { Ok(input) }
+    }
+
+    /// All but the columns that the gap reads.
+    pub(in crate::plan) fn validate(&self) -> Result<(), Invalid> {
+        match self {
+            Self::Tumbling { size, offset } => size.validate().and(signed(*offset)),
+            Self::Sliding { size, slide, offset } => {
+                positive(*size).and(positive(*slide)).and(signed(*offset))
+            }
+            Self::Cumulative { size, step, offset } => {
+                let fits = matches!(step, Period::Fixed(_)) || !matches!(size, Period::Fixed(_));
+                ensure(fits, "a step follows the calendar, and its window does not")?;
+                size.validate().and(step.validate()).and(signed(*offset))
+            }
+            Self::Session { gap: Gap::Fixed(gap) } => positive(*gap),
+            Self::Session { gap: Gap::FromRow(_) } => Ok(()),
+        }
+    }
+}
+
+impl Period {
+    fn validate(&self) -> Result<(), Invalid> {
+        let days = |count: u32, each: i64| Duration::from_seconds(i64::from(count) * each * 86_400);
+        positive(match *self {
+            Self::Fixed(length) => length,
+            Self::Days(count, _) => days(count, 1),
+            Self::Weeks(count, _) => days(count, 7),
+            Self::Months(count, _) => days(count, 30),
+        })
+    }
+}
+
+impl fmt::Display for Period {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Fixed(length) => write!(out, "{length}"),
+            Self::Days(count, zone) => write!(out, "{count}d in {}", zone.name()),
+            Self::Weeks(count, zone) => write!(out, "{count}w in {}", zone.name()),
+            Self::Months(count, zone) => write!(out, "{count}mo in {}", zone.name()),
+        }
+    }
+}
+
+impl fmt::Display for Windows {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (text, offset) = match self {
+            Self::Tumbling { size, offset } => (format!("tumbling windows of {size}"), offset),
+            Self::Sliding { size, slide, offset } => {
+                (format!("windows of {size} sliding by {slide}"), offset)
+            }
+            Self::Cumulative { size, step, offset } => {
+                (format!("windows growing by {step} to {size}"), offset)
+            }
+            Self::Session { gap: Gap::Fixed(gap) } => {
+                return write!(out, "sessions with a gap of {gap}");
+            }
+            Self::Session { gap: Gap::FromRow(_) } => {
+                return out.write_str("sessions with a gap from each event");
+            }
+        };
+        match *offset {
+            Duration::ZERO => out.write_str(&text),
+            offset => write!(out, "{text} offset by {offset}"),
+        }
+    }
+}
