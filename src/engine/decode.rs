@@ -45,12 +45,7 @@ impl Decoder<'_> {
     pub fn decode(&self, fields: &FieldReader, highest: &mut HighestTimes) -> Decoded {
         let (count, mut fates) = (self.range.len(), Fates::new(self.range.len()));
         let mut columns = Vec::from_iter(self.rule.columns.iter().map(|it| self.envelope(it)));
-        fields.bind(self.events).read_columns(
-            self.range.clone(),
-            &mut columns,
-            #[inline(always)]
-            |column, value| column.push(value),
-        );
+        fields.bind(self.events).read_columns(self.range.clone(), &mut columns);
         let instants = self.times(&columns, highest, &mut fates);
         for (position, column) in self.rule.columns.iter().enumerate() {
             if let Some((name, kind)) = column.declared() {
@@ -109,8 +104,8 @@ impl Decoder<'_> {
         let (is_local, mut times) = (!format.zone().is_utc(), Vec::with_capacity(self.range.len()));
         if let Some(counts) = plain.and_then(Column::numbers).filter(|_| !is_local) {
             // Nearly always, this leaves nothing for the loop below.
-            let read = counts.iter().map(|count| Value::Number(*count).to_instant(format).ok());
-            times.extend(read.map_while(|time| time.filter(|time| time.timestamp() <= latest)));
+            let read = counts.iter().map_while(|count| format.read_millis(count.plain_integer()?));
+            times.extend(read.take_while(|time| *time <= latest).map(Instant::from));
         }
         for row in times.len()..self.range.len() {
             let read = match plain {

@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 
 use super::scan::{Field, Kind};
 use super::{Events, digits};
-use crate::expr::Value;
+use crate::expr::{Number, Value};
 
 /// The top-level fields that a query reads, and the column of its row that each goes to.
 #[derive(Clone, Debug)]
@@ -32,6 +32,16 @@ pub struct BoundFields<'a> {
     routes: SmallVec<[Route; 16]>,
     /// The columns for which each event must be searched, because letter case matters to them.
     searches: Vec<Search>,
+}
+
+/// A column that fields are read into.
+pub trait Cells<'a> {
+    fn push(&mut self, value: &Value<'a>);
+
+    /// A number alone can stay in registers. Copying one that was just built stalls the processor.
+    fn push_number(&mut self, number: Number) {
+        self.push(&Value::Number(number));
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -132,12 +142,11 @@ impl<'a> BoundFields<'a> {
             if let Some(&Route::Column(column)) = routes.get(field.name())
                 && let Some(cell) = row.get_mut(column)
             {
-                with_value(
-                    field,
-                    text,
-                    #[inline(always)]
-                    |value| cell.set(|| value),
-                );
+                match (short_number(field, text), plain_text(field, text)) {
+                    (Some(number), _) => cell.set(|| Value::Number(number)),
+                    (_, Some(inner)) => cell.set(|| Value::Text(inner.into())),
+                    _ => *cell = value_of(field, text),
+                }
             }
         }
         for search in &self.searches {
@@ -148,14 +157,9 @@ impl<'a> BoundFields<'a> {
         }
     }
 
-    /// Gives `push` the value of each of these events in turn, for each of the reader's `columns`.
+    /// Appends the values of these events to each of the reader's `columns`.
     #[inline]
-    pub fn read_columns<C>(
-        &self,
-        events: Range<usize>,
-        columns: &mut [C],
-        push: impl Fn(&mut C, &Value<'a>),
-    ) {
+    pub fn read_columns(&self, events: Range<usize>, columns: &mut [impl Cells<'a>]) {
         let index = &self.events.index;
         let first = index.fields(events.start);
         let uniform = index.uniform_fields(events.clone()).filter(|_| self.searches.is_empty());
@@ -163,7 +167,7 @@ impl<'a> BoundFields<'a> {
             let mut row = vec![Value::Null; columns.len()];
             for event in events {
                 self.read(event, &mut row);
-                self.columns.iter().for_each(|&column| push(&mut columns[column], &row[column]));
+                self.columns.iter().for_each(|&column| columns[column].push(&row[column]));
             }
             return;
         };
@@ -174,14 +178,15 @@ impl<'a> BoundFields<'a> {
                 |field: &Field| self.routes.get(field.name()) == Some(&Route::Column(column));
             let (position, into) = (first.iter().rposition(is_its), &mut columns[column]);
             for fields in fields.chunks_exact(first.len()) {
-                match position {
-                    Some(position) => with_value(
-                        &fields[position],
-                        text,
-                        #[inline(always)]
-                        |it| push(into, &it),
-                    ),
-                    None => push(into, &Value::Null),
+                match position.map(|position| &fields[position]) {
+                    Some(field) if let Some(number) = short_number(field, text) => {
+                        into.push_number(number)
+                    }
+                    Some(field) if let Some(inner) = plain_text(field, text) => {
+                        into.push(&Value::Text(inner.into()))
+                    }
+                    Some(field) => into.push(&value_of(field, text)),
+                    None => into.push(&Value::Null),
                 }
             }
         }
@@ -198,25 +203,19 @@ impl<'a> BoundFields<'a> {
     }
 }
 
-/// The commonest values are built where they are used. Copying one that was just built stalls the
-/// processor for longer than reading it takes.
 #[inline(always)]
-fn with_value<'a>(field: &Field, text: &'a str, take: impl FnOnce(Value<'a>)) {
-    let span = field.span();
+fn short_number(field: &Field, text: &str) -> Option<Number> {
     match field.kind() {
-        Kind::Natural if let Some(number) = digits::natural(text.as_bytes(), span.clone()) => {
-            take(Value::Number(number))
-        }
-        Kind::Number if let Some(number) = digits::decimal(text.as_bytes(), span.clone()) => {
-            take(Value::Number(number))
-        }
-        Kind::Text => {
-            let inner = text.get(span.start + 1..span.end - 1).unwrap_or_default();
-            take(Value::Text(inner.into()));
-        }
-        kind @ (Kind::True | Kind::False) => take(Value::Bool(kind == Kind::True)),
-        _ => take(value_of(field, text)),
+        Kind::Natural => digits::natural(text.as_bytes(), field.span()),
+        Kind::Number => digits::decimal(text.as_bytes(), field.span()),
+        _ => None,
     }
+}
+
+#[inline(always)]
+fn plain_text<'a>(field: &Field, text: &'a str) -> Option<&'a str> {
+    let span = (field.kind() == Kind::Text).then(|| field.span())?;
+    text.get(span.start + 1..span.end - 1)
 }
 
 /// The value of a field that was found in `text`.

@@ -14,7 +14,7 @@ mod scan;
 pub use batch::Events;
 pub use builder::EventsBuilder;
 pub use envelope::{DEFAULT_PARTITION, Envelope};
-pub use fields::FieldReader;
+pub use fields::{Cells, FieldReader};
 pub use input::file;
 pub use input::{
     Caller, CloudEventHeaders, DecimalMark, DecodeError, DecodeLimits, DecodeOptions, Decoded,

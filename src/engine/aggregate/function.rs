@@ -155,13 +155,14 @@ impl<F: Function> StatesOf<F> {
             if let Some((_, ahead)) = batch.rows.get(position + LOOK_AHEAD) {
                 prefetch(&self.states[ahead.0 as usize]);
             }
-            let (state, taken) = (&mut self.states[group.0 as usize], value(row as usize));
+            let state = &mut self.states[group.0 as usize];
+            let taken = &value(row as usize);
             if !taken.is_null() {
                 let before = F::heap_bytes(state);
                 let rest = Row { arguments, batch, position };
                 match retract {
                     Some(retract) => retract(&self.function, state, &value(row as usize), rest),
-                    None => self.function.add(state, &taken, rest),
+                    None => self.function.add(state, taken, rest),
                 }
                 growth += F::heap_bytes(state).cast_signed() - before.cast_signed();
             }

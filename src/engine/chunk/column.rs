@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use crate::event;
 use crate::expr::{Number, Value};
 use crate::time::Instant;
 use crate::unchecked::Text;
@@ -124,7 +125,6 @@ impl Column {
         .unwrap_or_default()
     }
 
-    /// A value that was just made stays in registers. Copying it through memory stalls the processor.
     #[inline(always)]
     pub fn push(&mut self, value: &Value<'_>) {
         match (&mut self.cells, value) {
@@ -199,5 +199,20 @@ impl Column {
 
     pub fn values(&self, rows: Range<usize>) -> impl Iterator<Item = Value<'_>> {
         rows.map(|row| self.get(row))
+    }
+}
+
+impl event::Cells<'_> for Column {
+    #[inline(always)]
+    fn push(&mut self, value: &Value<'_>) {
+        self.push(value);
+    }
+
+    #[inline(always)]
+    fn push_number(&mut self, number: Number) {
+        match &mut self.cells {
+            Cells::Numbers(cells) => cells.push(number),
+            _ => self.push_mixed(Cell::Number(number)),
+        }
     }
 }

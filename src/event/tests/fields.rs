@@ -103,7 +103,7 @@ fn reading_by_column_gives_what_reading_by_event_does() {
         let names = ["a", "missing", "c"].map(str::to_owned);
         let fields = FieldReader::new(names.into_iter().zip(0..).collect()).bind(&events);
         let mut columns = [(); 3].map(|()| Vec::new());
-        fields.read_columns(1..values.len(), &mut columns, |column, it| column.push(it.clone()));
+        fields.read_columns(1..values.len(), &mut columns);
         for event in 1..values.len() {
             let row = Vec::from_iter(columns.iter().map(|column| column[event - 1].clone()));
             let mut alone = vec![Value::Null; 3];
@@ -116,5 +116,11 @@ fn reading_by_column_gives_what_reading_by_event_does() {
                 );
             }
         }
+    }
+}
+
+impl<'a> crate::event::Cells<'a> for Vec<Value<'a>> {
+    fn push(&mut self, value: &Value<'a>) {
+        Vec::push(self, value.clone());
     }
 }

@@ -163,7 +163,7 @@ impl Number {
 
     /// An integer that was written as one.
     #[inline]
-    pub(super) fn plain_integer(self) -> Option<i64> {
+    pub fn plain_integer(self) -> Option<i64> {
         match self.form() {
             Form::Small { units, scale: 0 } => Some(units),
             _ => None,
