@@ -12,6 +12,12 @@ const BUDGET: isize = 16_384;
 /// What a task counts as, besides its rows.
 const ROWS_PER_TASK: isize = 16;
 
+/// How much of the budget it takes to copy or compare so many bytes.
+#[inline]
+pub(super) fn rows_worth(bytes: usize) -> isize {
+    (bytes / 128).cast_signed()
+}
+
 pub(super) enum Task {
     /// Only what alignment has released, which goes before any task.
     Nothing,

@@ -197,6 +197,10 @@ impl ChunkBuilder {
         self.rows.keys.push(key);
     }
 
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
     #[inline]
     pub fn is_full(&self) -> bool {
         self.rows.ticks.len() >= CHUNK_ROWS || self.bytes >= CHUNK_BYTES

@@ -3,14 +3,12 @@
 
 use std::sync::Arc;
 
+use crate::engine::agenda::rows_worth;
 use crate::engine::chunk::Chunk;
 use crate::engine::operator::{Operator, Prepared, Preparing, TooLarge, Transform};
 use crate::engine::round::{Fates, Tick, Times};
 use crate::expr::BadValue;
 use crate::time::Duration;
-
-/// This many bytes of prepared values count as one row's worth of work.
-const BYTES_PER_ROW: usize = 128;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Feeder {
@@ -97,7 +95,7 @@ impl Inlet {
                 Some(pipe) => chunk = pipe.transform.prepare(&chunk, work)?,
                 None => self.ready = Some((taker.operator.prepare(self.side, &chunk, work)?, 0)),
             }
-            *budget -= (rows + work.spent_bytes / BYTES_PER_ROW).cast_signed();
+            *budget -= rows.cast_signed() + rows_worth(work.spent_bytes);
         }
         Ok(())
     }

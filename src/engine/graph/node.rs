@@ -1,6 +1,7 @@
 //! Gives one operator its rows and timers in the order of their ticks, for as long as it may run.
 
 use super::inlet::{Feeder, Inlet, Taker, are_derived};
+use crate::engine::agenda::rows_worth;
 use crate::engine::chunk::{CHUNK_ROWS, Chunk, ChunkBuilder};
 use crate::engine::operator::{Context, Flow, Operator, TooLarge};
 use crate::engine::publish::Publisher;
@@ -102,6 +103,7 @@ impl Node {
                     break;
                 } else {
                     let _ = run(&mut earlier[..=feeder], shared)?;
+                    *shared.budget -= rows_worth(earlier[feeder].out.bytes());
                     inlet.unprepared.extend(earlier[feeder].out.finish());
                 }
             }

@@ -4,6 +4,7 @@
 //! *class* that all equal keys share, and their keys are then compared as `=` does it.
 
 use super::{Context, Prepared, Preparing, TooLarge};
+use crate::engine::agenda::rows_worth;
 use crate::engine::chunk::{Chunk, KeyColumn};
 use crate::engine::key_index::KeyHash;
 use crate::engine::keying::decode_values;
@@ -66,6 +67,7 @@ impl Joiner {
         if left.0 != right.0 && !decode_values(left.0).zip(decode_values(right.0)).all(is_equal) {
             return false;
         }
+        *context.budget -= rows_worth(left.1.len() + right.1.len());
         let row = self.joined(left.1, right.1);
         let condition = self.0.condition.as_ref();
         let holds = condition.is_none_or(|it| it.holds(&row, &context.scope()).unwrap_or(false));

@@ -52,6 +52,18 @@ fn work_that_gives_no_result_still_gives_way() {
 }
 
 #[test]
+fn wide_rows_count_as_more_work() {
+    let near = "a.k = b.k AND b.ts BETWEEN a.ts AND a.ts + INTERVAL '1' SECOND";
+    let plan =
+        plan_of(&sql(&format!("SELECT a.k FROM s a JOIN s b ON {near} AND a.text > b.text")));
+    let (mut log, event) =
+        (Log::default(), json!({"k": 1, "ts": START, "text": "x".repeat(20_000)}));
+    log.append("s", START, (0..30).map(|_| ("p", event.to_string())));
+    let run = Run::replay(&plan, &log, END);
+    assert!(run.steps >= 15, "{} steps for 36 MB of pairs", run.steps);
+}
+
+#[test]
 fn a_large_request_gives_what_its_events_give_one_by_one() {
     let hop = windows("HOP", "INTERVAL '0.01' SECOND, INTERVAL '0.2' SECOND");
     let sessions =
