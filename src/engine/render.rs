@@ -6,8 +6,7 @@ use crate::plan::{Output, Plan, Stage, Step};
 
 pub struct Renderer {
     columns: Vec<(Label, usize)>,
-    names: Vec<String>,
-    spreads: Vec<usize>,
+    output: Output,
     key_labels: Option<Vec<Label>>,
     /// How many members the key has, if the row begins with the same ones.
     key_prefix: Option<usize>,
@@ -71,11 +70,10 @@ fn key_prefix(plan: &Plan) -> Option<usize> {
 
 impl Renderer {
     pub fn new(plan: &Plan) -> Self {
-        let Output { columns, spreads, key, .. } = &plan.output;
+        let Output { columns, key, .. } = &plan.output;
         Self {
             columns: columns.iter().map(|(name, column)| (Label::new(name), *column)).collect(),
-            names: columns.iter().map(|(name, _)| name.clone()).collect(),
-            spreads: spreads.clone(),
+            output: plan.output.clone(),
             key_labels: key.as_ref().map(|names| names.iter().map(|it| Label::new(it)).collect()),
             key_prefix: key_prefix(plan),
         }
@@ -96,7 +94,7 @@ impl Renderer {
                 key_end = row_into.len();
             }
         }
-        if !self.spreads.is_empty() {
+        if !self.output.spreads.is_empty() {
             self.write_spreads(values, row_into);
         }
         let key = key.zip(self.key_labels.as_ref());
@@ -115,20 +113,16 @@ impl Renderer {
     }
 
     fn write_spreads<'a>(&self, row: impl Fn(usize) -> Value<'a>, into: &mut Vec<u8>) {
-        let mut taken: foldhash::HashSet<_> = self.names.iter().map(Into::into).collect();
-        let events = Vec::from_iter(self.spreads.iter().map(|column| row(*column)));
-        for event in &events {
-            let Value::Json(event) = event else { continue };
-            // Of a repeated field the last counts, so names are claimed from the end.
-            let mut members = Vec::from_iter(json::members(event));
-            members.reverse();
-            members.retain(|(name, _)| taken.insert(name.clone()));
-            for (name, raw) in members.iter().rev() {
-                json::write_string(name, into);
-                into.push(b':');
-                Value::from_json(raw).write_json(into);
-                into.push(b',');
-            }
+        let events = Vec::from_iter(self.output.spreads.iter().map(|column| row(*column)));
+        let members = events.iter().map(|event| match event {
+            Value::Json(event) => json::members(event).collect(),
+            _ => Vec::new(),
+        });
+        for (name, raw) in self.output.spread_members(members) {
+            json::write_string(&name, into);
+            into.push(b':');
+            Value::from_json(raw).write_json(into);
+            into.push(b',');
         }
     }
 }

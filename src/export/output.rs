@@ -30,14 +30,16 @@ impl Results {
         for (name, column) in &output.columns {
             add(&mut members, name, rows.column(*column)?.clone());
         }
+        let mut spreads = Vec::new();
         for spread in &output.spreads {
             let event = &rows.column(*spread)?.value;
             let Type::Row(fields) = &event.kind else { return event.misused("a whole event") };
-            for (name, value) in
-                fields.iter().filter_map(|(name, _)| Some((name, event.member(name)?)))
-            {
-                add(&mut members, name, Column::plain(value));
-            }
+            let fields =
+                fields.iter().filter_map(|(name, _)| Some((name.into(), event.member(name)?)));
+            spreads.push(fields.collect());
+        }
+        for (name, value) in output.spread_members(spreads.into_iter()) {
+            add(&mut members, &name, Column::plain(value));
         }
         let mut time = output.time.map(|time| rows.column(time).cloned()).transpose()?;
         let mut written = members.len();

@@ -51,7 +51,11 @@ fn rewrite(record: &mut QueryRecord, queries: &BTreeMap<String, Arc<Checked>>) {
     // The query was within the limits once, and those of this start must not fail it for good.
     let limits = PlanLimits { max_windows_per_event: u64::MAX };
     let checked = plan::compile(&record.spec, &AsRegistered { record, queries }, &limits);
-    let stored = checked.and_then(|checked| StoredPlan::of(&checked));
+    let stored = checked.and_then(|mut checked| {
+        // Its rows keep their columns, which had no numbered fields of joined events.
+        Arc::make_mut(&mut checked.plan).output.listed.clear();
+        StoredPlan::of(&checked)
+    });
     record.plan = stored.unwrap_or_else(|faults| StoredPlan::refused(&faults));
 }
 

@@ -73,12 +73,15 @@ fn check(context: Context<'_>) -> Result<Checked, Faults> {
     let Some(selection) = selection else { return Err(lowering.faults) };
 
     let drafts: Vec<_> = lowering.inputs.iter().map(|input| &input.draft).collect();
-    let Selection { rows, columns, spreads } = &selection;
+    let Selection { rows, columns, spreads, listed } = &selection;
     let emitted = graph::emit(&lowering.graph, &drafts, rows, columns, spreads);
     let Some(Emitted { sources, steps, output }) = lowering.faults.take("", emitted) else {
         return Err(lowering.faults);
     };
     let mut plan = Plan { sources, steps, output, trigger };
+    if plan.has_join() {
+        plan.output.listed.clone_from(listed);
+    }
     if spec.dedupe_within.is_none() {
         plan.use_default_dedupe_horizon();
     }

@@ -13,6 +13,7 @@ mod operator;
 mod options;
 mod source;
 pub mod spec;
+mod spread;
 pub mod sql;
 mod stored;
 mod stream;
@@ -53,6 +54,12 @@ pub struct Plan {
     pub trigger: Trigger,
 }
 
+impl Plan {
+    pub fn has_join(&self) -> bool {
+        self.steps.iter().any(|step| step.as_join().is_some())
+    }
+}
+
 /// How the last step's rows become results.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Output {
@@ -60,9 +67,12 @@ pub struct Output {
     pub mode: OutputMode,
     /// The members of `row`, by name and column.
     pub columns: Vec<(String, usize)>,
-    /// Columns that hold a whole event (`SELECT *`). Their members join `row`, unless it already
-    /// has the name.
+    /// Columns that hold a whole event (`SELECT *`). Their members join `row`.
     pub spreads: Vec<usize>,
+    /// After a join, for each spread: its members that are among `columns`. Any other whose name is
+    /// taken gets a number. Without this, it is left out.
+    #[serde(default, skip_serializing_if = "stored::is_default")]
+    pub listed: Vec<Vec<String>>,
     /// A name for each part of the key: that of a last [`Aggregate`], or of the query whose changing
     /// rows are passed on. `None` for other rows, those of a count window too.
     pub key: Option<Vec<String>>,

@@ -209,6 +209,20 @@ fn a_path_reads_names_that_hold_its_dots() {
 }
 
 #[test]
+fn a_star_over_a_join_loses_no_field() {
+    let events = r#"l: {"id": 1, "v": 10, "v0": 11}
+        r: {"id": 7, "v": 8, "v": 9}"#;
+    let time = r#""2024-01-01T00:00:00.000Z""#;
+    for (columns, row) in [
+        ("*", format!(r#"{{"ts":{time},"ts0":{time},"id":1,"v":10,"v0":11,"id0":7,"v1":9}}"#)),
+        ("l.id, r.*", format!(r#"{{"id":1,"ts":{time},"id0":7,"v":9}}"#)),
+    ] {
+        let sql = format!("SELECT {columns} FROM l JOIN r ON l.ts = r.ts");
+        check(json!({"sql": sql}), events, &[&row]);
+    }
+}
+
+#[test]
 fn the_time_field_orders_as_a_time_and_prints_as_it_came() {
     let events = r#"{"id": 1, "ts": "31/01/2024 09:00"}
         {"id": 2, "ts": "01/02/2024 08:00"}"#;

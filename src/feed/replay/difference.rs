@@ -11,7 +11,7 @@ use crate::expr::json::members;
 use crate::feed::Feed;
 use crate::feed::frame::CommonFields;
 use crate::feed::stored::{Row, StoredItem, StoredItems};
-use crate::plan::{OutputMode, Plan, Step};
+use crate::plan::{OutputMode, Plan};
 use crate::time::Watermark;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -99,8 +99,7 @@ impl Difference {
     pub fn amends(self, feed: &Feed, plan: &Plan, engine: &mut Engine) -> Result<Amends, Error> {
         let mut amends = Amends::default();
         let watermark = engine.watermark();
-        let is_join = |step: &Step| step.as_join().is_some();
-        amends.add_appended(self.surplus, plan.steps.iter().any(is_join), watermark);
+        amends.add_appended(self.surplus, plan.has_join(), watermark);
         let mut table = || engine.table(TableCursor::default(), usize::MAX).0;
         if plan.output.mode == OutputMode::Complete {
             amends.rows = snapshot(self.groups, table());

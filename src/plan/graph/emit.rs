@@ -46,6 +46,7 @@ pub fn emit(
         key: aggregate.and_then(AggregateNode::key),
         window: window.map(|window| layout.window(window)).transpose()?,
         time: time.map(|time| layout.position(time)).transpose()?,
+        listed: Vec::new(),
         facts: Vec::new(),
     };
     let sources = emitter.sources.into_iter().map(|(_, source)| source).collect();

@@ -61,6 +61,8 @@ pub struct Selection {
     pub rows: Rows,
     pub columns: Vec<(String, Variable)>,
     pub spreads: Vec<Variable>,
+    /// For each spread, its members that are among `columns`.
+    pub listed: Vec<Vec<String>>,
 }
 
 /// An expression with a fault is noted in `faults` and stands as NULL, so that the rest is still
@@ -118,16 +120,12 @@ impl Lowering<'_> {
         if let Some(keys) = keys {
             self.dedupe(&mut rows, &keys);
         }
-        if table.open.len() > 1 {
-            self.warnings.push(
-                "`*` joins whole events, and of fields with one name only the first is kept".into(),
-            );
-        }
+        let listed = table.open.iter().map(names::Open::columns).collect();
         let spreads = table.open.iter().map(|open| self.whole_event(open)).collect();
         if self.is_too_large() {
             return Err(Fault::new(if spec.sql.is_some() { "sql" } else { "" }, TOO_LARGE));
         }
-        Ok(Selection { rows, columns: names::made_unique(table.columns), spreads })
+        Ok(Selection { rows, columns: names::made_unique(table.columns), spreads, listed })
     }
 
     fn dedupe(&mut self, rows: &mut Rows, keys: &[Parsed]) {

@@ -21,6 +21,17 @@ pub struct Table {
 }
 
 impl Table {
+    pub fn of_scan(
+        scan: NodeId,
+        source: usize,
+        columns: Vec<(String, Variable)>,
+        is_listed: bool,
+    ) -> Self {
+        let names = columns.iter().map(|(name, _)| name.clone()).collect();
+        let open = vec![Open::Scan { scan, source, is_listed, columns: names }];
+        Self { qualifier: None, columns, open }
+    }
+
     /// With the bounds of the window of `rows`, which take the place of any earlier window's.
     pub fn with_window(mut self, rows: &Rows) -> Self {
         for (name, variable) in rows.window.iter().flat_map(|window| window.bounds.named()) {
@@ -39,6 +50,8 @@ pub enum Open {
         source: usize,
         /// The table lists the source's columns, so `*` stands for just those.
         is_listed: bool,
+        /// The fields that the table has as columns in any case.
+        columns: Vec<String>,
     },
     Union {
         node: NodeId,
@@ -49,6 +62,13 @@ pub enum Open {
 impl Open {
     pub fn is_listed(&self) -> bool {
         matches!(self, Self::Scan { is_listed: true, .. })
+    }
+
+    pub fn columns(&self) -> Vec<String> {
+        match self {
+            Self::Scan { columns, .. } => columns.clone(),
+            Self::Union { inputs, .. } => inputs.iter().flat_map(Self::columns).collect(),
+        }
     }
 }
 

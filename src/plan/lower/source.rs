@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use sqlparser::ast::Ident;
 
-use super::names::{Open, Table, matching};
+use super::names::{Table, matching};
 use super::{Lowering, Relation};
 use crate::expr::{DataType, Expr};
 use crate::plan::fault::nearest;
@@ -117,10 +117,7 @@ impl Lowering<'_> {
 
         let index = self.inputs.len();
         let scan = self.graph.scan(index);
-        let tables = [Table {
-            open: vec![Open::Scan { scan, source: index, is_listed: false }],
-            ..Table::default()
-        }];
+        let tables = [Table::of_scan(scan, index, Vec::new(), false)];
         let mut source = Source {
             origin,
             columns: Vec::new(),
@@ -336,8 +333,7 @@ impl Lowering<'_> {
             let (column, _) = self.source_column(source, &[Ident::new(&name)])?;
             Some((name, self.graph.scan_column(scan, column)))
         });
-        let open = vec![Open::Scan { scan, source, is_listed }];
-        Relation { rows, table: Table { qualifier: None, columns: columns.collect(), open } }
+        Relation { rows, table: Table::of_scan(scan, source, columns.collect(), is_listed) }
     }
 
     fn upstream_relation(&mut self, mut rows: Rows, source: usize, upstream: &Checked) -> Relation {
@@ -379,7 +375,6 @@ impl Lowering<'_> {
         if upstream.is_running() {
             rows = Rows { is_running: true, ..Rows::new(scan, None) };
         }
-        let open = vec![Open::Scan { scan, source, is_listed: !upstream.has_other_columns }];
-        Relation { rows, table: Table { qualifier: None, columns, open } }
+        Relation { rows, table: Table::of_scan(scan, source, columns, !upstream.has_other_columns) }
     }
 }
