@@ -160,9 +160,9 @@ impl Queries {
     }
 }
 
-/// A scrape wakes no runner, so a watermark that rises with the clock is followed from its course.
+/// A scrape wakes no runner, so a watermark that rises with the clock is followed from its forecast.
 fn watermark_at(query: &Query, state: QueryState, now: ClockTime) -> Option<Watermark> {
     let report = query.report.borrow();
-    let course = report.course.filter(|_| state == QueryState::Running);
-    report.watermark.max(course.map(|course| course.at(now)))
+    let forecast = report.forecast.filter(|_| state == QueryState::Running);
+    report.watermark.max(forecast.map(|forecast| forecast.at(now)))
 }

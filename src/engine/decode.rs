@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::chunk::{Change, Chunk, Column, Rows};
 use super::local_time::HighestTimes;
-use super::round::{Fates, Fault, Outcome, Tick};
+use super::round::{Fates, Fault, Moment, Outcome};
 use super::row::Row;
 use super::{Content, Entry, Kind, Reason};
 use crate::event::{Events, FieldReader};
@@ -57,9 +57,9 @@ impl Decoder<'_> {
         if let Some(at) = self.rule.columns.iter().position(|it| *it == SourceColumn::EventTime) {
             columns[at] = Column::of_times(instants);
         }
-        let (ticks, changes) =
-            ((0..count).map(Tick::of_event).collect(), vec![Change::Insert; count]);
-        let mut rows = Rows { ticks, changes, ..Rows::default() };
+        let (moments, changes) =
+            ((0..count).map(Moment::of_event).collect(), vec![Change::Insert; count]);
+        let mut rows = Rows { moments, changes, ..Rows::default() };
         self.add_headings(&mut rows, &mut fates);
         let columns = columns.into_iter().map(Arc::new).collect();
         Decoded { chunk: Chunk { rows: Arc::new(rows), columns }, times, fates }
@@ -118,7 +118,7 @@ impl Decoder<'_> {
                 fates.fail(row, *fault);
                 Timestamp::MIN.into()
             });
-            if is_local && !fates.excludes(Tick::of_event(row)) {
+            if is_local && !fates.excludes(Moment::of_event(row)) {
                 let partition = self.events.partition_name(self.range.start + row);
                 time = highest.place(partition, time, self.entry.stamp.time);
                 if time.timestamp() <= latest {
@@ -214,7 +214,7 @@ impl Decoder<'_> {
                 _ => true,
             };
             if !is_wanted {
-                fates.note(Tick::of_event(row), Outcome::Unwanted);
+                fates.note(Moment::of_event(row), Outcome::Unwanted);
             }
             if rule.changes() {
                 let values = json::members(&result.key).map(|(_, raw)| Value::from_json(raw));

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Course, Heading};
+use super::{Forecast, Heading};
 use crate::event::Events;
 use crate::time::{ClockTime, Timestamp, Watermark};
 
@@ -56,7 +56,7 @@ pub enum Content {
     Rows {
         rows: Events,
         results: Vec<RowHeader>,
-        course: Course,
+        forecast: Forecast,
     },
 }
 

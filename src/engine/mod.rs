@@ -54,8 +54,8 @@ pub use output::{Kind, Reason, Reject, ResultRow, Sink, Window};
 pub use size::StateSize;
 use table::TablePage;
 pub use table::{TableCursor, TableRow};
-pub use tally::Sighting;
-pub use watermark::{Course, LEAP_PROBATION, PARTITION_LIFETIME};
+pub use tally::Observation;
+pub use watermark::{Forecast, LEAP_PROBATION, PARTITION_LIFETIME};
 
 use self::agenda::Task;
 use self::alignment::Backlogs;
@@ -122,8 +122,8 @@ pub struct Engine {
     clock: ClockTime,
     /// How far the clock is known to have come since. It moves only the watermark that is shown.
     shown_clock: ClockTime,
-    /// The course that a query reading this one is following.
-    course: Course,
+    /// The forecast that a query reading this one is following.
+    forecast: Forecast,
     micro_batch: Option<MicroBatch>,
     last_tick: Option<ClockTime>,
     next_wake: Option<ClockTime>,
@@ -160,7 +160,7 @@ impl Engine {
             watermark: Watermark::Unknown,
             clock,
             shown_clock: clock,
-            course: Course::UNKNOWN,
+            forecast: Forecast::UNKNOWN,
             micro_batch: None,
             last_tick: None,
             next_wake: None,
@@ -194,9 +194,9 @@ impl Engine {
         self.watermarks.get(source).map_or(Watermark::Unknown, |it| it.reading().watermark)
     }
 
-    /// The course of the watermark that the query passes on.
-    pub fn course(&self) -> Course {
-        self.course
+    /// The forecast of the watermark that the query passes on.
+    pub fn forecast(&self) -> Forecast {
+        self.forecast
     }
 
     pub fn counts(&self) -> Counts {

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Course, Stamp};
+use super::{Forecast, Stamp};
 use crate::time::{ClockTime, Instant, Timestamp, Watermark};
 
 pub trait Sink {
@@ -10,9 +10,9 @@ pub trait Sink {
 
     fn reject(&mut self, reject: &Reject<'_>);
 
-    /// Ends a micro-batch or timer that gave a result or changed the watermark's course. The last
+    /// Ends a micro-batch or timer that gave a result or changed the watermark's forecast. The last
     /// result before it is `last_in_batch`. A query that reads this one gets an entry for each.
-    fn end_batch(&mut self, stamp: Stamp, course: Course);
+    fn end_batch(&mut self, stamp: Stamp, forecast: Forecast);
 }
 
 /// `[start, end)`. Windows sort in the order that they close.

@@ -78,10 +78,10 @@ impl Publisher {
             key: has_key.then_some(&self.key),
             row: has_row.then_some(&self.row),
             is_final,
-            watermark: times.after(chunk.tick(row)),
+            watermark: times.after(chunk.moment(row)),
             processing_time: times.processing_time,
             event_time,
-            prior_watermark: times.before(chunk.tick(row)) - lag,
+            prior_watermark: times.before(chunk.moment(row)) - lag,
         });
     }
 }

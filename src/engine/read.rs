@@ -10,7 +10,7 @@ use super::chunk::{CHUNK_BYTES, CHUNK_ROWS, Chunk};
 use super::decode::{Decoded, Decoder};
 use super::round::{Fault, Round, RoundEvents};
 use super::watermark::{self, PartitionId};
-use super::{Content, Course, Cursor, Engine, Entry};
+use super::{Content, Cursor, Engine, Entry, Forecast};
 use crate::event::Events;
 use crate::expr::{BadValue, Scope, Value};
 use crate::plan::{Source, Strategy};
@@ -74,8 +74,8 @@ impl Engine {
         match &entry.content {
             Content::Events(_) => {}
             Content::Notice(notice) => self.read_notice(source, notice),
-            Content::Rows { course, .. } => {
-                self.watermarks[source].follow(*course, self.clock);
+            Content::Rows { forecast, .. } => {
+                self.watermarks[source].follow(*forecast, self.clock);
                 self.raise_watermark();
             }
             Content::Heartbeat { partition, watermark } => {
@@ -167,7 +167,7 @@ impl Engine {
     fn follow_up_to(&mut self, source: usize, entry: &Entry, event: usize) {
         if let Content::Rows { results, .. } = &entry.content {
             let reached = results.get(event).map_or(Watermark::Unknown, |it| it.prior_watermark);
-            self.watermarks[source].follow(Course { reached, rise: None }, self.clock);
+            self.watermarks[source].follow(Forecast { reached, rise: None }, self.clock);
             self.watermark = self.watermark.max(watermark::combined(&self.watermarks));
         }
     }

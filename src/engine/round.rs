@@ -1,7 +1,7 @@
 //! One piece of work for the operators: some events of one entry, and the watermark between them.
 //!
 //! Watermarks follow from the events alone, so they are worked out first. Each row then carries the
-//! tick at which it came about, and each operator takes its rows and timers in the order of ticks.
+//! moment at which it came about, and each operator takes its rows and timers in the order of moments.
 //! That gives the results of reading event by event, however the events are cut into rounds.
 
 use std::collections::BTreeMap;
@@ -12,11 +12,11 @@ use super::{Entry, Reason};
 use crate::expr::{BadValue, Scope};
 use crate::time::{ClockTime, Timestamp, Watermark};
 
-/// A point in a round. Event `n` has tick `2n + 1`, and the watermark rises at the even ticks.
+/// A point in a round. Event `n` has moment `2n + 1`, and the watermark rises at the even moments.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Tick(u32);
+pub struct Moment(u32);
 
-impl Tick {
+impl Moment {
     #[inline]
     pub fn of_event(position: usize) -> Self {
         Self(2 * position as u32 + 1)
@@ -28,7 +28,7 @@ impl Tick {
         Self(2 * position as u32)
     }
 
-    /// The event that a row of this tick comes from, unless the watermark brought it out.
+    /// The event that a row of this moment comes from, unless the watermark brought it out.
     #[inline]
     pub fn event(self) -> Option<usize> {
         (self.0 % 2 == 1).then_some(self.0 as usize / 2)
@@ -57,9 +57,9 @@ pub struct RoundEvents {
     pub chunk: Chunk,
 }
 
-/// The query's watermark and the clocks at each tick.
+/// The query's watermark and the clocks at each moment.
 pub struct Times {
-    /// Before the round, and then after each even tick.
+    /// Before the round, and then after each even moment.
     pub watermarks: Vec<Watermark>,
     /// When the events were appended.
     pub appended: ClockTime,
@@ -73,15 +73,15 @@ impl Times {
         self.watermarks.len() - 2
     }
 
-    /// The watermark that a row of this tick meets. It goes ahead of a rise that brought it out.
+    /// The watermark that a row of this moment meets. It goes ahead of a rise that brought it out.
     #[inline]
-    pub fn before(&self, tick: Tick) -> Watermark {
-        self.watermarks[tick.0.div_ceil(2) as usize]
+    pub fn before(&self, moment: Moment) -> Watermark {
+        self.watermarks[moment.0.div_ceil(2) as usize]
     }
 
     #[inline]
-    pub fn after(&self, tick: Tick) -> Watermark {
-        self.watermarks[tick.0 as usize / 2 + 1]
+    pub fn after(&self, moment: Moment) -> Watermark {
+        self.watermarks[moment.0 as usize / 2 + 1]
     }
 
     pub fn last(&self) -> Watermark {
@@ -90,19 +90,23 @@ impl Times {
 
     /// The first rise from `from` on after which `is_reached` holds.
     #[inline]
-    pub fn first_rise(&self, from: Tick, is_reached: impl Fn(Watermark) -> bool) -> Option<Tick> {
+    pub fn first_rise(
+        &self,
+        from: Moment,
+        is_reached: impl Fn(Watermark) -> bool,
+    ) -> Option<Moment> {
         let first = from.0.div_ceil(2) as usize;
         let later = self
             .watermarks
             .get(first + 1..)
             .filter(|all| all.last().is_some_and(|last| is_reached(*last)))?;
-        Some(Tick::of_rise(first + later.partition_point(|watermark| !is_reached(*watermark))))
+        Some(Moment::of_rise(first + later.partition_point(|watermark| !is_reached(*watermark))))
     }
 
     #[inline]
-    pub fn scope(&self, tick: Tick, bad_is_null: bool) -> Scope {
-        let now = if tick.event().is_some() { self.appended } else { self.clock };
-        Scope { watermark: self.after(tick), now, bad_is_null }
+    pub fn scope(&self, moment: Moment, bad_is_null: bool) -> Scope {
+        let now = if moment.event().is_some() { self.appended } else { self.clock };
+        Scope { watermark: self.after(moment), now, bad_is_null }
     }
 }
 
@@ -161,12 +165,12 @@ impl Fates {
     }
 
     #[inline(always)]
-    pub fn note(&mut self, tick: Tick, outcome: Outcome) {
-        if let Some(known) = tick.event().and_then(|event| self.outcomes.get_mut(event)) {
+    pub fn note(&mut self, moment: Moment, outcome: Outcome) {
+        if let Some(known) = moment.event().and_then(|event| self.outcomes.get_mut(event)) {
             *known = outcome.max(*known);
             self.has_exclusions |= outcome > Outcome::Counted;
         }
-        if let (Outcome::Late(_), Some(event)) = (outcome, tick.event())
+        if let (Outcome::Late(_), Some(event)) = (outcome, moment.event())
             && let Some(Some(elements)) = self.elements.get_mut(event)
         {
             elements.has_late = true;
@@ -197,7 +201,7 @@ impl Fates {
     /// An event's first fault stands.
     #[cold]
     pub fn fail(&mut self, event: usize, fault: Fault) {
-        self.note(Tick::of_event(event), Outcome::Faulty);
+        self.note(Moment::of_event(event), Outcome::Faulty);
         self.faults.entry(event).or_insert(fault);
     }
 
@@ -206,8 +210,8 @@ impl Fates {
     }
 
     #[inline]
-    pub fn excludes(&self, tick: Tick) -> bool {
-        let outcome = tick.event().and_then(|event| self.outcomes.get(event));
+    pub fn excludes(&self, moment: Moment) -> bool {
+        let outcome = moment.event().and_then(|event| self.outcomes.get(event));
         outcome.is_some_and(|outcome| *outcome > Outcome::Counted)
     }
 }

@@ -26,7 +26,7 @@ impl Engine {
         let mut own = saver.of(Owner::Query);
         let writer = own.table(POSITION);
         writer.put(&(self.clock, self.shown_clock, self.last_tick, self.watermark));
-        writer.put(&(self.course, self.commands_done, &self.cursors));
+        writer.put(&(self.forecast, self.commands_done, &self.cursors));
         writer.put(&(self.has_started, self.has_read, self.is_finished));
         self.counts.save(writer);
         self.backlogs.save(own.table(BACKLOGS));
@@ -61,7 +61,7 @@ impl Engine {
     pub(super) fn load(&mut self, tables: &mut dyn Tables) -> Result<(), Unreadable> {
         Loader { tables, owner: Owner::Query }.table(POSITION, |reader| {
             (self.clock, self.shown_clock, self.last_tick, self.watermark) = reader.take()?;
-            (self.course, self.commands_done, self.cursors) = reader.take()?;
+            (self.forecast, self.commands_done, self.cursors) = reader.take()?;
             (self.has_started, self.has_read, self.is_finished) = reader.take()?;
             self.counts = Counts::load(reader)?;
             require(self.cursors.len() == self.plan.sources.len())?;

@@ -16,7 +16,7 @@ pub struct Tally {
     earliest: Timestamp,
     latest: Timestamp,
     /// Kept only in a rehearsal.
-    sightings: Option<Vec<Sighting>>,
+    observations: Option<Vec<Observation>>,
 }
 
 #[derive(Clone, Default)]
@@ -28,7 +28,7 @@ pub struct SourceTally {
 
 /// An event whose time could be used.
 #[derive(Clone, Copy, Debug)]
-pub struct Sighting {
+pub struct Observation {
     pub source: usize,
     pub offset: u64,
     pub time: Timestamp,
@@ -45,7 +45,7 @@ impl Tally {
             sources: vec![SourceTally::default(); sources],
             earliest: Timestamp::MAX,
             latest: Timestamp::MIN,
-            sightings: None,
+            observations: None,
         }
     }
 
@@ -57,10 +57,10 @@ impl Tally {
     }
 
     #[inline]
-    pub(super) fn note_event(&mut self, event: Sighting) {
+    pub(super) fn note_event(&mut self, event: Observation) {
         self.note_times(&[event.time]);
-        if let Some(sightings) = &mut self.sightings {
-            sightings.push(event);
+        if let Some(observations) = &mut self.observations {
+            observations.push(event);
         }
     }
 
@@ -71,7 +71,7 @@ impl Tally {
     }
 
     pub(super) fn is_rehearsal(&self) -> bool {
-        self.sightings.is_some()
+        self.observations.is_some()
     }
 }
 
@@ -83,13 +83,13 @@ impl Engine {
             plan.output.mode = OutputMode::Append;
         }
         let mut engine = Self::new(Arc::new(plan), starts, max_state_bytes);
-        engine.tally.sightings = Some(Vec::new());
+        engine.tally.observations = Some(Vec::new());
         engine
     }
 
     /// The events that a rehearsal has read since the last call.
-    pub fn take_sightings(&mut self) -> impl Iterator<Item = Sighting> {
-        self.tally.sightings.iter_mut().flat_map(|sightings| sightings.drain(..))
+    pub fn take_observations(&mut self) -> impl Iterator<Item = Observation> {
+        self.tally.observations.iter_mut().flat_map(|observations| observations.drain(..))
     }
 
     pub fn tally(&self) -> &Tally {

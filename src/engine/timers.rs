@@ -1,7 +1,7 @@
 //! Moves the clock and the watermark, and works out when the clock will next matter.
 
 use super::watermark::{self, Rise, earliest};
-use super::{Course, Engine, Notice, Sink, Stamp};
+use super::{Engine, Forecast, Notice, Sink, Stamp};
 use crate::plan::Schedule;
 use crate::time::{ClockTime, Duration, Timestamp, Watermark};
 
@@ -75,10 +75,10 @@ impl Engine {
     pub(super) fn end_batch(&mut self, stamp: Stamp, has_remainder: bool, sink: &mut dyn Sink) {
         let rise = if has_remainder { None } else { self.rise() };
         let reached = self.watermark - self.graph.output_lag();
-        let is_foreseen = self.course.rise == rise && self.course.at(stamp.time) == reached;
+        let is_foreseen = self.forecast.rise == rise && self.forecast.at(stamp.time) == reached;
         if std::mem::take(&mut self.publisher.has_published) || !is_foreseen {
-            self.course = Course { reached, rise };
-            sink.end_batch(stamp, self.course);
+            self.forecast = Forecast { reached, rise };
+            sink.end_batch(stamp, self.forecast);
         }
     }
 

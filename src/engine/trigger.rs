@@ -69,7 +69,7 @@ impl Engine {
             return Ok(Progress::Finished);
         }
         if !std::mem::replace(&mut self.has_started, true) {
-            // A watermark that follows the clock has a course before any input.
+            // A watermark that follows the clock has a forecast before any input.
             self.end_batch(Stamp::of_timer(self.clock), false, sink);
         }
         let ports = &mut Ports { input, sink };

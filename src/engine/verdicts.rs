@@ -1,8 +1,8 @@
 //! Counts what became of a round's events, and gives the rejects.
 
 use super::decode::describe;
-use super::round::{Fault, Lateness, Outcome, Round, RoundEvents, Tick};
-use super::{Engine, Reason, Reject, Sighting, Sink};
+use super::round::{Fault, Lateness, Moment, Outcome, Round, RoundEvents};
+use super::{Engine, Observation, Reason, Reject, Sink};
 use crate::time::{Timestamp, Watermark};
 
 impl Engine {
@@ -17,7 +17,7 @@ impl Engine {
             return self.tally.note_times(&times);
         }
         for (row, (outcome, &time)) in outcomes.iter().zip(&times).enumerate() {
-            let watermark = clocks.before(Tick::of_event(row));
+            let watermark = clocks.before(Moment::of_event(row));
             let offset = entry.first_offset + (first + row) as u64;
             let refusal = match (outcome, fates.faults.remove(&row)) {
                 (Outcome::Late(why) | Outcome::HeldBack(why), _) => {
@@ -39,7 +39,7 @@ impl Engine {
             if !matches!(refusal, Some((Reason::BadTime | Reason::Future, ..))) {
                 let (appended, is_late) =
                     (clocks.appended, matches!(refusal, Some((Reason::Late, ..))));
-                self.tally.note_event(Sighting {
+                self.tally.note_event(Observation {
                     source,
                     offset,
                     time,

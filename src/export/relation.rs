@@ -13,7 +13,7 @@ pub struct Relation {
     /// The columns of the plan's rows, in terms of what is selected.
     pub columns: Vec<Column>,
     /// The windows that Flink knows its rows to have. After an inner join they are two.
-    pub windows: Vec<Window>,
+    pub windows: Vec<WindowSql>,
 }
 
 #[derive(Clone)]
@@ -31,7 +31,7 @@ pub struct Anchor {
 }
 
 #[derive(Clone)]
-pub struct Window {
+pub struct WindowSql {
     /// The selected names of its start, end and time.
     pub bounds: [String; 3],
     pub shape: Windows,
@@ -53,7 +53,7 @@ impl Column {
     }
 }
 
-impl Window {
+impl WindowSql {
     /// Its start, end and time. With a `zone`, Flink's bounds are in that zone's local time.
     pub fn columns(&self, zone: Option<&Zone>) -> [Column; 3] {
         let instant =
@@ -84,15 +84,15 @@ impl Relation {
         }
     }
 
-    pub fn find_window(&self, bounds: WindowColumns) -> Option<&Window> {
+    pub fn find_window(&self, bounds: WindowColumns) -> Option<&WindowSql> {
         let start = &self.columns.get(bounds.start)?.anchor.as_ref()?.name;
         self.windows.iter().find(|window| window.bounds[0] == *start)
     }
 
     /// The window with these bounds, for `user`. Flink can neither group nor join by a session.
-    pub fn window(&self, bounds: WindowColumns, user: &str) -> Written<&Window> {
+    pub fn window(&self, bounds: WindowColumns, user: &str) -> Written<&WindowSql> {
         match self.find_window(bounds) {
-            Some(Window { shape: Windows::Session { .. }, .. }) => refuse(format_args!(
+            Some(WindowSql { shape: Windows::Session { .. }, .. }) => refuse(format_args!(
                 "{user} cannot use these sessions: they can only be grouped by just their \
                  PARTITION BY, or ranked, in the query that makes them"
             )),

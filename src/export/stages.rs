@@ -1,6 +1,6 @@
 //! What is done to the rows of one window: filters, projections and rankings.
 
-use super::relation::{Column, Relation, Window};
+use super::relation::{Column, Relation, WindowSql};
 use super::script::{Script, select};
 use super::term::{Term, Type, list};
 use super::{Written, order};
@@ -13,7 +13,7 @@ impl Script<'_> {
         &mut self,
         rows: Relation,
         stages: &[Stage],
-        window: Option<&Window>,
+        window: Option<&WindowSql>,
         keys: Option<&[Term]>,
     ) -> Written<Relation> {
         stages.iter().try_fold(rows, |rows, stage| match stage {
@@ -91,7 +91,7 @@ impl Script<'_> {
 }
 
 struct Ranking<'a> {
-    window: Option<&'a Window>,
+    window: Option<&'a WindowSql>,
     keys: Option<&'a [Term]>,
     partition_by: &'a [Expr],
     order_by: &'a [SortKey],

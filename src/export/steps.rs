@@ -1,7 +1,7 @@
 //! Goes through a plan's steps, and writes those that need no window.
 
 use super::output::Results;
-use super::relation::{Anchor, Column, Relation, Window};
+use super::relation::{Anchor, Column, Relation, WindowSql};
 use super::script::{Script, select};
 use super::term::{Term, Type, joined, list};
 use super::text::WINDOW_NAMES;
@@ -145,7 +145,7 @@ impl Script<'_> {
                 let parts = all.iter().map(|window| window.bounds[index].clone());
                 slots.name(self, WINDOW_NAMES[index], parts.collect())
             });
-            windows.push(Window { bounds, shape: first.shape.clone(), session_keys: None });
+            windows.push(WindowSql { bounds, shape: first.shape.clone(), session_keys: None });
         }
         let mut columns = Vec::new();
         for position in 0..inputs.first().map_or(0, |rows| rows.columns.len()) {

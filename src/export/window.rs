@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::relation::{Relation, Window};
+use super::relation::{Relation, WindowSql};
 use super::script::{Script, select};
 use super::term::{Term, list};
 use super::text::{WINDOW_NAMES, interval};
@@ -24,7 +24,7 @@ impl Script<'_> {
         time: Option<usize>,
         shape: &Windows,
         session_keys: &[Term],
-    ) -> Written<Window> {
+    ) -> Written<WindowSql> {
         let (function, lengths) = call_of(shape)?;
         let lengths = lengths.into_iter().map(interval).collect::<Written<Vec<_>>>()?;
         let mut table = rows.name.clone();
@@ -44,7 +44,7 @@ impl Script<'_> {
         rows.name = self.view("windowed", &[select(&items), from])?;
         rows.selected.extend(bounds.clone());
         rows.columns.iter_mut().for_each(|column| column.anchor = None);
-        let window = Window {
+        let window = WindowSql {
             bounds,
             shape: shape.clone(),
             session_keys: is_session.then(|| session_keys.to_vec()),
@@ -54,7 +54,11 @@ impl Script<'_> {
     }
 
     /// Flink's slide must divide the size, so it may have slid by less than was asked.
-    pub fn drop_spare_windows(&mut self, mut rows: Relation, window: &Window) -> Written<Relation> {
+    pub fn drop_spare_windows(
+        &mut self,
+        mut rows: Relation,
+        window: &WindowSql,
+    ) -> Written<Relation> {
         if let Windows::Sliding { size, slide, offset } = window.shape
             && size.millis() % slide.millis() != 0
         {

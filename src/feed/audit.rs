@@ -3,7 +3,7 @@
 use super::stored::{Row, StoredItem, StoredItems};
 use super::{Feeds, Positions, render};
 use crate::base::Error;
-use crate::engine::{Course, Reject, ResultRow, Sink, Stamp};
+use crate::engine::{Forecast, Reject, ResultRow, Sink, Stamp};
 
 pub struct Audit<'a> {
     feeds: &'a Feeds,
@@ -76,7 +76,7 @@ impl Sink for Audit<'_> {
         self.note("reject", self.feeds.rejects.seq(seq), matches);
     }
 
-    fn end_batch(&mut self, stamp: Stamp, _: Course) {
+    fn end_batch(&mut self, stamp: Stamp, _: Forecast) {
         self.given.results.batches += 1;
         if self.given.results.batches > self.stored.results.batches {
             self.first_unstored.get_or_insert(stamp);

@@ -125,13 +125,13 @@ impl ReadPoint {
                         batch.push(common, key, row)?;
                     }
                 }
-                (Item::End(stamp, course), _) => {
+                (Item::End(stamp, forecast), _) => {
                     self.batch += 1;
                     if self.batch > number {
                         let Batch { rows, results, .. } = batch;
                         // A row's offset is its seq, so a reject names the result that it was.
                         let first_offset = feed.seq(self.seq) + 1 - results.len() as u64;
-                        let content = Content::Rows { rows: rows.finish(), results, course };
+                        let content = Content::Rows { rows: rows.finish(), results, forecast };
                         return Ok(Some(Arc::new(Entry { stamp, first_offset, content })));
                     }
                 }

@@ -6,7 +6,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::base::codec;
-use crate::engine::{Course, Kind, ResultRow, Stamp, Window};
+use crate::engine::{Forecast, Kind, ResultRow, Stamp, Window};
 use crate::time::{ClockTime, Instant, Timestamp, Watermark};
 
 const COMMON: u8 = 0;
@@ -81,7 +81,7 @@ pub enum Item<'a> {
         row: &'a [u8],
         is_last: bool,
     },
-    End(Stamp, Course),
+    End(Stamp, Forecast),
     /// The JSON of a reject, from after its `seq`.
     Reject(&'a [u8]),
 }
@@ -101,7 +101,7 @@ impl<'a> Item<'a> {
                 codec::put_bytes(key, out);
                 codec::put_bytes(row, out);
             }
-            Self::End(stamp, course) => codec::put(&(END, stamp, course), out),
+            Self::End(stamp, forecast) => codec::put(&(END, stamp, forecast), out),
             Self::Reject(json) => {
                 out.push(REJECT);
                 codec::put_bytes(json, out);

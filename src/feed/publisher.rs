@@ -11,7 +11,7 @@ use super::stored::Row;
 use super::{FeedKind, Feeds, lost_frames, render};
 use crate::base::Error;
 use crate::control::FeedPosition;
-use crate::engine::{Course, Engine, Kind, Reject, ResultRow, Sink, Stamp};
+use crate::engine::{Engine, Forecast, Kind, Reject, ResultRow, Sink, Stamp};
 use crate::plan::Plan;
 use crate::time::{ClockTime, Watermark};
 
@@ -140,7 +140,7 @@ impl Publisher {
         self.whole = None;
         amends.rows.iter().for_each(|row| self.put_row(row.borrowed()));
         if let Some(stamp) = end {
-            self.put_end(stamp, engine.course());
+            self.put_end(stamp, engine.forecast());
         }
         self.given_early.add_all(amends.given_early);
         Ok(amends.rows.len())
@@ -279,11 +279,11 @@ impl Publisher {
         Item::Row { key, row, is_last: false }.put(&mut draft.bytes);
     }
 
-    fn put_end(&mut self, stamp: Stamp, course: Course) {
+    fn put_end(&mut self, stamp: Stamp, forecast: Forecast) {
         self.results.begin_item();
         self.close_batch();
         self.results.given.batches += 1;
-        Item::End(stamp, course).put(&mut self.results.bytes);
+        Item::End(stamp, forecast).put(&mut self.results.bytes);
         self.note_whole();
         if self.results.bytes.len() >= FRAME_BYTES {
             self.write(FeedKind::Results);
@@ -342,10 +342,10 @@ impl Sink for Publisher {
         }
     }
 
-    fn end_batch(&mut self, stamp: Stamp, course: Course) {
-        self.given_early.forget_at(course.at(stamp.time));
-        if !self.replay(|replay| replay.end_batch(stamp, course)) {
-            self.put_end(stamp, course);
+    fn end_batch(&mut self, stamp: Stamp, forecast: Forecast) {
+        self.given_early.forget_at(forecast.at(stamp.time));
+        if !self.replay(|replay| replay.end_batch(stamp, forecast)) {
+            self.put_end(stamp, forecast);
         }
     }
 }

@@ -4,13 +4,13 @@ use super::Feed;
 use super::frame::{CommonFields, Item, Meta};
 use crate::base::{Error, codec};
 use crate::control::FeedPosition;
-use crate::engine::{Course, ResultRow, Stamp};
+use crate::engine::{Forecast, ResultRow, Stamp};
 use crate::store::{LogReader, Seek, StoreError};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum StoredItem<'a> {
     Row(Row<'a>),
-    End(Stamp, Course),
+    End(Stamp, Forecast),
     /// The JSON from after its `seq`.
     Reject(&'a [u8]),
 }
@@ -83,7 +83,7 @@ impl StoredItems {
                         row,
                     });
                 }
-                Item::End(stamp, course) => break StoredItem::End(stamp, course),
+                Item::End(stamp, forecast) => break StoredItem::End(stamp, forecast),
                 Item::Reject(json) => break StoredItem::Reject(json),
             }
         };

@@ -4,7 +4,7 @@ use super::FeedKind;
 use super::frame::{CommonFields, Item, LAST_ROW};
 use super::numbering::Numbering;
 use super::render::{Renderer, write_reject};
-use crate::engine::{Course, Reject, ResultRow, Sink, Stamp};
+use crate::engine::{Forecast, Reject, ResultRow, Sink, Stamp};
 
 /// Results are handed on in lots of about this size, also within a micro-batch.
 const LOT_BYTES: usize = 16 << 10;
@@ -75,7 +75,7 @@ impl<Give: FnMut(FeedKind, &[u8])> Sink for Transcript<Give> {
             render(&item, self.last_reject, |json| (self.give)(FeedKind::Rejects, json));
     }
 
-    fn end_batch(&mut self, _: Stamp, _: Course) {
+    fn end_batch(&mut self, _: Stamp, _: Forecast) {
         if let Some(tag) = self.last_row {
             self.results[tag] = LAST_ROW;
             self.give_results();

@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::io;
 
-use crate::engine::{Counts, Course, Reason, Reject, ResultRow, Sink, Stamp, Window};
+use crate::engine::{Counts, Forecast, Reason, Reject, ResultRow, Sink, Stamp, Window};
 use crate::event::file::{FileBatch, FileError};
 use crate::feed::FeedKind;
 use crate::time::Timestamp;
@@ -89,7 +89,7 @@ impl<Inner: Sink> Sink for Examples<Inner> {
         });
     }
 
-    fn end_batch(&mut self, stamp: Stamp, course: Course) {
-        self.inner.end_batch(stamp, course);
+    fn end_batch(&mut self, stamp: Stamp, forecast: Forecast) {
+        self.inner.end_batch(stamp, forecast);
     }
 }

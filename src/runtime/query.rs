@@ -15,7 +15,7 @@ use crate::base::Error;
 use crate::base::queue::Queue;
 use crate::base::signal::{Chain, Readers};
 use crate::control::{QueryRecord, RunLog};
-use crate::engine::{Command, Counts, Course, Cursor, Failure, Inspection, Stamp};
+use crate::engine::{Command, Counts, Cursor, Failure, Forecast, Inspection, Stamp};
 use crate::feed::{Feeds, Positions};
 use crate::plan::{Checked, Start};
 use crate::stream::Stream;
@@ -110,7 +110,7 @@ pub struct Report {
     pub is_finished: bool,
     pub trouble: Option<Trouble>,
     pub watermark: Option<Watermark>,
-    pub course: Option<Course>,
+    pub forecast: Option<Forecast>,
     pub next_wake: Option<ClockTime>,
     pub counts: Counts,
     pub state_rows: u64,
@@ -138,7 +138,9 @@ impl Report {
         let Some(reached) = self.reached.filter(|reached| reached.time < now) else { return false };
         !self.is_finished
             && (self.next_wake.is_some_and(|wake| wake <= now)
-                || self.course.is_some_and(|course| course.at(now) != course.at(reached.time)))
+                || self
+                    .forecast
+                    .is_some_and(|forecast| forecast.at(now) != forecast.at(reached.time)))
     }
 }
 

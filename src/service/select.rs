@@ -8,7 +8,7 @@ use super::waiting::{Patience, blocking};
 use super::{Parts, Service};
 use crate::base::{Error, json};
 use crate::diagnose::explain::FieldCheck;
-use crate::engine::{Course, Engine, Kind, Reject, ResultRow, Sink, Stamp, Window};
+use crate::engine::{Engine, Forecast, Kind, Reject, ResultRow, Sink, Stamp, Window};
 use crate::plan::spec::QuerySpec;
 use crate::plan::{self, Checked, Origin};
 use crate::runtime::admission::Cancellation;
@@ -163,5 +163,5 @@ impl Sink for Rows {
         self.rejected += 1;
     }
 
-    fn end_batch(&mut self, _: Stamp, _: Course) {}
+    fn end_batch(&mut self, _: Stamp, _: Forecast) {}
 }

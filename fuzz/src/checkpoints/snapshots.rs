@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::damage;
 use crate::engine::{
-    Command, CommandKind, Content, Course, Engine, Entry, Input, Place, Progress, Reject,
+    Command, CommandKind, Content, Forecast, Engine, Entry, Input, Place, Progress, Reject,
     ResultRow, Sink, Stamp, TableCursor,
 };
 use crate::event::{DecodeOptions, decode_request};
@@ -131,5 +131,5 @@ impl Sink for Discard {
 
     fn reject(&mut self, _: &Reject<'_>) {}
 
-    fn end_batch(&mut self, _: Stamp, _: Course) {}
+    fn end_batch(&mut self, _: Stamp, _: Forecast) {}
 }

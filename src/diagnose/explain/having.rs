@@ -4,7 +4,7 @@
 use std::time::Duration;
 
 use super::sample::BUDGET;
-use crate::engine::{Course, Engine, Reject, ResultRow, Sink, Stamp};
+use crate::engine::{Engine, Forecast, Reject, ResultRow, Sink, Stamp};
 use crate::plan::{Plan, Stage, Step, Windows};
 use crate::runtime::Runtime;
 use crate::runtime::admission::Cancellation;
@@ -32,7 +32,7 @@ pub fn has_dropped_rows(runtime: &Runtime, query: &Query, plan: &Plan, reached: 
     let replay = Replay { engine, input: excerpts.as_slice() };
     let cancellation = Cancellation::default().with_timeout(&runtime.timeline, PATIENCE);
     drop(replay.drain(last, &cancellation, &mut search, |engine, search| {
-        engine.take_sightings().for_each(drop);
+        engine.take_observations().for_each(drop);
         break_if(search.is_found)
     }));
     search.is_found
@@ -70,5 +70,5 @@ impl Sink for Search {
 
     fn reject(&mut self, _: &Reject<'_>) {}
 
-    fn end_batch(&mut self, _: Stamp, _: Course) {}
+    fn end_batch(&mut self, _: Stamp, _: Forecast) {}
 }

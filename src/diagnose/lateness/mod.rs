@@ -10,7 +10,7 @@ use std::ops::Range;
 
 use self::rehearsal::Rehearsal;
 use crate::base::Error;
-use crate::engine::{PartitionView, Sighting};
+use crate::engine::{Observation, PartitionView};
 use crate::plan::{Plan, Strategy};
 use crate::runtime::Runtime;
 use crate::runtime::admission::Cancellation;
@@ -38,7 +38,7 @@ pub struct Lateness {
     pub sources: Vec<(String, Range<u64>)>,
     pub is_truncated: bool,
     /// Each with its partition.
-    pub sample: Vec<(Sighting, String)>,
+    pub sample: Vec<(Observation, String)>,
 }
 
 #[derive(Clone, Copy, Debug, Default)]

@@ -8,8 +8,8 @@ use std::sync::Arc;
 use super::Losses;
 use crate::base::Error;
 use crate::engine::{
-    Course, Cursor, Engine, Entry, Failure, Input, PartitionState, PartitionView, Reject,
-    ResultRow, Sighting, Sink, Stamp,
+    Cursor, Engine, Entry, Failure, Forecast, Input, Observation, PartitionState, PartitionView,
+    Reject, ResultRow, Sink, Stamp,
 };
 use crate::plan::{Plan, Start};
 use crate::runtime::Runtime;
@@ -91,7 +91,7 @@ impl Rehearsal {
         sources.iter().map(Source::label).zip(self.counted.iter().cloned()).collect()
     }
 
-    pub fn partition_of(&self, Sighting { source, offset, .. }: Sighting) -> Option<&str> {
+    pub fn partition_of(&self, Observation { source, offset, .. }: Observation) -> Option<&str> {
         let entries = &self.excerpts.get(source)?.entries;
         let after = entries.partition_point(|entry| entry.first_offset <= offset);
         let entry = entries.get(after.checked_sub(1)?)?;
@@ -100,7 +100,7 @@ impl Rehearsal {
     }
 
     /// It ends with a drain, so that no trigger or alignment leaves an event unjudged.
-    pub fn run(&self, mut plan: Plan, mut watch: impl FnMut(Sighting)) -> Result<Losses, Error> {
+    pub fn run(&self, mut plan: Plan, mut watch: impl FnMut(Observation)) -> Result<Losses, Error> {
         for (index, source) in plan.sources.iter_mut().enumerate() {
             let excused = self.excused.iter().filter(|partition| partition.source == index);
             let excused = BTreeSet::from_iter(excused.map(|partition| &partition.name));
@@ -110,10 +110,10 @@ impl Rehearsal {
         let engine = Engine::rehearsal(plan, &starts, self.max_state_bytes);
         let events = self.counted.iter().map(|range| range.end - range.start).sum();
         let mut losses = Losses { events, ..Losses::default() };
-        let counts = |event: &Sighting| self.counted[event.source].contains(&event.offset);
+        let counts = |event: &Observation| self.counted[event.source].contains(&event.offset);
         let replay = Replay { engine, input: self.excerpts.as_slice() };
         let drained = replay.drain(self.horizon, &self.cancellation, &mut Discard, |engine, _| {
-            for event in engine.take_sightings().filter(counts) {
+            for event in engine.take_observations().filter(counts) {
                 losses.judged += u64::from(event.watermark.timestamp().is_some());
                 losses.behind += u64::from(distance_behind(event).is_some());
                 losses.late += u64::from(event.is_late);
@@ -149,7 +149,7 @@ fn counted_parts(excerpts: &[Excerpt], sources: &[Source], events: u64) -> (Vec<
 }
 
 /// `None` unless the event was behind the watermark.
-pub fn distance_behind(event: Sighting) -> Option<Duration> {
+pub fn distance_behind(event: Observation) -> Option<Duration> {
     Some(event.watermark.timestamp()? - event.time).filter(|distance| *distance > Duration::ZERO)
 }
 
@@ -177,5 +177,5 @@ impl Sink for Discard {
 
     fn reject(&mut self, _: &Reject<'_>) {}
 
-    fn end_batch(&mut self, _: Stamp, _: Course) {}
+    fn end_batch(&mut self, _: Stamp, _: Forecast) {}
 }

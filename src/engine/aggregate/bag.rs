@@ -6,7 +6,7 @@ use std::collections::btree_map::Entry;
 
 use super::distinct::Identities;
 use super::extreme::{Class, winning_order};
-use super::function::{Function, Retract, Row, put, take};
+use super::function::{Function, RestOfRow, Retract, put, take};
 use super::list::array_of;
 use super::moments::{Moments, Spread};
 use super::sketch::nearest_rank;
@@ -70,7 +70,7 @@ pub struct Bag {
 }
 
 impl OverBag {
-    fn item(&self, last: &Value<'_>, row: Row<'_>) -> Option<Item> {
+    fn item(&self, last: &Value<'_>, row: RestOfRow<'_>) -> Option<Item> {
         let (mut value, time) = (Vec::new(), row.time().epoch_nanos());
         let rank = || self.collation.read(last.borrowed()).into_owned();
         if matches!(self.call, Call::CountDistinct | Call::ApproxCountDistinct) {
@@ -147,7 +147,7 @@ impl Bag {
 impl Function for OverBag {
     type State = Bag;
 
-    fn add(&self, bag: &mut Bag, value: &Value<'_>, row: Row<'_>) {
+    fn add(&self, bag: &mut Bag, value: &Value<'_>, row: RestOfRow<'_>) {
         self.item(value, row).into_iter().for_each(|item| self.change(bag, item, 1));
     }
 
@@ -194,7 +194,7 @@ impl Function for OverBag {
 }
 
 impl Retract for OverBag {
-    fn retract(&self, bag: &mut Bag, value: &Value<'_>, row: Row<'_>) {
+    fn retract(&self, bag: &mut Bag, value: &Value<'_>, row: RestOfRow<'_>) {
         self.item(value, row).into_iter().for_each(|item| self.change(bag, item, -1));
     }
 }

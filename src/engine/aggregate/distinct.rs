@@ -5,7 +5,7 @@ use std::cell::RefCell;
 use foldhash::fast::RandomState;
 use hashbrown::HashSet;
 
-use super::function::{Function, Row, load_held, put, save_held, take};
+use super::function::{Function, RestOfRow, load_held, put, save_held, take};
 use crate::engine::keying::{decode_values, write_identity};
 use crate::expr::{Expr, Value};
 
@@ -57,7 +57,7 @@ impl Distinct {
 impl Function for CountDistinct {
     type State = Option<Box<Distinct>>;
 
-    fn add(&self, state: &mut Self::State, _: &Value<'_>, row: Row<'_>) {
+    fn add(&self, state: &mut Self::State, _: &Value<'_>, row: RestOfRow<'_>) {
         self.0.with(row.arguments(), |key| state.get_or_insert_default().add(key));
     }
 

@@ -5,7 +5,7 @@
 
 use std::cmp::Ordering;
 
-use super::function::{Arrival, Function, Row, load_held, put, save_held, take};
+use super::function::{Arrival, Function, RestOfRow, load_held, put, save_held, take};
 use crate::expr::{Collation, Value};
 use crate::plan::AggregateFunction as Call;
 
@@ -180,7 +180,7 @@ impl Function for Extreme {
     type State = Best;
 
     #[inline(always)]
-    fn add(&self, held: &mut Best, last: &Value<'_>, row: Row<'_>) {
+    fn add(&self, held: &mut Best, last: &Value<'_>, row: RestOfRow<'_>) {
         match self.call {
             Call::Min | Call::Max => self.offer_value(held, last),
             Call::MinBy | Call::MaxBy => {

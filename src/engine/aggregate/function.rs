@@ -21,7 +21,7 @@ pub trait Function: Send + 'static {
     type State: Clone + Default + Send;
 
     /// `value` is the call's last argument, and is never NULL.
-    fn add(&self, state: &mut Self::State, value: &Value<'_>, row: Row<'_>);
+    fn add(&self, state: &mut Self::State, value: &Value<'_>, row: RestOfRow<'_>);
 
     /// Adds the rows of `from`. Windows share panes and sessions join, so every function can.
     fn merge(&self, into: &mut Self::State, from: &Self::State);
@@ -42,7 +42,7 @@ pub trait Function: Send + 'static {
 /// A function that can read rows which change. Any other is then run over a bag of its values.
 pub trait Retract: Function {
     /// Takes back a row that was added.
-    fn retract(&self, state: &mut Self::State, value: &Value<'_>, row: Row<'_>);
+    fn retract(&self, state: &mut Self::State, value: &Value<'_>, row: RestOfRow<'_>);
 }
 
 /// One of a pool's groups.
@@ -51,7 +51,7 @@ pub struct GroupId(pub(super) u32);
 
 /// Rows of one chunk, each with the group that it goes to.
 #[derive(Clone, Copy)]
-pub struct Batch<'a> {
+pub struct GroupedRows<'a> {
     pub rows: &'a [(u32, GroupId)],
     pub times: Option<&'a Column>,
     /// How many rows the step had taken before these.
@@ -61,15 +61,15 @@ pub struct Batch<'a> {
 
 /// The rest of a row, for the few functions that ask.
 #[derive(Clone, Copy)]
-pub struct Row<'a> {
+pub struct RestOfRow<'a> {
     arguments: &'a [Arc<Column>],
-    batch: &'a Batch<'a>,
+    grouped: &'a GroupedRows<'a>,
     position: usize,
 }
 
-impl<'a> Row<'a> {
+impl<'a> RestOfRow<'a> {
     fn number(self) -> usize {
-        self.batch.rows[self.position].0 as usize
+        self.grouped.rows[self.position].0 as usize
     }
 
     pub fn arguments(self) -> impl Iterator<Item = Value<'a>> + Clone {
@@ -77,13 +77,13 @@ impl<'a> Row<'a> {
     }
 
     pub fn time(self) -> Instant {
-        let time = self.batch.times.and_then(|times| times.instant(self.number()));
+        let time = self.grouped.times.and_then(|times| times.instant(self.number()));
         time.unwrap_or(Timestamp::EPOCH.into())
     }
 
     pub fn arrival(self) -> Arrival {
         let (time, order) =
-            (self.time(), self.batch.arrivals.wrapping_add(self.position as u64 + 1));
+            (self.time(), self.grouped.arrivals.wrapping_add(self.position as u64 + 1));
         Arrival { time: time.timestamp(), nanos: time.nanos(), order }
     }
 }
@@ -117,7 +117,7 @@ pub trait States: Send {
     fn resize(&mut self, groups: usize);
     fn state_bytes(&self) -> usize;
     fn prefetch(&self, groups: &[GroupId]);
-    fn update(&mut self, arguments: &[Arc<Column>], batch: &Batch) -> isize;
+    fn update(&mut self, arguments: &[Arc<Column>], grouped: &GroupedRows) -> isize;
     fn merge(&mut self, into: GroupId, from: GroupId) -> isize;
     fn clear(&mut self, groups: &[GroupId]) -> isize;
     fn finish(&self, group: GroupId) -> Value<'_>;
@@ -126,11 +126,11 @@ pub trait States: Send {
     fn load(&mut self, group: GroupId, input: &mut &[u8]) -> Option<isize>;
 }
 
-type Step<F> = fn(&F, &mut <F as Function>::State, &Value<'_>, Row<'_>);
+type Retraction<F> = fn(&F, &mut <F as Function>::State, &Value<'_>, RestOfRow<'_>);
 
 struct StatesOf<F: Function> {
     function: F,
-    retract: Option<Step<F>>,
+    retract: Option<Retraction<F>>,
     states: Vec<F::State>,
 }
 
@@ -147,19 +147,19 @@ impl<F: Function> StatesOf<F> {
     fn each<'v>(
         &mut self,
         arguments: &[Arc<Column>],
-        batch: &Batch,
+        grouped: &GroupedRows,
         value: impl Fn(usize) -> Value<'v>,
     ) -> isize {
-        let (mut growth, retract) = (0, self.retract.filter(|_| batch.takes_back));
-        for (position, &(row, group)) in batch.rows.iter().enumerate() {
-            if let Some((_, ahead)) = batch.rows.get(position + LOOK_AHEAD) {
+        let (mut growth, retract) = (0, self.retract.filter(|_| grouped.takes_back));
+        for (position, &(row, group)) in grouped.rows.iter().enumerate() {
+            if let Some((_, ahead)) = grouped.rows.get(position + LOOK_AHEAD) {
                 prefetch(&self.states[ahead.0 as usize]);
             }
             let state = &mut self.states[group.0 as usize];
             let taken = &value(row as usize);
             if !taken.is_null() {
                 let before = F::heap_bytes(state);
-                let rest = Row { arguments, batch, position };
+                let rest = RestOfRow { arguments, grouped, position };
                 match retract {
                     Some(retract) => retract(&self.function, state, &value(row as usize), rest),
                     None => self.function.add(state, taken, rest),
@@ -187,12 +187,12 @@ impl<F: Function> States for StatesOf<F> {
         groups.iter().filter_map(|group| self.states.get(group.0 as usize)).for_each(prefetch);
     }
 
-    fn update(&mut self, arguments: &[Arc<Column>], batch: &Batch) -> isize {
+    fn update(&mut self, arguments: &[Arc<Column>], grouped: &GroupedRows) -> isize {
         // With no argument, as in `count(*)`, every row counts.
         match (arguments.last(), arguments.last().and_then(|last| last.numbers())) {
-            (None, _) => self.each(arguments, batch, |_| Value::Bool(true)),
-            (_, Some(numbers)) => self.each(arguments, batch, |row| Value::Number(numbers[row])),
-            (Some(last), None) => self.each(arguments, batch, |row| last.get(row)),
+            (None, _) => self.each(arguments, grouped, |_| Value::Bool(true)),
+            (_, Some(numbers)) => self.each(arguments, grouped, |row| Value::Number(numbers[row])),
+            (Some(last), None) => self.each(arguments, grouped, |row| last.get(row)),
         }
     }
 

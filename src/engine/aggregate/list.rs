@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::function::{Arrival, Function, Row, load_held, put, save_held, take};
+use super::function::{Arrival, Function, RestOfRow, load_held, put, save_held, take};
 use crate::expr::Value;
 
 pub struct ArrayAgg {
@@ -42,7 +42,7 @@ pub fn array_of<'a>(values: impl Iterator<Item = Value<'a>>) -> Value<'static> {
 impl Function for ArrayAgg {
     type State = List;
 
-    fn add(&self, list: &mut List, value: &Value<'_>, row: Row<'_>) {
+    fn add(&self, list: &mut List, value: &Value<'_>, row: RestOfRow<'_>) {
         self.insert(list, value, row.arrival());
     }
 

@@ -17,7 +17,7 @@ use std::sync::Arc;
 
 pub use self::arguments::evaluate_arguments;
 use self::distinct::Identities;
-pub use self::function::{Batch, GroupId};
+pub use self::function::{GroupId, GroupedRows};
 use self::function::{States, adding, retracting};
 use super::StateSize;
 use super::chunk::Column;
@@ -123,8 +123,8 @@ impl Groups {
     }
 
     /// `columns` begin with what [`evaluate_arguments`] gave.
-    pub fn update(&mut self, columns: &[Arc<Column>], batch: &Batch) {
-        self.change(|states, arguments| states.update(&columns[arguments], batch));
+    pub fn update(&mut self, columns: &[Arc<Column>], grouped: &GroupedRows) {
+        self.change(|states, arguments| states.update(&columns[arguments], grouped));
     }
 
     pub fn merge(&mut self, into: GroupId, from: GroupId) {

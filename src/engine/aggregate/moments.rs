@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::function::{Function, Row, load_held, put, save_held, take};
+use super::function::{Function, RestOfRow, load_held, put, save_held, take};
 use crate::expr::{Number, Value};
 use crate::plan::AggregateFunction as Call;
 
@@ -27,7 +27,7 @@ impl Moments {
 impl Function for Spread {
     type State = Moments;
 
-    fn add(&self, moments: &mut Moments, value: &Value<'_>, _: Row<'_>) {
+    fn add(&self, moments: &mut Moments, value: &Value<'_>, _: RestOfRow<'_>) {
         let Value::Number(number) = value else { return };
         let value = number.to_f64();
         moments.count = moments.count.saturating_add(1);

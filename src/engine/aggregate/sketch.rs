@@ -9,7 +9,7 @@ use datasketches::hll::{HllSketch, HllType, HllUnion};
 use datasketches::uddsketch::UddSketch;
 
 use super::distinct::Identities;
-use super::function::{Function, Row, load_held, put, save_held, take};
+use super::function::{Function, RestOfRow, load_held, put, save_held, take};
 use crate::expr::{Number, Rounding, Value};
 
 /// 4,096 registers of a byte each: a standard error of 1.04 / 64.
@@ -42,7 +42,7 @@ fn registers(state: &mut Option<Box<HllUnion>>) -> Option<&mut HllUnion> {
 impl Function for Cardinality {
     type State = Option<Box<HllUnion>>;
 
-    fn add(&self, state: &mut Self::State, value: &Value<'_>, row: Row<'_>) {
+    fn add(&self, state: &mut Self::State, value: &Value<'_>, row: RestOfRow<'_>) {
         let Some(sketch) = registers(state) else { return };
         match &self.0 {
             Some(keys) => keys.with(row.arguments(), |key| sketch.update_value(Hashed(key))),
@@ -105,7 +105,7 @@ fn buckets(state: &mut Option<Box<UddSketch>>) -> Option<&mut UddSketch> {
 impl Function for Percentile {
     type State = Option<Box<UddSketch>>;
 
-    fn add(&self, state: &mut Self::State, value: &Value<'_>, _: Row<'_>) {
+    fn add(&self, state: &mut Self::State, value: &Value<'_>, _: RestOfRow<'_>) {
         if let (Some(sketch), Value::Number(number)) = (buckets(state), value)
             && sketch.total_weight() < u64::MAX
         {

@@ -1,7 +1,7 @@
 use super::*;
 use crate::engine::chunk::{Change, ChunkBuilder};
 use crate::engine::operator::Preparing;
-use crate::engine::round::{Fates, Tick, Times};
+use crate::engine::round::{Fates, Moment, Times};
 use crate::expr::Number;
 use crate::plan::AggregateFunction::{self, *};
 use crate::time::{ClockTime, Duration, Timestamp, Watermark};
@@ -36,7 +36,7 @@ impl Pool {
         takes_back: bool,
     ) -> bool {
         let mut chunk = ChunkBuilder::default();
-        chunk.push(Tick::of_event(0), Change::Insert, row);
+        chunk.push(Moment::of_event(0), Change::Insert, row);
         let (now, watermarks) = (ClockTime(Timestamp::EPOCH), vec![Watermark::Unknown; 3]);
         let times = &Times { watermarks, appended: now, clock: now, processing_time: now };
         let (fates, lag, trace) = (&mut Fates::new(1), Duration::ZERO, &|bad| bad);
@@ -53,7 +53,7 @@ impl Pool {
         let times = Some(&Column::of_times(vec![Timestamp::from_millis(time).into()]));
         self.groups.update(
             &columns,
-            &Batch { rows: &[(0, group)], times, arrivals: order as u64, takes_back },
+            &GroupedRows { rows: &[(0, group)], times, arrivals: order as u64, takes_back },
         );
         !fates.has_exclusions()
     }

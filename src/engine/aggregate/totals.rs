@@ -1,6 +1,6 @@
 //! `count`, `sum` and `avg`.
 
-use super::function::{Function, Retract, Row, load_held, save_held, take};
+use super::function::{Function, RestOfRow, Retract, load_held, save_held, take};
 use crate::expr::{Number, Value, write_unsigned};
 
 const OVERFLOWED: u8 = 2;
@@ -11,7 +11,7 @@ impl Function for Count {
     type State = u64;
 
     #[inline(always)]
-    fn add(&self, count: &mut u64, _: &Value<'_>, _: Row<'_>) {
+    fn add(&self, count: &mut u64, _: &Value<'_>, _: RestOfRow<'_>) {
         *count = count.saturating_add(1);
     }
 
@@ -33,7 +33,7 @@ impl Function for Count {
 }
 
 impl Retract for Count {
-    fn retract(&self, count: &mut u64, _: &Value<'_>, _: Row<'_>) {
+    fn retract(&self, count: &mut u64, _: &Value<'_>, _: RestOfRow<'_>) {
         *count = count.saturating_sub(1);
     }
 }
@@ -79,7 +79,7 @@ impl Function for Sum {
     type State = Total;
 
     #[inline(always)]
-    fn add(&self, total: &mut Total, value: &Value<'_>, _: Row<'_>) {
+    fn add(&self, total: &mut Total, value: &Value<'_>, _: RestOfRow<'_>) {
         if let Value::Number(number) = value {
             total.add(self.term(*number));
             total.count = total.count.saturating_add(1);
@@ -121,7 +121,7 @@ impl Function for Sum {
 }
 
 impl Retract for Sum {
-    fn retract(&self, total: &mut Total, value: &Value<'_>, _: Row<'_>) {
+    fn retract(&self, total: &mut Total, value: &Value<'_>, _: RestOfRow<'_>) {
         if let Value::Number(number) = value {
             total.count = total.count.saturating_sub(1);
             total.add(self.term(*number).negated());

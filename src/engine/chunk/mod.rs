@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 pub use self::column::Column;
 pub use self::keys::KeyColumn;
-use super::round::Tick;
+use super::round::Moment;
 use super::row::Row;
 use super::{Kind, Window};
 use crate::expr::Value;
@@ -54,7 +54,7 @@ impl Heading {
 #[derive(Clone, Default)]
 pub struct Rows {
     /// They never go down.
-    pub ticks: Vec<Tick>,
+    pub moments: Vec<Moment>,
     pub changes: Vec<Change>,
     /// With the keys, only for rows that become results with a key.
     pub headings: Vec<Heading>,
@@ -70,12 +70,12 @@ pub struct Chunk {
 impl Chunk {
     #[inline]
     pub fn len(&self) -> usize {
-        self.rows.ticks.len()
+        self.rows.moments.len()
     }
 
     #[inline]
-    pub fn tick(&self, row: usize) -> Tick {
-        self.rows.ticks[row]
+    pub fn moment(&self, row: usize) -> Moment {
+        self.rows.moments[row]
     }
 
     /// The same rows with other values.
@@ -125,9 +125,9 @@ impl Chunk {
 
     /// These rows, which must be in order. One may come more than once.
     pub fn take(&self, rows: &[usize]) -> Self {
-        let Rows { ticks, changes, headings, keys } = &*self.rows;
+        let Rows { moments, changes, headings, keys } = &*self.rows;
         let taken = Rows {
-            ticks: rows.iter().map(|row| ticks[*row]).collect(),
+            moments: rows.iter().map(|row| moments[*row]).collect(),
             changes: rows.iter().map(|row| changes[*row]).collect(),
             headings: rows.iter().filter_map(|row| headings.get(*row).copied()).collect(),
             keys: keys.take(rows),
@@ -162,7 +162,7 @@ pub struct ChunkBuilder {
 impl ChunkBuilder {
     /// A row with fewer values than another has NULL for the rest.
     #[inline]
-    pub fn push(&mut self, tick: Tick, change: Change, values: &[Value<'_>]) {
+    pub fn push(&mut self, moment: Moment, change: Change, values: &[Value<'_>]) {
         if self.columns.len() < values.len() {
             self.widen(values.len());
         }
@@ -172,18 +172,18 @@ impl ChunkBuilder {
             bytes += column.own_bytes();
         }
         self.bytes = bytes;
-        self.rows.ticks.push(tick);
+        self.rows.moments.push(moment);
         self.rows.changes.push(change);
     }
 
     #[cold]
     fn widen(&mut self, width: usize) {
-        let (rows, room) = (self.rows.ticks.len(), self.last_rows);
+        let (rows, room) = (self.rows.moments.len(), self.last_rows);
         let column = || {
             if rows == 0 { Column::sharing(&Text::default(), room) } else { Column::nulls(rows) }
         };
         self.columns.resize_with(width, column);
-        self.rows.ticks.reserve(room);
+        self.rows.moments.reserve(room);
     }
 
     /// For the row that was pushed last. Either all rows are given one or none is.
@@ -203,14 +203,14 @@ impl ChunkBuilder {
 
     #[inline]
     pub fn is_full(&self) -> bool {
-        self.rows.ticks.len() >= CHUNK_ROWS || self.bytes >= CHUNK_BYTES
+        self.rows.moments.len() >= CHUNK_ROWS || self.bytes >= CHUNK_BYTES
     }
 
     /// `None` if it has no row.
     pub fn finish(&mut self) -> Option<Chunk> {
         let Self { rows, columns, .. } =
-            (!self.rows.ticks.is_empty()).then(|| std::mem::take(self))?;
-        self.last_rows = rows.ticks.len();
+            (!self.rows.moments.is_empty()).then(|| std::mem::take(self))?;
+        self.last_rows = rows.moments.len();
         Some(Chunk { rows: Arc::new(rows), columns: columns.into_iter().map(Arc::new).collect() })
     }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use crate::engine::agenda::rows_worth;
 use crate::engine::chunk::Chunk;
 use crate::engine::operator::{Operator, Prepared, Preparing, TooLarge, Transform};
-use crate::engine::round::{Fates, Tick, Times};
+use crate::engine::round::{Fates, Moment, Times};
 use crate::expr::BadValue;
 use crate::time::Duration;
 
@@ -66,11 +66,11 @@ impl Inlet {
         Self { pipes: self.pipes.clone(), side, ..Self::new(self.feeder) }
     }
 
-    /// The tick of its next row.
+    /// The moment of its next row.
     #[inline]
-    pub fn head(&self) -> Option<Tick> {
+    pub fn head(&self) -> Option<Moment> {
         let (prepared, row) = self.ready.as_ref()?;
-        prepared.chunk.rows.ticks.get(*row).copied()
+        prepared.chunk.rows.moments.get(*row).copied()
     }
 
     pub fn prepare(
@@ -106,7 +106,7 @@ impl Inlet {
             && let Some((Prepared { chunk, keys }, _)) = &mut self.ready
         {
             let rows =
-                Vec::from_iter((0..chunk.len()).filter(|row| !fates.excludes(chunk.tick(*row))));
+                Vec::from_iter((0..chunk.len()).filter(|row| !fates.excludes(chunk.moment(*row))));
             (*chunk, *keys) = (chunk.take(&rows), keys.take(&rows));
         }
     }

@@ -12,7 +12,7 @@ use super::chunk::{CHUNK_ROWS, Chunk};
 use super::codec::Unreadable;
 use super::operator::{self, Built, Flow, Results, TooLarge};
 use super::publish::Publisher;
-use super::round::{Fault, Round, Tick};
+use super::round::{Fault, Moment, Round};
 use super::state::{Loader, Owner, Saver, Tables};
 use super::{Due, Failure, Sink, StateSize, TablePage};
 use crate::expr::{BadValue, Scope};
@@ -88,7 +88,7 @@ impl Graph {
                 continue;
             };
             let is_last = slice.end == count;
-            let end = if is_last { Tick::of_event(count) } else { Tick::of_rise(slice.end) };
+            let end = if is_last { Moment::of_event(count) } else { Moment::of_rise(slice.end) };
             let (times, fates, ends_batch) = (&round.times, &mut round.fates, round.ends_batch);
             let mut shared = Shared { times, fates, publisher, sink, budget, end, ends_batch };
             // Gates go first, since the others must not see what they exclude.
@@ -113,9 +113,9 @@ impl Graph {
         let Some(Round { events, times, fates, .. }) = self.rounds.front_mut() else { return };
         let end = loop {
             let end = times.event_count().min(start + self.slice_events);
-            let ticks = Tick::of_event(start)..Tick::of_event(end);
+            let moments = Moment::of_event(start)..Moment::of_event(end);
             let is_wanted = |chunk: &Chunk, row| {
-                ticks.contains(&chunk.tick(row)) && !fates.excludes(chunk.tick(row))
+                moments.contains(&chunk.moment(row)) && !fates.excludes(chunk.moment(row))
             };
             let rows = events.as_ref().map(|events| {
                 let is_whole = (start, end) == (0, times.event_count()) && !fates.has_exclusions();

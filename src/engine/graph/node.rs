@@ -1,11 +1,11 @@
-//! Gives one operator its rows and timers in the order of their ticks, for as long as it may run.
+//! Gives one operator its rows and timers in the order of their moments, for as long as it may run.
 
 use super::inlet::{Feeder, Inlet, Taker, are_derived};
 use crate::engine::agenda::rows_worth;
 use crate::engine::chunk::{CHUNK_ROWS, Chunk, ChunkBuilder};
 use crate::engine::operator::{Context, Flow, Operator, TooLarge};
 use crate::engine::publish::Publisher;
-use crate::engine::round::{Fates, Tick, Times};
+use crate::engine::round::{Fates, Moment, Times};
 use crate::engine::state::Owner;
 use crate::engine::{Failure, Sink};
 use crate::time::{Duration, Watermark};
@@ -19,8 +19,8 @@ pub struct Node {
     inlets: Vec<Inlet>,
     is_derived: bool,
     out: ChunkBuilder,
-    /// No timer is due before this tick, and the watermark has come this far without one.
-    from: Tick,
+    /// No timer is due before this moment, and the watermark has come this far without one.
+    from: Moment,
     watermark: Watermark,
     activity: Activity,
 }
@@ -28,8 +28,8 @@ pub struct Node {
 #[derive(Clone, Copy, PartialEq)]
 enum Activity {
     Choosing,
-    AfterRow(Tick),
-    Timer(Tick),
+    AfterRow(Moment),
+    Timer(Moment),
     BatchEnd,
     /// With the slice.
     Done,
@@ -42,8 +42,8 @@ pub struct Shared<'a> {
     pub publisher: &'a mut Publisher,
     pub sink: &'a mut dyn Sink,
     pub budget: &'a mut isize,
-    /// The first tick after the slice.
-    pub end: Tick,
+    /// The first moment after the slice.
+    pub end: Moment,
     pub ends_batch: bool,
 }
 
@@ -56,16 +56,16 @@ impl Node {
         is_gate: bool,
     ) -> Self {
         let (is_derived, out) = (are_derived(&inlets), ChunkBuilder::default());
-        let (from, watermark, activity) = (Tick::of_rise(0), Watermark::Unknown, Activity::Done);
+        let (from, watermark, activity) = (Moment::of_rise(0), Watermark::Unknown, Activity::Done);
         Self { owner, operator, lag, is_gate, inlets, is_derived, out, from, watermark, activity }
     }
 
     pub fn begin_round(&mut self, times: &Times) {
-        self.come_to(Tick::of_rise(0), times);
+        self.come_to(Moment::of_rise(0), times);
     }
 
-    fn come_to(&mut self, tick: Tick, times: &Times) {
-        (self.from, self.watermark) = (tick, times.before(tick) - self.lag);
+    fn come_to(&mut self, moment: Moment, times: &Times) {
+        (self.from, self.watermark) = (moment, times.before(moment) - self.lag);
     }
 
     /// `events` are those of the slice, with their source.
@@ -120,15 +120,15 @@ impl Node {
         let rise = rise.filter(|rise| *rise < shared.end);
         let heads = || self.inlets.iter().enumerate().filter_map(|(at, it)| Some((it.head()?, at)));
         // Rows that a rise brought out go ahead of it.
-        let first = heads().min().filter(|(tick, _)| rise.is_none_or(|rise| *tick <= rise));
-        let Some((tick, index)) = first else {
+        let first = heads().min().filter(|(moment, _)| rise.is_none_or(|rise| *moment <= rise));
+        let Some((moment, index)) = first else {
             let last = if shared.ends_batch { Activity::BatchEnd } else { Activity::Done };
             return self.activity = rise.map_or(last, Activity::Timer);
         };
         let rival = heads().filter(|(_, other)| *other != index).min();
-        let is_due = |tick: &Tick| {
-            rise.is_none_or(|rise| *tick <= rise)
-                && rival.is_none_or(|rival| (*tick, index) < rival)
+        let is_due = |moment: &Moment| {
+            rise.is_none_or(|rise| *moment <= rise)
+                && rival.is_none_or(|rival| (*moment, index) < rival)
         };
         let below_timer =
             timer.map_or(Watermark::End, |at| Watermark::At(at - Duration::MILLISECOND));
@@ -136,20 +136,20 @@ impl Node {
         let Inlet { ready: Some((input, next)), side, .. } = &mut self.inlets[index] else {
             return;
         };
-        let ticks = &input.chunk.rows.ticks;
-        let waiting = &ticks[*next..ticks.len().min(*next + CHUNK_ROWS)];
+        let moments = &input.chunk.rows.moments;
+        let waiting = &moments[*next..moments.len().min(*next + CHUNK_ROWS)];
         let rows = *next..*next + waiting.partition_point(is_due);
-        let context = &mut shared.lend(&mut self.out, tick, lag, calm_until);
+        let context = &mut shared.lend(&mut self.out, moment, lag, calm_until);
         *next = self.operator.apply(*side, input, rows.clone(), context);
         *shared.budget -= (*next - rows.start).cast_signed();
-        let last = ticks[*next - 1];
+        let last = moments[*next - 1];
         self.come_to(last, times);
         self.activity = Activity::AfterRow(last);
     }
 
-    fn go_on(&mut self, tick: Tick, shared: &mut Shared) {
+    fn go_on(&mut self, moment: Moment, shared: &mut Shared) {
         let (times, activity) = (shared.times, self.activity);
-        let context = &mut shared.lend(&mut self.out, tick, self.lag, Watermark::End);
+        let context = &mut shared.lend(&mut self.out, moment, self.lag, Watermark::End);
         let (flow, next) = match activity {
             Activity::Timer(_) => (self.operator.on_timer(context), Activity::Choosing),
             Activity::BatchEnd => (self.operator.on_batch_end(context), Activity::Done),
@@ -168,12 +168,12 @@ impl Shared<'_> {
     fn lend<'a>(
         &'a mut self,
         out: &'a mut ChunkBuilder,
-        tick: Tick,
+        moment: Moment,
         lag: Duration,
         calm_until: Watermark,
     ) -> Context<'a> {
         let Self { times, fates, publisher, sink, budget, .. } = self;
-        Context { times, fates, out, publisher, sink: *sink, tick, lag, calm_until, budget }
+        Context { times, fates, out, publisher, sink: *sink, moment, lag, calm_until, budget }
     }
 }
 
@@ -185,7 +185,7 @@ pub fn run(nodes: &mut [Node], shared: &mut Shared) -> Result<Flow, Failure> {
         match node.activity {
             Activity::Done => return Ok(Flow::Done),
             _ if *shared.budget <= 0 || node.out.is_full() => return Ok(Flow::Paused),
-            Activity::AfterRow(tick) | Activity::Timer(tick) => node.go_on(tick, shared),
+            Activity::AfterRow(moment) | Activity::Timer(moment) => node.go_on(moment, shared),
             Activity::BatchEnd => node.go_on(shared.end, shared),
             Activity::Choosing => match node.fill_inlets(earlier, shared)? {
                 Flow::Paused => return Ok(Flow::Paused),

@@ -23,8 +23,8 @@ impl Transform for AssignWindows {
         for row in 0..chunk.len() {
             let time = chunk.instant(self.time, row);
             let Some((pane, _)) = time.and_then(|it| finder.find(it.timestamp())) else { continue };
-            let (tick, before) = (chunk.tick(row), rows.len());
-            for window in self.layout.windows(pane, work.watermark_at(tick) - self.patience) {
+            let (moment, before) = (chunk.moment(row), rows.len());
+            for window in self.layout.windows(pane, work.watermark_at(moment) - self.patience) {
                 work.spend(chunk.columns.len() + bounds.len(), 0)?;
                 rows.push(row);
                 bounds
@@ -33,7 +33,7 @@ impl Transform for AssignWindows {
                     .for_each(|(it, at)| it.push(&at));
             }
             if rows.len() == before {
-                work.fates.note(tick, Outcome::Late(Lateness::Closed));
+                work.fates.note(moment, Outcome::Late(Lateness::Closed));
             }
         }
         let is_each_once = rows.iter().copied().eq(0..chunk.len());

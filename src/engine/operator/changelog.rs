@@ -34,7 +34,8 @@ impl Operator for Changelog {
         let chunk = &input.chunk;
         for row in rows.clone() {
             let Some(&heading) = chunk.rows.headings.get(row) else { continue };
-            let (tick, key, values) = (chunk.tick(row), chunk.rows.keys.bytes(row), chunk.row(row));
+            let (moment, key, values) =
+                (chunk.moment(row), chunk.rows.keys.bytes(row), chunk.row(row));
             let window = heading.window.unwrap_or(Window::ALL_TIME);
             let is_retract = heading.kind == Kind::Retract;
             let old = match is_retract || heading.is_final {
@@ -43,12 +44,12 @@ impl Operator for Changelog {
             };
             if let Some(old) = &old {
                 let change = if is_retract { Change::Delete } else { Change::UpdateBefore };
-                context.out.push(tick, change, old);
+                context.out.push(moment, change, old);
                 context.out.head(Heading::retract(heading.window), key);
             }
             if !is_retract {
                 let change = if old.is_some() { Change::UpdateAfter } else { Change::Insert };
-                context.out.push(tick, change, &values);
+                context.out.push(moment, change, &values);
                 context.out.head(heading, key);
             }
             if context.out.is_full() || context.comes_sooner(window.end + self.lateness) {

@@ -80,14 +80,15 @@ impl Operator for Collect {
     ) -> usize {
         let chunk = &input.chunk;
         for row in rows.clone() {
-            let (Some(window), tick) = (chunk.window(self.columns, row), chunk.tick(row)) else {
+            let (Some(window), moment) = (chunk.window(self.columns, row), chunk.moment(row))
+            else {
                 continue;
             };
-            if context.watermark_at(tick).has_reached(window.end) {
-                context.fates.note(tick, Outcome::Late(Lateness::Closed));
+            if context.watermark_at(moment).has_reached(window.end) {
+                context.fates.note(moment, Outcome::Late(Lateness::Closed));
                 continue;
             }
-            context.fates.note(tick, Outcome::Counted);
+            context.fates.note(moment, Outcome::Counted);
             let waiting = self.windows.entry(window).or_default();
             self.size.add(1, waiting.rows.push(&[], chunk.values(row)));
             if let Some(count) = self.deciding_stages
@@ -95,7 +96,11 @@ impl Operator for Collect {
                     >= waiting.survivors.saturating_mul(2).max(ROWS_BEFORE_PRUNING)
             {
                 self.size.remove(waiting.rows.len(), waiting.rows.bytes());
-                waiting.prune(&self.stages[..count], self.width, &context.times.scope(tick, true));
+                waiting.prune(
+                    &self.stages[..count],
+                    self.width,
+                    &context.times.scope(moment, true),
+                );
                 self.size.add(waiting.rows.len(), waiting.rows.bytes());
             }
             if context.comes_sooner(window.end) {

@@ -3,7 +3,7 @@
 use crate::engine::Sink;
 use crate::engine::chunk::{Change, ChunkBuilder};
 use crate::engine::publish::Publisher;
-use crate::engine::round::{Fates, Tick, Times};
+use crate::engine::round::{Fates, Moment, Times};
 use crate::expr::{Scope, Value};
 use crate::time::{Duration, Timestamp, Watermark};
 
@@ -14,7 +14,7 @@ pub struct Context<'a> {
     pub publisher: &'a mut Publisher,
     pub sink: &'a mut dyn Sink,
     /// That of the timer, or of the row that was taken last.
-    pub tick: Tick,
+    pub moment: Moment,
     /// How far its input's watermark is behind the query's.
     pub lag: Duration,
     /// The highest watermark of this round that is below its next timer.
@@ -24,15 +24,15 @@ pub struct Context<'a> {
 }
 
 impl Context<'_> {
-    /// The watermark that a row of this tick meets.
+    /// The watermark that a row of this moment meets.
     #[inline]
-    pub fn watermark_at(&self, tick: Tick) -> Watermark {
-        self.times.before(tick) - self.lag
+    pub fn watermark_at(&self, moment: Moment) -> Watermark {
+        self.times.before(moment) - self.lag
     }
 
     /// What the watermark has risen to, at a timer.
     pub fn risen(&self) -> Watermark {
-        self.times.after(self.tick) - self.lag
+        self.times.after(self.moment) - self.lag
     }
 
     /// Whether a timer at this time would be due within the round, and before the next that is known.
@@ -44,7 +44,7 @@ impl Context<'_> {
     /// For expressions over state, where no event can be rejected and so a bad value is NULL.
     #[inline]
     pub fn scope(&self) -> Scope {
-        self.times.scope(self.tick, true)
+        self.times.scope(self.moment, true)
     }
 
     /// Counts one more piece of work, unless it is time to return [`Flow::Paused`](super::Flow).
@@ -57,6 +57,6 @@ impl Context<'_> {
 
     #[inline]
     pub fn emit(&mut self, row: &[Value<'_>]) {
-        self.out.push(self.tick, Change::Insert, row);
+        self.out.push(self.moment, Change::Insert, row);
     }
 }

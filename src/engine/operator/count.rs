@@ -6,7 +6,7 @@ use std::ops::Range;
 use super::aggregation::{group_row, load_intake, save_intake};
 use super::{Context, Operator, Prepared, Preparing, TooLarge};
 use crate::engine::StateSize;
-use crate::engine::aggregate::{Batch, GroupId, Groups, Intake, evaluate_arguments};
+use crate::engine::aggregate::{GroupId, GroupedRows, Groups, Intake, evaluate_arguments};
 use crate::engine::chunk::Chunk;
 use crate::engine::codec::Unreadable;
 use crate::engine::keying::StoredKeys;
@@ -17,7 +17,7 @@ use crate::engine::stages::{Ranking, has_rank, run_row};
 use crate::engine::state::{Loader, OwnSaver, Table};
 use crate::plan::Aggregate;
 
-const TALLIES: Table = Table { name: "tallies", version: 1 };
+const COUNTERS: Table = Table { name: "counters", version: 1 };
 
 const BYTES_PER_PANE: usize = size_of::<(u64, GroupId)>();
 
@@ -27,13 +27,13 @@ pub struct CountWindows {
     groups: Groups,
     size: u64,
     slide: u64,
-    tallies: KeyedSlots<Tally>,
+    counters: KeyedSlots<Counter>,
     arrivals: u64,
     panes: StateSize,
 }
 
 #[derive(Default)]
-struct Tally {
+struct Counter {
     seen: u64,
     /// Cut where a window starts, each with how many events came before it.
     panes: VecDeque<(u64, GroupId)>,
@@ -41,14 +41,14 @@ struct Tally {
 
 impl CountWindows {
     pub fn new(plan: Aggregate, size: u64, slide: u64) -> Self {
-        let (intake, tallies, panes) = Default::default();
+        let (intake, counters, panes) = Default::default();
         let groups = Groups::new(&plan.calls, intake);
-        Self { plan, intake, groups, size, slide: slide.max(1), tallies, arrivals: 0, panes }
+        Self { plan, intake, groups, size, slide: slide.max(1), counters, arrivals: 0, panes }
     }
 
     /// Gives the row of a window that has just filled, and drops what the next does not need.
     fn fire(&mut self, slot: usize, context: &mut Context) {
-        let (entry, merged) = (&mut self.tallies[slot], self.groups.open());
+        let (entry, merged) = (&mut self.counters[slot], self.groups.open());
         entry.value.panes.iter().for_each(|(_, pane)| self.groups.merge(merged, *pane));
         *context.budget -= entry.value.panes.len().cast_signed();
         let (stages, scope) = (&self.plan.stages, context.scope());
@@ -63,7 +63,7 @@ impl CountWindows {
             run_row(stages, &row, &scope, &mut |row| context.emit(row));
         }
         drop(row);
-        let Tally { seen, panes } = &mut entry.value;
+        let Counter { seen, panes } = &mut entry.value;
         let next_start = seen.saturating_add(self.slide).saturating_sub(self.size);
         while let Some((_, pane)) = panes.pop_front_if(|(start, _)| *start < next_start) {
             self.panes.remove(1, BYTES_PER_PANE);
@@ -71,7 +71,7 @@ impl CountWindows {
         }
         self.groups.close(&[merged]);
         if self.slide >= self.size {
-            self.tallies.remove(slot);
+            self.counters.remove(slot);
         }
     }
 }
@@ -95,23 +95,24 @@ impl Operator for CountWindows {
         let columns = &input.chunk.columns;
         let times = self.plan.time.and(columns.last()).map(AsRef::as_ref);
         for row in rows.clone() {
-            context.tick = input.chunk.tick(row);
-            context.fates.note(context.tick, Outcome::Counted);
-            let slot = self.tallies.find_or_add(input.keys.get(row));
-            let tally = &mut self.tallies[slot].value;
-            let starts_window = tally.seen.saturating_add(self.size).is_multiple_of(self.slide);
-            if starts_window || (tally.seen == 0 && self.size > self.slide) {
+            context.moment = input.chunk.moment(row);
+            context.fates.note(context.moment, Outcome::Counted);
+            let slot = self.counters.find_or_add(input.keys.get(row));
+            let counter = &mut self.counters[slot].value;
+            let starts_window = counter.seen.saturating_add(self.size).is_multiple_of(self.slide);
+            if starts_window || (counter.seen == 0 && self.size > self.slide) {
                 self.panes.add(1, BYTES_PER_PANE);
-                tally.panes.push_back((tally.seen, self.groups.open()));
+                counter.panes.push_back((counter.seen, self.groups.open()));
             }
             // With a slide above the size, the events between windows only move the count on.
-            if let Some((_, pane)) = tally.panes.back() {
+            if let Some((_, pane)) = counter.panes.back() {
                 let (rows, arrivals) = (&[(row as u32, *pane)], self.arrivals);
-                self.groups.update(columns, &Batch { rows, times, arrivals, takes_back: false });
+                self.groups
+                    .update(columns, &GroupedRows { rows, times, arrivals, takes_back: false });
             }
             self.arrivals = self.arrivals.wrapping_add(1);
-            tally.seen = tally.seen.wrapping_add(1);
-            if tally.seen.is_multiple_of(self.slide) {
+            counter.seen = counter.seen.wrapping_add(1);
+            if counter.seen.is_multiple_of(self.slide) {
                 self.fire(slot, context);
                 if context.must_pause() {
                     return row + 1;
@@ -122,12 +123,12 @@ impl Operator for CountWindows {
     }
 
     fn size(&self) -> StateSize {
-        self.panes + self.groups.size() + StateSize { rows: 0, bytes: self.tallies.bytes() as u64 }
+        self.panes + self.groups.size() + StateSize { rows: 0, bytes: self.counters.bytes() as u64 }
     }
 
     fn save(&self, tables: &mut OwnSaver) {
         save_intake(self.intake, tables);
-        let (writer, slots) = (tables.table(TALLIES), self.tallies.by_age());
+        let (writer, slots) = (tables.table(COUNTERS), self.counters.by_age());
         writer.put(&(self.arrivals, slots.len()));
         for slot in slots {
             writer.put_bytes(&slot.key);
@@ -143,18 +144,18 @@ impl Operator for CountWindows {
     fn load(&mut self, tables: &mut Loader) -> Result<(), Unreadable> {
         load_intake(&mut self.intake, tables)?;
         self.groups = Groups::new(&self.plan.calls, self.intake);
-        // Nothing tells how the events of two tallies lay between each other.
+        // Nothing tells how the events of two counters lay between each other.
         let keys = StoredKeys { parts: &self.plan.keys, keeps_apart: true };
-        tables.table(TALLIES, |reader| {
+        tables.table(COUNTERS, |reader| {
             self.arrivals = reader.take()?;
             for _ in 0..reader.take_count()? {
-                let key = keys.take(reader, |key| self.tallies.find(Key::new(key)).is_some())?;
-                let slot = self.tallies.find_or_add(Key::new(&key));
-                let tally = &mut self.tallies[slot].value;
-                tally.seen = reader.take()?;
+                let key = keys.take(reader, |key| self.counters.find(Key::new(key)).is_some())?;
+                let slot = self.counters.find_or_add(Key::new(&key));
+                let counter = &mut self.counters[slot].value;
+                counter.seen = reader.take()?;
                 for _ in 0..reader.take_count()? {
                     self.panes.add(1, BYTES_PER_PANE);
-                    tally.panes.push_back((reader.take()?, self.groups.load(reader)?));
+                    counter.panes.push_back((reader.take()?, self.groups.load(reader)?));
                 }
             }
             Ok(())

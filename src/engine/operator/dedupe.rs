@@ -160,11 +160,11 @@ impl Operator for Dedupe {
         context: &mut Context,
     ) -> usize {
         for row in rows.clone() {
-            let tick = input.chunk.tick(row);
-            match self.take(input, row, context.watermark_at(tick)) {
+            let moment = input.chunk.moment(row);
+            match self.take(input, row, context.watermark_at(moment)) {
                 Ok(Some(timer)) if context.comes_sooner(timer) => return row + 1,
                 Ok(_) => {}
-                Err(outcome) => context.fates.note(tick, outcome),
+                Err(outcome) => context.fates.note(moment, outcome),
             }
         }
         rows.end

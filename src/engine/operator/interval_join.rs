@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use super::join::{Held, Joiner, LEFT, RIGHT, UNMATCHABLE};
+use super::join::{Joiner, KeyAndRow, LEFT, RIGHT, UNMATCHABLE};
 use super::join_index::{JoinIndex, Position};
 use super::{Context, Flow, Operator, Prepared, Preparing, TooLarge};
 use crate::engine::chunk::Chunk;
@@ -63,7 +63,7 @@ struct Probe {
 }
 
 impl Waiting {
-    fn key_and_row(&self) -> Held<'_> {
+    fn key_and_row(&self) -> KeyAndRow<'_> {
         self.bytes.split_at(self.key_length)
     }
 
@@ -117,8 +117,8 @@ impl IntervalJoin {
                 (arrived.is_matched, waiting.is_matched) = (true, true);
             }
         }
-        let outcome = self.settle(probe, context.watermark_at(context.tick));
-        context.fates.note(context.tick, outcome);
+        let outcome = self.settle(probe, context.watermark_at(context.moment));
+        context.fates.note(context.moment, outcome);
         Flow::Done
     }
 
@@ -190,7 +190,7 @@ impl Operator for IntervalJoin {
             let arrived = Waiting { bytes, key_length, hash, nanos, can_match, is_matched: false };
             let (from, expiry) =
                 ((time + self.sides[side].reach.0, 0), self.sides[side].expiry_of(time));
-            context.tick = input.chunk.tick(row);
+            context.moment = input.chunk.moment(row);
             let flow = self.probe(Probe { side, time, arrived, from }, context);
             if flow == Flow::Paused || context.comes_sooner(expiry) {
                 return row + 1;

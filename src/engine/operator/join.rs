@@ -21,7 +21,7 @@ pub const UNMATCHABLE: &[u8] = &[u8::MAX];
 pub struct Joiner(pub Join);
 
 /// An encoded key and row.
-pub type Held<'a> = (&'a [u8], &'a [u8]);
+pub type KeyAndRow<'a> = (&'a [u8], &'a [u8]);
 
 impl Joiner {
     pub fn side(&self, side: usize) -> &JoinSide {
@@ -62,7 +62,7 @@ impl Joiner {
     }
 
     /// Emits two rows as one, if the condition holds for them. Tells whether it did.
-    pub fn pair(&self, left: Held, right: Held, context: &mut Context) -> bool {
+    pub fn pair(&self, left: KeyAndRow, right: KeyAndRow, context: &mut Context) -> bool {
         let is_equal = |(one, other)| Comparison::Equal.apply(&one, &other) == Ok(Some(true));
         if left.0 != right.0 && !decode_values(left.0).zip(decode_values(right.0)).all(is_equal) {
             return false;

@@ -38,7 +38,7 @@ impl Outbox {
             if next.change != Change::UpdateAfter && context.must_pause() {
                 return Flow::Paused;
             }
-            context.out.push(context.tick, next.change, &next.row);
+            context.out.push(context.moment, next.change, &next.row);
             next.heading.iter().for_each(|(heading, key)| context.out.head(*heading, key));
             self.0.pop_front();
         }

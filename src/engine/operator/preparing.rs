@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 use crate::engine::chunk::{Chunk, Column, KeyColumn};
 use crate::engine::key_index::KeyHash;
 use crate::engine::keying::append_key;
-use crate::engine::round::{Fates, Fault, Tick, Times};
+use crate::engine::round::{Fates, Fault, Moment, Times};
 use crate::engine::row::Row;
 use crate::expr::{BadValue, Expr, Number, Scope, Value};
 use crate::plan::Gap;
@@ -38,8 +38,8 @@ pub struct Preparing<'a> {
 }
 
 impl Preparing<'_> {
-    pub fn watermark_at(&self, tick: Tick) -> Watermark {
-        self.times.before(tick) - self.lag
+    pub fn watermark_at(&self, moment: Moment) -> Watermark {
+        self.times.before(moment) - self.lag
     }
 
     /// Call before making this many more values, or bytes of text.
@@ -51,8 +51,8 @@ impl Preparing<'_> {
     }
 
     #[cold]
-    pub fn fail(&mut self, tick: Tick, bad: BadValue) {
-        if let Some(event) = tick.event().filter(|_| !self.bad_is_null) {
+    pub fn fail(&mut self, moment: Moment, bad: BadValue) {
+        if let Some(event) = moment.event().filter(|_| !self.bad_is_null) {
             self.fates.fail(event, Fault::BadValue((self.trace)(bad)));
         }
     }
@@ -71,7 +71,7 @@ impl Preparing<'_> {
         let mut row = Row::from_elem(Value::Null, read.last().map_or(0, |last| last + 1));
         (0..chunk.len()).try_for_each(|number| {
             read.iter().for_each(|&column| row[column].set(|| chunk.value(column, number)));
-            let scope = self.times.scope(chunk.tick(number), self.bad_is_null);
+            let scope = self.times.scope(chunk.moment(number), self.bad_is_null);
             visit(self, number, &row, &scope)
         })
     }
@@ -102,7 +102,7 @@ impl Preparing<'_> {
             match if is_wanted { expr.eval(row, scope) } else { Ok(Value::Null) } {
                 Ok(value) => column.push(&value),
                 Err(bad) => {
-                    work.fail(chunk.tick(number), bad);
+                    work.fail(chunk.moment(number), bad);
                     column.push(&Value::Null);
                 }
             }
@@ -120,7 +120,7 @@ impl Preparing<'_> {
         passes.clear();
         let Ok(()) = self.each_row(condition, chunk, |work, number, row, scope| {
             passes.push(condition.holds(row, scope).unwrap_or_else(|bad| {
-                work.fail(chunk.tick(number), bad);
+                work.fail(chunk.moment(number), bad);
                 false
             }));
             Ok::<(), std::convert::Infallible>(())
@@ -133,7 +133,7 @@ impl Preparing<'_> {
         let mut numbers = Column::default();
         for (row, value) in column.values(0..chunk.len()).enumerate() {
             let number = value.to_number().unwrap_or_else(|bad| {
-                self.fail(chunk.tick(row), bad.blaming(expr));
+                self.fail(chunk.moment(row), bad.blaming(expr));
                 None
             });
             numbers.push(&number.map_or(Value::Null, Value::Number));
@@ -169,7 +169,7 @@ impl Preparing<'_> {
                     Some(
                         start
                             + gap
-                                .map_err(|bad| self.fail(chunk.tick(row), bad.blaming(expr)))
+                                .map_err(|bad| self.fail(chunk.moment(row), bad.blaming(expr)))
                                 .ok()?,
                     )
                 }

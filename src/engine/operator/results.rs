@@ -29,7 +29,7 @@ impl Operator for Results {
     ) -> usize {
         let Context { times, fates, publisher, sink, lag, .. } = context;
         for row in rows.clone().filter(|row| !is_replaced(&input.chunk.rows, *row)) {
-            fates.note(input.chunk.tick(row), Outcome::Counted);
+            fates.note(input.chunk.moment(row), Outcome::Counted);
             publisher.publish(&input.chunk, row, times, *lag, *sink);
         }
         rows.end

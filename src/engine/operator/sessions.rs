@@ -64,12 +64,12 @@ impl Operator for AssignSessions {
         let (chunk, alone) = (&input.chunk, WindowColumns { start: self.time, end: self.width });
         for row in rows.clone() {
             let Some(span) = chunk.window(alone, row) else { continue };
-            let (tick, key) = (chunk.tick(row), input.keys.get(row));
-            let gone = context.watermark_at(tick);
+            let (moment, key) = (chunk.moment(row), input.keys.get(row));
+            let gone = context.watermark_at(moment);
             let Some((window, held)) =
                 self.sessions.enter(key, span, gone, &mut Vec::new(), absorb)
             else {
-                context.fates.note(tick, Outcome::Late(Lateness::Closed));
+                context.fates.note(moment, Outcome::Late(Lateness::Closed));
                 continue;
             };
             self.arrivals = self.arrivals.wrapping_add(1);
@@ -77,7 +77,7 @@ impl Operator for AssignSessions {
                 1,
                 held.push(&self.arrivals.to_be_bytes(), chunk.values(row).take(self.width)),
             );
-            context.fates.note(tick, Outcome::Counted);
+            context.fates.note(moment, Outcome::Counted);
             if context.comes_sooner(window.end) {
                 return row + 1;
             }

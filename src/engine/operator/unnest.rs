@@ -52,7 +52,7 @@ impl Transform for Unnest {
             // Each copy of a text is cheap here, and is written out or held in full later.
             let bytes = kept.values(row).map(|value| value.heap_bytes()).sum();
             let text = self.text_of(&value).unwrap_or_else(|bad| {
-                work.fail(chunk.tick(row), bad.blaming(array));
+                work.fail(chunk.moment(row), bad.blaming(array));
                 ""
             });
             let members = json::sorted_members(text).into_iter();
@@ -109,10 +109,10 @@ impl Unnest {
                 ElementPart::Time { format, label, event_time, .. } => {
                     let near = chunk.instant(*event_time, row).map(Instant::timestamp);
                     let time = field().to_instant(format).map(|time| time.nearest_to(near));
-                    let event = chunk.tick(row).event().filter(|_| !work.bad_is_null);
+                    let event = chunk.moment(row).event().filter(|_| !work.bad_is_null);
                     match (event, time) {
                         (Some(event), Ok(time)) => work.fates.note_element(event, time.timestamp()),
-                        (Some(event), Err(bad)) if !work.fates.excludes(chunk.tick(row)) => {
+                        (Some(event), Err(bad)) if !work.fates.excludes(chunk.moment(row)) => {
                             let detail = format!("{label}, element {}: {bad}", element.ordinal);
                             let reason = Reason::BadTime;
                             work.fates.fail(event, Fault::Refused { reason, detail, time: None });

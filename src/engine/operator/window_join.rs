@@ -133,12 +133,12 @@ impl Operator for WindowJoin {
         let chunk = &input.chunk;
         for row in rows.clone() {
             let Some(window) = chunk.window(self.columns[side], row) else { continue };
-            let (tick, key) = (chunk.tick(row), input.keys.bytes(row));
-            if context.watermark_at(tick).has_reached(window.end) {
-                context.fates.note(tick, Outcome::Late(Lateness::Closed));
+            let (moment, key) = (chunk.moment(row), input.keys.bytes(row));
+            if context.watermark_at(moment).has_reached(window.end) {
+                context.fates.note(moment, Outcome::Late(Lateness::Closed));
                 continue;
             }
-            context.fates.note(tick, Outcome::Counted);
+            context.fates.note(moment, Outcome::Counted);
             if key != UNMATCHABLE || self.joiner.side(side).is_outer {
                 let held = &mut self.windows.entry(window).or_default()[side];
                 self.size.add(1, held.push(key, chunk.values(row)));

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::harness::{Log, Run};
-use crate::engine::{CommandKind, Course, Reject, ResultRow, Sink, Stamp};
+use crate::engine::{CommandKind, Forecast, Reject, ResultRow, Sink, Stamp};
 use crate::plan::spec::StreamSettings;
 use crate::plan::{self, Catalog, Checked, PlanLimits};
 use crate::time::Timestamp;
@@ -23,7 +23,7 @@ impl Sink for Lines {
         self.0.push(format!("!{:?} {}", reject.reason, reject.detail));
     }
 
-    fn end_batch(&mut self, _: Stamp, _: Course) {}
+    fn end_batch(&mut self, _: Stamp, _: Forecast) {}
 }
 
 struct Declared(Value);

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::harness::{Log, Run, plan_of};
 use super::random::START;
-use crate::engine::{CommandKind, Course, Reject, ResultRow, Sink, Stamp};
+use crate::engine::{CommandKind, Forecast, Reject, ResultRow, Sink, Stamp};
 
 const DAY: i64 = 86_400_000;
 
@@ -25,7 +25,7 @@ impl Sink for Tally {
         panic!("an event was lost: {reject:?}");
     }
 
-    fn end_batch(&mut self, _: Stamp, _: Course) {
+    fn end_batch(&mut self, _: Stamp, _: Forecast) {
         self.batches += 1;
     }
 }

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::scenario::{Action, Scenario};
 use crate::engine::{
-    Command, CommandKind, Content, Course, Cursor, Engine, Entry, Failure, Input, Kind, Notice,
+    Command, CommandKind, Content, Cursor, Engine, Entry, Failure, Forecast, Input, Kind, Notice,
     Place, Progress, Reason, Reject, ResultRow, Sink, Stamp,
 };
 use crate::event::{Envelope, EventsBuilder};
@@ -210,7 +210,7 @@ impl<S: Sink + Default> Run<S> {
         let restored = Engine::restore(self.plan.clone(), &self.engine.snapshot(), u64::MAX);
         let before = std::mem::replace(&mut self.engine, restored.unwrap());
         assert_eq!(self.engine.state_size().rows, before.state_size().rows);
-        assert_eq!(self.engine.course(), before.course());
+        assert_eq!(self.engine.forecast(), before.forecast());
     }
 }
 
@@ -329,7 +329,7 @@ impl Sink for Recorder {
         self.rejects.push(Rejected { reason, source, offset, watermark: millis(watermark) });
     }
 
-    fn end_batch(&mut self, _: Stamp, _: Course) {
+    fn end_batch(&mut self, _: Stamp, _: Forecast) {
         if !self.open_batch.is_empty() {
             self.batches.push(std::mem::take(&mut self.open_batch));
         }

@@ -4,8 +4,8 @@
 //! will matter and never steps through the time in between.
 
 mod adaptive;
-mod course;
 mod follower;
+mod forecast;
 mod mark;
 mod outage;
 mod partitions;
@@ -13,7 +13,7 @@ mod source;
 mod standing;
 mod tournament;
 
-pub use course::{Course, Rise};
+pub use forecast::{Forecast, Rise};
 pub use partitions::{LEAP_PROBATION, PARTITION_LIFETIME, PartitionId, Partitions};
 pub use source::SourceWatermark;
 pub use tournament::earliest;
@@ -30,8 +30,8 @@ pub fn combined(sources: &[SourceWatermark]) -> Watermark {
 pub fn combined_at(sources: &[SourceWatermark], now: ClockTime) -> Watermark {
     combine(sources.iter().map(|source| {
         let reading = source.reading();
-        let course = Course { reached: reading.watermark, rise: source.rise() };
-        Reading { watermark: course.at(now), ..reading }
+        let forecast = Forecast { reached: reading.watermark, rise: source.rise() };
+        Reading { watermark: forecast.at(now), ..reading }
     }))
 }
 

@@ -1,7 +1,7 @@
 //! One source's watermark: what drives it, and when `emit` lets the query see it.
 
-use super::course::{Course, Rise};
 use super::follower::ClockFollower;
+use super::forecast::{Forecast, Rise};
 use super::partitions::Partitions;
 use super::standing::Standing;
 use super::tournament::earliest;
@@ -14,7 +14,7 @@ enum Driver {
     Partitions(Box<Partitions>),
     Clock(ClockFollower),
     Never,
-    Carried(Course),
+    Carried(Forecast),
 }
 
 /// What a source last told its query.
@@ -43,7 +43,7 @@ impl SourceWatermark {
                 Driver::Clock(ClockFollower::new(delay, !is_arrival))
             }
             Strategy::Never => Driver::Never,
-            Strategy::Carried => Driver::Carried(Course::UNKNOWN),
+            Strategy::Carried => Driver::Carried(Forecast::UNKNOWN),
             _ => Driver::Partitions(Box::new(Partitions::new(source, now))),
         };
         let emit = source.watermark.emit;
@@ -74,10 +74,10 @@ impl SourceWatermark {
         self.reading
     }
 
-    /// Takes over the course of the query that is read.
-    pub fn follow(&mut self, course: Course, now: ClockTime) {
+    /// Takes over the forecast of the query that is read.
+    pub fn follow(&mut self, forecast: Forecast, now: ClockTime) {
         if let Driver::Carried(carried) = &mut self.driver {
-            *carried = Course { reached: course.reached.max(carried.at(now)), ..course };
+            *carried = Forecast { reached: forecast.reached.max(carried.at(now)), ..forecast };
             self.sample(now);
         }
     }
@@ -153,7 +153,7 @@ impl SourceWatermark {
     /// How the clock raises the reading, until the next input or wake.
     pub fn rise(&self) -> Option<Rise> {
         match &self.driver {
-            Driver::Carried(course) => course.rise,
+            Driver::Carried(forecast) => forecast.rise,
             _ if self.awaits_sample() => None,
             _ => self.sampled.rise(self.sampled_every),
         }
@@ -182,7 +182,7 @@ impl SourceWatermark {
         match &self.driver {
             Driver::Partitions(partitions) => partitions.save(writer),
             Driver::Clock(_) | Driver::Never => {}
-            Driver::Carried(course) => writer.put(course),
+            Driver::Carried(forecast) => writer.put(forecast),
         }
     }
 
@@ -192,7 +192,7 @@ impl SourceWatermark {
         match &mut self.driver {
             Driver::Partitions(partitions) => partitions.load(reader, now)?,
             Driver::Clock(_) | Driver::Never => {}
-            Driver::Carried(course) => *course = reader.take()?,
+            Driver::Carried(forecast) => *forecast = reader.take()?,
         }
         Ok(())
     }
@@ -243,7 +243,9 @@ impl Driver {
             Self::Partitions(partitions) => partitions.standing(),
             Self::Clock(follower) => follower.standing(),
             Self::Never => Standing { is_idle: false, level: Watermark::Unknown, lag: None },
-            Self::Carried(course) => Standing { is_idle: false, level: course.at(now), lag: None },
+            Self::Carried(forecast) => {
+                Standing { is_idle: false, level: forecast.at(now), lag: None }
+            }
         }
     }
 }

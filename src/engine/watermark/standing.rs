@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::course::Rise;
+use super::forecast::Rise;
 use super::mark::{Mark, Phase};
 use super::tournament::{Summary, earliest};
 use crate::time::{ClockTime, Duration, Watermark};

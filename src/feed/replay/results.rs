@@ -4,7 +4,7 @@ use super::Track;
 use super::difference::{Amends, Difference, Side};
 use crate::base::Error;
 use crate::control::FeedPosition;
-use crate::engine::{Course, Engine, Kind, Stamp};
+use crate::engine::{Engine, Forecast, Kind, Stamp};
 use crate::feed::Feed;
 use crate::feed::stored::{Row, StoredItem};
 use crate::plan::Plan;
@@ -14,7 +14,7 @@ pub struct ResultsReplay {
     track: Track,
     difference: Option<Difference>,
     /// The last end of a batch that was read from the feed, and the last that the replay gave.
-    stored_end: Option<(Stamp, Course)>,
+    stored_end: Option<(Stamp, Forecast)>,
     replayed_end: Option<Stamp>,
     /// The latest time of any item that was read from the feed since the first difference.
     stored_time: Option<ClockTime>,
@@ -59,13 +59,13 @@ impl ResultsReplay {
         Ok(())
     }
 
-    pub fn end_batch(&mut self, stamp: Stamp, course: Course) -> Result<(), Error> {
+    pub fn end_batch(&mut self, stamp: Stamp, forecast: Forecast) -> Result<(), Error> {
         self.replayed_end = Some(stamp);
         let next = FeedPosition { batches: self.track.at.batches + 1, ..self.track.at };
         if self.difference.is_none()
-            && self.track.agrees(next, None, |item| item == StoredItem::End(stamp, course))?
+            && self.track.agrees(next, None, |item| item == StoredItem::End(stamp, forecast))?
         {
-            (self.stored_end, self.is_inside) = (Some((stamp, course)), false);
+            (self.stored_end, self.is_inside) = (Some((stamp, forecast)), false);
             return Ok(());
         }
         self.read_stored(Some(stamp))
@@ -85,8 +85,8 @@ impl ResultsReplay {
                     self.is_inside = true;
                     row.common.processing_time
                 }
-                StoredItem::End(stamp, course) => {
-                    (self.stored_end, self.is_inside) = (Some((stamp, course)), false);
+                StoredItem::End(stamp, forecast) => {
+                    (self.stored_end, self.is_inside) = (Some((stamp, forecast)), false);
                     stamp.time
                 }
                 StoredItem::Reject(_) => return Err(Error::unreadable("a stored result")),
@@ -122,8 +122,9 @@ impl ResultsReplay {
     ) -> Result<(Amends, Option<Stamp>), Error> {
         self.read_stored(None)?;
         let amends = self.difference.take().unwrap_or_default().amends(feed, plan, engine)?;
-        let (stored, course) = self.stored_end.unzip();
-        let has_news = !amends.rows.is_empty() || self.is_inside || course != Some(engine.course());
+        let (stored, forecast) = self.stored_end.unzip();
+        let has_news =
+            !amends.rows.is_empty() || self.is_inside || forecast != Some(engine.forecast());
         let stamp = stored.max(self.replayed_end).or(self.stored_time.map(Stamp::of_timer));
         Ok((amends, stamp.filter(|_| has_news)))
     }

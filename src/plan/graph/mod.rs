@@ -21,7 +21,7 @@ pub use self::fields::FieldOrigin;
 pub use self::lateral::{ElementTime, Lateral, LateralCall};
 pub use self::layout::{Layout, LostColumn};
 pub use self::node::{Demand, Needed, Node, Route, Staging, Written};
-pub use self::rows::{Bounds, Rows, Window};
+pub use self::rows::{Bounds, Rows, WindowVariables};
 use crate::expr::{Expr, ValueType};
 
 /// A column, numbered across the whole query.

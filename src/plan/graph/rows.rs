@@ -13,7 +13,7 @@ pub struct Rows {
     pub time: Option<Variable>,
     /// The times that the watermark speaks of: a window or a join may use any of them.
     pub times: Vec<Variable>,
-    pub window: Option<Window>,
+    pub window: Option<WindowVariables>,
     /// Expressions that are known to equal a variable, such as both sides' window after a join.
     pub aliases: Vec<(Expr, Variable)>,
     /// They come from a running aggregate, and so never become final.
@@ -42,13 +42,13 @@ impl Bounds {
 }
 
 #[derive(Clone)]
-pub struct Window {
+pub struct WindowVariables {
     pub bounds: Bounds,
     /// `None` if the rows may have windows of any kind.
     pub shape: Option<Windows>,
 }
 
-impl Window {
+impl WindowVariables {
     /// Whether rows that agree in these bounds are of one window.
     pub fn is_told_by(&self, has_start: bool, has_end: bool) -> bool {
         match self.shape {
@@ -66,7 +66,7 @@ impl Rows {
     }
 
     /// The rows of windows that have closed: nothing but the window's time is still an event time.
-    pub fn closed(node: NodeId, window: Window, aliases: Vec<(Expr, Variable)>) -> Self {
+    pub fn closed(node: NodeId, window: WindowVariables, aliases: Vec<(Expr, Variable)>) -> Self {
         let time = Some(window.bounds.time);
         Self { window: Some(window), aliases, ..Self::new(node, time) }
     }

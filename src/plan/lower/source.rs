@@ -8,7 +8,9 @@ use super::names::{Table, matching};
 use super::{Lowering, Relation};
 use crate::expr::{DataType, Expr};
 use crate::plan::fault::nearest;
-use crate::plan::graph::{Bounds, ElementTime, NodeId, Rows, SourceDraft, Variable, Window};
+use crate::plan::graph::{
+    Bounds, ElementTime, NodeId, Rows, SourceDraft, Variable, WindowVariables,
+};
 use crate::plan::spec::{SourceSpec, StreamSettings, TimeSpec, WatermarkSpec};
 use crate::plan::stream::{DeclaredColumn, declared_columns};
 use crate::plan::timing::{self, Time};
@@ -364,7 +366,7 @@ impl Lowering<'_> {
             columns.push((name.to_owned(), variable));
         }
         if let (Some(start), Some(end), Some(time)) = (start, end, rows.time) {
-            rows.window = Some(Window {
+            rows.window = Some(WindowVariables {
                 bounds: Bounds { start, end, time },
                 shape: upstream.window_shape.clone(),
             });

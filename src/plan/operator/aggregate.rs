@@ -8,7 +8,7 @@ use crate::expr::Expr;
 use crate::plan::changes::{Changes, Unretractable};
 use crate::plan::graph::{
     Bounds, Demand, Emission, Emitter, Graph, Layout, Needed, Node, NodeId, Rows, Staging,
-    Variable, Window,
+    Variable, WindowVariables,
 };
 use crate::plan::typing::{Facts, Typing};
 use crate::plan::validate::{Invalid, Width, ensure, unsigned};
@@ -244,7 +244,11 @@ impl Graph {
         let bounds = self.define_bounds(node);
         let groups = match &rows.window {
             Some(window) if grouping == Grouping::Assigned(window.bounds.columns()) => {
-                Rows::closed(node, Window { bounds, shape: window.shape.clone() }, Vec::new())
+                Rows::closed(
+                    node,
+                    WindowVariables { bounds, shape: window.shape.clone() },
+                    Vec::new(),
+                )
             }
             _ => Rows { is_running: grouping == Grouping::Running, ..Rows::new(node, None) },
         };

@@ -6,8 +6,8 @@ use super::{Holding, Operator, Step, StepId, Windows};
 use crate::expr::Expr;
 use crate::plan::changes::{Changes, Unretractable};
 use crate::plan::graph::{
-    Bounds, Demand, Emission, Emitter, Graph, Needed, Node, NodeId, Route, Rows, Variable, Window,
-    Written,
+    Bounds, Demand, Emission, Emitter, Graph, Needed, Node, NodeId, Route, Rows, Variable,
+    WindowVariables, Written,
 };
 use crate::plan::typing::{Facts, Typing};
 use crate::plan::validate::{Invalid, Width};
@@ -118,7 +118,7 @@ impl Graph {
         partition_by: Vec<Expr>,
     ) -> Rows {
         let bounds = self.define_bounds(self.next_node());
-        let window = Window { bounds, shape: Some(windows.clone()) };
+        let window = WindowVariables { bounds, shape: Some(windows.clone()) };
         // The rows of a session wait for it to close, and so fall behind the watermark.
         let times = if windows.is_session() { vec![bounds.time] } else { vec![bounds.time, time] };
         let node = self.add(vec![rows.node], AssignNode { time, windows, partition_by, bounds });

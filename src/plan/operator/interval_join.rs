@@ -8,8 +8,8 @@ use crate::expr::{Comparison, Expr, Shift};
 use crate::plan::Plan;
 use crate::plan::changes::{Changes, Unretractable};
 use crate::plan::graph::{
-    Demand, Emission, Emitter, Graph, Layout, Needed, Node, NodeId, Route, Rows, Variable, Window,
-    Written,
+    Demand, Emission, Emitter, Graph, Layout, Needed, Node, NodeId, Route, Rows, Variable,
+    WindowVariables, Written,
 };
 use crate::plan::typing::{Facts, Typing};
 use crate::plan::validate::{Invalid, Width, ensure, signed};
@@ -192,7 +192,7 @@ fn event_time(rows: &Rows, expr: &Expr) -> Option<(Variable, i64)> {
         Expr::Column(variable) => variable,
         _ => return None,
     };
-    let Window { bounds, shape } = rows.window.as_ref()?;
+    let WindowVariables { bounds, shape } = rows.window.as_ref()?;
     match shape {
         _ if variable == bounds.end => Some((bounds.time, 1)),
         Some(

@@ -7,7 +7,8 @@ use crate::expr::Expr;
 use crate::plan::Plan;
 use crate::plan::changes::{Changes, Unretractable};
 use crate::plan::graph::{
-    Bounds, Demand, Emission, Emitter, Graph, Layout, Needed, Node, NodeId, Rows, Variable, Window,
+    Bounds, Demand, Emission, Emitter, Graph, Layout, Needed, Node, NodeId, Rows, Variable,
+    WindowVariables,
 };
 use crate::plan::typing::{Facts, Typing};
 use crate::plan::validate::{Invalid, Width};
@@ -96,7 +97,7 @@ impl Graph {
             let [start, end, time] = [0, 1, 2].map(|bound| self.union_column(node, parts(bound)));
             let is_alike = windows.iter().all(|window| window.shape == first.shape);
             let shape = first.shape.clone().filter(|_| is_alike);
-            rows.window = Some(Window { bounds: Bounds { start, end, time }, shape });
+            rows.window = Some(WindowVariables { bounds: Bounds { start, end, time }, shape });
             candidates.push(parts(2));
         }
         candidates

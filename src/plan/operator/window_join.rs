@@ -8,8 +8,8 @@ use crate::expr::Expr;
 use crate::plan::Plan;
 use crate::plan::changes::{Changes, Unretractable};
 use crate::plan::graph::{
-    Bounds, Demand, Emission, Emitter, Graph, Layout, Needed, Node, NodeId, Route, Rows, Window,
-    Written,
+    Bounds, Demand, Emission, Emitter, Graph, Layout, Needed, Node, NodeId, Route, Rows,
+    WindowVariables, Written,
 };
 use crate::plan::typing::{Facts, Typing};
 use crate::plan::validate::{Invalid, Width};
@@ -83,7 +83,7 @@ impl Node for WindowJoinNode {
 }
 
 /// Takes out the conditions that make the windows of both sides equal, if they do.
-pub(super) fn take_bound(clause: &mut JoinClause) -> Option<[Window; 2]> {
+pub(super) fn take_bound(clause: &mut JoinClause) -> Option<[WindowVariables; 2]> {
     let JoinClause { left, right, conditions, .. } = clause;
     let (left_window, right_window) = left.window.as_ref().zip(right.window.as_ref())?;
     let (left_bounds, right_bounds) = (left_window.bounds.all(), right_window.bounds.all());
@@ -104,7 +104,11 @@ pub(super) fn take_bound(clause: &mut JoinClause) -> Option<[Window; 2]> {
 }
 
 impl Graph {
-    pub(super) fn window_join(&mut self, clause: JoinClause, [left, right]: [Window; 2]) -> Rows {
+    pub(super) fn window_join(
+        &mut self,
+        clause: JoinClause,
+        [left, right]: [WindowVariables; 2],
+    ) -> Rows {
         let (inputs, matching) = self.matching(&clause);
         let windows = [left.bounds.columns(), right.bounds.columns()];
         let node = self.add(inputs, WindowJoinNode { matching, windows });
@@ -116,6 +120,6 @@ impl Graph {
         }
         let bounds = Bounds { start: either[0], end: either[1], time: either[2] };
         let shape = left.shape.filter(|shape| Some(shape) == right.shape.as_ref());
-        Rows::closed(rows.node, Window { bounds, shape }, rows.aliases)
+        Rows::closed(rows.node, WindowVariables { bounds, shape }, rows.aliases)
     }
 }

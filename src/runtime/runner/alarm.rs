@@ -48,10 +48,10 @@ impl Alarm {
 
 /// The engine's next timer, or sooner if subscribers follow a watermark that rises with the clock.
 fn next_wake(runtime: &Runtime, query: &Query, execution: &Execution) -> Option<ClockTime> {
-    let course = execution.engine().course();
+    let forecast = execution.engine().forecast();
     let is_followed = query.feeds.status.receiver_count() > 0;
     let tick = execution.reached.filter(|reached| {
-        is_followed && course.at(ClockTime(Timestamp::MAX)) != course.at(reached.time)
+        is_followed && forecast.at(ClockTime(Timestamp::MAX)) != forecast.at(reached.time)
     });
     let step = Duration::from_millis(if runtime.timeline.is_manual { 1 } else { 1000 });
     let tick = tick.map(|reached| ClockTime(reached.time.0.floor(step) + step));

@@ -47,7 +47,7 @@ pub fn publish(
         }
         report.is_finished = execution.is_finished;
         report.watermark = watermark;
-        report.course = Some(engine.course());
+        report.forecast = Some(engine.forecast());
         report.next_wake = engine.next_wake();
         report.counts = engine.counts();
         (report.state_rows, report.state_bytes) = (size.rows, size.bytes);

@@ -171,9 +171,9 @@ export class History {
     this.#addSteps(fresh.map((report) => [report.processing_time, report.event_time.watermark]));
   }
 
-  /** @param {[clock: string, watermark: string | null | undefined][]} sightings */
-  #addSteps(sightings) {
-    const points = sightings.flatMap(([clock, time]) => (time ? pointOf(clock, time) : []));
+  /** @param {[clock: string, watermark: string | null | undefined][]} observations */
+  #addSteps(observations) {
+    const points = observations.flatMap(([clock, time]) => (time ? pointOf(clock, time) : []));
     const all = [...this.steps, ...points].sort((a, b) => a.clock - b.clock || a.time - b.time);
     this.steps = [];
     for (const point of all) {

@@ -11,7 +11,7 @@ pub use self::firing::group_row;
 use self::firing::{Firing, Job};
 use self::placing::Placing;
 use super::{Context, Flow, Operator, Prepared, Preparing, TooLarge};
-use crate::engine::aggregate::{Batch, GroupId, Groups, Intake, evaluate_arguments};
+use crate::engine::aggregate::{GroupId, GroupedRows, Groups, Intake, evaluate_arguments};
 use crate::engine::chunk::{Change, Chunk};
 use crate::engine::codec::Unreadable;
 use crate::engine::keying::{StoredKeys, identity, spelling};
@@ -136,8 +136,9 @@ impl<S: WindowStore> Aggregation<S> {
 
     fn add_entered(&mut self, chunk: &Chunk, takes_back: bool) {
         let times = chunk.columns.get(Placing::columns_of(chunk).time).map(AsRef::as_ref);
-        let batch = Batch { rows: &self.entered, times, arrivals: self.arrivals, takes_back };
-        self.groups.update(&chunk.columns, &batch);
+        let grouped =
+            GroupedRows { rows: &self.entered, times, arrivals: self.arrivals, takes_back };
+        self.groups.update(&chunk.columns, &grouped);
         self.arrivals = self.arrivals.wrapping_add(self.entered.len() as u64);
         self.has_counted |= !self.entered.is_empty();
         self.entered.clear();
@@ -238,17 +239,17 @@ impl<S: WindowStore> Operator for Aggregation<S> {
             }
             end = row + 1;
             let Some(own) = self.placing.place(chunk, row) else { continue };
-            let (tick, key, is_near) =
-                (chunk.tick(row), keys.get(row), calm_until.has_reached(own.end));
+            let (moment, key, is_near) =
+                (chunk.moment(row), keys.get(row), calm_until.has_reached(own.end));
             // No watermark of these rows reaches a span that is not near.
-            let watermark = if is_near { context.watermark_at(tick) } else { Watermark::Unknown };
+            let watermark = if is_near { context.watermark_at(moment) } else { Watermark::Unknown };
             let gone = watermark - self.lateness;
             let entered = self.store.enter(&mut self.groups, key, own, gone, &mut self.merges);
             let Some((span, group)) = entered else {
-                context.fates.note(tick, Outcome::Late(Lateness::Closed));
+                context.fates.note(moment, Outcome::Late(Lateness::Closed));
                 continue;
             };
-            context.fates.note(tick, Outcome::Counted);
+            context.fates.note(moment, Outcome::Counted);
             if !self.merges.groups.is_empty() {
                 self.add_entered(chunk, takes_back);
                 self.merges.groups.drain(..).for_each(|other| self.groups.absorb(group, other));
@@ -256,7 +257,7 @@ impl<S: WindowStore> Operator for Aggregation<S> {
             self.entered.push((row as u32, group));
             if self.fires_again {
                 let is_half_done = takes_back && self.is_half_of_update(input, row, own);
-                self.announce(key, span, context.watermark_at(tick), is_half_done);
+                self.announce(key, span, context.watermark_at(moment), is_half_done);
             }
             self.merges.windows.clear();
             if is_near || (self.fires_again && !self.firing.is_idle()) {
@@ -282,7 +283,7 @@ impl<S: WindowStore> Operator for Aggregation<S> {
         }
         while self.resume(context) == Flow::Done {
             let last =
-                self.closed.take().unwrap_or(Window::bound(context.watermark_at(context.tick)));
+                self.closed.take().unwrap_or(Window::bound(context.watermark_at(context.moment)));
             let Some(window) =
                 self.store.next_window(last).filter(|it| watermark.has_reached(it.end))
             else {
@@ -304,7 +305,7 @@ impl<S: WindowStore> Operator for Aggregation<S> {
         match self.mode {
             _ if !std::mem::take(&mut self.has_counted) => {}
             OutputMode::Append => {}
-            OutputMode::Update => self.queue_early_rows(context.watermark_at(context.tick)),
+            OutputMode::Update => self.queue_early_rows(context.watermark_at(context.moment)),
             OutputMode::Complete => {
                 let all = Vec::from_iter(self.windows_after(Watermark::Unknown));
                 self.firing.push(Job::Reset);

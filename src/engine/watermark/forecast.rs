@@ -1,20 +1,20 @@
 //! A watermark together with how the clock alone will move it.
 //!
-//! A query that reads another follows its course, so a watermark that rises with the clock costs
+//! A query that reads another follows its forecast, so a watermark that rises with the clock costs
 //! one stored record and not one for each millisecond.
 
 use serde::{Deserialize, Serialize};
 
 use crate::time::{ClockTime, Duration, Timestamp, Watermark};
 
-/// Never ahead of the watermark that it describes, until the next course replaces it.
+/// Never ahead of the watermark that it describes, until the next forecast replaces it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Course {
+pub struct Forecast {
     pub(in crate::engine) reached: Watermark,
     pub(in crate::engine) rise: Option<Rise>,
 }
 
-impl Course {
+impl Forecast {
     pub const UNKNOWN: Self = Self { reached: Watermark::Unknown, rise: None };
 
     pub fn at(&self, now: ClockTime) -> Watermark {
