@@ -4,7 +4,16 @@
 use crate::expr::{Number, Value};
 use crate::time::{TimeFormat, Timestamp, Zone};
 
-const FORMATS: [&str; 8] = ["auto", "iso8601", "epoch_s", "epoch_ms", "epoch_us", "epoch_ns", "dotnet_ticks", "spreadsheet_days"];
+const FORMATS: [&str; 8] = [
+    "auto",
+    "iso8601",
+    "epoch_s",
+    "epoch_ms",
+    "epoch_us",
+    "epoch_ns",
+    "dotnet_ticks",
+    "spreadsheet_days",
+];
 const ZONES: [&str; 4] = ["UTC", "Europe/Berlin", "Australia/Lord_Howe", "Pacific/Apia"];
 
 /// The input is a time, and after a `|` perhaps its pattern.

@@ -24,7 +24,7 @@ const IN_SNAPSHOT: u64 = 2;
 
 struct Saved {
     plan: Arc<Plan>,
-    snapshot: Vec<u8>,
+    snapshot: Vec<Vec<u8>>,
 }
 
 static SAVED: LazyLock<Vec<Saved>> = LazyLock::new(|| {
@@ -33,9 +33,8 @@ static SAVED: LazyLock<Vec<Saved>> = LazyLock::new(|| {
         let plan = plan::compile(&spec, &Streams, &PlanLimits::default()).unwrap().plan;
         let mut engine = Engine::new(Arc::clone(&plan), &[], MAX_STATE_BYTES);
         assert_eq!(run(&mut engine, IN_SNAPSHOT), Some(Progress::CaughtUp));
-        let snapshot = engine.snapshot().concat();
-        let parts = std::slice::from_ref(&snapshot);
-        let mut restored = Engine::restore(Arc::clone(&plan), parts, MAX_STATE_BYTES).unwrap();
+        let snapshot = engine.snapshot();
+        let mut restored = Engine::restore(Arc::clone(&plan), &snapshot, MAX_STATE_BYTES).unwrap();
         assert_eq!(run(&mut restored, drain().stamp.place.0), Some(Progress::Finished));
         Saved { plan, snapshot }
     };
@@ -55,8 +54,9 @@ static LOG: LazyLock<Vec<Arc<Entry>>> = LazyLock::new(|| {
 pub fn check(choice: usize, edits: &[u8]) {
     let Saved { plan, snapshot } = &SAVED[choice % SAVED.len()];
     let mut snapshot = snapshot.clone();
-    damage::apply(edits, &mut snapshot);
-    if let Ok(mut engine) = Engine::restore(Arc::clone(plan), &[snapshot], MAX_STATE_BYTES) {
+    let part = edits.len() % snapshot.len();
+    damage::apply(edits, &mut snapshot[part]);
+    if let Ok(mut engine) = Engine::restore(Arc::clone(plan), &snapshot, MAX_STATE_BYTES) {
         std::hint::black_box((engine.watermark(), engine.state_size(), engine.snapshot()));
         engine.table(TableCursor::default(), 100);
         run(&mut engine, drain().stamp.place.0);
