@@ -1,7 +1,7 @@
 //! The rows in which a replay and a feed differ, and what to append so that a consumer who has
 //! applied the feed holds what the engine does. A final row that is stored is never changed.
 
-use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque};
 
 use super::GivenEarly;
 use crate::base::Error;
@@ -11,7 +11,7 @@ use crate::expr::json::members;
 use crate::feed::Feed;
 use crate::feed::frame::CommonFields;
 use crate::feed::stored::{Row, StoredItem, StoredItems};
-use crate::plan::{OutputMode, Plan};
+use crate::plan::{Grouping, OutputMode, Plan, Windows};
 use crate::time::Watermark;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -96,7 +96,12 @@ impl Difference {
     }
 
     /// Call once both sides have been added whole, with the engine at rest.
-    pub fn amends(self, feed: &Feed, plan: &Plan, engine: &mut Engine) -> Result<Amends, Error> {
+    pub fn amends(
+        mut self,
+        feed: &Feed,
+        plan: &Plan,
+        engine: &mut Engine,
+    ) -> Result<Amends, Error> {
         let mut amends = Amends::default();
         let watermark = engine.watermark();
         amends.add_appended(self.surplus, plan.has_join(), watermark);
@@ -104,6 +109,10 @@ impl Difference {
         if plan.output.mode == OutputMode::Complete {
             amends.rows = snapshot(self.groups, table());
             return Ok(amends);
+        }
+        let grouping = plan.last_aggregate().map(|last| &last.grouping);
+        if matches!(grouping, Some(Grouping::Windows(Windows::Session { .. }))) {
+            forget_moved_sessions(&mut self.groups);
         }
         let (mut unknown, mut doubtful) = (Vec::new(), Vec::new());
         for sides in self.groups.into_values() {
@@ -126,6 +135,21 @@ impl Difference {
         amends.rows.sort_by_key(|row| (row.common.kind != Kind::Retract, row.order));
         Ok(amends)
     }
+}
+
+/// A final session that overlaps a stored final one of its key is that session with other bounds.
+/// Giving it too would count their events twice.
+fn forget_moved_sessions(groups: &mut Groups) {
+    let is_final = |side: &Option<OwnedRow>| side.as_ref().is_some_and(|it| it.common.is_final);
+    let finals = groups.iter().filter(|(_, [stored, _])| is_final(stored));
+    let finals: BTreeSet<_> =
+        finals.filter_map(|((window, key), _)| Some((key.clone(), (*window)?))).collect();
+    groups.retain(|(window, key), [stored, replayed]| {
+        let is_new = is_final(replayed) && stored.as_ref().and_then(OwnedRow::value).is_none();
+        let Some(Window { start, end }) = window.filter(|_| is_new) else { return true };
+        let next = finals.range((key.clone(), Window { start, end: start })..).next();
+        !next.is_some_and(|(other, window)| other == key && window.start < end)
+    });
 }
 
 /// Whether the group can be forgotten until one side changes it.

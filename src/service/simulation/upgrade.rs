@@ -142,6 +142,17 @@ fn a_missing_final_row_is_appended_and_a_changed_one_is_not_given_twice() {
 }
 
 #[test]
+fn a_final_session_is_not_given_again_with_other_bounds() {
+    let sessions = totals(json!({"window": {"type": "session", "gap": "30s"}}));
+    let events = json!([
+        {"t": 10, "k": "a", "v": 5}, {"t": 15, "k": "b", "v": 0}, {"t": 20, "k": "a", "v": 0},
+        {"t": 100, "k": "a", "v": 0}, {"t": 200, "k": "a", "v": 1},
+    ]);
+    let (_, rows) = appended(keeping("v > 0", "v >= 0", &sessions), &events);
+    assert_eq!(rows, json!([["on_time", {"k": "b", "n": 0}], ["on_time", {"k": "a", "n": 0}]]));
+}
+
+#[test]
 fn a_replay_with_fewer_results_swallows_no_later_one() {
     let (mut world, rows) = appended(keeping("v > 0", "k = 'a'", &totals(json!({}))), &events());
     assert_eq!(rows, json!([]));
@@ -337,6 +348,7 @@ fn a_consumer_ends_with_the_rows_of_the_new_rules_but_for_those_that_were_final(
         let stored = world.items("q", FeedKind::Results);
         world.change_rules(&new);
         world.register("twin", &new);
+        let replayed = world.items("twin", FeedKind::Results);
         world.assert_settled(seed % 2 == 0);
         world.send_each("s", &later);
         let [results, twin] = ["q", "twin"].map(|query| {
@@ -344,7 +356,20 @@ fn a_consumer_ends_with_the_rows_of_the_new_rules_but_for_those_that_were_final(
             world.items(query, FeedKind::Results)
         });
         assert_eq!(results[..stored.len()], stored, "seed {seed}");
+        let is_moved = |result: &Value| {
+            let bound = |of: &Value, name| of["window"][name].as_str().map(str::to_owned);
+            let overlaps = |old: &Value| {
+                (&old["key"], &old["final"]) == (&result["key"], &json!(true))
+                    && bound(old, "start") < bound(result, "end")
+                    && bound(result, "start") < bound(old, "end")
+            };
+            new["window"]["type"] == "session"
+                && result["final"] == true
+                && stored.iter().any(overlaps)
+        };
         let mut expected = applied(&twin);
+        let moved = applied(&Vec::from_iter(replayed.into_iter().filter(is_moved)));
+        expected.retain(|group, _| !moved.contains_key(group));
         expected.extend(applied(&stored).into_iter().filter(|(_, (_, is_final))| *is_final));
         assert_eq!(applied(&results), expected, "seed {seed}");
         world.assert_settled(true);
