@@ -3,6 +3,7 @@
 mod arguments;
 mod bag;
 mod distinct;
+mod exact_sum;
 mod extreme;
 mod function;
 mod list;
@@ -39,10 +40,11 @@ pub struct Intake {
 fn states_for(call: &AggregateCall, intake: Intake) -> Box<dyn States> {
     let collation = call.arguments.last().map_or(&Collation::Natural, Expr::collation).clone();
     let (identities, may_retract) = (Identities::new(&call.arguments), intake.may_retract);
+    let is_mean = call.function == Call::Avg;
     match call.function {
         Call::Count => retracting(totals::Count),
-        Call::Sum => retracting(totals::Sum { is_mean: false, may_retract }),
-        Call::Avg => retracting(totals::Sum { is_mean: true, may_retract }),
+        Call::Sum | Call::Avg if may_retract => retracting(exact_sum::ExactSum { is_mean }),
+        Call::Sum | Call::Avg => adding(totals::Sum { is_mean }),
         call if may_retract => retracting(bag::OverBag { call, collation, identities }),
         Call::Min | Call::Max | Call::MinBy | Call::MaxBy | Call::FirstValue | Call::LastValue => {
             adding(extreme::Extreme { call: call.function, collation })

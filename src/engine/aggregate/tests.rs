@@ -188,7 +188,7 @@ fn each_function_gives_its_value_however_it_is_split_merged_and_saved() {
 
 #[test]
 fn a_row_that_is_taken_back_leaves_no_trace() {
-    for (call, text, _) in cases().into_iter().filter(|(_, text, _)| !text.contains("1e308")) {
+    for (call, text, _) in cases() {
         let (mut pool, rows) = (Pool::new(call.clone(), true), parse_rows(text));
         for (gone, (gone_row, gone_time)) in rows.iter().enumerate() {
             let [all, others] = pool.open();
@@ -202,6 +202,26 @@ fn a_row_that_is_taken_back_leaves_no_trace() {
             pool.change(all, gone_row, (*gone_time, rows.len()), true);
             assert_eq!(pool.result(all), pool.result(others), "{call:?} of {text} without {gone}");
             assert_eq!(pool.free(all), pool.free(others));
+        }
+    }
+}
+
+#[test]
+fn a_sum_keeps_small_values_beside_a_huge_one_that_is_taken_back() {
+    for huge in ["3.4028235e38", "-1e300", "99999999999999999999999999999999999999", "5e-324"] {
+        for (small, expected) in [
+            ("19.99 5", "24.99"),
+            ("-7 1e-30", "-6.999999999999999999999999999999"),
+            ("0.5 -0.5", "0"),
+            ("1e50 1e50", "2e+50"),
+        ] {
+            let mut pool = Pool::new(call(Sum, 1), true);
+            let [group] = pool.open();
+            pool.add(group, &[Value::from_json(huge)], 0, 0);
+            parse_rows(small).iter().for_each(|(row, _)| pool.add(group, row, 0, 0));
+            let group = pool.reloaded(group);
+            pool.change(group, &[Value::from_json(huge)], (0, 0), true);
+            assert_eq!(pool.result(group), expected, "{small} beside {huge}");
         }
     }
 }

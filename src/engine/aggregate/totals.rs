@@ -40,8 +40,6 @@ impl Retract for Count {
 
 pub struct Sum {
     pub is_mean: bool,
-    /// Doubles are then added as the decimals that they print as, so that one taken back leaves no trace.
-    pub may_retract: bool,
 }
 
 #[derive(Clone)]
@@ -68,20 +66,13 @@ impl Total {
     }
 }
 
-impl Sum {
-    #[inline(always)]
-    fn term(&self, number: Number) -> Number {
-        if self.may_retract { number.canonical() } else { number }
-    }
-}
-
 impl Function for Sum {
     type State = Total;
 
     #[inline(always)]
     fn add(&self, total: &mut Total, value: &Value<'_>, _: RestOfRow<'_>) {
         if let Value::Number(number) = value {
-            total.add(self.term(*number));
+            total.add(*number);
             total.count = total.count.saturating_add(1);
         }
     }
@@ -117,17 +108,5 @@ impl Function for Sum {
             let Value::Number(sum) = Value::read(input)? else { return None };
             Some(Total { sum, has_overflowed: false, count: take(input)? })
         })
-    }
-}
-
-impl Retract for Sum {
-    fn retract(&self, total: &mut Total, value: &Value<'_>, _: RestOfRow<'_>) {
-        if let Value::Number(number) = value {
-            total.count = total.count.saturating_sub(1);
-            total.add(self.term(*number).negated());
-            if total.count == 0 {
-                total.sum = Number::ZERO;
-            }
-        }
     }
 }
