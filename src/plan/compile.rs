@@ -79,7 +79,7 @@ fn check(context: Context<'_>) -> Result<Checked, Faults> {
         return Err(lowering.faults);
     };
     let mut plan = Plan { sources, steps, output, trigger };
-    if plan.has_join() {
+    if plan.has_join() || plan.steps.iter().any(|step| matches!(step, Step::Unnest(_))) {
         plan.output.listed.clone_from(listed);
     }
     if spec.dedupe_within.is_none() {

@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::answers::{check, check_declared};
+use super::harness::{Log, Run, plan_of};
 
 fn sql(text: &str) -> Value {
     json!({"sql": text})
@@ -139,4 +140,13 @@ fn the_time_may_lie_in_an_array_within_an_element() {
     let events = r#"{"body": {"devices": [{"id": 1, "log": [{"at": 5}, {"at": 65}, {"at": 6}]}, {"id": 2}]}}"#;
     let spec = json!({"sql": text, "time": {"format": "epoch_s"}});
     check(spec, events, &[r#"{"id":1,"n":2}"#, r#"{"id":1,"n":1}"#]);
+}
+
+#[test]
+fn a_star_keeps_an_events_field_beside_an_elements_of_that_name() {
+    let mut log = Log::default();
+    log.append("s", 0, [("p", r#"{"id":1,"items":[{"id":7,"sku":"a"}]}"#.to_owned())]);
+    let plan = plan_of(&json!({"sql": "SELECT * FROM s, UNNEST(items) AS t (id, sku)"}));
+    let row = Run::replay(&plan, &log, 1).feed().rows().next().unwrap().row.clone();
+    assert_eq!((&row["id"], &row["id0"]), (&json!(7), &json!(1)));
 }
