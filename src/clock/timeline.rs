@@ -111,7 +111,7 @@ impl Timeline {
 
     pub fn note_freeze(&self) {
         if !self.is_manual {
-            tracing::warn!("the server woke seconds too late, and takes that time for an outage");
+            tracing::warn!("the server woke far too late, and takes that time for an outage");
             self.time.lock().note_freeze();
         }
     }

@@ -19,7 +19,7 @@ use crate::runtime::pool::{Pool, STACK_BYTES};
 /// Every write wakes the cleaner, which rests this long after each pass.
 const CLEANER_REST: Duration = Duration::from_millis(500);
 /// A committer that wakes this much too late was frozen, as by SIGSTOP or a paused container.
-const OVERSLEEP: Duration = Duration::from_secs(2);
+const OVERSLEEP: Duration = Duration::from_millis(500);
 
 pub struct Threads {
     committer: JoinHandle<()>,
