@@ -15,6 +15,7 @@ pub mod format_1;
 mod graph;
 mod input;
 mod inspect;
+mod interrupt;
 mod key_index;
 mod keying;
 mod keys;
@@ -49,6 +50,7 @@ pub use input::{
     Command, CommandKind, Content, Cursor, Entry, Input, Notice, Place, RowHeader, Stamp,
 };
 pub use inspect::{Due, Inspection, PartitionState, PartitionView};
+pub use interrupt::Interrupt;
 pub use keys::{Key, KeySet};
 pub use output::{Kind, Reason, Reject, ResultRow, Sink, Window};
 pub use size::StateSize;
@@ -94,6 +96,8 @@ pub enum Failure {
     Damaged,
     #[error("the query's checkpoint holds the state of another plan")]
     OtherPlan,
+    #[error("the query was interrupted")]
+    Interrupted,
 }
 
 pub struct Engine {

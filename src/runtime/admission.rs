@@ -1,13 +1,13 @@
 //! How many replays may run for requests at once, and what ends one early.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::replay::ReplayError;
 use crate::clock::timeline::Timeline;
+use crate::engine::Interrupt;
 
 /// Each replay has state of its own, so their number bounds their memory together.
 pub struct Admission(Arc<Semaphore>);
@@ -22,22 +22,22 @@ impl Admission {
     pub async fn admit(&self) -> (Interest, Cancellation) {
         let _place = Arc::clone(&self.0).acquire_owned().await.ok();
         let cancellation = Cancellation { _place, ..Cancellation::default() };
-        (Interest(Arc::clone(&cancellation.is_cancelled)), cancellation)
+        (Interest(cancellation.interrupt.clone()), cancellation)
     }
 }
 
 /// Held by a request's future, so that a client which hangs up ends the work.
-pub struct Interest(Arc<AtomicBool>);
+pub struct Interest(Interrupt);
 
 impl Drop for Interest {
     fn drop(&mut self) {
-        self.0.store(true, Ordering::Relaxed);
+        self.0.raise();
     }
 }
 
 #[derive(Default)]
 pub struct Cancellation {
-    is_cancelled: Arc<AtomicBool>,
+    pub(super) interrupt: Interrupt,
     /// In uptime.
     deadline: Option<(Arc<Timeline>, Duration)>,
     _place: Option<OwnedSemaphorePermit>,
@@ -50,7 +50,7 @@ impl Cancellation {
 
     pub fn check(&self) -> Result<(), ReplayError> {
         match &self.deadline {
-            _ if self.is_cancelled.load(Ordering::Relaxed) => Err(ReplayError::Cancelled),
+            _ if self.interrupt.is_raised() => Err(ReplayError::Cancelled),
             Some((timeline, deadline)) if timeline.uptime() > *deadline => {
                 Err(ReplayError::TimedOut)
             }

@@ -15,7 +15,7 @@ use crate::base::Error;
 use crate::base::queue::Queue;
 use crate::base::signal::{Chain, Readers};
 use crate::control::{QueryRecord, RunLog};
-use crate::engine::{Command, Counts, Cursor, Failure, Forecast, Inspection, Stamp};
+use crate::engine::{Command, Counts, Cursor, Failure, Forecast, Inspection, Interrupt, Stamp};
 use crate::feed::{Feeds, Positions};
 use crate::plan::{Checked, Start};
 use crate::stream::Stream;
@@ -39,7 +39,8 @@ pub struct Query {
     pub inspections: Queue<InspectionRequest>,
     pub history: History,
     record: Mutex<Arc<QueryRecord>>,
-    is_retired: AtomicBool,
+    /// Raised when it is replaced or deleted.
+    pub(super) retirement: Interrupt,
 }
 
 /// A runner that has no engine drops it.
@@ -174,7 +175,7 @@ impl Query {
             inspections: Queue::default(),
             history: History::default(),
             record: Mutex::new(record),
-            is_retired: AtomicBool::new(false),
+            retirement: Interrupt::default(),
         }
     }
 
@@ -230,13 +231,13 @@ impl Query {
     /// Ends it for good, since it was replaced or deleted.
     pub fn retire(&self) {
         self.sources.iter().for_each(|source| source.readers().remove(&self.name));
-        self.is_retired.store(true, Ordering::SeqCst);
+        self.retirement.raise();
         self.chain.own.raise();
         self.release_waiters();
     }
 
     pub fn is_retired(&self) -> bool {
-        self.is_retired.load(Ordering::SeqCst)
+        self.retirement.is_raised()
     }
 
     /// Has everyone who waits for the runner look again, and find that it is gone.

@@ -57,10 +57,14 @@ impl<I: Input> Replay<I> {
         let stamp = Stamp { place: Place(horizon.place.0 + 1), ..horizon };
         let drain =
             |number| Ok((number == 0).then_some(Command { stamp, kind: CommandKind::Drain }));
+        self.engine.heed(&cancellation.interrupt);
         let drained = self.run(drain, stamp, sink, |replay, sink| {
             cancellation.check().map(|()| after_step(&mut replay.engine, sink))
         });
-        drained.map(drop)
+        match drained {
+            Err(ReplayError::Failed(Failure::Interrupted)) => Err(ReplayError::Cancelled),
+            outcome => outcome.map(drop),
+        }
     }
 }
 

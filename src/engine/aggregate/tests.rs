@@ -1,4 +1,5 @@
 use super::*;
+use crate::engine::Interrupt;
 use crate::engine::chunk::{Change, ChunkBuilder};
 use crate::engine::operator::Preparing;
 use crate::engine::round::{Fates, Moment, Times};
@@ -48,6 +49,7 @@ impl Pool {
             is_alone: true,
             trace,
             spent_bytes: 0,
+            interrupt: &Interrupt::default(),
         };
         let columns = evaluate_arguments(&self.call, &chunk.finish().unwrap(), work).unwrap();
         let times = Some(&Column::of_times(vec![Timestamp::from_millis(time).into()]));

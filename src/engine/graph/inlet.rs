@@ -3,6 +3,7 @@
 
 use std::sync::Arc;
 
+use crate::engine::Interrupt;
 use crate::engine::agenda::rows_worth;
 use crate::engine::chunk::Chunk;
 use crate::engine::operator::{Operator, Prepared, Preparing, TooLarge, Transform};
@@ -78,7 +79,7 @@ impl Inlet {
         chunk: &Chunk,
         taker: Taker,
         is_alone: bool,
-        (times, fates): (&Times, &mut Fates),
+        (times, fates, interrupt): (&Times, &mut Fates, &Interrupt),
         budget: &mut isize,
     ) -> Result<(), TooLarge> {
         let mut chunk = chunk.clone();
@@ -88,8 +89,16 @@ impl Inlet {
                 &|bad: BadValue| earlier.iter().rfold(bad, |bad, it| it.transform.trace(bad));
             let (lag, bad_is_null) =
                 pipe.map_or((taker.lag, taker.is_derived), |pipe| (pipe.lag, pipe.is_derived));
-            let work =
-                &mut Preparing { times, fates, lag, bad_is_null, is_alone, trace, spent_bytes: 0 };
+            let work = &mut Preparing {
+                times,
+                fates,
+                lag,
+                bad_is_null,
+                is_alone,
+                trace,
+                spent_bytes: 0,
+                interrupt,
+            };
             let rows = chunk.len();
             match pipe {
                 Some(pipe) => chunk = pipe.transform.prepare(&chunk, work)?,

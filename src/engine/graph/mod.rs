@@ -14,7 +14,7 @@ use super::operator::{self, Built, Flow, Results, TooLarge};
 use super::publish::Publisher;
 use super::round::{Fault, Moment, Round};
 use super::state::{Loader, Owner, Saver, Tables};
-use super::{Due, Failure, Sink, StateSize, TablePage};
+use super::{Due, Failure, Interrupt, Sink, StateSize, TablePage};
 use crate::expr::{BadValue, Scope};
 use crate::plan::{Plan, StepId};
 use crate::time::{Duration, Timestamp, Watermark};
@@ -29,6 +29,7 @@ pub struct Graph {
     slice: Option<Range<usize>>,
     /// How many events are given at once. It shrinks while they make too much.
     slice_events: usize,
+    pub interrupt: Interrupt,
 }
 
 impl Graph {
@@ -62,7 +63,14 @@ impl Graph {
         }
         let (inlets, lag) = outputs.pop().unwrap_or_default();
         nodes.push(Node::new(Owner::Query, Box::new(Results), inlets, lag, false));
-        Self { nodes, lags, rounds: VecDeque::new(), slice: None, slice_events: CHUNK_ROWS }
+        Self {
+            nodes,
+            lags,
+            rounds: VecDeque::new(),
+            slice: None,
+            slice_events: CHUNK_ROWS,
+            interrupt: Interrupt::default(),
+        }
     }
 
     pub fn push(&mut self, round: Round) {
@@ -81,7 +89,8 @@ impl Graph {
         budget: &mut isize,
     ) -> Result<Option<Round>, Failure> {
         while let Some(round) = self.rounds.front_mut() {
-            let count = round.times.event_count();
+            self.interrupt.check()?;
+            let (count, interrupt) = (round.times.event_count(), &self.interrupt);
             let Some(slice) = self.slice.clone() else {
                 self.nodes.iter_mut().for_each(|node| node.begin_round(&round.times));
                 self.begin_slice(0, budget);
@@ -90,7 +99,8 @@ impl Graph {
             let is_last = slice.end == count;
             let end = if is_last { Moment::of_event(count) } else { Moment::of_rise(slice.end) };
             let (times, fates, ends_batch) = (&round.times, &mut round.fates, round.ends_batch);
-            let mut shared = Shared { times, fates, publisher, sink, budget, end, ends_batch };
+            let mut shared =
+                Shared { times, fates, publisher, sink, budget, end, ends_batch, interrupt };
             // Gates go first, since the others must not see what they exclude.
             for index in 0..self.nodes.len() {
                 let drives = self.nodes[index].is_gate || index + 1 == self.nodes.len();
@@ -132,7 +142,7 @@ impl Graph {
             let (rows, is_alone) = (rows.filter(|(_, chunk)| chunk.len() > 0), end <= start + 1);
             let mut nodes = self.nodes.iter_mut();
             match nodes.try_for_each(|node| {
-                node.begin_slice(rows.as_ref(), is_alone, times, fates, budget)
+                node.begin_slice(rows.as_ref(), is_alone, (times, fates, &self.interrupt), budget)
             }) {
                 Ok(()) => break end,
                 Err(TooLarge) if is_alone => {

@@ -7,7 +7,7 @@ use crate::engine::operator::{Context, Flow, Operator, TooLarge};
 use crate::engine::publish::Publisher;
 use crate::engine::round::{Fates, Moment, Times};
 use crate::engine::state::Owner;
-use crate::engine::{Failure, Sink};
+use crate::engine::{Failure, Interrupt, Sink};
 use crate::time::{Duration, Watermark};
 
 pub struct Node {
@@ -45,6 +45,7 @@ pub struct Shared<'a> {
     /// The first moment after the slice.
     pub end: Moment,
     pub ends_batch: bool,
+    pub interrupt: &'a Interrupt,
 }
 
 impl Node {
@@ -73,8 +74,7 @@ impl Node {
         &mut self,
         events: Option<&(usize, Chunk)>,
         is_alone: bool,
-        times: &Times,
-        fates: &mut Fates,
+        (times, fates, interrupt): (&Times, &mut Fates, &Interrupt),
         budget: &mut isize,
     ) -> Result<(), TooLarge> {
         self.activity = Activity::Choosing;
@@ -82,7 +82,7 @@ impl Node {
         for inlet in &mut self.inlets {
             (inlet.ready, inlet.is_unchecked) = (None, true);
             if let Some((_, chunk)) = events.filter(|(it, _)| inlet.feeder == Feeder::Scan(*it)) {
-                inlet.prepare(chunk, taker, is_alone, (times, fates), budget)?;
+                inlet.prepare(chunk, taker, is_alone, (times, fates, interrupt), budget)?;
             }
         }
         Ok(())
@@ -202,7 +202,13 @@ fn prepare_or_halve(
     shared: &mut Shared,
 ) -> Result<(), Failure> {
     let (is_alone, middle) = (chunk.len() <= 1, chunk.len() / 2);
-    match inlet.prepare(chunk, taker, is_alone, (shared.times, shared.fates), shared.budget) {
+    match inlet.prepare(
+        chunk,
+        taker,
+        is_alone,
+        (shared.times, shared.fates, shared.interrupt),
+        shared.budget,
+    ) {
         Err(cause) if is_alone => return Err(Failure::TooLarge(cause.to_string())),
         Err(TooLarge) => {
             inlet
@@ -211,5 +217,5 @@ fn prepare_or_halve(
         }
         Ok(()) => {}
     }
-    Ok(())
+    shared.interrupt.check()
 }

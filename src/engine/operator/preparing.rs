@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
+use crate::engine::Interrupt;
 use crate::engine::chunk::{Chunk, Column, KeyColumn};
 use crate::engine::key_index::KeyHash;
 use crate::engine::keying::append_key;
@@ -35,6 +36,8 @@ pub struct Preparing<'a> {
     /// Takes the blame for a bad value back to the source's row.
     pub trace: &'a dyn Fn(BadValue) -> BadValue,
     pub spent_bytes: usize,
+    /// Once it is raised, no more is evaluated.
+    pub interrupt: &'a Interrupt,
 }
 
 impl Preparing<'_> {
@@ -97,7 +100,8 @@ impl Preparing<'_> {
         let shared = lender.map(|column| column.shared().clone()).unwrap_or_default();
         let mut column = Column::sharing(&shared, chunk.len());
         self.each_row(expr, chunk, |work, number, row, scope| {
-            let is_wanted = passes.is_none_or(|passes| passes[number]);
+            let is_wanted =
+                passes.is_none_or(|passes| passes[number]) && !work.interrupt.is_raised();
             let before = column.own_bytes();
             match if is_wanted { expr.eval(row, scope) } else { Ok(Value::Null) } {
                 Ok(value) => column.push(&value),
@@ -119,7 +123,9 @@ impl Preparing<'_> {
         }
         passes.clear();
         let Ok(()) = self.each_row(condition, chunk, |work, number, row, scope| {
-            passes.push(condition.holds(row, scope).unwrap_or_else(|bad| {
+            let holds =
+                if work.interrupt.is_raised() { Ok(false) } else { condition.holds(row, scope) };
+            passes.push(holds.unwrap_or_else(|bad| {
                 work.fail(chunk.moment(number), bad);
                 false
             }));

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::harness::{Log, Run, assert_same_lines, plan_of};
 use super::random::{START, for_each_seed};
-use crate::engine::{CommandKind, Engine, Failure, Progress};
+use crate::engine::{CommandKind, Engine, Failure, Interrupt, Progress};
 
 const END: i64 = 1_000_000;
 
@@ -49,6 +49,16 @@ fn work_that_gives_no_result_still_gives_way() {
         assert!(unrested >= 8, "{unrested} for {query}");
         assert_eq!(run.feed().rows().count(), 0, "{query}");
     }
+}
+
+#[test]
+fn an_interrupted_engine_gives_none_of_the_rows_that_it_left_unevaluated() {
+    let (log, interrupt) = (burst(3), Interrupt::default());
+    let mut run: Run = Run::new(&plan_of(&sql("SELECT v + 1 AS next FROM s")));
+    run.engine.heed(&interrupt);
+    interrupt.raise();
+    assert_eq!(run.catch_up(&log, log.horizon(END)), Err(Failure::Interrupted));
+    assert_eq!(run.feed().rows().count(), 0);
 }
 
 #[test]

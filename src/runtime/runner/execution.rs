@@ -38,7 +38,8 @@ pub struct Execution {
 
 impl Execution {
     pub fn new(runtime: &Runtime, query: &Query, restored: Restored) -> Result<Self, Abort> {
-        let Restored { engine, given, checkpoint } = restored;
+        let Restored { mut engine, given, checkpoint } = restored;
+        engine.heed(&query.retirement);
         let (record, header) = (query.record(), checkpoint.as_ref());
         let given_early =
             header.map_or_else(GivenEarly::default, |it| it.replay.given_early.clone());

@@ -74,6 +74,8 @@ impl Runner {
         }));
         let abort = match outcome {
             Ok(Ok(turn)) => return turn,
+            // It was interrupted, and the next turn ends it.
+            Ok(Err(_)) if self.query.is_retired() => return Turn::Again,
             Ok(Err(abort)) => abort,
             Err(panic) => Abort::Failure(describe_panic(&*panic)),
         };
