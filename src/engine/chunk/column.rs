@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use crate::event;
 use crate::expr::{Number, Value};
-use crate::time::Instant;
+use crate::time::{Duration, Instant};
 use crate::unchecked::Text;
 
 #[derive(Clone, Default)]
@@ -181,6 +181,16 @@ impl Column {
                 Cells::Mixed(starting((0..rows).map(|row| self.cell(row)).chain([cell]), room))
             }
         };
+    }
+
+    /// Each time moved on, and NULL for any other value.
+    pub fn later_by(&self, by: Duration) -> Self {
+        if let Cells::Times(times) = &self.cells {
+            return Self::of_times(times.iter().map(|time| *time + by).collect());
+        }
+        let cells = (0..self.len())
+            .map(|row| self.instant(row).map_or(Cell::Null, |it| Cell::Time(it + by)));
+        Self { cells: Cells::Mixed(cells.collect()), ..Self::default() }
     }
 
     /// The values of these rows, in this order.

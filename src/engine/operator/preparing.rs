@@ -162,23 +162,20 @@ impl Preparing<'_> {
         time: usize,
         chunk: &Chunk,
     ) -> Result<Arc<Column>, TooLarge> {
-        let seconds = match gap {
-            Gap::Fixed(_) => Arc::default(),
-            Gap::FromRow(expr) => self.evaluate(expr, chunk)?,
+        let expr = match gap {
+            Gap::Fixed(gap) => return Ok(Arc::new(chunk.column(time).later_by(*gap))),
+            Gap::FromRow(expr) => expr,
         };
-        let mut ends = Column::default();
+        let (seconds, mut ends) = (self.evaluate(expr, chunk)?, Column::default());
         for row in 0..chunk.len() {
-            let end = chunk.instant(time, row).and_then(|start| match gap {
-                Gap::Fixed(gap) => Some(start + *gap),
-                Gap::FromRow(expr) => {
-                    let gap = gap_of(&seconds.get(row));
-                    Some(
-                        start
-                            + gap
-                                .map_err(|bad| self.fail(chunk.moment(row), bad.blaming(expr)))
-                                .ok()?,
-                    )
-                }
+            let end = chunk.instant(time, row).and_then(|start| {
+                let gap = gap_of(&seconds.get(row));
+                Some(
+                    start
+                        + gap
+                            .map_err(|bad| self.fail(chunk.moment(row), bad.blaming(expr)))
+                            .ok()?,
+                )
             });
             ends.push(&end.map_or(Value::Null, Value::Time));
         }
@@ -214,7 +211,10 @@ fn test_by_column(condition: &Expr, chunk: &Chunk, passes: &mut [bool]) -> Optio
 pub fn keys_of(parts: &[Expr], columns: &[Arc<Column>], rows: usize) -> KeyColumn {
     let mut keys = KeyColumn::with_capacity(rows);
     for row in 0..rows {
-        keys.push_with(|key| append_key(parts, columns.iter().map(|it| it.get(row)), key));
+        keys.push_with(|key| match columns {
+            [only] => append_key(parts, std::iter::once(only.get(row)), key),
+            _ => append_key(parts, columns.iter().map(|it| it.get(row)), key),
+        });
     }
     keys.hashed_by(KeyHash::of)
 }

@@ -5,7 +5,7 @@
 //! which is looked at when its time draws near. None of this shows in any answer.
 
 use std::cell::Cell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::engine::Window;
 use crate::time::{Duration, Timestamp};
@@ -18,17 +18,34 @@ pub struct Closing {
     pub sorted: BTreeMap<(Window, u64), usize>,
     frontier: Timestamp,
     /// Slots by when to look at them again. One counts only while its key has that same time.
-    reminders: BTreeMap<Timestamp, Vec<usize>>,
+    reminders: foldhash::HashMap<Timestamp, Vec<usize>>,
+    /// Their times in order. Searching these for each reminder would cost more than the hash.
+    dues: BTreeSet<Timestamp>,
 }
 
 impl Default for Closing {
     fn default() -> Self {
         let frontier = Window::ALL_TIME.start;
-        Self { sorted: BTreeMap::new(), frontier, reminders: BTreeMap::new() }
+        let (sorted, reminders, dues) = Default::default();
+        Self { sorted, frontier, reminders, dues }
     }
 }
 
 impl Closing {
+    /// The sorted sessions from this one on. It is nearly always among the first, and a search is slow.
+    #[inline]
+    pub fn sorted_from(
+        &self,
+        from: (Window, u64),
+    ) -> impl Iterator<Item = (&(Window, u64), &usize)> {
+        const NEAR: usize = 8;
+        let mut near = self.sorted.iter();
+        let first = near.by_ref().take(NEAR).find(|(key, _)| **key >= from);
+        let mut far = first.is_none().then(|| self.sorted.range(from..));
+        let rest = move || far.as_mut().map_or_else(|| near.next(), Iterator::next);
+        first.into_iter().chain(std::iter::from_fn(rest))
+    }
+
     pub fn is_sorted(&self, session: Window) -> bool {
         session.end < self.frontier
     }
@@ -47,7 +64,11 @@ impl Closing {
         } else if reminder.get().is_none_or(|due| session.end < due) {
             let due = session.end.floor(GRAIN);
             reminder.set(Some(due));
-            self.reminders.entry(due).or_default().push(slot);
+            let slots = self.reminders.entry(due).or_default();
+            if slots.is_empty() {
+                self.dues.insert(due);
+            }
+            slots.push(slot);
         }
     }
 
@@ -62,6 +83,8 @@ impl Closing {
     /// Moves the frontier past the first reminders. The caller adds again each session of those
     /// slots that ends from the time given on, up to the first that stays unsorted.
     pub fn take_first_reminders(&mut self) -> Option<(Timestamp, Vec<usize>)> {
-        self.reminders.pop_first().inspect(|(due, _)| self.frontier = *due + GRAIN)
+        let due = self.dues.pop_first()?;
+        self.frontier = due + GRAIN;
+        self.reminders.remove_entry(&due)
     }
 }

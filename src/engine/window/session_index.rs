@@ -100,13 +100,10 @@ impl<T: Default> SessionIndex<T> {
     pub fn next_window(&self, after: Window) -> Option<Window> {
         let closing = &mut *self.closing.borrow_mut();
         loop {
-            match closing.sorted.first_key_value() {
-                Some(((first, _), _)) if *first > after => return Some(*first),
-                _ => match closing.sorted.range((after, u64::MAX)..).next() {
-                    Some(((window, _), _)) => return Some(*window),
-                    None => self.sort_more(closing)?,
-                },
+            if let Some(((window, _), _)) = closing.sorted_from((after, u64::MAX)).next() {
+                return Some(*window);
             }
+            self.sort_more(closing)?;
         }
     }
 
@@ -168,10 +165,7 @@ impl<T: Default> SessionIndex<T> {
     pub fn slots(&self, window: Window, into: &mut Vec<usize>) {
         let closing = &mut *self.closing.borrow_mut();
         while !closing.is_sorted(window) && self.sort_more(closing).is_some() {}
-        let is_first =
-            closing.sorted.first_key_value().is_some_and(|((first, _), _)| *first == window);
-        let from =
-            if is_first { closing.sorted.range(..) } else { closing.sorted.range((window, 0)..) };
+        let from = closing.sorted_from((window, 0));
         let start = into.len();
         into.extend(from.take_while(|((other, _), _)| *other == window).map(|(_, &slot)| slot));
         into[start..].sort_unstable_by_key(|&slot| &self.by_key[slot].key);
