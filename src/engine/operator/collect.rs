@@ -14,7 +14,7 @@ use crate::engine::state::{Loader, OwnSaver, Table};
 use crate::engine::{Due, StateSize, TablePage, TableRow, Window};
 use crate::expr::Scope;
 use crate::plan::{Stage, WindowColumns};
-use crate::time::{Timestamp, Watermark};
+use crate::time::Watermark;
 
 const ROWS: Table = Table { name: "ranked rows", version: 1 };
 
@@ -108,10 +108,6 @@ impl Operator for Collect {
             }
         }
         rows.end
-    }
-
-    fn next_timer(&self, watermark: Watermark) -> Option<Timestamp> {
-        self.deadline(watermark)
     }
 
     fn on_timer(&mut self, context: &mut Context) -> Flow {

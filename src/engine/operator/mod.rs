@@ -163,8 +163,8 @@ pub trait Operator: Send {
     }
 
     /// The least watermark above this one at which it has something to do.
-    fn next_timer(&self, _: Watermark) -> Option<Timestamp> {
-        None
+    fn next_timer(&self, watermark: Watermark) -> Option<Timestamp> {
+        self.deadline(watermark)
     }
 
     /// The watermark has risen to its next timer, or beyond.

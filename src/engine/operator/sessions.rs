@@ -14,7 +14,7 @@ use crate::engine::window::SessionIndex;
 use crate::engine::{Due, StateSize, Window};
 use crate::expr::Expr;
 use crate::plan::{Gap, WindowColumns};
-use crate::time::{Timestamp, Watermark};
+use crate::time::Watermark;
 
 const ROWS: Table = Table { name: "session rows", version: 1 };
 
@@ -83,10 +83,6 @@ impl Operator for AssignSessions {
             }
         }
         rows.end
-    }
-
-    fn next_timer(&self, watermark: Watermark) -> Option<Timestamp> {
-        self.deadline(watermark)
     }
 
     fn on_timer(&mut self, context: &mut Context) -> Flow {

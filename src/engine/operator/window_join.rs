@@ -13,7 +13,7 @@ use crate::engine::row::RowBuffer;
 use crate::engine::state::{Loader, OwnSaver, Table};
 use crate::engine::{Due, StateSize, Window};
 use crate::plan::{Join, WindowColumns};
-use crate::time::{Timestamp, Watermark};
+use crate::time::Watermark;
 
 const ROWS: Table = Table { name: "joined windows", version: 1 };
 
@@ -148,10 +148,6 @@ impl Operator for WindowJoin {
             }
         }
         rows.end
-    }
-
-    fn next_timer(&self, watermark: Watermark) -> Option<Timestamp> {
-        self.deadline(watermark)
     }
 
     fn on_timer(&mut self, context: &mut Context) -> Flow {
