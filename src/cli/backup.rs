@@ -10,7 +10,7 @@ use crate::maintenance::backup::copy_data_folder;
 use crate::maintenance::verify::{Comparison, verify_data_folder};
 
 #[derive(Args)]
-struct DataFolder {
+pub struct DataFolder {
     /// The server's data folder
     #[arg(
         long,
@@ -18,7 +18,7 @@ struct DataFolder {
         default_value = "./tidegate-data",
         value_name = "FOLDER"
     )]
-    data_dir: PathBuf,
+    pub data_dir: PathBuf,
 }
 
 #[derive(Args)]

@@ -70,7 +70,7 @@ enum Command {
     Restore(backup::Restore),
     /// Check every checksum of a data folder, and that a replay gives its results
     Verify(backup::Verify),
-    /// Take a data folder's clock back to the machine's, after that was wrong
+    /// Take a stopped server's clock back to the machine's, after that was wrong
     ResetClock(reset_clock::ResetClock),
     /// Print a shell's script for completing commands and flags
     Completions(completions::Completions),

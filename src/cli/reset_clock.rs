@@ -1,23 +1,17 @@
 //! `tidegate reset-clock`
 
 use std::io::{self, Write};
-use std::path::PathBuf;
 
 use clap::Args;
 
 use super::Failure;
+use super::backup::DataFolder;
 use crate::maintenance::clock_reset::{ClockReset, reset_clock};
 
 #[derive(Args)]
 pub struct ResetClock {
-    /// The data folder of a server that is stopped
-    #[arg(
-        long,
-        env = "TIDEGATE_DATA_DIR",
-        default_value = "./tidegate-data",
-        value_name = "FOLDER"
-    )]
-    data_dir: PathBuf,
+    #[command(flatten)]
+    folder: DataFolder,
 
     /// Also restart the queries whose input retention has cut, from what is left of it
     #[arg(long)]
@@ -27,7 +21,7 @@ pub struct ResetClock {
 impl ResetClock {
     pub fn run(self) -> Result<(), Failure> {
         let mut out = io::stdout().lock();
-        match reset_clock(&self.data_dir, self.accept_loss)? {
+        match reset_clock(&self.folder.data_dir, self.accept_loss)? {
             ClockReset::NotAhead => writeln!(out, "The clock is not ahead, and stays as it is.")?,
             ClockReset::MachineUnset(now) => {
                 return Err(format!("the machine's clock reads {now}: set that first").into());
