@@ -20,6 +20,7 @@ mod maintenance;
 mod migration;
 mod offline;
 mod outbound;
+mod paged;
 mod plan;
 mod runtime;
 mod server;

@@ -11,10 +11,11 @@ use super::keying::StoredKeys;
 use super::operator::tables::{FREED, HELD_ROWS, SESSIONS, SKETCHES};
 use super::row::RowBuffer;
 use super::snapshot::{EXCEPTIONS, HIGHEST_TIMES};
-use super::state::{Load, Owner, Table, Tables};
+use super::state::{Load, Owner, TableName, Tables};
 use super::window::SessionIndex;
 use super::{Engine, Failure, Window};
 use crate::expr::{Value, json};
+use crate::paged::Space;
 use crate::plan::{self, Aggregate, Grouping, Plan, Step, StepId, Windows};
 use crate::time::{Duration, Watermark};
 
@@ -25,7 +26,7 @@ use crate::time::{Duration, Watermark};
 pub fn convert(plan: &Arc<Plan>, parts: &[Vec<u8>]) -> Result<Vec<Vec<u8>>, Failure> {
     let reader = Reader::new(parts.iter().map(Vec::as_slice));
     let mut old = Format1 { plan, reader, sessions: None };
-    let mut engine = Engine::new(Arc::clone(plan), &[], u64::MAX);
+    let mut engine = Engine::new(Arc::clone(plan), &[], u64::MAX, Space::in_memory(u64::MAX));
     engine.load(&mut old).and(old.reader.finish()).map_err(|Unreadable| Failure::Damaged)?;
     for partitions in engine.watermarks.iter_mut().filter_map(|source| source.partitions_mut()) {
         partitions.judge_all(engine.watermark, engine.clock);
@@ -57,7 +58,16 @@ struct Format1<'a> {
 }
 
 impl Tables for Format1<'_> {
-    fn load(&mut self, owner: Owner, table: Table, load: Load) -> Result<(), Unreadable> {
+    fn load_paged(
+        &mut self,
+        _: Owner,
+        _: TableName,
+        _: &mut crate::paged::Table,
+    ) -> Result<(), Unreadable> {
+        Ok(())
+    }
+
+    fn load(&mut self, owner: Owner, table: TableName, load: Load) -> Result<(), Unreadable> {
         let mut made = Writer::default();
         match (table, owner) {
             (EXCEPTIONS | HIGHEST_TIMES | SESSIONS | FREED, _) => return Ok(()),

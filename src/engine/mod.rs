@@ -21,6 +21,7 @@ mod keying;
 mod keys;
 mod local_time;
 mod operator;
+mod ordered;
 mod output;
 mod publish;
 mod read;
@@ -68,6 +69,7 @@ use self::tally::Tally;
 use self::trigger::MicroBatch;
 use self::watermark::SourceWatermark;
 use crate::event::FieldReader;
+use crate::paged::{Fault, Space};
 use crate::plan::Plan;
 use crate::time::{ClockTime, Timestamp, Watermark};
 
@@ -98,6 +100,8 @@ pub enum Failure {
     OtherPlan,
     #[error("the query was interrupted")]
     Interrupted,
+    #[error("the query's state cannot be read or written: {0}")]
+    Paging(#[from] Fault),
 }
 
 pub struct Engine {
@@ -139,12 +143,12 @@ pub struct Engine {
 
 impl Engine {
     /// `starts` says where to begin reading each source.
-    pub fn new(plan: Arc<Plan>, starts: &[Cursor], max_state_bytes: u64) -> Self {
+    pub fn new(plan: Arc<Plan>, starts: &[Cursor], max_state_bytes: u64, space: Space) -> Self {
         let clock = ClockTime(Timestamp::MIN);
         let sources = plan.sources.iter();
         let schedule = plan.trigger.schedule;
         Self {
-            graph: Graph::new(&plan),
+            graph: Graph::new(&plan, space),
             publisher: Publisher::new(&plan),
             agenda: VecDeque::new(),
             max_state_bytes,

@@ -3,25 +3,31 @@
 use std::sync::Arc;
 
 use super::codec::{Unreadable, require};
-use super::state::{Loader, Owner, Saver, Stored, Table, Tables};
+use super::state::{Loader, Owner, Saver, Stored, TableName, Tables};
 use super::{Counts, Engine, Failure};
+use crate::paged::Space;
 use crate::plan::Plan;
 use crate::time::Timestamp;
 
-const POSITION: Table = Table { name: "position", version: 1 };
-const WATERMARK: Table = Table { name: "watermark", version: 1 };
-const BACKLOGS: Table = Table { name: "backlogs", version: 1 };
+const POSITION: TableName = TableName { name: "position", version: 1 };
+const WATERMARK: TableName = TableName { name: "watermark", version: 1 };
+const BACKLOGS: TableName = TableName { name: "backlogs", version: 1 };
 /// A source's outage, and its partitions that are behind.
-pub const EXCEPTIONS: Table = Table { name: "exceptions", version: 1 };
-pub const HIGHEST_TIMES: Table = Table { name: "highest times", version: 1 };
+pub const EXCEPTIONS: TableName = TableName { name: "exceptions", version: 1 };
+pub const HIGHEST_TIMES: TableName = TableName { name: "highest times", version: 1 };
 
 impl Engine {
     /// The state, in parts. A large window that has not changed gives the same parts again.
-    pub fn snapshot(&self) -> Vec<Vec<u8>> {
+    pub fn snapshot(&mut self) -> Vec<Vec<u8>> {
         self.save().finish(self.plan.fingerprint())
     }
 
-    pub(super) fn save(&self) -> Saver {
+    /// Leaves all state in paged tables, so that it takes little memory and a snapshot copies none.
+    pub fn page_out(&mut self) {
+        self.graph.page_out();
+    }
+
+    pub(super) fn save(&mut self) -> Saver {
         let mut saver = Saver::default();
         let mut own = saver.of(Owner::Query);
         let writer = own.table(POSITION);
@@ -48,12 +54,13 @@ impl Engine {
         plan: Arc<Plan>,
         parts: &[Vec<u8>],
         max_state_bytes: u64,
+        space: Space,
     ) -> Result<Self, Failure> {
         let mut tables = Stored::new(parts).map_err(|Unreadable| Failure::Damaged)?;
         if tables.plan != plan.fingerprint() {
             return Err(Failure::OtherPlan);
         }
-        let mut engine = Self::new(plan, &[], max_state_bytes);
+        let mut engine = Self::new(plan, &[], max_state_bytes, space);
         let loaded = engine.load(&mut tables).and_then(|()| tables.finish());
         loaded.map(|()| engine).map_err(|Unreadable| Failure::Damaged)
     }

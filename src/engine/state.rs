@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::codec::{Reader, Unreadable, Writer, require};
+use crate::paged::Table;
 use crate::plan::StepId;
 
 /// A smaller table lies in the list of tables, and has no part of its own.
@@ -12,7 +13,7 @@ const SMALL_TABLE_BYTES: usize = 1024;
 
 /// A change to what a table holds needs a new version, and a migration.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Table {
+pub struct TableName {
     pub name: &'static str,
     pub version: u32,
 }
@@ -29,7 +30,21 @@ pub type Load<'a> = &'a mut dyn FnMut(&mut Reader) -> Result<(), Unreadable>;
 
 /// Where tables are loaded from.
 pub trait Tables {
-    fn load(&mut self, owner: Owner, table: Table, load: Load) -> Result<(), Unreadable>;
+    fn load(&mut self, owner: Owner, table: TableName, load: Load) -> Result<(), Unreadable>;
+
+    fn load_paged(
+        &mut self,
+        owner: Owner,
+        name: TableName,
+        table: &mut Table,
+    ) -> Result<(), Unreadable> {
+        self.load(owner, name, &mut |reader| {
+            while !reader.buffer().is_empty() {
+                table.put(reader.take_bytes()?, reader.take_bytes()?);
+            }
+            Ok(())
+        })
+    }
 }
 
 /// One owner's way to its tables.
@@ -39,9 +54,14 @@ pub struct Loader<'a> {
 }
 
 impl Loader<'_> {
+    /// Into a blank one.
+    pub fn paged(&mut self, name: TableName, table: &mut Table) -> Result<(), Unreadable> {
+        self.tables.load_paged(self.owner, name, table)
+    }
+
     pub fn table(
         &mut self,
-        table: Table,
+        table: TableName,
         mut load: impl FnMut(&mut Reader) -> Result<(), Unreadable>,
     ) -> Result<(), Unreadable> {
         self.tables.load(self.owner, table, &mut load)
@@ -79,8 +99,16 @@ pub struct OwnSaver<'a> {
 }
 
 impl OwnSaver<'_> {
+    pub fn paged(&mut self, name: TableName, table: &mut Table) {
+        let (writer, mut entries) = (self.table(name), table.scan(&[]));
+        while let Some((key, value)) = entries.next_entry() {
+            writer.put_bytes(key);
+            writer.put_bytes(value);
+        }
+    }
+
     /// Begins the table anew.
-    pub fn table(&mut self, Table { name, version }: Table) -> &mut Writer {
+    pub fn table(&mut self, TableName { name, version }: TableName) -> &mut Writer {
         let entry = self.saver.tables.entry((self.owner, name));
         &mut entry
             .and_modify(|old| *old = (version, Writer::default()))
@@ -118,7 +146,7 @@ impl<'a> Stored<'a> {
 }
 
 impl Tables for Stored<'_> {
-    fn load(&mut self, owner: Owner, table: Table, load: Load) -> Result<(), Unreadable> {
+    fn load(&mut self, owner: Owner, table: TableName, load: Load) -> Result<(), Unreadable> {
         let (version, parts) = self.tables.remove(&(owner, table.name)).ok_or(Unreadable)?;
         require(version == table.version)?;
         let mut reader = Reader::new(parts);

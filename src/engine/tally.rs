@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::{Cursor, Engine};
+use crate::paged::Space;
 use crate::plan::{OutputMode, Plan};
 use crate::time::{ClockTime, Timestamp, Watermark};
 
@@ -82,7 +83,8 @@ impl Engine {
         if plan.output.mode == OutputMode::Update {
             plan.output.mode = OutputMode::Append;
         }
-        let mut engine = Self::new(Arc::new(plan), starts, max_state_bytes);
+        let mut engine =
+            Self::new(Arc::new(plan), starts, max_state_bytes, Space::in_memory(u64::MAX));
         engine.tally.observations = Some(Vec::new());
         engine
     }

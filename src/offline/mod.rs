@@ -23,6 +23,7 @@ pub use self::report::{OfflineOutput, Summary};
 use crate::engine::{Engine, Failure, Progress};
 use crate::event::file::{BatchReader, FileError};
 use crate::feed::Transcript;
+use crate::paged::Space;
 use crate::plan::Faults;
 use crate::runtime::replay::{Replay, break_if};
 use crate::time::TimeFormat;
@@ -93,7 +94,12 @@ impl OfflineQuery {
         let mut arrivals = Arrivals::new(files, &self.streams, options);
         let max_loaded_bytes = options.batch_bytes.saturating_mul(LOADED_BATCHES);
         let mut replay = Replay {
-            engine: Engine::new(Arc::clone(&self.plan), &[], options.max_state_bytes),
+            engine: Engine::new(
+                Arc::clone(&self.plan),
+                &[],
+                options.max_state_bytes,
+                Space::in_memory(u64::MAX),
+            ),
             input: Log::new(self.streams.len(), max_loaded_bytes),
         };
         let outlet = Outlet::new(output);

@@ -8,6 +8,7 @@ use super::query::Query;
 use crate::base::Error;
 use crate::engine::{Engine, Failure};
 use crate::feed::Positions;
+use crate::paged::Space;
 use crate::plan::Plan;
 
 /// Why a query's engine cannot be had, or cannot go on.
@@ -70,7 +71,8 @@ impl Restored {
     pub fn at_start(query: &Query, max_state_bytes: u64) -> Result<Self, Abort> {
         let record = query.record();
         let starts = Vec::from_iter(record.sources.iter().map(|source| source.start));
-        let engine = Engine::new(plan(query)?, &starts, max_state_bytes);
+        let engine =
+            Engine::new(plan(query)?, &starts, max_state_bytes, Space::in_memory(u64::MAX));
         let (results, rejects) = (record.feeds.results_start, record.feeds.rejects_start);
         Ok(Self::new(query, engine, Positions { results, rejects }, None))
     }
@@ -81,7 +83,8 @@ impl Restored {
         parts: &[Vec<u8>],
         max_state_bytes: u64,
     ) -> Result<Self, Abort> {
-        let engine = Engine::restore(plan(query)?, parts, max_state_bytes)?;
+        let engine =
+            Engine::restore(plan(query)?, parts, max_state_bytes, Space::in_memory(u64::MAX))?;
         Ok(Self::new(query, engine, header.given, Some(header)))
     }
 

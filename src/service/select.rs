@@ -9,6 +9,7 @@ use super::{Parts, Service};
 use crate::base::{Error, json};
 use crate::diagnose::explain::FieldCheck;
 use crate::engine::{Engine, Forecast, Kind, Reject, ResultRow, Sink, Stamp, Window};
+use crate::paged::Space;
 use crate::plan::spec::QuerySpec;
 use crate::plan::{self, Checked, Origin};
 use crate::runtime::admission::Cancellation;
@@ -103,7 +104,12 @@ fn execute(
     };
     let mut rows = Rows { limit, are_bare, updates: !plan.has_final_rows(), ..Rows::default() };
     let replay = Replay {
-        engine: Engine::new(plan, &starts, parts.runtime.limits.max_state_bytes),
+        engine: Engine::new(
+            plan,
+            &starts,
+            parts.runtime.limits.max_state_bytes,
+            Space::in_memory(u64::MAX),
+        ),
         input: Inputs::new(&parts.runtime, sources),
     };
     let is_full = |_: &mut Engine, rows: &Rows| break_if(rows.is_truncated && !rows.updates);

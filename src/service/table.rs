@@ -8,6 +8,7 @@ use super::Service;
 use super::waiting::blocking;
 use crate::base::{Error, names};
 use crate::engine::Engine;
+use crate::paged::Space;
 use crate::runtime::Runtime;
 use crate::runtime::query::Query;
 use crate::runtime::restore::Restored;
@@ -49,7 +50,8 @@ impl Service {
                 }
                 Some((seq, TableView::Snapshot(state))) => {
                     let plan = Arc::clone(&query.checked()?.plan);
-                    let engine = Engine::restore(plan, &state, u64::MAX);
+                    let engine =
+                        Engine::restore(plan, &state, u64::MAX, Space::in_memory(u64::MAX));
                     (seq, engine.map_err(|failure| unreadable(&query, failure))?)
                 }
                 None => latest_checkpoint(&parts.runtime, &query)?,

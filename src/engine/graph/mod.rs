@@ -16,6 +16,7 @@ use super::round::{Fault, Moment, Round};
 use super::state::{Loader, Owner, Saver, Tables};
 use super::{Due, Failure, Interrupt, Sink, StateSize, TablePage};
 use crate::expr::{BadValue, Scope};
+use crate::paged::Space;
 use crate::plan::{Plan, StepId};
 use crate::time::{Duration, Timestamp, Watermark};
 
@@ -30,10 +31,11 @@ pub struct Graph {
     /// How many events are given at once. It shrinks while they make too much.
     slice_events: usize,
     pub interrupt: Interrupt,
+    space: Space,
 }
 
 impl Graph {
-    pub fn new(plan: &Plan) -> Self {
+    pub fn new(plan: &Plan, space: Space) -> Self {
         let (mut nodes, mut lags) = (Vec::new(), Vec::new());
         // For each step, the ways by which its rows come, and the lag of the watermark after it.
         let mut outputs: Vec<(Vec<Inlet>, Duration)> = Vec::new();
@@ -48,7 +50,7 @@ impl Graph {
                 let node = nodes.len() - 1;
                 (vec![Inlet::new(Feeder::Node(node))], lag + nodes[node].operator.holds_back())
             };
-            outputs.push(match operator::build(plan, id) {
+            outputs.push(match operator::build(plan, id, &space) {
                 Built::Scan(source) => (vec![Inlet::new(Feeder::Scan(source))], lag),
                 Built::Union => (inlets, lag),
                 Built::Transform(transform) => (Pipe::fit(transform, lag, inlets), lag),
@@ -70,6 +72,7 @@ impl Graph {
             slice: None,
             slice_events: CHUNK_ROWS,
             interrupt: Interrupt::default(),
+            space,
         }
     }
 
@@ -114,6 +117,7 @@ impl Graph {
             }
             self.begin_slice(slice.end, budget);
         }
+        self.space.check()?;
         Ok(self.rounds.pop_front())
     }
 
@@ -191,12 +195,16 @@ impl Graph {
         }
     }
 
+    pub fn page_out(&mut self) {
+        self.nodes.iter_mut().for_each(|node| node.operator.page_out());
+    }
+
     pub fn size(&self) -> StateSize {
         self.nodes.iter().map(|node| node.operator.size()).sum()
     }
 
-    pub fn save(&self, saver: &mut Saver) {
-        self.nodes.iter().for_each(|node| node.operator.save(&mut saver.of(node.owner)));
+    pub fn save(&mut self, saver: &mut Saver) {
+        self.nodes.iter_mut().for_each(|node| node.operator.save(&mut saver.of(node.owner)));
     }
 
     pub fn load(&mut self, tables: &mut dyn Tables) -> Result<(), Unreadable> {

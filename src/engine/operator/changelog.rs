@@ -72,7 +72,7 @@ impl Operator for Changelog {
         self.held.size()
     }
 
-    fn save(&self, tables: &mut OwnSaver) {
+    fn save(&mut self, tables: &mut OwnSaver) {
         self.held.save(tables.table(HELD_ROWS));
     }
 

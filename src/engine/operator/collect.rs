@@ -10,13 +10,13 @@ use crate::engine::render::Renderer;
 use crate::engine::round::{Lateness, Outcome};
 use crate::engine::row::{Row, RowBuffer};
 use crate::engine::stages::{Candidate, Ranking};
-use crate::engine::state::{Loader, OwnSaver, Table};
+use crate::engine::state::{Loader, OwnSaver, TableName};
 use crate::engine::{Due, StateSize, TablePage, TableRow, Window};
 use crate::expr::Scope;
 use crate::plan::{Stage, WindowColumns};
 use crate::time::Watermark;
 
-const ROWS: Table = Table { name: "ranked rows", version: 1 };
+const ROWS: TableName = TableName { name: "ranked rows", version: 1 };
 
 /// Below this many rows, a window is not worth pruning.
 const ROWS_BEFORE_PRUNING: usize = 64;
@@ -146,7 +146,7 @@ impl Operator for Collect {
         self.size
     }
 
-    fn save(&self, tables: &mut OwnSaver) {
+    fn save(&mut self, tables: &mut OwnSaver) {
         let writer = tables.table(ROWS);
         writer.put(&self.windows.len());
         for (window, Waiting { rows, survivors }) in &self.windows {

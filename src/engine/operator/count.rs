@@ -14,10 +14,10 @@ use crate::engine::keys::{Key, KeyedSlots};
 use crate::engine::round::Outcome;
 use crate::engine::row::Row;
 use crate::engine::stages::{Ranking, has_rank, run_row};
-use crate::engine::state::{Loader, OwnSaver, Table};
+use crate::engine::state::{Loader, OwnSaver, TableName};
 use crate::plan::Aggregate;
 
-const COUNTERS: Table = Table { name: "counters", version: 1 };
+const COUNTERS: TableName = TableName { name: "counters", version: 1 };
 
 const BYTES_PER_PANE: usize = size_of::<(u64, GroupId)>();
 
@@ -126,7 +126,7 @@ impl Operator for CountWindows {
         self.panes + self.groups.size() + StateSize { rows: 0, bytes: self.counters.bytes() as u64 }
     }
 
-    fn save(&self, tables: &mut OwnSaver) {
+    fn save(&mut self, tables: &mut OwnSaver) {
         save_intake(self.intake, tables);
         let (writer, slots) = (tables.table(COUNTERS), self.counters.by_age());
         writer.put(&(self.arrivals, slots.len()));

@@ -11,7 +11,7 @@ use crate::engine::codec::Unreadable;
 use crate::engine::keying::{StoredKeys, append_key, identity};
 use crate::engine::keys::Key;
 use crate::engine::round::{Lateness, Outcome};
-use crate::engine::state::{Loader, OwnSaver, Table};
+use crate::engine::state::{Loader, OwnSaver, TableName};
 use crate::engine::watermark::earliest;
 use crate::engine::window::{Layout, PaneFinder, SessionIndex};
 use crate::engine::{StateSize, Window};
@@ -19,9 +19,9 @@ use crate::expr::Expr;
 use crate::plan::{DedupeHold, Gap, Held, WindowColumns};
 use crate::time::{Duration, Timestamp, Watermark};
 
-const MEMORIES: Table = Table { name: "memories", version: 1 };
+const MEMORIES: TableName = TableName { name: "memories", version: 1 };
 /// The bounds of each key's sessions.
-pub const SESSIONS: Table = Table { name: "sessions", version: 1 };
+pub const SESSIONS: TableName = TableName { name: "sessions", version: 1 };
 
 /// The prepared columns. The values of `keys` follow, and then those of a session's key.
 const OWN_SESSION: WindowColumns = WindowColumns { start: 0, end: 1 };
@@ -198,7 +198,7 @@ impl Operator for Dedupe {
         self.size + StateSize { rows: 0, ..self.sessions.size() }
     }
 
-    fn save(&self, tables: &mut OwnSaver) {
+    fn save(&mut self, tables: &mut OwnSaver) {
         self.sessions.save(tables.table(SESSIONS), |()| {}, |(), _| {});
         let writer = tables.table(MEMORIES);
         writer.put(&self.memories.len());

@@ -5,13 +5,13 @@ use std::collections::BTreeMap;
 use super::outbox::{OwnedRow, owned};
 use crate::engine::codec::{Reader, Unreadable, Writer};
 use crate::engine::keying::decode_values;
-use crate::engine::state::Table;
+use crate::engine::state::TableName;
 use crate::engine::{StateSize, Window};
 use crate::expr::Value;
 use crate::time::{Timestamp, Watermark};
 
 /// For each window, its count of rows, and then each one's key and encoded values.
-pub const HELD_ROWS: Table = Table { name: "held rows", version: 1 };
+pub const HELD_ROWS: TableName = TableName { name: "held rows", version: 1 };
 
 const BYTES_PER_ROW: usize = 96;
 

@@ -11,15 +11,15 @@ use crate::engine::codec::{Unreadable, require};
 use crate::engine::key_index::KeyHash;
 use crate::engine::keying::decode_values;
 use crate::engine::round::{Lateness, Outcome};
-use crate::engine::state::{Loader, OwnSaver, Table};
+use crate::engine::state::{Loader, OwnSaver, TableName};
 use crate::engine::{Due, StateSize};
 use crate::expr::Value;
 use crate::plan::Join;
 use crate::time::{Duration, Instant, Timestamp, Watermark};
 
-const ROWS: Table = Table { name: "joined rows", version: 1 };
+const ROWS: TableName = TableName { name: "joined rows", version: 1 };
 /// Each side's `last_freed`.
-pub const FREED: Table = Table { name: "freed", version: 1 };
+pub const FREED: TableName = TableName { name: "freed", version: 1 };
 
 pub struct IntervalJoin {
     joiner: Joiner,
@@ -242,7 +242,7 @@ impl Operator for IntervalJoin {
         self.size
     }
 
-    fn save(&self, tables: &mut OwnSaver) {
+    fn save(&mut self, tables: &mut OwnSaver) {
         tables.table(FREED).put(&self.sides.each_ref().map(|side| side.last_freed));
         let writer = tables.table(ROWS);
         writer.put(&self.arrivals);

@@ -32,6 +32,7 @@ use super::state::{Loader, OwnSaver};
 use super::window::Layout;
 use super::{Due, StateSize, TablePage};
 use crate::expr::{BadValue, Scope};
+use crate::paged::Space;
 use crate::plan::{self, Grouping, Plan, Step, StepId};
 use crate::time::{Duration, Timestamp, Watermark};
 
@@ -57,7 +58,7 @@ pub enum Built {
     Source(usize, Box<dyn Operator>),
 }
 
-pub fn build(plan: &Plan, id: StepId) -> Built {
+pub fn build(plan: &Plan, id: StepId, _space: &Space) -> Built {
     fn operator(operator: impl Operator + 'static) -> Built {
         Built::Operator(Box::new(operator))
     }
@@ -199,9 +200,13 @@ pub trait Operator: Send {
     /// Fills a page with the present rows of the windows that it holds.
     fn table(&mut self, _: &mut TablePage, _: &Renderer, _: Watermark, _: &Scope) {}
 
+    /// Moves what it holds outside its paged tables into them. It is called only at rest.
+    fn page_out(&mut self) {}
+
+    /// Of all that it holds, in memory or not.
     fn size(&self) -> StateSize;
 
-    fn save(&self, tables: &mut OwnSaver);
+    fn save(&mut self, tables: &mut OwnSaver);
 
     /// Restores a fresh operator.
     fn load(&mut self, tables: &mut Loader) -> Result<(), Unreadable>;

@@ -39,7 +39,7 @@ impl Operator for Results {
         StateSize::default()
     }
 
-    fn save(&self, _: &mut OwnSaver) {}
+    fn save(&mut self, _: &mut OwnSaver) {}
 
     fn load(&mut self, _: &mut Loader) -> Result<(), Unreadable> {
         Ok(())

@@ -9,14 +9,14 @@ use crate::engine::codec::Unreadable;
 use crate::engine::keying::StoredKeys;
 use crate::engine::round::{Lateness, Outcome};
 use crate::engine::row::{RowBuffer, window_values};
-use crate::engine::state::{Loader, OwnSaver, Table};
+use crate::engine::state::{Loader, OwnSaver, TableName};
 use crate::engine::window::SessionIndex;
 use crate::engine::{Due, StateSize, Window};
 use crate::expr::Expr;
 use crate::plan::{Gap, WindowColumns};
 use crate::time::Watermark;
 
-const ROWS: Table = Table { name: "session rows", version: 1 };
+const ROWS: TableName = TableName { name: "session rows", version: 1 };
 
 pub struct AssignSessions {
     width: usize,
@@ -109,7 +109,7 @@ impl Operator for AssignSessions {
         self.rows + StateSize { rows: 0, ..self.sessions.size() }
     }
 
-    fn save(&self, tables: &mut OwnSaver) {
+    fn save(&mut self, tables: &mut OwnSaver) {
         let writer = tables.table(ROWS);
         writer.put(&self.arrivals);
         self.sessions.save(writer, |_| {}, RowBuffer::save);

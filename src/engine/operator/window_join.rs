@@ -10,12 +10,12 @@ use crate::engine::codec::Unreadable;
 use crate::engine::keys::KeySet;
 use crate::engine::round::{Lateness, Outcome};
 use crate::engine::row::RowBuffer;
-use crate::engine::state::{Loader, OwnSaver, Table};
+use crate::engine::state::{Loader, OwnSaver, TableName};
 use crate::engine::{Due, StateSize, Window};
 use crate::plan::{Join, WindowColumns};
 use crate::time::Watermark;
 
-const ROWS: Table = Table { name: "joined windows", version: 1 };
+const ROWS: TableName = TableName { name: "joined windows", version: 1 };
 
 pub struct WindowJoin {
     joiner: Joiner,
@@ -175,7 +175,7 @@ impl Operator for WindowJoin {
         self.size
     }
 
-    fn save(&self, tables: &mut OwnSaver) {
+    fn save(&mut self, tables: &mut OwnSaver) {
         let writer = tables.table(ROWS);
         writer.put(&self.windows.len());
         for (window, sides) in &self.windows {

@@ -12,6 +12,7 @@ use crate::engine::{
     Place, Progress, Reason, Reject, ResultRow, Sink, Stamp,
 };
 use crate::event::{Envelope, EventsBuilder};
+use crate::paged::Space;
 use crate::plan::spec::StreamSettings;
 use crate::plan::{self, Catalog, Checked, Origin, Plan, PlanLimits};
 use crate::time::{ClockTime, Timestamp, Watermark};
@@ -176,7 +177,8 @@ impl<S: Sink + Default> Run<S> {
 
     pub fn with_limit(plan: &Arc<Plan>, max_state_bytes: u64) -> Self {
         let starts = vec![Cursor::default(); plan.sources.len()];
-        let engine = Engine::new(plan.clone(), &starts, max_state_bytes);
+        let engine =
+            Engine::new(plan.clone(), &starts, max_state_bytes, Space::in_memory(u64::MAX));
         Self { engine, sink: S::default(), steps: 0, plan: plan.clone() }
     }
 
@@ -198,6 +200,8 @@ impl<S: Sink + Default> Run<S> {
             let progress = self.step(log, horizon).unwrap();
             if self.engine.is_at_rest() && random.u8(..4) == 0 {
                 self.restore();
+            } else if self.engine.is_at_rest() && random.u8(..8) == 0 {
+                self.engine.page_out();
             }
             if !matches!(progress, Progress::Working) {
                 return;
@@ -205,9 +209,10 @@ impl<S: Sink + Default> Run<S> {
         }
     }
 
-    /// Any limit on state is lifted.
+    /// Any limit on state is lifted, and the memory is of another size.
     pub fn restore(&mut self) {
-        let restored = Engine::restore(self.plan.clone(), &self.engine.snapshot(), u64::MAX);
+        let space = Space::in_memory([u64::MAX, 0, 2000][self.steps as usize % 3]);
+        let restored = Engine::restore(self.plan.clone(), &self.engine.snapshot(), u64::MAX, space);
         let before = std::mem::replace(&mut self.engine, restored.unwrap());
         assert_eq!(self.engine.state_size().rows, before.state_size().rows);
         assert_eq!(self.engine.forecast(), before.forecast());

@@ -9,6 +9,7 @@ use super::harness::{Log, Run, assert_same_lines, clock};
 use super::random::{self, START, for_each_seed};
 use super::scenario::{Action, Emit, Output, Query, Scenario, Schedule, Write};
 use crate::engine::{Engine, TableCursor};
+use crate::paged::Space;
 use crate::plan::Plan;
 
 /// Compares a query that is registered afterwards with one that runs all along: woken at any
@@ -90,7 +91,11 @@ fn a_snapshot_that_is_cut_short_is_refused() {
         for index in (0..parts.len()).filter(|index| parts[*index].len() > 1) {
             let mut damaged = parts.clone();
             damaged[index].truncate(random.usize(1..parts[index].len()));
-            assert!(Engine::restore(plan.clone(), &damaged, u64::MAX).is_err(), "part {index}");
+            assert!(
+                Engine::restore(plan.clone(), &damaged, u64::MAX, Space::in_memory(u64::MAX))
+                    .is_err(),
+                "part {index}"
+            );
         }
     });
 }

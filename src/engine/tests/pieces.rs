@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use super::harness::{Log, Run, assert_same_lines, plan_of};
 use super::random::{START, for_each_seed};
 use crate::engine::{CommandKind, Engine, Failure, Interrupt, Progress};
+use crate::paged::Space;
 
 const END: i64 = 1_000_000;
 
@@ -128,14 +129,20 @@ fn a_checkpoint_of_another_plan_is_refused() {
     let log = burst(3);
     run.catch_up(&log, log.stamps()[0]).unwrap();
     let parts = run.engine.snapshot();
-    assert_eq!(Engine::restore(reordered, &parts, u64::MAX).err(), Some(Failure::OtherPlan));
-    assert!(Engine::restore(plan.clone(), &parts, u64::MAX).is_ok());
+    assert_eq!(
+        Engine::restore(reordered, &parts, u64::MAX, Space::in_memory(u64::MAX)).err(),
+        Some(Failure::OtherPlan)
+    );
+    assert!(Engine::restore(plan.clone(), &parts, u64::MAX, Space::in_memory(u64::MAX)).is_ok());
 
     let name = parts[0].windows(6).position(|bytes| bytes == b"groups").unwrap();
     // Another name, and then another version.
     for position in [name, name + 6] {
         let mut parts = parts.clone();
         parts[0][position] += 1;
-        assert_eq!(Engine::restore(plan.clone(), &parts, u64::MAX).err(), Some(Failure::Damaged));
+        assert_eq!(
+            Engine::restore(plan.clone(), &parts, u64::MAX, Space::in_memory(u64::MAX)).err(),
+            Some(Failure::Damaged)
+        );
     }
 }

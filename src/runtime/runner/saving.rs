@@ -92,7 +92,7 @@ impl Execution {
         let (begun, now) = (runtime.timeline.uptime(), runtime.timeline.now());
         query.wants_checkpoint.store(false, Ordering::SeqCst);
         self.publisher.flush()?;
-        let (position, parts) = (self.position(), self.engine().snapshot());
+        let (position, parts) = (self.position(), self.replay.engine.snapshot());
         let record = CheckpointRecord {
             id: 0,
             begun: now,

@@ -366,7 +366,7 @@ impl Firing {
         self.held.as_ref().map(HeldRows::size).unwrap_or_default()
     }
 
-    pub fn save(&self, tables: &mut OwnSaver) {
+    pub fn save(&mut self, tables: &mut OwnSaver) {
         self.held.as_ref().unwrap_or(&HeldRows::default()).save(tables.table(HELD_ROWS));
     }
 

@@ -19,7 +19,7 @@ use crate::engine::keys::{Key, KeySet};
 use crate::engine::render::Renderer;
 use crate::engine::round::{Lateness, Outcome};
 use crate::engine::stages::{can_drop_rows, has_rank};
-use crate::engine::state::{Loader, OwnSaver, Table};
+use crate::engine::state::{Loader, OwnSaver, TableName};
 use crate::engine::watermark::earliest;
 use crate::engine::window::{Layout, Merges, Panes, Sessions, Tumbling, WindowStore};
 use crate::engine::{Due, Kind, StateSize, TablePage, Window};
@@ -28,9 +28,9 @@ use crate::plan::{Aggregate, AggregateCall, AggregateFunction, Grouping, Output,
 use crate::time::{Duration, Timestamp, Watermark};
 
 /// The count of rows taken, and then the groups as the kind of window lays them out.
-const GROUPS: Table = Table { name: "groups", version: 1 };
+const GROUPS: TableName = TableName { name: "groups", version: 1 };
 /// [`Intake::sketches_spellings`]
-pub const SKETCHES: Table = Table { name: "sketches", version: 1 };
+pub const SKETCHES: TableName = TableName { name: "sketches", version: 1 };
 
 /// The memory of this many rows is asked for at once.
 const ROWS_PER_PREFETCH: usize = 64;
@@ -353,7 +353,7 @@ impl<S: WindowStore> Operator for Aggregation<S> {
         self.store.size() + self.groups.size() + StateSize { rows: 0, ..self.firing.size() }
     }
 
-    fn save(&self, tables: &mut OwnSaver) {
+    fn save(&mut self, tables: &mut OwnSaver) {
         save_intake(self.intake, tables);
         let writer = tables.table(GROUPS);
         writer.put(&self.arrivals);

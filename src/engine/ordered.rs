@@ -1,0 +1,65 @@
+//! The keys of paged tables: parts written so that the bytes sort as the parts do.
+
+use std::ops::Deref;
+
+use smallvec::SmallVec;
+
+use super::Window;
+use crate::time::Timestamp;
+
+const SIGN: u64 = 1 << 63;
+
+#[derive(Clone, Default)]
+pub struct TableKey(SmallVec<[u8; 64]>);
+
+impl TableKey {
+    pub fn number(self, number: u64) -> Self {
+        self.rest(&number.to_be_bytes())
+    }
+
+    pub fn time(self, time: Timestamp) -> Self {
+        self.number(time.millis().cast_unsigned() ^ SIGN)
+    }
+
+    /// In closing order.
+    pub fn window(self, window: Window) -> Self {
+        self.time(window.end).time(window.start)
+    }
+
+    /// Bytes that more parts follow. Equal ones lie together, in no useful order.
+    pub fn bytes(self, bytes: &[u8]) -> Self {
+        self.rest(&(bytes.len() as u32).to_be_bytes()).rest(bytes)
+    }
+
+    /// The last part.
+    pub fn rest(mut self, bytes: &[u8]) -> Self {
+        self.0.extend_from_slice(bytes);
+        self
+    }
+
+    /// The least key above this one.
+    pub fn successor(self) -> Self {
+        self.rest(&[0])
+    }
+}
+
+impl Deref for TableKey {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        &self.0
+    }
+}
+
+pub fn take_number(key: &mut &[u8]) -> Option<u64> {
+    Some(u64::from_be_bytes(key.split_off(..8)?.try_into().ok()?))
+}
+
+pub fn take_time(key: &mut &[u8]) -> Option<Timestamp> {
+    Some(Timestamp::from_millis((take_number(key)? ^ SIGN).cast_signed()))
+}
+
+pub fn take_window(key: &mut &[u8]) -> Option<Window> {
+    let (end, start) = (take_time(key)?, take_time(key)?);
+    Some(Window { start, end })
+}
