@@ -103,13 +103,17 @@ impl StoredKeys<'_> {
         reader: &mut Reader<'k>,
         is_held: impl Fn(&[u8]) -> bool,
     ) -> Result<Cow<'k, [u8]>, Unreadable> {
-        let mut key = self.restore(reader.take_bytes()?);
+        Ok(self.apart(reader.take_bytes()?, is_held))
+    }
+
+    pub fn apart<'k>(self, stored: &'k [u8], is_held: impl Fn(&[u8]) -> bool) -> Cow<'k, [u8]> {
+        let mut key = self.restore(stored);
         while self.keeps_apart && is_held(&key) {
             let mut apart = Vec::new();
             write_spelling(spelling(&key), &mut apart);
             apart.extend(identity(&key).iter().chain(&[APART]));
             key = apart.into();
         }
-        Ok(key)
+        key
     }
 }

@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
-use crate::base::Error;
+use crate::base::{Error, codec};
 use crate::engine::format_1;
 use crate::plan::Plan;
+use crate::runtime::checkpoint::ReplayState;
 use crate::store::{Checkpoint, Checkpoints, FORMAT_BIT, Generation};
 
 pub fn convert(
@@ -16,7 +17,7 @@ pub fn convert(
     // What an earlier try left may be older than what release 0.1 has stored since.
     stored.delete(query)?;
     for generation in [Generation::Previous, Generation::Latest] {
-        let Some(Checkpoint { header, parts }) = stored.load(query ^ FORMAT_BIT, generation)?
+        let Some(Checkpoint { mut header, parts }) = stored.load(query ^ FORMAT_BIT, generation)?
         else {
             continue;
         };
@@ -26,6 +27,8 @@ pub fn convert(
                  opens the data folder; drain or delete the query there, and upgrade again"
             ))
         })?;
+        // The header has gained a last field.
+        codec::put(&ReplayState::default(), &mut header);
         stored.save(query, &Checkpoint { header, parts })?;
     }
     Ok(())

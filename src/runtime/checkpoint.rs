@@ -47,8 +47,6 @@ pub struct Header {
     pub earlier_needs: Vec<u64>,
     /// Newest first, beginning with its own.
     pub records: Vec<CheckpointRecord>,
-    /// It is stored after the rest, and may be absent.
-    #[serde(skip)]
     pub replay: ReplayState,
 }
 
@@ -57,19 +55,6 @@ pub struct ReplayState {
     /// Whether every item after `given` comes from this state, under the present rules.
     pub is_exact: bool,
     pub given_early: GivenEarly,
-}
-
-impl Header {
-    fn encode(&self) -> Vec<u8> {
-        codec::to_bytes(&(self, &self.replay))
-    }
-
-    fn decode(mut bytes: &[u8]) -> Option<Self> {
-        let header = codec::take(&mut bytes)?;
-        let replay =
-            if bytes.is_empty() { ReplayState::default() } else { codec::take(&mut bytes)? };
-        Some(Self { replay, ..header })
-    }
 }
 
 /// A query's checkpoints so far.
@@ -124,7 +109,7 @@ pub fn load(
         let loaded = runtime.store.checkpoints().load(query, generation);
         let loaded =
             loaded.inspect_err(|error| tracing::warn!(%error, "a checkpoint is unreadable"));
-        let decode = |Checkpoint { header, parts }| Some((Header::decode(&header)?, parts));
+        let decode = |Checkpoint { header, parts }| Some((codec::take(&mut &*header)?, parts));
         loaded.map(|checkpoint| checkpoint.and_then(decode)).transpose()
     })
 }
@@ -199,7 +184,7 @@ impl Checkpointer {
         record.committed = self.runtime.timeline.now();
         header.earlier_needs = needs;
         header.records = [record].into_iter().chain(records).take(RECORDS_KEPT).collect();
-        let checkpoint = Checkpoint { header: header.encode(), parts };
+        let checkpoint = Checkpoint { header: codec::to_bytes(&header), parts };
         self.runtime.store.checkpoints().save(query.id, &checkpoint)?;
         header.records[0].committed = self.runtime.timeline.now();
         Ok(header)

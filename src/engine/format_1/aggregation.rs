@@ -1,0 +1,145 @@
+//! An aggregate over time: the count of rows taken, the groups as the kind of window lays them
+//! out, and the rows that consumers hold, each as the JSON of its result.
+
+use super::{Old, SessionBounds};
+use crate::engine::Window;
+use crate::engine::aggregate::{Groups, Intake};
+use crate::engine::codec::{Reader, Unreadable, Writer, require};
+use crate::engine::keying::StoredKeys;
+use crate::engine::keys::Key;
+use crate::engine::operator::tables::{HELD_ROWS, SKETCHES};
+use crate::engine::state::{OwnSaver, TableName};
+use crate::engine::window::{Layout, Merges, Panes, Sessions, Tumbling, WindowStore};
+use crate::expr::{Value, json};
+use crate::plan::{Aggregate, Grouping, OutputMode, Plan};
+use crate::time::{Duration, Timestamp, Watermark};
+
+const GROUPS: TableName = TableName { name: "groups", version: 1 };
+
+/// Gives the bounds of its sessions, if it has such windows.
+pub fn convert<'a>(
+    old: &mut Old<'a>,
+    step: &Aggregate,
+    tables: &mut OwnSaver,
+) -> Result<Option<SessionBounds<'a>>, Unreadable> {
+    let layout = match &step.grouping {
+        Grouping::Windows(windows) => Some(Layout::of(windows)),
+        Grouping::Assigned(_) | Grouping::Running | Grouping::Count { .. } => None,
+    };
+    let mut bounds = None;
+    match layout {
+        None | Some(Ok(Layout::Tumbling { .. })) => {
+            fill(old, step, Tumbling::default(), tables, by_window)
+        }
+        Some(Ok(layout)) => {
+            let store = Panes::new(layout.clone(), &step.calls, false);
+            fill(old, step, store, tables, |reader, enter| {
+                by_key(reader, enter, |_, reader| pane(&layout, reader))
+            })
+        }
+        Some(Err(_)) => fill(old, step, Sessions::default(), tables, |reader, enter| {
+            let bounds = bounds.insert(Vec::new());
+            by_key(reader, enter, |spelling, reader| {
+                Window::load(reader).inspect(|session| bounds.push((spelling, *session)))
+            })
+        }),
+    }?;
+    held_rows(old, tables.table(HELD_ROWS))?;
+    Ok(bounds)
+}
+
+/// Takes the group that is next in the reader, with its key's spelling and its span.
+type Enter<'e, 'a> = &'e mut dyn FnMut(&'a [u8], Window, &mut Reader<'a>) -> Result<(), Unreadable>;
+
+fn by_window<'a>(reader: &mut Reader<'a>, enter: Enter<'_, 'a>) -> Result<(), Unreadable> {
+    for _ in 0..reader.take_count()? {
+        let window = Window::load(reader)?;
+        for _ in 0..reader.take_count()? {
+            enter(reader.take_bytes()?, window, reader)?;
+        }
+    }
+    Ok(())
+}
+
+fn by_key<'a>(
+    reader: &mut Reader<'a>,
+    enter: Enter<'_, 'a>,
+    mut span: impl FnMut(&'a [u8], &mut Reader<'a>) -> Result<Window, Unreadable>,
+) -> Result<(), Unreadable> {
+    for _ in 0..reader.take_count()? {
+        let spelling = reader.take_bytes()?;
+        for _ in 0..reader.take_count()? {
+            enter(spelling, span(spelling, reader)?, reader)?;
+        }
+    }
+    Ok(())
+}
+
+fn pane(layout: &Layout, reader: &mut Reader) -> Result<Window, Unreadable> {
+    let start: Timestamp = reader.take()?;
+    require((Timestamp::MIN - Duration::MAX..=Timestamp::MAX + Duration::MAX).contains(&start))?;
+    Some(layout.pane_at(start)).filter(|pane| pane.start == start).ok_or(Unreadable)
+}
+
+fn fill<'a>(
+    old: &mut Old<'a>,
+    step: &Aggregate,
+    mut store: impl WindowStore,
+    tables: &mut OwnSaver,
+    read: impl FnOnce(&mut Reader<'a>, Enter<'_, 'a>) -> Result<(), Unreadable>,
+) -> Result<(), Unreadable> {
+    let arrivals: u64 = old.reader.take()?;
+    let mut groups = Groups::new(&step.calls, Intake::default());
+    let mode = old.plan.output.mode;
+    let is_last = matches!(old.plan.steps.last(), Some(crate::plan::Step::Aggregate(last)) if std::ptr::eq(last, step));
+    let keeps_apart = is_last
+        && (mode == OutputMode::Update
+            || (mode == OutputMode::Append && step.allowed_lateness > Duration::ZERO));
+    let keys = StoredKeys { parts: &step.keys, keeps_apart };
+    read(&mut old.reader, &mut |spelling, span, reader| {
+        let key = keys.apart(spelling, |key| {
+            let held = store.member(span, key).map(|member| store.key(span, member));
+            held.is_some_and(|held| crate::engine::keying::spelling(held) != spelling)
+        });
+        let merges = &mut Merges::default();
+        let entered = store.enter(&mut groups, Key::new(&key), span, Watermark::Unknown, merges);
+        let (_, group) = entered.ok_or(Unreadable)?;
+        merges.groups.push(groups.load(reader)?);
+        merges.groups.drain(..).for_each(|other| groups.absorb(group, other));
+        Ok(())
+    })?;
+    tables.table(SKETCHES).put(&true);
+    let writer = tables.table(GROUPS);
+    writer.put(&arrivals);
+    store.save(&groups, writer);
+    Ok(())
+}
+
+fn held_rows(old: &mut Old, writer: &mut Writer) -> Result<(), Unreadable> {
+    let windows = old.reader.take_count()?;
+    writer.put(&windows);
+    for _ in 0..windows {
+        let (window, rows) = (Window::load(&mut old.reader)?, old.reader.take_count()?);
+        writer.put(&(window, rows));
+        for _ in 0..rows {
+            writer.put_bytes(old.reader.take_bytes()?);
+            writer.put_bytes(&encoded_row(old.plan, old.reader.take()?));
+            writer.cut_if_large();
+        }
+    }
+    Ok(())
+}
+
+fn encoded_row(plan: &Plan, result: &str) -> Vec<u8> {
+    let mut row = Vec::new();
+    let columns = plan.output.columns.iter().zip(&plan.output.facts);
+    for (((_, column), facts), (_, raw)) in columns.zip(json::members(result)) {
+        let value = Value::from_json(raw);
+        let time = facts.is_timestamp.then(|| value.to_timestamp().ok()).flatten().flatten();
+        row.resize(row.len().max(column + 1), Value::Null);
+        row[*column] = time.map_or(value, Value::Time);
+    }
+    let mut encoded = Vec::new();
+    row.iter().for_each(|value| value.write_exact(&mut encoded));
+    encoded
+}

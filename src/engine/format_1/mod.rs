@@ -1,0 +1,88 @@
+//! Brings over a checkpoint of format 1, for that format's migration alone.
+//!
+//! Format 1 has no names: the query's position comes first, and then each step's state in the order
+//! of the plan. Each file here reads the old bytes of one kind of step, and writes today's tables.
+
+mod aggregation;
+mod collect;
+mod count;
+mod dedupe;
+mod interval_join;
+mod position;
+mod rows;
+mod sessions;
+mod window_join;
+
+use std::sync::Arc;
+
+use super::codec::{Reader, Unreadable};
+use super::state::Owner;
+use super::{Engine, Failure, Window};
+use crate::paged::Space;
+use crate::plan::{Grouping, Plan, Step, Windows};
+use crate::time::Watermark;
+
+/// What is left to read, and what all steps share.
+struct Old<'a> {
+    plan: &'a Plan,
+    reader: Reader<'a>,
+    /// Makes today's paged tables.
+    space: Space,
+    /// That of the input of the step being read.
+    watermark: Watermark,
+}
+
+/// Each session with its key as it was spelled.
+type SessionBounds<'a> = Vec<(&'a [u8], Window)>;
+
+/// Gives the parts that [`Engine::restore`] takes.
+///
+/// # Errors
+/// Unless `parts` are a checkpoint of format 1 that fits the plan.
+pub fn convert(plan: &Arc<Plan>, parts: &[Vec<u8>]) -> Result<Vec<Vec<u8>>, Failure> {
+    let (reader, space) =
+        (Reader::new(parts.iter().map(Vec::as_slice)), Space::in_memory(u64::MAX));
+    let engine = Engine::new(Arc::clone(plan), &[], u64::MAX, space.clone());
+    let old = Old { plan, reader, space, watermark: Watermark::Unknown };
+    convert_all(old, engine).map_err(|Unreadable| Failure::Damaged)
+}
+
+fn convert_all(mut old: Old, mut engine: Engine) -> Result<Vec<Vec<u8>>, Unreadable> {
+    position::load(&mut old.reader, &mut engine)?;
+    // The steps' tables are blank here, and those that format 1 has are then written anew.
+    let mut saver = engine.save();
+    let (plan, old_steps) = (old.plan, &mut old);
+    let (mut dedupes, mut first_sessions) = (Vec::new(), None);
+    for (id, step) in plan.steps.iter().enumerate() {
+        let (old, tables) = (&mut *old_steps, &mut saver.of(Owner::Step(id)));
+        old.watermark = engine.watermark - engine.graph.lag(id);
+        let mut bounds = None;
+        match step {
+            // No query could read rows that change, so a scan held none.
+            Step::Scan(_) | Step::Union(_) | Step::Filter(_) | Step::Project(_) => {}
+            Step::Unnest(_) => return Err(Unreadable),
+            Step::Dedupe(step) => dedupes.push((id, step, dedupe::read(old)?)),
+            Step::Aggregate(step) => match step.grouping {
+                Grouping::Count { .. } => count::convert(old, step, tables)?,
+                Grouping::Windows(_) | Grouping::Assigned(_) | Grouping::Running => {
+                    bounds = aggregation::convert(old, step, tables)?;
+                }
+            },
+            Step::AssignWindows(step) => match step.windows {
+                Windows::Session { .. } => bounds = Some(sessions::convert(old, step, tables)?),
+                Windows::Tumbling { .. } | Windows::Sliding { .. } | Windows::Cumulative { .. } => {
+                }
+            },
+            Step::Collect(step) => collect::convert(old, step, tables)?,
+            Step::WindowJoin(step) => window_join::convert(old, step, tables)?,
+            Step::IntervalJoin(step) => interval_join::convert(old, step, tables)?,
+        }
+        first_sessions = first_sessions.or(bounds);
+    }
+    // `dedupe` had no sessions of its own, and asked the first step that has any.
+    let sessions = first_sessions.unwrap_or_default();
+    for (id, step, memories) in dedupes {
+        dedupe::write(&old, id, step, &memories, &sessions, &mut saver.of(Owner::Step(id)));
+    }
+    old.reader.finish().map(|()| saver.finish(plan.fingerprint()))
+}
