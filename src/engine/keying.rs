@@ -6,7 +6,6 @@
 
 use std::borrow::Cow;
 
-use super::codec::{Reader, Unreadable};
 use crate::expr::{Collation, Expr, Value, write_unsigned};
 
 /// No value and no text begins with either of these.
@@ -98,15 +97,11 @@ impl StoredKeys<'_> {
         key.into()
     }
 
-    pub fn take<'k>(
+    pub fn apart<'k>(
         self,
-        reader: &mut Reader<'k>,
-        is_held: impl Fn(&[u8]) -> bool,
-    ) -> Result<Cow<'k, [u8]>, Unreadable> {
-        Ok(self.apart(reader.take_bytes()?, is_held))
-    }
-
-    pub fn apart<'k>(self, stored: &'k [u8], is_held: impl Fn(&[u8]) -> bool) -> Cow<'k, [u8]> {
+        stored: &'k [u8],
+        mut is_held: impl FnMut(&[u8]) -> bool,
+    ) -> Cow<'k, [u8]> {
         let mut key = self.restore(stored);
         while self.keeps_apart && is_held(&key) {
             let mut apart = Vec::new();

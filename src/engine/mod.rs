@@ -29,6 +29,7 @@ mod render;
 mod round;
 mod row;
 mod size;
+mod slots;
 mod snapshot;
 mod stages;
 mod state;

@@ -26,6 +26,15 @@ impl TableKey {
         self.time(window.end).time(window.start)
     }
 
+    /// Sorts after all keys that go on with this window, and before those of any later one.
+    pub fn after_window(self, Window { start, end }: Window) -> Self {
+        match start.millis().checked_add(1) {
+            Some(next) => self.time(end).time(Timestamp::from_millis(next)),
+            // No window starts that late.
+            None => self.time(end).time(start),
+        }
+    }
+
     /// Bytes that more parts follow. Equal ones lie together, in no useful order.
     pub fn bytes(self, bytes: &[u8]) -> Self {
         self.rest(&(bytes.len() as u32).to_be_bytes()).rest(bytes)

@@ -1,7 +1,9 @@
 //! How much state a query holds.
 
-/// Counted from what is held, not asked of the allocator, so a replay gives the same figures.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+use serde::{Deserialize, Serialize};
+
+/// Counted from what is held, not asked of the allocator. What is paged out counts as it is encoded.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct StateSize {
     /// Groups of a window or pane, rows that wait in a join or ranking, and remembered duplicates.
     pub rows: u64,
@@ -10,8 +12,7 @@ pub struct StateSize {
 
 impl StateSize {
     pub(super) fn add(&mut self, rows: usize, bytes: usize) {
-        self.rows += rows as u64;
-        self.bytes += bytes as u64;
+        *self = *self + Self { rows: rows as u64, bytes: bytes as u64 };
     }
 
     pub(super) fn remove(&mut self, rows: usize, bytes: usize) {
@@ -24,7 +25,16 @@ impl std::ops::Add for StateSize {
     type Output = Self;
 
     fn add(self, other: Self) -> Self {
-        Self { rows: self.rows + other.rows, bytes: self.bytes + other.bytes }
+        Self {
+            rows: self.rows.saturating_add(other.rows),
+            bytes: self.bytes.saturating_add(other.bytes),
+        }
+    }
+}
+
+impl std::ops::SubAssign for StateSize {
+    fn sub_assign(&mut self, other: Self) {
+        self.remove(other.rows as usize, other.bytes as usize);
     }
 }
 

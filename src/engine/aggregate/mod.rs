@@ -24,6 +24,7 @@ use super::StateSize;
 use super::chunk::Column;
 use super::codec::{Reader, Unreadable, Writer};
 use crate::expr::{Collation, Expr, Value};
+use crate::paged::{Claim, Space};
 use crate::plan::{AggregateCall, AggregateFunction as Call};
 
 /// The pool grows by this many groups at a time, at most.
@@ -69,10 +70,11 @@ pub struct Groups {
     free: Vec<GroupId>,
     bytes_per_group: usize,
     heap_bytes: usize,
+    claim: Claim,
 }
 
 impl Groups {
-    pub fn new(calls: &[AggregateCall], intake: Intake) -> Self {
+    pub fn new(calls: &[AggregateCall], intake: Intake, space: &Space) -> Self {
         let mut end = 0;
         let calls = Vec::from_iter(calls.iter().map(|call| {
             let start = end;
@@ -80,7 +82,14 @@ impl Groups {
             (states_for(call, intake), start..end)
         }));
         let bytes_per_group = calls.iter().map(|(states, _)| states.state_bytes()).sum();
-        Self { calls, capacity: 0, free: Vec::new(), bytes_per_group, heap_bytes: 0 }
+        Self {
+            calls,
+            capacity: 0,
+            free: Vec::new(),
+            bytes_per_group,
+            heap_bytes: 0,
+            claim: space.claim(),
+        }
     }
 
     /// A group with no rows.
@@ -106,6 +115,17 @@ impl Groups {
             self.calls.iter_mut().for_each(|(states, _)| states.resize(0));
             (self.capacity, self.free) = (0, Vec::new());
         }
+    }
+
+    /// Frees the memory of groups that have been saved, and so live on.
+    pub fn release(&mut self, groups: &[GroupId]) {
+        self.close(groups);
+    }
+
+    /// Whether the groups, and so many bytes that hold them, should be paged out.
+    #[inline]
+    pub fn is_too_much_with(&mut self, bytes: u64) -> bool {
+        self.claim.is_too_much(bytes + self.size().bytes)
     }
 
     fn clear(&mut self, groups: &[GroupId]) {

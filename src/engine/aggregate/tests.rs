@@ -4,6 +4,7 @@ use crate::engine::chunk::{Change, ChunkBuilder};
 use crate::engine::operator::Preparing;
 use crate::engine::round::{Fates, Moment, Times};
 use crate::expr::Number;
+use crate::paged::Space;
 use crate::plan::AggregateFunction::{self, *};
 use crate::time::{ClockTime, Duration, Timestamp, Watermark};
 
@@ -21,7 +22,14 @@ struct Pool {
 impl Pool {
     fn new(call: AggregateCall, may_retract: bool) -> Self {
         let call = [call];
-        Self { groups: Groups::new(&call, Intake { may_retract, ..Intake::default() }), call }
+        Self {
+            groups: Groups::new(
+                &call,
+                Intake { may_retract, ..Intake::default() },
+                &Space::in_memory(u64::MAX),
+            ),
+            call,
+        }
     }
 
     fn open<const N: usize>(&mut self) -> [GroupId; N] {

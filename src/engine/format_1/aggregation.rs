@@ -7,14 +7,12 @@ use crate::engine::aggregate::{Groups, Intake};
 use crate::engine::codec::{Reader, Unreadable, Writer, require};
 use crate::engine::keying::StoredKeys;
 use crate::engine::keys::Key;
-use crate::engine::operator::tables::{HELD_ROWS, SKETCHES};
-use crate::engine::state::{OwnSaver, TableName};
+use crate::engine::operator::tables::{ARRIVALS, HELD_ROWS, SKETCHES};
+use crate::engine::state::OwnSaver;
 use crate::engine::window::{Layout, Merges, Panes, Sessions, Tumbling, WindowStore};
 use crate::expr::{Value, json};
 use crate::plan::{Aggregate, Grouping, OutputMode, Plan};
 use crate::time::{Duration, Timestamp, Watermark};
-
-const GROUPS: TableName = TableName { name: "groups", version: 1 };
 
 /// Gives the bounds of its sessions, if it has such windows.
 pub fn convert<'a>(
@@ -29,15 +27,15 @@ pub fn convert<'a>(
     let mut bounds = None;
     match layout {
         None | Some(Ok(Layout::Tumbling { .. })) => {
-            fill(old, step, Tumbling::default(), tables, by_window)
+            fill(old, step, Tumbling::new(&old.space), tables, by_window)
         }
         Some(Ok(layout)) => {
-            let store = Panes::new(layout.clone(), &step.calls, false);
+            let store = Panes::new(layout.clone(), &step.calls, false, &old.space);
             fill(old, step, store, tables, |reader, enter| {
                 by_key(reader, enter, |_, reader| pane(&layout, reader))
             })
         }
-        Some(Err(_)) => fill(old, step, Sessions::default(), tables, |reader, enter| {
+        Some(Err(_)) => fill(old, step, Sessions::new(&old.space), tables, |reader, enter| {
             let bounds = bounds.insert(Vec::new());
             by_key(reader, enter, |spelling, reader| {
                 Window::load(reader).inspect(|session| bounds.push((spelling, *session)))
@@ -89,7 +87,7 @@ fn fill<'a>(
     read: impl FnOnce(&mut Reader<'a>, Enter<'_, 'a>) -> Result<(), Unreadable>,
 ) -> Result<(), Unreadable> {
     let arrivals: u64 = old.reader.take()?;
-    let mut groups = Groups::new(&step.calls, Intake::default());
+    let mut groups = Groups::new(&step.calls, Intake::default(), &old.space);
     let mode = old.plan.output.mode;
     let is_last = matches!(old.plan.steps.last(), Some(crate::plan::Step::Aggregate(last)) if std::ptr::eq(last, step));
     let keeps_apart = is_last
@@ -98,7 +96,7 @@ fn fill<'a>(
     let keys = StoredKeys { parts: &step.keys, keeps_apart };
     read(&mut old.reader, &mut |spelling, span, reader| {
         let key = keys.apart(spelling, |key| {
-            let held = store.member(span, key).map(|member| store.key(span, member));
+            let held = store.member(&mut groups, span, key).map(|member| store.key(span, member));
             held.is_some_and(|held| crate::engine::keying::spelling(held) != spelling)
         });
         let merges = &mut Merges::default();
@@ -109,9 +107,8 @@ fn fill<'a>(
         Ok(())
     })?;
     tables.table(SKETCHES).put(&true);
-    let writer = tables.table(GROUPS);
-    writer.put(&arrivals);
-    store.save(&groups, writer);
+    tables.table(ARRIVALS).put(&arrivals);
+    store.save(&groups, tables);
     Ok(())
 }
 

@@ -3,29 +3,26 @@
 use super::Old;
 use crate::engine::aggregate::{Groups, Intake};
 use crate::engine::codec::Unreadable;
-use crate::engine::operator::tables::SKETCHES;
-use crate::engine::state::{OwnSaver, TableName};
+use crate::engine::keying::StoredKeys;
+use crate::engine::keys::Key;
+use crate::engine::operator::tables::{COUNTED, Counter, SKETCHES};
+use crate::engine::slots::{Pageable, PagedSlots};
+use crate::engine::state::OwnSaver;
 use crate::plan::Aggregate;
-
-const COUNTERS: TableName = TableName { name: "counters", version: 1 };
 
 pub fn convert(old: &mut Old, step: &Aggregate, tables: &mut OwnSaver) -> Result<(), Unreadable> {
     tables.table(SKETCHES).put(&true);
-    let (reader, writer) = (&mut old.reader, tables.table(COUNTERS));
-    let mut groups = Groups::new(&step.calls, Intake::default());
-    let (arrivals, keys): (u64, usize) = reader.take()?;
-    writer.put(&(arrivals, keys));
-    for _ in 0..keys {
-        writer.put_bytes(reader.take_bytes()?);
-        let (seen, panes): (u64, usize) = reader.take()?;
-        writer.put(&(seen, panes));
-        for _ in 0..panes {
-            let (events_before, group): (u64, _) = (reader.take()?, groups.load(reader)?);
-            writer.put(&events_before);
-            groups.save(group, writer);
-            groups.close(&[group]);
-        }
-        writer.cut_if_large();
+    tables.table(COUNTED).put(&old.reader.take::<u64>()?);
+    let mut groups = Groups::new(&step.calls, Intake::default(), &old.space);
+    let mut counters = PagedSlots::new(&old.space);
+    // Nothing tells how the events of two counters lay between each other.
+    let keys = StoredKeys { parts: &step.keys, keeps_apart: true };
+    for _ in 0..old.reader.take_count()? {
+        let key =
+            keys.apart(old.reader.take_bytes()?, |key| counters.find(Key::new(key)).is_some());
+        let slot = counters.add(Key::new(&key));
+        counters[slot].value = Counter::read(&mut groups, &mut old.reader)?;
     }
+    counters.save(&groups, tables, |_| {});
     Ok(())
 }

@@ -2,10 +2,12 @@
 
 use super::{Old, SessionBounds};
 use crate::engine::codec::Unreadable;
-use crate::engine::operator::tables::SESSIONS;
+use crate::engine::keying::StoredKeys;
+use crate::engine::keys::Key;
 use crate::engine::state::{OwnSaver, TableName};
-use crate::plan::{Dedupe, StepId};
-use crate::time::Timestamp;
+use crate::engine::window::SessionIndex;
+use crate::plan::{Dedupe, Held, StepId};
+use crate::time::{Timestamp, Watermark};
 
 const MEMORIES: TableName = TableName { name: "memories", version: 1 };
 
@@ -27,20 +29,28 @@ pub fn read<'a>(old: &mut Old<'a>) -> Result<Vec<Memory<'a>>, Unreadable> {
 }
 
 pub fn write(
-    _: &Old,
-    _: StepId,
+    old: &Old,
+    id: StepId,
     _: &Dedupe,
     memories: &[Memory],
     sessions: &SessionBounds,
     tables: &mut OwnSaver,
 ) {
-    let writer = tables.table(SESSIONS);
-    writer.put(&sessions.len());
-    for (spelling, window) in sessions {
-        writer.put_bytes(spelling);
-        writer.put(&(1_usize, window));
-        writer.cut_if_large();
+    let mut index = SessionIndex::new(&old.space);
+    if let Held::InWindows { keys: parts, .. } = &old.plan.dedupe_hold(id).held {
+        for (spelling, window) in sessions {
+            let key = StoredKeys { parts, keeps_apart: false }.restore(spelling);
+            index.enter(
+                &mut (),
+                Key::new(&key),
+                *window,
+                Watermark::Unknown,
+                &mut Vec::new(),
+                |(), ()| {},
+            );
+        }
     }
+    index.save(&(), tables, |()| {});
     let writer = tables.table(MEMORIES);
     writer.put(&memories.len());
     for Memory { spelling, until, session } in memories {

@@ -1,32 +1,45 @@
 //! `SESSION` as a table: the count of rows taken, and then each key with its sessions and their
 //! rows. A row's key is its number in the order of arrival.
 
-use super::{Old, SessionBounds, rows};
-use crate::engine::Window;
+use super::{Old, SessionBounds};
 use crate::engine::codec::Unreadable;
-use crate::engine::state::{OwnSaver, TableName};
+use crate::engine::keying::StoredKeys;
+use crate::engine::keys::Key;
+use crate::engine::operator::tables::{SESSION_ROWS, absorb};
+use crate::engine::row::RowBuffer;
+use crate::engine::state::OwnSaver;
+use crate::engine::window::SessionIndex;
+use crate::engine::{StateSize, Window};
 use crate::plan::AssignWindows;
-
-const ROWS: TableName = TableName { name: "session rows", version: 1 };
+use crate::time::Watermark;
 
 pub fn convert<'a>(
     old: &mut Old<'a>,
-    _: &AssignWindows,
+    step: &AssignWindows,
     tables: &mut OwnSaver,
 ) -> Result<SessionBounds<'a>, Unreadable> {
-    let (reader, writer, mut bounds) = (&mut old.reader, tables.table(ROWS), Vec::new());
-    let (arrivals, keys): (u64, usize) = (reader.take()?, reader.take_count()?);
-    writer.put(&(arrivals, keys));
-    for _ in 0..keys {
-        let (spelling, sessions) = (reader.take_bytes()?, reader.take_count()?);
-        writer.put_bytes(spelling);
-        writer.put(&sessions);
-        for _ in 0..sessions {
-            let window = Window::load(reader)?;
-            writer.put(&window);
-            rows::put(&rows::take(reader)?, writer);
+    let (reader, mut sessions, mut bounds) =
+        (&mut old.reader, SessionIndex::new(&old.space), Vec::new());
+    let (arrivals, mut size): (u64, _) = (reader.take()?, StateSize::default());
+    for _ in 0..reader.take_count()? {
+        let spelling = reader.take_bytes()?;
+        let key = StoredKeys { parts: &step.partition_by, keeps_apart: false }.restore(spelling);
+        for _ in 0..reader.take_count()? {
+            let (window, rows) = (Window::load(reader)?, RowBuffer::load(reader)?);
+            size.add(rows.len(), rows.bytes());
+            let entered = sessions.enter(
+                &mut (),
+                Key::new(&key),
+                window,
+                Watermark::Unknown,
+                &mut Vec::new(),
+                absorb,
+            );
+            absorb(entered.ok_or(Unreadable)?.1, rows);
             bounds.push((spelling, window));
         }
     }
+    tables.table(SESSION_ROWS).put(&(arrivals, size));
+    sessions.save(&(), tables, |_| {});
     Ok(bounds)
 }

@@ -8,16 +8,17 @@ use super::{Context, Operator, Prepared, Preparing, TooLarge};
 use crate::engine::StateSize;
 use crate::engine::aggregate::{GroupId, GroupedRows, Groups, Intake, evaluate_arguments};
 use crate::engine::chunk::Chunk;
-use crate::engine::codec::Unreadable;
-use crate::engine::keying::StoredKeys;
-use crate::engine::keys::{Key, KeyedSlots};
+use crate::engine::codec::{Reader, Unreadable, Writer};
 use crate::engine::round::Outcome;
 use crate::engine::row::Row;
+use crate::engine::slots::{Pageable, PagedSlots};
 use crate::engine::stages::{Ranking, has_rank, run_row};
 use crate::engine::state::{Loader, OwnSaver, TableName};
+use crate::paged::Space;
 use crate::plan::Aggregate;
 
-const COUNTERS: TableName = TableName { name: "counters", version: 1 };
+/// The count of rows taken.
+pub const COUNTED: TableName = TableName { name: "rows taken", version: 1 };
 
 const BYTES_PER_PANE: usize = size_of::<(u64, GroupId)>();
 
@@ -27,23 +28,52 @@ pub struct CountWindows {
     groups: Groups,
     size: u64,
     slide: u64,
-    counters: KeyedSlots<Counter>,
+    counters: PagedSlots<Counter>,
     arrivals: u64,
     panes: StateSize,
+    space: Space,
 }
 
 #[derive(Default)]
-struct Counter {
+pub struct Counter {
     seen: u64,
     /// Cut where a window starts, each with how many events came before it.
     panes: VecDeque<(u64, GroupId)>,
 }
 
+impl Pageable for Counter {
+    type Pool = Groups;
+
+    fn write(&self, groups: &Groups, writer: &mut Writer) {
+        writer.put(&(self.seen, self.panes.len()));
+        for (start, pane) in &self.panes {
+            writer.put(start);
+            groups.save(*pane, writer);
+        }
+    }
+
+    fn read(groups: &mut Groups, reader: &mut Reader) -> Result<Self, Unreadable> {
+        let seen = reader.take()?;
+        let panes = (0..reader.take_count()?).map(|_| Ok((reader.take()?, groups.load(reader)?)));
+        Ok(Self { seen, panes: panes.collect::<Result<_, _>>()? })
+    }
+}
+
 impl CountWindows {
-    pub fn new(plan: Aggregate, size: u64, slide: u64) -> Self {
-        let (intake, counters, panes) = Default::default();
-        let groups = Groups::new(&plan.calls, intake);
-        Self { plan, intake, groups, size, slide: slide.max(1), counters, arrivals: 0, panes }
+    pub fn new(plan: Aggregate, size: u64, slide: u64, space: &Space) -> Self {
+        let ((intake, panes), counters) = (Default::default(), PagedSlots::new(space));
+        let groups = Groups::new(&plan.calls, intake, space);
+        Self {
+            plan,
+            intake,
+            groups,
+            size,
+            slide: slide.max(1),
+            counters,
+            arrivals: 0,
+            panes,
+            space: space.clone(),
+        }
     }
 
     /// Gives the row of a window that has just filled, and drops what the next does not need.
@@ -97,7 +127,8 @@ impl Operator for CountWindows {
         for row in rows.clone() {
             context.moment = input.chunk.moment(row);
             context.fates.note(context.moment, Outcome::Counted);
-            let slot = self.counters.find_or_add(input.keys.get(row));
+            let key = input.keys.get(row);
+            let slot = self.counters.find(key).unwrap_or_else(|| self.counters.add(key));
             let counter = &mut self.counters[slot].value;
             let starts_window = counter.seen.saturating_add(self.size).is_multiple_of(self.slide);
             if starts_window || (counter.seen == 0 && self.size > self.slide) {
@@ -123,42 +154,26 @@ impl Operator for CountWindows {
     }
 
     fn size(&self) -> StateSize {
-        self.panes + self.groups.size() + StateSize { rows: 0, bytes: self.counters.bytes() as u64 }
+        self.panes
+            + self.groups.size()
+            + StateSize { rows: 0, bytes: self.counters.resident_bytes() as u64 }
     }
 
     fn save(&mut self, tables: &mut OwnSaver) {
         save_intake(self.intake, tables);
-        let (writer, slots) = (tables.table(COUNTERS), self.counters.by_age());
-        writer.put(&(self.arrivals, slots.len()));
-        for slot in slots {
-            writer.put_bytes(&slot.key);
-            writer.put(&(slot.value.seen, slot.value.panes.len()));
-            for (start, pane) in &slot.value.panes {
-                writer.put(start);
-                self.groups.save(*pane, writer);
-            }
-            writer.cut_if_large();
-        }
+        tables.table(COUNTED).put(&self.arrivals);
+        self.counters.save(&self.groups, tables, |_| {});
     }
 
     fn load(&mut self, tables: &mut Loader) -> Result<(), Unreadable> {
         load_intake(&mut self.intake, tables)?;
-        self.groups = Groups::new(&self.plan.calls, self.intake);
-        // Nothing tells how the events of two counters lay between each other.
-        let keys = StoredKeys { parts: &self.plan.keys, keeps_apart: true };
-        tables.table(COUNTERS, |reader| {
-            self.arrivals = reader.take()?;
-            for _ in 0..reader.take_count()? {
-                let key = keys.take(reader, |key| self.counters.find(Key::new(key)).is_some())?;
-                let slot = self.counters.find_or_add(Key::new(&key));
-                let counter = &mut self.counters[slot].value;
-                counter.seen = reader.take()?;
-                for _ in 0..reader.take_count()? {
-                    self.panes.add(1, BYTES_PER_PANE);
-                    counter.panes.push_back((reader.take()?, self.groups.load(reader)?));
-                }
-            }
-            Ok(())
-        })
+        self.groups = Groups::new(&self.plan.calls, self.intake, &self.space);
+        tables.table(COUNTED, |reader| reader.take().map(|it| self.arrivals = it))?;
+        self.counters.load(&mut self.groups, tables)?;
+        for slot in self.counters.in_use() {
+            let panes = self.counters[slot].value.panes.len();
+            self.panes.add(panes, panes * BYTES_PER_PANE);
+        }
+        Ok(())
     }
 }

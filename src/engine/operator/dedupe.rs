@@ -16,12 +16,11 @@ use crate::engine::watermark::earliest;
 use crate::engine::window::{Layout, PaneFinder, SessionIndex};
 use crate::engine::{StateSize, Window};
 use crate::expr::Expr;
+use crate::paged::Space;
 use crate::plan::{DedupeHold, Gap, Held, WindowColumns};
 use crate::time::{Duration, Timestamp, Watermark};
 
 const MEMORIES: TableName = TableName { name: "memories", version: 1 };
-/// The bounds of each key's sessions.
-pub const SESSIONS: TableName = TableName { name: "sessions", version: 1 };
 
 /// The prepared columns. The values of `keys` follow, and then those of a session's key.
 const OWN_SESSION: WindowColumns = WindowColumns { start: 0, end: 1 };
@@ -65,7 +64,13 @@ impl Memory {
 }
 
 impl Dedupe {
-    pub fn new(keys: Vec<Expr>, time: usize, within: Duration, hold: DedupeHold) -> Self {
+    pub fn new(
+        keys: Vec<Expr>,
+        time: usize,
+        within: Duration,
+        hold: DedupeHold,
+        space: &Space,
+    ) -> Self {
         let holder = match hold.held {
             Held::Never => Holder::Nothing,
             Held::ForEver => Holder::ForEver,
@@ -75,7 +80,8 @@ impl Dedupe {
                 Err(gap) => Holder::Sessions(gap, keys),
             },
         };
-        let (lateness, (sessions, seen, memories, size)) = (hold.lateness, Default::default());
+        let (lateness, (seen, memories, size)) = (hold.lateness, Default::default());
+        let sessions = SessionIndex::new(space);
         Self { keys, time, within, holder, lateness, sessions, seen, memories, arrivals: 0, size }
     }
 
@@ -86,8 +92,8 @@ impl Dedupe {
         self.memories.insert((until, self.arrivals), memory);
     }
 
-    fn session_gone_at(&self, group: &[u8], time: Timestamp) -> Option<Timestamp> {
-        self.sessions.at(group, time).map(|(session, ())| session.end + self.lateness)
+    fn session_gone_at(&mut self, group: &[u8], time: Timestamp) -> Option<Timestamp> {
+        self.sessions.at(&mut (), group, time).map(|(session, ())| session.end + self.lateness)
     }
 
     /// Gives the earliest timer that the row has set, or why it goes no further.
@@ -119,12 +125,20 @@ impl Dedupe {
                 append_key(parts, values, &mut group);
                 let Some(span) = chunk.window(OWN_SESSION, row) else { return Ok(None) };
                 // It could join a session that began after that of its first copy was gone.
-                if is_past && gone.has_reached(span.end) && self.sessions.at(&group, time).is_none()
+                if is_past
+                    && gone.has_reached(span.end)
+                    && self.sessions.at(&mut (), &group, time).is_none()
                 {
                     return Err(Outcome::HeldBack(Lateness::Closed));
                 }
-                let entered =
-                    self.sessions.enter(Key::new(&group), span, gone, &mut Vec::new(), |(), ()| {});
+                let entered = self.sessions.enter(
+                    &mut (),
+                    Key::new(&group),
+                    span,
+                    gone,
+                    &mut Vec::new(),
+                    |(), ()| {},
+                );
                 let end = entered.map(|(session, ())| session.end);
                 session = Some(Box::new((group, time)));
                 end
@@ -179,7 +193,7 @@ impl Operator for Dedupe {
     fn on_timer(&mut self, context: &mut Context) -> Flow {
         let watermark = context.risen();
         while !context.must_pause() {
-            if self.sessions.pop_reached(watermark - self.lateness).is_some() {
+            if self.sessions.pop_reached(&mut (), watermark - self.lateness).is_some() {
                 continue;
             }
             let first = self.memories.first_entry().filter(|it| watermark.has_reached(it.key().0));
@@ -195,11 +209,11 @@ impl Operator for Dedupe {
     }
 
     fn size(&self) -> StateSize {
-        self.size + StateSize { rows: 0, ..self.sessions.size() }
+        self.size + StateSize { rows: 0, ..self.sessions.resident_size() }
     }
 
     fn save(&mut self, tables: &mut OwnSaver) {
-        self.sessions.save(tables.table(SESSIONS), |()| {}, |(), _| {});
+        self.sessions.save(&(), tables, |()| {});
         let writer = tables.table(MEMORIES);
         writer.put(&self.memories.len());
         for ((until, _), Memory { key, session }) in &self.memories {
@@ -215,13 +229,7 @@ impl Operator for Dedupe {
             _ => (self.keys.clone(), Vec::new()),
         };
         let [own, grouped] = [&own, &grouped].map(|parts| StoredKeys { parts, keeps_apart: false });
-        tables.table(SESSIONS, |reader| {
-            self.sessions.load(reader, grouped, |sessions, key, session, _| {
-                let entered =
-                    sessions.enter(key, session, Watermark::Unknown, &mut Vec::new(), |(), ()| {});
-                entered.map(drop).ok_or(Unreadable)
-            })
-        })?;
+        self.sessions.load(&mut (), tables)?;
         tables.table(MEMORIES, |reader| {
             for _ in 0..reader.take_count()? {
                 let key = identity(&own.restore(reader.take_bytes()?)).into();

@@ -38,10 +38,11 @@ use crate::time::{Duration, Timestamp, Watermark};
 
 /// Those that the migration from format 1 has to make.
 pub mod tables {
-    pub use super::aggregation::SKETCHES;
-    pub use super::dedupe::SESSIONS;
+    pub use super::aggregation::{ARRIVALS, SKETCHES};
+    pub use super::count::{COUNTED, Counter};
     pub use super::held::HELD_ROWS;
     pub use super::interval_join::FREED;
+    pub use super::sessions::{ROWS as SESSION_ROWS, absorb};
 }
 
 /// What a step is to the engine.
@@ -58,7 +59,7 @@ pub enum Built {
     Source(usize, Box<dyn Operator>),
 }
 
-pub fn build(plan: &Plan, id: StepId, _space: &Space) -> Built {
+pub fn build(plan: &Plan, id: StepId, space: &Space) -> Built {
     fn operator(operator: impl Operator + 'static) -> Built {
         Built::Operator(Box::new(operator))
     }
@@ -76,21 +77,23 @@ pub fn build(plan: &Plan, id: StepId, _space: &Space) -> Built {
         Step::Filter(step) => transform(filter::Filter(step.predicate)),
         Step::Project(step) => transform(project::Project(step.columns)),
         Step::Unnest(step) => transform(unnest::Unnest(step)),
-        Step::Dedupe(plan::Dedupe { keys, time, within, .. }) => {
-            Built::Gate(Box::new(dedupe::Dedupe::new(keys, time, within, plan.dedupe_hold(id))))
-        }
+        Step::Dedupe(plan::Dedupe { keys, time, within, .. }) => Built::Gate(Box::new(
+            dedupe::Dedupe::new(keys, time, within, plan.dedupe_hold(id), space),
+        )),
         Step::Aggregate(step) => match step.grouping {
             Grouping::Count { size, slide } => {
-                operator(count::CountWindows::new(step, size, slide))
+                operator(count::CountWindows::new(step, size, slide, space))
             }
-            _ => Built::Operator(aggregation::build(step, plan.results_of(id))),
+            _ => Built::Operator(aggregation::build(step, plan.results_of(id), space)),
         },
         Step::AssignWindows(plan::AssignWindows { width, time, windows, partition_by, .. }) => {
             match Layout::of(&windows) {
                 Ok(layout) => {
                     transform(assign::AssignWindows { time, layout, patience: plan.patience(id) })
                 }
-                Err(gap) => operator(sessions::AssignSessions::new(width, time, gap, partition_by)),
+                Err(gap) => {
+                    operator(sessions::AssignSessions::new(width, time, gap, partition_by, space))
+                }
             }
         }
         Step::Collect(plan::Collect { width, window, stages, .. }) => {

@@ -5,18 +5,20 @@ use std::ops::Range;
 use super::outbox::{Outbox, owned};
 use super::{Context, Flow, Operator, Prepared, Preparing, TooLarge};
 use crate::engine::chunk::Chunk;
-use crate::engine::codec::Unreadable;
-use crate::engine::keying::StoredKeys;
+use crate::engine::codec::{Reader, Unreadable, Writer};
 use crate::engine::round::{Lateness, Outcome};
 use crate::engine::row::{RowBuffer, window_values};
+use crate::engine::slots::Pageable;
 use crate::engine::state::{Loader, OwnSaver, TableName};
 use crate::engine::window::SessionIndex;
 use crate::engine::{Due, StateSize, Window};
 use crate::expr::Expr;
+use crate::paged::Space;
 use crate::plan::{Gap, WindowColumns};
 use crate::time::Watermark;
 
-const ROWS: TableName = TableName { name: "session rows", version: 1 };
+/// The count of rows taken, and the size of those held.
+pub const ROWS: TableName = TableName { name: "session rows", version: 1 };
 
 pub struct AssignSessions {
     width: usize,
@@ -31,14 +33,32 @@ pub struct AssignSessions {
 }
 
 impl AssignSessions {
-    pub fn new(width: usize, time: usize, gap: Gap, partition_by: Vec<Expr>) -> Self {
-        let (sessions, rows, outbox) = Default::default();
+    pub fn new(
+        width: usize,
+        time: usize,
+        gap: Gap,
+        partition_by: Vec<Expr>,
+        space: &Space,
+    ) -> Self {
+        let (sessions, (rows, outbox)) = (SessionIndex::new(space), Default::default());
         Self { width, time, gap, partition_by, sessions, arrivals: 0, rows, outbox }
     }
 }
 
+impl Pageable for RowBuffer {
+    type Pool = ();
+
+    fn write(&self, (): &(), writer: &mut Writer) {
+        self.save(writer);
+    }
+
+    fn read((): &mut (), reader: &mut Reader) -> Result<Self, Unreadable> {
+        Self::load(reader)
+    }
+}
+
 /// Moves the rows of the smaller into the larger, so that bridging stays cheap.
-fn absorb(into: &mut RowBuffer, mut other: RowBuffer) {
+pub fn absorb(into: &mut RowBuffer, mut other: RowBuffer) {
     if other.len() > into.len() {
         std::mem::swap(into, &mut other);
     }
@@ -67,7 +87,7 @@ impl Operator for AssignSessions {
             let (moment, key) = (chunk.moment(row), input.keys.get(row));
             let gone = context.watermark_at(moment);
             let Some((window, held)) =
-                self.sessions.enter(key, span, gone, &mut Vec::new(), absorb)
+                self.sessions.enter(&mut (), key, span, gone, &mut Vec::new(), absorb)
             else {
                 context.fates.note(moment, Outcome::Late(Lateness::Closed));
                 continue;
@@ -87,7 +107,7 @@ impl Operator for AssignSessions {
 
     fn on_timer(&mut self, context: &mut Context) -> Flow {
         while self.outbox.drain(context) == Flow::Done {
-            let Some((window, rows)) = self.sessions.pop_reached(context.risen()) else {
+            let Some((window, rows)) = self.sessions.pop_reached(&mut (), context.risen()) else {
                 return Flow::Done;
             };
             self.rows.remove(rows.len(), rows.bytes());
@@ -106,26 +126,16 @@ impl Operator for AssignSessions {
     }
 
     fn size(&self) -> StateSize {
-        self.rows + StateSize { rows: 0, ..self.sessions.size() }
+        self.rows + StateSize { rows: 0, ..self.sessions.resident_size() }
     }
 
     fn save(&mut self, tables: &mut OwnSaver) {
-        let writer = tables.table(ROWS);
-        writer.put(&self.arrivals);
-        self.sessions.save(writer, |_| {}, RowBuffer::save);
+        tables.table(ROWS).put(&(self.arrivals, self.rows));
+        self.sessions.save(&(), tables, |_| {});
     }
 
     fn load(&mut self, tables: &mut Loader) -> Result<(), Unreadable> {
-        let keys = StoredKeys { parts: &self.partition_by, keeps_apart: false };
-        tables.table(ROWS, |reader| {
-            self.arrivals = reader.take()?;
-            self.sessions.load(reader, keys, |sessions, key, window, reader| {
-                let rows = RowBuffer::load(reader)?;
-                self.rows.add(rows.len(), rows.bytes());
-                let entered =
-                    sessions.enter(key, window, Watermark::Unknown, &mut Vec::new(), absorb);
-                entered.map(|(_, held)| absorb(held, rows)).ok_or(Unreadable)
-            })
-        })
+        tables.table(ROWS, |reader| reader.take().map(|it| (self.arrivals, self.rows) = it))?;
+        self.sessions.load(&mut (), tables)
     }
 }

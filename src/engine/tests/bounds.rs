@@ -60,7 +60,7 @@ static MILLION: LazyLock<Log> = LazyLock::new(|| {
     log
 });
 
-const TABLE_NAMES_BYTES: u64 = 200;
+const TABLE_NAMES_BYTES: u64 = 300;
 
 /// After each request of the million, at most the last `open_millis` of events are held.
 fn check_million(changes: Value, open_millis: u64) {

@@ -3,11 +3,12 @@
 mod calendar;
 mod closing;
 mod layout;
+mod occupied;
 mod panes;
-mod queue;
 mod series;
 mod session;
 mod session_index;
+mod timeline;
 mod tumbling;
 
 use std::ops::Range;
@@ -20,9 +21,10 @@ pub use tumbling::Tumbling;
 
 use super::aggregate::{GroupId, Groups};
 use super::chunk::KeyColumn;
-use super::codec::{Reader, Unreadable, Writer, require};
-use super::keying::StoredKeys;
+use super::codec::{Reader, Unreadable, require};
 use super::keys::Key;
+use super::operator::Flow;
+use super::state::{Loader, OwnSaver};
 use super::{StateSize, Window};
 use crate::time::{Duration, Timestamp, Watermark};
 
@@ -67,8 +69,34 @@ pub struct Merges {
     pub groups: Vec<GroupId>,
 }
 
-/// A key's place in a store. It is good until a row enters or something expires.
+/// A key's place in a store. It is good until the store is next asked for a batch of members, takes
+/// a row, pages out or expires something.
 pub type Member = usize;
+
+/// A batch pages in no more members than this, and stops once they take that many bytes.
+const BATCH_MEMBERS: usize = if cfg!(test) { 3 } else { 512 };
+const BATCH_BYTES: u64 = 1 << 20;
+
+/// How far a visit to a window's members has come. It is good until a row enters or something expires.
+#[derive(Clone, Debug, Default)]
+pub struct Walk {
+    /// The store's own mark of the next member. It is empty at the start.
+    next: Vec<u8>,
+    is_in_any_order: bool,
+    pub is_done: bool,
+}
+
+impl Walk {
+    /// Its order may depend on the size of memory, which can spare a search for each member.
+    pub fn in_any_order() -> Self {
+        Self { is_in_any_order: true, ..Self::default() }
+    }
+
+    fn go_on_at(&mut self, next: Option<&[u8]>) {
+        self.is_done = next.is_none();
+        next.unwrap_or_default().clone_into(&mut self.next);
+    }
+}
 
 /// A window exists while some key has an event in it. In each method, `gone` has reached the end
 /// of every window that takes no more events.
@@ -90,10 +118,16 @@ pub trait WindowStore: Send + 'static {
     /// The first window that sorts after `after`.
     fn next_window(&self, after: Window) -> Option<Window>;
 
-    /// Appends the window's members, in an order that a replay repeats.
-    fn members(&self, window: Window, into: &mut Vec<Member>);
+    /// Appends the window's next members, in an order that a replay repeats with any size of memory.
+    fn members(
+        &mut self,
+        groups: &mut Groups,
+        window: Window,
+        walk: &mut Walk,
+        into: &mut Vec<Member>,
+    );
 
-    fn member(&self, window: Window, key: &[u8]) -> Option<Member>;
+    fn member(&mut self, groups: &mut Groups, window: Window, key: &[u8]) -> Option<Member>;
 
     /// A member's key as it is spelled there.
     fn key(&self, window: Window, member: Member) -> &[u8];
@@ -101,18 +135,27 @@ pub trait WindowStore: Send + 'static {
     /// The group with all the member's rows in the window, if it has any. It is good until the next call.
     fn group(&mut self, groups: &mut Groups, window: Window, member: Member) -> Option<GroupId>;
 
-    /// Drops what only windows that are gone held.
-    fn expire(&mut self, groups: &mut Groups, gone: Watermark);
+    /// Drops what only windows that are gone held, as far as the budget goes.
+    fn expire(&mut self, groups: &mut Groups, gone: Watermark, budget: &mut isize) -> Flow;
+
+    /// Moves every group to the store's tables.
+    fn page_out(&mut self, groups: &mut Groups);
+
+    /// Pages out if memory is short.
+    #[inline]
+    fn make_room(&mut self, groups: &mut Groups) {
+        if groups.is_too_much_with(self.resident_size().bytes) {
+            self.page_out(groups);
+        }
+    }
 
     /// Without what the groups hold.
-    fn size(&self) -> StateSize;
+    fn resident_size(&self) -> StateSize;
 
-    fn save(&self, groups: &Groups, writer: &mut Writer);
+    /// Of the groups that are not resident.
+    fn paged_size(&self) -> StateSize;
 
-    fn load(
-        &mut self,
-        groups: &mut Groups,
-        keys: StoredKeys,
-        reader: &mut Reader,
-    ) -> Result<(), Unreadable>;
+    fn save(&mut self, groups: &Groups, tables: &mut OwnSaver);
+
+    fn load(&mut self, groups: &mut Groups, tables: &mut Loader) -> Result<(), Unreadable>;
 }

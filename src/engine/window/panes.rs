@@ -1,42 +1,66 @@
 //! Sliding and cumulative windows, which share panes. An event is added to one pane, and a window
 //! is merged from its panes when it fires.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::ops::Range;
 
+use super::occupied::Occupied;
 use super::series::Series;
-use super::{Layout, Member, Merges, WindowStore};
+use super::{BATCH_BYTES, BATCH_MEMBERS, Layout, Member, Merges, Walk, WindowStore};
 use crate::engine::aggregate::{GroupId, Groups};
 use crate::engine::chunk::KeyColumn;
-use crate::engine::codec::{Reader, Unreadable, Writer, require};
-use crate::engine::keying::StoredKeys;
-use crate::engine::keys::{Key, KeyedSlots};
+use crate::engine::codec::Unreadable;
+use crate::engine::keys::Key;
+use crate::engine::operator::Flow;
+use crate::engine::ordered::{TableKey, take_number, take_time};
+use crate::engine::slots::{PagedSlots, Slot};
+use crate::engine::state::{Loader, OwnSaver, TableName};
 use crate::engine::{StateSize, Window};
+use crate::paged::{Space, Table};
 use crate::plan::{AggregateCall, AggregateFunction};
 use crate::time::{Duration, Timestamp, Watermark};
+
+/// By [`Turn`]: each key that is paged out.
+const TURNS: TableName = TableName { name: "turns", version: 1 };
 
 /// Up to this many slides in a window, merging its panes one by one is as quick.
 const SLIDES_WORTH_FOLDING: i64 = 4;
 
 const BYTES_PER_PANE: usize = size_of::<(Timestamp, GroupId)>();
 
+/// The start of a key's first pane, and when the key was born. That order finds what expires, and
+/// spares a window from visiting keys whose events are all after it.
+type Turn = (Timestamp, u64);
+const FIRST_TURN: Turn = (Window::ALL_TIME.start, 0);
+
+fn turn_key((start, born): Turn) -> TableKey {
+    TableKey::default().time(start).number(born)
+}
+
+fn take_turn(mut key: &[u8]) -> Option<Turn> {
+    Some((take_time(&mut key)?, take_number(&mut key)?))
+}
+
+fn turn_of(slot: &Slot<Series>) -> Turn {
+    (slot.value.first_start().unwrap_or(FIRST_TURN.0), slot.born)
+}
+
 pub struct Panes {
     layout: Layout,
     /// If windows reuse partial merges: the spacing of the cuts that those are anchored at.
     cut_every: Option<Duration>,
-    series: KeyedSlots<Series>,
-    /// Each key's slot, by the start of its first pane, then its age. It finds what expires, and
-    /// spares a window from visiting keys whose events are all after it.
-    by_first_pane: BTreeMap<(Timestamp, u64), usize>,
-    /// The starts of the panes that some key has.
-    occupied: BTreeSet<Timestamp>,
+    series: PagedSlots<Series>,
+    /// Each resident key's slot.
+    turns: BTreeMap<Turn, usize>,
+    paged_turns: Table,
+    occupied: Occupied,
     /// The panes of the group that was last asked for.
     merged: Option<GroupId>,
     size: StateSize,
 }
 
 impl Panes {
-    pub fn new(layout: Layout, calls: &[AggregateCall], may_retract: bool) -> Self {
+    pub fn new(layout: Layout, calls: &[AggregateCall], may_retract: bool, space: &Space) -> Self {
         use AggregateFunction::{ApproxCountDistinct, ApproxPercentile, ArrayAgg, CountDistinct};
         // Partial merges of collections would take the square of their memory.
         let has_collection = may_retract
@@ -55,34 +79,69 @@ impl Panes {
         Self {
             layout,
             cut_every,
-            series: KeyedSlots::default(),
-            by_first_pane: BTreeMap::new(),
-            occupied: BTreeSet::new(),
+            series: PagedSlots::new(space),
+            turns: BTreeMap::new(),
+            paged_turns: space.table(),
+            occupied: Occupied::new(space),
             merged: None,
             size: StateSize::default(),
         }
     }
 
+    #[inline(always)]
+    fn slot_of(&mut self, groups: &mut Groups, key: Key) -> Option<usize> {
+        self.series.find(key).or_else(|| self.page_in(groups, key.bytes))
+    }
+
+    fn page_in(&mut self, groups: &mut Groups, key: &[u8]) -> Option<usize> {
+        let slot = self.series.page_in(groups, key)?;
+        self.paged_turns.delete(&turn_key(turn_of(&self.series[slot])));
+        self.note_resident(slot);
+        Some(slot)
+    }
+
+    fn note_resident(&mut self, slot: usize) {
+        let panes = self.series[slot].value.panes().len();
+        self.size.add(panes, panes * BYTES_PER_PANE);
+        self.turns.insert(turn_of(&self.series[slot]), slot);
+    }
+
+    /// Pages in a batch of the keys whose turns these are. Gives the first turn that may be left.
+    fn page_in_turns(&mut self, groups: &mut Groups, turns: Range<Turn>) -> Turn {
+        let (mut from, paged_before) = (turns.start, self.series.paged_size().bytes);
+        for count in 0.. {
+            let first =
+                self.series.has_paged().then(|| self.paged_turns.first_from(&turn_key(from)));
+            let Some((entry, key)) = first.flatten() else { break };
+            let Some(turn) = take_turn(&entry).filter(|turn| *turn < turns.end) else { break };
+            if count == BATCH_MEMBERS || paged_before - self.series.paged_size().bytes > BATCH_BYTES
+            {
+                return turn;
+            } else if self.page_in(groups, &key).is_none() {
+                self.paged_turns.delete(&entry);
+            }
+            from = turn;
+        }
+        turns.end
+    }
+
     /// The group of a key's pane, which is made if need be.
     #[inline(always)]
     fn pane(&mut self, groups: &mut Groups, slot: usize, start: Timestamp) -> GroupId {
-        let (group, is_new) = self.series[slot].value.pane(groups, start);
-        if is_new {
-            self.note_new_pane(slot, start);
-        }
-        group
+        let found = self.series[slot].value.change(groups, start);
+        found.unwrap_or_else(|| self.add_pane(groups, slot, start))
     }
 
-    fn note_new_pane(&mut self, slot: usize, start: Timestamp) {
+    fn add_pane(&mut self, groups: &mut Groups, slot: usize, start: Timestamp) -> GroupId {
         self.size.add(1, BYTES_PER_PANE);
         self.occupied.insert(start);
-        let entry = &self.series[slot];
-        if entry.value.start(0) == Some(start) {
-            if let Some(former) = entry.value.start(1) {
-                self.by_first_pane.remove(&(former, entry.born));
-            }
-            self.by_first_pane.insert((start, entry.born), slot);
+        let entry = &mut self.series[slot];
+        let former = entry.value.first_start();
+        if former.is_none_or(|former| start < former) {
+            former.into_iter().for_each(|former| _ = self.turns.remove(&(former, entry.born)));
+            self.turns.insert((start, entry.born), slot);
         }
+        entry.value.add(groups, start)
     }
 
     /// The pane in which to keep events of `pane`, if one of their windows is left. Cumulative
@@ -100,25 +159,46 @@ impl Panes {
     }
 
     /// Removes the first pane of each key that has one at `start`, and merges it into `home`.
-    fn vacate(&mut self, groups: &mut Groups, start: Timestamp, home: Option<Window>) {
-        while let Some(first) = self.by_first_pane.first_entry()
-            && first.key().0 == start
-        {
-            let slot = first.remove();
-            let entry = &mut self.series[slot];
-            let Some(pane) = entry.value.pop_first(groups) else { continue };
-            self.size.remove(1, BYTES_PER_PANE);
-            if let Some(next) = entry.value.start(0) {
-                self.by_first_pane.insert((next, entry.born), slot);
+    fn vacate(
+        &mut self,
+        groups: &mut Groups,
+        start: Timestamp,
+        home: Option<Window>,
+        budget: &mut isize,
+    ) -> Flow {
+        let end = (start + Duration::MILLISECOND, 0);
+        loop {
+            self.make_room(groups);
+            let left = self.page_in_turns(groups, FIRST_TURN..end);
+            while let Some(first) = self.turns.first_entry()
+                && *first.key() < end
+            {
+                let slot = first.remove();
+                self.vacate_first(groups, slot, home);
+                *budget -= 1;
             }
-            if let Some(home) = home {
-                let into = self.pane(groups, slot, home.start);
-                groups.merge(into, pane);
-            } else if entry.value.panes().is_empty() {
-                self.series.remove(slot);
+            if left == end {
+                return Flow::Done;
+            } else if *budget <= 0 {
+                return Flow::Paused;
             }
-            groups.close(&[pane]);
         }
+    }
+
+    fn vacate_first(&mut self, groups: &mut Groups, slot: usize, home: Option<Window>) {
+        let entry = &mut self.series[slot];
+        let Some(pane) = entry.value.pop_first(groups) else { return };
+        self.size.remove(1, BYTES_PER_PANE);
+        if let Some(next) = entry.value.first_start() {
+            self.turns.insert((next, entry.born), slot);
+        }
+        if let Some(home) = home {
+            let into = self.pane(groups, slot, home.start);
+            return groups.absorb(into, pane);
+        } else if entry.value.panes().is_empty() {
+            self.series.remove(slot);
+        }
+        groups.close(&[pane]);
     }
 
     fn drop_merged(&mut self, groups: &mut Groups) {
@@ -139,7 +219,7 @@ impl WindowStore for Panes {
         _: &mut Merges,
     ) -> Option<(Window, GroupId)> {
         let home = self.home_of(span, gone)?;
-        let slot = self.series.find_or_add(key);
+        let slot = self.slot_of(groups, key).unwrap_or_else(|| self.series.add(key));
         Some((home, self.pane(groups, slot, home.start)))
     }
 
@@ -150,19 +230,30 @@ impl WindowStore for Panes {
     }
 
     fn next_window(&self, after: Window) -> Option<Window> {
-        let (first, last) = (*self.occupied.first()?, *self.occupied.last()?);
-        let from = self.layout.earliest_start(after.end.clamp(first, last));
-        self.occupied.range(from..).find_map(|&start| {
+        let from = self.layout.earliest_start(self.occupied.clamp(after.end)?);
+        self.occupied.from(from).find_map(|start| {
             self.layout.first_window(self.layout.pane_at(start), Watermark::At(after.end))
         })
     }
 
-    fn members(&self, window: Window, into: &mut Vec<Member>) {
-        into.extend(self.by_first_pane.range(..(window.end, 0)).map(|(_, slot)| *slot));
+    fn members(
+        &mut self,
+        groups: &mut Groups,
+        window: Window,
+        walk: &mut Walk,
+        into: &mut Vec<Member>,
+    ) {
+        self.make_room(groups);
+        let (from, end) = (take_turn(&walk.next).unwrap_or(FIRST_TURN), (window.end, 0));
+        let left = self.page_in_turns(groups, from..end);
+        let mut resident = self.turns.range(from..left);
+        into.extend(resident.by_ref().take(BATCH_MEMBERS).map(|(_, slot)| *slot));
+        let next = resident.next().map_or(left, |(turn, _)| *turn);
+        walk.go_on_at((next < end).then(|| turn_key(next)).as_deref());
     }
 
-    fn member(&self, _: Window, key: &[u8]) -> Option<Member> {
-        self.series.find(Key::new(key))
+    fn member(&mut self, groups: &mut Groups, _: Window, key: &[u8]) -> Option<Member> {
+        self.slot_of(groups, Key::new(key))
     }
 
     fn key(&self, _: Window, member: Member) -> &[u8] {
@@ -172,66 +263,66 @@ impl WindowStore for Panes {
     fn group(&mut self, groups: &mut Groups, window: Window, member: Member) -> Option<GroupId> {
         self.drop_merged(groups);
         let series = &mut self.series[member].value;
-        let panes = series.within(window);
-        if panes.len() <= 1 {
-            return series.panes().range(panes).next().map(|(_, only)| *only);
+        let mut panes = series.panes().range(window.start..window.end).map(|(_, pane)| *pane);
+        let (first, second) = (panes.next(), panes.next());
+        drop(panes);
+        if second.is_none() {
+            return first;
         }
         let merged = *self.merged.insert(groups.open());
         match self.cut_every {
-            Some(every) => series.merge_across(groups, panes, window.end.floor(every), merged),
-            None => series.merge(groups, panes, merged),
+            Some(every) => series.merge_across(groups, window, window.end.floor(every), merged),
+            None => _ = series.merge(groups, window.start..window.end, merged),
         }
         Some(merged)
     }
 
-    fn expire(&mut self, groups: &mut Groups, gone: Watermark) {
+    fn expire(&mut self, groups: &mut Groups, gone: Watermark, budget: &mut isize) -> Flow {
         self.drop_merged(groups);
-        while let Some(&start) = self.occupied.first() {
+        while let Some(start) = self.occupied.first() {
             let pane = self.layout.pane_at(start);
             let home = self.home_of(pane, gone);
             if home == Some(pane) {
                 break;
+            } else if *budget <= 0 || self.vacate(groups, start, home, budget) == Flow::Paused {
+                return Flow::Paused;
             }
-            self.occupied.pop_first();
-            self.vacate(groups, start, home);
+            self.occupied.remove_first(start);
         }
+        Flow::Done
     }
 
-    fn size(&self) -> StateSize {
-        StateSize { bytes: self.size.bytes + self.series.bytes() as u64, ..self.size }
+    fn page_out(&mut self, groups: &mut Groups) {
+        self.drop_merged(groups);
+        self.occupied.page_out();
+        for (turn, slot) in std::mem::take(&mut self.turns) {
+            self.paged_turns.put_in_bulk(&turn_key(turn), &self.series[slot].key);
+        }
+        self.series.page_out(groups, |_| {});
+        self.size = StateSize::default();
     }
 
-    fn save(&self, groups: &Groups, writer: &mut Writer) {
-        let slots = self.series.by_age();
-        writer.put(&slots.len());
-        for slot in slots {
-            writer.put_bytes(&slot.key);
-            writer.put(&slot.value.panes().len());
-            for (start, pane) in slot.value.panes() {
-                writer.put(start);
-                groups.save(*pane, writer);
-            }
-            writer.cut_if_large();
-        }
+    fn resident_size(&self) -> StateSize {
+        let turns = self.turns.len() * 2 * size_of::<(Turn, usize)>();
+        let bytes = self.series.resident_bytes() + turns + self.occupied.resident_bytes();
+        self.size + StateSize { rows: 0, bytes: bytes as u64 }
     }
 
-    fn load(
-        &mut self,
-        groups: &mut Groups,
-        keys: StoredKeys,
-        reader: &mut Reader,
-    ) -> Result<(), Unreadable> {
-        for _ in 0..reader.take_count()? {
-            let key = keys.take(reader, |key| self.series.find(Key::new(key)).is_some())?;
-            let slot = self.series.find_or_add(Key::new(&key));
-            for _ in 0..reader.take_count()? {
-                let start: Timestamp = reader.take()?;
-                let possible = Timestamp::MIN - Duration::MAX..=Timestamp::MAX + Duration::MAX;
-                require(possible.contains(&start) && self.layout.pane_at(start).start == start)?;
-                let (pane, loaded) = (self.pane(groups, slot, start), groups.load(reader)?);
-                groups.absorb(pane, loaded);
-            }
-        }
+    fn paged_size(&self) -> StateSize {
+        self.series.paged_size()
+    }
+
+    fn save(&mut self, groups: &Groups, tables: &mut OwnSaver) {
+        self.occupied.save(tables);
+        tables.paged(TURNS, &mut self.paged_turns);
+        self.series.save(groups, tables, |_| {});
+    }
+
+    fn load(&mut self, groups: &mut Groups, tables: &mut Loader) -> Result<(), Unreadable> {
+        self.occupied.load(tables)?;
+        tables.paged(TURNS, &mut self.paged_turns)?;
+        self.series.load(groups, tables)?;
+        self.series.in_use().into_iter().for_each(|slot| self.note_resident(slot));
         Ok(())
     }
 }

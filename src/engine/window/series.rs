@@ -1,17 +1,18 @@
 //! One key's panes, in time order, and the merging of a run of them into a window.
 
-use std::collections::VecDeque;
 use std::ops::Range;
 
+use super::timeline::Timeline;
 use crate::engine::Window;
 use crate::engine::aggregate::{GroupId, Groups};
+use crate::engine::codec::{Reader, Unreadable, Writer, require};
+use crate::engine::slots::Pageable;
 use crate::time::{Duration, Timestamp};
 use crate::unchecked::prefetch;
 
 #[derive(Default)]
 pub struct Series {
-    /// Each one's start and group.
-    panes: VecDeque<(Timestamp, GroupId)>,
+    panes: Timeline<GroupId>,
     folds: Option<Box<Folds>>,
 }
 
@@ -21,112 +22,130 @@ pub struct Series {
 /// come out the same when a restore has dropped them.
 struct Folds {
     cut: Timestamp,
-    /// The last pane before `cut`, then the last two merged, and so on.
-    before: Vec<GroupId>,
-    /// The first `after_count` panes from `cut` on, merged.
+    /// The last pane before `cut`, then the last two merged, and so on, each with its earliest start.
+    before: Vec<(Timestamp, GroupId)>,
+    /// The panes from `cut` up to `covered_until`, merged.
     after: GroupId,
-    after_count: usize,
     /// A change to a pane before this makes them wrong.
     covered_until: Timestamp,
 }
 
 impl Series {
-    pub fn panes(&self) -> &VecDeque<(Timestamp, GroupId)> {
+    pub fn panes(&self) -> &Timeline<GroupId> {
         &self.panes
     }
 
-    /// The start of the pane at that position.
-    pub fn start(&self, position: usize) -> Option<Timestamp> {
-        self.panes.get(position).map(|(start, _)| *start)
+    pub fn first_start(&self) -> Option<Timestamp> {
+        self.panes.first().map(|(start, _)| start)
     }
 
     /// Asks for the memory of the last panes, which take nearly all events.
     #[inline]
     pub fn prefetch_latest(&self) {
-        self.panes.back().into_iter().for_each(prefetch);
+        self.panes.latest().into_iter().for_each(prefetch);
         self.folds.iter().for_each(|folds| prefetch(&folds.covered_until));
     }
 
-    /// The group of the pane that begins at `start`, to be changed, and whether it is new.
+    /// The group of the pane that begins at `start`, if there is one, to be changed.
     #[inline(always)]
-    pub fn pane(&mut self, groups: &mut Groups, start: Timestamp) -> (GroupId, bool) {
+    pub fn change(&mut self, groups: &mut Groups, start: Timestamp) -> Option<GroupId> {
         if self.folds.as_ref().is_some_and(|folds| start < folds.covered_until) {
             self.drop_folds(groups);
         }
-        // Events are mostly recent, so look at the end before searching.
-        let mut latest = self.panes.iter().rev().take(2);
-        if let Some((_, group)) = latest.find(|(other, _)| *other == start) {
-            return (*group, false);
-        }
-        let position = self.position(start);
-        let is_new = self.start(position) != Some(start);
-        if is_new {
-            self.panes.insert(position, (start, groups.open()));
-        }
-        (self.panes[position].1, is_new)
+        self.panes.up_to(start).filter(|(found, _)| *found == start).map(|(_, group)| *group)
+    }
+
+    /// Adds the pane that [`Self::change`] did not find.
+    pub fn add(&mut self, groups: &mut Groups, start: Timestamp) -> GroupId {
+        *self.panes.insert(start, groups.open())
     }
 
     pub fn pop_first(&mut self, groups: &mut Groups) -> Option<GroupId> {
         if self.panes.len() == 1 {
             self.drop_folds(groups);
         }
-        self.panes.pop_front().map(|(_, group)| group)
+        self.panes.pop_first().map(|(_, group)| group)
     }
 
     fn drop_folds(&mut self, groups: &mut Groups) {
         if let Some(folds) = self.folds.take() {
-            groups.close(&folds.before);
-            groups.close(&[folds.after]);
+            groups.close(&Vec::from_iter(folds.before.iter().map(|it| it.1).chain([folds.after])));
         }
     }
 
-    /// The first pane that begins at or after `time`.
-    fn position(&self, time: Timestamp) -> usize {
-        self.panes.partition_point(|(start, _)| *start < time)
+    /// Merges the panes with those starts into `merged`, one by one. Gives the last one's start.
+    pub fn merge(
+        &self,
+        groups: &mut Groups,
+        starts: Range<Timestamp>,
+        merged: GroupId,
+    ) -> Option<Timestamp> {
+        self.panes.range(starts).fold(None, |_, (start, pane)| {
+            groups.merge(merged, *pane);
+            Some(start)
+        })
     }
 
-    /// Which panes are in `window`.
-    pub fn within(&self, window: Window) -> Range<usize> {
-        self.position(window.start)..self.position(window.end)
-    }
-
-    /// Merges `panes` into `merged`, one by one.
-    pub fn merge(&self, groups: &mut Groups, panes: Range<usize>, merged: GroupId) {
-        self.panes.range(panes).for_each(|(_, pane)| groups.merge(merged, *pane));
-    }
-
-    /// Merges `panes` into `merged`, reusing the work done for earlier windows across `cut`.
+    /// Merges the window's panes into `merged`, reusing the work done for earlier windows across `cut`.
     pub fn merge_across(
         &mut self,
         groups: &mut Groups,
-        panes: Range<usize>,
+        window: Window,
         cut: Timestamp,
         merged: GroupId,
     ) {
-        let middle = self.position(cut).clamp(panes.start, panes.end);
-        let (before_count, after_count) = (middle - panes.start, panes.end - middle);
-        if self.folds.as_ref().is_some_and(|it| it.cut != cut || it.after_count > after_count) {
+        if self.folds.as_ref().is_some_and(|it| it.cut != cut || it.covered_until > window.end) {
             self.drop_folds(groups);
         }
         let mut folds = self.folds.take().unwrap_or_else(|| {
-            let (before, after) = (Vec::new(), groups.open());
-            Box::new(Folds { cut, before, after, after_count: 0, covered_until: cut })
+            Box::new(Folds { cut, before: Vec::new(), after: groups.open(), covered_until: cut })
         });
-        while folds.before.len() < before_count {
+        let folded_from = folds.before.last().map_or(cut, |(start, _)| *start);
+        for (start, pane) in self.panes.range(window.start..folded_from).rev() {
             let fold = groups.open();
-            folds.before.last().into_iter().for_each(|later| groups.merge(fold, *later));
-            folds.before.push(fold);
-            groups.merge(fold, self.panes[middle - folds.before.len()].1);
+            folds.before.last().into_iter().for_each(|(_, later)| groups.merge(fold, *later));
+            folds.before.push((start, fold));
+            groups.merge(fold, *pane);
         }
-        self.merge(groups, middle + folds.after_count..panes.end, folds.after);
-        folds.after_count = after_count;
-        if after_count > 0 {
-            folds.covered_until = self.panes[panes.end - 1].0 + Duration::MILLISECOND;
+        if let Some(last) = self.merge(groups, folds.covered_until..window.end, folds.after) {
+            folds.covered_until = last + Duration::MILLISECOND;
         }
-        if before_count > 0 {
-            groups.merge(merged, folds.before[before_count - 1]);
-        }
+        let inside = folds.before.partition_point(|(start, _)| *start >= window.start);
+        folds.before[..inside].last().into_iter().for_each(|(_, fold)| groups.merge(merged, *fold));
         groups.merge(merged, folds.after);
         self.folds = Some(folds);
+    }
+}
+
+impl Pageable for Series {
+    type Pool = Groups;
+
+    fn write(&self, groups: &Groups, writer: &mut Writer) {
+        writer.put(&self.panes.len());
+        for (start, pane) in self.panes.iter() {
+            writer.put(&start);
+            groups.save(*pane, writer);
+        }
+    }
+
+    fn read(groups: &mut Groups, reader: &mut Reader) -> Result<Self, Unreadable> {
+        let mut series = Self::default();
+        let mut possible = Timestamp::MIN - Duration::MAX..Timestamp::MAX + Duration::MAX;
+        for _ in 0..reader.take_count()? {
+            let start: Timestamp = reader.take()?;
+            require(possible.contains(&start))?;
+            possible.start = start + Duration::MILLISECOND;
+            series.panes.insert(start, groups.load(reader)?);
+        }
+        require(!series.panes.is_empty()).map(|()| series)
+    }
+
+    fn release(mut self, groups: &mut Groups) {
+        self.drop_folds(groups);
+        self.panes.iter().for_each(|(_, pane)| groups.release(&[*pane]));
+    }
+
+    fn rows(&self) -> usize {
+        self.panes.len()
     }
 }

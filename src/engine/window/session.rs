@@ -3,31 +3,41 @@
 use std::ops::Range;
 
 use super::session_index::SessionIndex;
-use super::{Member, Merges, WindowStore};
+use super::{Member, Merges, Walk, WindowStore};
 use crate::engine::aggregate::{GroupId, Groups};
 use crate::engine::chunk::KeyColumn;
 use crate::engine::codec::{Reader, Unreadable, Writer};
-use crate::engine::keying::StoredKeys;
 use crate::engine::keys::Key;
+use crate::engine::operator::Flow;
+use crate::engine::slots::Pageable;
+use crate::engine::state::{Loader, OwnSaver};
 use crate::engine::{StateSize, Window};
+use crate::paged::Space;
 use crate::time::Watermark;
 
 /// A session has no group only while it is being made.
-#[derive(Default)]
 pub struct Sessions(SessionIndex<Option<GroupId>>);
 
-#[inline(always)]
-fn enter(
-    index: &mut SessionIndex<Option<GroupId>>,
-    groups: &mut Groups,
-    key: Key,
-    span: Window,
-    gone: Watermark,
-    merges: &mut Merges,
-) -> Option<(Window, GroupId)> {
-    let absorb = |_: &mut _, later| merges.groups.extend(later);
-    let (window, group) = index.enter(key, span, gone, &mut merges.windows, absorb)?;
-    Some((window, *group.get_or_insert_with(|| groups.open())))
+impl Pageable for Option<GroupId> {
+    type Pool = Groups;
+
+    fn write(&self, groups: &Groups, writer: &mut Writer) {
+        self.iter().for_each(|group| groups.save(*group, writer));
+    }
+
+    fn read(groups: &mut Groups, reader: &mut Reader) -> Result<Self, Unreadable> {
+        groups.load(reader).map(Some)
+    }
+
+    fn release(self, groups: &mut Groups) {
+        groups.release(self.as_slice());
+    }
+}
+
+impl Sessions {
+    pub fn new(space: &Space) -> Self {
+        Self(SessionIndex::new(space))
+    }
 }
 
 impl WindowStore for Sessions {
@@ -40,7 +50,9 @@ impl WindowStore for Sessions {
         gone: Watermark,
         merges: &mut Merges,
     ) -> Option<(Window, GroupId)> {
-        enter(&mut self.0, groups, key, span, gone, merges)
+        let absorb = |_: &mut _, later| merges.groups.extend(later);
+        let (window, group) = self.0.enter(groups, key, span, gone, &mut merges.windows, absorb)?;
+        Some((window, *group.get_or_insert_with(|| groups.open())))
     }
 
     fn prefetch(&self, keys: &KeyColumn, rows: Range<usize>) {
@@ -51,12 +63,21 @@ impl WindowStore for Sessions {
         self.0.next_window(after)
     }
 
-    fn members(&self, window: Window, into: &mut Vec<Member>) {
-        self.0.slots(window, into);
+    fn members(
+        &mut self,
+        groups: &mut Groups,
+        window: Window,
+        walk: &mut Walk,
+        into: &mut Vec<Member>,
+    ) {
+        if self.0.paged_size().rows > 0 {
+            self.make_room(groups);
+        }
+        self.0.slots(groups, window, walk, into);
     }
 
-    fn member(&self, _: Window, key: &[u8]) -> Option<Member> {
-        self.0.slot_of(key)
+    fn member(&mut self, groups: &mut Groups, _: Window, key: &[u8]) -> Option<Member> {
+        self.0.slot_of(groups, Key::new(key))
     }
 
     fn key(&self, _: Window, member: Member) -> &[u8] {
@@ -64,41 +85,39 @@ impl WindowStore for Sessions {
     }
 
     fn group(&mut self, _: &mut Groups, window: Window, member: Member) -> Option<GroupId> {
-        self.0.in_slot(member, window.start).filter(|(held, _)| *held == window)?.1
+        *self.0.in_slot(member, window.start).filter(|(held, _)| *held == window)?.1
     }
 
-    fn expire(&mut self, groups: &mut Groups, gone: Watermark) {
-        while let Some((_, group)) = self.0.pop_reached(gone) {
+    fn expire(&mut self, groups: &mut Groups, gone: Watermark, budget: &mut isize) -> Flow {
+        while let Some((_, group)) = self.0.pop_reached(groups, gone) {
             groups.close(group.as_slice());
             self.0.prefetch_closing(|soon| groups.prefetch(soon.as_slice()));
+            *budget -= 1;
+            if *budget <= 0 {
+                self.make_room(groups);
+                return Flow::Paused;
+            }
         }
+        Flow::Done
     }
 
-    fn size(&self) -> StateSize {
-        self.0.size()
+    fn page_out(&mut self, groups: &mut Groups) {
+        self.0.page_out(groups);
     }
 
-    fn save(&self, groups: &Groups, writer: &mut Writer) {
-        self.0.save(
-            writer,
-            |soon| groups.prefetch(soon.as_slice()),
-            |group, writer| group.iter().for_each(|group| groups.save(*group, writer)),
-        );
+    fn resident_size(&self) -> StateSize {
+        self.0.resident_size()
     }
 
-    fn load(
-        &mut self,
-        groups: &mut Groups,
-        keys: StoredKeys,
-        reader: &mut Reader,
-    ) -> Result<(), Unreadable> {
-        self.0.load(reader, keys, |index, key, window, reader| {
-            let mut merges = Merges::default();
-            let entered = enter(index, groups, key, window, Watermark::Unknown, &mut merges);
-            let (_, group) = entered.ok_or(Unreadable)?;
-            merges.groups.push(groups.load(reader)?);
-            merges.groups.into_iter().for_each(|other| groups.absorb(group, other));
-            Ok(())
-        })
+    fn paged_size(&self) -> StateSize {
+        self.0.paged_size()
+    }
+
+    fn save(&mut self, groups: &Groups, tables: &mut OwnSaver) {
+        self.0.save(groups, tables, |soon| groups.prefetch(soon.as_slice()));
+    }
+
+    fn load(&mut self, groups: &mut Groups, tables: &mut Loader) -> Result<(), Unreadable> {
+        self.0.load(groups, tables)
     }
 }

@@ -1,55 +1,96 @@
 //! Every key's sessions. Those of one key that overlap or touch are merged into one.
 
 use std::cell::{Cell, RefCell};
-use std::ops::Range;
+
+use smallvec::SmallVec;
 
 use super::closing::Closing;
-use super::queue::Queue;
-use crate::engine::codec::{Reader, Unreadable, Writer};
-use crate::engine::keying::StoredKeys;
-use crate::engine::keys::{Key, KeyedSlots, Slot};
+use super::timeline::Timeline;
+use super::{BATCH_BYTES, BATCH_MEMBERS, Walk};
+use crate::engine::codec::{Reader, Unreadable, Writer, require};
+use crate::engine::keys::Key;
+use crate::engine::ordered::{TableKey, take_window};
+use crate::engine::slots::{Pageable, PagedSlots, Slot};
+use crate::engine::state::{Loader, OwnSaver, TableName};
 use crate::engine::{StateSize, Window};
+use crate::paged::{Space, Table};
 use crate::time::{Timestamp, Watermark};
 use crate::unchecked::prefetch;
 
-/// Each session holds a `T`.
-#[derive(Default)]
+/// The window and key of each session that is paged out, with no value.
+const CLOSING: TableName = TableName { name: "closing", version: 1 };
+
+/// Each session holds a `T`. A key pages in and out with all its sessions.
 pub struct SessionIndex<T> {
-    by_key: KeyedSlots<OfKey<T>>,
-    /// A look at it may sort more of it.
+    by_key: PagedSlots<OfKey<T>>,
+    /// Of the resident sessions. A look at it may sort more of it.
     closing: RefCell<Closing>,
-    count: usize,
+    paged_closing: Table,
+    resident: usize,
 }
 
 #[derive(Default)]
 struct OfKey<T> {
-    /// They never touch.
-    sessions: Queue<T>,
+    /// Each one's end and content. They never touch.
+    sessions: Timeline<(Timestamp, T)>,
     reminder: Cell<Option<Timestamp>>,
 }
 
-/// Which of a key's sessions overlap or touch `span`.
-#[inline(always)]
-fn touching<T>(sessions: &[(Window, T)], span: Window) -> Range<usize> {
-    match sessions {
-        [] => 0..0,
-        [.., (last, _)] if last.start <= span.start => {
-            sessions.len() - usize::from(last.end >= span.start)..sessions.len()
-        }
-        _ => {
-            sessions.partition_point(|(window, _)| window.end < span.start)
-                ..sessions.partition_point(|(window, _)| window.start <= span.end)
-        }
+impl<T> OfKey<T> {
+    fn windows(&self) -> impl Iterator<Item = Window> {
+        self.sessions.iter().map(|(start, (end, _))| Window { start, end: *end })
     }
 }
 
-impl<T: Default> SessionIndex<T> {
+impl<T: Pageable> Pageable for OfKey<T> {
+    type Pool = T::Pool;
+
+    fn write(&self, pool: &T::Pool, writer: &mut Writer) {
+        writer.put(&self.sessions.len());
+        for (start, (end, content)) in self.sessions.iter() {
+            writer.put(&Window { start, end: *end });
+            content.write(pool, writer);
+        }
+    }
+
+    fn read(pool: &mut T::Pool, reader: &mut Reader) -> Result<Self, Unreadable> {
+        let (mut own, mut last_end) = (Self::default(), None);
+        for _ in 0..reader.take_count()? {
+            let Window { start, end } = Window::load(reader)?;
+            require(last_end.replace(end) < Some(start))?;
+            own.sessions.insert(start, (end, T::read(pool, reader)?));
+        }
+        require(last_end.is_some()).map(|()| own)
+    }
+
+    fn release(mut self, pool: &mut T::Pool) {
+        while let Some((_, (_, content))) = self.sessions.pop_first() {
+            content.release(pool);
+        }
+    }
+
+    fn rows(&self) -> usize {
+        self.sessions.len()
+    }
+}
+
+fn closing_key(window: Window, key: &[u8]) -> TableKey {
+    TableKey::default().window(window).rest(key)
+}
+
+impl<T: Pageable> SessionIndex<T> {
+    pub fn new(space: &Space) -> Self {
+        let (by_key, closing) = (PagedSlots::new(space), RefCell::default());
+        Self { by_key, closing, paged_closing: space.table(), resident: 0 }
+    }
+
     /// Merges `span` with the sessions of `key` that it meets, and gives the session that results,
     /// unless that is gone. A new one holds the default `T`. `absorb` moves a later session's
     /// content into an earlier one's.
     #[inline]
     pub fn enter(
         &mut self,
+        pool: &mut T::Pool,
         key: Key,
         span: Window,
         gone: Watermark,
@@ -59,37 +100,46 @@ impl<T: Default> SessionIndex<T> {
         // Every session that is held ends after `gone`, so meeting one saves the event.
         let is_late_alone = gone.has_reached(span.end);
         let slot =
-            if is_late_alone { self.by_key.find(key)? } else { self.by_key.find_or_add(key) };
+            self.slot_of(pool, key).or_else(|| (!is_late_alone).then(|| self.by_key.add(key)))?;
         let Slot { born, value: OfKey { sessions, reminder }, .. } = &mut self.by_key[slot];
         let closing = self.closing.get_mut();
-        let met = touching(sessions, span);
-        if met.is_empty() {
+        let met = |sessions: &mut Timeline<(Timestamp, T)>| {
+            let last =
+                sessions.up_to(span.end).map(|(start, (end, _))| Window { start, end: *end });
+            last.filter(|last| last.end >= span.start)
+        };
+        let Some(last) = met(sessions) else {
             if is_late_alone {
                 return None;
             }
-            sessions.insert(met.start, (span, T::default()));
             closing.add(span, *born, slot, reminder);
-            self.count += 1;
-            return Some((span, &mut sessions[met.start].1));
-        }
-        let (first, last) = (sessions[met.start].0, sessions[met.end - 1].0);
-        let merged = Window { start: first.start.min(span.start), end: last.end.max(span.end) };
-        if merged != first {
-            for (window, _) in &sessions[met.clone()] {
-                closing.remove(*window, *born);
-                replaced.push(*window);
+            self.resident += 1;
+            return Some((span, &mut sessions.insert(span.start, (span.end, T::default())).1));
+        };
+        let end = last.end.max(span.end);
+        if last.start <= span.start {
+            let grown = Window { end, ..last };
+            if grown != last {
+                closing.remove(last, *born);
+                closing.add(grown, *born, slot, reminder);
+                replaced.push(last);
             }
-            if let [(_, into), later @ ..] = &mut sessions[met.clone()]
-                && !later.is_empty()
-            {
-                later.iter_mut().for_each(|(_, content)| absorb(into, std::mem::take(content)));
-                sessions.remove(met.start + 1..met.end);
-            }
-            sessions[met.start].0 = merged;
-            closing.add(merged, *born, slot, reminder);
-            self.count -= met.len() - 1;
+            let (_, session) = sessions.up_to(span.end)?;
+            session.0 = end;
+            return Some((grown, &mut session.1));
         }
-        Some((merged, &mut sessions[met.start].1))
+        let take = || met(sessions).and_then(|it| Some((it, sessions.remove(it.start)?.1)));
+        let mut taken = SmallVec::<[_; 2]>::from_iter(std::iter::from_fn(take));
+        self.resident -= taken.len() - 1;
+        for (window, _) in taken.iter().rev() {
+            closing.remove(*window, *born);
+            replaced.push(*window);
+        }
+        let (first, mut content) = taken.pop()?;
+        taken.into_iter().rev().for_each(|(_, later)| absorb(&mut content, later));
+        let merged = Window { start: first.start.min(span.start), end };
+        closing.add(merged, *born, slot, reminder);
+        Some((merged, &mut sessions.insert(merged.start, (end, content)).1))
     }
 
     /// Asks for the memory of these keys.
@@ -99,12 +149,17 @@ impl<T: Default> SessionIndex<T> {
 
     pub fn next_window(&self, after: Window) -> Option<Window> {
         let closing = &mut *self.closing.borrow_mut();
-        loop {
-            if let Some(((window, _), _)) = closing.sorted_from((after, u64::MAX)).next() {
-                return Some(*window);
+        let resident = loop {
+            let first = closing.sorted_from((after, u64::MAX)).next().map(|((it, _), _)| *it);
+            if first.is_some() || self.sort_more(closing).is_none() {
+                break first;
             }
-            self.sort_more(closing)?;
+        };
+        if !self.by_key.has_paged() {
+            return resident;
         }
+        let paged = self.paged_closing.first_from(&TableKey::default().after_window(after));
+        paged.and_then(|(entry, _)| take_window(&mut &*entry)).into_iter().chain(resident).min()
     }
 
     /// `None` if every session is sorted.
@@ -121,9 +176,12 @@ impl<T: Default> SessionIndex<T> {
                 continue;
             }
             reminder.set(None);
-            for (window, _) in &sessions[sessions.partition_point(|(it, _)| it.end < due)..] {
-                closing.add(*window, *born, slot, reminder);
-                if !closing.is_sorted(*window) {
+            for (start, (end, _)) in
+                sessions.around_and_after(due).filter(|(_, (end, _))| *end >= due)
+            {
+                let window = Window { start, end: *end };
+                closing.add(window, *born, slot, reminder);
+                if !closing.is_sorted(window) {
                     break;
                 }
             }
@@ -136,14 +194,47 @@ impl<T: Default> SessionIndex<T> {
         const AHEAD: usize = 4;
         if let Some(&slot) = self.closing.borrow().sorted.values().nth(AHEAD) {
             self.by_key.prefetch_removal(slot);
-            if let Some((_, content)) = self.by_key[slot].value.sessions.first() {
+            if let Some((_, (_, content))) = self.by_key[slot].value.sessions.first() {
                 then(content);
             }
         }
     }
 
-    pub fn slot_of(&self, key: &[u8]) -> Option<usize> {
-        self.by_key.find(Key::new(key))
+    /// The key is paged in if need be.
+    #[inline(always)]
+    pub fn slot_of(&mut self, pool: &mut T::Pool, key: Key) -> Option<usize> {
+        self.by_key.find(key).or_else(|| {
+            let slot = self.by_key.page_in(pool, key.bytes)?;
+            let Slot { key, value, .. } = &self.by_key[slot];
+            value.windows().for_each(|window| self.paged_closing.delete(&closing_key(window, key)));
+            self.note_resident(slot);
+            Some(slot)
+        })
+    }
+
+    fn note_resident(&mut self, slot: usize) {
+        let Slot { born, value, .. } = &self.by_key[slot];
+        value.windows().for_each(|it| self.closing.get_mut().add(it, *born, slot, &value.reminder));
+        self.resident += value.sessions.len();
+    }
+
+    /// The first session from this entry on that is paged out and `is_wanted`, with its key's slot.
+    fn page_in_next(
+        &mut self,
+        pool: &mut T::Pool,
+        from: &[u8],
+        is_wanted: impl Fn(Window) -> bool,
+    ) -> Option<usize> {
+        while self.by_key.has_paged() {
+            let (entry, _) = self.paged_closing.first_from(from)?;
+            let mut key = &*entry;
+            take_window(&mut key).filter(|window| is_wanted(*window))?;
+            self.paged_closing.delete(&entry);
+            if let found @ Some(_) = self.slot_of(pool, Key::new(key)) {
+                return found;
+            }
+        }
+        None
     }
 
     pub fn key(&self, slot: usize) -> &[u8] {
@@ -151,18 +242,72 @@ impl<T: Default> SessionIndex<T> {
     }
 
     /// The session of `key` that holds `time`.
-    pub fn at(&self, key: &[u8], time: Timestamp) -> Option<&(Window, T)> {
-        self.in_slot(self.slot_of(key)?, time)
+    pub fn at(
+        &mut self,
+        pool: &mut T::Pool,
+        key: &[u8],
+        time: Timestamp,
+    ) -> Option<(Window, &mut T)> {
+        let slot = self.slot_of(pool, Key::new(key))?;
+        self.in_slot(slot, time)
     }
 
-    pub fn in_slot(&self, slot: usize, time: Timestamp) -> Option<&(Window, T)> {
-        let sessions = &self.by_key[slot].value.sessions;
-        let candidate = sessions.get(sessions.partition_point(|(window, _)| window.end <= time));
-        candidate.filter(|(window, _)| window.start <= time)
+    #[inline]
+    pub fn in_slot(&mut self, slot: usize, time: Timestamp) -> Option<(Window, &mut T)> {
+        let (start, (end, content)) = self.by_key[slot].value.sessions.up_to(time)?;
+        (time < *end).then_some((Window { start, end: *end }, content))
     }
 
-    /// Appends the slots of the keys that have exactly this session, in the order of their bytes.
-    pub fn slots(&self, window: Window, into: &mut Vec<usize>) {
+    /// Appends the slots of the next keys that have exactly this session, in the order of their bytes.
+    #[inline]
+    pub fn slots(
+        &mut self,
+        pool: &mut T::Pool,
+        window: Window,
+        walk: &mut Walk,
+        into: &mut Vec<usize>,
+    ) {
+        let start = into.len();
+        if walk.next.is_empty() {
+            if !self.by_key.has_paged()
+                || self.page_in_batch(pool, window, &closing_key(window, &[]), into).is_none()
+            {
+                into.truncate(start);
+                walk.is_done = true;
+                return self.resident_slots(window, into);
+            }
+            into.truncate(start);
+            walk.go_on_at(Some(&closing_key(window, &[])));
+        }
+        // With too many for one batch, only the table has them all in order.
+        self.page_out(pool);
+        let next = self.page_in_batch(pool, window, &walk.next, into);
+        walk.go_on_at(next.as_deref());
+    }
+
+    /// Gives the entry to go on from, if the batch is full.
+    fn page_in_batch(
+        &mut self,
+        pool: &mut T::Pool,
+        window: Window,
+        from: &[u8],
+        into: &mut Vec<usize>,
+    ) -> Option<TableKey> {
+        let (mut from, paged_before) = (TableKey::default().rest(from), self.paged_size().bytes);
+        for _ in 0..BATCH_MEMBERS {
+            let slot = self.page_in_next(pool, &from, |other| other == window)?;
+            into.push(slot);
+            from = closing_key(window, self.key(slot)).successor();
+            if paged_before - self.paged_size().bytes > BATCH_BYTES {
+                break;
+            }
+        }
+        let (next, _) = self.paged_closing.first_from(&from)?;
+        (take_window(&mut &*next) == Some(window)).then_some(from)
+    }
+
+    #[inline]
+    fn resident_slots(&self, window: Window, into: &mut Vec<usize>) {
         let closing = &mut *self.closing.borrow_mut();
         while !closing.is_sorted(window) && self.sort_more(closing).is_some() {}
         let from = closing.sorted_from((window, 0));
@@ -171,60 +316,62 @@ impl<T: Default> SessionIndex<T> {
         into[start..].sort_unstable_by_key(|&slot| &self.by_key[slot].key);
     }
 
-    /// Removes the first session to close, if `watermark` has reached its end.
-    pub fn pop_reached(&mut self, watermark: Watermark) -> Option<(Window, T)> {
+    /// Removes a session whose end `watermark` has reached. Which one depends on what is resident.
+    #[inline]
+    pub fn pop_reached(&mut self, pool: &mut T::Pool, watermark: Watermark) -> Option<(Window, T)> {
+        self.pop_resident(watermark).or_else(|| {
+            self.page_in_next(pool, &[], |window| watermark.has_reached(window.end))?;
+            self.pop_resident(watermark)
+        })
+    }
+
+    #[inline]
+    fn pop_resident(&mut self, watermark: Watermark) -> Option<(Window, T)> {
         while self.closing.get_mut().sorted.is_empty() {
             self.sort_more(&mut self.closing.borrow_mut())?;
         }
         let first = self.closing.get_mut().sorted.first_entry()?;
         let slot = watermark.has_reached(first.key().0.end).then(|| first.remove())?;
-        self.count -= 1;
+        self.resident -= 1;
         let session = self.by_key[slot].value.sessions.pop_first();
         if self.by_key[slot].value.sessions.is_empty() {
             self.by_key.remove(slot);
         }
-        session
+        session.map(|(start, (end, content))| (Window { start, end }, content))
+    }
+
+    pub fn page_out(&mut self, pool: &mut T::Pool) {
+        (self.closing, self.resident) = Default::default();
+        self.by_key.page_out(pool, |Slot { key, value, .. }| {
+            value
+                .windows()
+                .for_each(|it| self.paged_closing.put_in_bulk(&closing_key(it, key), &[]));
+        });
     }
 
     /// The number of sessions, and their memory without what each `T` points to.
-    pub fn size(&self) -> StateSize {
+    pub fn resident_size(&self) -> StateSize {
         let each = size_of::<(Window, T)>() + size_of::<((Window, u64), usize)>();
-        let bytes = self.by_key.bytes() + self.count * each;
-        StateSize { rows: self.count as u64, bytes: bytes as u64 }
+        let bytes = self.by_key.resident_bytes() + self.resident * each;
+        StateSize { rows: self.resident as u64, bytes: bytes as u64 }
     }
 
-    /// `soon` is given some contents a little before `save` is.
-    pub fn save(&self, writer: &mut Writer, soon: impl Fn(&T), save: impl Fn(&T, &mut Writer)) {
-        let slots = self.by_key.by_age();
-        writer.put(&slots.len());
-        for group in slots.chunks(32) {
-            group.iter().for_each(|slot| prefetch(*slot));
-            group.iter().flat_map(|slot| slot.value.sessions.first()).for_each(|it| soon(&it.1));
-            for slot in group {
-                writer.put_bytes(&slot.key);
-                writer.put(&slot.value.sessions.len());
-                for (window, content) in &*slot.value.sessions {
-                    writer.put(window);
-                    save(content, writer);
-                }
-                writer.cut_if_large();
-            }
-        }
+    pub fn paged_size(&self) -> StateSize {
+        self.by_key.paged_size()
     }
 
-    /// `enter` reads a session's content, and enters it.
-    pub fn load(
-        &mut self,
-        reader: &mut Reader,
-        keys: StoredKeys,
-        mut enter: impl FnMut(&mut Self, Key, Window, &mut Reader) -> Result<(), Unreadable>,
-    ) -> Result<(), Unreadable> {
-        for _ in 0..reader.take_count()? {
-            let key = keys.take(reader, |key| self.slot_of(key).is_some())?;
-            for _ in 0..reader.take_count()? {
-                enter(self, Key::new(&key), Window::load(reader)?, reader)?;
-            }
-        }
+    /// `soon` is given some contents a little before they are written.
+    pub fn save(&mut self, pool: &T::Pool, tables: &mut OwnSaver, soon: impl Fn(&T)) {
+        tables.paged(CLOSING, &mut self.paged_closing);
+        self.by_key.save(pool, tables, |own| {
+            own.sessions.first().into_iter().for_each(|(_, it)| soon(&it.1))
+        });
+    }
+
+    pub fn load(&mut self, pool: &mut T::Pool, tables: &mut Loader) -> Result<(), Unreadable> {
+        tables.paged(CLOSING, &mut self.paged_closing)?;
+        self.by_key.load(pool, tables)?;
+        self.by_key.in_use().into_iter().for_each(|slot| self.note_resident(slot));
         Ok(())
     }
 }

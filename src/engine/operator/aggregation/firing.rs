@@ -16,7 +16,7 @@ use crate::engine::render::Renderer;
 use crate::engine::row::{Row, RowBuffer, window_values};
 use crate::engine::stages::{Candidate, Ranking, compare_all, has_rank, run_row};
 use crate::engine::state::{Loader, OwnSaver};
-use crate::engine::window::{Member, WindowStore};
+use crate::engine::window::{Member, Walk, WindowStore};
 use crate::engine::{Kind, StateSize, TablePage, TableRow, Window};
 use crate::expr::{Scope, Value};
 use crate::plan::{Output, Stage};
@@ -66,9 +66,14 @@ struct Current {
     heading: Heading,
     window: Window,
     took_event: Option<Arc<KeySet>>,
-    /// How many of the members have been visited.
+    walk: Walk,
+    /// How many members of the batch have been visited.
     visited: usize,
 }
+
+/// A batch of a window's members: the position of its first, and the walk that gives it.
+#[derive(Default)]
+pub struct Bookmark(Option<(Window, usize, Walk)>);
 
 /// Rows that must all be known before any is given.
 #[derive(Default)]
@@ -139,22 +144,36 @@ impl<S: WindowStore> WindowRows<'_, S> {
     }
 
     /// Offers the rows from position `skip` on, until the page is full.
-    pub fn fill(&mut self, page: &mut TablePage, skip: usize, renderer: &Renderer) {
-        let (window, mut members) = (self.window, Vec::new());
-        self.store.members(window, &mut members);
+    pub fn fill(
+        &mut self,
+        page: &mut TablePage,
+        (skip, bookmark): (usize, &mut Bookmark),
+        renderer: &Renderer,
+    ) {
+        let (window, mut members, has_rank) = (self.window, Vec::new(), has_rank(self.stages));
         let mut offer = |position, key: &[u8], row: &[Value]| {
             page.offer(window, position, || TableRow::of(renderer, window.shown(), Some(key), row))
         };
-        if !has_rank(self.stages) {
-            let _ = members.iter().enumerate().skip(skip).try_for_each(|(position, member)| {
-                let mut flow = ControlFlow::Continue(());
-                self.visit_staged(*member, |key, row| flow = offer(position, key, row));
-                flow
-            });
-            return;
-        }
+        let marked =
+            bookmark.0.take().filter(|(at, first, _)| *at == window && (1..=skip).contains(first));
+        let (_, mut position, mut walk) = marked.unwrap_or((window, 0, walk_for(has_rank)));
         let mut gathered = Gathered::default();
-        members.into_iter().for_each(|member| self.gather(member, &mut gathered));
+        while !walk.is_done {
+            let batch = (window, position, walk.clone());
+            self.store.members(self.groups, window, &mut walk, &mut members);
+            for member in members.drain(..) {
+                let mut flow = ControlFlow::Continue(());
+                if has_rank {
+                    self.gather(member, &mut gathered);
+                } else if position >= skip {
+                    self.visit_staged(member, |key, row| flow = offer(position, key, row));
+                }
+                if flow.is_break() {
+                    return bookmark.0 = Some(batch);
+                }
+                position += 1;
+            }
+        }
         let (rows, keys) = gathered.finish(self.stages, self.scope);
         let _ = (rows.iter().enumerate().skip(skip))
             .try_for_each(|(position, row)| offer(position, keys.get(row.origin).0, &row.values));
@@ -247,9 +266,11 @@ impl Firing {
                 None => return Flow::Done,
                 Some(Job::Fire { kind, window, is_final, keys }) => {
                     let heading = Heading { kind, window: window.shown(), is_final };
+                    let (took_event, walk) = (keys.map(united), walk_for(self.has_rank));
                     self.begin(
-                        Current { heading, window, took_event: keys.map(united), visited: 0 },
+                        Current { heading, window, took_event, walk, visited: 0 },
                         store,
+                        groups,
                     );
                 }
                 Some(Job::Retract { window, key }) => self.take_back(window, &key),
@@ -262,14 +283,13 @@ impl Firing {
         Flow::Paused
     }
 
-    fn begin(&mut self, current: Current, store: &impl WindowStore) {
+    fn begin(&mut self, mut current: Current, store: &mut impl WindowStore, groups: &mut Groups) {
         self.members.clear();
         self.members.shrink_to(1 << 16);
-        match current.took_event.as_ref().filter(|_| !self.has_rank) {
-            Some(keys) => {
-                self.members.extend(keys.iter().filter_map(|it| store.member(current.window, it)))
-            }
-            None => store.members(current.window, &mut self.members),
+        if let Some(keys) = current.took_event.as_ref().filter(|_| !self.has_rank) {
+            self.members
+                .extend(keys.iter().filter_map(|it| store.member(groups, current.window, it)));
+            current.walk.is_done = true;
         }
         self.current = Some(current);
     }
@@ -285,7 +305,16 @@ impl Firing {
         let mut rows =
             WindowRows { store, groups, window, stages: &self.stages, counts_rows, scope };
         let gathers = self.has_rank || self.held.is_some();
-        while let Some(&member) = self.members.get(current.visited) {
+        loop {
+            let Some(&member) = self.members.get(current.visited) else {
+                if current.walk.is_done {
+                    break;
+                }
+                self.members.clear();
+                rows.store.members(rows.groups, window, &mut current.walk, &mut self.members);
+                current.visited = 0;
+                continue;
+            };
             if context.must_pause() {
                 self.current = Some(current);
                 return Flow::Paused;
@@ -374,6 +403,11 @@ impl Firing {
         let mut none = HeldRows::default();
         tables.table(HELD_ROWS, |reader| self.held.as_mut().unwrap_or(&mut none).load(reader))
     }
+}
+
+/// A ranking puts the rows in an order of its own.
+fn walk_for(has_rank: bool) -> Walk {
+    if has_rank { Walk::in_any_order() } else { Walk::default() }
 }
 
 fn width_of(results: &Output) -> usize {

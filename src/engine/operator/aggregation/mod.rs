@@ -8,13 +8,13 @@ use std::ops::Range;
 use std::sync::Arc;
 
 pub use self::firing::group_row;
-use self::firing::{Firing, Job};
+use self::firing::{Bookmark, Firing, Job};
 use self::placing::Placing;
 use super::{Context, Flow, Operator, Prepared, Preparing, TooLarge};
 use crate::engine::aggregate::{GroupId, GroupedRows, Groups, Intake, evaluate_arguments};
 use crate::engine::chunk::{Change, Chunk};
 use crate::engine::codec::Unreadable;
-use crate::engine::keying::{StoredKeys, identity, spelling};
+use crate::engine::keying::{identity, spelling};
 use crate::engine::keys::{Key, KeySet};
 use crate::engine::render::Renderer;
 use crate::engine::round::{Lateness, Outcome};
@@ -24,16 +24,21 @@ use crate::engine::watermark::earliest;
 use crate::engine::window::{Layout, Merges, Panes, Sessions, Tumbling, WindowStore};
 use crate::engine::{Due, Kind, StateSize, TablePage, Window};
 use crate::expr::{Expr, Scope};
+use crate::paged::Space;
 use crate::plan::{Aggregate, AggregateCall, AggregateFunction, Grouping, Output, OutputMode};
 use crate::time::{Duration, Timestamp, Watermark};
 
-/// The count of rows taken, and then the groups as the kind of window lays them out.
-const GROUPS: TableName = TableName { name: "groups", version: 1 };
+/// The count of rows taken.
+pub const ARRIVALS: TableName = TableName { name: "rows taken", version: 1 };
 /// [`Intake::sketches_spellings`]
 pub const SKETCHES: TableName = TableName { name: "sketches", version: 1 };
 
 /// The memory of this many rows is asked for at once.
 const ROWS_PER_PREFETCH: usize = 64;
+
+/// A checkpoint writes all that is resident, so it first pages out what is large and mostly unchanged.
+const WORTH_PAGING_OUT_BYTES: u64 = 1 << 20;
+const RESIDENT_PER_ROW_TAKEN: u64 = 2;
 
 struct Aggregation<S> {
     keys: Vec<Expr>,
@@ -51,6 +56,10 @@ struct Aggregation<S> {
     groups: Groups,
     firing: Firing,
     arrivals: u64,
+    /// What that was at the last checkpoint.
+    saved_arrivals: u64,
+    /// Where the last page of the table ended.
+    bookmark: Bookmark,
     /// Rows that have their group, and are not yet added to it.
     entered: Vec<(u32, GroupId)>,
     merges: Merges,
@@ -59,20 +68,21 @@ struct Aggregation<S> {
     /// In `update` mode, the keys that each span took in this micro-batch.
     touched: BTreeMap<Window, KeySet>,
     has_counted: bool,
+    space: Space,
 }
 
 /// `results` are given if its rows are the query's.
-pub fn build(step: Aggregate, results: Option<&Output>) -> Box<dyn Operator> {
+pub fn build(step: Aggregate, results: Option<&Output>, space: &Space) -> Box<dyn Operator> {
     let placing = Placing::new(&step);
     match &placing {
         Placing::Sessions(_) => {
-            Box::new(Aggregation::new(step, results, placing, Sessions::default()))
+            Box::new(Aggregation::new(step, results, placing, Sessions::new(space), space))
         }
         Placing::Panes(finder) if !matches!(finder.layout, Layout::Tumbling { .. }) => {
-            let store = Panes::new(finder.layout.clone(), &step.calls, step.reads_changes);
-            Box::new(Aggregation::new(step, results, placing, store))
+            let store = Panes::new(finder.layout.clone(), &step.calls, step.reads_changes, space);
+            Box::new(Aggregation::new(step, results, placing, store, space))
         }
-        _ => Box::new(Aggregation::new(step, results, placing, Tumbling::default())),
+        _ => Box::new(Aggregation::new(step, results, placing, Tumbling::new(space), space)),
     }
 }
 
@@ -85,7 +95,13 @@ pub fn load_intake(intake: &mut Intake, tables: &mut Loader) -> Result<(), Unrea
 }
 
 impl<S: WindowStore> Aggregation<S> {
-    fn new(step: Aggregate, results: Option<&Output>, placing: Placing, store: S) -> Self {
+    fn new(
+        step: Aggregate,
+        results: Option<&Output>,
+        placing: Placing,
+        store: S,
+        space: &Space,
+    ) -> Self {
         let Aggregate { keys, mut calls, time, stages, is_total, reads_changes, .. } = step;
         let mode = match (results, step.grouping) {
             (Some(results), _) => results.mode,
@@ -106,7 +122,7 @@ impl<S: WindowStore> Aggregation<S> {
         }
         let intake = Intake { may_retract: reads_changes, sketches_spellings: false };
         Self {
-            groups: Groups::new(&calls, intake),
+            groups: Groups::new(&calls, intake, space),
             has_rank: has_rank(&stages),
             firing: Firing::new(stages, results, fires_again && can_take_back, reads_changes),
             lateness: step.allowed_lateness,
@@ -120,11 +136,14 @@ impl<S: WindowStore> Aggregation<S> {
             intake,
             store,
             arrivals: 0,
+            saved_arrivals: 0,
+            bookmark: Bookmark::default(),
             entered: Vec::new(),
             merges: Merges::default(),
             closed: None,
             touched: BTreeMap::new(),
             has_counted: false,
+            space: space.clone(),
         }
     }
 
@@ -147,7 +166,10 @@ impl<S: WindowStore> Aggregation<S> {
     /// Sees to what is due at once when a row has entered `span`.
     fn announce(&mut self, key: Key, span: Window, watermark: Watermark, is_half_done: bool) {
         for &window in &self.merges.windows {
-            let held = self.store.member(span, key.bytes).map(|it| self.store.key(span, it));
+            let held = self
+                .store
+                .member(&mut self.groups, span, key.bytes)
+                .map(|it| self.store.key(span, it));
             let key = spelling(held.unwrap_or(key.bytes));
             // Another key's session may move up into the place that this one leaves.
             if self.firing.retract(window, key) && self.has_rank {
@@ -230,6 +252,7 @@ impl<S: WindowStore> Operator for Aggregation<S> {
     ) -> usize {
         let Prepared { chunk, keys } = input;
         let takes_back = chunk.rows.changes[rows.start].takes_back();
+        self.store.make_room(&mut self.groups);
         let (mut end, calm_until) = (rows.start, self.heeded(context.calm_until));
         for row in rows {
             if self.intake.may_retract && chunk.rows.changes[row].takes_back() != takes_back {
@@ -282,21 +305,21 @@ impl<S: WindowStore> Operator for Aggregation<S> {
             self.add_empty_total();
         }
         while self.resume(context) == Flow::Done {
-            let last =
-                self.closed.take().unwrap_or(Window::bound(context.watermark_at(context.moment)));
-            let Some(window) =
-                self.store.next_window(last).filter(|it| watermark.has_reached(it.end))
-            else {
-                self.store.expire(&mut self.groups, gone);
+            let last = self.closed.unwrap_or(Window::bound(context.watermark_at(context.moment)));
+            let next = self.store.next_window(last).filter(|it| watermark.has_reached(it.end));
+            // Expiring along the way keeps each window's cost to what it holds.
+            let passed =
+                next.map_or(gone, |it| gone.min(Watermark::At(it.end - Duration::MILLISECOND)));
+            if self.store.expire(&mut self.groups, passed, context.budget) == Flow::Paused {
+                break;
+            }
+            self.closed = next;
+            let Some(window) = next else {
                 self.firing.forget(gone);
                 return Flow::Done;
             };
-            // Expiring along the way keeps each window's cost to what it holds.
-            let passed = Watermark::At(window.end - Duration::MILLISECOND);
-            self.store.expire(&mut self.groups, gone.min(passed));
             let is_final = gone.has_reached(window.end);
             self.firing.push(Job::Fire { kind: Kind::OnTime, window, is_final, keys: None });
-            self.closed = Some(window);
         }
         Flow::Paused
     }
@@ -344,31 +367,41 @@ impl<S: WindowStore> Operator for Aggregation<S> {
         let (mut upcoming, mut skip) = (page.from.window.or(held), page.from.skip);
         while let Some(window) = upcoming.filter(|_| page.next.is_none()) {
             let mut rows = self.firing.rows(&mut self.store, &mut self.groups, window, scope);
-            rows.fill(page, std::mem::take(&mut skip), renderer);
+            rows.fill(page, (std::mem::take(&mut skip), &mut self.bookmark), renderer);
             upcoming = self.store.next_window(window);
         }
     }
 
+    fn page_out(&mut self) {
+        self.store.page_out(&mut self.groups);
+        self.store.make_room(&mut self.groups);
+    }
+
     fn size(&self) -> StateSize {
-        self.store.size() + self.groups.size() + StateSize { rows: 0, ..self.firing.size() }
+        let groups = self.store.resident_size() + self.store.paged_size() + self.groups.size();
+        groups + StateSize { rows: 0, ..self.firing.size() }
     }
 
     fn save(&mut self, tables: &mut OwnSaver) {
+        let resident = self.store.resident_size();
+        let taken =
+            self.arrivals.wrapping_sub(std::mem::replace(&mut self.saved_arrivals, self.arrivals));
+        if resident.bytes > WORTH_PAGING_OUT_BYTES && resident.rows / RESIDENT_PER_ROW_TAKEN > taken
+        {
+            self.page_out();
+        }
         save_intake(self.intake, tables);
-        let writer = tables.table(GROUPS);
-        writer.put(&self.arrivals);
-        self.store.save(&self.groups, writer);
+        tables.table(ARRIVALS).put(&self.arrivals);
+        self.store.save(&self.groups, tables);
         self.firing.save(tables);
     }
 
     fn load(&mut self, tables: &mut Loader) -> Result<(), Unreadable> {
         load_intake(&mut self.intake, tables)?;
-        self.groups = Groups::new(&self.calls, self.intake);
-        let keys = StoredKeys { parts: &self.keys, keeps_apart: self.fires_again };
-        tables.table(GROUPS, |reader| {
-            self.arrivals = reader.take()?;
-            self.store.load(&mut self.groups, keys, reader)
-        })?;
+        self.groups = Groups::new(&self.calls, self.intake, &self.space);
+        tables.table(ARRIVALS, |reader| reader.take().map(|it| self.arrivals = it))?;
+        self.saved_arrivals = self.arrivals;
+        self.store.load(&mut self.groups, tables)?;
         self.firing.load(tables)
     }
 }
