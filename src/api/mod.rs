@@ -7,6 +7,7 @@ pub mod access;
 mod body;
 mod openapi;
 mod params;
+mod parking;
 mod problem;
 mod render;
 mod routes;
@@ -106,9 +107,14 @@ impl App {
             .then(|| (request.method().clone(), request.uri().path().to_owned(), Instant::now()));
         let admitted = self.api.access.admit(&request, &self.api.cors_origins);
         let routed = admitted.map(|()| self.router.clone().oneshot(request));
+        let api = Arc::clone(&self.api);
         async move {
             let response = match routed {
                 Ok(routed) => match AssertUnwindSafe(routed).catch_unwind().await {
+                    // Boxed, so that other requests do not carry its state.
+                    Ok(Ok(response)) if parking::is_large(&response) => {
+                        Box::pin(parking::park(&api.service, response)).await
+                    }
                     Ok(Ok(response)) => response,
                     Err(_) => Refusal::internal().into_response(),
                 },

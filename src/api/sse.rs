@@ -1,28 +1,39 @@
 //! Server-sent events.
 //!
-//! The connection pulls the next event only when it has room for it, so a slow reader holds one
-//! page and falls behind in the stored results.
+//! The connection pulls the next chunk only when the one before has left, so a slow reader holds one
+//! chunk and falls behind in the stored results.
 
 use std::sync::Arc;
 use std::time::Duration;
 
+use axum::BoxError;
 use axum::body::{Body, Bytes};
 use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE};
 use axum::http::{HeaderName, StatusCode};
 use axum::response::{IntoResponse, Response};
-use futures_util::{Stream, StreamExt, stream};
+use futures_util::future::BoxFuture;
+use futures_util::stream::{self, FuturesUnordered};
+use futures_util::{FutureExt, StreamExt, future};
 use serde::Serialize;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
-use tokio::time::{Instant, MissedTickBehavior, interval_at};
+use tokio::time::{Instant, Interval, MissedTickBehavior, interval_at};
 
 use super::Api;
 use super::problem::Refusal;
-use crate::service::{FeedEvent, Items, ResultFilter};
+use crate::service::{
+    Due, EndReason, Extent, FeedEvent, Items, LARGE_ANSWER_BYTES, ParkedAnswer, ResultFilter,
+    Service, Subscription,
+};
 use crate::wire::{EndEvent, GapEvent, WatermarkEvent};
 
 /// Proxies close a connection that is silent for long.
 const KEEP_ALIVE: Duration = Duration::from_secs(15);
 const COMMENT: &str = ": ok\n\n";
+/// A chunk has about this much of items, and at most this much around them.
+const ITEM_BYTES: usize = 48 << 10;
+const FRAMING_BYTES: usize = 16 << 10;
+/// What an unnamed event has besides its item, with one seq of 20 digits as its id.
+const LEAST_FRAMING: usize = 33;
 
 /// That many of `--max-feeds`, for as long as they are held.
 pub fn take_slots(api: &Api, count: usize) -> Result<OwnedSemaphorePermit, Refusal> {
@@ -41,13 +52,44 @@ pub fn slots_taken(api: &Api) -> usize {
     api.limits.max_feeds.min(Semaphore::MAX_PERMITS) - api.feeds.available_permits()
 }
 
-/// The feed closes once `is_allowed` fails. `resume_id` sets the id that the client will reconnect
-/// with, and is no event.
+/// One query's share of a feed.
+pub enum Part {
+    Open(Box<Subscription>),
+    /// All that it has to give is `end`.
+    Ended(EndReason),
+}
+
+/// Renders the events of a feed's parts, which it knows by their positions.
+pub trait Writer: Send + 'static {
+    fn write(&mut self, part: usize, event: &FeedEvent) -> serde_json::Result<Bytes>;
+
+    /// About how much it adds to each item's id and data.
+    fn framing(&self) -> usize;
+
+    /// The feed closes once it is not.
+    fn is_allowed(&self) -> bool;
+}
+
+type Waiting = BoxFuture<'static, (usize, Option<Box<Subscription>>, Option<Due>)>;
+
+struct Feed<W> {
+    service: Service,
+    writer: W,
+    /// They hold no items, since nothing drives them while the client does not read.
+    parts: FuturesUnordered<Waiting>,
+    /// The rest of a chunk with a large item.
+    parked: Option<ParkedAnswer>,
+    ticks: Interval,
+    _slots: OwnedSemaphorePermit,
+}
+
+/// `resume_id` sets the id that the client will reconnect with, and is no event.
 pub fn respond(
-    chunks: impl Stream<Item = serde_json::Result<Bytes>> + Send + 'static,
+    service: Service,
+    parts: Vec<Part>,
+    writer: impl Writer,
     resume_id: Option<String>,
     slots: OwnedSemaphorePermit,
-    is_allowed: impl Fn() -> bool + Send + 'static,
 ) -> Response {
     let opening = match resume_id {
         Some(id) => format!("{COMMENT}id: {id}\n\n").into(),
@@ -55,16 +97,66 @@ pub fn respond(
     };
     let mut ticks = interval_at(Instant::now() + KEEP_ALIVE, KEEP_ALIVE);
     ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
-    let events =
-        stream::unfold((Box::pin(chunks), ticks, is_allowed, slots), |mut feed| async move {
-            let (chunks, ticks, is_allowed, _) = &mut feed;
-            let chunk = tokio::select! {
-                chunk = chunks.next() => chunk?,
-                _ = ticks.tick() => Ok(Bytes::from(COMMENT)),
-            };
-            is_allowed().then_some((chunk, feed))
-        });
+    let parts = parts.into_iter().enumerate().map(|(index, part)| match part {
+        Part::Open(subscription) => wait(index, subscription),
+        Part::Ended(reason) => {
+            future::ready((index, None, Some(Due::Event(FeedEvent::End(reason))))).boxed()
+        }
+    });
+    let feed = Feed { service, writer, parts: parts.collect(), parked: None, ticks, _slots: slots };
+    let events = stream::try_unfold(feed, |mut feed| async move {
+        Ok::<_, BoxError>(feed.next_piece().await?.map(|piece| (piece, feed)))
+    });
     with_headers(Body::from_stream(stream::iter([Ok(opening)]).chain(events)))
+}
+
+fn wait(index: usize, mut subscription: Box<Subscription>) -> Waiting {
+    Box::pin(async move {
+        let due = subscription.due().await;
+        (index, Some(subscription), due)
+    })
+}
+
+impl<W: Writer> Feed<W> {
+    async fn next_piece(&mut self) -> Result<Option<Bytes>, BoxError> {
+        loop {
+            if let Some(parked) = &mut self.parked
+                && let Some(piece) = parked.next_piece().await?
+            {
+                return Ok(Some(piece));
+            }
+            self.parked = None;
+            match self.next_chunk().await?.filter(|_| self.writer.is_allowed()) {
+                Some(chunk) if chunk.len() > LARGE_ANSWER_BYTES => {
+                    self.parked = Some(self.service.park(chunk).await?);
+                }
+                chunk => return Ok(chunk),
+            }
+        }
+    }
+
+    async fn next_chunk(&mut self) -> serde_json::Result<Option<Bytes>> {
+        loop {
+            let next = tokio::select! {
+                next = self.parts.next() => next,
+                _ = self.ticks.tick() => return Ok(Some(Bytes::from(COMMENT))),
+            };
+            // A part that stops with no `end` closes the connection, so that the client comes back.
+            let Some((index, mut subscription, Some(due))) = next else { return Ok(None) };
+            let items = (FRAMING_BYTES / (LEAST_FRAMING + self.writer.framing())).max(1);
+            let event = match (due, &mut subscription) {
+                (Due::Event(event), _) => Some(event),
+                (Due::Read, Some(it)) => it.read(Extent { items, bytes: ITEM_BYTES }).await,
+                (Due::Read, None) => None,
+            };
+            if !matches!(event, Some(FeedEvent::End(_))) {
+                self.parts.extend(subscription.map(|subscription| wait(index, subscription)));
+            }
+            if let Some(event) = event {
+                return self.writer.write(index, &event).map(Some);
+            }
+        }
+    }
 }
 
 /// A feed that closes at once, for a server that is stopping: `EventSource` then reconnects, where
@@ -109,7 +201,7 @@ pub type Around<'a> = [&'a str; 2];
 /// An event for each item that passes. If the last does not, its id is sent alone, which is no
 /// event but spares a reconnect the same search.
 pub fn unnamed(items: &Items, filter: &ResultFilter, id: Around, data: Around) -> Bytes {
-    let framing = 33 + id.iter().chain(&data).map(|text| text.len()).sum::<usize>();
+    let framing = LEAST_FRAMING + id.iter().chain(&data).map(|text| text.len()).sum::<usize>();
     let all = || items.iter().map(|(_, json)| json.len() + framing).sum();
     let mut chunk = Vec::with_capacity(if filter.is_empty() { all() } else { 0 });
     let (mut digits, last) = (itoa::Buffer::new(), items.last().map(|(seq, _)| seq));
@@ -127,6 +219,7 @@ pub fn unnamed(items: &Items, filter: &ResultFilter, id: Around, data: Around) -
             chunk.push(b'\n');
         }
     }
+    chunk.shrink_to_fit();
     chunk.into()
 }
 

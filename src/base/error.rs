@@ -95,6 +95,11 @@ pub enum Error {
     ReplayFailed(String),
     #[error("statement {}: {cause}", index + 1)]
     Statement { index: usize, cause: Box<Error> },
+    #[error(
+        "answers that their clients do not read fill the memory for them, and the disk has no room \
+         for this one: try again, or ask for less"
+    )]
+    NoRoomForAnswer,
     #[error("a failed write lost results, which are being computed again")]
     ResultsLost,
     #[error("{0}")]
@@ -185,6 +190,7 @@ impl Error {
             Self::Invalid(_) => (Unprocessable, "invalid_spec"),
             Self::IdempotencyKeyReused => (Unprocessable, "idempotency_key_reused"),
             Self::TooManyKeys { .. } => (ErrorKind::Busy, "too_many_keys"),
+            Self::NoRoomForAnswer => (ErrorKind::Busy, "server_busy"),
             Self::TimestampOutOfBounds { .. } => (Unprocessable, "timestamp_out_of_bounds"),
             Self::HeartbeatInFuture(_) => (Unprocessable, "heartbeat_in_future"),
             Self::ColumnType { .. } => (Unprocessable, "column_type"),

@@ -1,5 +1,6 @@
 //! What all parts of the server use: its errors and limits, wake-ups, and small encoders.
 
+pub mod allowance;
 pub mod codec;
 mod config;
 mod error;
@@ -9,6 +10,7 @@ pub mod queue;
 pub mod retained;
 mod role;
 pub mod signal;
+pub mod spool;
 
 pub use self::config::{ClockKind, Config, Limits};
 pub use self::error::{Error, ErrorKind};

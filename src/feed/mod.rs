@@ -12,11 +12,10 @@ mod publisher;
 mod render;
 mod replay;
 mod stored;
+mod tail;
 mod transcript;
 
-use std::collections::VecDeque;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, OnceLock};
 
 use parking_lot::{Mutex, RwLock};
 use tokio::sync::watch;
@@ -28,19 +27,18 @@ use self::numbering::Numbering;
 pub use self::numbering::unused_seq;
 use self::owner::{Owner, OwnerGuard};
 pub use self::publisher::{Positions, Publisher, reset_row};
-pub use self::render::Items;
 use self::render::Renderer;
+pub use self::render::{Extent, Items};
 pub use self::replay::GivenEarly;
+use self::tail::Tail;
 pub use self::transcript::Transcript;
+use crate::base::allowance::Allowance;
 use crate::base::retained::RetainedLog;
 use crate::base::{Error, codec};
 use crate::control::{FeedPosition, FeedsRecord, Jump, Seqs};
 use crate::plan::Retention;
 use crate::store::{LogId, LogOptions, NewFrame, Payload, Seek, Store, StoreError};
 use crate::time::{ClockTime, Timestamp};
-
-/// How much of a feed's newest frames is kept in memory while anyone waits on it.
-const TAIL_BYTES: usize = 256 << 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum FeedKind {
@@ -219,21 +217,6 @@ pub struct Feed {
     tail: Mutex<Tail>,
 }
 
-#[derive(Default)]
-struct Tail {
-    frames: VecDeque<Arc<RecentFrame>>,
-    bytes: usize,
-    /// A failed sync takes frames out of the log again, but they may have been seen.
-    highest: FeedPosition,
-}
-
-struct RecentFrame {
-    after: u64,
-    last: u64,
-    payload: Vec<u8>,
-    rendered: OnceLock<Option<Items>>,
-}
-
 impl Feed {
     fn open(store: &Store, id: LogId, base: u64, policy: Retention) -> Self {
         let log = store.log(id, LogOptions::APPENDED).map_err(Error::from);
@@ -322,49 +305,34 @@ impl Feed {
         let mut tail = self.tail.lock();
         tail.highest = tail.highest.max(to);
         if items > 0 {
-            self.remember(&mut tail, from.seq, to.seq, bytes);
+            match self.changed.receiver_count() {
+                0 => tail.clear(),
+                _ => tail.remember(from.seq..to.seq, bytes),
+            }
             drop(tail);
             self.changed.send_replace(());
         }
         Ok(())
     }
 
-    fn remember(&self, tail: &mut Tail, after: u64, last: u64, bytes: &[u8]) {
-        let is_followed = self.changed.receiver_count() > 0;
-        if !is_followed || tail.frames.back().is_some_and(|frame| frame.last != after) {
-            (tail.frames, tail.bytes) = (VecDeque::new(), 0);
-        }
-        if is_followed {
-            let (payload, rendered) = (bytes.to_vec(), OnceLock::new());
-            tail.frames.push_back(Arc::new(RecentFrame { after, last, payload, rendered }));
-            tail.bytes += bytes.len();
-        }
-        while tail.bytes > TAIL_BYTES
-            && let Some(oldest) = tail.frames.pop_front()
-        {
-            tail.bytes -= oldest.payload.len();
-        }
+    /// While anyone follows it, its newest frames stay in memory, as far as `memory` has room.
+    pub fn follow(&self, memory: &Allowance) -> watch::Receiver<()> {
+        self.tail.lock().memory.get_or_insert_with(|| memory.clone());
+        self.changed.subscribe()
     }
 
-    /// What one frame in memory holds after so many items. It is rendered once for all who ask.
-    pub fn read_recent(&self, after: u64, limit: usize) -> Option<Items> {
-        let frame = {
-            let frames = &self.tail.lock().frames;
-            let frame = frames.get(frames.partition_point(|frame| frame.last <= after))?;
-            (frame.after <= after).then(|| Arc::clone(frame))?
-        };
-        let items = frame.rendered.get_or_init(|| {
-            let mut renderer = Renderer::new(frame.after, usize::MAX, self.numbering());
-            renderer.add_frame(frame.after, &frame.payload).ok().map(|()| renderer.finish())
-        });
-        Some(items.as_ref()?.following(after, limit)).filter(|items| !items.is_empty())
+    /// What one frame in memory holds after so many items.
+    pub fn read_recent(&self, after: u64, extent: Extent) -> Option<Items> {
+        let frame = self.tail.lock().frame_after(after)?;
+        let items = frame.rendered(|| self.numbering())?.following(after, extent);
+        Some(items).filter(|items| !items.is_empty())
     }
 
     /// What follows so many items. It reads the log, and so blocks.
-    pub fn read(&self, after: u64, limit: usize) -> Result<Items, Error> {
+    pub fn read(&self, after: u64, extent: Extent) -> Result<Items, Error> {
         let log = &self.stored()?.log;
         let mut reader = log.reader(Seek::Item(after.saturating_sub(self.base)));
-        let mut renderer = Renderer::new(after, limit, self.numbering());
+        let mut renderer = Renderer::new(after, extent, self.numbering());
         while !renderer.is_full() && renderer.last_seq() < self.end().seq {
             match reader.next_frame() {
                 Ok(Some(frame)) => {

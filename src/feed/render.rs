@@ -12,6 +12,19 @@ use crate::engine::{Kind, Reason, Reject};
 use crate::expr::json::write_string;
 use crate::time::Timestamp;
 
+/// How much to read at once. The item that passes `bytes` is the last.
+#[derive(Clone, Copy, Debug)]
+pub struct Extent {
+    pub items: usize,
+    pub bytes: usize,
+}
+
+impl Extent {
+    pub fn page(items: usize) -> Self {
+        Self { items, bytes: 4 << 20 }
+    }
+}
+
 /// Consecutive results or rejects. Clones share the text.
 #[derive(Clone, Debug, Default)]
 pub struct Items {
@@ -63,9 +76,11 @@ impl Items {
         self.text.slice(self.starts[self.shown.start]..self.starts[self.shown.end] - 1)
     }
 
-    pub(super) fn following(&self, after: u64, limit: usize) -> Self {
+    pub(super) fn following(&self, after: u64, extent: Extent) -> Self {
         let start = (after.saturating_sub(self.after) as usize).min(self.shown.end);
-        Self { shown: start..start.saturating_add(limit).min(self.shown.end), ..self.clone() }
+        let starts = &self.starts[start..self.shown.end];
+        let fitting = starts.partition_point(|at| at - starts[0] < extent.bytes);
+        Self { shown: start..start + fitting.min(extent.items), ..self.clone() }
     }
 }
 
@@ -73,16 +88,14 @@ impl Items {
 pub struct Renderer {
     after: u64,
     numbering: Numbering,
-    limit: usize,
+    extent: Extent,
     text: Vec<u8>,
     starts: Vec<usize>,
 }
 
 impl Renderer {
-    const MOST_BYTES: usize = 4 << 20;
-
-    pub fn new(after: u64, limit: usize, numbering: Numbering) -> Self {
-        Self { after, numbering, limit, text: Vec::new(), starts: Vec::new() }
+    pub fn new(after: u64, extent: Extent, numbering: Numbering) -> Self {
+        Self { after, numbering, extent, text: Vec::new(), starts: Vec::new() }
     }
 
     pub fn last_seq(&self) -> u64 {
@@ -90,7 +103,7 @@ impl Renderer {
     }
 
     pub fn is_full(&self) -> bool {
-        self.starts.len() >= self.limit || self.text.len() >= Self::MOST_BYTES
+        self.starts.len() >= self.extent.items || self.text.len() >= self.extent.bytes
     }
 
     /// `seq` is that of the item before the payload's first.
@@ -131,6 +144,7 @@ impl Renderer {
     pub fn finish(mut self) -> Items {
         let shown = 0..self.starts.len();
         self.starts.push(self.text.len());
+        self.text.shrink_to_fit();
         let Self { after, numbering, text, starts, .. } = self;
         Items { after, numbering, text: text.into(), starts: starts.into(), shown }
     }

@@ -3,7 +3,7 @@
 use super::FeedKind;
 use super::frame::{CommonFields, Item, LAST_ROW};
 use super::numbering::Numbering;
-use super::render::{Renderer, write_reject};
+use super::render::{Extent, Renderer, write_reject};
 use crate::engine::{Forecast, Reject, ResultRow, Sink, Stamp};
 
 /// Results are handed on in lots of about this size, also within a micro-batch.
@@ -40,7 +40,7 @@ impl<Give: FnMut(FeedKind, &[u8])> Transcript<Give> {
 fn render(items: &[u8], before: u64, mut give: impl FnMut(&[u8])) -> u64 {
     let mut given = before;
     loop {
-        let mut renderer = Renderer::new(given, usize::MAX, Numbering::default());
+        let mut renderer = Renderer::new(given, Extent::page(usize::MAX), Numbering::default());
         let rendered = renderer.add_frame(before, items);
         debug_assert!(rendered.is_ok(), "the items were just written");
         let is_full = renderer.is_full();

@@ -315,7 +315,7 @@ struct LimitFlags {
     #[arg(long, env = "TIDEGATE_MIN_FREE_DISK", value_name = "SIZE", default_value = "256MiB", value_parser = units::bytes::<u64>)]
     min_free_disk: u64,
 
-    /// How long a client may take over its headers, pause in a body, or stay idle
+    /// How long a client may take over its headers, pause in a body, leave an answer unread, or stay idle
     #[arg(long, env = "TIDEGATE_CLIENT_TIMEOUT", value_name = "DURATION", default_value = "30s", value_parser = units::timeout)]
     client_timeout: Duration,
 

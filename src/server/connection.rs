@@ -5,17 +5,21 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
+use axum::body::{Body, HttpBody};
 use futures_util::FutureExt;
 use http_body_util::BodyExt;
+use hyper::rt::Executor;
 use hyper::server::conn::{http1, http2};
 use hyper::service::service_fn;
-use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
+use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::sync::watch;
 use tokio::time::timeout;
 use tokio_rustls::TlsAcceptor;
 
+use super::outflow::Outflow;
+use super::socket::Socket;
 use super::tls;
 use crate::api::App;
 
@@ -23,11 +27,18 @@ use crate::api::App;
 const LINGER: Duration = Duration::from_secs(2);
 /// Room for the feeds of a busy dashboard on one HTTP/2 connection.
 const MAX_STREAMS: u32 = 1000;
+/// Of what is encrypted and not yet sent.
+const TLS_BUFFER_BYTES: usize = 16 << 10;
+
+tokio::task_local! {
+    /// That of the HTTP/2 request which the task serves.
+    static OUTFLOW: Outflow;
+}
 
 pub struct Connections {
     pub app: App,
     pub tls: Option<TlsAcceptor>,
-    /// For the TLS handshake, for a request's headers, and between requests.
+    /// For the TLS handshake, for a request's headers, between requests, and for room to write.
     pub client_timeout: Duration,
     /// Its sender is dropped when the server is to stop.
     pub stop: watch::Receiver<()>,
@@ -39,16 +50,17 @@ impl Connections {
     }
 
     pub async fn serve(self: Arc<Self>, socket: TcpStream) {
-        // It fails only on a socket that is already closed, which the first read reports.
-        socket.set_nodelay(true).ok();
+        let socket = Socket::new(socket, self.client_timeout);
         let Some(acceptor) = &self.tls else { return self.http1(socket).await };
         // Boxed, so that a connection without TLS does not carry its buffers.
         Box::pin(self.tls(acceptor, socket)).await;
     }
 
-    async fn tls(&self, acceptor: &TlsAcceptor, socket: TcpStream) {
+    async fn tls(&self, acceptor: &TlsAcceptor, socket: Socket) {
+        let accept =
+            acceptor.accept_with(socket, |tls| tls.set_buffer_limit(Some(TLS_BUFFER_BYTES)));
         let handshake = tokio::select! {
-            handshake = timeout(self.client_timeout, acceptor.accept(socket)) => handshake,
+            handshake = timeout(self.client_timeout, accept) => handshake,
             () = self.stopping() => return,
         };
         match handshake {
@@ -62,7 +74,13 @@ impl Connections {
     }
 
     async fn http1(&self, mut socket: impl AsyncRead + AsyncWrite + Unpin) {
-        let service = service_fn(|request| self.app.handle(request).map(Ok::<_, Infallible>));
+        let pace = |body: Body| match body.size_hint().exact() {
+            Some(_) => body,
+            None => Outflow::default().pace(body),
+        };
+        let service = service_fn(|request| {
+            self.app.handle(request).map(move |response| Ok::<_, Infallible>(response.map(pace)))
+        });
         let outcome = {
             let mut connection = pin!(
                 http1::Builder::new()
@@ -103,13 +121,14 @@ impl Connections {
         let service = service_fn(|request| {
             let open = OpenRequest::new(requests.clone());
             self.app.handle(request).map(|response| {
+                let response = response.map(|body| OUTFLOW.with(|outflow| outflow.pace(body)));
                 Ok::<_, Infallible>(
                     response.map(|body| body.map_err(move |error| open.hold(error))),
                 )
             })
         });
         let mut connection = pin!(
-            http2::Builder::new(TokioExecutor::new())
+            http2::Builder::new(Requests { client_timeout: self.client_timeout })
                 .timer(TokioTimer::new())
                 .max_concurrent_streams(MAX_STREAMS)
                 .keep_alive_interval(self.client_timeout)
@@ -123,6 +142,25 @@ impl Connections {
         connection.as_mut().graceful_shutdown();
         // The last answer may still be on its way to a slow reader.
         timeout(self.client_timeout, connection).await.ok();
+    }
+}
+
+/// Runs each HTTP/2 request. One whose client stops reading is dropped, which resets it alone.
+#[derive(Clone)]
+struct Requests {
+    client_timeout: Duration,
+}
+
+impl<F: Future<Output = ()> + Send + 'static> Executor<F> for Requests {
+    fn execute(&self, request: F) {
+        let (outflow, limit) = (Outflow::default(), self.client_timeout);
+        tokio::spawn(async move {
+            tokio::select! {
+                biased;
+                () = OUTFLOW.scope(outflow.clone(), request) => {}
+                () = outflow.stalled_for(limit) => tracing::debug!("a client stopped reading"),
+            }
+        });
     }
 }
 

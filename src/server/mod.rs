@@ -4,6 +4,8 @@ mod config;
 mod connection;
 mod error;
 mod listener;
+mod outflow;
+mod socket;
 mod tls;
 pub mod units;
 

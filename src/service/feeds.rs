@@ -3,10 +3,10 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::waiting::blocking;
+use super::memory::Memory;
 use super::{Parts, ResultFilter, Service};
 use crate::base::{Error, json};
-use crate::feed::{EndReason, Feed, FeedKind, Feeds, Items};
+use crate::feed::{EndReason, Extent, Feed, FeedKind, Feeds, Items};
 use crate::time::Timestamp;
 
 // The bounds of one filtered poll.
@@ -140,7 +140,7 @@ impl<'a> Poll<'a> {
             return Ok(());
         }
         let (mut changed, mut is_closing) =
-            (feed.changed.subscribe(), self.service.0.is_closing.subscribe());
+            (feed.follow(&self.service.0.memory.frames), self.service.0.is_closing.subscribe());
         let has_news = |(): &()| can_answer() || feeds.status.borrow().end.is_some();
         let is_silent = tokio::select! {
             _ = changed.wait_for(has_news) => false,
@@ -159,7 +159,9 @@ impl<'a> Poll<'a> {
             if status.end == Some(EndReason::Deleted) {
                 return Err(Error::QueryNotFound(self.name.to_owned()));
             }
-            match read(&self.feeds, self.kind, self.after, limit, true).await {
+            let (memory, extent) = (&self.service.0.memory, Extent::page(limit));
+            memory.wait_for_spooling().await;
+            match read(memory, &self.feeds, self.kind, self.after, extent, true).await {
                 Err(Error::CursorExpired { oldest_after, .. }) if self.is_from_earliest => {
                     self.after = oldest_after;
                 }
@@ -199,23 +201,24 @@ impl<'a> Poll<'a> {
 
 /// What follows a seq. Unless it must be a `whole_page`, it may stop at the end of a frame.
 pub(super) async fn read(
+    memory: &Memory,
     feeds: &Arc<Feeds>,
     kind: FeedKind,
     after: u64,
-    limit: usize,
+    extent: Extent,
     whole_page: bool,
 ) -> Result<Items, Error> {
     let feed = feeds.get(kind);
     feed.stored()?;
     let after = feeds.locate(kind, after)?;
-    let available = feed.end().seq.saturating_sub(after).min(limit as u64);
+    let available = feed.end().seq.saturating_sub(after).min(extent.items as u64);
     if available == 0 {
         return Ok(Items::default());
     }
-    let recent = feed.read_recent(after, limit);
+    let recent = feed.read_recent(after, extent);
     if let Some(items) = recent.filter(|items| !whole_page || items.len() as u64 >= available) {
         return Ok(items);
     }
     let feeds = Arc::clone(feeds);
-    blocking(move || feeds.get(kind).read(after, limit)).await?
+    memory.read(move || feeds.get(kind).read(after, extent)).await
 }

@@ -4,6 +4,7 @@
 //! a `turn` method: the committer, a runner for each query, the checkpointer and the cleaner. The
 //! runners share a pool of threads.
 
+mod answer;
 mod clock;
 mod connectors;
 mod export;
@@ -11,6 +12,7 @@ mod feeds;
 mod filter;
 mod ingest;
 mod link;
+mod memory;
 mod observe;
 mod queries;
 mod room;
@@ -32,16 +34,18 @@ use std::time::Instant;
 use parking_lot::{Mutex, RwLock};
 use tokio::sync::watch;
 
+pub use self::answer::{LARGE_ANSWER_BYTES, ParkedAnswer};
 pub use self::feeds::ReadFrom;
 pub use self::filter::ResultFilter;
 pub use self::ingest::Append;
 pub use self::link::{AppendCounts, Appender, BadRecord, Link, SourceBatch};
+use self::memory::Memory;
 pub use self::observe::{Diagnosis, RecentProgress};
 pub use self::queries::PutQuery;
 pub use self::select::Selected;
 pub use self::sql::SqlOutcome;
 pub use self::streams::StreamStatus;
-pub use self::subscription::FeedEvent;
+pub use self::subscription::{Due, FeedEvent, Subscription};
 use self::threads::Threads;
 #[cfg(test)]
 pub use self::{feeds::Page, ingest::Appended};
@@ -54,7 +58,7 @@ use crate::clock::timeline::{Clock, MachineClock, Timeline};
 use crate::control::ControlLog;
 pub use crate::control::{ConnectorRecord, Halt};
 pub use crate::diagnose::lateness::{Lateness, LatenessRequest, Losses};
-pub use crate::feed::{EndReason, FeedKind, Items};
+pub use crate::feed::{EndReason, Extent, FeedKind, Items};
 pub use crate::ingest::{Change, ConnectorDefinition};
 use crate::ingest::{Committer, Writes};
 use crate::maintenance::backup;
@@ -78,6 +82,7 @@ struct Handle {
     /// Let go at shutdown, which frees the data folder however many handles remain.
     parts: RwLock<Option<Arc<Parts>>>,
     timeline: Arc<Timeline>,
+    memory: Arc<Memory>,
     threads: Mutex<Option<Threads>>,
     is_closing: watch::Sender<bool>,
 }
@@ -128,6 +133,7 @@ impl Service {
         let horizon = catalog.latest_stamp(&control.log);
         let timeline = Timeline::new(clock, horizon, control.definitions.leap);
         let writes = Arc::new(Writes::new(&timeline));
+        let memory = Arc::new(Memory::new(store.folder(), &limits));
         let runtime = Arc::new(Runtime::new(store, timeline, limits));
         runtime.start_all(catalog.queries());
         let is_closing = watch::Sender::new(false);
@@ -146,6 +152,7 @@ impl Service {
         let handle = Handle {
             timeline: Arc::clone(&parts.runtime.timeline),
             parts: RwLock::new(Some(parts)),
+            memory,
             threads: Mutex::new(None),
             is_closing,
         };

@@ -79,7 +79,7 @@ impl Service {
     ) -> Result<RecordsPage, Error> {
         names::check_stream(name)?;
         let stream = self.parts()?.catalog.stream(name)?;
-        blocking(move || read_records(&stream, from.unwrap_or(0), limit)).await?
+        self.0.memory.read(move || read_records(&stream, from.unwrap_or(0), limit)).await
     }
 }
 

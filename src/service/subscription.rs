@@ -4,14 +4,14 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::{Stream, stream};
 use tokio::sync::watch;
 use tokio::time::Instant;
 
 use super::Service;
 use super::feeds::{ReadFrom, read};
+use super::memory::Memory;
 use crate::base::Error;
-use crate::feed::{EndReason, FeedKind, FeedStatus, Feeds, Items};
+use crate::feed::{EndReason, Extent, FeedKind, FeedStatus, Feeds, Items};
 use crate::time::Timestamp;
 
 /// A watermark may move with every request, which must not wake every subscriber each time.
@@ -22,7 +22,6 @@ const REST_PER_SUBSCRIBER: Duration = Duration::from_micros(150);
 /// A shorter rest is left out.
 const SHORTEST_REST: Duration = Duration::from_millis(3);
 const LONGEST_REST: Duration = Duration::from_secs(1);
-const ITEMS_AT_ONCE: usize = 4096;
 
 #[derive(Clone, Debug)]
 pub enum FeedEvent {
@@ -38,7 +37,15 @@ pub enum FeedEvent {
     End(EndReason),
 }
 
+/// What a subscriber is to get next. It holds no items, so it can wait for the connection.
+pub enum Due {
+    Event(FeedEvent),
+    /// Call [`Subscription::read`].
+    Read,
+}
+
 pub struct Subscription {
+    memory: Arc<Memory>,
     feeds: Arc<Feeds>,
     kind: FeedKind,
     after: u64,
@@ -75,7 +82,8 @@ impl Service {
             _ => {}
         }
         let subscription = Subscription {
-            changed: feed.changed.subscribe(),
+            memory: Arc::clone(&self.0.memory),
+            changed: feed.follow(&self.0.memory.frames),
             status: feeds.status.subscribe(),
             is_closing: self.0.is_closing.subscribe(),
             feeds,
@@ -104,15 +112,11 @@ impl Subscription {
         self.after
     }
 
-    pub fn into_stream(self) -> impl Stream<Item = FeedEvent> {
-        stream::unfold(self, |mut this| async move { Some((this.next().await?, this)) })
-    }
-
     /// `None` when the connection should close. Dropping the future loses nothing.
-    pub async fn next(&mut self) -> Option<FeedEvent> {
+    pub async fn due(&mut self) -> Option<Due> {
         while !self.has_ended && !*self.is_closing.borrow() {
             if let Some(event) = self.pending_event() {
-                return Some(event);
+                return Some(Due::Event(event));
             }
             self.changed.mark_unchanged();
             let status = *self.status.borrow_and_update();
@@ -122,15 +126,13 @@ impl Subscription {
             if status.end == Some(EndReason::Deleted) {
                 self.pending = Some((0, status));
             } else if self.after > end && self.feeds.locate(self.kind, self.after).is_err() {
-                if let Some(gap) = self.read().await {
-                    return Some(gap);
-                }
+                return Some(Due::Read);
             } else if self.pending.is_none() && (status.end.is_some() || has_moved && !is_quiet) {
                 self.pending = Some((end, status));
             } else if self.after >= end {
                 self.wait(is_quiet).await;
-            } else if let Some(event) = self.read().await {
-                return Some(event);
+            } else {
+                return Some(Due::Read);
             }
         }
         None
@@ -148,8 +150,9 @@ impl Subscription {
         status.end.map(FeedEvent::End)
     }
 
-    async fn read(&mut self) -> Option<FeedEvent> {
-        match read(&self.feeds, self.kind, self.after, ITEMS_AT_ONCE, false).await {
+    /// Items or a gap, unless they are gone. Other readers may wait until this future is done.
+    pub async fn read(&mut self, extent: Extent) -> Option<FeedEvent> {
+        match read(&self.memory, &self.feeds, self.kind, self.after, extent, false).await {
             Ok(items) if items.is_empty() => None,
             Ok(items) => {
                 self.after = items.last().map_or(self.after, |(seq, _)| seq);

@@ -20,12 +20,12 @@ pub const CERTIFICATE: &str =
     concat!(env!("CARGO_MANIFEST_DIR"), "/tests/it/fixtures/localhost.crt");
 pub const KEY: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/it/fixtures/localhost.key");
 
-async fn with_tls(client_timeout: &str) -> TestApp {
+pub async fn with_tls(client_timeout: &str) -> TestApp {
     let flags = ["--tls-cert", CERTIFICATE, "--tls-key", KEY, "--client-timeout", client_timeout];
     TestApp::with_flags(&flags).await
 }
 
-async fn connect(app: &TestApp, protocol: &str) -> TlsStream<TcpStream> {
+pub async fn connect(app: &TestApp, protocol: &str) -> TlsStream<TcpStream> {
     let mut roots = rustls::RootCertStore::empty();
     roots.add(CertificateDer::from_pem_file(CERTIFICATE).unwrap()).unwrap();
     let config = rustls::ClientConfig::builder_with_provider(crypto_provider().into());

@@ -27,6 +27,7 @@ mod process;
 mod queries;
 mod readme;
 mod sql;
+mod stalled;
 mod stored_folder;
 mod streams;
 mod support;

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use axum::body::Bytes;
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
-use futures_util::StreamExt;
 use utoipa::IntoParams;
 
 use super::filter::{self, FilterParams};
@@ -17,7 +17,7 @@ use crate::api::params::{Pairs, Params, ReadParams, bad_parameter};
 use crate::api::problem::Refusal;
 use crate::api::render::Object;
 use crate::api::{Api, sse};
-use crate::service::{ErrorKind, FeedKind, ReadFrom, ResultFilter};
+use crate::service::{ErrorKind, FeedEvent, FeedKind, ReadFrom, ResultFilter};
 use crate::wire::{RejectPage, ResultPage, TablePage};
 
 /// A longer `wait` counts as this.
@@ -262,12 +262,10 @@ async fn subscribe<N: Need>(
             // `latest` is pinned to a number, which the client is told, so that a reconnect before
             // the first result does not skip what came in between.
             let latest = (from == ReadFrom::Latest).then(|| subscription.after().to_string());
-            let chunks = subscription.into_stream().map(move |event| {
-                sse::render(&event, None, |items| sse::unnamed(items, &filter, [""; 2], [""; 2]))
-            });
-            let names = [name];
+            let (service, names) = (api.service.clone(), [name]);
             let is_allowed = move || caller.still_may(&api.access, N::SCOPE, &names);
-            Ok(sse::respond(chunks, latest, slot, is_allowed))
+            let parts = vec![sse::Part::Open(Box::new(subscription))];
+            Ok(sse::respond(service, parts, Writer { filter, is_allowed }, latest, slot))
         }
         Ok(None) => Ok(StatusCode::NO_CONTENT.into_response()),
         Err(error) => match error.kind() {
@@ -277,6 +275,25 @@ async fn subscribe<N: Need>(
             ErrorKind::Unavailable => Ok(sse::come_back_later()),
             _ => Err(error.into()),
         },
+    }
+}
+
+struct Writer<F> {
+    filter: ResultFilter,
+    is_allowed: F,
+}
+
+impl<F: Fn() -> bool + Send + 'static> sse::Writer for Writer<F> {
+    fn write(&mut self, _: usize, event: &FeedEvent) -> serde_json::Result<Bytes> {
+        sse::render(event, None, |items| sse::unnamed(items, &self.filter, [""; 2], [""; 2]))
+    }
+
+    fn framing(&self) -> usize {
+        0
+    }
+
+    fn is_allowed(&self) -> bool {
+        (self.is_allowed)()
     }
 }
 

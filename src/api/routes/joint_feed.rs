@@ -5,17 +5,17 @@ use std::sync::Arc;
 use axum::body::Bytes;
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
-use futures_util::stream::{self, BoxStream};
-use futures_util::{StreamExt, future};
+use futures_util::future;
 use utoipa::IntoParams;
 
 use super::feeds::{read_last_event_id, read_start};
 use super::filter::{self, FilterParams};
 use super::table::routes;
 use super::{Routes, State};
-use crate::api::access::{FeedCaller, Scope};
+use crate::api::access::{Caller, FeedCaller, Scope};
 use crate::api::params::{Pairs, Params, ReadParams, bad_parameter};
 use crate::api::problem::Refusal;
+use crate::api::sse::Part;
 use crate::api::{Api, sse};
 use crate::service::{
     EndReason, Error, ErrorKind, FeedEvent, FeedKind, Items, ReadFrom, ResultFilter,
@@ -100,88 +100,74 @@ async fn stream_queries(
     let (is_resumed, after) = (resumed.is_some(), resumed.or(after));
     let parts = queries.iter().enumerate().map(|(index, name)| {
         let from = after.as_ref().map_or(start, |seqs| ReadFrom::After(seqs[index]));
-        Part::open(&api, name, from, is_resumed)
+        open_part(&api, name, from, is_resumed)
     });
-    let parts = match future::try_join_all(parts).await {
-        Ok(parts) if parts.iter().all(|part| part.has_ended) => {
+    let (seqs, parts) = match future::try_join_all(parts).await {
+        Ok(parts) if parts.iter().all(|(_, part)| matches!(part, Part::Ended(_))) => {
             return Ok(StatusCode::NO_CONTENT.into_response());
         }
-        Ok(parts) => parts,
+        Ok(parts) => parts.into_iter().unzip(),
         Err(error) if error.kind() == ErrorKind::Unavailable => return Ok(sse::come_back_later()),
         Err(error) => return Err(error.into()),
     };
-    let seqs = parts.iter().map(|part| part.after).collect();
-    let mut writer = Writer { queries: queries.clone(), seqs, filter };
+    let writer = Writer { api: Arc::clone(&api), caller, queries, seqs, filter };
     let opening = writer.id();
-    let numbered = parts.into_iter().enumerate().map(|(index, part)| {
-        // A part that stops with no `end` must close the connection, so that the client comes back.
-        let events = part.events.map(Some).chain(stream::iter([None]));
-        let mut has_ended = false;
-        events.filter_map(move |event| {
-            let is_after_end =
-                std::mem::replace(&mut has_ended, matches!(event, Some(FeedEvent::End(_))));
-            future::ready((!is_after_end).then_some(event.map(|event| (index, event))))
-        })
-    });
-    let chunks = stream::select_all(numbered).scan((), move |(), next| {
-        future::ready(next.map(|(index, event)| writer.write(index, &event)))
-    });
-    let api = Arc::clone(&api);
-    let is_allowed = move || caller.still_may(&api.access, Scope::Read, &queries);
-    Ok(sse::respond(chunks, Some(opening), slots, is_allowed))
+    Ok(sse::respond(api.service.clone(), parts, writer, Some(opening), slots))
 }
 
-/// One query's share of the feed.
-struct Part {
-    after: u64,
-    events: BoxStream<'static, FeedEvent>,
-    /// Whether all that it has to give is `end`.
-    has_ended: bool,
-}
-
-impl Part {
-    async fn open(api: &Api, name: &str, from: ReadFrom, is_resumed: bool) -> Result<Self, Error> {
-        let ended = |after, reason| Self {
-            after,
-            events: stream::iter([FeedEvent::End(reason)]).boxed(),
-            has_ended: true,
-        };
-        match (api.service.subscribe(name, FeedKind::Results, from).await, from) {
-            (Ok(Some(subscription)), _) => Ok(Self {
-                after: subscription.after(),
-                events: subscription.into_stream().boxed(),
-                has_ended: false,
-            }),
-            (Ok(None), ReadFrom::After(seq)) => Ok(ended(seq, EndReason::Finished)),
-            (Ok(None), _) => {
-                Ok(ended(api.service.query(name).await?.last_seq, EndReason::Finished))
-            }
-            (Err(Error::QueryNotFound(_)), ReadFrom::After(seq)) if is_resumed => {
-                Ok(ended(seq, EndReason::Deleted))
-            }
-            (Err(error), _) => Err(error),
+/// With the seq that it goes on after.
+async fn open_part(
+    api: &Api,
+    name: &str,
+    from: ReadFrom,
+    is_resumed: bool,
+) -> Result<(u64, Part), Error> {
+    match (api.service.subscribe(name, FeedKind::Results, from).await, from) {
+        (Ok(Some(open)), _) => Ok((open.after(), Part::Open(Box::new(open)))),
+        (Ok(None), ReadFrom::After(seq)) => Ok((seq, Part::Ended(EndReason::Finished))),
+        (Ok(None), _) => {
+            Ok((api.service.query(name).await?.last_seq, Part::Ended(EndReason::Finished)))
         }
+        (Err(Error::QueryNotFound(_)), ReadFrom::After(seq)) if is_resumed => {
+            Ok((seq, Part::Ended(EndReason::Deleted)))
+        }
+        (Err(error), _) => Err(error),
     }
 }
 
 /// Renders the events of all parts, and keeps the cursor at what it has rendered.
 struct Writer {
+    api: Arc<Api>,
+    caller: Caller,
     queries: Vec<String>,
     seqs: Vec<u64>,
     filter: ResultFilter,
 }
 
-impl Writer {
-    fn id(&self) -> String {
-        Vec::from_iter(self.seqs.iter().map(u64::to_string)).join(",")
-    }
-
+impl sse::Writer for Writer {
     fn write(&mut self, index: usize, event: &FeedEvent) -> serde_json::Result<Bytes> {
         if let FeedEvent::Gap { next, .. } = event {
             self.seqs[index] = next - 1;
         }
         let query = self.queries[index].clone();
         sse::render(event, Some(&query), |items| self.results(index, items))
+    }
+
+    fn framing(&self) -> usize {
+        let digits = |seq: &u64| seq.checked_ilog10().unwrap_or(0) as usize + 1;
+        let longest_name = self.queries.iter().map(String::len).max().unwrap_or(0);
+        let id: usize = self.seqs.iter().map(|seq| digits(seq) + 1).sum();
+        id + longest_name + r#"{"query":"","result":}"#.len()
+    }
+
+    fn is_allowed(&self) -> bool {
+        self.caller.still_may(&self.api.access, Scope::Read, &self.queries)
+    }
+}
+
+impl Writer {
+    fn id(&self) -> String {
+        Vec::from_iter(self.seqs.iter().map(u64::to_string)).join(",")
     }
 
     fn results(&mut self, index: usize, items: &Items) -> Bytes {

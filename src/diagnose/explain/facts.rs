@@ -8,6 +8,7 @@ use crate::catalog::Catalog;
 use crate::clock::time_of_day::ClockState;
 use crate::engine::Inspection;
 use crate::expr::syntax::nearest;
+use crate::feed::Extent;
 use crate::plan::{self, Checked, Plan};
 use crate::runtime::Runtime;
 use crate::runtime::progress::{BatchReport, REPORTS_KEPT};
@@ -157,7 +158,7 @@ fn last_rejects(query: &Query, status: &QueryStatus) -> Vec<StoredReject> {
     let mut after = end.saturating_sub(wanted).max(feed.oldest_after());
     // Large events fill a page early.
     while after < end
-        && let Ok(items) = feed.read(after, (end - after) as usize)
+        && let Ok(items) = feed.read(after, Extent::page((end - after) as usize))
         && !items.is_empty()
     {
         rejects.extend(items.iter().filter_map(|(_, json)| serde_json::from_slice(json).ok()));

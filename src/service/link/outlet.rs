@@ -9,6 +9,7 @@ use super::Link;
 use crate::base::Error;
 use crate::base::signal::Signal;
 use crate::catalog::connector::{LocalEnd, SinkCursor};
+use crate::feed::Extent;
 use crate::stream::read_records;
 
 impl Link {
@@ -61,7 +62,7 @@ impl Link {
                 read_records(stream, after, limit).map(|page| (page.records, page.next))
             }
             LocalEnd::Results(feeds, _) => {
-                let items = feeds.results.read(after, limit)?;
+                let items = feeds.results.read(after, Extent::page(limit))?;
                 Ok(([b"[", &*items.joined(), b"]"].concat(), after + items.len() as u64))
             }
         }
