@@ -24,6 +24,7 @@ mod operator;
 mod ordered;
 mod output;
 mod publish;
+mod ranking;
 mod read;
 mod render;
 mod round;

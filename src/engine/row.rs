@@ -50,7 +50,8 @@ impl RowBuffer {
         self.push_with(key, |packed| packed.extend_from_slice(row));
     }
 
-    fn push_with(&mut self, key: &[u8], write_row: impl FnOnce(&mut Vec<u8>)) -> usize {
+    #[inline]
+    pub fn push_with(&mut self, key: &[u8], write_row: impl FnOnce(&mut Vec<u8>)) -> usize {
         let before = self.bytes();
         self.packed.extend_from_slice(key);
         let key_end = self.packed.len();
@@ -59,7 +60,13 @@ impl RowBuffer {
         self.bytes() - before
     }
 
+    pub fn clear(&mut self) {
+        self.packed.clear();
+        self.ends.clear();
+    }
+
     /// A row's key and its encoded values.
+    #[inline]
     pub fn get(&self, number: usize) -> (&[u8], &[u8]) {
         let start = number.checked_sub(1).map_or(0, |previous| self.ends[previous].1);
         let (key_end, end) = self.ends[number];

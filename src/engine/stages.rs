@@ -18,10 +18,15 @@ pub fn can_drop_rows(stages: &[Stage]) -> bool {
         .any(|stage| matches!(stage, Stage::Filter(_) | Stage::Rank { limit: Some(_), .. }))
 }
 
-/// Passes one row through stages that have no ranking, and on to `emit` if it is kept.
+/// Passes one row through the stages, and on to `emit` if it is kept. In a ranking it is alone.
 pub fn run_row(stages: &[Stage], row: &[Value], scope: &Scope, emit: &mut dyn FnMut(&[Value])) {
     match stages.split_first() {
-        None | Some((Stage::Rank { .. }, _)) => emit(row),
+        None => emit(row),
+        Some((Stage::Rank { limit: Some(0), .. }, _)) => {}
+        Some((Stage::Rank { .. }, rest)) => {
+            let ranked: Row = row.iter().map(Value::borrowed).chain([1.into()]).collect();
+            run_row(rest, &ranked, scope, emit);
+        }
         Some((Stage::Filter(predicate), rest)) => {
             if predicate.holds(row, scope).unwrap_or(false) {
                 run_row(rest, row, scope, emit);
@@ -35,7 +40,8 @@ pub fn run_row(stages: &[Stage], row: &[Value], scope: &Scope, emit: &mut dyn Fn
     }
 }
 
-fn value_of<'a>(expression: &'a Expr, row: &'a [Value<'a>], scope: &Scope) -> Value<'a> {
+#[inline]
+pub fn value_of<'a>(expression: &'a Expr, row: &'a [Value<'a>], scope: &Scope) -> Value<'a> {
     expression.eval(row, scope).unwrap_or_default()
 }
 
@@ -53,7 +59,7 @@ pub struct Candidate {
 
 impl Ranking {
     pub fn push(&mut self, stages: &[Stage], scope: &Scope, origin: usize, row: &[Value]) {
-        run_row(stages, row, scope, &mut |row| {
+        run_row(super::ranking::Order::split(stages).0, row, scope, &mut |row| {
             let mut values = Vec::with_capacity(row.len() + 1);
             values.extend(row.iter().map(|value| value.clone().into_owned()));
             self.rows.push(Candidate { origin, values });
@@ -148,4 +154,55 @@ fn compare_by(order_by: &[SortKey], first: &[Value], second: &[Value]) -> Orderi
         if is_reversed { second.sort_cmp(first) } else { first.sort_cmp(second) }
     });
     orderings.find(|ordering| ordering.is_ne()).unwrap_or(Ordering::Equal)
+}
+
+/// Which columns of a row depend on something, followed from stage to stage.
+pub struct Dependence {
+    columns: Vec<bool>,
+    is_on_time: bool,
+}
+
+impl Dependence {
+    /// On `NOW()` or `CURRENT_WATERMARK`, by which a row changes though it takes no event.
+    pub fn on_time() -> Self {
+        Self { columns: Vec::new(), is_on_time: true }
+    }
+
+    pub fn on_column(column: usize) -> Self {
+        Self { columns: (0..=column).map(|other| other == column).collect(), is_on_time: false }
+    }
+
+    pub fn has(&self, column: usize) -> bool {
+        self.columns.get(column) == Some(&true)
+    }
+
+    pub fn has_any(&self) -> bool {
+        self.columns.contains(&true)
+    }
+
+    /// Goes on to after `stages`. Tells whether it has a say in which rows they keep, or their order.
+    pub fn decides(&mut self, stages: &[Stage]) -> bool {
+        let mut decides = false;
+        for stage in stages {
+            match stage {
+                Stage::Filter(predicate) => decides |= self.reaches(predicate),
+                Stage::Project(columns) => {
+                    self.columns = columns.iter().map(|column| self.reaches(column)).collect();
+                }
+                Stage::Rank { partition_by, order_by, .. } => {
+                    let mut keys = partition_by.iter().chain(order_by.iter().map(|key| &key.value));
+                    decides |= keys.any(|key| self.reaches(key));
+                }
+            }
+        }
+        decides
+    }
+
+    fn reaches(&self, expression: &Expr) -> bool {
+        expression.contains(&|part| match part {
+            Expr::Column(column) => self.has(*column),
+            Expr::Now | Expr::Watermark => self.is_on_time,
+            _ => false,
+        })
+    }
 }

@@ -39,6 +39,7 @@ use crate::time::{Duration, Timestamp, Watermark};
 /// Those that the migration from format 1 has to make.
 pub mod tables {
     pub use super::aggregation::{ARRIVALS, SKETCHES};
+    pub use super::collect::Waiting;
     pub use super::count::{COUNTED, Counter};
     pub use super::held::HELD_ROWS;
     pub use super::interval_join::FREED;
@@ -96,9 +97,7 @@ pub fn build(plan: &Plan, id: StepId, space: &Space) -> Built {
                 }
             }
         }
-        Step::Collect(plan::Collect { width, window, stages, .. }) => {
-            operator(collect::Collect::new(width, window, stages))
-        }
+        Step::Collect(step) => operator(collect::Collect::new(&step, space)),
         Step::WindowJoin(plan::WindowJoin { join, left_window, right_window }) => {
             operator(window_join::WindowJoin::new(join, [left_window, right_window]))
         }

@@ -1,6 +1,7 @@
 //! Numbers: exact decimals of up to 38 digits, and doubles beyond that.
 
 mod arithmetic;
+mod sortable;
 mod text;
 
 use std::cmp::Ordering;

@@ -1,11 +1,46 @@
 use proptest::prelude::*;
 
 use crate::expr::{Number, Value, json};
+use crate::time::{Instant, Timestamp};
 
 fn key(value: &Value<'_>) -> Vec<u8> {
     let mut out = Vec::new();
     value.write_key(&mut out);
     out
+}
+
+fn sortable(value: &Value<'_>) -> Vec<u8> {
+    let mut out = Vec::new();
+    value.write_sortable(&mut out);
+    out
+}
+
+/// From few enough that many are equal or near.
+fn any_json() -> impl Strategy<Value = String> {
+    let scalar = prop_oneof![
+        "null|true|false",
+        r"-?(0|[19][09]{0,3})(\.[019]{1,3})?(e-?(1|2|3[5-9]|40|300))?",
+        r"-?[19]9{35,39}(\.9)?",
+        r#""([abé]|\\u0000){0,3}""#,
+    ];
+    scalar.prop_recursive(3, 8, 3, |inner| {
+        prop_oneof![
+            prop::collection::vec(inner.clone(), 0..3).prop_map(|it| format!("[{}]", it.join(","))),
+            ("[ab]", inner).prop_map(|(name, raw)| format!(r#"{{"{name}":{raw},"c":1}}"#)),
+        ]
+    })
+}
+
+fn any_value() -> impl Strategy<Value = Value<'static>> {
+    let time = |(millis, nanos)| Value::Time(Instant::new(Timestamp::from_millis(millis), nanos));
+    let number = |number: Option<Number>| number.map_or(Value::Null, Value::Number);
+    prop_oneof![
+        4 => any_json().prop_map(|raw| Value::from_json(&raw).into_owned()),
+        1 => (-300i64..300, 0u32..3).prop_map(time),
+        1 => any::<f64>().prop_map(Number::from_f64).prop_map(number),
+        1 => (-30..30).prop_map(|it| Number::from_f64(f64::from(it) / 10.0)).prop_map(number),
+        1 => (-300i128..300, 0u8..4).prop_map(|it| Number::from_decimal(it.0, it.1)).prop_map(number),
+    ]
 }
 
 #[test]
@@ -36,6 +71,7 @@ fn order_and_keys_agree() {
     for (left_rank, left) in ranked() {
         for (right_rank, right) in ranked() {
             assert_eq!(left.sort_cmp(&right), left_rank.cmp(&right_rank), "{left:?} {right:?}");
+            assert_eq!(sortable(&left).cmp(&sortable(&right)), left_rank.cmp(&right_rank));
             assert_eq!(key(&left) == key(&right), left_rank == right_rank, "{left:?} {right:?}");
         }
         let mut bytes = Vec::new();
@@ -54,9 +90,22 @@ fn odd_input() {
     }
     let deep = "[".repeat(10_000) + &"]".repeat(10_000);
     assert!(key(&Value::from_json(&deep)).ends_with(deep.as_bytes()));
+    let (deep, shallower) = (Value::from_json(&deep), Value::from_json(&deep[1..deep.len() - 1]));
+    assert_eq!(sortable(&deep).cmp(&sortable(&shallower)), deep.sort_cmp(&shallower));
 }
 
 proptest! {
+    #[test]
+    fn sortable_bytes_compare_as_values_do(values in prop::collection::vec(any_value(), 40)) {
+        let all = Vec::from_iter(values.iter().map(|value| (value, sortable(value))));
+        for (left, left_bytes) in &all {
+            for (right, right_bytes) in &all {
+                prop_assert_eq!(left_bytes.cmp(right_bytes), left.sort_cmp(right), "{:?} {:?}", left, right);
+                prop_assert!(left_bytes == right_bytes || !left_bytes.starts_with(right_bytes));
+            }
+        }
+    }
+
     #[test]
     fn numbers_read_as_the_standard_library_reads_them(text in r"-?[0-9]{1,20}(\.[0-9]{1,12})?(e-?[0-9]{1,2})?") {
         let number = Number::parse(&text).unwrap();

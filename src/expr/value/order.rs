@@ -74,6 +74,13 @@ impl Value<'_> {
         }
     }
 
+    /// Writes bytes that compare as [`Self::sort_cmp`] does. No value's bytes begin another's, so
+    /// more may follow. The first is never 0 or 255.
+    #[inline]
+    pub fn write_sortable(&self, out: &mut Vec<u8>) {
+        write_sortable(self, 0, out);
+    }
+
     fn rank(&self) -> u8 {
         match self {
             Self::Bool(_) => 0,
@@ -104,6 +111,31 @@ fn compare(left: &Value<'_>, right: &Value<'_>, depth: usize) -> Ordering {
         }
         _ => Ordering::Equal,
     })
+}
+
+fn write_sortable(value: &Value<'_>, depth: usize, out: &mut Vec<u8>) {
+    const END: u8 = 0;
+    let write_text = |text: &str, out: &mut Vec<u8>| {
+        // UTF-8 has no byte 255, so each can move up to make room for the end.
+        out.extend(text.bytes().map(|byte| byte + 1));
+        out.push(END);
+    };
+    out.push(value.rank() + 1);
+    match value {
+        Value::Null => {}
+        Value::Bool(truth) => out.push(u8::from(*truth)),
+        Value::Number(number) => number.write_sortable(out),
+        Value::Time(time) => {
+            Number::from(time.timestamp().millis()).write_sortable(out);
+            out.extend_from_slice(&time.nanos().to_be_bytes());
+        }
+        Value::Text(text) => write_text(text, out),
+        Value::Json(_) if depth >= json::DEEPEST => write_text(&value.to_json(), out),
+        Value::Json(text) => {
+            parts(text).iter().for_each(|part| write_sortable(part, depth + 1, out));
+            out.push(END);
+        }
+    }
 }
 
 /// An array's elements, or an object's names and values by turns.

@@ -1,0 +1,137 @@
+//! Holds raw rows until their window closes, to rank them: window top-N and deduplication.
+
+mod waiting;
+
+use std::ops::Range;
+
+use self::waiting::Reading;
+pub use self::waiting::Waiting;
+use super::{Context, Flow, Operator, Prepared};
+use crate::engine::codec::Unreadable;
+use crate::engine::ranking::Ranking;
+use crate::engine::render::Renderer;
+use crate::engine::round::{Lateness, Outcome};
+use crate::engine::state::{Loader, OwnSaver};
+use crate::engine::{Due, StateSize, TablePage, TableRow};
+use crate::expr::Scope;
+use crate::paged::Space;
+use crate::plan::{self, WindowColumns};
+use crate::time::Watermark;
+
+pub struct Collect {
+    columns: WindowColumns,
+    waiting: Waiting,
+    closing: Closing,
+    ranking: Ranking,
+}
+
+enum Closing {
+    Nothing,
+    Reading(Reading),
+    Giving,
+}
+
+impl Collect {
+    pub fn new(step: &plan::Collect, space: &Space) -> Self {
+        let waiting = Waiting::new(step, space);
+        Self {
+            columns: step.window,
+            ranking: waiting.ranking(),
+            waiting,
+            closing: Closing::Nothing,
+        }
+    }
+}
+
+impl Operator for Collect {
+    fn apply(
+        &mut self,
+        _: usize,
+        input: &Prepared,
+        rows: Range<usize>,
+        context: &mut Context,
+    ) -> usize {
+        let chunk = &input.chunk;
+        for row in rows.clone() {
+            let (Some(window), moment) = (chunk.window(self.columns, row), chunk.moment(row))
+            else {
+                continue;
+            };
+            if context.watermark_at(moment).has_reached(window.end) {
+                context.fates.note(moment, Outcome::Late(Lateness::Closed));
+                continue;
+            }
+            context.fates.note(moment, Outcome::Counted);
+            self.waiting.add(window, &chunk.row(row), &context.times.scope(moment, true));
+            if context.comes_sooner(window.end) {
+                return row + 1;
+            }
+        }
+        rows.end
+    }
+
+    fn on_timer(&mut self, context: &mut Context) -> Flow {
+        let scope = &context.scope();
+        while !context.must_pause() {
+            match &mut self.closing {
+                Closing::Nothing => match self.waiting.first() {
+                    Some(first) if context.risen().has_reached(first.end) => {
+                        self.closing = Closing::Reading(Reading::new(first));
+                    }
+                    _ => return Flow::Done,
+                },
+                Closing::Reading(reading) => {
+                    if self
+                        .waiting
+                        .read(reading, (&mut self.ranking, scope), || !context.must_pause())
+                    {
+                        self.waiting.remove(reading);
+                        self.closing = Closing::Giving;
+                    }
+                }
+                Closing::Giving => {
+                    if !self.ranking.step(scope, &mut |_, row| context.emit(row)) {
+                        self.ranking.clear();
+                        self.closing = Closing::Nothing;
+                    }
+                }
+            }
+        }
+        Flow::Paused
+    }
+
+    fn due(&self, _: Watermark) -> Option<Due> {
+        self.waiting.first().map(Due::from)
+    }
+
+    fn table(&mut self, page: &mut TablePage, renderer: &Renderer, _: Watermark, scope: &Scope) {
+        let (mut upcoming, mut skip) = (page.from.window.or(self.waiting.first()), page.from.skip);
+        while let Some(window) = upcoming.filter(|_| page.next.is_none()) {
+            let (mut ranking, mut position) = (self.waiting.ranking(), 0);
+            self.waiting.read(&mut Reading::new(window), (&mut ranking, scope), || true);
+            while page.next.is_none()
+                && ranking.step(scope, &mut |_, row| {
+                    if position >= skip {
+                        let _ = page.offer(window, position, || {
+                            TableRow::of(renderer, Some(window), None, row)
+                        });
+                    }
+                    position += 1;
+                })
+            {}
+            (upcoming, skip) = (self.waiting.window_after(window), 0);
+        }
+    }
+
+    fn size(&self) -> StateSize {
+        self.waiting.size()
+    }
+
+    fn save(&mut self, tables: &mut OwnSaver) {
+        self.waiting.save(tables);
+    }
+
+    fn load(&mut self, tables: &mut Loader) -> Result<(), Unreadable> {
+        self.waiting.load(tables)
+    }
+}
