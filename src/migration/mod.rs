@@ -13,8 +13,9 @@ use std::sync::Arc;
 use crate::base::Error;
 use crate::control::{ControlLog, Definitions, QueryRecord};
 use crate::plan::spec::StreamSettings;
-use crate::plan::{self, Checked, PlanLimits, StoredPlan};
+use crate::plan::{self, Checked, Plan, PlanLimits, Step, StoredPlan};
 use crate::store::Store;
+use crate::time::Duration;
 
 pub fn migrate(store: &Store, control: &mut ControlLog) -> Result<(), Error> {
     if store.format() == 1 {
@@ -52,11 +53,26 @@ fn rewrite(record: &mut QueryRecord, queries: &BTreeMap<String, Arc<Checked>>) {
     let limits = PlanLimits { max_windows_per_event: u64::MAX };
     let checked = plan::compile(&record.spec, &AsRegistered { record, queries }, &limits);
     let stored = checked.and_then(|mut checked| {
-        // Its rows keep their columns, which had no numbered fields of joined events.
-        Arc::make_mut(&mut checked.plan).output.listed.clear();
+        fit_to_state(Arc::make_mut(&mut checked.plan));
         StoredPlan::of(&checked)
     });
     record.plan = stored.unwrap_or_else(|faults| StoredPlan::refused(&faults));
+}
+
+/// Undoes what today's planner does that the query's rows and state could not follow.
+fn fit_to_state(plan: &mut Plan) {
+    // Its rows keep their columns, which had no numbered fields of joined events.
+    plan.output.listed.clear();
+    // Only the last step gave rows that change, and no state can take a row back.
+    let last = plan.steps.len().saturating_sub(1);
+    for (id, step) in plan.steps.iter_mut().enumerate() {
+        if let Step::Aggregate(aggregate) = step {
+            aggregate.reads_changes = false;
+            if id != last {
+                aggregate.allowed_lateness = Duration::ZERO;
+            }
+        }
+    }
 }
 
 /// The catalog that a stored spec was compiled against.

@@ -25,7 +25,7 @@ pub enum Changes {
     "{0} cannot read rows that change, as those of a running aggregate or of a query with \
      `allowed_lateness` do: read a query that groups by a window and has no `allowed_lateness`"
 )]
-pub struct Unretractable(&'static str);
+pub struct Unretractable(pub(super) &'static str);
 
 impl Changes {
     pub fn lateness(self) -> Duration {

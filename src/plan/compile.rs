@@ -86,14 +86,15 @@ fn check(context: Context<'_>) -> Result<Checked, Faults> {
         plan.use_default_dedupe_horizon();
     }
     super::typing::annotate(&mut plan, context.catalog);
-    set_output(&mut plan, context, lateness.unwrap_or_default(), &mut lowering.faults);
+    let lateness = lateness.unwrap_or_default();
+    set_output(&mut plan, context, lateness, &mut lowering.faults, &mut lowering.objections);
     check_sources(&plan, spec, start, &mut lowering.faults);
     for source in &plan.sources {
         let inputs =
             lowering.inputs.iter().filter(|input| input.draft.source.origin == source.origin);
         lowering.warnings.extend(inputs.flat_map(|input| input.undeclared_fields(source)));
     }
-    check_lateness(&plan, &mut lowering.objections);
+    super::lateness::check_sessions(&plan, &mut lowering.objections);
     if !context.is_batch {
         check_watermarks(&plan, &mut lowering);
     }
@@ -169,14 +170,20 @@ fn check_clauses(spec: &QuerySpec, faults: &mut Faults) {
 }
 
 /// Settles the output mode, the lateness, and with them how each step's rows change.
-fn set_output(plan: &mut Plan, context: Context<'_>, lateness: Duration, faults: &mut Faults) {
+fn set_output(
+    plan: &mut Plan,
+    context: Context<'_>,
+    lateness: Duration,
+    faults: &mut Faults,
+    objections: &mut Faults,
+) {
     let spec = context.spec;
     plan.output.mode = match spec.output.unwrap_or(OutputKind::Append) {
         OutputKind::Append => OutputMode::Append,
         OutputKind::Update => OutputMode::Update,
         OutputKind::Complete => OutputMode::Complete,
     };
-    let refused_lateness = set_lateness(plan, lateness);
+    let refused_lateness = super::lateness::set(plan, lateness, context.catalog, objections);
     let place = if spec.sql.is_some() { "sql" } else { "from" };
     match faults.take(place, plan.follow_changes(context.catalog)) {
         Some(Changes::Retracted { .. }) => faults.add(
@@ -188,22 +195,6 @@ fn set_output(plan: &mut Plan, context: Context<'_>, lateness: Duration, faults:
         None => {}
     }
     faults.take("allowed_lateness", refused_lateness);
-}
-
-fn set_lateness(plan: &mut Plan, lateness: Duration) -> Result<(), &'static str> {
-    let last = match plan.steps.last_mut() {
-        Some(Step::Aggregate(last)) => Some(last),
-        _ => None,
-    };
-    match last {
-        _ if lateness == Duration::ZERO => {}
-        Some(_) if plan.output.mode == OutputMode::Complete => {
-            return Err("is not used by `complete` output, where nothing is late: leave it out");
-        }
-        Some(last) if last.grouping.is_by_time() => last.allowed_lateness = lateness,
-        _ => return Err("needs an aggregation by time window as the last step: leave it out"),
-    }
-    Ok(())
 }
 
 fn check_mode(plan: &Plan, changes: Changes) -> Result<(), &'static str> {
@@ -225,26 +216,6 @@ fn check_mode(plan: &Plan, changes: Changes) -> Result<(), &'static str> {
             "must be `append`: only the rows of an aggregation, by time window or by none, can change",
         ),
         _ => Ok(()),
-    }
-}
-
-/// A session whose rows wait for its bounds lets go of them when it closes.
-fn check_lateness(plan: &Plan, objections: &mut Faults) {
-    let Some(last) = plan.last_aggregate() else { return };
-    let only_input = |step: &&Step| match step.inputs()[..] {
-        [input] if !step.holds_rows() && step.windows().is_none() => Some(&plan.steps[input]),
-        _ => None,
-    };
-    let maker = std::iter::successors(Some(&plan.steps[last.input]), only_input).last();
-    if last.allowed_lateness > Duration::ZERO
-        && matches!(last.grouping, Grouping::Assigned(_))
-        && matches!(maker, Some(Step::AssignWindows(it)) if it.windows.is_session())
-    {
-        objections.add(
-            "allowed_lateness",
-            "cannot reopen sessions whose bounds are read for each event, or that are grouped by \
-             other keys than their own: leave it out, and use a longer watermark.delay",
-        );
     }
 }
 

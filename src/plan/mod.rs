@@ -8,6 +8,7 @@ mod fault;
 mod fields;
 mod flow;
 mod graph;
+mod lateness;
 mod lower;
 mod operator;
 mod options;

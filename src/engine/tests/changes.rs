@@ -208,3 +208,47 @@ fn a_running_aggregate_of_a_subquery_ends_with_the_table_that_is_computed_from_s
         invariant::check(&plan_of(&spec), &events, END, random, &spec);
     });
 }
+
+#[test]
+fn lateness_corrects_a_window_over_a_window_in_one_statement() {
+    let corrections = std::cell::Cell::new(0);
+    for_each_seed(40, |random| {
+        let (events, inner) = (events(random), windowed(random, 4, "k").replace('@', "s"));
+        let outer = json!({"sql": windowed(random, 3, "v % 3")});
+        let late = |sql: &str| over_stream(json!({"sql": sql, "allowed_lateness": "20ms"}), "3ms");
+        let both = outer["sql"].as_str().unwrap().replace('@', "w");
+        let spec = late(&format!("WITH w AS ({inner}) {both}"));
+        let alone = Run::replay(&plan_of(&late(&inner)), &events, END).feed();
+        let feed = Run::replay(&plan_of(&spec), &events, END).feed();
+        assert_same_lines(&table(&feed), &from_scratch(&outer, &table(&alone)), &spec);
+        assert_eq!(feed.rejects, alone.rejects, "{spec}");
+        corrections.update(|sum| sum + feed.rows().filter(|row| row.kind == Kind::Late).count());
+        invariant::check(&plan_of(&spec), &events, END, random, &spec);
+    });
+    assert!(corrections.get() > 0);
+}
+
+#[test]
+fn lateness_is_refused_where_an_inner_window_cannot_be_corrected() {
+    let tumble = |table| format!("TUMBLE(TABLE {table}, DESCRIPTOR(t), INTERVAL '1' MINUTE)");
+    let sums = |from: &str| {
+        format!(
+            "SELECT window_time AS t, sum(v) AS v FROM {from} \
+             GROUP BY window_start, window_end, window_time"
+        )
+    };
+    let (of_s, of_w) = (tumble("s"), tumble("w"));
+    let joined = format!(
+        "SELECT l.window_time AS t, r.v FROM {of_s} l JOIN {of_s} r \
+         ON l.window_start = r.window_start AND l.window_end = r.window_end"
+    );
+    let sessions = "SESSION(TABLE w, DESCRIPTOR(t), INTERVAL '1' HOUR)";
+    for (inner, outer, cause) in
+        [(sums(&of_s), sessions, "session"), (joined, &of_w, "window join")]
+    {
+        let sql = format!("WITH w AS ({inner}) {}", sums(outer));
+        let spec = over_stream(json!({"sql": sql, "allowed_lateness": "1h"}), "0s");
+        let refusal = Names::default().compile(&spec).objections.to_string();
+        assert!(refusal.contains("allowed_lateness") && refusal.contains(cause), "{refusal}");
+    }
+}

@@ -1,0 +1,80 @@
+//! Gives `allowed_lateness` to the windows that a late event must pass on its way to the results.
+
+use super::changes::Unretractable;
+use super::{Aggregate, Catalog, Faults, Grouping, OutputMode, Plan, Step, StepId};
+use crate::time::Duration;
+
+const FIELD: &str = "allowed_lateness";
+const REMEDY: &str = "leave it out, and use a longer watermark.delay";
+
+pub(super) fn set(
+    plan: &mut Plan,
+    lateness: Duration,
+    catalog: &dyn Catalog,
+    objections: &mut Faults,
+) -> Result<(), &'static str> {
+    match plan.steps.last_mut() {
+        _ if lateness == Duration::ZERO => return Ok(()),
+        Some(Step::Aggregate(_)) if plan.output.mode == OutputMode::Complete => {
+            return Err("is not used by `complete` output, where nothing is late: leave it out");
+        }
+        Some(Step::Aggregate(last)) if last.grouping.is_by_time() => {
+            last.allowed_lateness = lateness;
+        }
+        _ => return Err("needs an aggregation by time window as the last step: leave it out"),
+    }
+    let mut corrected = plan.clone();
+    for step in &mut corrected.steps {
+        if let Step::Aggregate(inner) = step
+            && inner.grouping.is_by_time()
+        {
+            inner.allowed_lateness = lateness;
+        }
+    }
+    let obstacle = |mut plan: Plan| plan.follow_changes(catalog).err();
+    match (obstacle(corrected.clone()), obstacle(plan.clone())) {
+        (None, _) => *plan = corrected,
+        (Some(Unretractable(step)), None) => objections.add(
+            FIELD,
+            format!("would change the rows of an inner window, which {step} cannot read: {REMEDY}"),
+        ),
+        // It is refused with no lateness too.
+        (Some(_), Some(_)) => {}
+    }
+    if let Some(step) = closed_by(plan, plan.steps.len() - 1) {
+        objections
+            .add(FIELD, format!("has no effect after {step}, which takes no late event: {REMEDY}"));
+    }
+    Ok(())
+}
+
+/// What keeps late events from a step, if every way to it has such a thing.
+fn closed_by(plan: &Plan, id: StepId) -> Option<&'static str> {
+    match &plan.steps[id] {
+        Step::WindowJoin(_) => Some("a window join"),
+        Step::Collect(_) => Some("a ranking of the rows in a window"),
+        step => {
+            let ways = step.inputs().into_iter().map(|input| closed_by(plan, input));
+            ways.collect::<Option<Vec<_>>>()?.pop()
+        }
+    }
+}
+
+/// A session whose rows wait for its bounds lets go of them when it closes.
+pub(super) fn check_sessions(plan: &Plan, objections: &mut Faults) {
+    let only_input = |step: &&Step| match step.inputs()[..] {
+        [input] if !step.holds_rows() && step.windows().is_none() => Some(&plan.steps[input]),
+        _ => None,
+    };
+    let reopens = |aggregate: &Aggregate| {
+        let maker = std::iter::successors(Some(&plan.steps[aggregate.input]), only_input).last();
+        aggregate.allowed_lateness > Duration::ZERO
+            && matches!(aggregate.grouping, Grouping::Assigned(_))
+            && matches!(maker, Some(Step::AssignWindows(it)) if it.windows.is_session())
+    };
+    if plan.steps.iter().any(|step| matches!(step, Step::Aggregate(it) if reopens(it))) {
+        let sessions = "sessions whose bounds are read for each event, or that are grouped by \
+                        other keys than their own";
+        objections.add(FIELD, format!("cannot reopen {sessions}: {REMEDY}"));
+    }
+}
