@@ -201,8 +201,9 @@ impl Wait<'_> {
         let gap = leader.watermark.timestamp()? - partition.watermark.timestamp()?;
         let is_past_max_lag = self.source.rule.watermark.max_lag.is_some_and(|most| gap > most);
         let remedy = if is_past_max_lag {
-            " It spoke before the watermark had passed it, so watermark.max_lag does not leave it \
-             out; a query registered with \"start\": \"latest\" begins anew."
+            " It spoke before the watermark had passed it, so watermark.max_lag leaves it out only \
+             if it is a year behind, goes on sending and does not gain on the clock; a query \
+             registered with \"start\": \"latest\" begins anew."
         } else {
             ""
         };

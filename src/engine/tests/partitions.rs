@@ -11,6 +11,7 @@ use crate::engine::{Notice, PartitionState};
 use crate::plan::Plan;
 
 const DAY: i64 = 86_400_000;
+const NOW: i64 = 54 * 365 * DAY;
 
 fn spec(watermark: Value) -> Value {
     json!({"from": "s", "time": {"field": "ts", "format": "epoch_ms"}, "watermark": watermark,
@@ -122,6 +123,53 @@ fn a_partition_holds_the_query_up_to_max_lag_behind() {
             .contains(&("slow".to_owned(), PartitionState::Behind));
         assert_eq!(is_behind, !holds);
     }
+}
+
+/// The watermark, less the clock at the start, after each of five rounds that are 30 s apart. In
+/// each, "first" sends the time that `first` gives for the seconds gone by, and then "good" is on time.
+fn after_rounds(watermark: Value, first: impl Fn(i64) -> i64) -> [i64; 5] {
+    let (mut log, rounds) = (Log::default(), [0, 30, 60, 90, 120].map(|it| NOW + it * 1000));
+    for at in rounds {
+        log.say(at, "first", first((at - NOW) / 1000));
+        log.say(at, "good", at);
+    }
+    log.watermarks(&plan_of(&spec(watermark)), rounds).map(|watermark| watermark - NOW)
+}
+
+#[test]
+fn an_unset_clock_that_speaks_first_is_left_out_until_it_is_set() {
+    let unset = [|seconds| seconds * 1000, |_| 0, |seconds| 30 * 365 * DAY + seconds * 1000];
+    for clock in unset {
+        for watermark in [json!({"delay": "0s"}), json!({"delay": "0s", "max_drift": "1h"})] {
+            assert_eq!(after_rounds(watermark, clock)[2..], [60_000, 90_000, 120_000]);
+        }
+        assert!(after_rounds(json!({"delay": "0s", "max_lag": "off"}), clock)[4] < 0);
+    }
+    let set_later = |seconds| if seconds < 90 { 0 } else { NOW + 70_000 };
+    assert_eq!(after_rounds(json!({"delay": "0s"}), set_later)[2..], [60_000, 70_000, 70_000]);
+}
+
+#[test]
+fn a_slow_partition_or_a_backfill_that_speaks_first_is_waited_for() {
+    let slow = |seconds| NOW - 300 * DAY + seconds * 1000;
+    let with_a_break = |seconds| if seconds < 60 { 0 } else { seconds * DAY };
+    for first in [slow, |seconds| seconds * 3000, with_a_break] {
+        assert_eq!(after_rounds(json!({"delay": "0s"}), first)[4], first(120) - NOW);
+    }
+}
+
+#[test]
+fn unset_clocks_are_left_out_together_and_among_other_streams() {
+    let mut log = Log::default();
+    for at in [0, 30_000, 60_000] {
+        ["a", "b"].iter().for_each(|name| log.say(NOW + at, name, at));
+        log.say(NOW + at, "good", NOW + at);
+        log.append("other", NOW + at, [("c", json!({"ts": at}).to_string())]);
+    }
+    let mut spec = spec(json!({"delay": "0s"}));
+    spec["sql"] = json!("SELECT ts FROM s UNION ALL SELECT ts FROM other");
+    ["from", "window", "select"].iter().for_each(|clause| spec[clause] = Value::Null);
+    assert_eq!(log.watermarks(&plan_of(&spec), [NOW + 60_000]), [NOW + 60_000]);
 }
 
 #[test]

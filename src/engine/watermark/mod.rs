@@ -35,6 +35,14 @@ pub fn combined_at(sources: &[SourceWatermark], now: ClockTime) -> Watermark {
     }))
 }
 
+/// Tells each source how far the partitions of the others have come.
+pub fn share_furthest(sources: &mut [SourceWatermark]) {
+    let all = sources.iter().filter_map(SourceWatermark::partitions).map(|it| it.furthest);
+    let furthest = all.fold(Watermark::Unknown, Ord::max);
+    let all = sources.iter_mut().filter_map(SourceWatermark::partitions_mut);
+    all.for_each(|partitions| partitions.furthest = furthest);
+}
+
 fn combine(readings: impl Iterator<Item = Reading>) -> Watermark {
     let (mut lowest_active, mut highest_idle) = (None, Watermark::Unknown);
     for Reading { is_idle, watermark } in readings {

@@ -1,8 +1,10 @@
 //! The partitions of one source: each one's watermark, which are idle, and their minimum.
 
+mod pace;
 mod silence;
 mod stored;
 
+use self::pace::Pace;
 pub use self::silence::{LEAP_PROBATION, PARTITION_LIFETIME};
 use super::adaptive::Disorder;
 use super::mark::Mark;
@@ -28,8 +30,9 @@ pub struct Partition {
     pub has_spoken: bool,
     /// Alignment has left some of its events unread, so its silence is not idleness.
     pub is_held: bool,
-    /// When it last spoke, it was more than `max_lag` behind the query's watermark.
+    /// When it last spoke, it was more than `max_lag` behind the query's watermark, or was stranded.
     pub is_behind: bool,
+    pace: Option<Box<Pace>>,
     disorder: Option<Box<Disorder>>,
 }
 
@@ -42,6 +45,7 @@ impl Partition {
             has_spoken: false,
             is_held: false,
             is_behind: false,
+            pace: None,
             disorder: None,
         }
     }
@@ -59,6 +63,8 @@ pub struct Partitions {
     /// How much of the time since `last_activity` lies in outages that have ended.
     unheard: Duration,
     max_lag: Option<Duration>,
+    /// The highest watermark that any partition of the query has had.
+    pub furthest: Watermark,
     idle_timeout: Option<Duration>,
     advances_when_idle: bool,
     /// `max_delay` and `completeness`
@@ -85,6 +91,7 @@ impl Partitions {
             outage: None,
             unheard: Duration::ZERO,
             max_lag: rule.max_lag,
+            furthest: Watermark::Unknown,
             idle_timeout: rule.idle_timeout,
             advances_when_idle: rule.advances_when_idle,
             adaptive,
@@ -184,15 +191,18 @@ impl Partitions {
     ) -> bool {
         let partition = &mut self.all[id];
         let mut changed = time > partition.mark.highest;
+        let is_new_moment = partition.quiet_since != Some(now) || !partition.has_spoken;
         changed |= self.idle_timeout.is_some() && partition.quiet_since != Some(now);
         partition.quiet_since = Some(now);
         partition.has_spoken = true;
         if let (Some(adaptive), Some(time)) = (self.adaptive, time) {
             changed |= self.adapt(id, time, now, adaptive);
         }
+        let mark = &mut self.all[id].mark;
+        mark.highest = mark.highest.max(time);
+        changed |= is_new_moment && self.note_pace(id, now);
         if changed {
-            let mark = &mut self.all[id].mark;
-            mark.highest = mark.highest.max(time);
+            self.furthest = self.furthest.max(self.all[id].mark.at(now));
             self.judge_lag(id, watermark);
             self.refresh(id, now);
         }
@@ -233,6 +243,8 @@ impl Partitions {
         partition.mark.floor = partition.mark.floor.max(Watermark::At(time));
         partition.quiet_since = Some(now);
         partition.has_spoken = true;
+        self.furthest = self.furthest.max(partition.mark.at(now));
+        self.note_pace(id, now);
         self.judge_lag(id, watermark);
         self.note_activity(id, now);
         self.refresh(id, now);
@@ -252,13 +264,16 @@ impl Partitions {
         self.refresh(id, now);
     }
 
-    /// A partition can come to be behind only while it is left out, so this is asked when it speaks.
+    /// A partition that holds the watermark can come to be behind only by what it says, so this is
+    /// asked when it speaks.
     #[inline]
     fn judge_lag(&mut self, id: PartitionId, watermark: Watermark) {
         let partition = &mut self.all[id];
         let reach = partition.mark.uncapped();
-        partition.is_behind = self.max_lag.is_some_and(|max_lag| reach < watermark - max_lag)
-            && reach != Watermark::Unknown;
+        let is_behind = |max_lag: Duration| {
+            reach < watermark - max_lag || partition.is_stranded(self.furthest, max_lag)
+        };
+        partition.is_behind = self.max_lag.is_some_and(is_behind) && reach != Watermark::Unknown;
     }
 
     /// What a partition that is behind sends must not keep `on_idle: advance` from going on.

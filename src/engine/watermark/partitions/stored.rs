@@ -37,7 +37,9 @@ impl Partitions {
 
     pub fn save_exceptions(&self, writer: &mut Writer) {
         let behind = Vec::from_iter((0..self.all.len()).filter(|id| self.all[*id].is_behind));
-        writer.put(&(self.outage, self.unheard, behind));
+        let paces =
+            self.all.iter().enumerate().filter_map(|(id, it)| Some((id, it.pace.as_ref()?)));
+        writer.put(&(self.outage, self.unheard, behind, self.furthest, Vec::from_iter(paces)));
     }
 
     pub fn load_exceptions(
@@ -45,8 +47,11 @@ impl Partitions {
         reader: &mut Reader,
         now: ClockTime,
     ) -> Result<(), Unreadable> {
-        let behind: Vec<usize>;
-        (self.outage, self.unheard, behind) = reader.take()?;
+        let (behind, paces): (Vec<usize>, Vec<(usize, _)>);
+        (self.outage, self.unheard, behind, self.furthest, paces) = reader.take()?;
+        for (id, pace) in paces {
+            self.all.get_mut(id).ok_or(Unreadable)?.pace = Some(pace);
+        }
         for id in behind {
             self.all.get_mut(id).ok_or(Unreadable)?.is_behind = true;
         }
@@ -56,6 +61,7 @@ impl Partitions {
 
     /// For a checkpoint that does not say which partitions are behind.
     pub fn judge_all(&mut self, watermark: Watermark, now: ClockTime) {
+        self.furthest = self.all.iter().map(|it| it.mark.at(now)).fold(self.furthest, Ord::max);
         (0..self.all.len()).for_each(|id| self.judge_lag(id, watermark));
         self.refresh_all(now);
     }
