@@ -111,7 +111,11 @@ impl Cleaner {
                 self.trim(stored, &ends, source, |batch| feed.frame_of_batch(batch), pass)?;
             }
         }
-        Ok(())
+        let passed = query.saves.borrow().earlier_reached;
+        match passed.filter(|_| query.record().run_log().is_some() && query.has_lost_its_start()) {
+            Some(passed) => query.run_log.trim(passed),
+            None => Ok(()),
+        }
     }
 
     fn expired(

@@ -1,5 +1,6 @@
 //! The runs of an `available_now` query. A replay from its start needs every one, so all but the
-//! latest are in a log of their own, a frame each, and its record keeps one size.
+//! latest are in a log of their own, a frame each, and its record keeps one size. Once retention has
+//! removed that start, only the runs after its checkpoints are of use.
 //!
 //! Only a run that a record has made durable is copied there. So a crash between the two writes
 //! leaves a frame that is true, and that the next run finds already written.
@@ -10,6 +11,9 @@ use super::{QueryRecord, append_synced};
 use crate::base::Error;
 use crate::engine::{Command, CommandKind, Place, Stamp};
 use crate::store::{Log, LogId, LogOptions, Seek, Store, StoreError};
+
+/// Disk is freed by whole segments.
+const RUNS_PER_SEGMENT: u64 = 64;
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct EarlierRuns {
@@ -52,6 +56,9 @@ impl RunLog {
         log.repair()?;
         let copied = log.end().frame.checked_sub(record.earlier_run_count()).ok_or_else(lost)?;
         for run in record.runs.iter().skip(copied as usize) {
+            if log.end().frame.is_multiple_of(RUNS_PER_SEGMENT) {
+                log.roll()?;
+            }
             append_synced(log, *run, &[])?;
         }
         record.earlier_runs = Some(EarlierRuns { log: id, count: record.run_count() });
@@ -69,6 +76,18 @@ impl RunLog {
         };
         let drain = record.drained.map(|stamp| Command { stamp, kind: CommandKind::Drain });
         Ok(record.runs.iter().copied().map(run).chain(drain).nth(index as usize))
+    }
+
+    /// Frees runs that came before `stamp`.
+    pub fn trim(&self, stamp: Stamp) -> Result<(), Error> {
+        let Some((_, Ok(log))) = &self.0 else { return Ok(()) };
+        // The open segment stays, since a run may be on its way into it.
+        let mut segments = log.segments();
+        segments.pop();
+        if let Some(last) = segments.iter().take_while(|it| it.last_time < stamp.time).last() {
+            log.drop_before(last.end.frame)?;
+        }
+        Ok(())
     }
 
     pub fn delete_files(&self, store: &Store) -> Result<(), StoreError> {

@@ -26,6 +26,10 @@ pub(super) enum Task {
         source: usize,
         entry: Arc<Entry>,
     },
+    /// Goes on with an entry that comes in pieces.
+    NextPiece {
+        source: usize,
+    },
     Read {
         source: usize,
         entry: Arc<Entry>,
@@ -71,6 +75,11 @@ impl Engine {
                 match self.agenda.pop_front() {
                     None | Some(Task::Nothing) => {}
                     Some(Task::Admit { source, entry }) => self.admit(source, entry),
+                    Some(Task::NextPiece { source }) => {
+                        let missing = || Failure::Input("a part of a batch is missing".to_owned());
+                        let piece = ports.entry(source, self.cursors[source])?;
+                        self.admit(source, piece.ok_or_else(missing)?);
+                    }
                     Some(Task::Read { source, entry, events }) => {
                         self.read_some(source, entry, events)
                     }

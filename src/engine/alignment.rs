@@ -155,7 +155,7 @@ impl Engine {
         let Unread { source, at, .. } = unread;
         let missing =
             || Failure::Input(format!("entry {} was left unread and is missing", at.entry));
-        let entry = ports.entry(source, at.entry)?.ok_or_else(missing)?;
+        let entry = ports.entry(source, at)?.ok_or_else(missing)?;
         if let Content::Heartbeat { watermark, .. } = entry.content {
             self.read_heartbeat(source, Some(name), watermark);
             return Ok(());
@@ -176,7 +176,7 @@ impl Engine {
         let passed = self.cursors[after.source];
         let mut from = Cursor { event: after.at.event.saturating_add(1), ..after.at };
         while from < passed
-            && let Some(entry) = ports.entry(after.source, from.entry)?
+            && let Some(entry) = ports.entry(after.source, from)?
         {
             if let Some(event) = first_of(&entry.content, name, from.event) {
                 let at = Cursor { event, ..from };

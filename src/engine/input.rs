@@ -35,7 +35,7 @@ pub struct Cursor {
     pub event: u32,
 }
 
-/// One request to a stream, or one micro-batch of a query that another reads.
+/// One request to a stream, or a piece of one micro-batch of a query that another reads.
 #[derive(Debug)]
 pub struct Entry {
     pub stamp: Stamp,
@@ -57,7 +57,15 @@ pub enum Content {
         rows: Events,
         results: Vec<RowHeader>,
         forecast: Forecast,
+        piece: Piece,
     },
+}
+
+/// How many rows of the same micro-batch lie around those of an entry. No result depends on it.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Piece {
+    pub before: u32,
+    pub after: u32,
 }
 
 /// All that a result of another query has besides its row.
@@ -87,6 +95,14 @@ pub trait Input {
     /// # Errors
     /// With the reason, if it was written and cannot be read.
     fn entry(&mut self, source: usize, number: u64) -> Result<Option<Arc<Entry>>, String>;
+
+    /// If the entry comes in pieces, the one that has the event at the cursor.
+    ///
+    /// # Errors
+    /// As [`Self::entry`].
+    fn piece(&mut self, source: usize, at: Cursor) -> Result<Option<Arc<Entry>>, String> {
+        self.entry(source, at.entry)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -102,7 +118,23 @@ pub enum CommandKind {
     Drain,
 }
 
+impl Entry {
+    /// Whether a cursor at that event of the whole entry lies in this piece.
+    pub fn reaches(&self, event: u32) -> bool {
+        let Piece { before, after } = self.content.piece();
+        let count = self.content.events().map_or(0, Events::len);
+        event.checked_sub(before).is_some_and(|within| after == 0 || (within as usize) < count)
+    }
+}
+
 impl Content {
+    pub fn piece(&self) -> Piece {
+        match self {
+            Self::Rows { piece, .. } => *piece,
+            Self::Events(_) | Self::Heartbeat { .. } | Self::Notice(_) => Piece::default(),
+        }
+    }
+
     pub fn events(&self) -> Option<&Events> {
         match self {
             Self::Events(events) | Self::Rows { rows: events, .. } => Some(events),

@@ -50,7 +50,7 @@ use std::sync::Arc;
 pub use chunk::Heading;
 pub use counts::Counts;
 pub use input::{
-    Command, CommandKind, Content, Cursor, Entry, Input, Notice, Place, RowHeader, Stamp,
+    Command, CommandKind, Content, Cursor, Entry, Input, Notice, Piece, Place, RowHeader, Stamp,
 };
 pub use inspect::{Due, Inspection, PartitionState, PartitionView};
 pub use interrupt::Interrupt;
@@ -84,7 +84,7 @@ pub enum Progress {
     Finished,
 }
 
-/// After one of these the engine is of no more use. What it gave before is right.
+/// After any but `Interrupted` the engine is of no more use. What it gave before is right.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Failure {
     #[error("the query cannot read its input: {0}")]
@@ -249,7 +249,7 @@ struct Ports<'a> {
 }
 
 impl Ports<'_> {
-    fn entry(&mut self, source: usize, number: u64) -> Result<Option<Arc<Entry>>, Failure> {
-        self.input.entry(source, number).map_err(Failure::Input)
+    fn entry(&mut self, source: usize, at: Cursor) -> Result<Option<Arc<Entry>>, Failure> {
+        self.input.piece(source, at).map_err(Failure::Input)
     }
 }

@@ -44,7 +44,7 @@ impl Engine {
         } else {
             wanted.start += self.read_round(source, &entry, wanted.start..wanted.start + count);
         }
-        self.cursors[source].event = wanted.start as u32;
+        self.cursors[source].event = entry.content.piece().before + wanted.start as u32;
         self.agenda.push_front(Task::Read { source, entry, events: wanted });
     }
 
@@ -68,6 +68,9 @@ impl Engine {
     fn end_entry(&mut self, source: usize, entry: &Entry, end: usize) {
         if end < entry.content.events().map_or(0, Events::len) {
             return;
+        } else if entry.content.piece().after > 0 {
+            let next = if self.is_full() { Task::Nothing } else { Task::NextPiece { source } };
+            return self.agenda.push_front(next);
         }
         let at = Cursor { event: 0, ..self.cursors[source] };
         self.cursors[source] = Cursor { entry: at.entry + 1, event: 0 };

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::agenda::Task;
-use super::watermark::earliest;
+use super::watermark::{earliest, share_furthest};
 use super::{
     Command, CommandKind, Content, Engine, Entry, Failure, Input, Ports, Progress, Sink, Stamp,
 };
@@ -117,7 +117,7 @@ impl Engine {
     ) -> Result<Upcoming, Failure> {
         let mut first: Upcoming = None;
         for (source, cursor) in self.cursors.iter().enumerate() {
-            if let Some(entry) = ports.entry(source, cursor.entry)?
+            if let Some(entry) = ports.entry(source, *cursor)?
                 && is_due(entry.stamp)
                 && first.as_ref().is_none_or(|(_, other)| entry.stamp < other.stamp)
             {
@@ -194,11 +194,13 @@ impl Engine {
 
     fn take_entry(&mut self, source: usize, entry: Arc<Entry>) {
         self.advance_clock(entry.stamp.time);
+        share_furthest(&mut self.watermarks);
         self.agenda.push_back(Task::Admit { source, entry });
     }
 
     pub(super) fn admit(&mut self, source: usize, entry: Arc<Entry>) {
-        let first = self.cursors[source].event as usize;
+        let first =
+            self.cursors[source].event.saturating_sub(entry.content.piece().before) as usize;
         let mut events = first..first;
         if let Some(open) = &mut self.micro_batch {
             open.has_read = true;
@@ -260,7 +262,7 @@ impl Engine {
         self.micro_batch.as_ref()?.command
     }
 
-    fn is_full(&self) -> bool {
+    pub(super) fn is_full(&self) -> bool {
         self.micro_batch.as_ref().is_some_and(|open| open.is_full)
     }
 

@@ -65,6 +65,9 @@ pub struct Saves {
     pub needs: Vec<u64>,
     /// What retention must keep: the needs of the one before, to which recovery may fall back.
     pub holds: Vec<u64>,
+    /// The horizon that the latest one had reached, and that of the one before if it is known.
+    pub reached: Option<Stamp>,
+    pub earlier_reached: Option<Stamp>,
     pub attempts: u64,
     pub last_failed: bool,
     pub last_cost: Duration,
@@ -77,6 +80,7 @@ impl Saves {
 
     pub fn adopt(&mut self, header: &Header) {
         self.records.clone_from(&header.records);
+        self.reached = header.reached;
         self.needs.clone_from(&header.needs);
         self.holds.clone_from(&header.earlier_needs);
     }
@@ -164,6 +168,7 @@ impl Checkpointer {
             saves.last_failed = written.is_err();
             saves.last_cost = cost;
             if let Ok(header) = &written {
+                saves.earlier_reached = saves.reached;
                 saves.adopt(header);
             }
         });

@@ -10,7 +10,6 @@ use super::query::Source;
 use crate::base::Error;
 use crate::engine::{Cursor, Entry, Stamp};
 use crate::event::Events;
-use crate::feed::BatchReader;
 use crate::plan::Start;
 use crate::store::StoreError;
 use crate::time::ClockTime;
@@ -64,7 +63,7 @@ impl Excerpt {
         horizon: Stamp,
         budget: Amount,
     ) -> Result<Self, Error> {
-        let (oldest, mut end, mut read) = open(runtime, source)?;
+        let (oldest, mut end, mut read) = open(runtime, source, Part::Last(budget.events))?;
         let from = from.max(oldest);
         let (mut entries, mut used, mut length) = (VecDeque::new(), Amount::default(), 1);
         while end > from.entry && !used.fills(budget) {
@@ -94,18 +93,19 @@ impl Excerpt {
             (end, length) = (first, (length * 2).min(LONGEST_STRETCH));
         }
         let surplus = used.events.saturating_sub(budget.events) as u32;
-        let start = Cursor { entry: end, event: surplus }.max(from);
+        let left_out = entries.front().map_or(0, |oldest| oldest.content.piece().before);
+        let start = Cursor { entry: end, event: left_out + surplus }.max(from);
         Ok(Self { start, entries, is_cut: start > from })
     }
 
-    /// The oldest whole entries from `from` on, until they fill the budget. This blocks.
+    /// The oldest entries from `from` on, until they fill the budget. This blocks.
     pub fn read_oldest(
         runtime: &Runtime,
         source: &Source,
         from: Cursor,
         budget: Amount,
     ) -> Result<Self, Error> {
-        let (oldest, end, mut read) = open(runtime, source)?;
+        let (oldest, end, mut read) = open(runtime, source, Part::First(budget.events))?;
         let (start, mut entries, mut used) = (from.max(oldest), VecDeque::new(), Amount::default());
         for number in start.entry..end {
             let Some(entry) = read(number)? else { break };
@@ -133,7 +133,8 @@ impl Excerpt {
     /// `None` if it is empty.
     pub fn offsets(&self) -> Option<Range<u64>> {
         let (first, last) = self.entries.front().zip(self.entries.back())?;
-        let start = first.first_offset + u64::from(self.start.event);
+        let skipped = self.start.event.saturating_sub(first.content.piece().before);
+        let start = first.first_offset + u64::from(skipped);
         Some(start..last.first_offset + Amount::of(last).events)
     }
 }
@@ -147,7 +148,8 @@ pub fn search_back(
     mut is_found: impl FnMut(&Events) -> bool,
 ) -> Amount {
     let mut used = Amount::default();
-    let Ok((oldest, mut end, mut read)) = open(runtime, source) else { return used };
+    let opened = open(runtime, source, Part::First(budget.events));
+    let Ok((oldest, mut end, mut read)) = opened else { return used };
     let mut length = 1;
     while end > oldest.entry {
         let first = end.saturating_sub(length).max(oldest.entry);
@@ -183,8 +185,15 @@ pub fn describe_cut(runtime: &Runtime, source: &Source, start: Cursor) -> String
 
 type Reader = Box<dyn FnMut(u64) -> Result<Option<Arc<Entry>>, Error>>;
 
+/// Which rows are read of another query's batch, which can have any size.
+#[derive(Clone, Copy)]
+enum Part {
+    First(u64),
+    Last(u64),
+}
+
 /// Where the source begins, the number of its next entry, and a way to read it.
-fn open(runtime: &Runtime, source: &Source) -> Result<(Cursor, u64, Reader), Error> {
+fn open(runtime: &Runtime, source: &Source, part: Part) -> Result<(Cursor, u64, Reader), Error> {
     Ok(match source {
         Source::Stream(stream) => {
             let mut reader = runtime.reader(stream);
@@ -192,9 +201,13 @@ fn open(runtime: &Runtime, source: &Source) -> Result<(Cursor, u64, Reader), Err
             (start, end.load(Ordering::SeqCst), Box::new(move |number| reader.entry(number)))
         }
         Source::Query(query) => {
-            let mut reader = BatchReader::new(Arc::clone(&query.feeds));
+            let mut reader = query.batches();
             let (start, end) = (query.locate(Start::Earliest)?.0, query.feeds.results.end());
-            (start, end.batches, Box::new(move |number| reader.entry(number)))
+            let read = move |entry| match part {
+                Part::First(rows) => reader.head(Cursor { entry, event: 0 }, rows as usize),
+                Part::Last(rows) => reader.tail(entry, rows as usize),
+            };
+            (start, end.batches, Box::new(read))
         }
     })
 }

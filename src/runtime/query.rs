@@ -16,7 +16,7 @@ use crate::base::queue::Queue;
 use crate::base::signal::{Chain, Readers};
 use crate::control::{QueryRecord, RunLog};
 use crate::engine::{Command, Counts, Cursor, Failure, Forecast, Inspection, Interrupt, Stamp};
-use crate::feed::{Feeds, Positions};
+use crate::feed::{BatchReader, Feeds, Positions};
 use crate::plan::{Checked, Start};
 use crate::stream::Stream;
 use crate::time::{ClockTime, Watermark};
@@ -39,8 +39,14 @@ pub struct Query {
     pub inspections: Queue<InspectionRequest>,
     pub history: History,
     record: Mutex<Arc<QueryRecord>>,
-    /// Raised when it is replaced or deleted.
-    pub(super) retirement: Interrupt,
+    halts: Arc<Halts>,
+}
+
+/// What its engine must notice in the midst of a step.
+struct Halts {
+    /// It was replaced or deleted.
+    is_retired: AtomicBool,
+    is_paused: AtomicBool,
 }
 
 /// A runner that has no engine drops it.
@@ -86,6 +92,13 @@ impl Source {
         match self {
             Self::Stream(stream) => stream.locate(start),
             Self::Query(query) => query.locate(start),
+        }
+    }
+
+    fn oldest_entry(&self) -> Result<u64, Error> {
+        match self {
+            Self::Stream(stream) => stream.events().map(|events| events.log.start().frame),
+            Self::Query(upstream) => upstream.feeds.results.oldest_batch(),
         }
     }
 
@@ -174,8 +187,11 @@ impl Query {
             frozen_tables: FrozenTables::default(),
             inspections: Queue::default(),
             history: History::default(),
+            halts: Arc::new(Halts {
+                is_retired: false.into(),
+                is_paused: record.paused.is_some().into(),
+            }),
             record: Mutex::new(record),
-            retirement: Interrupt::default(),
         }
     }
 
@@ -192,7 +208,18 @@ impl Query {
     }
 
     pub fn amend(&self, record: Arc<QueryRecord>) {
-        *self.record.lock() = record;
+        let mut held = self.record.lock();
+        self.halts.is_paused.store(record.paused.is_some(), Ordering::SeqCst);
+        *held = record;
+    }
+
+    /// Stops its engine once it is retired, or is paused and `is_overdue`.
+    pub fn interrupt(&self, is_overdue: impl Fn() -> bool + Send + Sync + 'static) -> Interrupt {
+        let halts = Arc::clone(&self.halts);
+        Interrupt::when(move || {
+            halts.is_retired.load(Ordering::SeqCst)
+                || halts.is_paused.load(Ordering::SeqCst) && is_overdue()
+        })
     }
 
     /// The one with that number among those of a record of this query. It may read a log.
@@ -213,15 +240,22 @@ impl Query {
         Ok((Cursor { entry, event: 0 }, start == Start::Earliest && entry > first))
     }
 
+    /// Reads its results for a query that reads it.
+    pub fn batches(&self) -> BatchReader {
+        BatchReader::new(Arc::clone(&self.feeds), self.record().feeds.results_start.seq)
+    }
+
     /// Whether retention has left, of each source, the entry given for it.
     pub fn can_replay_from(&self, entries: impl IntoIterator<Item = u64>) -> bool {
-        self.sources.iter().zip(entries).all(|(source, entry)| {
-            let oldest = match source {
-                Source::Stream(stream) => stream.events().map(|events| events.log.start().frame),
-                Source::Query(upstream) => upstream.feeds.results.oldest_batch(),
-            };
-            oldest.is_ok_and(|oldest| oldest <= entry)
-        })
+        let mut sources = self.sources.iter().zip(entries);
+        sources.all(|(source, entry)| source.oldest_entry().is_ok_and(|oldest| oldest <= entry))
+    }
+
+    /// Whether retention has for certain removed the first entry that it read.
+    pub fn has_lost_its_start(&self) -> bool {
+        let record = self.record();
+        let mut sources = self.sources.iter().zip(&record.sources);
+        sources.any(|(source, read)| source.oldest_entry().is_ok_and(|it| it > read.start.entry))
     }
 
     pub fn can_replay_from_start(&self) -> bool {
@@ -231,13 +265,13 @@ impl Query {
     /// Ends it for good, since it was replaced or deleted.
     pub fn retire(&self) {
         self.sources.iter().for_each(|source| source.readers().remove(&self.name));
-        self.retirement.raise();
+        self.halts.is_retired.store(true, Ordering::SeqCst);
         self.chain.own.raise();
         self.release_waiters();
     }
 
     pub fn is_retired(&self) -> bool {
-        self.retirement.is_raised()
+        self.halts.is_retired.load(Ordering::SeqCst)
     }
 
     /// Has everyone who waits for the runner look again, and find that it is gone.

@@ -20,11 +20,16 @@ pub enum Abort {
     /// Its results could not be written or its checkpoint read, which may pass.
     #[error(transparent)]
     Storage(#[from] Error),
+    #[error("{}", Failure::Interrupted)]
+    Interrupted,
 }
 
 impl From<Failure> for Abort {
     fn from(failure: Failure) -> Self {
-        Self::Failure(failure.to_string())
+        match failure {
+            Failure::Interrupted => Self::Interrupted,
+            failure => Self::Failure(failure.to_string()),
+        }
     }
 }
 

@@ -100,6 +100,9 @@ impl Inlet {
                 interrupt,
             };
             let rows = chunk.len();
+            if interrupt.is_raised() {
+                return Err(TooLarge);
+            }
             match pipe {
                 Some(pipe) => chunk = pipe.transform.prepare(&chunk, work)?,
                 None => self.ready = Some((taker.operator.prepare(self.side, &chunk, work)?, 0)),

@@ -4,7 +4,6 @@ mod inlet;
 mod node;
 
 use std::collections::VecDeque;
-use std::ops::Range;
 
 use self::inlet::{Feeder, Inlet, Pipe};
 use self::node::{Node, Shared};
@@ -26,8 +25,10 @@ pub struct Graph {
     /// For each step, how far its input's watermark is behind the query's.
     lags: Vec<Duration>,
     rounds: VecDeque<Round>,
-    /// The events of the first round that the nodes have been given.
-    slice: Option<Range<usize>>,
+    /// How many events of the first round the nodes are done with.
+    events_done: usize,
+    /// The end of the events after those, once the nodes have been given them.
+    slice_end: Option<usize>,
     /// How many events are given at once. It shrinks while they make too much.
     slice_events: usize,
     pub interrupt: Interrupt,
@@ -69,7 +70,8 @@ impl Graph {
             nodes,
             lags,
             rounds: VecDeque::new(),
-            slice: None,
+            events_done: 0,
+            slice_end: None,
             slice_events: CHUNK_ROWS,
             interrupt: Interrupt::default(),
             space,
@@ -94,13 +96,15 @@ impl Graph {
         while let Some(round) = self.rounds.front_mut() {
             self.interrupt.check()?;
             let (count, interrupt) = (round.times.event_count(), &self.interrupt);
-            let Some(slice) = self.slice.clone() else {
-                self.nodes.iter_mut().for_each(|node| node.begin_round(&round.times));
-                self.begin_slice(0, budget);
+            let Some(slice_end) = self.slice_end else {
+                if self.events_done == 0 {
+                    self.nodes.iter_mut().for_each(|node| node.begin_round(&round.times));
+                }
+                self.begin_slice(self.events_done, budget)?;
                 continue;
             };
-            let is_last = slice.end == count;
-            let end = if is_last { Moment::of_event(count) } else { Moment::of_rise(slice.end) };
+            let is_last = slice_end == count;
+            let end = if is_last { Moment::of_event(count) } else { Moment::of_rise(slice_end) };
             let (times, fates, ends_batch) = (&round.times, &mut round.fates, round.ends_batch);
             let mut shared =
                 Shared { times, fates, publisher, sink, budget, end, ends_batch, interrupt };
@@ -111,11 +115,10 @@ impl Graph {
                     return Ok(None);
                 }
             }
+            (self.events_done, self.slice_end) = (if is_last { 0 } else { slice_end }, None);
             if is_last {
-                self.slice = None;
                 break;
             }
-            self.begin_slice(slice.end, budget);
         }
         self.space.check()?;
         Ok(self.rounds.pop_front())
@@ -123,8 +126,10 @@ impl Graph {
 
     /// Prepares the next events on all their ways, so that each one's faults are known before any
     /// step takes it.
-    fn begin_slice(&mut self, start: usize, budget: &mut isize) {
-        let Some(Round { events, times, fates, .. }) = self.rounds.front_mut() else { return };
+    fn begin_slice(&mut self, start: usize, budget: &mut isize) -> Result<(), Failure> {
+        let Some(Round { events, times, fates, .. }) = self.rounds.front_mut() else {
+            return Ok(());
+        };
         let end = loop {
             let end = times.event_count().min(start + self.slice_events);
             let moments = Moment::of_event(start)..Moment::of_event(end);
@@ -148,6 +153,7 @@ impl Graph {
             match nodes.try_for_each(|node| {
                 node.begin_slice(rows.as_ref(), is_alone, (times, fates, &self.interrupt), budget)
             }) {
+                _ if self.interrupt.is_raised() => return Err(Failure::Interrupted),
                 Ok(()) => break end,
                 Err(TooLarge) if is_alone => {
                     fates.fail(start, Fault::BadValue(BadValue::new(TooLarge)))
@@ -158,7 +164,8 @@ impl Graph {
         if end - start == self.slice_events {
             self.slice_events = CHUNK_ROWS.min(self.slice_events + self.slice_events.div_ceil(8));
         }
-        self.slice = Some(start..end);
+        self.slice_end = Some(end);
+        Ok(())
     }
 
     /// The least watermark of the query at which some step has something to show.

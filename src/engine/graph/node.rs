@@ -202,13 +202,13 @@ fn prepare_or_halve(
     shared: &mut Shared,
 ) -> Result<(), Failure> {
     let (is_alone, middle) = (chunk.len() <= 1, chunk.len() / 2);
-    match inlet.prepare(
-        chunk,
-        taker,
-        is_alone,
-        (shared.times, shared.fates, shared.interrupt),
-        shared.budget,
-    ) {
+    let work = (shared.times, &mut *shared.fates, shared.interrupt);
+    match inlet.prepare(chunk, taker, is_alone, work, shared.budget) {
+        _ if shared.interrupt.is_raised() => {
+            inlet.ready = None;
+            inlet.unprepared.push(chunk.clone());
+            return Err(Failure::Interrupted);
+        }
         Err(cause) if is_alone => return Err(Failure::TooLarge(cause.to_string())),
         Err(TooLarge) => {
             inlet
@@ -217,5 +217,5 @@ fn prepare_or_halve(
         }
         Ok(()) => {}
     }
-    shared.interrupt.check()
+    Ok(())
 }

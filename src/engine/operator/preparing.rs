@@ -36,7 +36,7 @@ pub struct Preparing<'a> {
     /// Takes the blame for a bad value back to the source's row.
     pub trace: &'a dyn Fn(BadValue) -> BadValue,
     pub spent_bytes: usize,
-    /// Once it is raised, no more is evaluated.
+    /// Once it is raised, no more is evaluated, and the chunk is given up as if it were too large.
     pub interrupt: &'a Interrupt,
 }
 
@@ -100,8 +100,10 @@ impl Preparing<'_> {
         let shared = lender.map(|column| column.shared().clone()).unwrap_or_default();
         let mut column = Column::sharing(&shared, chunk.len());
         self.each_row(expr, chunk, |work, number, row, scope| {
-            let is_wanted =
-                passes.is_none_or(|passes| passes[number]) && !work.interrupt.is_raised();
+            if work.interrupt.is_raised() {
+                return Err(TooLarge);
+            }
+            let is_wanted = passes.is_none_or(|passes| passes[number]);
             let before = column.own_bytes();
             match if is_wanted { expr.eval(row, scope) } else { Ok(Value::Null) } {
                 Ok(value) => column.push(&value),

@@ -10,7 +10,7 @@ use super::invariant;
 use super::joins::interval;
 use super::random::{self, for_each_seed};
 use super::scenario::{Action, Scenario, Schedule, Strategy, Write};
-use crate::engine::{Content, Forecast, Heading, Reject, ResultRow, RowHeader, Sink, Stamp};
+use crate::engine::{Content, Forecast, Heading, Piece, Reject, ResultRow, RowHeader, Sink, Stamp};
 use crate::event::{Envelope, EventsBuilder};
 use crate::time::Duration;
 
@@ -43,7 +43,11 @@ impl Sink for Relay {
     fn end_batch(&mut self, stamp: Stamp, forecast: Forecast) {
         let rows = self.rows.take().unwrap_or_default().finish();
         let results = std::mem::take(&mut self.results);
-        self.log.push("upstream", stamp, Content::Rows { rows, results, forecast });
+        self.log.push(
+            "upstream",
+            stamp,
+            Content::Rows { rows, results, forecast, piece: Piece::default() },
+        );
     }
 }
 

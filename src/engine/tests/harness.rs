@@ -2,11 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicI32, Ordering::Relaxed};
 
 use fastrand::Rng;
 use serde_json::Value;
 
 use super::scenario::{Action, Scenario};
+use crate::engine::Interrupt;
 use crate::engine::{
     Command, CommandKind, Content, Cursor, Engine, Entry, Failure, Forecast, Input, Kind, Notice,
     Place, Progress, Reason, Reject, ResultRow, Sink, Stamp,
@@ -194,10 +196,20 @@ impl<S: Sink + Default> Run<S> {
         Ok(())
     }
 
-    /// Catches up, and on the way is now and then replaced by a restore of its own snapshot.
+    /// Catches up, and on the way is now and then interrupted, or replaced by a restore of its own snapshot.
     pub fn catch_up_with_crashes(&mut self, log: &Log, horizon: Stamp, random: &mut Rng) {
         loop {
-            let progress = self.step(log, horizon).unwrap();
+            let mut progress = Err(Failure::Interrupted);
+            if random.u8(..4) == 0 {
+                let checks_left = AtomicI32::new(random.i32(0..40));
+                self.engine.heed(&Interrupt::when(move || checks_left.fetch_sub(1, Relaxed) == 0));
+                progress = self.step(log, horizon);
+                self.engine.heed(&Interrupt::default());
+            }
+            if progress == Err(Failure::Interrupted) {
+                progress = self.step(log, horizon);
+            }
+            let progress = progress.unwrap();
             if self.engine.is_at_rest() && random.u8(..4) == 0 {
                 self.restore();
             } else if self.engine.is_at_rest() && random.u8(..8) == 0 {

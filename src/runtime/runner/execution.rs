@@ -1,7 +1,9 @@
 //! One life of a query's engine: from a restore until it fails or the server stops.
 
+use std::sync::Arc;
 use std::time::Duration;
 
+use super::GRACE;
 use super::inputs::{Frontier, Inputs};
 use super::saving::Saving;
 use crate::base::Error;
@@ -38,8 +40,7 @@ pub struct Execution {
 
 impl Execution {
     pub fn new(runtime: &Runtime, query: &Query, restored: Restored) -> Result<Self, Abort> {
-        let Restored { mut engine, given, checkpoint } = restored;
-        engine.heed(&query.retirement);
+        let Restored { engine, given, checkpoint } = restored;
         let (record, header) = (query.record(), checkpoint.as_ref());
         let given_early =
             header.map_or_else(GivenEarly::default, |it| it.replay.given_early.clone());
@@ -96,6 +97,8 @@ impl Execution {
         let ends_at_rest = !replay.engine.is_at_rest();
         let begun = runtime.timeline.uptime();
         let (mut uptime, mut steps) = (begun, 0);
+        let timeline = Arc::clone(&runtime.timeline);
+        replay.engine.heed(&query.interrupt(move || timeline.uptime() >= begun + GRACE));
         let progress = replay.run(
             |number| query.command(record, number),
             horizon,
@@ -114,10 +117,15 @@ impl Execution {
                 ))
             },
         );
-        let progress = progress.map_err(|abort| match replay.input.has_met_lost_results {
-            true => Abort::Storage(Error::ResultsLost),
-            false => abort,
-        })?;
+        let progress = match progress {
+            Ok(progress) => progress,
+            Err(Abort::Interrupted) if !query.is_retired() => {
+                uptime = runtime.timeline.uptime();
+                Progress::Working
+            }
+            Err(_) if replay.input.has_met_lost_results => return Err(Error::ResultsLost.into()),
+            Err(abort) => return Err(abort),
+        };
         self.worked += uptime.saturating_sub(begun);
         self.publisher.check()?;
         if progress == Progress::Working {

@@ -70,7 +70,7 @@ impl Inputs {
         let input = |source: &Source| {
             let reader = match source {
                 Source::Stream(stream) => Reader::Stream(runtime.reader(stream)),
-                Source::Query(query) => Reader::Query(BatchReader::new(Arc::clone(&query.feeds))),
+                Source::Query(query) => Reader::Query(query.batches()),
             };
             SourceInput { source: source.clone(), reader, latest: None }
         };
@@ -110,7 +110,7 @@ impl Inputs {
                 if cursor.entry >= end.batches {
                     return Some(query.feeds.results.seq(end.seq) + 1);
                 }
-                let entry = BatchReader::new(Arc::clone(&query.feeds)).entry(cursor.entry);
+                let entry = query.batches().piece(Cursor { event: 0, ..*cursor });
                 Some(entry.ok()??.first_offset)
             }
         };
@@ -123,16 +123,24 @@ impl Inputs {
 
 impl Input for Inputs {
     fn entry(&mut self, source: usize, number: u64) -> Result<Option<Arc<Entry>>, String> {
+        self.piece(source, Cursor { entry: number, event: 0 })
+    }
+
+    fn piece(&mut self, source: usize, at: Cursor) -> Result<Option<Arc<Entry>>, String> {
         let input =
             self.sources.get_mut(source).ok_or("the plan has a source that the query lacks")?;
-        if let Some((_, entry)) = input.latest.as_ref().filter(|(latest, _)| *latest == number) {
+        let number = at.entry;
+        if let Some((latest, entry)) = &input.latest
+            && *latest == number
+            && entry.reaches(at.event)
+        {
             return Ok(Some(Arc::clone(entry)));
         }
         input.latest = None;
         let begun = Instant::now();
         let entry = match &mut input.reader {
             Reader::Stream(reader) => reader.entry(number),
-            Reader::Query(reader) => reader.entry(number),
+            Reader::Query(reader) => reader.piece(at),
         };
         self.time += begun.elapsed();
         self.has_met_lost_results |= matches!(entry, Err(Error::ResultsLost));

@@ -123,6 +123,28 @@ fn a_pause_in_the_midst_of_a_micro_batch_changes_no_result_and_outlasts_a_restar
 }
 
 #[test]
+fn a_pause_stops_it_among_the_expressions_of_one_event() {
+    let mut world = World::hurried(false);
+    world.register("q", &json!({"sql": "SELECT x + 1 AS n FROM s, UNNEST(xs) AS e (x)"}));
+    world.rest();
+    let event = json!({"xs": Vec::from_iter(0..500)}).to_string();
+    world.are_runners_stalled = true;
+    world.send("s", &event).unwrap();
+    let pause = |committer: &mut Committer| committer.amend("q", Amendment::Pause);
+    world.ask(async |service| service.parts()?.writes.commit(pause).await).unwrap();
+    world.are_runners_stalled = false;
+    // Each row that a paused query evaluates takes some of the fake uptime.
+    let paused = world.time.lock().uptime;
+    world.work("q", 3);
+    assert!(world.time.lock().uptime < paused + SECOND);
+    assert!(world.comes_to_rest());
+    assert_eq!(world.counts("q"), [0; 0]);
+    world.ask(async |service| service.resume("q").await).unwrap();
+    world.rest();
+    assert_eq!(world.counts("q"), Vec::from_iter(1..=500));
+}
+
+#[test]
 fn a_stop_drops_it_and_the_next_start_loses_nothing() {
     let mut world = World::with_hot_key(600);
     let parts = world.parts();

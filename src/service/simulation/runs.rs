@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::faults::counting;
-use super::world::World;
+use super::world::{World, put_stream};
 use crate::maintenance::clock_reset::{ClockReset, reset};
 use crate::maintenance::verify::verify;
 use crate::store::LogId;
@@ -109,4 +109,25 @@ fn the_log_of_runs_goes_with_its_query() {
         world.kill();
         assert_eq!(world.run_logs(), 0);
     }
+}
+
+#[test]
+fn the_log_of_runs_is_trimmed_once_retention_has_removed_the_first_events() {
+    let mut world = World::with_runs(0, 200);
+    let segments = |world: &World| world.disk.files("runs-").len();
+    world.rest();
+    assert_eq!(segments(&world), 4);
+    let settings = json!({"retention": {"max_age": "1m"}});
+    world.ask(async |service| put_stream(service, "s", &settings).await).unwrap();
+    for _ in 0..2 {
+        world.run_again();
+        world.rest();
+    }
+    assert_eq!(segments(&world), 1);
+    world.power_cut();
+    world.start().unwrap();
+    world.run_again();
+    assert_eq!(world.counts("q"), counts_of(203));
+    world.kill();
+    assert_eq!(verify(world.disk.open().unwrap()).unwrap().problems, [""; 0]);
 }

@@ -11,7 +11,7 @@ use crate::base::codec;
 use crate::control::{ControlLog, QueryRecord};
 use crate::feed::FeedKind;
 use crate::maintenance::verify::verify;
-use crate::runtime::checkpoint::Header;
+use crate::runtime::checkpoint::{Header, ReplayState};
 use crate::store::Generation;
 
 impl World {
@@ -57,11 +57,12 @@ impl World {
             if record.name == "q" {
                 record.plan = super::stored_plans::plan_of(spec);
             }
-            // The release's headers end before the part about replays.
+            // The release's headers say nothing about replays.
             let checkpoints = store.checkpoints();
             if let Some(mut saved) = checkpoints.load(record.id, Generation::Latest).unwrap() {
                 let header: Header = codec::take(&mut saved.header.as_slice()).unwrap();
-                saved.header = codec::to_bytes(&header);
+                saved.header =
+                    codec::to_bytes(&Header { replay: ReplayState::default(), ..header });
                 // Other rules have the same plan, and so take its checkpoint.
                 let first = &mut saved.parts[0];
                 let at = first.windows(old_mark.len()).position(|it| it == old_mark).unwrap();

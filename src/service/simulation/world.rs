@@ -85,6 +85,8 @@ struct Process {
 }
 
 pub struct World {
+    /// Only the other threads get turns.
+    pub are_runners_stalled: bool,
     pub disk: FakeDisk,
     pub time: Arc<Mutex<Time>>,
     pub random: Rng,
@@ -126,6 +128,7 @@ impl World {
             notices: BTreeMap::new(),
             searched: BTreeMap::new(),
             process: None,
+            are_runners_stalled: false,
         }
     }
 
@@ -184,7 +187,8 @@ impl World {
 
     /// Gives one turn to a thread that is awake or a runner that has work, and says whether there was one.
     pub fn turn(&mut self) -> bool {
-        let (awake, ready) = (self.awake(), self.ready());
+        let awake = self.awake();
+        let ready = if self.are_runners_stalled { Vec::new() } else { self.ready() };
         let Some(choice) = self.random.choice(0..awake.len() + ready.len()) else { return false };
         match awake.get(choice) {
             Some(&thread) => self.run(thread),
