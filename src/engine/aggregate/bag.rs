@@ -1,146 +1,145 @@
 //! For rows that change, the functions that cannot take a value back hold all their values in order.
+//!
+//! An item is bytes: its part of the bag, what it is ordered by, its encoded value, and that value's
+//! length. Tables are read only forwards, so where the greatest is wanted the middle two are inverted.
 
 use std::cmp::Ordering;
-use std::collections::BTreeMap;
-use std::collections::btree_map::Entry;
+use std::ops::ControlFlow;
 
 use super::distinct::Identities;
 use super::extreme::{Class, winning_order};
 use super::function::{Function, RestOfRow, Retract, put, take};
 use super::list::array_of;
-use super::moments::{Moments, Spread};
+use super::multiset::Multiset;
+use super::outlying::{Outlying, Shared};
 use super::sketch::nearest_rank;
 use crate::expr::{Collation, Value};
 use crate::plan::AggregateFunction as Call;
+
+const ITEMS: u8 = 0;
+/// Those whose rank is a missing marker, which count only while no rank is a number.
+const MARKERS: u8 = 1;
+/// Those up to a percentile, inverted. So the first of them is the result.
+const LOW: u8 = 2;
+
+const LENGTH_BYTES: usize = size_of::<u32>();
 
 pub struct OverBag {
     pub call: Call,
     pub collation: Collation,
     pub identities: Identities,
+    pub outlying: Shared,
 }
 
-#[derive(Clone)]
-struct Item {
-    rank: Value<'static>,
-    /// Event time in nanoseconds, turned round where the earliest must come last.
-    time: i128,
-    /// The encoded value that is returned, or a distinct count's key.
-    value: Box<[u8]>,
-}
-
-impl Ord for Item {
-    fn cmp(&self, other: &Self) -> Ordering {
-        let rest = || (self.time, &self.value).cmp(&(other.time, &other.value));
-        self.rank.sort_cmp(&other.rank).then_with(rest)
-    }
-}
-
-impl PartialOrd for Item {
-    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
-        Some(self.cmp(other))
-    }
-}
-
-impl PartialEq for Item {
-    fn eq(&self, other: &Self) -> bool {
-        self.cmp(other).is_eq()
-    }
-}
-
-impl Eq for Item {}
-
-impl Item {
-    fn value(&self) -> Value<'_> {
-        Value::read(&mut &*self.value).unwrap_or_default()
-    }
-
-    fn bytes(&self) -> usize {
-        2 * size_of::<(Self, u64)>() + self.rank.heap_bytes() + self.value.len()
-    }
-}
-
-/// How often each item is in it.
-#[derive(Clone, Default)]
+#[derive(Default)]
 pub struct Bag {
-    items: BTreeMap<Item, u64>,
-    /// Those whose rank is a missing marker, which count only while no rank is a number.
-    markers: BTreeMap<Item, u64>,
+    items: Multiset,
     numbers: u64,
-    bytes: usize,
+    /// How many are in [`LOW`].
+    low: u64,
+}
+
+/// The item in the opposite order, and in that part.
+fn inverted(item: &[u8], part: u8) -> Vec<u8> {
+    let middle = 1..item.len().saturating_sub(LENGTH_BYTES);
+    let invert = |(at, byte): (usize, &u8)| if middle.contains(&at) { !byte } else { *byte };
+    [part].into_iter().chain(item.iter().enumerate().skip(1).map(invert)).collect()
+}
+
+fn value_of(item: &[u8]) -> Value<'static> {
+    let read = || {
+        let (rest, length) = item.split_last_chunk::<LENGTH_BYTES>()?;
+        let start = rest.len().checked_sub(u32::from_le_bytes(*length) as usize)?;
+        Value::read(&mut &rest[start..]).map(Value::into_owned)
+    };
+    read().unwrap_or_default()
 }
 
 impl OverBag {
-    fn item(&self, last: &Value<'_>, row: RestOfRow<'_>) -> Option<Item> {
-        let (mut value, time) = (Vec::new(), row.time().epoch_nanos());
-        let rank = || self.collation.read(last.borrowed()).into_owned();
-        if matches!(self.call, Call::CountDistinct | Call::ApproxCountDistinct) {
-            self.identities.with(row.arguments(), |key| value.extend_from_slice(key));
-        } else {
-            row.arguments().next()?.write_exact(&mut value);
-        }
+    fn wants_greatest(&self) -> bool {
+        winning_order(self.call) == Ordering::Greater
+    }
+
+    /// With whether its rank is a number.
+    fn item(&self, last: &Value<'_>, row: RestOfRow<'_>) -> Option<(Vec<u8>, bool)> {
+        let (mut item, time) = (vec![ITEMS], row.time().epoch_nanos());
         let (rank, time) = match self.call {
-            Call::CountDistinct | Call::ApproxCountDistinct => (Value::Null, 0),
-            Call::FirstValue | Call::LastValue | Call::ArrayAgg { .. } => (Value::Null, time),
-            Call::MinBy => (rank(), time),
-            Call::MaxBy => (rank(), -time),
-            _ => (rank(), 0),
+            Call::CountDistinct | Call::ApproxCountDistinct => {
+                self.identities.with(row.arguments(), |key| item.extend_from_slice(key));
+                return (item.len() > 1).then_some((item, false));
+            }
+            Call::FirstValue | Call::LastValue | Call::ArrayAgg { .. } => (None, Some(time)),
+            Call::MinBy => (Some(last), Some(time)),
+            // Of equal ranks the earliest must be the greatest.
+            Call::MaxBy => (Some(last), Some(-time)),
+            _ => (Some(last), None),
         };
-        (!value.is_empty()).then(|| Item { rank, time, value: value.into() })
+        let rank = rank.map_or(Value::Null, |rank| self.collation.read(rank.borrowed()));
+        let class = Class::of(&rank, &self.collation);
+        rank.write_sortable(&mut item);
+        item.extend(time.into_iter().flat_map(|time| (time ^ i128::MIN).to_be_bytes()));
+        let start = item.len();
+        row.arguments().next()?.write_exact(&mut item);
+        item.extend(((item.len() - start) as u32).to_le_bytes());
+        item[0] = if class == Class::Marker { MARKERS } else { ITEMS };
+        let item = if self.wants_greatest() { inverted(&item, item[0]) } else { item };
+        Some((item, class == Class::Number))
     }
 
-    fn change(&self, bag: &mut Bag, item: Item, by: i64) {
-        let (class, bytes) = (Class::of(&item.rank, &self.collation), item.bytes());
-        let items = if class == Class::Marker { &mut bag.markers } else { &mut bag.items };
-        match items.entry(item) {
-            Entry::Vacant(_) if by <= 0 => return,
-            Entry::Vacant(entry) => {
-                entry.insert(by.unsigned_abs());
-                bag.bytes += bytes;
-            }
-            Entry::Occupied(mut entry) => {
-                *entry.get_mut() = entry.get().saturating_add_signed(by);
-                if *entry.get() == 0 {
-                    bag.bytes -= entry.remove_entry().0.bytes();
-                }
-            }
-        }
-        if class == Class::Number {
+    fn take_row(&self, bag: &mut Bag, value: &Value<'_>, row: RestOfRow<'_>, by: i64) {
+        let Some((item, is_number)) = self.item(value, row) else { return };
+        let outlying = &mut self.outlying.lock();
+        if bag.change(outlying, &item, by) && is_number {
             bag.numbers = bag.numbers.saturating_add_signed(by);
+            self.balance(outlying, bag);
         }
     }
 
-    fn winner<'a>(&self, bag: &'a Bag) -> Option<Value<'a>> {
-        let maps = [&bag.items].into_iter().chain((bag.numbers == 0).then_some(&bag.markers));
-        let item = match winning_order(self.call) {
-            Ordering::Greater => maps.filter_map(|items| items.keys().next_back()).max(),
-            _ => maps.filter_map(|items| items.keys().next()).min(),
-        };
-        item.map(Item::value)
+    /// Moves items across the percentile, if that is the call. One row moves at most one.
+    fn balance(&self, outlying: &mut Outlying, bag: &mut Bag) {
+        let Call::ApproxPercentile { fraction } = self.call else { return };
+        let rank = nearest_rank(fraction, bag.numbers).map_or(0, |rank| rank as u64);
+        let wanted = rank.max(1).min(bag.numbers);
+        while bag.low != wanted {
+            let (from, to) = if bag.low < wanted { (ITEMS, LOW) } else { (LOW, ITEMS) };
+            let Some((item, count @ 1..)) = bag.items.first(outlying, from) else { return };
+            let moved = count.min(bag.low.abs_diff(wanted)).min(i64::MAX as u64);
+            bag.items.change(outlying, &item, -moved.cast_signed());
+            bag.items.change(outlying, &inverted(&item, to), moved.cast_signed());
+            bag.low = if to == LOW { bag.low + moved } else { bag.low - moved };
+        }
+    }
+
+    fn winner(&self, outlying: &Outlying, bag: &Bag) -> Option<Value<'static>> {
+        let parts = [ITEMS].into_iter().chain((bag.numbers == 0).then_some(MARKERS));
+        let firsts = parts.filter_map(|part| bag.items.first(outlying, part));
+        let (item, _) = firsts.min_by(|(one, _), (other, _)| one[1..].cmp(&other[1..]))?;
+        Some(value_of(&if self.wants_greatest() { inverted(&item, ITEMS) } else { item }))
     }
 }
 
 impl Bag {
-    fn all(&self) -> impl Iterator<Item = (&Item, u64)> {
-        self.items.iter().chain(&self.markers).map(|(item, count)| (item, *count))
-    }
-
-    fn percentile(&self, fraction: f64) -> Option<Value<'_>> {
-        let (rank, mut seen) = (nearest_rank(fraction, self.numbers)?, 0.0);
-        let mut reaches = |count: u64| {
-            seen += count as f64;
-            seen >= rank
-        };
-        self.all().find(|(_, count)| reaches(*count)).map(|(item, _)| item.value())
-    }
-
-    fn spread(&self, spread: Spread) -> Value<'static> {
-        let mut moments = Moments::default();
-        for (item, count) in self.all() {
-            if let Value::Number(number) = item.rank {
-                spread.merge(&mut moments, &Moments::of(number.to_f64(), count));
+    /// `item` is not of [`LOW`], but may belong there.
+    fn change(&mut self, outlying: &mut Outlying, item: &[u8], by: i64) -> bool {
+        if self.low > 0 {
+            let low = inverted(item, LOW);
+            if self.items.first(outlying, LOW).is_some_and(|(greatest, _)| low >= greatest) {
+                let has_changed = self.items.change(outlying, &low, by);
+                self.low = self.low.saturating_add_signed(if has_changed { by } else { 0 });
+                return has_changed;
             }
         }
-        spread.finish(&moments).into_owned()
+        self.items.change(outlying, item, by)
+    }
+
+    fn first_values(&self, outlying: &Outlying, limit: usize) -> Vec<Value<'static>> {
+        let mut values = Vec::new();
+        self.items.scan(outlying, &[], |item, count| {
+            let copies = (count as usize).min(limit - values.len());
+            values.extend(std::iter::repeat_n(value_of(item), copies));
+            if values.len() < limit { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+        });
+        values
     }
 }
 
@@ -148,53 +147,63 @@ impl Function for OverBag {
     type State = Bag;
 
     fn add(&self, bag: &mut Bag, value: &Value<'_>, row: RestOfRow<'_>) {
-        self.item(value, row).into_iter().for_each(|item| self.change(bag, item, 1));
+        self.take_row(bag, value, row, 1);
     }
 
     fn merge(&self, into: &mut Bag, from: &Bag) {
-        from.all().for_each(|(item, count)| self.change(into, item.clone(), count.cast_signed()));
+        let outlying = &mut self.outlying.lock();
+        from.items.for_each(outlying, |outlying, item, count| {
+            let upright = item.starts_with(&[LOW]).then(|| inverted(item, ITEMS));
+            into.change(outlying, upright.as_deref().unwrap_or(item), count.cast_signed());
+        });
+        into.numbers = into.numbers.saturating_add(from.numbers);
+        self.balance(outlying, into);
+    }
+
+    fn weight(bag: &Bag) -> u64 {
+        bag.items.len()
     }
 
     fn finish<'a>(&self, bag: &'a Bag) -> Value<'a> {
+        let outlying = &self.outlying.lock();
         match self.call {
-            Call::CountDistinct | Call::ApproxCountDistinct => (bag.items.len() as i64).into(),
-            Call::ApproxPercentile { fraction } => bag.percentile(fraction).unwrap_or_default(),
-            Call::StddevPop | Call::StddevSamp | Call::VarPop | Call::VarSamp => {
-                bag.spread(Spread(self.call))
+            Call::CountDistinct | Call::ApproxCountDistinct => {
+                Value::Number(bag.items.len().into())
+            }
+            Call::ApproxPercentile { .. } => {
+                let greatest = bag.items.first(outlying, LOW);
+                greatest.map_or(Value::Null, |(item, _)| value_of(&inverted(&item, ITEMS)))
             }
             Call::ArrayAgg { limit } => {
-                let all = bag.all().flat_map(|(item, count)| (0..count).map(|_| item.value()));
-                array_of(all.take(limit.map_or(usize::MAX, |limit| limit as usize)))
+                let limit = limit.map_or(usize::MAX, |limit| limit as usize);
+                array_of(bag.first_values(outlying, limit).into_iter())
             }
-            _ => self.winner(bag).unwrap_or_default(),
+            _ => self.winner(outlying, bag).unwrap_or_default(),
+        }
+    }
+
+    fn free(&self, bag: &Bag) {
+        if let Multiset::Outlying(set) = &bag.items {
+            self.outlying.lock().free(set);
         }
     }
 
     fn heap_bytes(bag: &Bag) -> usize {
-        bag.bytes
+        bag.items.heap_bytes()
     }
 
     fn save(bag: &Bag, out: &mut Vec<u8>) {
-        put(&bag.all().count(), out);
-        for (Item { rank, time, value }, count) in bag.all() {
-            rank.write_exact(out);
-            put(&(time, &**value, count as u32), out);
-        }
+        bag.items.save(out);
+        put(&(bag.numbers, bag.low), out);
     }
 
     fn load(&self, input: &mut &[u8]) -> Option<Bag> {
-        let mut bag = Bag::default();
-        for _ in 0..take::<usize>(input)? {
-            let rank = Value::read(input)?.into_owned();
-            let (time, value, count): (_, &[u8], u32) = take(input)?;
-            self.change(&mut bag, Item { rank, time, value: value.into() }, count.into());
-        }
-        Some(bag)
+        Some(Bag { items: Multiset::load(input)?, numbers: take(input)?, low: take(input)? })
     }
 }
 
 impl Retract for OverBag {
     fn retract(&self, bag: &mut Bag, value: &Value<'_>, row: RestOfRow<'_>) {
-        self.item(value, row).into_iter().for_each(|item| self.change(bag, item, -1));
+        self.take_row(bag, value, row, -1);
     }
 }

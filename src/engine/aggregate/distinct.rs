@@ -5,7 +5,8 @@ use std::cell::RefCell;
 use foldhash::fast::RandomState;
 use hashbrown::HashSet;
 
-use super::function::{Function, RestOfRow, load_held, put, save_held, take};
+use super::function::{EMPTY, Function, HELD, OUTLYING, RestOfRow, load_held, put, take};
+use super::outlying::{MOST_INLINE_BYTES, Outlying, Set, Shared};
 use crate::engine::keying::{decode_values, write_identity};
 use crate::expr::{Expr, Value};
 
@@ -35,21 +36,66 @@ impl Identities {
     }
 }
 
-pub struct CountDistinct(pub Identities);
+pub struct CountDistinct {
+    pub identities: Identities,
+    pub outlying: Shared,
+}
 
-/// Nothing that leaves this type depends on the order of the table.
-#[derive(Clone, Default)]
-pub struct Distinct {
-    keys: HashSet<Box<[u8]>, RandomState>,
-    key_bytes: usize,
+pub enum Distinct {
+    /// Nothing that leaves this type depends on the order of the table.
+    Inline {
+        keys: HashSet<Box<[u8]>, RandomState>,
+        bytes: usize,
+    },
+    Outlying(Set),
+    /// The values were counted elsewhere.
+    Counted(u64),
+}
+
+impl Default for Distinct {
+    fn default() -> Self {
+        Self::Inline { keys: HashSet::default(), bytes: 0 }
+    }
 }
 
 impl Distinct {
-    fn add(&mut self, key: &[u8]) {
-        let before = self.keys.len();
-        self.keys.get_or_insert_with(key, |key| key.into());
-        if self.keys.len() > before {
-            self.key_bytes += key.len();
+    /// Tells whether it is inline, and small enough to stay so.
+    #[inline]
+    fn add_inline(&mut self, key: &[u8]) -> bool {
+        let Self::Inline { keys, bytes } = self else { return false };
+        let before = keys.len();
+        keys.get_or_insert_with(key, |key| key.into());
+        if keys.len() > before {
+            *bytes += BYTES_PER_KEY + key.len();
+        }
+        *bytes <= MOST_INLINE_BYTES
+    }
+
+    fn add_outlying(&mut self, outlying: &mut Outlying, key: &[u8]) {
+        if let Self::Inline { keys, .. } = self {
+            let mut set = outlying.open();
+            sorted(keys).into_iter().for_each(|key| outlying.insert(&mut set, key, &[]));
+            *self = Self::Outlying(set);
+        }
+        if let Self::Outlying(set) = self
+            && outlying.get(set, key).is_none()
+        {
+            outlying.insert(set, key, &[]);
+        }
+    }
+}
+
+fn sorted(keys: &HashSet<Box<[u8]>, RandomState>) -> Vec<&[u8]> {
+    let mut keys: Vec<&[u8]> = keys.iter().map(AsRef::as_ref).collect();
+    keys.sort_unstable();
+    keys
+}
+
+impl CountDistinct {
+    #[inline]
+    fn insert(&self, distinct: &mut Distinct, key: &[u8]) {
+        if !distinct.add_inline(key) {
+            distinct.add_outlying(&mut self.outlying.lock(), key);
         }
     }
 }
@@ -58,39 +104,84 @@ impl Function for CountDistinct {
     type State = Option<Box<Distinct>>;
 
     fn add(&self, state: &mut Self::State, _: &Value<'_>, row: RestOfRow<'_>) {
-        self.0.with(row.arguments(), |key| state.get_or_insert_default().add(key));
+        self.identities
+            .with(row.arguments(), |key| self.insert(state.get_or_insert_default(), key));
     }
 
     fn merge(&self, into: &mut Self::State, from: &Self::State) {
-        match (into, from) {
-            (Some(into), Some(from)) => from.keys.iter().for_each(|key| into.add(key)),
-            (into @ None, _) => into.clone_from(from),
-            (_, None) => {}
+        let Some(from) = from.as_deref() else { return };
+        let into = into.get_or_insert_default();
+        match from {
+            Distinct::Inline { keys, .. } => keys.iter().for_each(|key| self.insert(into, key)),
+            Distinct::Outlying(set) => {
+                self.outlying
+                    .lock()
+                    .for_each(set, |outlying, key, _| into.add_outlying(outlying, key));
+            }
+            Distinct::Counted(_) => {}
+        }
+    }
+
+    fn weight(state: &Self::State) -> u64 {
+        match state.as_deref() {
+            None => 0,
+            Some(Distinct::Inline { keys, .. }) => keys.len() as u64,
+            Some(Distinct::Outlying(set)) => set.len(),
+            Some(Distinct::Counted(count)) => *count,
         }
     }
 
     fn finish<'a>(&self, state: &'a Self::State) -> Value<'a> {
-        Value::Number(state.as_ref().map_or(0, |it| it.keys.len() as u64).into())
+        Value::Number(Self::weight(state).into())
+    }
+
+    fn each_distinct(&self, state: &Self::State, then: &mut dyn FnMut(&[u8])) {
+        match state.as_deref() {
+            Some(Distinct::Inline { keys, .. }) => keys.iter().for_each(|key| then(key)),
+            Some(Distinct::Outlying(set)) => {
+                self.outlying.lock().for_each(set, |_, key, _| then(key))
+            }
+            None | Some(Distinct::Counted(_)) => {}
+        }
+    }
+
+    fn counted(count: u64) -> Self::State {
+        (count > 0).then(|| Box::new(Distinct::Counted(count)))
+    }
+
+    fn free(&self, state: &Self::State) {
+        if let Some(Distinct::Outlying(set)) = state.as_deref() {
+            self.outlying.lock().free(set);
+        }
     }
 
     fn heap_bytes(state: &Self::State) -> usize {
-        let bytes = |it: &Distinct| it.keys.len() * BYTES_PER_KEY + it.key_bytes;
-        state.as_deref().map_or(0, |distinct| size_of::<Distinct>() + bytes(distinct))
+        match state.as_deref() {
+            None => 0,
+            Some(Distinct::Inline { bytes, .. }) => size_of::<Distinct>() + bytes,
+            Some(Distinct::Outlying(_) | Distinct::Counted(_)) => size_of::<Distinct>(),
+        }
     }
 
     fn save(state: &Self::State, out: &mut Vec<u8>) {
-        save_held(state.as_ref(), out, |distinct, out| {
-            let mut keys: Vec<&[u8]> = distinct.keys.iter().map(AsRef::as_ref).collect();
-            keys.sort_unstable();
-            put(&keys, out);
-        });
+        match state.as_deref() {
+            None | Some(Distinct::Counted(_)) => out.push(EMPTY),
+            Some(Distinct::Inline { keys, .. }) => put(&(HELD, sorted(keys)), out),
+            Some(Distinct::Outlying(set)) => put(&(OUTLYING, set), out),
+        }
     }
 
+    /// It changes no table, so a large set that was stored inline moves out with its next value.
     fn load(&self, input: &mut &[u8]) -> Option<Self::State> {
+        if let Some(rest) = input.strip_prefix(&[OUTLYING]) {
+            *input = rest;
+            return Some(Some(Box::new(Distinct::Outlying(take(input)?))));
+        }
         load_held(input, |input| {
             let mut distinct = Box::<Distinct>::default();
             for _ in 0..take::<usize>(input)? {
-                self.0.with(decode_values(take(input)?), |key| distinct.add(key));
+                let values = decode_values(take(input)?);
+                self.identities.with(values, |key| _ = distinct.add_inline(key));
             }
             Some(Some(distinct))
         })

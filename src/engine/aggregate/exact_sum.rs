@@ -1,10 +1,11 @@
-//! `sum` and `avg` of rows that change. Nothing is rounded until the end, so a value that is taken back
-//! leaves no trace, however far its size is from the others'.
+//! `sum`, `avg` and the variances of rows that change. Nothing is rounded until the end, so a value that
+//! is taken back leaves no trace, however far its size is from the others'.
 
 use std::collections::BTreeMap;
 use std::fmt::Write;
 
 use super::function::{Function, RestOfRow, Retract, put, take};
+use super::moments::Spread;
 use crate::expr::{Number, Value};
 
 const LIMB_DIGITS: i32 = 18;
@@ -53,6 +54,28 @@ impl Limbs {
             self.add_at(place, shifted % LIMB);
             self.add_at(place + 1, shifted / LIMB);
             (units, place) = (units / LIMB, place + 1);
+        }
+    }
+
+    /// The places and their limbs, each below `LIMB` in size.
+    fn carried(&self) -> Vec<(i8, i128)> {
+        let (mut left, mut limbs) = (self.clone(), Vec::new());
+        while let Some((place, limb)) = left.by_place.pop_first() {
+            limbs.push((place, limb % LIMB));
+            place.checked_add(1).into_iter().for_each(|next| left.add_at(next, limb / LIMB));
+        }
+        limbs
+    }
+
+    fn add_product(&mut self, one: &Self, other: &Self, sign: i8) {
+        let others = other.carried();
+        for (place, limb) in one.carried() {
+            for (other_place, other_limb) in &others {
+                let (place, product) =
+                    (place.saturating_add(*other_place), limb * other_limb * i128::from(sign));
+                self.add_at(place, product % LIMB);
+                self.add_at(place.saturating_add(1), product / LIMB);
+            }
         }
     }
 
@@ -118,5 +141,65 @@ impl Function for ExactSum {
 impl Retract for ExactSum {
     fn retract(&self, limbs: &mut Limbs, value: &Value<'_>, _: RestOfRow<'_>) {
         limbs.change(value, -1);
+    }
+}
+
+pub struct ExactSpread(pub Spread);
+
+const SUM: ExactSum = ExactSum { is_mean: false };
+
+#[derive(Default)]
+pub struct Powers {
+    sum: Limbs,
+    squares: Limbs,
+}
+
+impl Powers {
+    fn change(&mut self, value: &Value<'_>, sign: i8) {
+        let mut alone = Limbs::default();
+        alone.change(value, 1);
+        self.sum.change(value, sign);
+        self.squares.add_product(&alone, &alone, sign);
+    }
+}
+
+impl Function for ExactSpread {
+    type State = Powers;
+
+    fn add(&self, powers: &mut Powers, value: &Value<'_>, _: RestOfRow<'_>) {
+        powers.change(value, 1);
+    }
+
+    fn merge(&self, into: &mut Powers, from: &Powers) {
+        SUM.merge(&mut into.sum, &from.sum);
+        SUM.merge(&mut into.squares, &from.squares);
+    }
+
+    fn finish<'a>(&self, Powers { sum, squares }: &'a Powers) -> Value<'a> {
+        // The squared distances from the mean, times the count.
+        let (mut count, mut scaled) = (Limbs::default(), Limbs::default());
+        count.add_at(0, sum.count.into());
+        scaled.add_product(&count, squares, 1);
+        scaled.add_product(sum, sum, -1);
+        let result = |scaled: Number| self.0.of(scaled.to_f64() / sum.count as f64, sum.count);
+        scaled.total().map_or(Value::Null, result)
+    }
+
+    fn heap_bytes(powers: &Powers) -> usize {
+        ExactSum::heap_bytes(&powers.sum) + ExactSum::heap_bytes(&powers.squares)
+    }
+
+    fn save(powers: &Powers, out: &mut Vec<u8>) {
+        [&powers.sum, &powers.squares].into_iter().for_each(|limbs| ExactSum::save(limbs, out));
+    }
+
+    fn load(&self, input: &mut &[u8]) -> Option<Powers> {
+        Some(Powers { sum: SUM.load(input)?, squares: SUM.load(input)? })
+    }
+}
+
+impl Retract for ExactSpread {
+    fn retract(&self, powers: &mut Powers, value: &Value<'_>, _: RestOfRow<'_>) {
+        powers.change(value, -1);
     }
 }

@@ -12,13 +12,14 @@ use crate::unchecked::prefetch;
 /// The tags that lead a stored state. A function may have more.
 pub const EMPTY: u8 = 0;
 pub const HELD: u8 = 1;
+pub const OUTLYING: u8 = 2;
 
 /// So many groups on, the next one's memory is asked for.
 const LOOK_AHEAD: usize = 16;
 
 pub trait Function: Send + 'static {
     /// What it remembers of one group. The default is that of no rows, and has nothing on the heap.
-    type State: Clone + Default + Send;
+    type State: Default + Send;
 
     /// `value` is the call's last argument, and is never NULL.
     fn add(&self, state: &mut Self::State, value: &Value<'_>, row: RestOfRow<'_>);
@@ -26,7 +27,23 @@ pub trait Function: Send + 'static {
     /// Adds the rows of `from`. Windows share panes and sessions join, so every function can.
     fn merge(&self, into: &mut Self::State, from: &Self::State);
 
+    /// What it costs to merge this state into another. If that varies, the order must not matter.
+    fn weight(_state: &Self::State) -> u64 {
+        0
+    }
+
     fn finish<'a>(&self, state: &'a Self::State) -> Value<'a>;
+
+    /// If it counts different values: gives `then` the key of each.
+    fn each_distinct(&self, _state: &Self::State, _then: &mut dyn FnMut(&[u8])) {}
+
+    /// If it counts different values: a state that holds none, and gives this count.
+    fn counted(_count: u64) -> Self::State {
+        Self::State::default()
+    }
+
+    /// Drops what the state holds outside itself.
+    fn free(&self, _state: &Self::State) {}
 
     /// It follows from what is held, not from how that was allocated.
     fn heap_bytes(_state: &Self::State) -> usize {
@@ -119,6 +136,11 @@ pub trait States: Send {
     fn prefetch(&self, groups: &[GroupId]);
     fn update(&mut self, arguments: &[Arc<Column>], grouped: &GroupedRows) -> isize;
     fn merge(&mut self, into: GroupId, from: GroupId) -> isize;
+    /// Swaps the two if it is cheaper to merge them the other way round.
+    fn put_heavier_first(&mut self, first: GroupId, second: GroupId);
+    fn each_distinct(&self, group: GroupId, then: &mut dyn FnMut(&[u8]));
+    fn set_distinct(&mut self, group: GroupId, count: u64) -> isize;
+    fn free(&self, groups: &[GroupId]);
     fn clear(&mut self, groups: &[GroupId]) -> isize;
     fn finish(&self, group: GroupId) -> Value<'_>;
     fn save(&self, group: GroupId, out: &mut Vec<u8>);
@@ -202,6 +224,28 @@ impl<F: Function> States for StatesOf<F> {
         let before = F::heap_bytes(into);
         self.function.merge(into, from);
         F::heap_bytes(into).cast_signed() - before.cast_signed()
+    }
+
+    fn put_heavier_first(&mut self, first: GroupId, second: GroupId) {
+        let (first, second) = (first.0 as usize, second.0 as usize);
+        if F::weight(&self.states[second]) > F::weight(&self.states[first]) {
+            self.states.swap(first, second);
+        }
+    }
+
+    fn each_distinct(&self, group: GroupId, then: &mut dyn FnMut(&[u8])) {
+        self.function.each_distinct(&self.states[group.0 as usize], then);
+    }
+
+    fn set_distinct(&mut self, group: GroupId, count: u64) -> isize {
+        let state = &mut self.states[group.0 as usize];
+        let old = std::mem::replace(state, F::counted(count));
+        self.function.free(&old);
+        F::heap_bytes(state).cast_signed() - F::heap_bytes(&old).cast_signed()
+    }
+
+    fn free(&self, groups: &[GroupId]) {
+        groups.iter().for_each(|group| self.function.free(&self.states[group.0 as usize]));
     }
 
     fn clear(&mut self, groups: &[GroupId]) -> isize {

@@ -50,6 +50,10 @@ impl Function for ArrayAgg {
         from.items.iter().for_each(|(arrival, value)| self.insert(into, value, *arrival));
     }
 
+    fn weight(list: &List) -> u64 {
+        list.items.len() as u64
+    }
+
     fn finish<'a>(&self, list: &'a List) -> Value<'a> {
         array_of(list.items.values().map(Value::borrowed))
     }

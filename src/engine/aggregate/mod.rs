@@ -8,6 +8,8 @@ mod extreme;
 mod function;
 mod list;
 mod moments;
+mod multiset;
+mod outlying;
 mod sketch;
 #[cfg(test)]
 mod tests;
@@ -20,9 +22,11 @@ pub use self::arguments::evaluate_arguments;
 use self::distinct::Identities;
 pub use self::function::{GroupId, GroupedRows};
 use self::function::{States, adding, retracting};
+use self::outlying::{Outlying, Shared};
 use super::StateSize;
 use super::chunk::Column;
 use super::codec::{Reader, Unreadable, Writer};
+use super::state::{Loader, OwnSaver};
 use crate::expr::{Collation, Expr, Value};
 use crate::paged::{Claim, Space};
 use crate::plan::{AggregateCall, AggregateFunction as Call};
@@ -38,7 +42,7 @@ pub struct Intake {
     pub sketches_spellings: bool,
 }
 
-fn states_for(call: &AggregateCall, intake: Intake) -> Box<dyn States> {
+fn states_for(call: &AggregateCall, intake: Intake, outlying: Shared) -> Box<dyn States> {
     let collation = call.arguments.last().map_or(&Collation::Natural, Expr::collation).clone();
     let (identities, may_retract) = (Identities::new(&call.arguments), intake.may_retract);
     let is_mean = call.function == Call::Avg;
@@ -46,7 +50,10 @@ fn states_for(call: &AggregateCall, intake: Intake) -> Box<dyn States> {
         Call::Count => retracting(totals::Count),
         Call::Sum | Call::Avg if may_retract => retracting(exact_sum::ExactSum { is_mean }),
         Call::Sum | Call::Avg => adding(totals::Sum { is_mean }),
-        call if may_retract => retracting(bag::OverBag { call, collation, identities }),
+        Call::StddevPop | Call::StddevSamp | Call::VarPop | Call::VarSamp if may_retract => {
+            retracting(exact_sum::ExactSpread(moments::Spread(call.function)))
+        }
+        call if may_retract => retracting(bag::OverBag { call, collation, identities, outlying }),
         Call::Min | Call::Max | Call::MinBy | Call::MaxBy | Call::FirstValue | Call::LastValue => {
             adding(extreme::Extreme { call: call.function, collation })
         }
@@ -54,7 +61,7 @@ fn states_for(call: &AggregateCall, intake: Intake) -> Box<dyn States> {
             adding(moments::Spread(call.function))
         }
         Call::ArrayAgg { limit } => adding(list::ArrayAgg { limit }),
-        Call::CountDistinct => adding(distinct::CountDistinct(identities)),
+        Call::CountDistinct => adding(distinct::CountDistinct { identities, outlying }),
         Call::ApproxCountDistinct => {
             adding(sketch::Cardinality((!intake.sketches_spellings).then_some(identities)))
         }
@@ -71,15 +78,19 @@ pub struct Groups {
     bytes_per_group: usize,
     heap_bytes: usize,
     claim: Claim,
+    /// Only if some call can use it.
+    outlying: Option<Shared>,
 }
 
 impl Groups {
     pub fn new(calls: &[AggregateCall], intake: Intake, space: &Space) -> Self {
-        let mut end = 0;
+        let has_sets =
+            intake.may_retract || calls.iter().any(|it| it.function == Call::CountDistinct);
+        let (mut end, outlying) = (0, Outlying::shared(space));
         let calls = Vec::from_iter(calls.iter().map(|call| {
             let start = end;
             end += arguments::width(call);
-            (states_for(call, intake), start..end)
+            (states_for(call, intake, Arc::clone(&outlying)), start..end)
         }));
         let bytes_per_group = calls.iter().map(|(states, _)| states.state_bytes()).sum();
         Self {
@@ -89,6 +100,7 @@ impl Groups {
             bytes_per_group,
             heap_bytes: 0,
             claim: space.claim(),
+            outlying: has_sets.then_some(outlying),
         }
     }
 
@@ -107,8 +119,16 @@ impl Groups {
         GroupId(first as u32)
     }
 
-    /// They are opened again in this order.
+    /// Drops them for good. They are opened again in this order.
     pub fn close(&mut self, groups: &[GroupId]) {
+        if self.outlying.is_some() {
+            self.calls.iter().for_each(|(states, _)| states.free(groups));
+        }
+        self.release(groups);
+    }
+
+    /// As [`Self::close`], for groups that were saved and will be loaded again.
+    pub fn release(&mut self, groups: &[GroupId]) {
         self.clear(groups);
         self.free.extend(groups.iter().rev());
         if self.free.len() == self.capacity && self.capacity > GROWTH {
@@ -117,15 +137,10 @@ impl Groups {
         }
     }
 
-    /// Frees the memory of groups that have been saved, and so live on.
-    pub fn release(&mut self, groups: &[GroupId]) {
-        self.close(groups);
-    }
-
     /// Whether the groups, and so many bytes that hold them, should be paged out.
     #[inline]
     pub fn is_too_much_with(&mut self, bytes: u64) -> bool {
-        self.claim.is_too_much(bytes + self.size().bytes)
+        self.claim.is_too_much(bytes + self.resident_bytes())
     }
 
     fn clear(&mut self, groups: &[GroupId]) {
@@ -154,8 +169,21 @@ impl Groups {
     }
 
     pub fn absorb(&mut self, into: GroupId, from: GroupId) {
+        self.calls.iter_mut().for_each(|(states, _)| states.put_heavier_first(into, from));
         self.merge(into, from);
         self.close(&[from]);
+    }
+
+    /// Empties that call's state, which is a `count(distinct)`'s, and gives `then` each value's key.
+    pub fn drain_distinct(&mut self, group: GroupId, call: usize, then: &mut dyn FnMut(&[u8])) {
+        self.calls[call].0.each_distinct(group, then);
+        self.set_distinct(group, call, 0);
+    }
+
+    /// Has that `count(distinct)` give `count`. Unless that is 0, the group may then only be finished.
+    pub fn set_distinct(&mut self, group: GroupId, call: usize, count: u64) {
+        let growth = self.calls[call].0.set_distinct(group, count);
+        self.heap_bytes = self.heap_bytes.saturating_add_signed(growth);
     }
 
     pub fn finish(&self, group: GroupId) -> impl DoubleEndedIterator<Item = Value<'_>> {
@@ -164,8 +192,26 @@ impl Groups {
 
     /// Its rows are counted by the windows, which also keep groups for themselves.
     pub fn size(&self) -> StateSize {
-        let bytes = (self.capacity - self.free.len()) * self.bytes_per_group + self.heap_bytes;
-        StateSize { rows: 0, bytes: bytes as u64 }
+        let outlying = self.outlying.as_ref().map_or(0, |it| it.lock().bytes());
+        StateSize { rows: 0, bytes: self.resident_bytes().saturating_add(outlying) }
+    }
+
+    /// What releasing every group would take off [`Self::size`].
+    pub fn resident_bytes(&self) -> u64 {
+        ((self.capacity - self.free.len()) * self.bytes_per_group + self.heap_bytes) as u64
+    }
+
+    /// Whether a group that was released may have to be loaded and closed, to free what it holds.
+    pub fn has_outlying(&self) -> bool {
+        self.outlying.as_ref().is_some_and(|it| !it.lock().is_empty())
+    }
+
+    pub fn save_outlying(&mut self, tables: &mut OwnSaver) {
+        self.outlying.iter().for_each(|it| it.lock().save(tables));
+    }
+
+    pub fn load_outlying(&mut self, tables: &mut Loader) -> Result<(), Unreadable> {
+        self.outlying.iter().try_for_each(|it| it.lock().load(tables))
     }
 
     pub fn save(&self, group: GroupId, writer: &mut Writer) {

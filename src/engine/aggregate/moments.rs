@@ -17,10 +17,15 @@ pub struct Moments {
     squared_distances: f64,
 }
 
-impl Moments {
-    /// Of one value, so many times.
-    pub fn of(value: f64, count: u64) -> Self {
-        Self { count, mean: value, squared_distances: 0.0 }
+impl Spread {
+    /// The result for so many values. NULL for a sample of one.
+    pub fn of(&self, squared_distances: f64, count: u64) -> Value<'static> {
+        let is_sample = matches!(self.0, Call::VarSamp | Call::StddevSamp);
+        let degrees_of_freedom = count.saturating_sub(u64::from(is_sample));
+        let variance = squared_distances / degrees_of_freedom as f64;
+        let is_deviation = matches!(self.0, Call::StddevPop | Call::StddevSamp);
+        let number = Number::from_f64(if is_deviation { variance.sqrt() } else { variance });
+        number.map_or(Value::Null, Value::Number)
     }
 }
 
@@ -49,14 +54,8 @@ impl Function for Spread {
         into.count = count;
     }
 
-    /// NULL for a sample of one.
     fn finish<'a>(&self, moments: &'a Moments) -> Value<'a> {
-        let is_sample = matches!(self.0, Call::VarSamp | Call::StddevSamp);
-        let degrees_of_freedom = moments.count.saturating_sub(u64::from(is_sample));
-        let variance = moments.squared_distances / degrees_of_freedom as f64;
-        let is_deviation = matches!(self.0, Call::StddevPop | Call::StddevSamp);
-        let number = Number::from_f64(if is_deviation { variance.sqrt() } else { variance });
-        number.map_or(Value::Null, Value::Number)
+        self.of(moments.squared_distances, moments.count)
     }
 
     fn save(moments: &Moments, out: &mut Vec<u8>) {

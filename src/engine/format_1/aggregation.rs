@@ -4,10 +4,10 @@
 use super::{Old, SessionBounds};
 use crate::engine::Window;
 use crate::engine::aggregate::{Groups, Intake};
-use crate::engine::codec::{Reader, Unreadable, Writer, require};
+use crate::engine::codec::{Reader, Unreadable, require};
 use crate::engine::keying::StoredKeys;
 use crate::engine::keys::Key;
-use crate::engine::operator::tables::{ARRIVALS, HELD_ROWS, SKETCHES};
+use crate::engine::operator::tables::{ARRIVALS, HeldRows, SKETCHES};
 use crate::engine::state::OwnSaver;
 use crate::engine::window::{Layout, Merges, Panes, Sessions, Tumbling, WindowStore};
 use crate::expr::{Value, json};
@@ -42,7 +42,7 @@ pub fn convert<'a>(
             })
         }),
     }?;
-    held_rows(old, tables.table(HELD_ROWS))?;
+    held_rows(old, tables)?;
     Ok(bounds)
 }
 
@@ -109,25 +109,26 @@ fn fill<'a>(
     tables.table(SKETCHES).put(&true);
     tables.table(ARRIVALS).put(&arrivals);
     store.save(&groups, tables);
+    groups.save_outlying(tables);
     Ok(())
 }
 
-fn held_rows(old: &mut Old, writer: &mut Writer) -> Result<(), Unreadable> {
-    let windows = old.reader.take_count()?;
-    writer.put(&windows);
-    for _ in 0..windows {
-        let (window, rows) = (Window::load(&mut old.reader)?, old.reader.take_count()?);
-        writer.put(&(window, rows));
-        for _ in 0..rows {
-            writer.put_bytes(old.reader.take_bytes()?);
-            writer.put_bytes(&encoded_row(old.plan, old.reader.take()?));
-            writer.cut_if_large();
+fn held_rows(old: &mut Old, tables: &mut OwnSaver) -> Result<(), Unreadable> {
+    let mut held = HeldRows::new(&old.space);
+    for _ in 0..old.reader.take_count()? {
+        let window = Window::load(&mut old.reader)?;
+        for _ in 0..old.reader.take_count()? {
+            held.put(window, old.reader.take_bytes()?, &row_of(old.plan, old.reader.take()?));
         }
+    }
+    // A step that never takes a row back has no such tables.
+    if held.size().rows > 0 {
+        held.save(tables);
     }
     Ok(())
 }
 
-fn encoded_row(plan: &Plan, result: &str) -> Vec<u8> {
+fn row_of<'a>(plan: &Plan, result: &'a str) -> Vec<Value<'a>> {
     let mut row = Vec::new();
     let columns = plan.output.columns.iter().zip(&plan.output.facts);
     for (((_, column), facts), (_, raw)) in columns.zip(json::members(result)) {
@@ -136,7 +137,5 @@ fn encoded_row(plan: &Plan, result: &str) -> Vec<u8> {
         row.resize(row.len().max(column + 1), Value::Null);
         row[*column] = time.map_or(value, Value::Time);
     }
-    let mut encoded = Vec::new();
-    row.iter().for_each(|value| value.write_exact(&mut encoded));
-    encoded
+    row
 }

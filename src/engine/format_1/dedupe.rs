@@ -1,15 +1,15 @@
 //! `dedupe`: the values that it has seen, in the order in which it may forget them.
 
+use std::collections::BTreeMap;
+
 use super::{Old, SessionBounds};
 use crate::engine::codec::Unreadable;
-use crate::engine::keying::StoredKeys;
-use crate::engine::keys::Key;
-use crate::engine::state::{OwnSaver, TableName};
-use crate::engine::window::SessionIndex;
-use crate::plan::{Dedupe, Held, StepId};
+use crate::engine::keying::{append_key, decode_values, write_identity};
+use crate::engine::operator::Operator;
+use crate::engine::operator::tables::Dedupe;
+use crate::engine::state::OwnSaver;
+use crate::plan::{self, Held, StepId};
 use crate::time::{Timestamp, Watermark};
-
-const MEMORIES: TableName = TableName { name: "memories", version: 1 };
 
 /// Keys are as they were spelled, so two memories may now have one identity.
 pub struct Memory<'a> {
@@ -30,32 +30,35 @@ pub fn read<'a>(old: &mut Old<'a>) -> Result<Vec<Memory<'a>>, Unreadable> {
 
 pub fn write(
     old: &Old,
-    id: StepId,
-    _: &Dedupe,
+    (id, step): (StepId, &plan::Dedupe),
     memories: &[Memory],
     sessions: &SessionBounds,
     tables: &mut OwnSaver,
 ) {
-    let mut index = SessionIndex::new(&old.space);
-    if let Held::InWindows { keys: parts, .. } = &old.plan.dedupe_hold(id).held {
-        for (spelling, window) in sessions {
-            let key = StoredKeys { parts, keeps_apart: false }.restore(spelling);
-            index.enter(
-                &mut (),
-                Key::new(&key),
-                *window,
-                Watermark::Unknown,
-                &mut Vec::new(),
-                |(), ()| {},
-            );
-        }
+    let hold = old.plan.dedupe_hold(id);
+    let parts = match &hold.held {
+        Held::InWindows { windows: plan::Windows::Session { .. }, keys } => Some(keys.clone()),
+        _ => None,
+    };
+    let group_of = |spelling| {
+        let mut group = Vec::new();
+        append_key(parts.as_deref()?, decode_values(spelling), &mut group);
+        Some(group)
+    };
+    let mut dedupe = Dedupe::new(step.clone(), hold, &old.space);
+    for (spelling, window) in sessions {
+        group_of(spelling)
+            .and_then(|group| dedupe.enter_session(&group, *window, Watermark::Unknown));
     }
-    index.save(&(), tables, |()| {});
-    let writer = tables.table(MEMORIES);
-    writer.put(&memories.len());
-    for Memory { spelling, until, session } in memories {
-        writer.put_bytes(spelling);
-        writer.put(&(until, session));
-        writer.cut_if_large();
+    // The last memory of an identity is the longest.
+    let by_identity = BTreeMap::from_iter(memories.iter().map(|memory| {
+        let mut identity = Vec::new();
+        write_identity(&step.keys, decode_values(memory.spelling), &mut identity);
+        (identity, memory)
+    }));
+    for (identity, &Memory { until, session, .. }) in by_identity {
+        let group = session.and_then(|(spelling, time)| Some((group_of(spelling)?, time)));
+        dedupe.remember(&identity, until, group.as_ref().map(|(group, time)| (&**group, *time)));
     }
+    dedupe.save(tables);
 }

@@ -63,7 +63,9 @@ fn convert_all(mut old: Old, mut engine: Engine) -> Result<Vec<Vec<u8>>, Unreada
             Step::Unnest(_) => return Err(Unreadable),
             Step::Dedupe(step) => dedupes.push((id, step, dedupe::read(old)?)),
             Step::Aggregate(step) => match step.grouping {
-                Grouping::Count { .. } => count::convert(old, step, tables)?,
+                Grouping::Count { size, slide } => {
+                    count::convert(old, step, (size, slide), tables)?
+                }
                 Grouping::Windows(_) | Grouping::Assigned(_) | Grouping::Running => {
                     bounds = aggregation::convert(old, step, tables)?;
                 }
@@ -82,7 +84,7 @@ fn convert_all(mut old: Old, mut engine: Engine) -> Result<Vec<Vec<u8>>, Unreada
     // `dedupe` had no sessions of its own, and asked the first step that has any.
     let sessions = first_sessions.unwrap_or_default();
     for (id, step, memories) in dedupes {
-        dedupe::write(&old, id, step, &memories, &sessions, &mut saver.of(Owner::Step(id)));
+        dedupe::write(&old, (id, step), &memories, &sessions, &mut saver.of(Owner::Step(id)));
     }
     old.reader.finish().map(|()| saver.finish(plan.fingerprint()))
 }

@@ -1,15 +1,16 @@
 //! `SESSION` as a table: the count of rows taken, and then each key with its sessions and their
 //! rows. A row's key is its number in the order of arrival.
 
-use super::{Old, SessionBounds};
+use super::{Old, SessionBounds, rows};
+use crate::engine::Window;
 use crate::engine::codec::Unreadable;
-use crate::engine::keying::StoredKeys;
+use crate::engine::keying::{append_key, decode_values};
 use crate::engine::keys::Key;
-use crate::engine::operator::tables::{SESSION_ROWS, absorb};
-use crate::engine::row::RowBuffer;
+use crate::engine::operator::Operator;
+use crate::engine::operator::tables::AssignSessions;
+use crate::engine::ordered::take_number;
 use crate::engine::state::OwnSaver;
-use crate::engine::window::SessionIndex;
-use crate::engine::{StateSize, Window};
+use crate::engine::window::Layout;
 use crate::plan::AssignWindows;
 use crate::time::Watermark;
 
@@ -18,28 +19,22 @@ pub fn convert<'a>(
     step: &AssignWindows,
     tables: &mut OwnSaver,
 ) -> Result<SessionBounds<'a>, Unreadable> {
-    let (reader, mut sessions, mut bounds) =
-        (&mut old.reader, SessionIndex::new(&old.space), Vec::new());
-    let (arrivals, mut size): (u64, _) = (reader.take()?, StateSize::default());
+    let (gap, parts) = (Layout::of(&step.windows).err().ok_or(Unreadable)?, &step.partition_by);
+    let mut sessions = AssignSessions::new(step.width, step.time, gap, parts.clone(), &old.space);
+    let (reader, mut bounds) = (&mut old.reader, Vec::new());
+    let _arrivals: u64 = reader.take()?;
     for _ in 0..reader.take_count()? {
-        let spelling = reader.take_bytes()?;
-        let key = StoredKeys { parts: &step.partition_by, keeps_apart: false }.restore(spelling);
+        let (spelling, mut key) = (reader.take_bytes()?, Vec::new());
+        append_key(parts, decode_values(spelling), &mut key);
         for _ in 0..reader.take_count()? {
-            let (window, rows) = (Window::load(reader)?, RowBuffer::load(reader)?);
-            size.add(rows.len(), rows.bytes());
-            let entered = sessions.enter(
-                &mut (),
-                Key::new(&key),
-                window,
-                Watermark::Unknown,
-                &mut Vec::new(),
-                absorb,
-            );
-            absorb(entered.ok_or(Unreadable)?.1, rows);
+            let window = Window::load(reader)?;
+            for (mut arrival, row) in rows::take(reader)? {
+                let row = (take_number(&mut arrival).ok_or(Unreadable)?, row);
+                sessions.keep(Key::new(&key), window, Watermark::Unknown, row).ok_or(Unreadable)?;
+            }
             bounds.push((spelling, window));
         }
     }
-    tables.table(SESSION_ROWS).put(&(arrivals, size));
-    sessions.save(&(), tables, |_| {});
+    sessions.save(tables);
     Ok(bounds)
 }

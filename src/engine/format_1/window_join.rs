@@ -3,19 +3,23 @@
 use super::{Old, rows};
 use crate::engine::Window;
 use crate::engine::codec::Unreadable;
-use crate::engine::state::{OwnSaver, TableName};
-use crate::plan::WindowJoin;
+use crate::engine::operator::Operator;
+use crate::engine::operator::tables::WindowJoin;
+use crate::engine::state::OwnSaver;
+use crate::plan;
 
-const ROWS: TableName = TableName { name: "joined windows", version: 1 };
-
-pub fn convert(old: &mut Old, _: &WindowJoin, tables: &mut OwnSaver) -> Result<(), Unreadable> {
-    let (windows, writer) = (old.reader.take_count()?, tables.table(ROWS));
-    writer.put(&windows);
-    for _ in 0..windows {
-        writer.put(&Window::load(&mut old.reader)?);
-        for _side in 0..2 {
-            rows::put(&rows::take(&mut old.reader)?, writer);
+pub fn convert(
+    old: &mut Old,
+    step: &plan::WindowJoin,
+    tables: &mut OwnSaver,
+) -> Result<(), Unreadable> {
+    let mut join = WindowJoin::new(step.clone(), &old.space);
+    for _ in 0..old.reader.take_count()? {
+        let window = Window::load(&mut old.reader)?;
+        for side in 0..2 {
+            rows::take(&mut old.reader)?.into_iter().for_each(|row| join.adopt(side, window, row));
         }
     }
+    join.save(tables);
     Ok(())
 }

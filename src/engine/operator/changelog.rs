@@ -3,12 +3,13 @@
 
 use std::ops::Range;
 
-use super::held::{HELD_ROWS, HeldRows};
+use super::held::HeldRows;
 use super::{Context, Flow, Operator, Prepared};
 use crate::engine::chunk::{Change, Heading};
 use crate::engine::codec::Unreadable;
 use crate::engine::state::{Loader, OwnSaver};
 use crate::engine::{Kind, StateSize, Window};
+use crate::paged::Space;
 use crate::time::{Duration, Timestamp, Watermark};
 
 pub struct Changelog {
@@ -18,8 +19,8 @@ pub struct Changelog {
 }
 
 impl Changelog {
-    pub fn new(lateness: Duration) -> Self {
-        Self { lateness, held: HeldRows::default() }
+    pub fn new(lateness: Duration, space: &Space) -> Self {
+        Self { lateness, held: HeldRows::new(space) }
     }
 }
 
@@ -64,8 +65,7 @@ impl Operator for Changelog {
     }
 
     fn on_timer(&mut self, context: &mut Context) -> Flow {
-        self.held.forget(context.risen() - self.lateness);
-        Flow::Done
+        self.held.forget(context.risen() - self.lateness, context)
     }
 
     fn size(&self) -> StateSize {
@@ -73,10 +73,10 @@ impl Operator for Changelog {
     }
 
     fn save(&mut self, tables: &mut OwnSaver) {
-        self.held.save(tables.table(HELD_ROWS));
+        self.held.save(tables);
     }
 
     fn load(&mut self, tables: &mut Loader) -> Result<(), Unreadable> {
-        tables.table(HELD_ROWS, |reader| self.held.load(reader))
+        self.held.load(tables)
     }
 }

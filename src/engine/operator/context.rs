@@ -47,10 +47,16 @@ impl Context<'_> {
         self.times.scope(self.moment, true)
     }
 
+    /// As [`Self::must_pause`], and counts nothing.
+    #[inline]
+    pub fn is_spent(&self) -> bool {
+        *self.budget <= 0 || self.out.is_full()
+    }
+
     /// Counts one more piece of work, unless it is time to return [`Flow::Paused`](super::Flow).
     #[inline]
     pub fn must_pause(&mut self) -> bool {
-        let must_pause = *self.budget <= 0 || self.out.is_full();
+        let must_pause = self.is_spent();
         *self.budget -= isize::from(!must_pause);
         must_pause
     }

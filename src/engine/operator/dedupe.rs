@@ -1,26 +1,38 @@
 //! Excludes the events whose values were already counted, and forgets those as the watermark passes.
 
-use std::collections::BTreeMap;
 use std::ops::Range;
-use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
 
 use super::preparing::keys_of;
+use super::residence::PlainSessions;
+use super::timetable::Timetable;
 use super::{Context, Flow, Operator, Prepared, Preparing, TooLarge};
+use crate::engine::agenda::rows_worth;
 use crate::engine::chunk::Chunk;
 use crate::engine::codec::Unreadable;
-use crate::engine::keying::{StoredKeys, append_key, identity};
+use crate::engine::keying::{append_key, identity};
 use crate::engine::keys::Key;
+use crate::engine::ordered::{TableKey, take_time};
 use crate::engine::round::{Lateness, Outcome};
 use crate::engine::state::{Loader, OwnSaver, TableName};
 use crate::engine::watermark::earliest;
-use crate::engine::window::{Layout, PaneFinder, SessionIndex};
+use crate::engine::window::{Layout, PaneFinder};
 use crate::engine::{StateSize, Window};
 use crate::expr::Expr;
-use crate::paged::Space;
-use crate::plan::{DedupeHold, Gap, Held, WindowColumns};
+use crate::paged::{Space, Table};
+use crate::plan::{self, DedupeHold, Gap, Held, WindowColumns};
 use crate::time::{Duration, Timestamp, Watermark};
 
+/// The identities that are remembered, with no value.
+const SEEN: TableName = TableName { name: "seen", version: 1 };
+/// By the watermark at which it may be forgotten and the identity: nothing, or the time and group
+/// by which to find the event's session, which may have grown since.
 const MEMORIES: TableName = TableName { name: "memories", version: 1 };
+const TOTALS: TableName = TableName { name: "totals", version: 1 };
+
+/// Its time, and what two tables add to an entry.
+const BYTES_PER_MEMORY: usize = 40;
 
 /// The prepared columns. The values of `keys` follow, and then those of a session's key.
 const OWN_SESSION: WindowColumns = WindowColumns { start: 0, end: 1 };
@@ -33,10 +45,14 @@ pub struct Dedupe {
     holder: Holder,
     lateness: Duration,
     /// It forms the sessions of the step that reads it once more, and so needs to ask that nothing.
-    sessions: SessionIndex<()>,
-    seen: foldhash::HashSet<Arc<[u8]>>,
-    /// By the watermark at which each may be forgotten, then by arrival.
-    memories: BTreeMap<(Timestamp, u64), Memory>,
+    sessions: PlainSessions<()>,
+    seen: Table,
+    memories: Timetable<Timestamp>,
+    totals: Totals,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+struct Totals {
     arrivals: u64,
     size: StateSize,
 }
@@ -50,27 +66,12 @@ enum Holder {
     Sessions(Gap, Vec<Expr>),
 }
 
-struct Memory {
-    key: Arc<[u8]>,
-    /// The group and time by which to find the event's session, which may have grown since.
-    session: Option<Box<(Vec<u8>, Timestamp)>>,
-}
-
-impl Memory {
-    fn bytes(&self) -> usize {
-        let session = self.session.as_deref().map_or(0, |held| size_of_val(held) + held.0.len());
-        2 * size_of::<((Timestamp, u64), Self)>() + self.key.len() + session
-    }
+fn bytes_of(key: &[u8], session: &[u8]) -> usize {
+    BYTES_PER_MEMORY + 2 * key.len() + session.len()
 }
 
 impl Dedupe {
-    pub fn new(
-        keys: Vec<Expr>,
-        time: usize,
-        within: Duration,
-        hold: DedupeHold,
-        space: &Space,
-    ) -> Self {
+    pub fn new(step: plan::Dedupe, hold: DedupeHold, space: &Space) -> Self {
         let holder = match hold.held {
             Held::Never => Holder::Nothing,
             Held::ForEver => Holder::ForEver,
@@ -80,20 +81,66 @@ impl Dedupe {
                 Err(gap) => Holder::Sessions(gap, keys),
             },
         };
-        let (lateness, (seen, memories, size)) = (hold.lateness, Default::default());
-        let sessions = SessionIndex::new(space);
-        Self { keys, time, within, holder, lateness, sessions, seen, memories, arrivals: 0, size }
+        Self {
+            keys: step.keys,
+            time: step.time,
+            within: step.within,
+            holder,
+            lateness: hold.lateness,
+            sessions: PlainSessions::new(space),
+            seen: space.table(),
+            memories: Timetable::new(space),
+            totals: Totals::default(),
+        }
     }
 
-    fn remember(&mut self, until: Timestamp, memory: Memory) {
-        self.arrivals += 1;
-        self.size.add(1, memory.bytes());
-        self.seen.insert(Arc::clone(&memory.key));
-        self.memories.insert((until, self.arrivals), memory);
+    /// For an identity that it has not seen. `session` is its event's group and time.
+    pub fn remember(&mut self, key: &[u8], until: Timestamp, session: Option<(&[u8], Timestamp)>) {
+        let session = session.map(|(group, time)| TableKey::default().time(time).rest(group));
+        let session = session.as_deref().unwrap_or_default();
+        self.totals.size.add(1, bytes_of(key, session));
+        self.seen.put(key, &[]);
+        self.memories.put(until, key, session);
     }
 
-    fn session_gone_at(&mut self, group: &[u8], time: Timestamp) -> Option<Timestamp> {
-        self.sessions.at(&mut (), group, time).map(|(session, ())| session.end + self.lateness)
+    /// Gives the end of the session that `span` makes or joins, unless that is gone.
+    pub fn enter_session(
+        &mut self,
+        group: &[u8],
+        span: Window,
+        gone: Watermark,
+    ) -> Option<Timestamp> {
+        let (key, replaced) = (Key::new(group), &mut Vec::new());
+        let entered = self.sessions.index.enter(&mut (), key, span, gone, replaced, |(), ()| {});
+        entered.map(|(session, ())| session.end)
+    }
+
+    /// Forgets the memories that are due, but for those whose sessions have grown.
+    fn forget(&mut self, context: &mut Context) {
+        let (watermark, mut extended) = (context.risen(), Vec::new());
+        self.memories.take_while(|until, key, session| {
+            if !watermark.has_reached(until) || context.must_pause() {
+                return false;
+            }
+            *context.budget -= rows_worth(key.len() + session.len());
+            let mut group = session;
+            let held = take_time(&mut group).and_then(|time| {
+                self.sessions.make_room();
+                self.sessions.index.at(&mut (), group, time)
+            });
+            match held
+                .map(|(held, ())| held.end + self.lateness)
+                .filter(|at| !watermark.has_reached(*at))
+            {
+                Some(gone_at) => extended.push((gone_at, key.to_vec(), session.to_vec())),
+                None => {
+                    self.seen.delete(key);
+                    self.totals.size.remove(1, bytes_of(key, session));
+                }
+            }
+            true
+        });
+        extended.iter().for_each(|(until, key, session)| self.memories.put(*until, key, session));
     }
 
     /// Gives the earliest timer that the row has set, or why it goes no further.
@@ -108,7 +155,7 @@ impl Dedupe {
         let (time, mut values) = (time.timestamp(), chunk.values(row).skip(FIRST_KEY));
         let nulls = values.by_ref().take(self.keys.len()).filter(|value| value.is_null()).count();
         let key = Some(identity(input.keys.bytes(row))).filter(|_| nulls == 0);
-        if key.is_some_and(|key| self.seen.contains(key)) {
+        if key.is_some_and(|key| self.seen.get(key).is_some()) {
             return Err(Outcome::Duplicate);
         }
         let beyond_within = time + self.within + Duration::MILLISECOND;
@@ -127,28 +174,19 @@ impl Dedupe {
                 // It could join a session that began after that of its first copy was gone.
                 if is_past
                     && gone.has_reached(span.end)
-                    && self.sessions.at(&mut (), &group, time).is_none()
+                    && self.sessions.index.at(&mut (), &group, time).is_none()
                 {
                     return Err(Outcome::HeldBack(Lateness::Closed));
                 }
-                let entered = self.sessions.enter(
-                    &mut (),
-                    Key::new(&group),
-                    span,
-                    gone,
-                    &mut Vec::new(),
-                    |(), ()| {},
-                );
-                let end = entered.map(|(session, ())| session.end);
-                session = Some(Box::new((group, time)));
-                end
+                self.enter_session(session.insert(group), span, gone)
             }
         };
         // An event that no window takes is not remembered.
         let gone_at =
             last_end.map(|end| end + self.lateness).filter(|at| !watermark.has_reached(*at));
         if let (Some(gone_at), Some(key)) = (gone_at, key) {
-            self.remember(gone_at.max(beyond_within), Memory { key: key.into(), session });
+            let session = session.as_ref().map(|group| (group.as_slice(), time));
+            self.remember(key, gone_at.max(beyond_within), session);
         }
         Ok(gone_at)
     }
@@ -173,7 +211,9 @@ impl Operator for Dedupe {
         rows: Range<usize>,
         context: &mut Context,
     ) -> usize {
+        self.sessions.make_room();
         for row in rows.clone() {
+            self.totals.arrivals = self.totals.arrivals.wrapping_add(1);
             let moment = input.chunk.moment(row);
             match self.take(input, row, context.watermark_at(moment)) {
                 Ok(Some(timer)) if context.comes_sooner(timer) => return row + 1,
@@ -185,60 +225,44 @@ impl Operator for Dedupe {
     }
 
     fn next_timer(&self, _: Watermark) -> Option<Timestamp> {
-        let session = self.sessions.next_window(Window::bound(Watermark::Unknown));
-        let memory = self.memories.keys().next().map(|(until, _)| *until);
-        earliest(session.map(|session| session.end + self.lateness), memory)
+        let session = self.sessions.index.next_window(Window::bound(Watermark::Unknown));
+        earliest(session.map(|session| session.end + self.lateness), self.memories.first())
     }
 
     fn on_timer(&mut self, context: &mut Context) -> Flow {
         let watermark = context.risen();
-        while !context.must_pause() {
-            if self.sessions.pop_reached(&mut (), watermark - self.lateness).is_some() {
-                continue;
-            }
-            let first = self.memories.first_entry().filter(|it| watermark.has_reached(it.key().0));
-            let Some(memory) = first.map(|first| first.remove()) else { return Flow::Done };
-            self.size.remove(1, memory.bytes());
-            match memory.session.as_deref().and_then(|(key, time)| self.session_gone_at(key, *time))
-            {
-                Some(gone_at) => self.remember(gone_at, memory),
-                None => drop(self.seen.remove(&memory.key)),
+        while !context.is_spent() {
+            self.sessions.make_room();
+            if self.sessions.index.pop_reached(&mut (), watermark - self.lateness).is_some() {
+                *context.budget -= 1;
+            } else if self.memories.first().is_some_and(|until| watermark.has_reached(until)) {
+                self.forget(context);
+            } else {
+                return Flow::Done;
             }
         }
         Flow::Paused
     }
 
+    fn page_out(&mut self) {
+        self.sessions.page_out();
+    }
+
     fn size(&self) -> StateSize {
-        self.size + StateSize { rows: 0, ..self.sessions.resident_size() }
+        self.totals.size + self.sessions.size()
     }
 
     fn save(&mut self, tables: &mut OwnSaver) {
-        self.sessions.save(&(), tables, |()| {});
-        let writer = tables.table(MEMORIES);
-        writer.put(&self.memories.len());
-        for ((until, _), Memory { key, session }) in &self.memories {
-            writer.put_bytes(key);
-            writer.put(&(until, session.as_deref()));
-            writer.cut_if_large();
-        }
+        tables.table(TOTALS).put(&self.totals);
+        tables.paged(SEEN, &mut self.seen);
+        self.memories.save(MEMORIES, tables);
+        self.sessions.save(self.totals.arrivals, tables);
     }
 
     fn load(&mut self, tables: &mut Loader) -> Result<(), Unreadable> {
-        let (own, grouped) = match &self.holder {
-            Holder::Sessions(_, parts) => (self.keys.clone(), parts.clone()),
-            _ => (self.keys.clone(), Vec::new()),
-        };
-        let [own, grouped] = [&own, &grouped].map(|parts| StoredKeys { parts, keeps_apart: false });
-        self.sessions.load(&mut (), tables)?;
-        tables.table(MEMORIES, |reader| {
-            for _ in 0..reader.take_count()? {
-                let key = identity(&own.restore(reader.take_bytes()?)).into();
-                let (until, session): (_, Option<(&[u8], _)>) = reader.take()?;
-                let session =
-                    session.map(|(group, at)| Box::new((grouped.restore(group).into(), at)));
-                self.remember(until, Memory { key, session });
-            }
-            Ok(())
-        })
+        tables.table(TOTALS, |reader| reader.take().map(|totals| self.totals = totals))?;
+        tables.paged(SEEN, &mut self.seen)?;
+        self.memories.load(MEMORIES, tables)?;
+        self.sessions.load(self.totals.arrivals, tables)
     }
 }

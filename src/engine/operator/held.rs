@@ -1,27 +1,27 @@
 //! The rows that have been passed on and may yet change, by window and key.
 
-use std::collections::BTreeMap;
-
 use super::outbox::{OwnedRow, owned};
-use crate::engine::codec::{Reader, Unreadable, Writer};
+use super::timetable::{Timetable, When};
+use super::{Context, Flow};
+use crate::engine::codec::Unreadable;
 use crate::engine::keying::decode_values;
-use crate::engine::state::TableName;
+use crate::engine::state::{Loader, OwnSaver, TableName};
 use crate::engine::{StateSize, Window};
 use crate::expr::Value;
+use crate::paged::Space;
 use crate::time::{Timestamp, Watermark};
 
-/// For each window, its count of rows, and then each one's key and encoded values.
-pub const HELD_ROWS: TableName = TableName { name: "held rows", version: 1 };
+/// By window and the spelling of its key, a row's encoded values.
+const ROWS: TableName = TableName { name: "held rows", version: 1 };
+const SIZE: TableName = TableName { name: "held size", version: 1 };
 
-const BYTES_PER_ROW: usize = 96;
+/// Its window, and what a table adds to an entry.
+const BYTES_PER_ROW: usize = 32;
 
-/// Encoded rows by the spelling of their key.
-type Rows = BTreeMap<Box<[u8]>, Box<[u8]>>;
-
-#[derive(Default)]
 pub struct HeldRows {
-    windows: BTreeMap<Window, Rows>,
+    rows: Timetable<Window>,
     size: StateSize,
+    scratch: Vec<u8>,
 }
 
 fn bytes_of(key: &[u8], row: &[u8]) -> usize {
@@ -29,73 +29,76 @@ fn bytes_of(key: &[u8], row: &[u8]) -> usize {
 }
 
 impl HeldRows {
-    pub fn keys(&self, window: Window) -> impl Iterator<Item = &[u8]> {
-        self.windows.get(&window).into_iter().flat_map(BTreeMap::keys).map(AsRef::as_ref)
+    pub fn new(space: &Space) -> Self {
+        Self { rows: Timetable::new(space), size: StateSize::default(), scratch: Vec::new() }
+    }
+
+    /// Those from `from` on, in the order of their bytes.
+    pub fn keys(&self, window: Window, from: &[u8]) -> impl Iterator<Item = Box<[u8]>> + use<'_> {
+        let mut entries = self.rows.table().scan(&window.key().rest(from));
+        let window = window.key();
+        std::iter::from_fn(move || entries.next_entry()?.0.strip_prefix(&*window).map(Box::from))
+    }
+
+    fn get(&self, window: Window, key: &[u8]) -> Option<bytes::Bytes> {
+        self.rows.table().get(&window.key().rest(key))
     }
 
     pub fn contains(&self, window: Window, key: &[u8]) -> bool {
-        self.windows.get(&window).is_some_and(|rows| rows.contains_key(key))
+        self.get(window, key).is_some()
     }
 
     /// Gives the row that it replaces.
     pub fn put(&mut self, window: Window, key: &[u8], row: &[Value]) -> Option<OwnedRow> {
-        let mut encoded = Vec::new();
-        row.iter().for_each(|value| value.write_exact(&mut encoded));
-        self.put_encoded(window, key, &encoded).map(|old| owned(decode_values(&old)))
-    }
-
-    fn put_encoded(&mut self, window: Window, key: &[u8], row: &[u8]) -> Option<Box<[u8]>> {
-        self.size.add(1, bytes_of(key, row));
-        let old = self.windows.entry(window).or_default().insert(key.into(), row.into());
-        old.inspect(|old| self.size.remove(1, bytes_of(key, old)))
+        self.scratch.clear();
+        row.iter().for_each(|value| value.write_exact(&mut self.scratch));
+        let old = self.get(window, key);
+        if old.as_deref() != Some(&self.scratch) {
+            self.rows.put(window, key, &self.scratch);
+            self.size.add(1, bytes_of(key, &self.scratch));
+            old.iter().for_each(|old| self.size.remove(1, bytes_of(key, old)));
+        }
+        old.map(|old| owned(decode_values(&old)))
     }
 
     pub fn take(&mut self, window: Window, key: &[u8]) -> Option<OwnedRow> {
-        let rows = self.windows.get_mut(&window)?;
-        let row = rows.remove(key)?;
-        if rows.is_empty() {
-            self.windows.remove(&window);
-        }
+        let row = self.get(window, key)?;
+        self.rows.delete(window, key);
         self.size.remove(1, bytes_of(key, &row));
         Some(owned(decode_values(&row)))
     }
 
+    /// No row's window ends before this.
     pub fn first_end(&self) -> Option<Timestamp> {
-        self.windows.keys().next().map(|window| window.end)
+        self.rows.first().map(|window| window.end)
     }
 
     /// Forgets the rows of windows that are gone, since those stay as they are.
-    pub fn forget(&mut self, gone: Watermark) {
-        while let Some(first) = self.windows.first_entry()
-            && gone.has_reached(first.key().end)
-        {
-            first.remove().iter().for_each(|(key, row)| self.size.remove(1, bytes_of(key, row)));
+    pub fn forget(&mut self, gone: Watermark, context: &mut Context) -> Flow {
+        let has_any = |held: &Self| held.first_end().is_some_and(|end| gone.has_reached(end));
+        if has_any(self) {
+            self.rows.take_while(|window, key, row| {
+                let is_due = gone.has_reached(window.end) && !context.must_pause();
+                if is_due {
+                    self.size.remove(1, bytes_of(key, row));
+                }
+                is_due
+            });
         }
+        if has_any(self) { Flow::Paused } else { Flow::Done }
     }
 
     pub fn size(&self) -> StateSize {
         self.size
     }
 
-    pub fn save(&self, writer: &mut Writer) {
-        writer.put(&self.windows.len());
-        for (window, rows) in &self.windows {
-            writer.put(&(window, rows.len()));
-            for (key, row) in rows {
-                writer.put_bytes(key);
-                writer.put_bytes(row);
-                writer.cut_if_large();
-            }
-        }
+    pub fn save(&mut self, tables: &mut OwnSaver) {
+        self.rows.save(ROWS, tables);
+        tables.table(SIZE).put(&self.size);
     }
 
-    pub fn load(&mut self, reader: &mut Reader) -> Result<(), Unreadable> {
-        for _ in 0..reader.take_count()? {
-            let window = Window::load(reader)?;
-            for _ in 0..reader.take_count()? {
-                self.put_encoded(window, reader.take_bytes()?, reader.take_bytes()?);
-            }
-        }
-        Ok(())
+    pub fn load(&mut self, tables: &mut Loader) -> Result<(), Unreadable> {
+        self.rows.load(ROWS, tables)?;
+        tables.table(SIZE, |reader| reader.take().map(|size| self.size = size))
     }
 }

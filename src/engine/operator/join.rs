@@ -6,7 +6,6 @@
 use super::{Context, Prepared, Preparing, TooLarge};
 use crate::engine::agenda::rows_worth;
 use crate::engine::chunk::{Chunk, KeyColumn};
-use crate::engine::key_index::KeyHash;
 use crate::engine::keying::decode_values;
 use crate::engine::row::{Row, decode_row};
 use crate::expr::{Comparison, Value};
@@ -23,12 +22,35 @@ pub struct Joiner(pub Join);
 /// An encoded key and row.
 pub type KeyAndRow<'a> = (&'a [u8], &'a [u8]);
 
+/// A row's key, as [`Joiner::write_key`] gave it.
+#[derive(Clone, Copy)]
+pub struct JoinKey<'a> {
+    /// It is led by its length, so that more parts of a table's key may follow.
+    pub class: &'a [u8],
+    pub values: &'a [u8],
+}
+
+const LENGTH_BYTES: usize = size_of::<u32>();
+
+impl<'a> JoinKey<'a> {
+    pub fn of(bytes: &'a [u8]) -> Self {
+        let length = bytes.first_chunk().map_or(0, |length| u32::from_be_bytes(*length));
+        let (class, values) =
+            bytes.split_at_checked(LENGTH_BYTES + length as usize).unwrap_or_default();
+        Self { class, values }
+    }
+
+    pub fn can_match(self) -> bool {
+        self.class.get(LENGTH_BYTES..) != Some(UNMATCHABLE)
+    }
+}
+
 impl Joiner {
     pub fn side(&self, side: usize) -> &JoinSide {
         if side == LEFT { &self.0.left } else { &self.0.right }
     }
 
-    /// Gives each row its key, with the hash of that key's class.
+    /// Gives each row its [`JoinKey`].
     pub fn prepare(
         &self,
         side: usize,
@@ -36,29 +58,34 @@ impl Joiner {
         work: &mut Preparing,
     ) -> Result<Prepared, TooLarge> {
         let columns = work.columns(&self.side(side).keys, chunk)?;
-        let (mut keys, mut class) = (KeyColumn::with_capacity(chunk.len()), Vec::new());
+        let (mut keys, mut encoded) = (KeyColumn::with_capacity(chunk.len()), Vec::new());
         for row in 0..chunk.len() {
             let values = columns.iter().map(|column| column.get(row));
+            encoded.clear();
             match values.clone().any(|value| value.is_null()) {
-                true => keys.push(UNMATCHABLE),
-                false => keys.push_with(|key| values.for_each(|value| value.write_exact(key))),
+                true => encoded.extend_from_slice(UNMATCHABLE),
+                false => values.for_each(|value| value.write_exact(&mut encoded)),
             }
+            keys.push_with(|key| self.write_key(&encoded, key));
         }
-        Ok(Prepared {
-            chunk: chunk.clone(),
-            keys: keys.hashed_by(|key| self.hash(key, &mut class)),
-        })
+        Ok(Prepared { chunk: chunk.clone(), keys })
     }
 
-    /// Replaces `class` with that of an encoded key, and gives its hash.
-    pub fn hash(&self, key: &[u8], class: &mut Vec<u8>) -> KeyHash {
-        class.clear();
-        for (part, value) in self.0.left.keys.iter().zip(decode_values(key)) {
+    /// Appends the class of these encoded values, and then the values.
+    pub fn write_key(&self, values: &[u8], key: &mut Vec<u8>) {
+        let start = key.len();
+        key.extend_from_slice(&[0; LENGTH_BYTES]);
+        if values == UNMATCHABLE {
+            key.extend_from_slice(UNMATCHABLE);
+        }
+        for (part, value) in self.0.left.keys.iter().zip(decode_values(values)) {
             let value = part.collation().read(value);
             let number = value.spelled_number().map(Value::Number);
-            number.or(value.spelled_bool().map(Value::Bool)).unwrap_or(value).write_key(class);
+            number.or(value.spelled_bool().map(Value::Bool)).unwrap_or(value).write_key(key);
         }
-        KeyHash::of(class)
+        let length = (key.len() - start - LENGTH_BYTES) as u32;
+        key[start..][..LENGTH_BYTES].copy_from_slice(&length.to_be_bytes());
+        key.extend_from_slice(values);
     }
 
     /// Emits two rows as one, if the condition holds for them. Tells whether it did.

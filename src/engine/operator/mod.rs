@@ -11,12 +11,13 @@ mod filter;
 mod held;
 mod interval_join;
 mod join;
-mod join_index;
 mod outbox;
 mod preparing;
 mod project;
+mod residence;
 mod results;
 mod sessions;
+mod timetable;
 mod unnest;
 mod window_join;
 
@@ -40,10 +41,13 @@ use crate::time::{Duration, Timestamp, Watermark};
 pub mod tables {
     pub use super::aggregation::{ARRIVALS, SKETCHES};
     pub use super::collect::Waiting;
-    pub use super::count::{COUNTED, Counter};
-    pub use super::held::HELD_ROWS;
-    pub use super::interval_join::FREED;
-    pub use super::sessions::{ROWS as SESSION_ROWS, absorb};
+    pub use super::count::CountWindows;
+    pub use super::dedupe::Dedupe;
+    pub use super::held::HeldRows;
+    pub use super::interval_join::IntervalJoin;
+    pub use super::join::UNMATCHABLE;
+    pub use super::sessions::AssignSessions;
+    pub use super::window_join::WindowJoin;
 }
 
 /// What a step is to the engine.
@@ -69,18 +73,19 @@ pub fn build(plan: &Plan, id: StepId, space: &Space) -> Built {
     }
     match plan.steps[id].clone() {
         Step::Scan(scan) => match plan.sources[scan.source].changelog.filter(|it| it.changes()) {
-            Some(rule) => {
-                Built::Source(scan.source, Box::new(changelog::Changelog::new(rule.lateness)))
-            }
+            Some(rule) => Built::Source(
+                scan.source,
+                Box::new(changelog::Changelog::new(rule.lateness, space)),
+            ),
             None => Built::Scan(scan.source),
         },
         Step::Union { .. } => Built::Union,
         Step::Filter(step) => transform(filter::Filter(step.predicate)),
         Step::Project(step) => transform(project::Project(step.columns)),
         Step::Unnest(step) => transform(unnest::Unnest(step)),
-        Step::Dedupe(plan::Dedupe { keys, time, within, .. }) => Built::Gate(Box::new(
-            dedupe::Dedupe::new(keys, time, within, plan.dedupe_hold(id), space),
-        )),
+        Step::Dedupe(step) => {
+            Built::Gate(Box::new(dedupe::Dedupe::new(step, plan.dedupe_hold(id), space)))
+        }
         Step::Aggregate(step) => match step.grouping {
             Grouping::Count { size, slide } => {
                 operator(count::CountWindows::new(step, size, slide, space))
@@ -98,12 +103,8 @@ pub fn build(plan: &Plan, id: StepId, space: &Space) -> Built {
             }
         }
         Step::Collect(step) => operator(collect::Collect::new(&step, space)),
-        Step::WindowJoin(plan::WindowJoin { join, left_window, right_window }) => {
-            operator(window_join::WindowJoin::new(join, [left_window, right_window]))
-        }
-        Step::IntervalJoin(plan::IntervalJoin { join, left_time, right_time, lower, upper }) => {
-            operator(interval_join::IntervalJoin::new(join, [left_time, right_time], lower, upper))
-        }
+        Step::WindowJoin(step) => operator(window_join::WindowJoin::new(step, space)),
+        Step::IntervalJoin(step) => operator(interval_join::IntervalJoin::new(step, space)),
     }
 }
 

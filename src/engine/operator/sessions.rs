@@ -2,34 +2,114 @@
 
 use std::ops::Range;
 
-use super::outbox::{Outbox, owned};
+use serde::{Deserialize, Serialize};
+
+use super::residence::PlainSessions;
+use super::timetable::Timetable;
 use super::{Context, Flow, Operator, Prepared, Preparing, TooLarge};
-use crate::engine::chunk::Chunk;
+use crate::engine::chunk::{CHUNK_BYTES, Chunk};
 use crate::engine::codec::{Reader, Unreadable, Writer};
+use crate::engine::keys::Key;
+use crate::engine::ordered::{TableKey, take_number};
 use crate::engine::round::{Lateness, Outcome};
-use crate::engine::row::{RowBuffer, window_values};
+use crate::engine::row::{Row, RowBuffer, decode_row, window_values};
 use crate::engine::slots::Pageable;
 use crate::engine::state::{Loader, OwnSaver, TableName};
-use crate::engine::window::SessionIndex;
 use crate::engine::{Due, StateSize, Window};
 use crate::expr::Expr;
-use crate::paged::Space;
+use crate::paged::{Space, Table};
 use crate::plan::{Gap, WindowColumns};
 use crate::time::Watermark;
 
+/// By the number of its [`Pile`] and its own in the order of arrival, a row's values.
+const ROWS: TableName = TableName { name: "session rows", version: 1 };
 /// The count of rows taken, and the size of those held.
-pub const ROWS: TableName = TableName { name: "session rows", version: 1 };
+const TOTALS: TableName = TableName { name: "totals", version: 1 };
+
+/// Its key, and what a table adds to an entry.
+const BYTES_PER_ROW: usize = 32;
 
 pub struct AssignSessions {
     width: usize,
     time: usize,
     gap: Gap,
     partition_by: Vec<Expr>,
-    /// Each row is keyed by its number in the order of arrival.
-    sessions: SessionIndex<RowBuffer>,
+    sessions: PlainSessions<Pile>,
+    rows: Table,
+    /// The piles that are being given, by window and then the age of their keys. It is empty at rest.
+    closing: Timetable<Window>,
+    /// The arrival from which the first of those has yet to be given.
+    given_until: u64,
     arrivals: u64,
-    rows: StateSize,
-    outbox: Outbox,
+    size: StateSize,
+    scratch: Vec<u8>,
+}
+
+/// One session's rows.
+#[derive(Default, Serialize, Deserialize)]
+struct Pile {
+    /// That of a row that is in it.
+    number: u64,
+    rows: u64,
+}
+
+impl Pageable for Pile {
+    type Pool = ();
+
+    fn write(&self, (): &(), writer: &mut Writer) {
+        writer.put(self);
+    }
+
+    fn read((): &mut (), reader: &mut Reader) -> Result<Self, Unreadable> {
+        reader.take()
+    }
+}
+
+fn key_of(pile: u64, arrival: u64) -> TableKey {
+    TableKey::default().number(pile).number(arrival)
+}
+
+/// Removes a pile's rows from the arrival `from` on, while `take` accepts them. Gives where it stopped.
+fn take_rows(
+    rows: &mut Table,
+    (pile, from): (u64, u64),
+    mut take: impl FnMut(u64, &[u8]) -> bool,
+) -> Option<u64> {
+    let (mut taken, mut stop) = (smallvec::SmallVec::<[u64; 16]>::new(), None);
+    let mut entries = rows.scan(&key_of(pile, from));
+    while let Some((mut key, row)) = entries.next_entry()
+        && take_number(&mut key) == Some(pile)
+        && let Some(arrival) = take_number(&mut key)
+    {
+        if !take(arrival, row) {
+            stop = Some(arrival);
+            break;
+        }
+        taken.push(arrival);
+    }
+    drop(entries);
+    taken.into_iter().for_each(|arrival| rows.delete(&key_of(pile, arrival)));
+    stop
+}
+
+/// Moves the rows of the smaller into the larger, so that bridging stays cheap.
+fn absorb(rows: &mut Table, into: &mut Pile, mut other: Pile) {
+    if other.rows > into.rows {
+        std::mem::swap(into, &mut other);
+    }
+    into.rows = into.rows.saturating_add(other.rows);
+    let mut next = (other.number != into.number).then_some(0);
+    while let Some(from) = next {
+        let mut moved = RowBuffer::default();
+        next = take_rows(rows, (other.number, from), |arrival, row| {
+            let has_room = moved.bytes() < CHUNK_BYTES;
+            if has_room {
+                moved.push_encoded(&key_of(into.number, arrival), row);
+            }
+            has_room
+        });
+        moved.iter().for_each(|(key, row)| rows.put(key, row));
+    }
 }
 
 impl AssignSessions {
@@ -40,29 +120,59 @@ impl AssignSessions {
         partition_by: Vec<Expr>,
         space: &Space,
     ) -> Self {
-        let (sessions, (rows, outbox)) = (SessionIndex::new(space), Default::default());
-        Self { width, time, gap, partition_by, sessions, arrivals: 0, rows, outbox }
+        Self {
+            width,
+            time,
+            gap,
+            partition_by,
+            sessions: PlainSessions::new(space),
+            rows: space.table(),
+            closing: Timetable::new(space),
+            given_until: 0,
+            arrivals: 0,
+            size: StateSize::default(),
+            scratch: Vec::new(),
+        }
     }
-}
 
-impl Pageable for RowBuffer {
-    type Pool = ();
-
-    fn write(&self, (): &(), writer: &mut Writer) {
-        self.save(writer);
+    /// Adds an encoded row to the session that `span` makes or joins, and gives that unless it is gone.
+    pub fn keep(
+        &mut self,
+        key: Key,
+        span: Window,
+        gone: Watermark,
+        (arrival, row): (u64, &[u8]),
+    ) -> Option<Window> {
+        let absorb = |into: &mut Pile, other| absorb(&mut self.rows, into, other);
+        let (window, pile) =
+            self.sessions.index.enter(&mut (), key, span, gone, &mut Vec::new(), absorb)?;
+        if pile.rows == 0 {
+            pile.number = arrival;
+        }
+        pile.rows = pile.rows.saturating_add(1);
+        self.rows.put(&key_of(pile.number, arrival), row);
+        self.arrivals = self.arrivals.max(arrival);
+        self.size.add(1, BYTES_PER_ROW + row.len());
+        Some(window)
     }
 
-    fn read((): &mut (), reader: &mut Reader) -> Result<Self, Unreadable> {
-        Self::load(reader)
+    fn give_closing(&mut self, context: &mut Context) {
+        self.closing.take_while(|window, _, mut pile| {
+            let from = (take_number(&mut pile).unwrap_or_default(), self.given_until);
+            let stop = take_rows(&mut self.rows, from, |_, row| {
+                if context.must_pause() {
+                    return false;
+                }
+                context.emit(&Row::from_iter(
+                    decode_row(row, self.width).chain(window_values(Some(window))),
+                ));
+                self.size.remove(1, BYTES_PER_ROW + row.len());
+                true
+            });
+            self.given_until = stop.unwrap_or(0);
+            stop.is_none()
+        });
     }
-}
-
-/// Moves the rows of the smaller into the larger, so that bridging stays cheap.
-pub fn absorb(into: &mut RowBuffer, mut other: RowBuffer) {
-    if other.len() > into.len() {
-        std::mem::swap(into, &mut other);
-    }
-    other.iter().for_each(|(arrival, row)| into.push_encoded(arrival, row));
 }
 
 impl Operator for AssignSessions {
@@ -82,60 +192,65 @@ impl Operator for AssignSessions {
         context: &mut Context,
     ) -> usize {
         let (chunk, alone) = (&input.chunk, WindowColumns { start: self.time, end: self.width });
+        self.sessions.make_room();
         for row in rows.clone() {
             let Some(span) = chunk.window(alone, row) else { continue };
-            let (moment, key) = (chunk.moment(row), input.keys.get(row));
-            let gone = context.watermark_at(moment);
-            let Some((window, held)) =
-                self.sessions.enter(&mut (), key, span, gone, &mut Vec::new(), absorb)
-            else {
-                context.fates.note(moment, Outcome::Late(Lateness::Closed));
-                continue;
-            };
-            self.arrivals = self.arrivals.wrapping_add(1);
-            self.rows.add(
-                1,
-                held.push(&self.arrivals.to_be_bytes(), chunk.values(row).take(self.width)),
-            );
-            context.fates.note(moment, Outcome::Counted);
-            if context.comes_sooner(window.end) {
+            let (moment, mut encoded) = (chunk.moment(row), std::mem::take(&mut self.scratch));
+            encoded.clear();
+            chunk.values(row).take(self.width).for_each(|value| value.write_exact(&mut encoded));
+            let (gone, arrival) = (context.watermark_at(moment), self.arrivals.saturating_add(1));
+            let kept = self.keep(input.keys.get(row), span, gone, (arrival, &encoded));
+            self.scratch = encoded;
+            context
+                .fates
+                .note(moment, kept.map_or(Outcome::Late(Lateness::Closed), |_| Outcome::Counted));
+            if kept.is_some_and(|window| context.comes_sooner(window.end)) {
                 return row + 1;
             }
         }
         rows.end
     }
 
+    /// Sessions leave the index in no fixed order, so all that are due leave before any is given.
     fn on_timer(&mut self, context: &mut Context) -> Flow {
-        while self.outbox.drain(context) == Flow::Done {
-            let Some((window, rows)) = self.sessions.pop_reached(&mut (), context.risen()) else {
+        while !context.is_spent() {
+            self.sessions.make_room();
+            if let Some((window, born, pile)) =
+                self.sessions.index.pop_reached(&mut (), context.risen())
+            {
+                *context.budget -= 1;
+                self.closing.put(window, &born.to_be_bytes(), &pile.number.to_be_bytes());
+                continue;
+            }
+            self.give_closing(context);
+            if self.closing.first().is_none() {
                 return Flow::Done;
-            };
-            self.rows.remove(rows.len(), rows.bytes());
-            let mut order = Vec::from_iter(0..rows.len());
-            order.sort_by_key(|&number| rows.get(number).0);
-            for number in order {
-                let values = rows.values(number, self.width).chain(window_values(Some(window)));
-                self.outbox.insert(owned(values));
             }
         }
         Flow::Paused
     }
 
     fn due(&self, _: Watermark) -> Option<Due> {
-        self.sessions.next_window(Window::bound(Watermark::Unknown)).map(Due::from)
+        self.sessions.index.next_window(Window::bound(Watermark::Unknown)).map(Due::from)
+    }
+
+    fn page_out(&mut self) {
+        self.sessions.page_out();
     }
 
     fn size(&self) -> StateSize {
-        self.rows + StateSize { rows: 0, ..self.sessions.resident_size() }
+        self.size + self.sessions.size()
     }
 
     fn save(&mut self, tables: &mut OwnSaver) {
-        tables.table(ROWS).put(&(self.arrivals, self.rows));
-        self.sessions.save(&(), tables, |_| {});
+        tables.table(TOTALS).put(&(self.arrivals, self.size));
+        tables.paged(ROWS, &mut self.rows);
+        self.sessions.save(self.arrivals, tables);
     }
 
     fn load(&mut self, tables: &mut Loader) -> Result<(), Unreadable> {
-        tables.table(ROWS, |reader| reader.take().map(|it| (self.arrivals, self.rows) = it))?;
-        self.sessions.load(&mut (), tables)
+        tables.table(TOTALS, |reader| reader.take().map(|it| (self.arrivals, self.size) = it))?;
+        tables.paged(ROWS, &mut self.rows)?;
+        self.sessions.load(self.arrivals, tables)
     }
 }

@@ -1,115 +1,139 @@
-//! Joins the rows of equal windows and keys, when the window closes.
+//! Joins the rows of equal windows and keys, when the window closes. Rows come in the order of the
+//! left side, and then those of the right that found no match.
 
-use std::collections::BTreeMap;
 use std::ops::Range;
 
-use super::join::{Joiner, LEFT, RIGHT, UNMATCHABLE};
+use super::join::{JoinKey, Joiner, KeyAndRow, LEFT, RIGHT};
+use super::timetable::{Timetable, When};
 use super::{Context, Flow, Operator, Prepared, Preparing, TooLarge};
 use crate::engine::chunk::Chunk;
-use crate::engine::codec::Unreadable;
-use crate::engine::keys::KeySet;
+use crate::engine::codec::{Unreadable, Writer};
+use crate::engine::ordered::{TableKey, take_number};
 use crate::engine::round::{Lateness, Outcome};
-use crate::engine::row::RowBuffer;
 use crate::engine::state::{Loader, OwnSaver, TableName};
 use crate::engine::{Due, StateSize, Window};
-use crate::plan::{Join, WindowColumns};
+use crate::paged::Space;
+use crate::plan::{self, WindowColumns};
 use crate::time::Watermark;
 
-const ROWS: TableName = TableName { name: "joined windows", version: 1 };
+/// By window and arrival: the [`JoinKey`] after its length, and the row.
+const LEFT_ROWS: TableName = TableName { name: "left rows", version: 1 };
+/// By window, class and arrival: the key's values after their length, and the row.
+const RIGHT_ROWS: TableName = TableName { name: "right rows", version: 1 };
+/// By window and arrival, the rows of an outer right side once more.
+const UNMATCHED: TableName = TableName { name: "unmatched rows", version: 1 };
+/// The count of rows taken, and the size of those that are held.
+const TOTALS: TableName = TableName { name: "totals", version: 1 };
+
+/// Its window, and what a table adds to an entry.
+const BYTES_PER_ROW: usize = 24;
 
 pub struct WindowJoin {
     joiner: Joiner,
     columns: [WindowColumns; 2],
-    windows: BTreeMap<Window, [RowBuffer; 2]>,
-    closing: Option<Closing>,
+    left: Timetable<Window>,
+    right: Timetable<Window>,
+    unmatched: Timetable<Window>,
+    arrivals: u64,
     size: StateSize,
+    probe: Probe,
+    scratch: Writer,
 }
 
-/// A window that is being joined. Rows come in the order of the left side, and then those of the
-/// right that found no match.
+/// How far the first left row has come.
 #[derive(Default)]
-struct Closing {
-    sides: [RowBuffer; 2],
-    /// The right rows of each class form a chain, from the first to come to the last.
-    classes: KeySet,
-    firsts: Vec<usize>,
-    followers: Vec<Option<usize>>,
-    is_matched: Vec<bool>,
-    /// How many right rows are chained, from the last, and how many rows of each side are done.
-    chained: usize,
-    done: [usize; 2],
-    /// For the left row that is under way: the right one to try next, and whether any matched.
-    probe: Option<(Option<usize>, bool)>,
-    class: Vec<u8>,
+struct Probe {
+    /// The arrival of the right row to try next.
+    from: u64,
+    has_match: bool,
 }
 
-impl Closing {
-    fn new(sides: [RowBuffer; 2]) -> Self {
-        let (followers, is_matched) =
-            (vec![None; sides[RIGHT].len()], vec![false; sides[RIGHT].len()]);
-        Self { sides, followers, is_matched, ..Self::default() }
-    }
+fn key_and_row(value: &[u8]) -> KeyAndRow<'_> {
+    postcard::take_from_bytes(value).unwrap_or_default()
+}
 
-    /// Does one row's or one pair's worth. Tells whether there was any left.
-    fn step(&mut self, joiner: &Joiner, context: &mut Context) -> bool {
-        let [left, right] = &self.sides;
-        if self.chained < right.len() {
-            self.chain_next(joiner);
-        } else if self.done[LEFT] < left.len() {
-            self.probe_next(joiner, context);
-        } else if self.done[RIGHT] < right.len() {
-            if !self.is_matched[self.done[RIGHT]] {
-                joiner.unmatched(RIGHT, right.get(self.done[RIGHT]).1, context);
-            }
-            self.done[RIGHT] += 1;
-        } else {
-            return false;
-        }
-        true
-    }
-
-    fn chain_next(&mut self, joiner: &Joiner) {
-        self.chained += 1;
-        let number = self.sides[RIGHT].len() - self.chained;
-        let (key, _) = self.sides[RIGHT].get(number);
-        if key != UNMATCHABLE {
-            joiner.hash(key, &mut self.class);
-            match self.classes.insert(&self.class) {
-                (_, true) => self.firsts.push(number),
-                (class, false) => {
-                    self.followers[number] =
-                        Some(std::mem::replace(&mut self.firsts[class], number));
-                }
-            }
-        }
-    }
-
-    fn probe_next(&mut self, joiner: &Joiner, context: &mut Context) {
-        let own @ (key, row) = self.sides[LEFT].get(self.done[LEFT]);
-        let (mut next, mut has_match) = self.probe.take().unwrap_or_else(|| {
-            joiner.hash(key, &mut self.class);
-            let class = self.classes.find(&self.class).filter(|_| key != UNMATCHABLE);
-            (class.map(|class| self.firsts[class]), false)
-        });
-        if let Some(number) = next {
-            if joiner.pair(own, self.sides[RIGHT].get(number), context) {
-                (has_match, self.is_matched[number]) = (true, true);
-            }
-            next = self.followers[number];
-        }
-        if next.is_some() {
-            return self.probe = Some((next, has_match));
-        } else if !has_match {
-            joiner.unmatched(LEFT, row, context);
-        }
-        self.done[LEFT] += 1;
-    }
+fn bytes_of(rest: &[u8], value: &[u8]) -> usize {
+    BYTES_PER_ROW + rest.len() + value.len()
 }
 
 impl WindowJoin {
-    pub fn new(join: Join, columns: [WindowColumns; 2]) -> Self {
-        let (windows, closing, size) = Default::default();
-        Self { joiner: Joiner(join), columns, windows, closing, size }
+    pub fn new(step: plan::WindowJoin, space: &Space) -> Self {
+        let (joiner, columns) = (Joiner(step.join), [step.left_window, step.right_window]);
+        let [left, right, unmatched] = [(); 3].map(|()| Timetable::new(space));
+        let (arrivals, size, probe, scratch) = Default::default();
+        Self { joiner, columns, left, right, unmatched, arrivals, size, probe, scratch }
+    }
+
+    /// Holds a row that is encoded, as the values of its key are.
+    pub fn adopt(&mut self, side: usize, window: Window, (values, row): KeyAndRow) {
+        let mut key = Vec::new();
+        self.joiner.write_key(values, &mut key);
+        self.keep(side, window, &key, |out| out.extend_from_slice(row));
+    }
+
+    fn keep(
+        &mut self,
+        side: usize,
+        window: Window,
+        key: &[u8],
+        write_row: impl FnOnce(&mut Vec<u8>),
+    ) {
+        self.arrivals = self.arrivals.wrapping_add(1);
+        let JoinKey { class, values } = JoinKey::of(key);
+        let (table, class, key) = match side {
+            LEFT => (&mut self.left, &[][..], key),
+            _ => (&mut self.right, class, values),
+        };
+        self.scratch.buffer().clear();
+        self.scratch.put_bytes(key);
+        let (rest, value) =
+            (TableKey::default().rest(class).number(self.arrivals), self.scratch.buffer());
+        write_row(value);
+        table.put_in_bulk(window, &rest, value);
+        self.size.add(1, bytes_of(&rest, value));
+        if side == RIGHT && self.joiner.side(RIGHT).is_outer {
+            self.unmatched.put_in_bulk(window, &self.arrivals.to_be_bytes(), key_and_row(value).1);
+        }
+    }
+
+    fn first_window(&self) -> Option<Window> {
+        [&self.left, &self.right, &self.unmatched].into_iter().filter_map(Timetable::first).min()
+    }
+
+    /// Emits what the window's left rows give, until it must pause.
+    fn join_left(&mut self, window: Window, context: &mut Context) {
+        let Self { joiner, left, right, unmatched, size, probe, .. } = self;
+        left.take_while(|own_window, rest, value| {
+            if own_window != window || context.must_pause() {
+                return false;
+            }
+            let (key, row) = key_and_row(value);
+            let key = JoinKey::of(key);
+            if key.can_match() {
+                let class = window.key().rest(key.class);
+                let mut entries = right.table().scan(&class.clone().number(probe.from));
+                while let Some((entry, other)) = entries.next_entry()
+                    && let Some(arrival) = entry.strip_prefix(&*class)
+                {
+                    if joiner.pair((key.values, row), key_and_row(other), context) {
+                        probe.has_match = true;
+                        if joiner.side(RIGHT).is_outer {
+                            unmatched.delete(window, arrival);
+                        }
+                    }
+                    if context.must_pause() {
+                        probe.from =
+                            take_number(&mut &*arrival).map_or(u64::MAX, |it| it.saturating_add(1));
+                        return false;
+                    }
+                }
+            }
+            if !std::mem::take(probe).has_match {
+                joiner.unmatched(LEFT, row, context);
+            }
+            size.remove(1, bytes_of(rest, value));
+            true
+        });
     }
 }
 
@@ -139,9 +163,8 @@ impl Operator for WindowJoin {
                 continue;
             }
             context.fates.note(moment, Outcome::Counted);
-            if key != UNMATCHABLE || self.joiner.side(side).is_outer {
-                let held = &mut self.windows.entry(window).or_default()[side];
-                self.size.add(1, held.push(key, chunk.values(row)));
+            if JoinKey::of(key).can_match() || self.joiner.side(side).is_outer {
+                self.keep(side, window, key, |out| chunk.encode(row, out));
             }
             if context.comes_sooner(window.end) {
                 return row + 1;
@@ -151,24 +174,36 @@ impl Operator for WindowJoin {
     }
 
     fn on_timer(&mut self, context: &mut Context) -> Flow {
-        while !context.must_pause() {
-            if self.closing.as_mut().is_some_and(|closing| closing.step(&self.joiner, context)) {
-                continue;
-            }
-            let first = self.windows.first_entry();
-            let sides =
-                first.filter(|it| context.risen().has_reached(it.key().end)).map(|it| it.remove());
-            sides.iter().flatten().for_each(|rows| self.size.remove(rows.len(), rows.bytes()));
-            self.closing = sides.map(Closing::new);
-            if self.closing.is_none() {
-                return Flow::Done;
+        while let Some(window) = self.first_window()
+            && context.risen().has_reached(window.end)
+        {
+            if context.is_spent() {
+                return Flow::Paused;
+            } else if self.left.first() == Some(window) {
+                self.join_left(window, context);
+            } else if self.right.first() == Some(window) {
+                self.right.take_while(|own_window, rest, value| {
+                    let is_due = own_window == window && !context.must_pause();
+                    if is_due {
+                        self.size.remove(1, bytes_of(rest, value));
+                    }
+                    is_due
+                });
+            } else {
+                self.unmatched.take_while(|own_window, _, row| {
+                    let is_due = own_window == window && !context.must_pause();
+                    if is_due {
+                        self.joiner.unmatched(RIGHT, row, context);
+                    }
+                    is_due
+                });
             }
         }
-        Flow::Paused
+        Flow::Done
     }
 
     fn due(&self, _: Watermark) -> Option<Due> {
-        self.windows.keys().next().copied().map(Due::from)
+        self.first_window().map(Due::from)
     }
 
     fn size(&self) -> StateSize {
@@ -176,23 +211,16 @@ impl Operator for WindowJoin {
     }
 
     fn save(&mut self, tables: &mut OwnSaver) {
-        let writer = tables.table(ROWS);
-        writer.put(&self.windows.len());
-        for (window, sides) in &self.windows {
-            writer.put(window);
-            sides.iter().for_each(|rows| rows.save(writer));
-        }
+        self.left.save(LEFT_ROWS, tables);
+        self.right.save(RIGHT_ROWS, tables);
+        self.unmatched.save(UNMATCHED, tables);
+        tables.table(TOTALS).put(&(self.arrivals, self.size));
     }
 
     fn load(&mut self, tables: &mut Loader) -> Result<(), Unreadable> {
-        tables.table(ROWS, |reader| {
-            for _ in 0..reader.take_count()? {
-                let window = Window::load(reader)?;
-                let sides = [RowBuffer::load(reader)?, RowBuffer::load(reader)?];
-                sides.iter().for_each(|rows| self.size.add(rows.len(), rows.bytes()));
-                self.windows.insert(window, sides);
-            }
-            Ok(())
-        })
+        self.left.load(LEFT_ROWS, tables)?;
+        self.right.load(RIGHT_ROWS, tables)?;
+        self.unmatched.load(UNMATCHED, tables)?;
+        tables.table(TOTALS, |reader| reader.take().map(|it| (self.arrivals, self.size) = it))
     }
 }

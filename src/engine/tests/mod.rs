@@ -11,6 +11,7 @@ mod changes;
 mod harness;
 mod invariant;
 mod joins;
+mod large;
 mod mixed_types;
 mod model;
 mod partitions;

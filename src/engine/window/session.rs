@@ -89,7 +89,7 @@ impl WindowStore for Sessions {
     }
 
     fn expire(&mut self, groups: &mut Groups, gone: Watermark, budget: &mut isize) -> Flow {
-        while let Some((_, group)) = self.0.pop_reached(groups, gone) {
+        while let Some((_, _, group)) = self.0.pop_reached(groups, gone) {
             groups.close(group.as_slice());
             self.0.prefetch_closing(|soon| groups.prefetch(soon.as_slice()));
             *budget -= 1;

@@ -317,8 +317,13 @@ impl<T: Pageable> SessionIndex<T> {
     }
 
     /// Removes a session whose end `watermark` has reached. Which one depends on what is resident.
+    /// With it comes when its key was [born](Slot::born).
     #[inline]
-    pub fn pop_reached(&mut self, pool: &mut T::Pool, watermark: Watermark) -> Option<(Window, T)> {
+    pub fn pop_reached(
+        &mut self,
+        pool: &mut T::Pool,
+        watermark: Watermark,
+    ) -> Option<(Window, u64, T)> {
         self.pop_resident(watermark).or_else(|| {
             self.page_in_next(pool, &[], |window| watermark.has_reached(window.end))?;
             self.pop_resident(watermark)
@@ -326,18 +331,19 @@ impl<T: Pageable> SessionIndex<T> {
     }
 
     #[inline]
-    fn pop_resident(&mut self, watermark: Watermark) -> Option<(Window, T)> {
+    fn pop_resident(&mut self, watermark: Watermark) -> Option<(Window, u64, T)> {
         while self.closing.get_mut().sorted.is_empty() {
             self.sort_more(&mut self.closing.borrow_mut())?;
         }
         let first = self.closing.get_mut().sorted.first_entry()?;
-        let slot = watermark.has_reached(first.key().0.end).then(|| first.remove())?;
+        let ((_, born), slot) =
+            watermark.has_reached(first.key().0.end).then(|| first.remove_entry())?;
         self.resident -= 1;
         let session = self.by_key[slot].value.sessions.pop_first();
         if self.by_key[slot].value.sessions.is_empty() {
             self.by_key.remove(slot);
         }
-        session.map(|(start, (end, content))| (Window { start, end }, content))
+        session.map(|(start, (end, content))| (Window { start, end }, born, content))
     }
 
     pub fn page_out(&mut self, pool: &mut T::Pool) {

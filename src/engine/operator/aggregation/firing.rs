@@ -9,7 +9,7 @@ use crate::engine::chunk::{Change, Heading};
 use crate::engine::codec::Unreadable;
 use crate::engine::keying::{decode_values, spelling};
 use crate::engine::keys::KeySet;
-use crate::engine::operator::held::{HELD_ROWS, HeldRows};
+use crate::engine::operator::held::HeldRows;
 use crate::engine::operator::outbox::{Outbox, OwnedRow, Parcel};
 use crate::engine::operator::{Context, Flow};
 use crate::engine::render::Renderer;
@@ -193,11 +193,11 @@ impl Firing {
     pub fn new(
         stages: Vec<Stage>,
         results: Option<&Output>,
-        holds: bool,
+        held: Option<HeldRows>,
         counts_rows: bool,
     ) -> Self {
         let shown = results.map(|it| it.columns.iter().map(|(_, column)| *column).collect());
-        let (has_rank, held) = (has_rank(&stages), holds.then(HeldRows::default));
+        let has_rank = has_rank(&stages);
         let (jobs, current, members, gathered, outbox) = Default::default();
         Self {
             stages,
@@ -348,14 +348,12 @@ impl Firing {
         let (Some(held), window) = (&self.held, current.window) else { return };
         let mut kept = KeySet::default();
         rows.iter().for_each(|row| _ = kept.insert(spelling(keys.get(row.origin).0)));
-        let looked_at: Vec<&[u8]> = match current.took_event.is_some() && !self.has_rank {
-            true => self.members.iter().map(|it| spelling(store.key(window, *it))).collect(),
-            false => held.keys(window).collect(),
+        let looked_at: Vec<Box<[u8]>> = match current.took_event.is_some() && !self.has_rank {
+            true => self.members.iter().map(|it| spelling(store.key(window, *it)).into()).collect(),
+            false => held.keys(window, &[]).collect(),
         };
         let dropped = looked_at.into_iter().filter(|key| kept.find(key).is_none());
-        Vec::from_iter(dropped.map(Box::<[u8]>::from))
-            .iter()
-            .for_each(|key| self.take_back(window, key));
+        dropped.for_each(|key| self.take_back(window, &key));
     }
 
     fn give(&mut self, current: &Current, key: &[u8], row: OwnedRow) {
@@ -387,8 +385,8 @@ impl Firing {
         self.outbox.push(Parcel { change, row, heading });
     }
 
-    pub fn forget(&mut self, gone: Watermark) {
-        self.held.iter_mut().for_each(|held| held.forget(gone));
+    pub fn forget(&mut self, gone: Watermark, context: &mut Context) -> Flow {
+        self.held.as_mut().map_or(Flow::Done, |held| held.forget(gone, context))
     }
 
     pub fn size(&self) -> StateSize {
@@ -396,12 +394,11 @@ impl Firing {
     }
 
     pub fn save(&mut self, tables: &mut OwnSaver) {
-        self.held.as_ref().unwrap_or(&HeldRows::default()).save(tables.table(HELD_ROWS));
+        self.held.iter_mut().for_each(|held| held.save(tables));
     }
 
     pub fn load(&mut self, tables: &mut Loader) -> Result<(), Unreadable> {
-        let mut none = HeldRows::default();
-        tables.table(HELD_ROWS, |reader| self.held.as_mut().unwrap_or(&mut none).load(reader))
+        self.held.iter_mut().try_for_each(|held| held.load(tables))
     }
 }
 

@@ -10,6 +10,8 @@ use std::sync::Arc;
 pub use self::firing::group_row;
 use self::firing::{Bookmark, Firing, Job};
 use self::placing::Placing;
+use super::held::HeldRows;
+use super::residence::is_mostly_unchanged;
 use super::{Context, Flow, Operator, Prepared, Preparing, TooLarge};
 use crate::engine::aggregate::{GroupId, GroupedRows, Groups, Intake, evaluate_arguments};
 use crate::engine::chunk::{Change, Chunk};
@@ -35,10 +37,6 @@ pub const SKETCHES: TableName = TableName { name: "sketches", version: 1 };
 
 /// The memory of this many rows is asked for at once.
 const ROWS_PER_PREFETCH: usize = 64;
-
-/// A checkpoint writes all that is resident, so it first pages out what is large and mostly unchanged.
-const WORTH_PAGING_OUT_BYTES: u64 = 1 << 20;
-const RESIDENT_PER_ROW_TAKEN: u64 = 2;
 
 struct Aggregation<S> {
     keys: Vec<Expr>,
@@ -124,7 +122,12 @@ impl<S: WindowStore> Aggregation<S> {
         Self {
             groups: Groups::new(&calls, intake, space),
             has_rank: has_rank(&stages),
-            firing: Firing::new(stages, results, fires_again && can_take_back, reads_changes),
+            firing: Firing::new(
+                stages,
+                results,
+                (fires_again && can_take_back).then(|| HeldRows::new(space)),
+                reads_changes,
+            ),
             lateness: step.allowed_lateness,
             keys,
             calls,
@@ -315,8 +318,7 @@ impl<S: WindowStore> Operator for Aggregation<S> {
             }
             self.closed = next;
             let Some(window) = next else {
-                self.firing.forget(gone);
-                return Flow::Done;
+                return self.firing.forget(gone, context);
             };
             let is_final = gone.has_reached(window.end);
             self.firing.push(Job::Fire { kind: Kind::OnTime, window, is_final, keys: None });
@@ -383,16 +385,14 @@ impl<S: WindowStore> Operator for Aggregation<S> {
     }
 
     fn save(&mut self, tables: &mut OwnSaver) {
-        let resident = self.store.resident_size();
-        let taken =
-            self.arrivals.wrapping_sub(std::mem::replace(&mut self.saved_arrivals, self.arrivals));
-        if resident.bytes > WORTH_PAGING_OUT_BYTES && resident.rows / RESIDENT_PER_ROW_TAKEN > taken
+        if is_mostly_unchanged(self.store.resident_size(), self.arrivals, &mut self.saved_arrivals)
         {
             self.page_out();
         }
         save_intake(self.intake, tables);
         tables.table(ARRIVALS).put(&self.arrivals);
         self.store.save(&self.groups, tables);
+        self.groups.save_outlying(tables);
         self.firing.save(tables);
     }
 
@@ -402,6 +402,7 @@ impl<S: WindowStore> Operator for Aggregation<S> {
         tables.table(ARRIVALS, |reader| reader.take().map(|it| self.arrivals = it))?;
         self.saved_arrivals = self.arrivals;
         self.store.load(&mut self.groups, tables)?;
+        self.groups.load_outlying(tables)?;
         self.firing.load(tables)
     }
 }

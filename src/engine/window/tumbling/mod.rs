@@ -9,6 +9,7 @@ use std::ops::{Bound, Range};
 use self::members::Members;
 use self::paged::{Entry, PagedGroups};
 use super::{BATCH_BYTES, BATCH_MEMBERS, Member, Merges, Walk, WindowStore};
+use crate::engine::agenda::rows_worth;
 use crate::engine::aggregate::{GroupId, Groups};
 use crate::engine::chunk::KeyColumn;
 use crate::engine::codec::Unreadable;
@@ -41,12 +42,22 @@ pub struct Tumbling {
     tables: PagedGroups,
     resident: StateSize,
     paged: StateSize,
+    /// The identity from which the groups of the window that is expiring have yet to be closed.
+    closed_until: TableKey,
 }
 
 impl Tumbling {
     pub fn new(space: &Space) -> Self {
-        let (windows, spare, visitors, resident, paged) = Default::default();
-        Self { windows, spare, visitors, tables: PagedGroups::new(space), resident, paged }
+        let (windows, spare, visitors, resident, paged, closed_until) = Default::default();
+        Self {
+            windows,
+            spare,
+            visitors,
+            tables: PagedGroups::new(space),
+            resident,
+            paged,
+            closed_until,
+        }
     }
 
     fn paged_size_of(&self, window: Window) -> StateSize {
@@ -83,6 +94,30 @@ impl Tumbling {
             groups.release(&self.visitors.groups);
             self.visitors = std::mem::take(&mut self.visitors).emptied();
         }
+    }
+
+    /// Frees what stored groups hold outside their entries. Tells whether any of them are left.
+    fn close_some_paged(
+        &mut self,
+        groups: &mut Groups,
+        window: Window,
+        budget: &mut isize,
+    ) -> bool {
+        if self.paged_size_of(window).rows == 0 {
+            return false;
+        }
+        self.page_out_window(groups, window);
+        let mut next = None;
+        self.tables.by_identity(window, &self.closed_until, |identity, entry| {
+            if *budget < 0 {
+                next = Some(TableKey::default().rest(identity));
+            } else if let Some((_, group)) = entry.open(groups, identity) {
+                groups.close(&[group]);
+            }
+            *budget -= 1 + rows_worth(entry.bytes());
+            next.is_none()
+        });
+        next.map(|next| self.closed_until = next).is_some()
     }
 
     fn holder(&self, window: Window, member: Member) -> Option<(&Members, usize)> {
@@ -259,11 +294,15 @@ impl WindowStore for Tumbling {
                 return Flow::Paused;
             }
             *budget -= 1;
+            if groups.has_outlying() && self.close_some_paged(groups, window, budget) {
+                continue;
+            }
             let paged = self.paged_size_of(window);
             if self.paged.rows > 0 {
                 self.paged -= paged;
                 self.tables.drop_through(window);
             }
+            self.closed_until = TableKey::default();
             let members = self.take(window).unwrap_or_default();
             groups.close(&members.groups);
             self.spare =
