@@ -3,7 +3,6 @@
 use smallvec::SmallVec;
 
 use super::Window;
-use super::codec::{Reader, Unreadable, Writer};
 use super::keying::decode_values;
 use crate::expr::Value;
 use crate::time::Duration;
@@ -41,23 +40,16 @@ impl RowBuffer {
         self.packed.len() + size_of_val(self.ends.as_slice())
     }
 
-    /// Gives how many bytes the row takes.
-    pub fn push<'a>(&mut self, key: &[u8], row: impl Iterator<Item = Value<'a>>) -> usize {
-        self.push_with(key, |packed| row.for_each(|value| value.write_exact(packed)))
-    }
-
     pub fn push_encoded(&mut self, key: &[u8], row: &[u8]) {
         self.push_with(key, |packed| packed.extend_from_slice(row));
     }
 
     #[inline]
-    pub fn push_with(&mut self, key: &[u8], write_row: impl FnOnce(&mut Vec<u8>)) -> usize {
-        let before = self.bytes();
+    pub fn push_with(&mut self, key: &[u8], write_row: impl FnOnce(&mut Vec<u8>)) {
         self.packed.extend_from_slice(key);
         let key_end = self.packed.len();
         write_row(&mut self.packed);
         self.ends.push((key_end, self.packed.len()));
-        self.bytes() - before
     }
 
     pub fn clear(&mut self) {
@@ -75,26 +67,5 @@ impl RowBuffer {
 
     pub fn iter(&self) -> impl Iterator<Item = (&[u8], &[u8])> {
         (0..self.len()).map(|number| self.get(number))
-    }
-
-    pub fn values(&self, number: usize, width: usize) -> impl Iterator<Item = Value<'_>> {
-        decode_row(self.get(number).1, width)
-    }
-
-    pub fn save(&self, writer: &mut Writer) {
-        writer.put(&self.len());
-        for (key, row) in self.iter() {
-            writer.put_bytes(key);
-            writer.put_bytes(row);
-            writer.cut_if_large();
-        }
-    }
-
-    pub fn load(reader: &mut Reader) -> Result<Self, Unreadable> {
-        let mut rows = Self::default();
-        for _ in 0..reader.take_count()? {
-            rows.push_encoded(reader.take_bytes()?, reader.take_bytes()?);
-        }
-        Ok(rows)
     }
 }

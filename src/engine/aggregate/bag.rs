@@ -4,7 +4,6 @@
 //! length. Tables are read only forwards, so where the greatest is wanted the middle two are inverted.
 
 use std::cmp::Ordering;
-use std::ops::ControlFlow;
 
 use super::distinct::Identities;
 use super::extreme::{Class, winning_order};
@@ -131,16 +130,6 @@ impl Bag {
         }
         self.items.change(outlying, item, by)
     }
-
-    fn first_values(&self, outlying: &Outlying, limit: usize) -> Vec<Value<'static>> {
-        let mut values = Vec::new();
-        self.items.scan(outlying, &[], |item, count| {
-            let copies = (count as usize).min(limit - values.len());
-            values.extend(std::iter::repeat_n(value_of(item), copies));
-            if values.len() < limit { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
-        });
-        values
-    }
 }
 
 impl Function for OverBag {
@@ -160,6 +149,27 @@ impl Function for OverBag {
         self.balance(outlying, into);
     }
 
+    /// Only the first items of each part can be in the result.
+    fn merge_for_result(&self, into: &mut Bag, from: &Bag) {
+        let wanted = match self.call {
+            Call::ArrayAgg { limit: Some(limit) } => limit as usize,
+            Call::Min
+            | Call::Max
+            | Call::MinBy
+            | Call::MaxBy
+            | Call::FirstValue
+            | Call::LastValue => 1,
+            _ => return self.merge(into, from),
+        };
+        let outlying = &mut self.outlying.lock();
+        for part in [ITEMS, MARKERS] {
+            for (item, count) in from.items.leading(outlying, part, wanted) {
+                into.items.change(outlying, &item, count.cast_signed());
+            }
+        }
+        into.numbers = into.numbers.saturating_add(from.numbers);
+    }
+
     fn weight(bag: &Bag) -> u64 {
         bag.items.len()
     }
@@ -176,7 +186,11 @@ impl Function for OverBag {
             }
             Call::ArrayAgg { limit } => {
                 let limit = limit.map_or(usize::MAX, |limit| limit as usize);
-                array_of(bag.first_values(outlying, limit).into_iter())
+                let items = bag.items.leading(outlying, ITEMS, limit).into_iter();
+                let copies = |(item, count): (Vec<u8>, u64)| {
+                    std::iter::repeat_n(value_of(&item), count as usize)
+                };
+                array_of(items.flat_map(copies).take(limit))
             }
             _ => self.winner(outlying, bag).unwrap_or_default(),
         }

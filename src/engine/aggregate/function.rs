@@ -27,6 +27,11 @@ pub trait Function: Send + 'static {
     /// Adds the rows of `from`. Windows share panes and sessions join, so every function can.
     fn merge(&self, into: &mut Self::State, from: &Self::State);
 
+    /// As [`Self::merge`], where `into` will take no more rows and lose none, so it needs only the result.
+    fn merge_for_result(&self, into: &mut Self::State, from: &Self::State) {
+        self.merge(into, from);
+    }
+
     /// What it costs to merge this state into another. If that varies, the order must not matter.
     fn weight(_state: &Self::State) -> u64 {
         0
@@ -136,8 +141,8 @@ pub trait States: Send {
     fn prefetch(&self, groups: &[GroupId]);
     fn update(&mut self, arguments: &[Arc<Column>], grouped: &GroupedRows) -> isize;
     fn merge(&mut self, into: GroupId, from: GroupId) -> isize;
-    /// Swaps the two if it is cheaper to merge them the other way round.
-    fn put_heavier_first(&mut self, first: GroupId, second: GroupId);
+    /// It may leave anything in `from`.
+    fn absorb(&mut self, into: GroupId, from: GroupId) -> isize;
     fn each_distinct(&self, group: GroupId, then: &mut dyn FnMut(&[u8]));
     fn set_distinct(&mut self, group: GroupId, count: u64) -> isize;
     fn free(&self, groups: &[GroupId]);
@@ -165,6 +170,18 @@ pub fn retracting<F: Retract>(function: F) -> Box<dyn States> {
 }
 
 impl<F: Function> StatesOf<F> {
+    fn change_pair(
+        &mut self,
+        [into, from]: [GroupId; 2],
+        change: impl FnOnce(&F, &mut F::State, &mut F::State),
+    ) -> isize {
+        let pair = self.states.get_disjoint_mut([into.0 as usize, from.0 as usize]);
+        let Ok([into, from]) = pair else { return 0 };
+        let before = F::heap_bytes(into) + F::heap_bytes(from);
+        change(&self.function, into, from);
+        (F::heap_bytes(into) + F::heap_bytes(from)).cast_signed() - before.cast_signed()
+    }
+
     #[inline(always)]
     fn each<'v>(
         &mut self,
@@ -219,18 +236,16 @@ impl<F: Function> States for StatesOf<F> {
     }
 
     fn merge(&mut self, into: GroupId, from: GroupId) -> isize {
-        let pair = self.states.get_disjoint_mut([into.0 as usize, from.0 as usize]);
-        let Ok([into, from]) = pair else { return 0 };
-        let before = F::heap_bytes(into);
-        self.function.merge(into, from);
-        F::heap_bytes(into).cast_signed() - before.cast_signed()
+        self.change_pair([into, from], |function, into, from| function.merge_for_result(into, from))
     }
 
-    fn put_heavier_first(&mut self, first: GroupId, second: GroupId) {
-        let (first, second) = (first.0 as usize, second.0 as usize);
-        if F::weight(&self.states[second]) > F::weight(&self.states[first]) {
-            self.states.swap(first, second);
-        }
+    fn absorb(&mut self, into: GroupId, from: GroupId) -> isize {
+        self.change_pair([into, from], |function, into, from| {
+            if F::weight(from) > F::weight(into) {
+                std::mem::swap(into, from);
+            }
+            function.merge(into, from);
+        })
     }
 
     fn each_distinct(&self, group: GroupId, then: &mut dyn FnMut(&[u8])) {

@@ -164,13 +164,14 @@ impl Groups {
         self.change(|states, arguments| states.update(&columns[arguments], grouped));
     }
 
+    /// Leaves `from` as it is. `into` may then be merged and finished, but takes no rows.
     pub fn merge(&mut self, into: GroupId, from: GroupId) {
         self.change(|states, _| states.merge(into, from));
     }
 
+    /// Moves the rows of `from` over, at the cost of the smaller group, and closes it.
     pub fn absorb(&mut self, into: GroupId, from: GroupId) {
-        self.calls.iter_mut().for_each(|(states, _)| states.put_heavier_first(into, from));
-        self.merge(into, from);
+        self.change(|states, _| states.absorb(into, from));
         self.close(&[from]);
     }
 

@@ -70,7 +70,7 @@ impl Multiset {
     }
 
     /// Gives `then` the keys from `from` on and their counts, until it breaks.
-    pub fn scan(
+    fn scan(
         &self,
         outlying: &Outlying,
         from: &[u8],
@@ -87,14 +87,23 @@ impl Multiset {
         }
     }
 
-    /// The first key that begins with this byte, and its count.
-    pub fn first(&self, outlying: &Outlying, byte: u8) -> Option<(Vec<u8>, u64)> {
-        let mut first = None;
+    /// The first keys that begin with this byte, and their counts. There are `most` at most.
+    pub fn leading(&self, outlying: &Outlying, byte: u8, most: usize) -> Vec<(Vec<u8>, u64)> {
+        let mut found = Vec::new();
         self.scan(outlying, &[byte], |key, count| {
-            first = key.starts_with(&[byte]).then(|| (key.to_vec(), count));
-            ControlFlow::Break(())
+            let is_wanted = key.starts_with(&[byte]) && found.len() < most;
+            found.extend(is_wanted.then(|| (key.to_vec(), count)));
+            if is_wanted && found.len() < most {
+                ControlFlow::Continue(())
+            } else {
+                ControlFlow::Break(())
+            }
         });
-        first
+        found
+    }
+
+    pub fn first(&self, outlying: &Outlying, byte: u8) -> Option<(Vec<u8>, u64)> {
+        self.leading(outlying, byte, 1).pop()
     }
 
     /// `then` may change other multisets.
