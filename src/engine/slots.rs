@@ -11,10 +11,20 @@ use super::state::{Loader, OwnSaver, TableName};
 use crate::paged::{Space, Table};
 use crate::unchecked::prefetch;
 
-/// The count of keys so far and the size of those paged out, then the resident entries.
-const RESIDENT: TableName = TableName { name: "resident keys", version: 1 };
-/// By its key's identity, an entry: the key, when it was born, and the value.
-const PAGED: TableName = TableName { name: "keys", version: 1 };
+/// Where the slots are saved.
+#[derive(Clone, Copy)]
+pub struct SlotTables {
+    /// The count of keys so far and the size of those paged out, then the resident entries.
+    pub resident: TableName,
+    /// By its key's identity, an entry: the key, when it was born, and the value.
+    pub paged: TableName,
+}
+
+/// Those of a step's own keys.
+pub const KEYS: SlotTables = SlotTables {
+    resident: TableName { name: "resident keys", version: 1 },
+    paged: TableName { name: "keys", version: 1 },
+};
 
 /// With more slots than this, their memory is given back once all are free.
 const KEPT_SLOTS: usize = 1024;
@@ -55,6 +65,7 @@ pub struct PagedSlots<T> {
     resident_bytes: usize,
     table: Table,
     paged: StateSize,
+    names: SlotTables,
 }
 
 #[derive(Default)]
@@ -80,8 +91,12 @@ impl<T: Pageable> Slot<T> {
 
 impl<T: Pageable> PagedSlots<T> {
     pub fn new(space: &Space) -> Self {
-        let (index, slots, free, paged) = Default::default();
-        Self { index, slots, free, births: 0, resident_bytes: 0, table: space.table(), paged }
+        Self::named(KEYS, space)
+    }
+
+    pub fn named(names: SlotTables, space: &Space) -> Self {
+        let ((index, slots, free, paged), table) = (Default::default(), space.table());
+        Self { index, slots, free, births: 0, resident_bytes: 0, table, paged, names }
     }
 
     /// The slot of a resident key.
@@ -194,8 +209,8 @@ impl<T: Pageable> PagedSlots<T> {
 
     /// `soon` is given each value a little before it is written.
     pub fn save(&mut self, pool: &T::Pool, tables: &mut OwnSaver, soon: impl Fn(&T)) {
-        tables.paged(PAGED, &mut self.table);
-        let writer = tables.table(RESIDENT);
+        tables.paged(self.names.paged, &mut self.table);
+        let writer = tables.table(self.names.resident);
         writer.put(&(self.births, self.paged, self.slots.len() - self.free.len()));
         for some in self.slots.chunks(32) {
             some.iter().for_each(|slot| soon(&slot.value));
@@ -207,8 +222,8 @@ impl<T: Pageable> PagedSlots<T> {
     }
 
     pub fn load(&mut self, pool: &mut T::Pool, tables: &mut Loader) -> Result<(), Unreadable> {
-        tables.paged(PAGED, &mut self.table)?;
-        tables.table(RESIDENT, |reader| {
+        tables.paged(self.names.paged, &mut self.table)?;
+        tables.table(self.names.resident, |reader| {
             (self.births, self.paged) = reader.take()?;
             for _ in 0..reader.take_count()? {
                 let slot = Slot::read(pool, reader)?;

@@ -14,6 +14,7 @@ mod joins;
 mod large;
 mod mixed_types;
 mod model;
+mod paging;
 mod partitions;
 mod pieces;
 mod random;

@@ -2,6 +2,7 @@
 
 mod calendar;
 mod closing;
+mod distinct;
 mod layout;
 mod occupied;
 mod panes;

@@ -4,9 +4,10 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+use super::distinct::DistinctValues;
 use super::occupied::Occupied;
 use super::series::Series;
-use super::{BATCH_BYTES, BATCH_MEMBERS, Layout, Member, Merges, Walk, WindowStore};
+use super::{BATCH_BYTES, BATCH_MEMBERS, Layout, Member, Merges, SessionIndex, Walk, WindowStore};
 use crate::engine::aggregate::{GroupId, Groups};
 use crate::engine::chunk::KeyColumn;
 use crate::engine::codec::Unreadable;
@@ -54,6 +55,7 @@ pub struct Panes {
     turns: BTreeMap<Turn, usize>,
     paged_turns: Table,
     occupied: Occupied,
+    distinct: Option<DistinctValues>,
     /// The panes of the group that was last asked for.
     merged: Option<GroupId>,
     size: StateSize,
@@ -67,9 +69,11 @@ impl Panes {
             || calls.iter().any(|call| {
                 matches!(
                     call.function,
-                    CountDistinct | ArrayAgg { .. } | ApproxCountDistinct | ApproxPercentile { .. }
+                    ArrayAgg { .. } | ApproxCountDistinct | ApproxPercentile { .. }
                 )
             });
+        let counts = |call: &usize| calls[*call].function == CountDistinct && !may_retract;
+        let counting = Vec::from_iter((0..calls.len()).filter(counts));
         let cut_every = match layout {
             Layout::Sliding { size, slide, .. } if !has_collection => {
                 (size.millis() / slide.millis().max(1) > SLIDES_WORTH_FOLDING).then_some(size)
@@ -83,6 +87,7 @@ impl Panes {
             turns: BTreeMap::new(),
             paged_turns: space.table(),
             occupied: Occupied::new(space),
+            distinct: (!counting.is_empty()).then(|| DistinctValues::new(counting, space)),
             merged: None,
             size: StateSize::default(),
         }
@@ -101,7 +106,7 @@ impl Panes {
     }
 
     fn note_resident(&mut self, slot: usize) {
-        let panes = self.series[slot].value.panes().len();
+        let panes = self.series[slot].value.panes.len();
         self.size.add(panes, panes * BYTES_PER_PANE);
         self.turns.insert(turn_of(&self.series[slot]), slot);
     }
@@ -128,7 +133,11 @@ impl Panes {
     /// The group of a key's pane, which is made if need be.
     #[inline(always)]
     fn pane(&mut self, groups: &mut Groups, slot: usize, start: Timestamp) -> GroupId {
-        let found = self.series[slot].value.change(groups, start);
+        let series = &mut self.series[slot].value;
+        if self.distinct.is_some() {
+            series.distinct.get_or_insert_default().note_change(start);
+        }
+        let found = series.change(groups, start);
         found.unwrap_or_else(|| self.add_pane(groups, slot, start))
     }
 
@@ -195,10 +204,14 @@ impl Panes {
         if let Some(home) = home {
             let into = self.pane(groups, slot, home.start);
             return groups.absorb(into, pane);
-        } else if entry.value.panes().is_empty() {
+        } else if entry.value.panes.is_empty() {
             self.series.remove(slot);
         }
         groups.close(&[pane]);
+    }
+
+    fn bytes_of_values(&self, size: fn(&SessionIndex<()>) -> StateSize) -> StateSize {
+        StateSize { rows: 0, bytes: self.distinct.as_ref().map_or(0, |it| size(&it.spans).bytes) }
     }
 
     fn drop_merged(&mut self, groups: &mut Groups) {
@@ -262,17 +275,24 @@ impl WindowStore for Panes {
 
     fn group(&mut self, groups: &mut Groups, window: Window, member: Member) -> Option<GroupId> {
         self.drop_merged(groups);
-        let series = &mut self.series[member].value;
-        let mut panes = series.panes().range(window.start..window.end).map(|(_, pane)| *pane);
+        let Slot { born, value: series, .. } = &mut self.series[member];
+        let mut panes = series.panes.range(window.start..window.end).map(|(_, pane)| *pane);
         let (first, second) = (panes.next(), panes.next());
         drop(panes);
-        if second.is_none() {
-            return first;
+        match (first, second, self.distinct.as_mut().zip(series.distinct.as_deref_mut())) {
+            (None, ..) | (_, None, None) => return first,
+            (.., Some((values, counts))) => {
+                values.take_in((counts, *born), &mut series.panes, &self.layout, groups)
+            }
+            (.., None) => {}
         }
         let merged = *self.merged.insert(groups.open());
         match self.cut_every {
             Some(every) => series.merge_across(groups, window, window.end.floor(every), merged),
             None => _ = series.merge(groups, window.start..window.end, merged),
+        }
+        if let Some((values, counts)) = self.distinct.as_ref().zip(series.distinct.as_deref_mut()) {
+            values.give(counts, window.end, groups, merged);
         }
         Some(merged)
     }
@@ -289,12 +309,15 @@ impl WindowStore for Panes {
             }
             self.occupied.remove_first(start);
         }
-        Flow::Done
+        // The last window of all leaves nothing to wake for.
+        let gone = if self.occupied.first().is_none() { Watermark::End } else { gone };
+        self.distinct.as_mut().map_or(Flow::Done, |values| values.expire(gone, budget))
     }
 
     fn page_out(&mut self, groups: &mut Groups) {
         self.drop_merged(groups);
         self.occupied.page_out();
+        self.distinct.iter_mut().for_each(DistinctValues::page_out);
         for (turn, slot) in std::mem::take(&mut self.turns) {
             self.paged_turns.put_in_bulk(&turn_key(turn), &self.series[slot].key);
         }
@@ -305,21 +328,25 @@ impl WindowStore for Panes {
     fn resident_size(&self) -> StateSize {
         let turns = self.turns.len() * 2 * size_of::<(Turn, usize)>();
         let bytes = self.series.resident_bytes() + turns + self.occupied.resident_bytes();
-        self.size + StateSize { rows: 0, bytes: bytes as u64 }
+        self.size
+            + StateSize { rows: 0, bytes: bytes as u64 }
+            + self.bytes_of_values(SessionIndex::resident_size)
     }
 
     fn paged_size(&self) -> StateSize {
-        self.series.paged_size()
+        self.series.paged_size() + self.bytes_of_values(SessionIndex::paged_size)
     }
 
     fn save(&mut self, groups: &Groups, tables: &mut OwnSaver) {
         self.occupied.save(tables);
+        self.distinct.iter_mut().for_each(|values| values.spans.save(&(), tables, |()| {}));
         tables.paged(TURNS, &mut self.paged_turns);
         self.series.save(groups, tables, |_| {});
     }
 
     fn load(&mut self, groups: &mut Groups, tables: &mut Loader) -> Result<(), Unreadable> {
         self.occupied.load(tables)?;
+        self.distinct.iter_mut().try_for_each(|values| values.spans.load(&mut (), tables))?;
         tables.paged(TURNS, &mut self.paged_turns)?;
         self.series.load(groups, tables)?;
         self.series.in_use().into_iter().for_each(|slot| self.note_resident(slot));

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::distinct::DistinctCounts;
 use super::timeline::Timeline;
 use crate::engine::Window;
 use crate::engine::aggregate::{GroupId, Groups};
@@ -12,7 +13,8 @@ use crate::unchecked::prefetch;
 
 #[derive(Default)]
 pub struct Series {
-    panes: Timeline<GroupId>,
+    pub panes: Timeline<GroupId>,
+    pub distinct: Option<Box<DistinctCounts>>,
     folds: Option<Box<Folds>>,
 }
 
@@ -31,10 +33,6 @@ struct Folds {
 }
 
 impl Series {
-    pub fn panes(&self) -> &Timeline<GroupId> {
-        &self.panes
-    }
-
     pub fn first_start(&self) -> Option<Timestamp> {
         self.panes.first().map(|(start, _)| start)
     }
@@ -64,7 +62,9 @@ impl Series {
         if self.panes.len() == 1 {
             self.drop_folds(groups);
         }
-        self.panes.pop_first().map(|(_, group)| group)
+        let (start, group) = self.panes.pop_first()?;
+        self.distinct.iter_mut().for_each(|counts| counts.forget_through(start));
+        Some(group)
     }
 
     fn drop_folds(&mut self, groups: &mut Groups) {
@@ -126,6 +126,8 @@ impl Pageable for Series {
             writer.put(&start);
             groups.save(*pane, writer);
         }
+        writer.put(&self.distinct.is_some());
+        self.distinct.iter().for_each(|counts| counts.write(writer));
     }
 
     fn read(groups: &mut Groups, reader: &mut Reader) -> Result<Self, Unreadable> {
@@ -136,6 +138,9 @@ impl Pageable for Series {
             require(possible.contains(&start))?;
             possible.start = start + Duration::MILLISECOND;
             series.panes.insert(start, groups.load(reader)?);
+        }
+        if reader.take()? {
+            series.distinct = Some(Box::new(DistinctCounts::read(reader)?));
         }
         require(!series.panes.is_empty()).map(|()| series)
     }

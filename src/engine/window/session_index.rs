@@ -10,7 +10,7 @@ use super::{BATCH_BYTES, BATCH_MEMBERS, Walk};
 use crate::engine::codec::{Reader, Unreadable, Writer, require};
 use crate::engine::keys::Key;
 use crate::engine::ordered::{TableKey, take_window};
-use crate::engine::slots::{Pageable, PagedSlots, Slot};
+use crate::engine::slots::{KEYS, Pageable, PagedSlots, Slot, SlotTables};
 use crate::engine::state::{Loader, OwnSaver, TableName};
 use crate::engine::{StateSize, Window};
 use crate::paged::{Space, Table};
@@ -80,7 +80,11 @@ fn closing_key(window: Window, key: &[u8]) -> TableKey {
 
 impl<T: Pageable> SessionIndex<T> {
     pub fn new(space: &Space) -> Self {
-        let (by_key, closing) = (PagedSlots::new(space), RefCell::default());
+        Self::named(KEYS, space)
+    }
+
+    pub fn named(names: SlotTables, space: &Space) -> Self {
+        let (by_key, closing) = (PagedSlots::named(names, space), RefCell::default());
         Self { by_key, closing, paged_closing: space.table(), resident: 0 }
     }
 
@@ -360,6 +364,11 @@ impl<T: Pageable> SessionIndex<T> {
         let each = size_of::<(Window, T)>() + size_of::<((Window, u64), usize)>();
         let bytes = self.by_key.resident_bytes() + self.resident * each;
         StateSize { rows: self.resident as u64, bytes: bytes as u64 }
+    }
+
+    /// How many sessions there are, resident or not.
+    pub fn len(&self) -> u64 {
+        self.paged_size().rows + self.resident as u64
     }
 
     pub fn paged_size(&self) -> StateSize {

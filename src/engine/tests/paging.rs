@@ -1,0 +1,122 @@
+//! Many keys give the same feed and table with any size of memory, and the right counts.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use fastrand::Rng;
+use serde_json::{Value, json};
+
+use super::harness::{Log, Run, assert_same_lines, plan_of};
+use super::random::{START, for_each_seed, pick};
+use crate::engine::{CommandKind, Engine, TableCursor, TableRow};
+
+struct Event {
+    time: i64,
+    key: u32,
+    value: u32,
+}
+
+fn windows() -> [Value; 5] {
+    [
+        json!({"type": "sliding", "size": "40ms", "slide": "4ms"}),
+        json!({"type": "sliding", "size": "10ms", "slide": "4ms"}),
+        json!({"type": "cumulative", "size": "40ms", "step": "8ms"}),
+        json!({"type": "tumbling", "size": "30ms"}),
+        json!({"type": "session", "gap": "6ms"}),
+    ]
+}
+
+fn spec(window: &Value, delay: &str) -> Value {
+    json!({
+        "from": "s",
+        "time": {"field": "ts", "format": "epoch_ms"},
+        "watermark": {"delay": delay},
+        "window": window,
+        "group_by": ["k"],
+        "select": {"n": "count(distinct v)", "odd": "count(distinct v % 2)", "sum": "sum(v * 1e-1)"},
+    })
+}
+
+/// Each event is up to 30 ms behind. Keys are spelled as numbers and as text.
+fn log(random: &mut Rng) -> (Log, Vec<Event>) {
+    let (mut log, mut events, keys) = (Log::default(), Vec::new(), pick(random, &[1, 3, 20]));
+    let grain = pick(random, &[1, 10]);
+    for request in 0..12 {
+        let lines = Vec::from_iter((0..random.usize(1..25)).map(|_| {
+            let time = (START + request * 8 - random.i64(0..20)) / grain * grain;
+            let (key, value, quote) =
+                (random.u32(..keys), random.u32(..9), pick(random, &["", "\""]));
+            events.push(Event { time, key, value });
+            ("p", format!(r#"{{"ts":{time},"k":{quote}{key}{quote},"v":{value}}}"#))
+        }));
+        log.append("s", START + request, lines);
+    }
+    log.command(START + 20, CommandKind::Drain);
+    (log, events)
+}
+
+fn table(engine: &mut Engine, limit: usize) -> Vec<TableRow> {
+    let (mut all, mut cursor) = (Vec::new(), Some(TableCursor::default()));
+    while let Some(from) = cursor {
+        let (rows, next) = engine.table(from, limit);
+        all.extend(rows);
+        cursor = next;
+    }
+    all
+}
+
+#[test]
+fn the_size_of_memory_changes_no_result_and_no_page() {
+    for_each_seed(60, |random| {
+        let mut spec = spec(&windows()[random.usize(..5)], pick(random, &["5ms", "30ms", "1s"]));
+        spec["output"] = json!(pick(random, &["append", "update"]));
+        spec["allowed_lateness"] = json!(pick(random, &["0ms", "9ms"]));
+        let (plan, (log, _)) = (plan_of(&spec), log(random));
+        let (mut resident, mut paging): (Run, Run) = (Run::new(&plan), Run::new(&plan));
+        for stamp in log.stamps() {
+            resident.catch_up(&log, *stamp).unwrap();
+            paging.catch_up_with_crashes(&log, *stamp, random);
+            assert_eq!(
+                paging.engine.state_size().rows,
+                resident.engine.state_size().rows,
+                "{spec}"
+            );
+            if random.u8(..4) == 0 {
+                assert_eq!(
+                    table(&mut paging.engine, 4),
+                    table(&mut resident.engine, 10_000),
+                    "{spec}"
+                );
+            }
+        }
+        assert_same_lines(&paging.feed().lines(), &resident.feed().lines(), &spec);
+        assert_eq!(paging.engine.state_size(), Default::default(), "{spec}");
+    });
+}
+
+#[test]
+fn windows_that_share_panes_count_each_value_once() {
+    for_each_seed(40, |random| {
+        let mut spec = spec(&windows()[random.usize(..3)], "1ms");
+        spec["output"] = json!(pick(random, &["append", "update"]));
+        spec["allowed_lateness"] = json!("30ms");
+        let (plan, (log, events)) = (plan_of(&spec), log(random));
+        let mut run: Run = Run::new(&plan);
+        run.catch_up_with_crashes(&log, log.horizon(START + 20), random);
+        let key_of = |key: &Value| key["k"].to_string().trim_matches('"').parse::<u32>().unwrap();
+        let feed = run.feed();
+        let last = BTreeMap::from_iter(
+            feed.rows().map(|it| ((it.window.unwrap(), key_of(&it.key)), &it.row)),
+        );
+        assert!(!last.is_empty() && feed.rejects.is_empty());
+        for (((start, end), key), row) in last {
+            let own = events.iter().filter(|it| it.key == key && (start..end).contains(&it.time));
+            let values = BTreeSet::from_iter(own.map(|event| event.value));
+            let odd = BTreeSet::from_iter(values.iter().map(|value| value % 2));
+            assert_eq!(
+                [&row["n"], &row["odd"]],
+                [values.len(), odd.len()],
+                "{start}..{end} of {spec}"
+            );
+        }
+    });
+}
