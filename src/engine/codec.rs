@@ -49,6 +49,12 @@ impl Writer {
         }
     }
 
+    /// What `other` holds keeps its own parts.
+    pub fn append(&mut self, other: Self) {
+        self.cut();
+        self.parts.extend(other.finish());
+    }
+
     pub fn finish(mut self) -> Vec<Vec<u8>> {
         self.cut();
         self.parts

@@ -29,6 +29,7 @@ mod read;
 mod render;
 mod round;
 mod row;
+mod saving;
 mod size;
 mod slots;
 mod snapshot;
@@ -67,6 +68,7 @@ use self::alignment::Backlogs;
 use self::graph::Graph;
 use self::local_time::HighestTimes;
 use self::publish::Publisher;
+use self::saving::Saving;
 use self::tally::Tally;
 use self::trigger::MicroBatch;
 use self::watermark::SourceWatermark;
@@ -111,6 +113,7 @@ pub struct Engine {
     graph: Graph,
     publisher: Publisher,
     agenda: VecDeque<Task>,
+    saving: Option<Saving>,
     max_state_bytes: u64,
     /// Whether a source has `max_drift`.
     is_aligned: bool,
@@ -153,6 +156,7 @@ impl Engine {
             graph: Graph::new(&plan, space),
             publisher: Publisher::new(&plan),
             agenda: VecDeque::new(),
+            saving: None,
             max_state_bytes,
             is_aligned: sources.clone().any(|source| source.watermark.max_drift.is_some()),
             last_round_size: 0,

@@ -7,6 +7,7 @@ use super::codec::{Reader, Unreadable, Writer};
 use super::key_index::{KeyHash, KeyIndex};
 use super::keying::identity;
 use super::keys::{CACHED_KEYS, Guesses, INDEX_BYTES_PER_KEY, Key, guess, is_same};
+use super::operator::Flow;
 use super::state::{Loader, OwnSaver, TableName};
 use crate::paged::{Space, Table};
 use crate::unchecked::prefetch;
@@ -66,6 +67,31 @@ pub struct PagedSlots<T> {
     table: Table,
     paged: StateSize,
     names: SlotTables,
+    image: Option<Box<Image>>,
+    /// The slots before this one have been offered to [`Self::next_to_page_out`].
+    swept: usize,
+}
+
+/// The resident entries as they were when a save began. Each is written in its turn, or before it changes.
+struct Image {
+    writer: Writer,
+    next: usize,
+    is_settled: Vec<bool>,
+}
+
+impl Image {
+    /// Gives about how much work that was.
+    #[inline]
+    fn settle<T: Pageable>(&mut self, pool: &T::Pool, slots: &[Slot<T>], number: usize) -> isize {
+        let was_due =
+            self.is_settled.get_mut(number).is_some_and(|it| !std::mem::replace(it, true));
+        let Some(slot) = slots.get(number).filter(|slot| was_due && slot.born != 0) else {
+            return 0;
+        };
+        slot.write(pool, &mut self.writer);
+        self.writer.cut_if_large();
+        slot.value.rows().cast_signed()
+    }
 }
 
 #[derive(Default)]
@@ -96,7 +122,18 @@ impl<T: Pageable> PagedSlots<T> {
 
     pub fn named(names: SlotTables, space: &Space) -> Self {
         let ((index, slots, free, paged), table) = (Default::default(), space.table());
-        Self { index, slots, free, births: 0, resident_bytes: 0, table, paged, names }
+        Self {
+            index,
+            slots,
+            free,
+            births: 0,
+            resident_bytes: 0,
+            table,
+            paged,
+            names,
+            image: None,
+            swept: 0,
+        }
     }
 
     /// The slot of a resident key.
@@ -135,10 +172,21 @@ impl<T: Pageable> PagedSlots<T> {
             None => self.slots.push(slot),
         }
         self.index.insert(hash, number);
+        if let Some(is_settled) = self.image.as_mut().and_then(|it| it.is_settled.get_mut(number)) {
+            *is_settled = true;
+        }
         number
     }
 
-    pub fn remove(&mut self, number: usize) {
+    /// Call before a slot's value changes or goes, if [`Self::begin_save`] is used.
+    #[inline(always)]
+    pub fn before_change(&mut self, pool: &T::Pool, number: usize) {
+        if let Some(image) = &mut self.image {
+            image.settle(pool, &self.slots, number);
+        }
+    }
+
+    pub fn remove(&mut self, number: usize) -> Slot<T> {
         let slot = std::mem::take(&mut self.slots[number]);
         self.resident_bytes -= Self::bytes_for(&slot.key);
         self.index.remove(KeyHash::of(&slot.key), number);
@@ -146,20 +194,38 @@ impl<T: Pageable> PagedSlots<T> {
         if self.free.len() == self.slots.len() && self.slots.len() > KEPT_SLOTS {
             (self.index, self.slots, self.free) = Default::default();
         }
+        slot
     }
 
     /// Frees every slot. `each` sees them first.
     pub fn page_out(&mut self, pool: &mut T::Pool, mut each: impl FnMut(&Slot<T>)) {
-        (self.index, self.free, self.resident_bytes) = Default::default();
+        let _ = self.write_image(pool, &mut { isize::MAX }, |_| {});
+        (self.index, self.free, self.resident_bytes, self.swept) = Default::default();
         let mut writer = Writer::default();
         for slot in std::mem::take(&mut self.slots).into_iter().filter(|slot| slot.born != 0) {
             each(&slot);
-            slot.write(pool, &mut writer);
-            self.table.put_in_bulk(identity(&slot.key), writer.buffer());
-            self.paged.add(slot.value.rows(), writer.buffer().len());
-            writer.buffer().clear();
-            slot.value.release(pool);
+            self.put_in_table(pool, slot, &mut writer);
         }
+    }
+
+    /// Gives each slot in use once, and then `None`.
+    pub fn next_to_page_out(&mut self) -> Option<usize> {
+        let next = (self.swept..self.slots.len()).find(|number| self.slots[*number].born != 0);
+        self.swept = next.map_or(0, |number| number + 1);
+        next
+    }
+
+    pub fn page_out_one(&mut self, pool: &mut T::Pool, number: usize) {
+        self.before_change(pool, number);
+        let slot = self.remove(number);
+        self.put_in_table(pool, slot, &mut Writer::default());
+    }
+
+    fn put_in_table(&mut self, pool: &mut T::Pool, slot: Slot<T>, scratch: &mut Writer) {
+        slot.write(pool, scratch);
+        self.table.put_in_bulk(identity(&slot.key), scratch.buffer());
+        self.paged.add(slot.value.rows(), scratch.buffer().drain(..).len());
+        slot.value.release(pool);
     }
 
     /// A slot that may have been freed since.
@@ -207,18 +273,46 @@ impl<T: Pageable> PagedSlots<T> {
         key.len() + size_of::<Slot<T>>() + INDEX_BYTES_PER_KEY
     }
 
-    /// `soon` is given each value a little before it is written.
-    pub fn save(&mut self, pool: &T::Pool, tables: &mut OwnSaver, soon: impl Fn(&T)) {
+    pub fn save(&mut self, pool: &T::Pool, tables: &mut OwnSaver) {
+        self.begin_save(tables);
+        let _ = self.go_on_saving(pool, tables, &mut { isize::MAX }, |_| {});
+    }
+
+    pub fn begin_save(&mut self, tables: &mut OwnSaver) {
         tables.paged(self.names.paged, &mut self.table);
-        let writer = tables.table(self.names.resident);
+        let (mut writer, is_settled) = (Writer::default(), vec![false; self.slots.len()]);
         writer.put(&(self.births, self.paged, self.slots.len() - self.free.len()));
-        for some in self.slots.chunks(32) {
-            some.iter().for_each(|slot| soon(&slot.value));
-            for slot in some.iter().filter(|slot| slot.born != 0) {
-                slot.write(pool, writer);
-                writer.cut_if_large();
-            }
+        self.image = Some(Box::new(Image { writer, next: 0, is_settled }));
+    }
+
+    /// `soon` is given each value a little before it is written.
+    pub fn go_on_saving(
+        &mut self,
+        pool: &T::Pool,
+        tables: &mut OwnSaver,
+        budget: &mut isize,
+        soon: impl Fn(&T),
+    ) -> Flow {
+        let flow = self.write_image(pool, budget, soon);
+        if let Some(image) = self.image.take_if(|_| flow == Flow::Done) {
+            *tables.table(self.names.resident) = image.writer;
         }
+        flow
+    }
+
+    fn write_image(&mut self, pool: &T::Pool, budget: &mut isize, soon: impl Fn(&T)) -> Flow {
+        const AT_ONCE: usize = if cfg!(test) { 2 } else { 32 };
+        let Some(image) = &mut self.image else { return Flow::Done };
+        while image.next < image.is_settled.len() {
+            if *budget <= 0 {
+                return Flow::Paused;
+            }
+            let numbers = image.next..image.next + AT_ONCE;
+            self.slots.iter().skip(image.next).take(AT_ONCE).for_each(|slot| soon(&slot.value));
+            image.next = numbers.end;
+            *budget -= numbers.map(|number| image.settle(pool, &self.slots, number)).sum::<isize>();
+        }
+        Flow::Done
     }
 
     pub fn load(&mut self, pool: &mut T::Pool, tables: &mut Loader) -> Result<(), Unreadable> {

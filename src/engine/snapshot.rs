@@ -19,7 +19,7 @@ pub const HIGHEST_TIMES: TableName = TableName { name: "highest times", version:
 impl Engine {
     /// The state, in parts. A large window that has not changed gives the same parts again.
     pub fn snapshot(&mut self) -> Vec<Vec<u8>> {
-        self.save().finish(self.plan.fingerprint())
+        self.save_whole().finish(self.plan.fingerprint())
     }
 
     /// Leaves all state in paged tables, so that it takes little memory and a snapshot copies none.
@@ -27,6 +27,7 @@ impl Engine {
         self.graph.page_out();
     }
 
+    /// The operators may leave a part for later.
     pub(super) fn save(&mut self) -> Saver {
         let mut saver = Saver::default();
         let mut own = saver.of(Owner::Query);

@@ -108,7 +108,7 @@ fn fill<'a>(
     })?;
     tables.table(SKETCHES).put(&true);
     tables.table(ARRIVALS).put(&arrivals);
-    store.save(&groups, tables);
+    store.save(&mut groups, tables);
     groups.save_outlying(tables);
     Ok(())
 }

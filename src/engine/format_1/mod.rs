@@ -50,7 +50,7 @@ pub fn convert(plan: &Arc<Plan>, parts: &[Vec<u8>]) -> Result<Vec<Vec<u8>>, Fail
 fn convert_all(mut old: Old, mut engine: Engine) -> Result<Vec<Vec<u8>>, Unreadable> {
     position::load(&mut old.reader, &mut engine)?;
     // The steps' tables are blank here, and those that format 1 has are then written anew.
-    let mut saver = engine.save();
+    let mut saver = engine.save_whole();
     let (plan, old_steps) = (old.plan, &mut old);
     let (mut dedupes, mut first_sessions) = (Vec::new(), None);
     for (id, step) in plan.steps.iter().enumerate() {

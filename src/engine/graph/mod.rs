@@ -2,6 +2,7 @@
 
 mod inlet;
 mod node;
+mod saving;
 
 use std::collections::VecDeque;
 

@@ -209,7 +209,18 @@ pub trait Operator: Send {
     /// Of all that it holds, in memory or not.
     fn size(&self) -> StateSize;
 
+    /// Saves it as it is now. It may leave a part of that to [`Self::go_on_saving`].
     fn save(&mut self, tables: &mut OwnSaver);
+
+    /// It is called until it is done, and the operator may take rows and timers between the calls.
+    fn go_on_saving(&mut self, _: &mut OwnSaver, _budget: &mut isize) -> Flow {
+        Flow::Done
+    }
+
+    /// Work that changes no result, and that it does only at rest and while there is no other.
+    fn tidy(&mut self, _budget: &mut isize) -> Flow {
+        Flow::Done
+    }
 
     /// Restores a fresh operator.
     fn load(&mut self, tables: &mut Loader) -> Result<(), Unreadable>;

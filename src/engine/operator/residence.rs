@@ -7,14 +7,15 @@ use crate::engine::state::{Loader, OwnSaver};
 use crate::engine::window::SessionIndex;
 use crate::paged::{Claim, Space};
 
-const WORTH_PAGING_OUT_BYTES: u64 = 1 << 20;
-const RESIDENT_PER_ROW_TAKEN: u64 = 2;
+const WORTH_PAGING_OUT_BYTES: u64 = if cfg!(test) { 1 << 10 } else { 1 << 20 };
+/// That is a few small groups.
+const RESIDENT_BYTES_PER_ROW_TAKEN: u64 = 256;
 
-/// A checkpoint writes all that is resident, so it first pages out what is large and mostly unchanged.
+/// A checkpoint writes all that is resident, so what is large and mostly unchanged is paged out.
 /// `saved` is what `taken`, a count of rows, was at the last checkpoint, and is moved on.
-pub fn is_mostly_unchanged(resident: StateSize, taken: u64, saved: &mut u64) -> bool {
+pub fn is_mostly_unchanged(resident_bytes: u64, taken: u64, saved: &mut u64) -> bool {
     let since = taken.wrapping_sub(std::mem::replace(saved, taken));
-    resident.bytes > WORTH_PAGING_OUT_BYTES && resident.rows / RESIDENT_PER_ROW_TAKEN > since
+    resident_bytes > WORTH_PAGING_OUT_BYTES && resident_bytes / RESIDENT_BYTES_PER_ROW_TAKEN > since
 }
 
 /// Sessions whose contents point to no memory, with the claim that says when they page out.
@@ -47,10 +48,10 @@ impl<T: Pageable<Pool = ()>> PlainSessions<T> {
 
     /// `rows` is how many the operator has taken.
     pub fn save(&mut self, rows: u64, tables: &mut OwnSaver) {
-        if is_mostly_unchanged(self.index.resident_size(), rows, &mut self.saved_rows) {
+        if is_mostly_unchanged(self.index.resident_size().bytes, rows, &mut self.saved_rows) {
             self.page_out();
         }
-        self.index.save(&(), tables, |_| {});
+        self.index.save(&(), tables);
     }
 
     pub fn load(&mut self, rows: u64, tables: &mut Loader) -> Result<(), Unreadable> {

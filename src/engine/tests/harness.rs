@@ -221,13 +221,18 @@ impl<S: Sink + Default> Run<S> {
         }
     }
 
-    /// Any limit on state is lifted, and the memory is of another size.
     pub fn restore(&mut self) {
-        let space = Space::in_memory([u64::MAX, 0, 2000][self.steps as usize % 3]);
-        let restored = Engine::restore(self.plan.clone(), &self.engine.snapshot(), u64::MAX, space);
-        let before = std::mem::replace(&mut self.engine, restored.unwrap());
+        let snapshot = self.engine.snapshot();
+        let before = self.restore_from(&snapshot);
         assert_eq!(self.engine.state_size().rows, before.state_size().rows);
         assert_eq!(self.engine.forecast(), before.forecast());
+    }
+
+    /// Any limit on state is lifted, and the memory is of another size. Gives the engine it had.
+    pub fn restore_from(&mut self, snapshot: &[Vec<u8>]) -> Engine {
+        let space = Space::in_memory([u64::MAX, 0, 2000][self.steps as usize % 3]);
+        let restored = Engine::restore(self.plan.clone(), snapshot, u64::MAX, space);
+        std::mem::replace(&mut self.engine, restored.unwrap())
     }
 }
 
@@ -321,7 +326,7 @@ pub fn assert_same_lines(actual: &[String], expected: &[String], case: &dyn std:
     }
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Recorder {
     pub batches: Vec<Vec<Row>>,
     rejects: Vec<Rejected>,

@@ -89,7 +89,7 @@ fn the_size_of_memory_changes_no_result_and_no_page() {
             }
         }
         assert_same_lines(&paging.feed().lines(), &resident.feed().lines(), &spec);
-        assert_eq!(paging.engine.state_size(), Default::default(), "{spec}");
+        assert_eq!(paging.engine.graph.size(), Default::default(), "{spec}");
     });
 }
 
@@ -118,5 +118,38 @@ fn windows_that_share_panes_count_each_value_once() {
                 "{start}..{end} of {spec}"
             );
         }
+    });
+}
+
+#[test]
+fn a_snapshot_in_pieces_is_of_the_moment_when_it_began() {
+    for_each_seed(100, |random| {
+        let spec = spec(&windows()[random.usize(..5)], pick(random, &["5ms", "30ms", "1s"]));
+        let (plan, (log, _)) = (plan_of(&spec), log(random));
+        let whole = Run::replay(&plan, &log, START + 20).feed().lines();
+        let (mut run, mut begun): (Run, _) = (Run::new(&plan), None);
+        for stamp in log.stamps() {
+            run.catch_up(&log, *stamp).unwrap();
+            if begun.is_none() && random.bool() {
+                run.engine.begin_snapshot();
+                begun = Some(run.sink.clone());
+            }
+            match random.u8(..16) {
+                0 => run.engine.page_out(),
+                1 => drop(run.engine.snapshot()),
+                _ => (0..random.u8(..30)).for_each(|_| _ = run.engine.tidy()),
+            }
+            if let Some(snapshot) =
+                (0..random.u8(..8)).find_map(|_| run.engine.go_on_with_snapshot())
+            {
+                let mut restored: Run = Run::new(&plan);
+                restored.restore_from(&snapshot);
+                restored.sink = begun.take().unwrap();
+                restored.catch_up(&log, log.horizon(START + 20)).unwrap();
+                assert_same_lines(&restored.feed().lines(), &whole, &spec);
+            }
+        }
+        assert_same_lines(&run.feed().lines(), &whole, &spec);
+        assert_eq!(run.engine.graph.size(), Default::default(), "{spec}");
     });
 }

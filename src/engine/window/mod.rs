@@ -77,6 +77,8 @@ pub type Member = usize;
 /// A batch pages in no more members than this, and stops once they take that many bytes.
 const BATCH_MEMBERS: usize = if cfg!(test) { 3 } else { 512 };
 const BATCH_BYTES: u64 = 1 << 20;
+/// How much of the budget it takes to page out one group.
+const PAGE_OUT_COST: isize = 8;
 
 /// How far a visit to a window's members has come. It is good until a row enters or something expires.
 #[derive(Clone, Debug, Default)]
@@ -142,6 +144,9 @@ pub trait WindowStore: Send + 'static {
     /// Moves every group to the store's tables.
     fn page_out(&mut self, groups: &mut Groups);
 
+    /// Pages out as far as the budget goes. Groups that are used between two calls may stay.
+    fn page_out_some(&mut self, groups: &mut Groups, budget: &mut isize) -> Flow;
+
     /// Pages out if memory is short.
     #[inline]
     fn make_room(&mut self, groups: &mut Groups) {
@@ -156,7 +161,15 @@ pub trait WindowStore: Send + 'static {
     /// Of the groups that are not resident.
     fn paged_size(&self) -> StateSize;
 
-    fn save(&mut self, groups: &Groups, tables: &mut OwnSaver);
+    /// What is saved is the store as it is now, whatever it takes before the save is done.
+    fn begin_save(&mut self, groups: &mut Groups, tables: &mut OwnSaver);
+
+    fn go_on_saving(&mut self, groups: &Groups, tables: &mut OwnSaver, budget: &mut isize) -> Flow;
+
+    fn save(&mut self, groups: &mut Groups, tables: &mut OwnSaver) {
+        self.begin_save(groups, tables);
+        let _ = self.go_on_saving(groups, tables, &mut { isize::MAX });
+    }
 
     fn load(&mut self, groups: &mut Groups, tables: &mut Loader) -> Result<(), Unreadable>;
 }

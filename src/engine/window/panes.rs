@@ -7,7 +7,10 @@ use std::ops::Range;
 use super::distinct::DistinctValues;
 use super::occupied::Occupied;
 use super::series::Series;
-use super::{BATCH_BYTES, BATCH_MEMBERS, Layout, Member, Merges, SessionIndex, Walk, WindowStore};
+use super::{
+    BATCH_BYTES, BATCH_MEMBERS, Layout, Member, Merges, PAGE_OUT_COST, SessionIndex, Walk,
+    WindowStore,
+};
 use crate::engine::aggregate::{GroupId, Groups};
 use crate::engine::chunk::KeyColumn;
 use crate::engine::codec::Unreadable;
@@ -65,13 +68,10 @@ impl Panes {
     pub fn new(layout: Layout, calls: &[AggregateCall], may_retract: bool, space: &Space) -> Self {
         use AggregateFunction::{ApproxCountDistinct, ApproxPercentile, ArrayAgg, CountDistinct};
         // Partial merges of collections would take the square of their memory.
-        let has_collection = may_retract
-            || calls.iter().any(|call| {
-                matches!(
-                    call.function,
-                    ArrayAgg { .. } | ApproxCountDistinct | ApproxPercentile { .. }
-                )
-            });
+        let has_collection = calls.iter().any(|call| {
+            matches!(call.function, ArrayAgg { .. } | ApproxCountDistinct | ApproxPercentile { .. })
+                || (call.function == CountDistinct && may_retract)
+        });
         let counts = |call: &usize| calls[*call].function == CountDistinct && !may_retract;
         let counting = Vec::from_iter((0..calls.len()).filter(counts));
         let cut_every = match layout {
@@ -133,6 +133,7 @@ impl Panes {
     /// The group of a key's pane, which is made if need be.
     #[inline(always)]
     fn pane(&mut self, groups: &mut Groups, slot: usize, start: Timestamp) -> GroupId {
+        self.series.before_change(groups, slot);
         let series = &mut self.series[slot].value;
         if self.distinct.is_some() {
             series.distinct.get_or_insert_default().note_change(start);
@@ -195,6 +196,7 @@ impl Panes {
     }
 
     fn vacate_first(&mut self, groups: &mut Groups, slot: usize, home: Option<Window>) {
+        self.series.before_change(groups, slot);
         let entry = &mut self.series[slot];
         let Some(pane) = entry.value.pop_first(groups) else { return };
         self.size.remove(1, BYTES_PER_PANE);
@@ -275,6 +277,7 @@ impl WindowStore for Panes {
 
     fn group(&mut self, groups: &mut Groups, window: Window, member: Member) -> Option<GroupId> {
         self.drop_merged(groups);
+        self.series.before_change(groups, member);
         let Slot { born, value: series, .. } = &mut self.series[member];
         let mut panes = series.panes.range(window.start..window.end).map(|(_, pane)| *pane);
         let (first, second) = (panes.next(), panes.next());
@@ -325,6 +328,25 @@ impl WindowStore for Panes {
         self.size = StateSize::default();
     }
 
+    fn page_out_some(&mut self, groups: &mut Groups, budget: &mut isize) -> Flow {
+        while *budget > 0 {
+            let Some(slot) = self.series.next_to_page_out() else {
+                self.occupied.page_out();
+                return self
+                    .distinct
+                    .as_mut()
+                    .map_or(Flow::Done, |it| it.spans.page_out_some(&mut (), budget));
+            };
+            let (turn, panes) = (turn_of(&self.series[slot]), self.series[slot].value.panes.len());
+            self.turns.remove(&turn);
+            self.paged_turns.put_in_bulk(&turn_key(turn), &self.series[slot].key);
+            self.size.remove(panes, panes * BYTES_PER_PANE);
+            self.series.page_out_one(groups, slot);
+            *budget -= PAGE_OUT_COST + panes.cast_signed();
+        }
+        Flow::Paused
+    }
+
     fn resident_size(&self) -> StateSize {
         let turns = self.turns.len() * 2 * size_of::<(Turn, usize)>();
         let bytes = self.series.resident_bytes() + turns + self.occupied.resident_bytes();
@@ -337,11 +359,18 @@ impl WindowStore for Panes {
         self.series.paged_size() + self.bytes_of_values(SessionIndex::paged_size)
     }
 
-    fn save(&mut self, groups: &Groups, tables: &mut OwnSaver) {
+    fn begin_save(&mut self, _: &mut Groups, tables: &mut OwnSaver) {
         self.occupied.save(tables);
-        self.distinct.iter_mut().for_each(|values| values.spans.save(&(), tables, |()| {}));
+        self.distinct.iter_mut().for_each(|values| values.spans.begin_save(tables));
         tables.paged(TURNS, &mut self.paged_turns);
-        self.series.save(groups, tables, |_| {});
+        self.series.begin_save(tables);
+    }
+
+    fn go_on_saving(&mut self, groups: &Groups, tables: &mut OwnSaver, budget: &mut isize) -> Flow {
+        match self.distinct.as_mut().map(|it| it.spans.go_on_saving(&(), tables, budget, |()| {})) {
+            Some(Flow::Paused) => Flow::Paused,
+            _ => self.series.go_on_saving(groups, tables, budget, |_| {}),
+        }
     }
 
     fn load(&mut self, groups: &mut Groups, tables: &mut Loader) -> Result<(), Unreadable> {

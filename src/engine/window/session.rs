@@ -105,6 +105,10 @@ impl WindowStore for Sessions {
         self.0.page_out(groups);
     }
 
+    fn page_out_some(&mut self, groups: &mut Groups, budget: &mut isize) -> Flow {
+        self.0.page_out_some(groups, budget)
+    }
+
     fn resident_size(&self) -> StateSize {
         self.0.resident_size()
     }
@@ -113,8 +117,12 @@ impl WindowStore for Sessions {
         self.0.paged_size()
     }
 
-    fn save(&mut self, groups: &Groups, tables: &mut OwnSaver) {
-        self.0.save(groups, tables, |soon| groups.prefetch(soon.as_slice()));
+    fn begin_save(&mut self, _: &mut Groups, tables: &mut OwnSaver) {
+        self.0.begin_save(tables);
+    }
+
+    fn go_on_saving(&mut self, groups: &Groups, tables: &mut OwnSaver, budget: &mut isize) -> Flow {
+        self.0.go_on_saving(groups, tables, budget, |soon| groups.prefetch(soon.as_slice()))
     }
 
     fn load(&mut self, groups: &mut Groups, tables: &mut Loader) -> Result<(), Unreadable> {

@@ -6,9 +6,10 @@ use smallvec::SmallVec;
 
 use super::closing::Closing;
 use super::timeline::Timeline;
-use super::{BATCH_BYTES, BATCH_MEMBERS, Walk};
+use super::{BATCH_BYTES, BATCH_MEMBERS, PAGE_OUT_COST, Walk};
 use crate::engine::codec::{Reader, Unreadable, Writer, require};
 use crate::engine::keys::Key;
+use crate::engine::operator::Flow;
 use crate::engine::ordered::{TableKey, take_window};
 use crate::engine::slots::{KEYS, Pageable, PagedSlots, Slot, SlotTables};
 use crate::engine::state::{Loader, OwnSaver, TableName};
@@ -105,6 +106,7 @@ impl<T: Pageable> SessionIndex<T> {
         let is_late_alone = gone.has_reached(span.end);
         let slot =
             self.slot_of(pool, key).or_else(|| (!is_late_alone).then(|| self.by_key.add(key)))?;
+        self.by_key.before_change(pool, slot);
         let Slot { born, value: OfKey { sessions, reminder }, .. } = &mut self.by_key[slot];
         let closing = self.closing.get_mut();
         let met = |sessions: &mut Timeline<(Timestamp, T)>| {
@@ -328,14 +330,14 @@ impl<T: Pageable> SessionIndex<T> {
         pool: &mut T::Pool,
         watermark: Watermark,
     ) -> Option<(Window, u64, T)> {
-        self.pop_resident(watermark).or_else(|| {
+        self.pop_resident(pool, watermark).or_else(|| {
             self.page_in_next(pool, &[], |window| watermark.has_reached(window.end))?;
-            self.pop_resident(watermark)
+            self.pop_resident(pool, watermark)
         })
     }
 
     #[inline]
-    fn pop_resident(&mut self, watermark: Watermark) -> Option<(Window, u64, T)> {
+    fn pop_resident(&mut self, pool: &T::Pool, watermark: Watermark) -> Option<(Window, u64, T)> {
         while self.closing.get_mut().sorted.is_empty() {
             self.sort_more(&mut self.closing.borrow_mut())?;
         }
@@ -343,6 +345,7 @@ impl<T: Pageable> SessionIndex<T> {
         let ((_, born), slot) =
             watermark.has_reached(first.key().0.end).then(|| first.remove_entry())?;
         self.resident -= 1;
+        self.by_key.before_change(pool, slot);
         let session = self.by_key[slot].value.sessions.pop_first();
         if self.by_key[slot].value.sessions.is_empty() {
             self.by_key.remove(slot);
@@ -357,6 +360,22 @@ impl<T: Pageable> SessionIndex<T> {
                 .windows()
                 .for_each(|it| self.paged_closing.put_in_bulk(&closing_key(it, key), &[]));
         });
+    }
+
+    /// Pages out the keys one by one, as far as the budget goes.
+    pub fn page_out_some(&mut self, pool: &mut T::Pool, budget: &mut isize) -> Flow {
+        while *budget > 0 {
+            let Some(slot) = self.by_key.next_to_page_out() else { return Flow::Done };
+            let Slot { key, born, value } = &self.by_key[slot];
+            for window in value.windows() {
+                self.closing.get_mut().remove(window, *born);
+                self.paged_closing.put_in_bulk(&closing_key(window, key), &[]);
+                self.resident -= 1;
+                *budget -= PAGE_OUT_COST;
+            }
+            self.by_key.page_out_one(pool, slot);
+        }
+        Flow::Paused
     }
 
     /// The number of sessions, and their memory without what each `T` points to.
@@ -375,12 +394,28 @@ impl<T: Pageable> SessionIndex<T> {
         self.by_key.paged_size()
     }
 
-    /// `soon` is given some contents a little before they are written.
-    pub fn save(&mut self, pool: &T::Pool, tables: &mut OwnSaver, soon: impl Fn(&T)) {
+    pub fn save(&mut self, pool: &T::Pool, tables: &mut OwnSaver) {
         tables.paged(CLOSING, &mut self.paged_closing);
-        self.by_key.save(pool, tables, |own| {
-            own.sessions.first().into_iter().for_each(|(_, it)| soon(&it.1))
-        });
+        self.by_key.save(pool, tables);
+    }
+
+    /// Until the save is done, a content may change only just after [`Self::enter`] gave it.
+    pub fn begin_save(&mut self, tables: &mut OwnSaver) {
+        tables.paged(CLOSING, &mut self.paged_closing);
+        self.by_key.begin_save(tables);
+    }
+
+    /// `soon` is given some contents a little before they are written.
+    pub fn go_on_saving(
+        &mut self,
+        pool: &T::Pool,
+        tables: &mut OwnSaver,
+        budget: &mut isize,
+        soon: impl Fn(&T),
+    ) -> Flow {
+        let soon =
+            |own: &OfKey<T>| own.sessions.first().into_iter().for_each(|(_, it)| soon(&it.1));
+        self.by_key.go_on_saving(pool, tables, budget, soon)
     }
 
     pub fn load(&mut self, pool: &mut T::Pool, tables: &mut Loader) -> Result<(), Unreadable> {

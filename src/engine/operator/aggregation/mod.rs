@@ -56,6 +56,7 @@ struct Aggregation<S> {
     arrivals: u64,
     /// What that was at the last checkpoint.
     saved_arrivals: u64,
+    is_paging_out: bool,
     /// Where the last page of the table ended.
     bookmark: Bookmark,
     /// Rows that have their group, and are not yet added to it.
@@ -140,6 +141,7 @@ impl<S: WindowStore> Aggregation<S> {
             store,
             arrivals: 0,
             saved_arrivals: 0,
+            is_paging_out: false,
             bookmark: Bookmark::default(),
             entered: Vec::new(),
             merges: Merges::default(),
@@ -385,15 +387,26 @@ impl<S: WindowStore> Operator for Aggregation<S> {
     }
 
     fn save(&mut self, tables: &mut OwnSaver) {
-        if is_mostly_unchanged(self.store.resident_size(), self.arrivals, &mut self.saved_arrivals)
-        {
-            self.page_out();
-        }
+        let resident = self.store.resident_size().bytes + self.groups.resident_bytes();
+        self.is_paging_out |=
+            is_mostly_unchanged(resident, self.arrivals, &mut self.saved_arrivals);
         save_intake(self.intake, tables);
         tables.table(ARRIVALS).put(&self.arrivals);
-        self.store.save(&self.groups, tables);
+        self.store.begin_save(&mut self.groups, tables);
         self.groups.save_outlying(tables);
         self.firing.save(tables);
+    }
+
+    fn go_on_saving(&mut self, tables: &mut OwnSaver, budget: &mut isize) -> Flow {
+        self.store.go_on_saving(&self.groups, tables, budget)
+    }
+
+    fn tidy(&mut self, budget: &mut isize) -> Flow {
+        if self.is_paging_out {
+            self.is_paging_out = self.store.page_out_some(&mut self.groups, budget) == Flow::Paused;
+            self.store.make_room(&mut self.groups);
+        }
+        if self.is_paging_out { Flow::Paused } else { Flow::Done }
     }
 
     fn load(&mut self, tables: &mut Loader) -> Result<(), Unreadable> {

@@ -264,12 +264,13 @@ impl Operator for CountWindows {
     }
 
     fn save(&mut self, tables: &mut OwnSaver) {
-        if is_mostly_unchanged(self.resident_size(), self.arrivals, &mut self.saved_arrivals) {
+        if is_mostly_unchanged(self.resident_size().bytes, self.arrivals, &mut self.saved_arrivals)
+        {
             self.page_out();
         }
         save_intake(self.intake, tables);
         tables.table(TOTALS).put(&(self.arrivals, self.at_hand, self.queued));
-        self.counters.save(&self.groups, tables, |_| {});
+        self.counters.save(&self.groups, tables);
         self.groups.save_outlying(tables);
         self.queues.iter_mut().for_each(|queues| queues.save(tables));
     }

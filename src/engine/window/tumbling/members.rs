@@ -1,14 +1,17 @@
 //! The resident groups of one tumbling window: a flat table, freed in one piece.
 
+use super::image::Image;
+use super::leaving::Leaving;
 use super::paged::PagedGroups;
 use crate::engine::aggregate::{GroupId, Groups};
 use crate::engine::codec::{Reader, Unreadable, Writer, require};
 use crate::engine::keying::identity;
 use crate::engine::keys::{Key, KeySet, clear_for_reuse};
+use crate::engine::operator::Flow;
 use crate::engine::{StateSize, Window};
 
 /// A window with this many groups is worth a checkpoint part of its own.
-const GROUPS_FOR_OWN_PART: usize = 256;
+const GROUPS_FOR_OWN_PART: usize = if cfg!(test) { 3 } else { 256 };
 
 #[derive(Default)]
 pub struct Members {
@@ -22,6 +25,9 @@ pub struct Members {
     stale_bytes: u64,
     /// If they have any of it: the numbers of the members that they lack.
     newcomers: Vec<usize>,
+    /// Earlier members, which count as paged out already.
+    leaving: Option<Box<Leaving>>,
+    pub image: Option<Box<Image>>,
 }
 
 impl Members {
@@ -54,10 +60,17 @@ impl Members {
         if let found @ Some(_) = self.keys.find_hashed(key) {
             return found;
         }
-        let entry = (self.paged.rows > 0).then(|| tables.get(window, identity(key.bytes)))??;
-        let (bytes, group) = entry.open(groups, identity(key.bytes))?;
-        let number = self.number_of(Key { bytes, ..key }, total, || group);
-        self.stale_bytes = self.stale_bytes.saturating_add(entry.bytes() as u64);
+        let recalled = self.leaving.as_mut().and_then(|leaving| leaving.recall(key));
+        let number = if let Some((bytes, group)) = recalled.map(|(it, group)| (it.to_vec(), group))
+        {
+            self.number_of(Key { bytes: &bytes, ..key }, total, || group)
+        } else {
+            let entry =
+                (self.paged.rows > 0).then(|| tables.get(window, identity(key.bytes)))??;
+            let (bytes, group) = entry.open(groups, identity(key.bytes))?;
+            self.stale_bytes = self.stale_bytes.saturating_add(entry.bytes() as u64);
+            self.number_of(Key { bytes, ..key }, total, || group)
+        };
         self.size.remove(1, 0);
         total.remove(1, 0);
         Some(number)
@@ -84,25 +97,33 @@ impl Members {
         (from..count).map(|nth| self.newcomers.get(nth).copied().unwrap_or(nth))
     }
 
-    /// Gives what the tables then have of the window.
-    pub fn page_out(
-        self,
-        tables: &mut PagedGroups,
-        window: Window,
+    /// Has all members count as paged out. None may be leaving already, or due in an image.
+    pub fn begin_leaving(&mut self) {
+        let mut newcomers = Vec::from_iter(self.newcomers(0));
+        newcomers.reverse();
+        let Self { keys, groups, size, mut paged, stale_bytes, .. } = std::mem::take(self);
+        let (arrived, groups) = (paged.rows, groups.into_iter().map(Some).collect());
+        paged.remove(0, stale_bytes as usize);
+        paged.add(newcomers.len(), 0);
+        let leaving =
+            Leaving { keys, groups, newcomers, arrived, next: 0, bytes: size.bytes as usize };
+        let (size, leaving) = (StateSize { rows: 0, ..size }, Some(Box::new(leaving)));
+        *self = Self { size, paged, leaving, ..Self::default() };
+    }
+
+    pub fn go_on_leaving(
+        &mut self,
+        (tables, window): (&mut PagedGroups, Window),
         groups: &mut Groups,
-    ) -> StateSize {
-        let mut paged =
-            StateSize { bytes: self.paged.bytes.saturating_sub(self.stale_bytes), ..self.paged };
-        for number in self.newcomers(0) {
-            tables.put_arrival(window, paged.rows, self.keys.key(number));
-            paged.add(1, self.keys.key(number).len());
+        budget: &mut isize,
+    ) -> Flow {
+        let Some(leaving) = &mut self.leaving else { return Flow::Done };
+        let flow = leaving.go_on((tables, window), groups, &mut self.paged, budget);
+        if let Some(left) = self.leaving.take_if(|_| flow == Flow::Done) {
+            self.size.remove(0, left.bytes);
+            tables.set_size(window, self.paged);
         }
-        for (key, group) in self.keys.iter().zip(&self.groups) {
-            paged.add(0, tables.put(window, key, groups, *group));
-        }
-        groups.release(&self.groups);
-        tables.set_size(window, paged);
-        paged
+        flow
     }
 
     /// With room for about as many members as it had.
@@ -113,20 +134,35 @@ impl Members {
         Self { keys, groups, ..Self::default() }
     }
 
-    pub fn save(&self, groups: &Groups, writer: &mut Writer) {
-        let has_own_part = self.keys.len() >= GROUPS_FOR_OWN_PART;
-        writer.put(&(self.paged, self.stale_bytes, &self.newcomers, self.keys.len()));
-        if has_own_part {
-            writer.cut();
+    /// A small window is written at once. None of its members may be leaving.
+    pub fn begin_save(&mut self, window: Window, groups: &Groups, shared: &mut Writer) {
+        let is_large = self.keys.len() >= GROUPS_FOR_OWN_PART;
+        let mut writer = if is_large { Writer::default() } else { std::mem::take(shared) };
+        writer.put(&(window, self.paged, self.stale_bytes, &self.newcomers, self.keys.len()));
+        let mut image = Image::new(writer, self.keys.len());
+        if is_large {
+            image.writer.cut();
+            self.image = Some(Box::new(image));
+        } else {
+            let _ = image.write(groups, (&self.keys, &self.groups), &mut { isize::MAX });
+            *shared = image.writer;
         }
-        for (key, group) in self.keys.iter().zip(&self.groups) {
-            writer.put_bytes(key);
-            groups.save(*group, writer);
-            writer.cut_if_large();
-        }
-        if has_own_part {
-            writer.cut();
-        }
+    }
+
+    /// Appends its image to `shared` once that is whole.
+    pub fn go_on_saving(
+        &mut self,
+        groups: &Groups,
+        shared: &mut Writer,
+        budget: &mut isize,
+    ) -> Flow {
+        let Some(image) = &mut self.image else { return Flow::Done };
+        let flow = image.write(groups, (&self.keys, &self.groups), budget);
+        self.image
+            .take_if(|_| flow == Flow::Done)
+            .into_iter()
+            .for_each(|it| shared.append(it.writer));
+        flow
     }
 
     pub fn load(groups: &mut Groups, reader: &mut Reader) -> Result<Self, Unreadable> {

@@ -1,5 +1,7 @@
 //! Windows that share nothing. Their members come in the order in which the keys arrived.
 
+mod image;
+mod leaving;
 mod members;
 mod paged;
 
@@ -12,7 +14,7 @@ use super::{BATCH_BYTES, BATCH_MEMBERS, Member, Merges, Walk, WindowStore};
 use crate::engine::agenda::rows_worth;
 use crate::engine::aggregate::{GroupId, Groups};
 use crate::engine::chunk::KeyColumn;
-use crate::engine::codec::Unreadable;
+use crate::engine::codec::{Unreadable, Writer};
 use crate::engine::keys::Key;
 use crate::engine::operator::Flow;
 use crate::engine::ordered::{TableKey, take_number};
@@ -44,6 +46,11 @@ pub struct Tumbling {
     paged: StateSize,
     /// The identity from which the groups of the window that is expiring have yet to be closed.
     closed_until: TableKey,
+    /// While a save is under way: what it has so far, and the windows that it may still lack.
+    image: Writer,
+    unsaved: Vec<Window>,
+    /// The windows up to this one have had their turn in [`WindowStore::page_out_some`].
+    swept: Option<Window>,
 }
 
 impl Tumbling {
@@ -57,6 +64,9 @@ impl Tumbling {
             resident,
             paged,
             closed_until,
+            image: Writer::default(),
+            unsaved: Vec::new(),
+            swept: None,
         }
     }
 
@@ -78,15 +88,46 @@ impl Tumbling {
         self.windows.insert(window, members);
     }
 
-    fn take(&mut self, window: Window) -> Option<Members> {
-        self.windows.remove(&window).inspect(|members| self.resident -= members.size)
+    /// Changes a resident window, and keeps the totals right.
+    fn change<R>(
+        &mut self,
+        window: Window,
+        change: impl FnOnce(&mut Members, &mut PagedGroups, &mut Writer) -> R,
+    ) -> Option<R> {
+        let members = self.windows.get_mut(&window)?;
+        self.resident -= members.size;
+        self.paged -= members.paged;
+        let outcome = change(members, &mut self.tables, &mut self.image);
+        (self.resident, self.paged) = (self.resident + members.size, self.paged + members.paged);
+        Some(outcome)
+    }
+
+    fn take(&mut self, groups: &Groups, window: Window) -> Option<Members> {
+        let mut members = self.windows.remove(&window)?;
+        let _ = members.go_on_saving(groups, &mut self.image, &mut { isize::MAX });
+        self.resident -= members.size;
+        Some(members)
+    }
+
+    fn begin_leaving(&mut self, groups: &mut Groups, window: Window) {
+        let _ = self.go_on_leaving(groups, window, &mut { isize::MAX });
+        self.change(window, |members, _, image| {
+            let _ = members.go_on_saving(groups, image, &mut { isize::MAX });
+            members.begin_leaving();
+        });
+    }
+
+    fn go_on_leaving(&mut self, groups: &mut Groups, window: Window, budget: &mut isize) -> Flow {
+        self.change(window, |members, tables, _| {
+            members.go_on_leaving((tables, window), groups, budget)
+        })
+        .unwrap_or(Flow::Done)
     }
 
     fn page_out_window(&mut self, groups: &mut Groups, window: Window) {
-        if let Some(members) = self.take(window) {
-            self.paged -= members.paged;
-            self.paged = self.paged + members.page_out(&mut self.tables, window, groups);
-        }
+        self.begin_leaving(groups, window);
+        let _ = self.go_on_leaving(groups, window, &mut { isize::MAX });
+        self.take(groups, window);
     }
 
     fn dismiss_visitors(&mut self, groups: &mut Groups) {
@@ -228,6 +269,9 @@ impl WindowStore for Tumbling {
             0 => members.number_of(key, &mut self.resident, || groups.open()),
             _ => members.page_in_or_add((&self.tables, span), key, groups, &mut self.resident),
         };
+        if let Some(image) = &mut members.image {
+            image.before_change(groups, number, members.groups[number]);
+        }
         Some((span, members.groups[number]))
     }
 
@@ -253,6 +297,7 @@ impl WindowStore for Tumbling {
         into: &mut Vec<Member>,
     ) {
         self.dismiss_visitors(groups);
+        let _ = self.go_on_leaving(groups, window, &mut { isize::MAX });
         let next = match walk.next.split_first() {
             Some((&BY_IDENTITY, from)) => self.by_identity(groups, window, from, into),
             None if walk.is_in_any_order && self.paged_size_of(window).rows > 0 => {
@@ -297,13 +342,14 @@ impl WindowStore for Tumbling {
             if groups.has_outlying() && self.close_some_paged(groups, window, budget) {
                 continue;
             }
+            let _ = self.go_on_leaving(groups, window, &mut { isize::MAX });
             let paged = self.paged_size_of(window);
             if self.paged.rows > 0 {
                 self.paged -= paged;
                 self.tables.drop_through(window);
             }
             self.closed_until = TableKey::default();
-            let members = self.take(window).unwrap_or_default();
+            let members = self.take(groups, window).unwrap_or_default();
             groups.close(&members.groups);
             self.spare =
                 if self.windows.is_empty() { Members::default() } else { members.emptied() };
@@ -319,6 +365,24 @@ impl WindowStore for Tumbling {
         }
     }
 
+    fn page_out_some(&mut self, groups: &mut Groups, budget: &mut isize) -> Flow {
+        while *budget > 0 {
+            if let Some(window) = self.swept {
+                if self.go_on_leaving(groups, window, budget) == Flow::Paused {
+                    break;
+                } else if self.windows.get(&window).is_some_and(|it| it.groups.is_empty()) {
+                    self.take(groups, window);
+                }
+            }
+            let after = self.swept.map_or(Bound::Unbounded, Bound::Excluded);
+            self.swept =
+                self.windows.range((after, Bound::Unbounded)).next().map(|(next, _)| *next);
+            let Some(window) = self.swept else { return Flow::Done };
+            self.begin_leaving(groups, window);
+        }
+        Flow::Paused
+    }
+
     fn resident_size(&self) -> StateSize {
         let windows = self.windows.len() * 2 * size_of::<(Window, Members)>();
         self.resident + StateSize { rows: 0, bytes: windows as u64 }
@@ -328,14 +392,30 @@ impl WindowStore for Tumbling {
         self.paged
     }
 
-    fn save(&mut self, groups: &Groups, tables: &mut OwnSaver) {
-        self.tables.save(tables);
-        let writer = tables.table(RESIDENT);
-        writer.put(&(self.paged, self.windows.len()));
-        for (window, members) in &self.windows {
-            writer.put(window);
-            members.save(groups, writer);
+    fn begin_save(&mut self, groups: &mut Groups, tables: &mut OwnSaver) {
+        if let Some(window) = self.swept {
+            let _ = self.go_on_leaving(groups, window, &mut { isize::MAX });
         }
+        self.tables.save(tables);
+        self.image.put(&(self.paged, self.windows.len()));
+        for (&window, members) in &mut self.windows {
+            members.begin_save(window, groups, &mut self.image);
+            self.unsaved.extend(members.image.as_ref().map(|_| window));
+        }
+    }
+
+    fn go_on_saving(&mut self, groups: &Groups, tables: &mut OwnSaver, budget: &mut isize) -> Flow {
+        while let Some(window) = self.unsaved.last() {
+            let members = self.windows.get_mut(window);
+            if members
+                .is_some_and(|it| it.go_on_saving(groups, &mut self.image, budget) == Flow::Paused)
+            {
+                return Flow::Paused;
+            }
+            self.unsaved.pop();
+        }
+        *tables.table(RESIDENT) = std::mem::take(&mut self.image);
+        Flow::Done
     }
 
     fn load(&mut self, groups: &mut Groups, tables: &mut Loader) -> Result<(), Unreadable> {

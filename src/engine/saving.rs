@@ -1,0 +1,46 @@
+//! Takes a snapshot a piece at a time, so that a query with much state goes on meanwhile.
+
+use super::Engine;
+use super::operator::Flow;
+use super::state::Saver;
+
+/// About how many groups one piece writes.
+const BUDGET: isize = if cfg!(test) { 2 } else { 8192 };
+
+pub struct Saving {
+    saver: Saver,
+    operators_done: usize,
+}
+
+impl Engine {
+    /// Call at rest, with no other under way. The snapshot is of the state as it is now.
+    pub fn begin_snapshot(&mut self) {
+        self.saving = Some(Saving { saver: self.save(), operators_done: 0 });
+    }
+
+    /// Does one piece, between any two steps. Gives the snapshot once it is whole.
+    pub fn go_on_with_snapshot(&mut self) -> Option<Vec<Vec<u8>>> {
+        let flow = self.go_on_saving(BUDGET);
+        let whole = self.saving.take_if(|_| flow == Flow::Done)?;
+        Some(whole.saver.finish(self.plan.fingerprint()))
+    }
+
+    /// One piece of paging out what the last snapshot found unchanged. Tells whether there is more.
+    pub fn tidy(&mut self) -> bool {
+        let is_free = self.saving.is_none() && self.is_at_rest() && !self.is_busy();
+        is_free && self.graph.tidy(&mut { BUDGET }) == Flow::Paused
+    }
+
+    fn go_on_saving(&mut self, mut budget: isize) -> Flow {
+        let Some(Saving { saver, operators_done }) = &mut self.saving else { return Flow::Done };
+        self.graph.go_on_saving(saver, operators_done, &mut budget)
+    }
+
+    /// A snapshot that is under way is finished first, and waits to be fetched.
+    pub(super) fn save_whole(&mut self) -> Saver {
+        let _ = self.go_on_saving(isize::MAX);
+        let mut saver = self.save();
+        let _ = self.graph.go_on_saving(&mut saver, &mut 0, &mut { isize::MAX });
+        saver
+    }
+}
