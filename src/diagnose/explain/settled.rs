@@ -3,17 +3,25 @@
 use super::Explanation;
 use super::facts::Facts;
 use super::words::count;
-use crate::plan::{Aggregate, Grouping, OutputMode, Step};
+use crate::plan::{Grouping, OutputMode, Step};
 
 pub fn explain(facts: &Facts) -> Explanation {
-    let steps = &facts.plan.steps;
-    let grouping = steps.iter().rev().find_map(|step| match step {
-        Step::Aggregate(Aggregate { grouping, .. }) => Some(grouping),
-        _ => None,
-    });
-    let holds_rows = |step: &Step| matches!(step, Step::Collect { .. } | Step::WindowJoin { .. });
-    let has_windows = grouping.is_some_and(|grouping| *grouping != Grouping::Running)
-        || steps.iter().any(holds_rows);
+    let (mut grouping, mut has_windows) = (None, false);
+    for step in &facts.plan.steps {
+        match step {
+            Step::Aggregate(aggregate) => grouping = Some(&aggregate.grouping),
+            Step::Collect(_) | Step::WindowJoin(_) => has_windows = true,
+            Step::Scan(_)
+            | Step::Filter(_)
+            | Step::Project(_)
+            | Step::Unnest(_)
+            | Step::Dedupe(_)
+            | Step::AssignWindows(_)
+            | Step::IntervalJoin(_)
+            | Step::Union(_) => {}
+        }
+    }
+    has_windows |= grouping.is_some_and(|grouping| *grouping != Grouping::Running);
     let text = match grouping {
         Some(Grouping::Count { slide, .. }) => &format!(
             "A count window waits for no watermark: it gives a row after every {} of one key.",
