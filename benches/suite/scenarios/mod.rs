@@ -3,6 +3,7 @@
 mod folder;
 mod idle;
 mod latency;
+mod leaderboard;
 mod nexmark;
 mod readers;
 mod startup;
@@ -28,6 +29,7 @@ const fn scenario(
 pub const ALL: &[Scenario] = &[
     scenario("empty", startup::empty, "a server with no data starts"),
     scenario("single-posts", throughput::single_posts, "one event to a request, 64 connections"),
+    scenario("leaderboard", leaderboard::run, "an updating top-10 of 1M keys, and no ranking"),
     scenario("latency-steady", latency::steady, "from a POST to its SSE row, at 100,000 events/s"),
     scenario("latency-checkpoint", latency::checkpoint, "the same, in a query with 1M groups"),
     scenario("ten-queries", throughput::ten_queries, "ten different queries on a stream, and one"),
