@@ -1,12 +1,19 @@
 //! The present value of every window that is still held, a page at a time.
 
-use std::ops::ControlFlow;
-
 use serde::{Deserialize, Serialize};
 
+use super::keying::decode_values;
+use super::ordered::{TableKey, take_number};
+use super::ranking::Ranking;
 use super::render::Renderer;
+use super::row::Row;
 use super::{Engine, Window};
-use crate::expr::{Scope, Value};
+use crate::expr::{Scope, Value, write_unsigned};
+use crate::paged::{Space, Table};
+
+/// How many rows a running query goes through for a page, besides a few for each that it may have.
+const EFFORT: usize = 16_384;
+const EFFORT_PER_ROW: usize = 4;
 
 /// Where a page starts. It is good for as long as the engine does not step.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -40,37 +47,134 @@ impl TableRow {
 
 pub struct TablePage {
     pub(super) from: TableCursor,
-    /// Set once a row did not fit.
-    pub(super) next: Option<TableCursor>,
+    /// Set once a row did not fit, or the effort ran out.
+    next: Option<TableCursor>,
     rows: Vec<TableRow>,
     limit: usize,
+    /// How many more rows may be gone through, if the page is wanted only as the whole table.
+    effort: Option<usize>,
 }
 
 impl TablePage {
-    /// Takes the row at `position` of `window`, or says that the page is full.
+    /// The position in `window` of the first row that it wants.
+    pub(super) fn skip_in(&self, window: Window) -> usize {
+        if self.from.window == Some(window) { self.from.skip } else { 0 }
+    }
+
+    /// Takes the row at `position` of `window`, unless the page is full.
     pub(super) fn offer(
         &mut self,
         window: Window,
         position: usize,
         row: impl FnOnce() -> TableRow,
-    ) -> ControlFlow<()> {
-        if self.rows.len() >= self.limit {
-            self.next = Some(TableCursor { window: Some(window), skip: position });
-            return ControlFlow::Break(());
+    ) {
+        if self.rows.len() < self.limit {
+            self.rows.push(row());
+        } else {
+            self.next.get_or_insert(TableCursor { window: Some(window), skip: position });
         }
-        self.rows.push(row());
-        ControlFlow::Continue(())
+    }
+
+    pub(super) fn is_over(&self) -> bool {
+        self.next.is_some()
+    }
+
+    pub(super) fn has_given_up(&self) -> bool {
+        self.effort == Some(0)
+    }
+
+    /// Counts one more row's worth of work, unless the page is over.
+    pub(super) fn may_go_on(&mut self) -> bool {
+        match &mut self.effort {
+            Some(0) => self.next = Some(self.from),
+            Some(effort) => *effort -= 1,
+            None => {}
+        }
+        !self.is_over()
+    }
+}
+
+/// The ranked rows that did not fit their page, so that a window is ranked once for all its pages.
+pub(super) struct RankedPages {
+    /// By window and position, a row's origin and its values.
+    rows: Table,
+    space: Space,
+}
+
+impl RankedPages {
+    pub fn new(space: &Space) -> Self {
+        Self { rows: space.table(), space: space.clone() }
+    }
+
+    /// Offers the rows that come out of the window's ranking. `show` takes an origin and values.
+    pub fn fill(
+        &mut self,
+        page: &mut TablePage,
+        window: Window,
+        scope: &Scope,
+        show: impl Fn(&[u8], &[Value]) -> TableRow,
+        rank: impl FnOnce(&mut TablePage) -> Ranking,
+    ) {
+        // The engine may have stepped before a first page.
+        if page.from == TableCursor::default() && !self.rows.is_blank() {
+            self.rows = self.space.table();
+        }
+        let (skip, prefix) = (page.skip_in(window), TableKey::default().window(window));
+        let first = prefix.clone().number(skip as u64);
+        if self.rows.get(&first).is_some() {
+            let mut kept = self.rows.scan(&first);
+            while !page.is_over()
+                && let Some((key, bytes)) = kept.next_entry()
+                && let Some(position) =
+                    key.strip_prefix(&*prefix).and_then(|mut it| take_number(&mut it))
+                && let Ok((origin, values)) = postcard::take_from_bytes(bytes)
+            {
+                page.offer(window, position as usize, || {
+                    show(origin, &Row::from_iter(decode_values(values)))
+                });
+            }
+            return;
+        }
+        let (mut ranking, mut position, mut bytes) = (rank(page), 0, Vec::new());
+        let has_more_pages = page.effort.is_none();
+        while (has_more_pages || page.may_go_on())
+            && ranking.step(scope, &mut |origin, row| {
+                if position >= skip {
+                    page.offer(window, position, || show(origin, row));
+                }
+                if has_more_pages && page.is_over() {
+                    bytes.clear();
+                    write_unsigned(origin.len() as u128, &mut bytes);
+                    bytes.extend_from_slice(origin);
+                    row.iter().for_each(|value| value.write_exact(&mut bytes));
+                    self.rows.put_in_bulk(&prefix.clone().number(position as u64), &bytes);
+                }
+                position += 1;
+            })
+        {}
     }
 }
 
 impl Engine {
-    /// At most `limit` rows, and where the next page starts if there is one.
+    /// At most `limit` rows, and where the next page starts if there is one. The first page of a
+    /// ranked window with no index goes through all its rows.
     pub fn table(
         &mut self,
         from: TableCursor,
         limit: usize,
     ) -> (Vec<TableRow>, Option<TableCursor>) {
-        let mut page = TablePage { from, next: None, rows: Vec::new(), limit };
+        self.fill(TablePage { from, next: None, rows: Vec::new(), limit, effort: None })
+    }
+
+    /// All rows, if they are at most `limit` and take little more work to find than to show.
+    pub fn small_table(&mut self, limit: usize) -> Option<Vec<TableRow>> {
+        let effort = Some(limit.saturating_mul(EFFORT_PER_ROW).saturating_add(EFFORT));
+        let (from, next, rows) = Default::default();
+        let (rows, next) = self.fill(TablePage { from, next, rows, limit, effort });
+        next.is_none().then_some(rows)
+    }
+
+    fn fill(&mut self, mut page: TablePage) -> (Vec<TableRow>, Option<TableCursor>) {
         let scope = Scope { watermark: self.watermark, now: self.clock, bad_is_null: true };
         self.graph.table(&mut page, &self.publisher, &scope);
         (page.rows, page.next)

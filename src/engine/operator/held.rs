@@ -1,6 +1,5 @@
 //! The rows that have been passed on and may yet change, by window and key.
 
-use super::outbox::{OwnedRow, owned};
 use super::timetable::{Timetable, When};
 use super::{Context, Flow};
 use crate::engine::codec::Unreadable;
@@ -18,6 +17,8 @@ const SIZE: TableName = TableName { name: "held size", version: 1 };
 /// Its window, and what a table adds to an entry.
 const BYTES_PER_ROW: usize = 32;
 
+type OwnedRow = Vec<Value<'static>>;
+
 pub struct HeldRows {
     rows: Timetable<Window>,
     size: StateSize,
@@ -26,6 +27,10 @@ pub struct HeldRows {
 
 fn bytes_of(key: &[u8], row: &[u8]) -> usize {
     BYTES_PER_ROW + key.len() + row.len()
+}
+
+fn owned(row: &[u8]) -> OwnedRow {
+    decode_values(row).map(Value::into_owned).collect()
 }
 
 impl HeldRows {
@@ -58,14 +63,14 @@ impl HeldRows {
             self.size.add(1, bytes_of(key, &self.scratch));
             old.iter().for_each(|old| self.size.remove(1, bytes_of(key, old)));
         }
-        old.map(|old| owned(decode_values(&old)))
+        old.map(|old| owned(&old))
     }
 
     pub fn take(&mut self, window: Window, key: &[u8]) -> Option<OwnedRow> {
         let row = self.get(window, key)?;
         self.rows.delete(window, key);
         self.size.remove(1, bytes_of(key, &row));
-        Some(owned(decode_values(&row)))
+        Some(owned(&row))
     }
 
     /// No row's window ends before this.

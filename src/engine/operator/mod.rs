@@ -11,7 +11,6 @@ mod filter;
 mod held;
 mod interval_join;
 mod join;
-mod outbox;
 mod preparing;
 mod project;
 mod residence;

@@ -43,8 +43,8 @@ impl Level {
     fn push(&mut self, stages: &[Stage], scope: &Scope, origin: &[u8], row: &[Value]) {
         let (before, order, _) = Order::split(&stages[self.first_stage..]);
         run_row(before, row, scope, &mut |row| {
+            self.pushed += 1;
             let Some(order) = order else {
-                self.pushed += 1;
                 return self.decided.keep(&self.pushed.to_be_bytes(), 0, origin, row);
             };
             order.place(row, scope, Markers::SoFar(&self.numbers), &mut self.place);
@@ -86,10 +86,13 @@ impl Ranking {
         }
     }
 
-    /// Takes a row as it enters the stages.
+    /// Takes a row as it enters the stages. Tells whether it passed those before any ranking.
     #[inline]
-    pub fn push(&mut self, scope: &Scope, origin: &[u8], row: &[Value]) {
-        self.levels[0].push(&self.stages, scope, origin, row);
+    pub fn push(&mut self, scope: &Scope, origin: &[u8], row: &[Value]) -> bool {
+        let first = &mut self.levels[0];
+        let before = first.pushed;
+        first.push(&self.stages, scope, origin, row);
+        first.pushed > before
     }
 
     /// Says where rows had numbers that are left out because they lose the first ranking.

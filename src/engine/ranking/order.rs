@@ -36,6 +36,10 @@ impl Columns {
         self.0.get(column / 8).is_some_and(|bits| bits >> (column % 8) & 1 == 1)
     }
 
+    pub fn iter(&self) -> impl Iterator<Item = usize> {
+        (0..8 * self.0.len()).filter(|column| self.has(*column))
+    }
+
     #[inline]
     pub fn add(&mut self, column: usize) {
         self.add_bits(column / 8, 1 << (column % 8));

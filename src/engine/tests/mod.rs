@@ -18,6 +18,7 @@ mod paging;
 mod partitions;
 mod pieces;
 mod random;
+mod rankings;
 mod scenario;
 mod stored_plans;
 mod unnest;

@@ -66,6 +66,11 @@ impl Grouping {
 }
 
 impl Aggregate {
+    /// How many columns a group's row has as it enters the stages.
+    pub fn group_width(&self) -> usize {
+        self.keys.len() + self.calls.len() + 3
+    }
+
     /// What it computes from each row.
     fn exprs(&self) -> impl Iterator<Item = &Expr> {
         let calls = self.calls.iter().flat_map(AggregateCall::exprs);
@@ -126,7 +131,7 @@ impl Operator for Aggregate {
         let is_of_all = self.keys.is_empty() && matches!(self.grouping, Grouping::Assigned(_));
         let may_be_late = self.grouping.is_by_time() || self.allowed_lateness == Duration::ZERO;
         ensure(is_sound && may_be_late && (is_of_all || !self.is_total), "a grouping is unsound")?;
-        stage::validate(&self.stages, Width(self.keys.len() + self.calls.len() + 3))
+        stage::validate(&self.stages, Width(self.group_width()))
     }
 
     fn describe(&self, _: &Plan) -> String {

@@ -1,26 +1,35 @@
-//! Works out a window's rows, and what the reader must be told to hold exactly those.
+//! Works out a window's rows, and what the reader must be told to hold exactly those: first the
+//! rows that it must drop, then the others in their order.
 
 use std::collections::VecDeque;
-use std::ops::ControlFlow;
 use std::sync::Arc;
 
+use super::index::{RankIndex, Reach};
+use super::reader::Reader;
+use super::rows::{Members, Next, Source, WindowRows};
+use super::touched::Keys;
 use crate::engine::aggregate::Groups;
-use crate::engine::chunk::{Change, Heading};
+use crate::engine::chunk::Heading;
 use crate::engine::codec::Unreadable;
-use crate::engine::keying::{decode_values, spelling};
-use crate::engine::keys::KeySet;
+use crate::engine::keying::spelling;
 use crate::engine::operator::held::HeldRows;
-use crate::engine::operator::outbox::{Outbox, OwnedRow, Parcel};
 use crate::engine::operator::{Context, Flow};
-use crate::engine::render::Renderer;
-use crate::engine::row::{Row, RowBuffer, window_values};
-use crate::engine::stages::{Candidate, Ranking, compare_all, has_rank, run_row};
+use crate::engine::ranking::{Ranking, Sorter, Ties};
+use crate::engine::stages::{has_rank, run_row};
 use crate::engine::state::{Loader, OwnSaver};
-use crate::engine::window::{Member, Walk, WindowStore};
-use crate::engine::{Kind, StateSize, TablePage, TableRow, Window};
+use crate::engine::window::{Walk, WindowStore};
+use crate::engine::{Kind, StateSize, Window};
 use crate::expr::{Scope, Value};
-use crate::plan::{Output, Stage};
+use crate::paged::Space;
+use crate::plan::{Aggregate, Output, OutputMode, Stage};
 use crate::time::Watermark;
+
+/// A window with no more members is ranked whole each time, and gets no index.
+const FEW_MEMBERS: usize = 24;
+
+/// After a key's spelling among the doubts. The first overrules the second.
+const STAYS: u8 = 0;
+const MAY_GO: u8 = 1;
 
 pub enum Job {
     /// With `keys`, only the rows of those and the ones that they displace.
@@ -28,7 +37,12 @@ pub enum Job {
         kind: Kind,
         window: Window,
         is_final: bool,
-        keys: Option<Vec<Arc<KeySet>>>,
+        keys: Option<Keys>,
+    },
+    /// Brings the window's index up to date, and gives nothing.
+    Index {
+        window: Window,
+        keys: Keys,
     },
     Retract {
         window: Window,
@@ -38,196 +52,92 @@ pub enum Job {
 }
 
 impl Job {
-    pub fn fire(kind: Kind, window: Window, keys: Option<Vec<Arc<KeySet>>>) -> Self {
+    pub fn fire(kind: Kind, window: Window, keys: Option<Keys>) -> Self {
         Self::Fire { kind, window, is_final: false, keys }
     }
 }
 
 pub struct Firing {
-    stages: Vec<Stage>,
-    has_rank: bool,
-    /// The last aggregate is then the count of a group's rows.
-    counts_rows: bool,
-    /// The columns that consumers see, if its rows are the query's results.
-    shown: Option<Vec<usize>>,
-    /// No one reads the columns from here on.
-    width: usize,
-    /// Kept only where a row can be taken back or displaced.
-    held: Option<HeldRows>,
+    pub stages: Arc<[Stage]>,
+    pub has_rank: bool,
+    pub counts_rows: bool,
+    pub index: Option<RankIndex>,
+    /// The work that has gone into keeping up indexes for no result.
+    pub upkeep: u64,
+    reader: Reader,
     jobs: VecDeque<Job>,
     current: Option<Current>,
-    members: Vec<Member>,
-    gathered: Gathered,
-    outbox: Outbox,
+    members: Members,
+    ranking: Ranking,
+    /// The spellings of rows that the reader may have to drop.
+    doubts: Sorter,
+    /// Room for one of those.
+    doubt: Vec<u8>,
 }
 
 /// The window that is being fired.
 struct Current {
-    heading: Heading,
     window: Window,
-    took_event: Option<Arc<KeySet>>,
-    walk: Walk,
-    /// How many members of the batch have been visited.
-    visited: usize,
+    /// `None` if it gives nothing.
+    heading: Option<Heading>,
+    took_event: Option<Keys>,
+    phase: Phase,
+    /// Any row that the reader holds may have to go.
+    doubts_all: bool,
 }
 
-/// A batch of a window's members: the position of its first, and the walk that gives it.
-#[derive(Default)]
-pub struct Bookmark(Option<(Window, usize, Walk)>);
-
-/// Rows that must all be known before any is given.
-#[derive(Default)]
-struct Gathered {
-    ranking: Ranking,
-    /// Of each row's origin.
-    keys: RowBuffer,
+enum Phase {
+    /// Each member's row goes out as it is found.
+    Streaming,
+    /// Members are put in their place in the index: all of them, or those that took an event.
+    Placing {
+        all: bool,
+    },
+    /// Members go into the ranking. If more come than there is room for, the window gets an index.
+    Gathering {
+        room: usize,
+    },
+    /// The rows that are held are doubted, from this spelling on.
+    Doubting(Vec<u8>),
+    /// The rows that come out of the ranking are cleared of doubt.
+    Clearing,
+    TakingBack,
+    Giving,
 }
 
-/// One window's groups, as rows.
-pub struct WindowRows<'a, S> {
-    store: &'a mut S,
-    groups: &'a mut Groups,
-    window: Window,
-    stages: &'a [Stage],
-    counts_rows: bool,
-    scope: &'a Scope,
-}
-
-/// Appends a group's row as it enters the stages. It is built in place, since a row is slow to move.
-#[inline(always)]
-pub fn group_row<'a>(
-    key: &'a [u8],
-    values: impl Iterator<Item = Value<'a>>,
-    window: Option<Window>,
-    row: &mut Row<'a>,
-) {
-    let mut key = spelling(key);
-    while let Some(value) = Value::read(&mut key) {
-        row.push(value);
-    }
-    for value in values {
-        row.push(value);
-    }
-    for value in window_values(window) {
-        row.push(value);
-    }
-}
-
-impl<S: WindowStore> WindowRows<'_, S> {
-    /// Gives `then` the member's key and its row before the stages, if it has one.
-    #[inline(always)]
-    fn visit(&mut self, member: Member, then: impl FnOnce(&[u8], &[Value])) {
-        let Some(group) = self.store.group(self.groups, self.window, member) else { return };
-        let (key, mut values) = (self.store.key(self.window, member), self.groups.finish(group));
-        if !self.counts_rows || values.next_back() != Some(0.into()) {
-            let mut row = Row::new();
-            group_row(key, values, self.window.shown(), &mut row);
-            then(key, &row);
-        }
-    }
-
-    #[inline(always)]
-    fn visit_staged(&mut self, member: Member, mut then: impl FnMut(&[u8], &[Value])) {
-        let (stages, scope) = (self.stages, self.scope);
-        self.visit(member, |key, row| match stages {
-            [] => then(key, row),
-            _ => run_row(stages, row, scope, &mut |row| then(key, row)),
-        });
-    }
-
-    fn gather(&mut self, member: Member, into: &mut Gathered) {
-        let (stages, scope) = (self.stages, self.scope);
-        self.visit(member, |key, row| {
-            into.ranking.push(stages, scope, into.keys.len(), row);
-            into.keys.push_encoded(key, &[]);
-        });
-    }
-
-    /// Offers the rows from position `skip` on, until the page is full.
-    pub fn fill(
-        &mut self,
-        page: &mut TablePage,
-        (skip, bookmark): (usize, &mut Bookmark),
-        renderer: &Renderer,
-    ) {
-        let (window, mut members, has_rank) = (self.window, Vec::new(), has_rank(self.stages));
-        let mut offer = |position, key: &[u8], row: &[Value]| {
-            page.offer(window, position, || TableRow::of(renderer, window.shown(), Some(key), row))
-        };
-        let marked =
-            bookmark.0.take().filter(|(at, first, _)| *at == window && (1..=skip).contains(first));
-        let (_, mut position, mut walk) = marked.unwrap_or((window, 0, walk_for(has_rank)));
-        let mut gathered = Gathered::default();
-        while !walk.is_done {
-            let batch = (window, position, walk.clone());
-            self.store.members(self.groups, window, &mut walk, &mut members);
-            for member in members.drain(..) {
-                let mut flow = ControlFlow::Continue(());
-                if has_rank {
-                    self.gather(member, &mut gathered);
-                } else if position >= skip {
-                    self.visit_staged(member, |key, row| flow = offer(position, key, row));
-                }
-                if flow.is_break() {
-                    return bookmark.0 = Some(batch);
-                }
-                position += 1;
-            }
-        }
-        let (rows, keys) = gathered.finish(self.stages, self.scope);
-        let _ = (rows.iter().enumerate().skip(skip))
-            .try_for_each(|(position, row)| offer(position, keys.get(row.origin).0, &row.values));
-    }
-}
-
-impl Gathered {
-    /// Ties go by key.
-    fn finish(self, stages: &[Stage], scope: &Scope) -> (Vec<Candidate>, RowBuffer) {
-        let values = |origin| decode_values(spelling(self.keys.get(origin).0));
-        let by_key = |one, other| compare_all(values(one), values(other));
-        (self.ranking.finish(stages, scope, &by_key), self.keys)
-    }
+fn add_doubt(doubts: &mut Sorter, room: &mut Vec<u8>, spelling: &[u8], verdict: u8) {
+    spelling.clone_into(room);
+    room.push(verdict);
+    doubts.push(room, |_| {});
 }
 
 impl Firing {
     pub fn new(
-        stages: Vec<Stage>,
+        step: &Aggregate,
         results: Option<&Output>,
         held: Option<HeldRows>,
-        counts_rows: bool,
+        space: &Space,
     ) -> Self {
-        let shown = results.map(|it| it.columns.iter().map(|(_, column)| *column).collect());
-        let has_rank = has_rank(&stages);
-        let (jobs, current, members, gathered, outbox) = Default::default();
+        let (stages, reader) = (Arc::from(step.stages.as_slice()), Reader::new(results, held));
+        let is_whole = results.is_some_and(|results| results.mode == OutputMode::Complete);
         Self {
+            has_rank: has_rank(&stages),
+            counts_rows: step.reads_changes,
+            index: RankIndex::new(
+                &stages,
+                step.group_width(),
+                (is_whole, &|it| reader.sees(it)),
+                space,
+            ),
+            upkeep: 0,
+            reader,
+            jobs: VecDeque::new(),
+            current: None,
+            members: Members::default(),
+            ranking: Ranking::new(Arc::clone(&stages), Ties::ByKey, space),
+            doubts: Sorter::new(space),
+            doubt: Vec::new(),
             stages,
-            has_rank,
-            counts_rows,
-            shown,
-            width: results.map_or(usize::MAX, width_of),
-            held,
-            jobs,
-            current,
-            members,
-            gathered,
-            outbox,
-        }
-    }
-
-    pub fn rows<'a, S>(
-        &'a self,
-        store: &'a mut S,
-        groups: &'a mut Groups,
-        window: Window,
-        scope: &'a Scope,
-    ) -> WindowRows<'a, S> {
-        WindowRows {
-            store,
-            groups,
-            window,
-            stages: &self.stages,
-            counts_rows: self.counts_rows,
-            scope,
         }
     }
 
@@ -236,15 +146,23 @@ impl Firing {
         self.jobs.push_back(job);
     }
 
-    /// Has the row of that window and spelling taken back. Tells whether the reader holds one.
+    /// The key of that spelling has left the window. Tells whether the reader holds its row, which
+    /// is then taken back.
     pub fn retract(&mut self, window: Window, key: &[u8]) -> bool {
-        let is_held = self.held.as_ref().is_some_and(|held| held.contains(window, key));
+        if let Some(index) = &mut self.index
+            && index.open(window)
+        {
+            index.place(key, None, &mut |_| {});
+            index.close();
+        }
+        let is_held = self.reader.held.as_ref().is_some_and(|held| held.contains(window, key));
         if is_held {
             self.push(Job::Retract { window, key: key.into() });
         }
         is_held
     }
 
+    #[inline]
     pub fn is_idle(&self) -> bool {
         self.jobs.is_empty()
     }
@@ -255,168 +173,275 @@ impl Firing {
         groups: &mut Groups,
         context: &mut Context,
     ) -> Flow {
-        while self.outbox.drain(context) == Flow::Done {
-            if let Some(current) = self.current.take() {
-                if self.visit_members(current, store, groups, context) == Flow::Paused {
-                    break;
+        loop {
+            if let Some(mut current) = self.current.take() {
+                let (window, counts_rows) = (current.window, self.counts_rows);
+                let mut rows = WindowRows { store, groups, window, counts_rows };
+                if self.fire(&mut current, &mut rows, context) == Flow::Paused {
+                    self.current = Some(current);
+                    return Flow::Paused;
                 }
-                continue;
+                self.end();
+            }
+            if self.jobs.is_empty() {
+                return Flow::Done;
+            } else if context.must_pause() {
+                return Flow::Paused;
             }
             match self.jobs.pop_front() {
-                None => return Flow::Done,
                 Some(Job::Fire { kind, window, is_final, keys }) => {
                     let heading = Heading { kind, window: window.shown(), is_final };
-                    let (took_event, walk) = (keys.map(united), walk_for(self.has_rank));
-                    self.begin(
-                        Current { heading, window, took_event, walk, visited: 0 },
-                        store,
-                        groups,
-                    );
+                    self.begin(window, Some(heading), keys);
                 }
-                Some(Job::Retract { window, key }) => self.take_back(window, &key),
-                Some(Job::Reset) => {
-                    let heading = Heading { kind: Kind::Reset, window: None, is_final: false };
-                    self.post(Change::Delete, heading, &[], Vec::new());
-                }
+                Some(Job::Index { window, keys }) => self.begin(window, None, Some(keys)),
+                Some(Job::Retract { window, key }) => self.reader.take_back(window, &key, context),
+                Some(Job::Reset) => self.reader.reset(context),
+                None => {}
+            }
+        }
+    }
+
+    fn begin(&mut self, window: Window, heading: Option<Heading>, took_event: Option<Keys>) {
+        let (touched, never) =
+            (took_event.clone().map(|keys| Source::Touched(keys, 0)), usize::MAX);
+        let is_indexed = self.index.as_mut().is_some_and(|index| index.open(window));
+        let (phase, source) = match (touched, &mut self.index) {
+            (touched, _) if !self.has_rank => {
+                let may_take_back = self.reader.held.is_some()
+                    && (touched.is_some() || self.reader.holds_any(window));
+                let phase =
+                    if may_take_back { Phase::Gathering { room: never } } else { Phase::Streaming };
+                (phase, touched.unwrap_or(Source::All(Walk::default())))
+            }
+            (Some(touched), Some(_)) if is_indexed => (Phase::Placing { all: false }, touched),
+            (Some(_), Some(_)) => (Phase::Gathering { room: FEW_MEMBERS }, Source::any_order()),
+            (_, index) => {
+                // It is not told of the keys that took an event since the window last fired.
+                index.iter_mut().filter(|_| is_indexed).for_each(RankIndex::make_stale);
+                (Phase::Gathering { room: never }, Source::any_order())
+            }
+        };
+        self.members.begin(source);
+        self.current =
+            Some(Current { window, heading, took_event, phase, doubts_all: self.has_rank });
+    }
+
+    fn end(&mut self) {
+        self.index.iter_mut().for_each(RankIndex::close);
+        self.members.begin(Source::any_order());
+        self.ranking.clear();
+        self.doubts.clear();
+    }
+
+    fn fire(
+        &mut self,
+        current: &mut Current,
+        rows: &mut WindowRows<impl WindowStore>,
+        context: &mut Context,
+    ) -> Flow {
+        let scope = &context.scope();
+        loop {
+            let next = match current.phase {
+                Phase::Streaming => return self.stream(current, rows, scope, context),
+                _ if context.must_pause() => return Flow::Paused,
+                Phase::Placing { all } => self.place(all, current, rows, scope, context),
+                Phase::Gathering { .. } => self.gather(current, rows, scope, context),
+                Phase::Doubting(_) => self.doubt_held(current, context),
+                Phase::Clearing => self.clear_of_doubt(scope),
+                Phase::TakingBack => self.take_back(current.window, context),
+                Phase::Giving => self.give(current, scope, context),
+            };
+            let is_building = matches!(current.phase, Phase::Placing { all: true });
+            self.upkeep += u64::from(current.heading.is_none() && !is_building);
+            match next {
+                Turn::Again => {}
+                Turn::To(phase) => current.phase = phase,
+                Turn::Done => return Flow::Done,
+            }
+        }
+    }
+
+    fn stream(
+        &mut self,
+        current: &Current,
+        rows: &mut WindowRows<impl WindowStore>,
+        scope: &Scope,
+        context: &mut Context,
+    ) -> Flow {
+        let Some(heading) = current.heading else { return Flow::Done };
+        while !context.must_pause() {
+            match self.members.next(rows, None) {
+                Next::Member(member) => rows.visit(member, |key, row| {
+                    let mut give = |row: &[Value]| {
+                        self.reader.give((current.window, heading), (key, row), || true, context);
+                    };
+                    if self.stages.is_empty() {
+                        give(row)
+                    } else {
+                        run_row(&self.stages, row, scope, &mut give)
+                    }
+                }),
+                Next::End => return Flow::Done,
+                Next::Displaced(_) | Next::Nothing => {}
             }
         }
         Flow::Paused
     }
 
-    fn begin(&mut self, mut current: Current, store: &mut impl WindowStore, groups: &mut Groups) {
-        self.members.clear();
-        self.members.shrink_to(1 << 16);
-        if let Some(keys) = current.took_event.as_ref().filter(|_| !self.has_rank) {
-            self.members
-                .extend(keys.iter().filter_map(|it| store.member(groups, current.window, it)));
-            current.walk.is_done = true;
-        }
-        self.current = Some(current);
-    }
-
-    fn visit_members<S: WindowStore>(
+    fn place(
         &mut self,
-        mut current: Current,
-        store: &mut S,
-        groups: &mut Groups,
+        all: bool,
+        current: &mut Current,
+        rows: &mut WindowRows<impl WindowStore>,
+        scope: &Scope,
         context: &mut Context,
-    ) -> Flow {
-        let (scope, window, counts_rows) = (&context.scope(), current.window, self.counts_rows);
-        let mut rows =
-            WindowRows { store, groups, window, stages: &self.stages, counts_rows, scope };
-        let gathers = self.has_rank || self.held.is_some();
-        loop {
-            let Some(&member) = self.members.get(current.visited) else {
-                if current.walk.is_done {
-                    break;
-                }
-                self.members.clear();
-                rows.store.members(rows.groups, window, &mut current.walk, &mut self.members);
-                current.visited = 0;
-                continue;
-            };
-            if context.must_pause() {
-                self.current = Some(current);
-                return Flow::Paused;
-            } else if gathers {
-                rows.gather(member, &mut self.gathered);
-            } else {
-                rows.visit_staged(member, |key, row| {
-                    context.emit(row.get(..self.width).unwrap_or(row));
-                    self.shown.iter().for_each(|_| context.out.head(current.heading, key));
+    ) -> Turn {
+        let Some(index) = &mut self.index else { return Turn::Done };
+        let next = if !all && index.is_stale() { Next::End } else { self.members.next(rows, None) };
+        match next {
+            Next::Member(member) => {
+                let moved =
+                    &mut |key: &[u8]| add_doubt(&mut self.doubts, &mut self.doubt, key, MAY_GO);
+                let mut work = None;
+                rows.visit(member, |key, row| {
+                    work = Some(index.place(key, Some((row, scope)), moved))
                 });
+                let work = work.unwrap_or_else(|| index.place(rows.key(member), None, moved));
+                *context.budget -= work.cast_signed();
+                Turn::Again
             }
-            current.visited += 1;
+            Next::Displaced(_) | Next::Nothing => Turn::Again,
+            Next::End if index.needs_all() => {
+                index.begin_placing_all();
+                self.members.begin(Source::any_order());
+                Turn::To(Phase::Placing { all: true })
+            }
+            Next::End if current.heading.is_none() => Turn::Done,
+            Next::End => {
+                current.doubts_all = index.reach != Reach::Key && index.is_all_changed();
+                self.ranking.add_numbers(&index.numbers());
+                self.members.begin(match current.took_event.clone() {
+                    Some(keys) if index.reach == Reach::Key => Source::Touched(keys, 0),
+                    _ => Source::Leaders(index.changed_leaders()),
+                });
+                Turn::To(Phase::Gathering { room: usize::MAX })
+            }
         }
-        if gathers {
-            let (rows, keys) = std::mem::take(&mut self.gathered).finish(&self.stages, scope);
-            self.take_back_all_but(&rows, &keys, &current, store);
-            rows.into_iter()
-                .for_each(|row| self.give(&current, keys.get(row.origin).0, row.values));
-        }
-        Flow::Done
     }
 
-    /// Of the rows that were looked at.
-    fn take_back_all_but(
+    fn gather(
         &mut self,
-        rows: &[Candidate],
-        keys: &RowBuffer,
-        current: &Current,
-        store: &impl WindowStore,
-    ) {
-        let (Some(held), window) = (&self.held, current.window) else { return };
-        let mut kept = KeySet::default();
-        rows.iter().for_each(|row| _ = kept.insert(spelling(keys.get(row.origin).0)));
-        let looked_at: Vec<Box<[u8]>> = match current.took_event.is_some() && !self.has_rank {
-            true => self.members.iter().map(|it| spelling(store.key(window, *it)).into()).collect(),
-            false => held.keys(window, &[]).collect(),
-        };
-        let dropped = looked_at.into_iter().filter(|key| kept.find(key).is_none());
-        dropped.for_each(|key| self.take_back(window, &key));
-    }
-
-    fn give(&mut self, current: &Current, key: &[u8], row: OwnedRow) {
-        let old = self.held.as_mut().and_then(|held| held.put(current.window, spelling(key), &row));
-        let took_event = current.took_event.as_ref().is_none_or(|keys| keys.find(key).is_some());
-        match (old, &self.shown) {
-            (None, _) => self.post(Change::Insert, current.heading, key, row),
-            (Some(old), Some(shown)) => {
-                if took_event || shown.iter().any(|column| old.get(*column) != row.get(*column)) {
-                    self.post(Change::UpdateAfter, current.heading, key, row);
+        current: &mut Current,
+        rows: &mut WindowRows<impl WindowStore>,
+        scope: &Scope,
+        context: &mut Context,
+    ) -> Turn {
+        let doubts_each = self.reader.held.is_some() && !current.doubts_all;
+        match (self.members.next(rows, self.index.as_mut()), &mut current.phase) {
+            (Next::Member(_), Phase::Gathering { room: 0 }) => {
+                self.ranking.clear();
+                self.index.iter_mut().for_each(|index| index.create(current.window));
+                return Turn::To(Phase::Placing { all: false });
+            }
+            (Next::Member(member), Phase::Gathering { room }) => {
+                *room -= 1;
+                let mut has_entered = false;
+                rows.visit(member, |key, row| has_entered = self.ranking.push(scope, key, row));
+                if doubts_each && (self.has_rank || !has_entered) {
+                    let key = spelling(rows.key(member));
+                    // With no ranking, the rows of keys that took an event go in their order.
+                    match current.took_event.is_some() && !self.has_rank {
+                        true => self.reader.take_back(current.window, key, context),
+                        false => add_doubt(&mut self.doubts, &mut self.doubt, key, MAY_GO),
+                    }
                 }
             }
-            (Some(old), None) if old == row => {}
-            (Some(old), None) => {
-                self.post(Change::UpdateBefore, current.heading, key, old);
-                self.post(Change::UpdateAfter, current.heading, key, row);
+            (Next::Displaced(key), _) if doubts_each => {
+                add_doubt(&mut self.doubts, &mut self.doubt, spelling(key), MAY_GO);
+            }
+            (Next::End, _) if current.heading.is_none() => return Turn::Done,
+            (Next::End, _) if current.doubts_all => return Turn::To(Phase::Doubting(Vec::new())),
+            (Next::End, _) => return self.after_doubting(),
+            _ => {}
+        }
+        Turn::Again
+    }
+
+    fn doubt_held(&mut self, current: &Current, context: &mut Context) -> Turn {
+        if let (Some(held), Phase::Doubting(from)) = (&self.reader.held, &current.phase) {
+            for (count, key) in held.keys(current.window, from).enumerate() {
+                if count > 0 && context.must_pause() {
+                    return Turn::To(Phase::Doubting(key.into()));
+                }
+                add_doubt(&mut self.doubts, &mut self.doubt, &key, MAY_GO);
             }
         }
+        self.after_doubting()
     }
 
-    fn take_back(&mut self, window: Window, key: &[u8]) {
-        if let Some(row) = self.held.as_mut().and_then(|held| held.take(window, key)) {
-            self.post(Change::Delete, Heading::retract(window.shown()), key, row);
+    fn after_doubting(&mut self) -> Turn {
+        self.doubt.clear();
+        Turn::To(match (self.doubts.is_empty(), self.has_rank) {
+            (true, _) => Phase::Giving,
+            (false, true) => Phase::Clearing,
+            (false, false) => Phase::TakingBack,
+        })
+    }
+
+    fn clear_of_doubt(&mut self, scope: &Scope) -> Turn {
+        let Self { ranking, doubts, doubt, .. } = self;
+        if ranking.step(scope, &mut |key, _| add_doubt(doubts, doubt, spelling(key), STAYS)) {
+            return Turn::Again;
         }
+        ranking.rewind();
+        doubt.clear();
+        Turn::To(Phase::TakingBack)
     }
 
-    fn post(&mut self, change: Change, heading: Heading, key: &[u8], row: OwnedRow) {
-        let heading = self.shown.as_ref().map(|_| (heading, key.into()));
-        self.outbox.push(Parcel { change, row, heading });
+    fn take_back(&mut self, window: Window, context: &mut Context) -> Turn {
+        let Some((doubt, _)) = self.doubts.next_entry() else { return Turn::To(Phase::Giving) };
+        match doubt.split_last() {
+            Some((&MAY_GO, key)) if self.doubt.split_last() != Some((&STAYS, key)) => {
+                self.reader.take_back(window, key, context);
+            }
+            Some((&STAYS, _)) => doubt.clone_into(&mut self.doubt),
+            _ => {}
+        }
+        Turn::Again
+    }
+
+    fn give(&mut self, current: &Current, scope: &Scope, context: &mut Context) -> Turn {
+        let Some(heading) = current.heading else { return Turn::Done };
+        let has_more = self.ranking.step(scope, &mut |key, row| {
+            let took_event = || current.took_event.as_ref().is_none_or(|keys| keys.contains(key));
+            self.reader.give((current.window, heading), (key, row), took_event, context);
+        });
+        if has_more { Turn::Again } else { Turn::Done }
     }
 
     pub fn forget(&mut self, gone: Watermark, context: &mut Context) -> Flow {
-        self.held.as_mut().map_or(Flow::Done, |held| held.forget(gone, context))
+        self.index.iter_mut().for_each(|index| index.forget(gone));
+        self.reader.held.as_mut().map_or(Flow::Done, |held| held.forget(gone, context))
     }
 
     pub fn size(&self) -> StateSize {
-        self.held.as_ref().map(HeldRows::size).unwrap_or_default()
+        self.reader.held.as_ref().map(HeldRows::size).unwrap_or_default()
     }
 
     pub fn save(&mut self, tables: &mut OwnSaver) {
-        self.held.iter_mut().for_each(|held| held.save(tables));
+        self.index.iter_mut().for_each(|index| index.save(tables));
+        self.reader.held.iter_mut().for_each(|held| held.save(tables));
     }
 
     pub fn load(&mut self, tables: &mut Loader) -> Result<(), Unreadable> {
-        self.held.iter_mut().try_for_each(|held| held.load(tables))
+        self.index.iter_mut().try_for_each(|index| index.load(tables))?;
+        self.reader.held.iter_mut().try_for_each(|held| held.load(tables))
     }
 }
 
-/// A ranking puts the rows in an order of its own.
-fn walk_for(has_rank: bool) -> Walk {
-    if has_rank { Walk::in_any_order() } else { Walk::default() }
-}
-
-fn width_of(results: &Output) -> usize {
-    let named = results.columns.iter().map(|(_, column)| column);
-    named.chain(&results.spreads).chain(&results.time).max().map_or(0, |last| last + 1)
-}
-
-fn united(mut sets: Vec<Arc<KeySet>>) -> Arc<KeySet> {
-    if let Some(only) = (sets.len() == 1).then(|| sets.pop()).flatten() {
-        return only;
-    }
-    let mut all = KeySet::default();
-    sets.iter().flat_map(|keys| keys.iter()).for_each(|key| _ = all.insert(key));
-    Arc::new(all)
+/// What follows one piece of a phase's work.
+enum Turn {
+    Again,
+    To(Phase),
+    Done,
 }

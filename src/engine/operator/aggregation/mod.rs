@@ -1,15 +1,23 @@
 //! Aggregates rows by window and key, and decides when each window fires.
 
+mod batch_end;
 mod firing;
+mod index;
+mod pages;
 mod placing;
+mod reader;
+mod rows;
+mod touched;
 
-use std::collections::BTreeMap;
 use std::ops::Range;
-use std::sync::Arc;
 
-pub use self::firing::group_row;
-use self::firing::{Bookmark, Firing, Job};
+use self::batch_end::{BatchEnd, Watch};
+use self::firing::{Firing, Job};
+use self::pages::Pages;
 use self::placing::Placing;
+use self::rows::WindowRows;
+pub use self::rows::group_row;
+use self::touched::{Keys, Touched};
 use super::held::HeldRows;
 use super::residence::is_mostly_unchanged;
 use super::{Context, Flow, Operator, Prepared, Preparing, TooLarge};
@@ -17,7 +25,7 @@ use crate::engine::aggregate::{GroupId, GroupedRows, Groups, Intake, evaluate_ar
 use crate::engine::chunk::{Change, Chunk};
 use crate::engine::codec::Unreadable;
 use crate::engine::keying::{identity, spelling};
-use crate::engine::keys::{Key, KeySet};
+use crate::engine::keys::Key;
 use crate::engine::render::Renderer;
 use crate::engine::round::{Lateness, Outcome};
 use crate::engine::stages::{can_drop_rows, has_rank};
@@ -35,6 +43,9 @@ pub const ARRIVALS: TableName = TableName { name: "rows taken", version: 1 };
 /// [`Intake::sketches_spellings`]
 pub const SKETCHES: TableName = TableName { name: "sketches", version: 1 };
 
+/// [`Watch::upkeep`]
+const UPKEEP: TableName = TableName { name: "index upkeep", version: 1 };
+
 /// The memory of this many rows is asked for at once.
 const ROWS_PER_PREFETCH: usize = 64;
 
@@ -46,7 +57,6 @@ struct Aggregation<S> {
     lateness: Duration,
     mode: OutputMode,
     is_total: bool,
-    has_rank: bool,
     /// Whether a window gives rows at other times than when it closes.
     fires_again: bool,
     intake: Intake,
@@ -57,15 +67,17 @@ struct Aggregation<S> {
     /// What that was at the last checkpoint.
     saved_arrivals: u64,
     is_paging_out: bool,
-    /// Where the last page of the table ended.
-    bookmark: Bookmark,
+    pages: Pages,
+    watch: Watch,
     /// Rows that have their group, and are not yet added to it.
     entered: Vec<(u32, GroupId)>,
     merges: Merges,
     /// The last window that the timer under way has fired.
     closed: Option<Window>,
-    /// In `update` mode, the keys that each span took in this micro-batch.
-    touched: BTreeMap<Window, KeySet>,
+    /// What [`Self::wants_keys`] says.
+    notes_keys: bool,
+    touched: Touched,
+    batch_end: BatchEnd,
     has_counted: bool,
     space: Space,
 }
@@ -101,8 +113,7 @@ impl<S: WindowStore> Aggregation<S> {
         store: S,
         space: &Space,
     ) -> Self {
-        let Aggregate { keys, mut calls, time, stages, is_total, reads_changes, .. } = step;
-        let mode = match (results, step.grouping) {
+        let mode = match (results, &step.grouping) {
             (Some(results), _) => results.mode,
             (None, Grouping::Running) => OutputMode::Update,
             (None, _) => OutputMode::Append,
@@ -110,25 +121,22 @@ impl<S: WindowStore> Aggregation<S> {
         let fires_again = mode == OutputMode::Update
             || (mode == OutputMode::Append && step.allowed_lateness > Duration::ZERO);
         let can_take_back = matches!(placing, Placing::Sessions(_))
-            || reads_changes
+            || step.reads_changes
             || results.is_none()
-            || can_drop_rows(&stages)
-            || has_rank(&stages);
+            || can_drop_rows(&step.stages)
+            || has_rank(&step.stages);
+        let held = (fires_again && can_take_back).then(|| HeldRows::new(space));
+        let firing = Firing::new(&step, results, held, space);
+        let Aggregate { keys, mut calls, time, is_total, reads_changes, .. } = step;
         if reads_changes {
             // It tells when all of a group's rows have been taken back.
             let function = AggregateFunction::Count;
             calls.push(AggregateCall { function, arguments: Vec::new(), filter: None });
         }
         let intake = Intake { may_retract: reads_changes, sketches_spellings: false };
-        Self {
+        let mut new = Self {
             groups: Groups::new(&calls, intake, space),
-            has_rank: has_rank(&stages),
-            firing: Firing::new(
-                stages,
-                results,
-                (fires_again && can_take_back).then(|| HeldRows::new(space)),
-                reads_changes,
-            ),
+            firing,
             lateness: step.allowed_lateness,
             keys,
             calls,
@@ -142,14 +150,19 @@ impl<S: WindowStore> Aggregation<S> {
             arrivals: 0,
             saved_arrivals: 0,
             is_paging_out: false,
-            bookmark: Bookmark::default(),
+            pages: Pages::new(space),
+            watch: Watch::default(),
             entered: Vec::new(),
             merges: Merges::default(),
             closed: None,
-            touched: BTreeMap::new(),
+            notes_keys: false,
+            touched: Touched::new(space),
+            batch_end: BatchEnd::Done,
             has_counted: false,
             space: space.clone(),
-        }
+        };
+        new.notes_keys = new.wants_keys();
+        new
     }
 
     /// In `complete` mode no window closes.
@@ -177,25 +190,23 @@ impl<S: WindowStore> Aggregation<S> {
                 .map(|it| self.store.key(span, it));
             let key = spelling(held.unwrap_or(key.bytes));
             // Another key's session may move up into the place that this one leaves.
-            if self.firing.retract(window, key) && self.has_rank {
+            if self.firing.retract(window, key) && self.firing.has_rank {
                 if watermark.has_reached(window.end) {
-                    self.firing.push(Job::fire(Kind::Late, window, Some(Vec::new())));
+                    self.firing.push(Job::fire(Kind::Late, window, Some(Keys::of([]))));
                 } else {
-                    self.touched.entry(window).or_default();
+                    self.touched.note(window, None);
                 }
             }
         }
         if self.lateness > Duration::ZERO && watermark.has_reached(span.end) && !is_half_done {
-            let mut keys = KeySet::default();
-            keys.insert_hashed(key);
             let (keys, held) =
-                (Arc::new(keys), self.placing.windows(span, watermark - self.lateness));
+                (Keys::of([key.bytes]), self.placing.windows(span, watermark - self.lateness));
             for window in held.take_while(|held| watermark.has_reached(held.end)) {
-                self.firing.push(Job::fire(Kind::Late, window, Some(vec![Arc::clone(&keys)])));
+                self.firing.push(Job::fire(Kind::Late, window, Some(keys.clone())));
             }
         }
-        if self.mode == OutputMode::Update {
-            self.touched.entry(span).or_default().insert_hashed(key);
+        if self.notes_keys {
+            self.touched.note(span, Some(key));
         }
     }
 
@@ -213,19 +224,6 @@ impl<S: WindowStore> Aggregation<S> {
         self.arrivals = 1;
         let (key, span) = (Key::new(&[]), Window { start: Timestamp::MIN, end: Timestamp::MAX });
         self.store.enter(&mut self.groups, key, span, Watermark::Unknown, &mut self.merges);
-    }
-
-    fn queue_early_rows(&mut self, watermark: Watermark) {
-        let mut keys_of = BTreeMap::<Window, Vec<Arc<KeySet>>>::new();
-        for (span, keys) in std::mem::take(&mut self.touched) {
-            let keys = Arc::new(keys);
-            for window in self.placing.windows(span, watermark) {
-                keys_of.entry(window).or_default().push(Arc::clone(&keys));
-            }
-        }
-        for (window, keys) in keys_of {
-            self.firing.push(Job::fire(Kind::Early, window, Some(keys)));
-        }
     }
 
     fn windows_after(&self, watermark: Watermark) -> impl Iterator<Item = Window> {
@@ -258,6 +256,7 @@ impl<S: WindowStore> Operator for Aggregation<S> {
         let Prepared { chunk, keys } = input;
         let takes_back = chunk.rows.changes[rows.start].takes_back();
         self.store.make_room(&mut self.groups);
+        self.touched.make_room();
         let (mut end, calm_until) = (rows.start, self.heeded(context.calm_until));
         for row in rows {
             if self.intake.may_retract && chunk.rows.changes[row].takes_back() != takes_back {
@@ -283,7 +282,7 @@ impl<S: WindowStore> Operator for Aggregation<S> {
                 self.merges.groups.drain(..).for_each(|other| self.groups.absorb(group, other));
             }
             self.entered.push((row as u32, group));
-            if self.fires_again {
+            if self.fires_again || self.notes_keys {
                 let is_half_done = takes_back && self.is_half_of_update(input, row, own);
                 self.announce(key, span, context.watermark_at(moment), is_half_done);
             }
@@ -329,18 +328,7 @@ impl<S: WindowStore> Operator for Aggregation<S> {
     }
 
     fn on_batch_end(&mut self, context: &mut Context) -> Flow {
-        match self.mode {
-            _ if !std::mem::take(&mut self.has_counted) => {}
-            OutputMode::Append => {}
-            OutputMode::Update => self.queue_early_rows(context.watermark_at(context.moment)),
-            OutputMode::Complete => {
-                let all = Vec::from_iter(self.windows_after(Watermark::Unknown));
-                self.firing.push(Job::Reset);
-                all.into_iter()
-                    .for_each(|it| self.firing.push(Job::fire(Kind::Snapshot, it, None)));
-            }
-        }
-        self.resume(context)
+        self.end_batch(context)
     }
 
     /// The table shows a window until it is gone, so that moment counts too.
@@ -368,10 +356,16 @@ impl<S: WindowStore> Operator for Aggregation<S> {
         scope: &Scope,
     ) {
         let held = self.store.next_window(Window::bound(self.heeded(watermark) - self.lateness));
-        let (mut upcoming, mut skip) = (page.from.window.or(held), page.from.skip);
-        while let Some(window) = upcoming.filter(|_| page.next.is_none()) {
-            let mut rows = self.firing.rows(&mut self.store, &mut self.groups, window, scope);
-            rows.fill(page, (std::mem::take(&mut skip), &mut self.bookmark), renderer);
+        let mut upcoming = page.from.window.or(held);
+        while let Some(window) = upcoming.filter(|_| page.may_go_on()) {
+            let (store, groups, counts_rows) =
+                (&mut self.store, &mut self.groups, self.firing.counts_rows);
+            let rows = &mut WindowRows { store, groups, window, counts_rows };
+            if self.pages.fill(page, rows, &mut self.firing, (renderer, scope)) {
+                self.watch(None);
+            } else if page.has_given_up() {
+                self.watch(Some(window));
+            }
             upcoming = self.store.next_window(window);
         }
     }
@@ -395,6 +389,9 @@ impl<S: WindowStore> Operator for Aggregation<S> {
         self.store.begin_save(&mut self.groups, tables);
         self.groups.save_outlying(tables);
         self.firing.save(tables);
+        if self.firing.index.is_some() {
+            tables.table(UPKEEP).put(&self.watch.upkeep);
+        }
     }
 
     fn go_on_saving(&mut self, tables: &mut OwnSaver, budget: &mut isize) -> Flow {
@@ -416,6 +413,10 @@ impl<S: WindowStore> Operator for Aggregation<S> {
         self.saved_arrivals = self.arrivals;
         self.store.load(&mut self.groups, tables)?;
         self.groups.load_outlying(tables)?;
+        if self.firing.index.is_some() {
+            tables.table(UPKEEP, |reader| reader.take().map(|it| self.watch.upkeep = it))?;
+        }
+        self.notes_keys = self.wants_keys();
         self.firing.load(tables)
     }
 }

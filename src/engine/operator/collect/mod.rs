@@ -12,8 +12,9 @@ use crate::engine::ranking::Ranking;
 use crate::engine::render::Renderer;
 use crate::engine::round::{Lateness, Outcome};
 use crate::engine::state::{Loader, OwnSaver};
+use crate::engine::table::RankedPages;
 use crate::engine::{Due, StateSize, TablePage, TableRow};
-use crate::expr::Scope;
+use crate::expr::{Scope, Value};
 use crate::paged::Space;
 use crate::plan::{self, WindowColumns};
 use crate::time::Watermark;
@@ -23,6 +24,7 @@ pub struct Collect {
     waiting: Waiting,
     closing: Closing,
     ranking: Ranking,
+    pages: RankedPages,
 }
 
 enum Closing {
@@ -33,13 +35,9 @@ enum Closing {
 
 impl Collect {
     pub fn new(step: &plan::Collect, space: &Space) -> Self {
-        let waiting = Waiting::new(step, space);
-        Self {
-            columns: step.window,
-            ranking: waiting.ranking(),
-            waiting,
-            closing: Closing::Nothing,
-        }
+        let (waiting, pages) = (Waiting::new(step, space), RankedPages::new(space));
+        let (ranking, closing) = (waiting.ranking(), Closing::Nothing);
+        Self { columns: step.window, waiting, closing, ranking, pages }
     }
 }
 
@@ -105,21 +103,15 @@ impl Operator for Collect {
     }
 
     fn table(&mut self, page: &mut TablePage, renderer: &Renderer, _: Watermark, scope: &Scope) {
-        let (mut upcoming, mut skip) = (page.from.window.or(self.waiting.first()), page.from.skip);
-        while let Some(window) = upcoming.filter(|_| page.next.is_none()) {
-            let (mut ranking, mut position) = (self.waiting.ranking(), 0);
-            self.waiting.read(&mut Reading::new(window), (&mut ranking, scope), || true);
-            while page.next.is_none()
-                && ranking.step(scope, &mut |_, row| {
-                    if position >= skip {
-                        let _ = page.offer(window, position, || {
-                            TableRow::of(renderer, Some(window), None, row)
-                        });
-                    }
-                    position += 1;
-                })
-            {}
-            (upcoming, skip) = (self.waiting.window_after(window), 0);
+        let mut upcoming = page.from.window.or(self.waiting.first());
+        while let Some(window) = upcoming.filter(|_| page.may_go_on()) {
+            let show = |_: &[u8], row: &[Value]| TableRow::of(renderer, Some(window), None, row);
+            self.pages.fill(page, window, scope, show, |page| {
+                let (mut ranking, mut reading) = (self.waiting.ranking(), Reading::new(window));
+                self.waiting.read(&mut reading, (&mut ranking, scope), || page.may_go_on());
+                ranking
+            });
+            upcoming = self.waiting.window_after(window);
         }
     }
 

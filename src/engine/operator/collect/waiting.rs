@@ -18,7 +18,6 @@ use crate::engine::{StateSize, Window};
 use crate::expr::{Scope, Value};
 use crate::paged::{Space, Table};
 use crate::plan::{self, Stage};
-use crate::time::Timestamp;
 
 const ROWS: TableName = TableName { name: "ranked rows", version: 2 };
 /// The count of rows taken, and the count and bytes of those that wait.
@@ -170,7 +169,7 @@ impl Waiting {
     }
 
     pub fn window_after(&self, window: Window) -> Option<Window> {
-        self.window_from(&past(window))
+        self.window_from(&TableKey::default().after_window(window))
     }
 
     /// Pushes the window's next rows for as long as it `may_go_on`. Tells whether it has pushed all.
@@ -201,7 +200,7 @@ impl Waiting {
 
     /// Drops the first window, which has been read to its end.
     pub fn remove(&mut self, Reading { window, size, .. }: &Reading) {
-        self.rows.delete_before(&past(*window));
+        self.rows.delete_before(&TableKey::default().after_window(*window));
         self.size.remove(size.rows as usize, size.bytes as usize);
         self.first = self.window_after(*window);
     }
@@ -223,10 +222,4 @@ impl Waiting {
         self.first = self.window_from(&[]);
         Ok(())
     }
-}
-
-/// The least key of any later window.
-fn past(window: Window) -> TableKey {
-    let start = Timestamp::from_millis(window.start.millis().saturating_add(1));
-    TableKey::default().window(Window { start, ..window })
 }

@@ -1,0 +1,104 @@
+//! A window's present rows, for a page of the table.
+
+use std::sync::Arc;
+
+use super::firing::Firing;
+use super::index::Reach;
+use super::rows::{Members, Next, Source, WindowRows};
+use crate::engine::ranking::{Ranking, Ties};
+use crate::engine::render::Renderer;
+use crate::engine::stages::run_row;
+use crate::engine::table::RankedPages;
+use crate::engine::window::{Walk, WindowStore};
+use crate::engine::{TablePage, TableRow, Window};
+use crate::expr::{Scope, Value};
+use crate::paged::Space;
+
+/// What spares a page the work of those before it.
+pub struct Pages {
+    /// A batch of a window's members: the position of its first, and the walk that gives it.
+    bookmark: Option<(Window, usize, Walk)>,
+    ranked: RankedPages,
+    space: Space,
+}
+
+impl Pages {
+    pub fn new(space: &Space) -> Self {
+        Self { bookmark: None, ranked: RankedPages::new(space), space: space.clone() }
+    }
+
+    /// Offers the window's rows until the page is over. Tells whether it used the index.
+    pub fn fill(
+        &mut self,
+        page: &mut TablePage,
+        rows: &mut WindowRows<impl WindowStore>,
+        firing: &mut Firing,
+        (renderer, scope): (&Renderer, &Scope),
+    ) -> bool {
+        let window = rows.window;
+        let show =
+            |key: &[u8], row: &[Value]| TableRow::of(renderer, window.shown(), Some(key), row);
+        let mut is_indexed = false;
+        if firing.has_rank {
+            self.ranked.fill(page, window, scope, show, |page| {
+                let mut ranking =
+                    Ranking::new(Arc::clone(&firing.stages), Ties::ByKey, &self.space);
+                is_indexed = gather(page, rows, firing, scope, &mut ranking);
+                ranking
+            });
+            return is_indexed;
+        }
+        let (skip, mut members) = (page.skip_in(window), Vec::new());
+        let is_near = |(at, first, _): &(_, _, _)| *at == window && (1..=skip).contains(first);
+        let (_, mut position, mut walk) =
+            self.bookmark.take().filter(is_near).unwrap_or((window, 0, Walk::default()));
+        while !walk.is_done {
+            let batch = (window, position, walk.clone());
+            rows.store.members(rows.groups, window, &mut walk, &mut members);
+            for member in members.drain(..) {
+                if position >= skip {
+                    rows.visit(member, |key, row| {
+                        run_row(&firing.stages, row, scope, &mut |row| {
+                            page.offer(window, position, || show(key, row));
+                        });
+                    });
+                }
+                if !page.may_go_on() {
+                    self.bookmark = Some(batch);
+                    return false;
+                }
+                position += 1;
+            }
+        }
+        false
+    }
+}
+
+/// Tells whether it used the index.
+fn gather(
+    page: &mut TablePage,
+    rows: &mut WindowRows<impl WindowStore>,
+    firing: &mut Firing,
+    scope: &Scope,
+    ranking: &mut Ranking,
+) -> bool {
+    let mut index = firing.index.as_mut().and_then(|index| {
+        (index.reach != Reach::Key && index.open(rows.window) && !index.needs_all())
+            .then_some(index)
+    });
+    let mut members = Members::default();
+    members.begin(
+        index.as_ref().map_or_else(Source::any_order, |it| Source::Leaders(it.all_leaders())),
+    );
+    index.iter().for_each(|index| ranking.add_numbers(&index.numbers()));
+    while page.may_go_on() {
+        match members.next(rows, index.as_deref_mut()) {
+            Next::Member(member) => {
+                rows.visit(member, |key, row| _ = ranking.push(scope, key, row))
+            }
+            Next::End => break,
+            Next::Displaced(_) | Next::Nothing => {}
+        }
+    }
+    index.is_some()
+}

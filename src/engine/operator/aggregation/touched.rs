@@ -1,0 +1,198 @@
+//! The keys that took an event in this micro-batch: noted by span, and then dealt out by window.
+//!
+//! A window gets those of its first span in the order that they came, then the new ones of its next
+//! span, and so on. Where they are too many for memory, the same is done through scratch tables.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use crate::engine::Window;
+use crate::engine::keying::identity;
+use crate::engine::keys::{Key, KeySet};
+use crate::engine::operator::{Context, Flow};
+use crate::engine::ordered::{TableKey, take_number, take_window};
+use crate::paged::{Claim, Space, Table};
+
+const BYTES_PER_SPAN: usize = 256;
+
+/// After a window in the table of dealt keys: a number and then the key, or a key's identity.
+const IN_ORDER: &[u8] = &[0];
+const BY_IDENTITY: &[u8] = &[1];
+
+/// Those of one window.
+#[derive(Clone)]
+pub enum Keys {
+    Resident(Arc<KeySet>),
+    Paged(Arc<Mutex<Table>>, Window),
+}
+
+fn key_in(window: Window, part: &[u8]) -> TableKey {
+    TableKey::default().window(window).rest(part)
+}
+
+impl Keys {
+    pub fn of<'a>(keys: impl IntoIterator<Item = &'a [u8]>) -> Self {
+        let mut set = KeySet::default();
+        keys.into_iter().for_each(|key| _ = set.insert(key));
+        Self::Resident(Arc::new(set))
+    }
+
+    pub fn contains(&self, key: &[u8]) -> bool {
+        match self {
+            Self::Resident(keys) => keys.find(key).is_some(),
+            Self::Paged(table, window) => {
+                table.lock().get(&key_in(*window, BY_IDENTITY).rest(identity(key))).is_some()
+            }
+        }
+    }
+
+    /// Reads the first key from `position` on, and moves that past it.
+    #[inline]
+    pub fn next<T>(&self, position: &mut u64, read: impl FnOnce(&[u8]) -> T) -> Option<T> {
+        match self {
+            Self::Resident(keys) => {
+                let number = Some(*position as usize).filter(|number| *number < keys.len())?;
+                *position += 1;
+                Some(read(keys.key(number)))
+            }
+            Self::Paged(table, window) => {
+                let prefix = key_in(*window, IN_ORDER);
+                let (place, key) = table.lock().first_from(&prefix.clone().number(*position))?;
+                *position = take_number(&mut place.strip_prefix(&*prefix)?)? + 1;
+                Some(read(&key))
+            }
+        }
+    }
+}
+
+pub struct Touched {
+    by_span: BTreeMap<Window, KeySet>,
+    bytes: usize,
+    claim: Claim,
+    by_window: BTreeMap<Window, Vec<Arc<KeySet>>>,
+    paged: Option<Box<Paged>>,
+    space: Space,
+}
+
+struct Paged {
+    /// Each span alone, and then with a number for each of its keys. A key may come again.
+    noted: Table,
+    dealt: Arc<Mutex<Table>>,
+    count: u64,
+    /// Where dealing goes on.
+    from: TableKey,
+    /// Where the windows begin that have not been taken.
+    untaken: TableKey,
+}
+
+impl Touched {
+    pub fn new(space: &Space) -> Self {
+        let (by_span, bytes, by_window, paged) = Default::default();
+        Self { by_span, bytes, claim: space.claim(), by_window, paged, space: space.clone() }
+    }
+
+    /// With no key, the span's windows are due all the same.
+    #[inline]
+    pub fn note(&mut self, span: Window, key: Option<Key>) {
+        let keys = self.by_span.entry(span).or_insert_with(|| {
+            self.bytes += BYTES_PER_SPAN;
+            KeySet::default()
+        });
+        if let Some(key) = key.filter(|key| keys.insert_hashed(*key).1) {
+            self.bytes += KeySet::bytes_for(key.bytes);
+        }
+    }
+
+    #[inline]
+    pub fn make_room(&mut self) {
+        if self.bytes > 0 && self.claim.is_too_much(self.bytes as u64) {
+            self.page_out();
+        }
+    }
+
+    fn page_out(&mut self) {
+        let paged = self.paged.get_or_insert_with(|| {
+            let (noted, dealt) = (self.space.table(), Arc::new(Mutex::new(self.space.table())));
+            let (count, from, untaken) = Default::default();
+            Box::new(Paged { noted, dealt, count, from, untaken })
+        });
+        for (span, keys) in std::mem::take(&mut self.by_span) {
+            let span = TableKey::default().window(span);
+            paged.noted.put_in_bulk(&span, &[]);
+            for key in keys.iter() {
+                paged.count += 1;
+                paged.noted.put_in_bulk(&span.clone().number(paged.count), key);
+            }
+        }
+        self.bytes = 0;
+        self.claim.is_too_much(0);
+    }
+
+    /// Gives each span's keys to its windows.
+    pub fn deal<W: Iterator<Item = Window>>(
+        &mut self,
+        windows_of: impl Fn(Window) -> W,
+        context: &mut Context,
+    ) -> Flow {
+        if self.paged.is_some() {
+            self.page_out();
+        }
+        for (span, keys) in std::mem::take(&mut self.by_span) {
+            let keys = Arc::new(keys);
+            for window in windows_of(span) {
+                self.by_window.entry(window).or_default().push(Arc::clone(&keys));
+            }
+        }
+        let Some(Paged { noted, dealt, count, from, .. }) = self.paged.as_deref_mut() else {
+            return Flow::Done;
+        };
+        let (mut entries, mut dealt) = (noted.scan(from), dealt.lock());
+        while let Some((mut place, key)) = entries.next_entry() {
+            if context.must_pause() {
+                *from = TableKey::default().rest(place);
+                return Flow::Paused;
+            }
+            for window in take_window(&mut place).into_iter().flat_map(&windows_of) {
+                *context.budget -= 1;
+                let known = key_in(window, BY_IDENTITY).rest(identity(key));
+                if place.is_empty() {
+                    dealt.put(&key_in(window, &[]), &[]);
+                } else if dealt.get(&known).is_none() {
+                    *count += 1;
+                    dealt.put(&known, &[]);
+                    dealt.put(&key_in(window, IN_ORDER).number(*count), key);
+                }
+            }
+        }
+        Flow::Done
+    }
+
+    /// Of those that have been dealt keys, and have not been taken.
+    pub fn first_window(&self) -> Option<Window> {
+        match &self.paged {
+            Some(paged) => take_window(&mut &*paged.dealt.lock().first_from(&paged.untaken)?.0),
+            None => self.by_window.keys().next().copied(),
+        }
+    }
+
+    /// Windows are taken in order.
+    pub fn take(&mut self, window: Window) -> Keys {
+        if let Some(paged) = &mut self.paged {
+            paged.untaken = TableKey::default().after_window(window);
+            return Keys::Paged(Arc::clone(&paged.dealt), window);
+        }
+        match &self.by_window.remove(&window).unwrap_or_default()[..] {
+            [only] => Keys::Resident(Arc::clone(only)),
+            sets => Keys::of(sets.iter().flat_map(|keys| keys.iter())),
+        }
+    }
+
+    /// Makes it ready for the next micro-batch.
+    pub fn clear(&mut self) {
+        self.by_window.clear();
+        (self.bytes, self.paged) = (0, None);
+        self.claim.is_too_much(0);
+    }
+}
