@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Sends small bodies that would grow to gigabytes, and measures what refusing them costs in memory.
 
-Each kind goes to a new server, whose peak may rise by the body limit and a little more. Linux only.
+Each kind goes to a new server, whose peak may rise only a little, since they grow on disk. Linux only.
 """
 
 import argparse
@@ -16,10 +16,9 @@ from pathlib import Path
 from harness import Server, require
 
 MIB = 1 << 20
-BODY_LIMIT, ALL_BODIES_LIMIT = 64 * MIB, 256 * MIB
-# For the body as it was sent, a zstd window of 8 MiB, and code that is paged in.
-SLACK = 24 * MIB
 CROWD = 8
+# For the body as it was sent, a zstd window of 8 MiB, the first pieces, and code that is paged in.
+MOST_FOR_ONE, MOST_FOR_CROWD = 40 * MIB, 160 * MIB
 
 
 def zstd_spaces(size: int) -> bytes:
@@ -54,7 +53,7 @@ def send(server: Server, body: bytes) -> None:
 def cost(binary: Path, body: bytes, clients: int) -> int:
     """How far a server's peak memory rises while so many clients each send the body."""
     with tempfile.TemporaryDirectory(prefix="tidegate-bombs-") as folder:
-        server = Server(binary, Path(folder), ["--max-body-wait", "1m"])
+        server = Server(binary, Path(folder), [])
         try:
             server.wait_until_listening()
             server.call("POST", "/v1/streams/s/events", {})
@@ -75,8 +74,7 @@ def main() -> None:
     for name, body in bombs().items():
         one, crowd = cost(binary, body, 1), cost(binary, body, CROWD)
         print(f"{name}: {one / MIB:.0f} MiB for one, {crowd / MIB:.0f} MiB for {CROWD} at once")
-        decoded_at_once = ALL_BODIES_LIMIT // BODY_LIMIT
-        if one > BODY_LIMIT + SLACK or crowd > decoded_at_once * (BODY_LIMIT + SLACK):
+        if one > MOST_FOR_ONE or crowd > MOST_FOR_CROWD:
             too_costly.append(name)
     require(not too_costly, f"more memory than the limits allow: {', '.join(too_costly)}")
 

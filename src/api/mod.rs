@@ -5,6 +5,7 @@
 
 pub mod access;
 mod body;
+mod decoder;
 mod openapi;
 mod params;
 mod parking;
@@ -76,7 +77,7 @@ pub struct App {
 impl App {
     pub fn new(service: Service, connectors: Connectors, settings: Settings) -> Self {
         let Settings { access, cors_origins, clock, limits } = settings;
-        let bodies = Bodies::new(limits);
+        let bodies = Bodies::new(limits, service.clone());
         let feeds = Arc::new(Semaphore::new(limits.max_feeds.min(Semaphore::MAX_PERMITS)));
         let api = Arc::new(Api {
             service,

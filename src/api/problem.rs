@@ -138,7 +138,9 @@ impl From<serde_json::Error> for Refusal {
 impl From<DecodeError> for Refusal {
     fn from(error: DecodeError) -> Self {
         let (status, code) = match error {
-            DecodeError::BodyTooLarge { .. } => (StatusCode::PAYLOAD_TOO_LARGE, "body_too_large"),
+            DecodeError::BodyTooLarge { .. } | DecodeError::TableTooLarge => {
+                (StatusCode::PAYLOAD_TOO_LARGE, "body_too_large")
+            }
             DecodeError::EventTooLarge { .. } => (StatusCode::PAYLOAD_TOO_LARGE, "event_too_large"),
             DecodeError::TooDeep { .. } => (StatusCode::BAD_REQUEST, "event_too_deep"),
             DecodeError::Invalid { .. } => (StatusCode::BAD_REQUEST, "bad_event"),

@@ -29,9 +29,10 @@ use crate::wire::{EndEvent, GapEvent, WatermarkEvent};
 /// Proxies close a connection that is silent for long.
 const KEEP_ALIVE: Duration = Duration::from_secs(15);
 const COMMENT: &str = ": ok\n\n";
-/// A chunk has about this much of items, and at most this much around them.
-const ITEM_BYTES: usize = 48 << 10;
-const FRAMING_BYTES: usize = 16 << 10;
+/// How much of items a chunk has. It grows with what the client has taken, and what stands around
+/// the items adds at most a third.
+const LEAST_CHUNK_BYTES: usize = 16 << 10;
+const MOST_CHUNK_BYTES: usize = 60 << 10;
 /// What an unnamed event has besides its item, with one seq of 20 digits as its id.
 const LEAST_FRAMING: usize = 33;
 
@@ -79,6 +80,7 @@ struct Feed<W> {
     parts: FuturesUnordered<Waiting>,
     /// The rest of a chunk with a large item.
     parked: Option<ParkedAnswer>,
+    sent_bytes: usize,
     ticks: Interval,
     _slots: OwnedSemaphorePermit,
 }
@@ -103,7 +105,15 @@ pub fn respond(
             future::ready((index, None, Some(Due::Event(FeedEvent::End(reason))))).boxed()
         }
     });
-    let feed = Feed { service, writer, parts: parts.collect(), parked: None, ticks, _slots: slots };
+    let feed = Feed {
+        service,
+        writer,
+        parts: parts.collect(),
+        parked: None,
+        sent_bytes: 0,
+        ticks,
+        _slots: slots,
+    };
     let events = stream::try_unfold(feed, |mut feed| async move {
         Ok::<_, BoxError>(feed.next_piece().await?.map(|piece| (piece, feed)))
     });
@@ -143,17 +153,20 @@ impl<W: Writer> Feed<W> {
             };
             // A part that stops with no `end` closes the connection, so that the client comes back.
             let Some((index, mut subscription, Some(due))) = next else { return Ok(None) };
-            let items = (FRAMING_BYTES / (LEAST_FRAMING + self.writer.framing())).max(1);
+            let bytes = (self.sent_bytes / 8).clamp(LEAST_CHUNK_BYTES, MOST_CHUNK_BYTES);
+            let items = (bytes / 3 / (LEAST_FRAMING + self.writer.framing())).max(1);
             let event = match (due, &mut subscription) {
                 (Due::Event(event), _) => Some(event),
-                (Due::Read, Some(it)) => it.read(Extent { items, bytes: ITEM_BYTES }).await,
+                (Due::Read, Some(it)) => it.read(Extent { items, bytes }).await,
                 (Due::Read, None) => None,
             };
             if !matches!(event, Some(FeedEvent::End(_))) {
                 self.parts.extend(subscription.map(|subscription| wait(index, subscription)));
             }
             if let Some(event) = event {
-                return self.writer.write(index, &event).map(Some);
+                let chunk = self.writer.write(index, &event)?;
+                self.sent_bytes = self.sent_bytes.saturating_add(chunk.len());
+                return Ok(Some(chunk));
             }
         }
     }

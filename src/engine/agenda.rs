@@ -26,7 +26,7 @@ pub(super) enum Task {
         source: usize,
         entry: Arc<Entry>,
     },
-    /// Goes on with an entry that comes in pieces.
+    /// Goes on with an entry that comes in pieces, or with a request that has several entries.
     NextPiece {
         source: usize,
     },
@@ -75,11 +75,16 @@ impl Engine {
                 match self.agenda.pop_front() {
                     None | Some(Task::Nothing) => {}
                     Some(Task::Admit { source, entry }) => self.admit(source, entry),
-                    Some(Task::NextPiece { source }) => {
-                        let missing = || Failure::Input("a part of a batch is missing".to_owned());
-                        let piece = ports.entry(source, self.cursors[source])?;
-                        self.admit(source, piece.ok_or_else(missing)?);
-                    }
+                    Some(Task::NextPiece { source }) => match ports
+                        .entry(source, self.cursors[source])?
+                    {
+                        Some(piece) => self.admit(source, piece),
+                        // An excerpt of a log may end between the entries of a request.
+                        None if self.cursors[source].event == 0 => {}
+                        None => {
+                            return Err(Failure::Input("a part of a batch is missing".to_owned()));
+                        }
+                    },
                     Some(Task::Read { source, entry, events }) => {
                         self.read_some(source, entry, events)
                     }

@@ -75,6 +75,9 @@ impl Engine {
         let at = Cursor { event: 0, ..self.cursors[source] };
         self.cursors[source] = Cursor { entry: at.entry + 1, event: 0 };
         match &entry.content {
+            Content::Events(events) if events.is_part => {
+                self.agenda.push_front(Task::NextPiece { source })
+            }
             Content::Events(_) => {}
             Content::Notice(notice) => self.read_notice(source, notice),
             Content::Rows { forecast, .. } => {

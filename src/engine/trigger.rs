@@ -20,11 +20,21 @@ pub(super) struct MicroBatch {
     events: u64,
     bytes: u64,
     is_full: bool,
+    /// Whether a cap has left events of an entry, which for a request's later part may be all.
+    is_cut: bool,
 }
 
 impl MicroBatch {
     fn new(closing: Stamp, command: Option<CommandKind>) -> Self {
-        Self { closing, command, has_read: false, events: 0, bytes: 0, is_full: false }
+        Self {
+            closing,
+            command,
+            has_read: false,
+            events: 0,
+            bytes: 0,
+            is_full: false,
+            is_cut: false,
+        }
     }
 
     /// Takes as many events from `first` on as the caps allow, and gives the index after the last.
@@ -42,6 +52,7 @@ impl MicroBatch {
         }
         self.events += end.saturating_sub(first) as u64;
         self.is_full |= self.events >= max_events;
+        self.is_cut |= end < events.len();
         end
     }
 }
@@ -227,7 +238,10 @@ impl Engine {
         if self.can_release() {
             return self.agenda.push_front(Task::EndBatch { has_remainder });
         }
-        let is_cut = || self.is_full() && self.cursors.iter().any(|cursor| cursor.event > 0);
+        let is_cut = || {
+            self.micro_batch.as_ref().is_some_and(|open| open.is_cut)
+                || self.is_full() && self.cursors.iter().any(|cursor| cursor.event > 0)
+        };
         let has_remainder = has_remainder.unwrap_or_else(is_cut);
         if !self.tally.is_rehearsal() {
             self.push_bare_round(self.watermark, true);

@@ -18,6 +18,8 @@ pub struct Events {
     pub(super) text: Text,
     pub(super) index: Index,
     pub(super) envelopes: Envelopes,
+    /// Whether their request goes on in the next entry, which has the same stamp.
+    pub is_part: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -151,6 +153,6 @@ impl Events {
         if scanner.saw_line_break() || !envelopes.suit(scanner.index().len()) {
             return Err(DamagedEvents("their lines and envelopes do not agree"));
         }
-        Ok(Self { text, index: scanner.finish(), envelopes })
+        Ok(Self { text, index: scanner.finish(), envelopes, is_part: false })
     }
 }

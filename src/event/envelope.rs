@@ -119,6 +119,22 @@ impl EnvelopesBuilder {
         set_sparse(nanos, event, envelope.timestamp.map(Instant::nanos).filter(|it| *it > 0));
     }
 
+    /// Gives that many records one envelope, whose key they share.
+    pub fn set_all(&mut self, events: usize, envelope: Envelope<'_>) {
+        fn repeat<T: Clone>(column: &mut Vec<T>, events: usize) {
+            if let Some(first) = column.first().cloned() {
+                column.resize(events, first);
+            }
+        }
+        if events > 0 {
+            self.set(0, envelope);
+            repeat(&mut self.named, events);
+            repeat(&mut self.envelopes.keys, events);
+            repeat(&mut self.envelopes.timestamps, events);
+            repeat(&mut self.envelopes.nanos, events);
+        }
+    }
+
     /// Puts all the records that named no partition in this one.
     pub fn finish(mut self, events: usize, partition: &str) -> Envelopes {
         if self.named.is_empty() && events > 0 {

@@ -15,10 +15,12 @@ pub use batch::Events;
 pub use builder::EventsBuilder;
 pub use envelope::{DEFAULT_PARTITION, Envelope};
 pub use fields::{Cells, FieldReader};
+#[cfg(any(test, fuzzing, feature = "delta"))]
+pub use input::decode_request;
 pub use input::file;
 pub use input::{
     Caller, CloudEventHeaders, DecimalMark, DecodeError, DecodeLimits, DecodeOptions, Decoded,
-    Shape, charset_named, decode_request, may_expand,
+    Shape, Skipped, UploadReader, charset_named, decode_within, decompress_upload, may_expand,
 };
 
 #[cfg(test)]

@@ -1,6 +1,7 @@
 //! Commits a group of requests to streams.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
@@ -23,7 +24,24 @@ pub struct Append {
     pub skipped: String,
     pub claim: Option<Claim>,
     pub source: Option<Box<Pending>>,
+    pub upload: Option<Box<Upload>>,
     pub reply: Reply<Stored>,
+}
+
+/// The events of a request that was read in pieces. They go before its own frame, under its stamp.
+#[derive(Default)]
+pub struct Upload {
+    pub parts: Vec<Part>,
+    /// In the order in which the parts first name them.
+    pub partitions: Vec<String>,
+    pub events: u32,
+}
+
+pub struct Part {
+    pub payload: Payload,
+    pub events: u32,
+    /// Those of the upload's partitions that no part before it names.
+    pub first_named: Range<usize>,
 }
 
 pub struct Stored {
@@ -36,6 +54,7 @@ struct Stamped {
     append: Append,
     stamp: Stamp,
     meta: Vec<u8>,
+    of_parts: Vec<Vec<u8>>,
 }
 
 /// The part of a group that goes to one stream.
@@ -53,6 +72,10 @@ impl Append {
             Content::Events(events) => events.len() as u32,
             _ => 0,
         }
+    }
+
+    fn parts(&self) -> &[Part] {
+        self.upload.as_ref().map_or(&[], |upload| &upload.parts)
     }
 
     /// Frees its key first, so that a prompt retry does not find it taken.
@@ -116,9 +139,9 @@ impl Committer {
                 new_partitions: 0,
             });
             match part.admit(&append, self.runtime.limits.max_partitions, self.now) {
-                Ok(meta) => {
+                Ok((meta, of_parts)) => {
                     let meta = meta.to_bytes();
-                    part.requests.push(Stamped { append, stamp: self.stamp(), meta });
+                    part.requests.push(Stamped { append, stamp: self.stamp(), meta, of_parts });
                 }
                 Err(error) => append.refuse(error),
             }
@@ -134,12 +157,14 @@ impl Committer {
         replies: &mut Vec<(Reply<Stored>, Stored)>,
     ) {
         let StreamGroup { stream, requests, heard, .. } = part;
-        let end = first.frame + requests.len() as u64;
+        let (mut first_cached, mut end) = (first.frame, first.frame);
         let (mut entries, mut claims) = (Vec::with_capacity(requests.len()), Vec::new());
-        let (mut first_offset, mut advances) = (first.item, Vec::new());
+        let (mut first_offset, mut advances, mut uncached) = (first.item, Vec::new(), Vec::new());
         for Stamped { append, stamp, .. } in requests {
-            let accepted = append.events();
-            let Append { content, skipped, claim, source, reply, .. } = append;
+            let in_parts = append.upload.as_ref().map_or(0, |upload| upload.events);
+            let accepted = in_parts + append.events();
+            end += append.parts().len() as u64 + 1;
+            let Append { content, skipped, claim, source, upload, reply, .. } = append;
             advances.extend(source.and_then(|pending| pending.stored()));
             if let Some(claim) = claim {
                 let (request, skipped) = (claim.request, skipped.as_str().into());
@@ -147,19 +172,28 @@ impl Committer {
                     Receipt { request, time: stamp.time, first_offset, accepted, skipped };
                 claims.push((receipt, claim));
             }
-            entries.push(Entry { stamp, first_offset, content });
+            if upload.is_some() {
+                // Queries read its parts from the log, and the cache holds entries only in a row.
+                uncached.append(&mut entries);
+                first_cached = end - 1;
+            }
+            entries.push(Entry {
+                stamp,
+                first_offset: first_offset + u64::from(in_parts),
+                content,
+            });
             replies.push((reply, Stored { time: stamp.time, first_offset, skipped }));
             first_offset += u64::from(accepted);
         }
         if let Ok(ledger) = stream.ledger() {
             let mut memory = ledger.memory();
             heard.iter().for_each(|name| memory.partitions.add(name, self.now));
-            entries.iter().for_each(|entry| memory.note_content(&entry.content));
+            uncached.iter().chain(&entries).for_each(|entry| memory.note_content(&entry.content));
             claims.iter().for_each(|(receipt, _)| memory.add_receipt(receipt.clone()));
             advances.into_iter().for_each(|advance| memory.sources.add(advance));
             memory.frames = end;
         }
-        self.runtime.cache.add(stream.id, first.frame, entries.into_iter());
+        self.runtime.cache.add(stream.id, first_cached, entries.into_iter());
         stream.entries.store(end, Ordering::SeqCst);
     }
 
@@ -178,16 +212,19 @@ impl Committer {
 }
 
 impl StreamGroup {
+    /// Gives the metadata of its own frame, and that of its parts.
     fn admit(
         &mut self,
         append: &Append,
         max_partitions: usize,
         now: ClockTime,
-    ) -> Result<Meta, Error> {
+    ) -> Result<(Meta, Vec<Vec<u8>>), Error> {
         self.stream.check_exists()?;
         append.source.as_deref().map_or(Ok(()), Pending::check)?;
         let partitions = &mut self.stream.ledger()?.memory().partitions;
-        let mut heard = partitions.hear(frame::partitions(&append.content), now);
+        let uploaded = append.upload.as_ref().map(|upload| upload.partitions.as_slice());
+        let names = uploaded.unwrap_or(frame::partitions(&append.content));
+        let mut heard = partitions.hear(names, now);
         heard.retain(|name| !self.heard.contains(*name));
         let new = heard.iter().filter(|name| !partitions.has(name)).count();
         if new > 0 && partitions.count() + self.new_partitions + new > max_partitions {
@@ -195,7 +232,12 @@ impl StreamGroup {
         }
         self.new_partitions += new;
         self.heard.extend(heard.iter().map(|name| (*name).clone()));
-        Ok(Meta {
+        let of_parts = append.parts().iter().map(|part| {
+            let mut named = names[part.first_named.clone()].iter();
+            let adds_partitions = named.any(|name| self.heard.contains(name));
+            Meta { adds_partitions, ..Meta::default() }.to_bytes()
+        });
+        let meta = Meta {
             is_heartbeat: matches!(append.content, Content::Heartbeat { .. }),
             adds_partitions: !heard.is_empty(),
             is_notice: matches!(append.content, Content::Notice(_)),
@@ -204,12 +246,14 @@ impl StreamGroup {
                 (Some(_), _) => append.skipped.len(),
                 (None, source) => source.as_ref().map_or(0, |pending| pending.note_bytes),
             },
-        })
+        };
+        Ok((meta, of_parts.collect()))
     }
 
     fn append(&self) -> Result<Position, Error> {
         let events = self.stream.events()?;
-        let frames: Vec<NewFrame<'_>> = self.requests.iter().map(Stamped::frame).collect();
+        let mut frames = Vec::with_capacity(self.requests.len());
+        self.requests.iter().for_each(|request| request.add_frames(&mut frames));
         if let Some(first) = frames.first() {
             let bytes = frames.iter().map(|frame| frame.payload.stored_bytes()).sum();
             events.make_room(bytes, first.time)?;
@@ -219,9 +263,18 @@ impl StreamGroup {
 }
 
 impl Stamped {
-    fn frame(&self) -> NewFrame<'_> {
-        let Self { append, stamp, meta } = self;
-        let (items, payload) = (append.events(), &append.payload);
-        NewFrame { items, time: stamp.time, place: stamp.place.0, meta, payload }
+    fn add_frames<'a>(&'a self, frames: &mut Vec<NewFrame<'a>>) {
+        let Self { append, stamp, meta, of_parts } = self;
+        let (time, place) = (stamp.time, stamp.place.0);
+        for (Part { payload, events, .. }, meta) in append.parts().iter().zip(of_parts) {
+            frames.push(NewFrame { items: *events, time, place, meta, payload });
+        }
+        frames.push(NewFrame {
+            items: append.events(),
+            time,
+            place,
+            meta,
+            payload: &append.payload,
+        });
     }
 }

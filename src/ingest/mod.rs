@@ -16,7 +16,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use self::appends::{Append, Stored};
+pub use self::appends::{Append, Part, Stored, Upload};
 pub use self::connectors::ConnectorDefinition;
 use self::outages::UnwrittenGap;
 pub use self::queries::{Amendment, Candidate};

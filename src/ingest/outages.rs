@@ -182,6 +182,15 @@ impl Append {
     ) -> Result<Self, Error> {
         let (stream, content) = (Arc::clone(stream), Content::Notice(notice));
         let (payload, skipped) = (frame::encode(&content, "")?, String::new());
-        Ok(Self { stream, content, payload, skipped, claim: None, source: None, reply })
+        Ok(Self {
+            stream,
+            content,
+            payload,
+            skipped,
+            claim: None,
+            source: None,
+            upload: None,
+            reply,
+        })
     }
 }

@@ -43,9 +43,6 @@ impl Config {
 
     pub(super) fn api(&self) -> Result<api::Settings, Cause> {
         let limits = &self.flags.limits;
-        if limits.max_body_memory < limits.max_body_bytes {
-            return Err(Cause::BodyMemory);
-        }
         Ok(api::Settings {
             access: self.access()?,
             cors_origins: self.flags.access.cors_origins.clone(),
@@ -303,11 +300,11 @@ struct LimitFlags {
     #[arg(long, env = "TIDEGATE_MAX_SELECT_ROWS", value_name = "N", default_value = "10000")]
     max_select_rows: usize,
 
-    /// All request bodies in memory at once
+    /// All request bodies in memory at once. Large ones wait on disk
     #[arg(long, env = "TIDEGATE_MAX_BODY_MEMORY", value_name = "SIZE", default_value = "256MiB", value_parser = units::bytes::<usize>)]
     max_body_memory: usize,
 
-    /// How long a request waits for that memory
+    /// How long a small body waits for that memory
     #[arg(long, env = "TIDEGATE_MAX_BODY_WAIT", value_name = "DURATION", default_value = "5s", value_parser = units::timeout)]
     max_body_wait: Duration,
 

@@ -29,8 +29,6 @@ pub(super) enum Cause {
     NotLoopback(SocketAddr),
     #[error("--insecure-no-auth contradicts TIDEGATE_TOKEN and --tokens-file; leave one out")]
     TokensAndNoAuth,
-    #[error("--max-body-memory is less than --max-body-bytes; raise the one or lower the other")]
-    BodyMemory,
     #[error("--connector-root {0}")]
     ConnectorRoot(String),
     #[error("{0} is already in use; stop what listens there, or choose another port with --listen")]

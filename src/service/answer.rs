@@ -1,9 +1,11 @@
 //! A large answer, or a large event of a feed, while its client takes it piece by piece.
 
+use std::sync::Arc;
+
 use bytes::Bytes;
 
 use super::Service;
-use super::waiting::blocking;
+use super::memory::Memory;
 use crate::base::Error;
 use crate::base::allowance::Share;
 use crate::base::spool::Spool;
@@ -20,7 +22,7 @@ pub struct ParkedAnswer {
 
 enum Place {
     Memory { answer: Bytes, _share: Share },
-    Disk(Spool),
+    Disk(Spool, Arc<Memory>),
 }
 
 impl Service {
@@ -29,10 +31,13 @@ impl Service {
         let (memory, bytes) = (&self.0.memory, answer.len() as u64);
         let place = match memory.answers.try_take(answer.len()) {
             Some(share) => Place::Memory { answer, _share: share },
-            None => Place::Disk(memory.spool_answer(answer).await.map_err(|error| {
-                tracing::debug!(%error, "an answer cannot wait on disk");
-                Error::NoRoomForAnswer
-            })?),
+            None => Place::Disk(
+                memory.spool_answer(answer).await.map_err(|error| {
+                    tracing::debug!(%error, "an answer cannot wait on disk");
+                    Error::NoRoomForAnswer
+                })?,
+                Arc::clone(memory),
+            ),
         };
         Ok(ParkedAnswer { place, bytes, given: 0 })
     }
@@ -49,9 +54,9 @@ impl ParkedAnswer {
             Place::Memory { answer, .. } => {
                 answer[range.start as usize..range.end as usize].to_vec()
             }
-            Place::Disk(spool) => {
+            Place::Disk(spool, memory) => {
                 let spool = spool.clone();
-                blocking(move || spool.read(range)).await??
+                memory.move_piece(move || spool.read(range)).await?
             }
         };
         self.given += piece.len() as u64;

@@ -8,27 +8,32 @@ use tokio::sync::oneshot;
 
 use super::waiting::blocking;
 use super::{Parts, Service};
+use crate::base::allowance::Share;
 use crate::base::{Error, names};
 use crate::engine::Content;
 use crate::event::{DEFAULT_PARTITION, Events};
-use crate::ingest::{self, Stored};
+use crate::ingest::{self, Stored, Upload};
 use crate::plan::spec::StreamSettings;
 use crate::store::Payload;
 use crate::stream::frame::{self, RequestId};
 use crate::stream::ledger::Receipt;
-use crate::stream::{Claim, Stream, check_rules};
+use crate::stream::{Claim, Stream, StreamConfig, require_rules};
 use crate::time::{ClockTime, Duration, Timestamp};
 
 /// A body up to this size is decoded in a fraction of a millisecond, which does not repay handing it
 /// to another thread and back.
 const INLINE_BYTES: usize = 256 << 10;
+/// What a body this small becomes is not worth counting.
+const UNCOUNTED_BYTES: usize = 16 << 10;
+/// Text takes up to this many times its size while it is decoded, if its events are all `{}`.
+const MOST_GROWTH: usize = 10;
 const HEARTBEAT_LEAD: Duration = Duration::from_seconds(3600);
 
 #[derive(Clone, Debug, Default)]
 pub struct Append {
     pub body: Bytes,
-    /// Then even a small body may be much work.
-    pub may_expand: bool,
+    /// For a body that may expand: how far the decoder lets it.
+    pub grows_to: Option<usize>,
     pub idempotency_key: Option<String>,
     /// What besides the body a retry must have in common with the first request.
     pub variant: String,
@@ -56,7 +61,7 @@ impl Appended {
 }
 
 /// A request that has passed its checks.
-struct Prepared {
+pub(super) struct Prepared {
     /// `None` if the stream is still to be created.
     stream: Option<Arc<Stream>>,
     content: Content,
@@ -64,6 +69,59 @@ struct Prepared {
     skipped: String,
     request: Option<RequestId>,
     claim: Option<Claim>,
+    pub upload: Option<Box<Upload>>,
+}
+
+/// All that the checks of a request need besides its body.
+pub(super) struct Checks {
+    stream: Option<Arc<Stream>>,
+    setup: Option<Arc<StreamConfig>>,
+    now: ClockTime,
+    keys: Keys,
+}
+
+impl Checks {
+    pub fn of(parts: &Parts, name: &str) -> Self {
+        let stream = parts.catalog.stream(name).ok();
+        let setup = stream.as_ref().map(|stream| stream.setup());
+        Self { stream, setup, now: parts.runtime.timeline.now(), keys: Keys::of(parts) }
+    }
+
+    pub fn partition_field(&self) -> Option<&str> {
+        self.setup.as_ref()?.record.settings.partition_field.as_deref()
+    }
+
+    /// `before` counts the request's earlier events.
+    pub fn require_rules(&self, events: &mut Events, before: usize) -> Result<(), Error> {
+        let rules = self.setup.as_ref().map(|setup| &setup.rules);
+        rules.map_or(Ok(()), |rules| require_rules(events, rules, self.now, before))
+    }
+
+    /// Unless the request is a retry, `decode` gives its checked events and what it skipped.
+    pub fn prepare<E: From<Error>>(
+        self,
+        request: Option<RequestId>,
+        decode: impl FnOnce(&Self) -> Result<(Events, String), E>,
+    ) -> Result<Attempt<Prepared>, E> {
+        let keyed = self.stream.as_ref().zip(request);
+        let claim = match keyed.map(|(stream, id)| claim(stream, id, self.keys)).transpose()? {
+            None => None,
+            Some(Attempt::First(claim)) => Some(claim),
+            Some(Attempt::Retry(receipt)) => return Ok(Attempt::Retry(receipt)),
+        };
+        let (events, skipped) = decode(&self)?;
+        let (stream, content) = (self.stream, Content::Events(events));
+        let payload = frame::encode(&content, if request.is_some() { &skipped } else { "" })?;
+        Ok(Attempt::First(Prepared {
+            stream,
+            content,
+            payload,
+            skipped,
+            request,
+            claim,
+            upload: None,
+        }))
+    }
 }
 
 /// What decides whether an idempotency key is still held, and whether there is room for another.
@@ -83,7 +141,7 @@ impl Keys {
 }
 
 /// Something new, or the answer that it got the first time.
-enum Attempt<T> {
+pub(super) enum Attempt<T> {
     First(T),
     Retry(Receipt),
 }
@@ -99,26 +157,29 @@ impl Service {
     ) -> Result<Appended, E> {
         names::check_stream(name)?;
         let parts = self.parts()?;
-        let (stream, now) = (parts.catalog.stream(name).ok(), parts.runtime.timeline.now());
-        let keys = Keys::of(&parts);
-        let is_small = request.body.len() <= INLINE_BYTES && !request.may_expand;
-        let prepare = move || prepare(stream, request, decode, now, keys);
-        let prepared = match if is_small { prepare() } else { blocking(prepare).await? }? {
-            Attempt::First(prepared) => prepared,
-            Attempt::Retry(receipt) => return Ok(Appended::replay(receipt)),
+        let Append { body, grows_to, idempotency_key, variant } = request;
+        let mut share = match grows_to.unwrap_or(body.len()) {
+            ..=UNCOUNTED_BYTES => Share::default(),
+            bytes => self.0.memory.decoding.take(MOST_GROWTH * bytes).await,
         };
-        let accepted = match &prepared.content {
-            Content::Events(events) => events.len() as u64,
-            _ => 0,
+        let is_small = body.len() <= INLINE_BYTES && grows_to.is_none();
+        let checks = Checks::of(&parts, name);
+        let prepare = move || {
+            let request = idempotency_key.map(|key| RequestId::new(&key, &variant, &body));
+            let attempt = checks.prepare(request, |checks| {
+                let (mut events, skipped) = decode(body, checks.partition_field())?;
+                checks.require_rules(&mut events, 0)?;
+                Ok::<_, E>((events, skipped))
+            })?;
+            if let Attempt::First(Prepared { content, payload, .. }) = &attempt {
+                // The committer copies the payload.
+                let events = content.events().map_or(0, Events::heap_bytes);
+                share.shrink_to(events + 2 * payload.stored_bytes());
+            }
+            Ok::<_, E>((attempt, share))
         };
-        if accepted == 0 && prepared.request.is_none() {
-            ensure_stream(&parts, name).await?;
-            return Ok(Appended::new(0, 0, prepared.skipped));
-        }
-        Ok(match submit(&parts, name, prepared).await? {
-            Attempt::First(stored) => Appended::new(accepted, stored.first_offset, stored.skipped),
-            Attempt::Retry(receipt) => Appended::replay(receipt),
-        })
+        let (attempt, _share) = if is_small { prepare() } else { blocking(prepare).await? }?;
+        Ok(store(&parts, name, attempt).await?)
     }
 
     /// Those that the stream declares as text. One that does not exist has none.
@@ -152,6 +213,7 @@ impl Service {
             skipped: String::new(),
             request: None,
             claim: None,
+            upload: None,
         };
         Ok(match submit(&parts, name, prepared).await? {
             Attempt::First(Stored { time, .. }) | Attempt::Retry(Receipt { time, .. }) => time,
@@ -159,30 +221,27 @@ impl Service {
     }
 }
 
-fn prepare<E: From<Error>>(
-    stream: Option<Arc<Stream>>,
-    Append { body, idempotency_key, variant, .. }: Append,
-    decode: impl FnOnce(Bytes, Option<&str>) -> Result<(Events, String), E>,
-    now: ClockTime,
-    keys: Keys,
-) -> Result<Attempt<Prepared>, E> {
-    let request = idempotency_key.map(|key| RequestId::new(&key, &variant, &body));
-    let claim = match stream.as_ref().zip(request).map(|(stream, id)| claim(stream, id, keys)) {
-        None => None,
-        Some(attempt) => match attempt? {
-            Attempt::First(claim) => Some(claim),
-            Attempt::Retry(receipt) => return Ok(Attempt::Retry(receipt)),
-        },
+pub(super) async fn store(
+    parts: &Parts,
+    name: &str,
+    attempt: Attempt<Prepared>,
+) -> Result<Appended, Error> {
+    let prepared = match attempt {
+        Attempt::First(prepared) => prepared,
+        Attempt::Retry(receipt) => return Ok(Appended::replay(receipt)),
     };
-    let setup = stream.as_ref().map(|stream| stream.setup());
-    let field = setup.as_ref().and_then(|setup| setup.record.settings.partition_field.as_deref());
-    let (mut events, skipped) = decode(body, field)?;
-    if let Some(setup) = &setup {
-        check_rules(&mut events, &setup.rules, now, |_, error| Err(error))?;
+    let accepted = match &prepared.upload {
+        Some(upload) => upload.events.into(),
+        None => prepared.content.events().map_or(0, Events::len) as u64,
+    };
+    if accepted == 0 && prepared.request.is_none() {
+        ensure_stream(parts, name).await?;
+        return Ok(Appended::new(0, 0, prepared.skipped));
     }
-    let content = Content::Events(events);
-    let payload = frame::encode(&content, if request.is_some() { &skipped } else { "" })?;
-    Ok(Attempt::First(Prepared { stream, content, payload, skipped, request, claim }))
+    Ok(match submit(parts, name, prepared).await? {
+        Attempt::First(stored) => Appended::new(accepted, stored.first_offset, stored.skipped),
+        Attempt::Retry(receipt) => Appended::replay(receipt),
+    })
 }
 
 fn claim(stream: &Arc<Stream>, request: RequestId, keys: Keys) -> Result<Attempt<Claim>, Error> {
@@ -194,7 +253,7 @@ fn claim(stream: &Arc<Stream>, request: RequestId, keys: Keys) -> Result<Attempt
 }
 
 async fn submit(parts: &Parts, name: &str, prepared: Prepared) -> Result<Attempt<Stored>, Error> {
-    let Prepared { stream, content, payload, skipped, request, claim: mut held } = prepared;
+    let Prepared { stream, content, payload, skipped, request, claim: mut held, upload } = prepared;
     let stream = match stream {
         Some(stream) => stream,
         None if frame::partitions(&content).len() > parts.runtime.limits.max_partitions => {
@@ -209,8 +268,16 @@ async fn submit(parts: &Parts, name: &str, prepared: Prepared) -> Result<Attempt
         }
     }
     let (reply, answer) = oneshot::channel();
-    let append =
-        ingest::Append { stream, content, payload, skipped, claim: held, source: None, reply };
+    let append = ingest::Append {
+        stream,
+        content,
+        payload,
+        skipped,
+        claim: held,
+        source: None,
+        upload,
+        reply,
+    };
     parts.writes.append(append);
     answer.await.map_err(|_| Error::ShuttingDown)?.map(Attempt::First)
 }

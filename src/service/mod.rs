@@ -26,6 +26,7 @@ mod table;
 #[cfg(test)]
 mod tests;
 mod threads;
+mod upload;
 mod waiting;
 
 use std::sync::Arc;
@@ -35,20 +36,22 @@ use parking_lot::{Mutex, RwLock};
 use tokio::sync::watch;
 
 pub use self::answer::{LARGE_ANSWER_BYTES, ParkedAnswer};
+#[cfg(test)]
+pub use self::feeds::Page;
 pub use self::feeds::ReadFrom;
 pub use self::filter::ResultFilter;
-pub use self::ingest::Append;
+pub use self::ingest::{Append, Appended};
 pub use self::link::{AppendCounts, Appender, BadRecord, Link, SourceBatch};
 use self::memory::Memory;
 pub use self::observe::{Diagnosis, RecentProgress};
 pub use self::queries::PutQuery;
+pub use self::room::PartitionRoom;
 pub use self::select::Selected;
 pub use self::sql::SqlOutcome;
 pub use self::streams::StreamStatus;
 pub use self::subscription::{Due, FeedEvent, Subscription};
 use self::threads::Threads;
-#[cfg(test)]
-pub use self::{feeds::Page, ingest::Appended};
+pub use self::upload::{Upload, Uploader};
 pub use crate::base::{ClockKind, Config, Error, ErrorKind, Limits, Role};
 use crate::catalog::Catalog;
 use crate::catalog::cleaner::Cleaner;

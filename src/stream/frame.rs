@@ -1,7 +1,10 @@
-//! How one request lies in a stream's log.
+//! How one request lies in a stream's log: in one frame, which for an upload has no events and
+//! follows the parts that hold them.
 
 use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::{Xxh3, xxh3_64, xxh3_64_with_seed};
 
+use crate::base::spool::Spool;
 use crate::base::{Error, codec};
 use crate::engine::{Content, Entry, Place, Stamp};
 use crate::event::Events;
@@ -9,7 +12,7 @@ use crate::store::{Frame, FrameHeader, Payload, Repeats};
 use crate::time::Timestamp;
 
 /// What can be learned of a frame without reading its payload.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Meta {
     pub is_heartbeat: bool,
     /// Whether it may name a partition that no earlier frame of that day did.
@@ -32,13 +35,23 @@ pub struct RequestId {
 
 impl RequestId {
     pub fn new(key: &str, variant: &str, body: &[u8]) -> Self {
+        Self::with_fingerprint(key, xxh3_64_with_seed(body, xxh3_64(variant.as_bytes())))
+    }
+
+    /// The same as `new` gives for those bytes. This blocks.
+    pub fn of_spooled(key: &str, variant: &str, body: &Spool) -> Result<Self, Error> {
+        const STEP: u64 = 256 << 10;
+        let mut hasher = Xxh3::with_seed(xxh3_64(variant.as_bytes()));
+        for start in (0..body.bytes()).step_by(STEP as usize) {
+            hasher.update(&body.read(start..start + STEP)?);
+        }
+        Ok(Self::with_fingerprint(key, hasher.digest()))
+    }
+
+    fn with_fingerprint(key: &str, fingerprint: u64) -> Self {
         // No sender must be able to make a key that stands for another's.
         let digest = ring::digest::digest(&ring::digest::SHA256, key.as_bytes());
-        let seed = xxhash_rust::xxh3::xxh3_64(variant.as_bytes());
-        Self {
-            key: digest.as_ref().first_chunk().copied().unwrap_or_default(),
-            fingerprint: xxhash_rust::xxh3::xxh3_64_with_seed(body, seed),
-        }
+        Self { key: digest.as_ref().first_chunk().copied().unwrap_or_default(), fingerprint }
     }
 }
 
@@ -85,7 +98,10 @@ pub fn decode(Frame { header, payload }: Frame) -> Result<(Entry, String), Error
     } else if meta.is_notice {
         codec::take(&mut &*body).map(Content::Notice)
     } else {
-        Events::decode(body).ok().map(Content::Events)
+        Events::decode(body).ok().map(|mut events| {
+            events.is_part = header.is_part;
+            Content::Events(events)
+        })
     };
     let entry = Entry {
         stamp: Stamp { time: header.time, place: Place(header.place) },

@@ -214,6 +214,7 @@ impl Ledger {
             memory.sources.lost_before = events.start().frame;
         }
         let mut reader = events.reader(Seek::Frame(memory.frames.max(events.start().frame)));
+        let mut in_parts = 0;
         while let Some(header) = reader.next_header()? {
             let meta = Meta::of(&header)?;
             let mut note = String::new();
@@ -232,14 +233,15 @@ impl Ledger {
                 memory.add_receipt(Receipt {
                     request,
                     time: header.time,
-                    first_offset: header.position.item,
-                    accepted: header.items,
+                    first_offset: header.position.item - u64::from(in_parts),
+                    accepted: in_parts + header.items,
                     skipped: note.into(),
                 });
             } else if !note.is_empty() {
                 let advance = serde_json::from_str(&note);
                 memory.sources.add(advance.map_err(|_| Error::unreadable("a source's position"))?);
             }
+            in_parts = if header.is_part { in_parts + header.items } else { 0 };
         }
         memory.frames = events.end().frame;
         Ok(())

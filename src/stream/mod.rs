@@ -21,7 +21,7 @@ use self::ledger::Ledger;
 pub use self::read_ahead::SpareCores;
 pub use self::reader::StreamReader;
 pub use self::records::{RecordsPage, read_records};
-pub use self::rules::check_rules;
+pub use self::rules::{check_rules, require_rules};
 use crate::base::Error;
 use crate::base::retained::RetainedLog;
 use crate::base::signal::Readers;

@@ -44,11 +44,24 @@ impl Partitions {
         limit: usize,
         left_out: impl Fn(usize) -> bool,
     ) -> Vec<usize> {
-        let (names, mut room) = (events.partitions(), limit.saturating_sub(self.count()));
+        self.surplus_beside(&BTreeSet::new(), events, limit, left_out)
+    }
+
+    /// As `surplus`, after earlier events of the request have `taken` places.
+    pub fn surplus_beside(
+        &self,
+        taken: &BTreeSet<String>,
+        events: &Events,
+        limit: usize,
+        left_out: impl Fn(usize) -> bool,
+    ) -> Vec<usize> {
+        let names = events.partitions();
+        let mut room = limit.saturating_sub(self.count() + taken.len());
         if names.len() <= room {
             return Vec::new();
         }
-        let mut has_place = Vec::from_iter(names.iter().map(|name| self.has(name)));
+        let mut has_place =
+            Vec::from_iter(names.iter().map(|name| self.has(name) || taken.contains(name)));
         let finds_none = |event: &usize| match has_place.get_mut(events.partition(*event)) {
             None | Some(true) => false,
             Some(_) if room == 0 => true,

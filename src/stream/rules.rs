@@ -6,6 +6,23 @@ use crate::expr::Value;
 use crate::plan::StreamRules;
 use crate::time::ClockTime;
 
+/// For a request that is refused whole, after `before` events of it that have passed.
+pub fn require_rules(
+    events: &mut Events,
+    rules: &StreamRules,
+    now: ClockTime,
+    before: usize,
+) -> Result<(), Error> {
+    check_rules(events, rules, now, |_, mut error| {
+        if let Error::TimestampOutOfBounds { record, .. } | Error::ColumnType { record, .. } =
+            &mut error
+        {
+            *record += before;
+        }
+        Err(error)
+    })
+}
+
 /// Holds the events against the stream's settings. `refuse` gets the index of each that breaks
 /// them, perhaps twice, and ends the check by failing.
 pub fn check_rules(

@@ -31,4 +31,5 @@ mod stalled;
 mod stored_folder;
 mod streams;
 mod support;
+mod uploads;
 mod wrong_clock;

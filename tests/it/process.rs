@@ -88,7 +88,7 @@ fn a_start_that_cannot_work_gives_one_line() {
     let running = Process::serve(&folder.path().join("busy"), &[]);
     std::fs::write(folder.path().join("file"), "words").unwrap();
     let taken = running.address.to_string();
-    let cases: [(&[&str], &str); 8] = [
+    let cases: [(&[&str], &str); 7] = [
         (&["--listen", &taken], "already in use"),
         (&["--data-dir", "busy"], "busy"),
         (&["--data-dir", "file/data"], "file/data"),
@@ -96,7 +96,6 @@ fn a_start_that_cannot_work_gives_one_line() {
         (&["--tokens-file", "missing"], "missing"),
         (&["--tokens-file", "file"], "line 1"),
         (&["--tls-cert", "file", "--tls-key", "file"], "--tls-cert"),
-        (&["--max-body-memory", "1MiB"], "--max-body-bytes"),
     ];
     for (flags, mention) in cases {
         let mut command = tidegate();

@@ -14,15 +14,19 @@ use axum::http::{HeaderMap, StatusCode};
 use http_body_util::BodyExt;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::{Instant, timeout};
 
 pub use self::cloud_event::decode_attribute;
 use super::problem::Refusal;
 use super::{Api, Limits};
+use crate::base::allowance::{Allowance, Share};
+use crate::base::spool::Spool;
+use crate::service::Service;
 
-/// The budget is counted in these, so that any body's share fits the semaphore's `u32`.
-const UNIT_BYTES: usize = 1024;
+/// A body up to this size waits for memory. A larger one takes only what is spare, or goes to disk.
+const SMALL_BYTES: usize = 256 << 10;
+/// A body that is larger than this, as sent or as JSON, is never in memory as a whole.
+pub const WHOLE_BYTES: usize = 4 << 20;
 
 /// Which limit bounds a body.
 #[derive(Clone, Copy)]
@@ -33,79 +37,79 @@ pub enum BodyKind {
 
 pub struct Bodies {
     limits: Limits,
-    memory: Arc<Semaphore>,
-    total_units: u32,
+    memory: Allowance,
+    service: Service,
 }
 
-/// A share of `--max-body-memory`, given back when it is dropped.
-#[derive(Default)]
-pub struct Reservation(Option<OwnedSemaphorePermit>);
+pub enum Received {
+    Memory(Bytes, Share),
+    Disk(Spool),
+}
 
-impl Reservation {
-    fn units(&self) -> usize {
-        self.0.as_ref().map_or(0, OwnedSemaphorePermit::num_permits)
-    }
-
-    pub fn shrink_to(&mut self, bytes: usize) {
-        let spare = self.units().saturating_sub(bytes.div_ceil(UNIT_BYTES));
-        drop(self.0.as_mut().and_then(|permit| permit.split(spare)));
-    }
+/// A body that is on its way.
+struct Arrival {
+    body: Body,
+    kind: BodyKind,
+    bytes: usize,
+    waited: Duration,
 }
 
 impl Bodies {
-    pub fn new(limits: Limits) -> Self {
-        let units = limits.max_body_memory.div_ceil(UNIT_BYTES).min(Semaphore::MAX_PERMITS);
-        let total_units = u32::try_from(units).unwrap_or(u32::MAX);
-        Self { limits, memory: Arc::new(Semaphore::new(units)), total_units }
+    pub fn new(limits: Limits, service: Service) -> Self {
+        Self { limits, memory: Allowance::new(limits.max_body_memory), service }
     }
 
-    /// Makes `held` cover `bytes`, or the whole budget if that is less.
-    pub async fn reserve(&self, held: &mut Reservation, bytes: usize) -> Result<(), Refusal> {
-        let units = bytes.div_ceil(UNIT_BYTES).min(self.total_units as usize);
-        let Ok(more @ 1..) = u32::try_from(units.saturating_sub(held.units())) else {
-            return Ok(());
+    /// Reads a whole body, copying it once if its length was declared. It never waits for memory
+    /// while it holds some, and a large one never waits at all.
+    pub async fn read(&self, body: Body, kind: BodyKind) -> Result<Received, Refusal> {
+        let declared = body.size_hint().exact().map(|it| usize::try_from(it).unwrap_or(usize::MAX));
+        let limit = self.check_size(declared.unwrap_or(0), kind)?;
+        let mut arrival = Arrival { body, kind, bytes: 0, waited: Duration::ZERO };
+        let share = match (kind, declared) {
+            (BodyKind::Spec, _) => Some(self.wait_for_memory(declared.unwrap_or(limit)).await?),
+            (_, None) => Some(Share::default()),
+            (_, Some(bytes @ ..=SMALL_BYTES)) => Some(self.wait_for_memory(bytes).await?),
+            (_, Some(bytes)) => self.spare_memory(bytes),
         };
-        let acquire = Arc::clone(&self.memory).acquire_many_owned(more);
-        let Ok(Ok(permit)) = timeout(self.limits.max_body_wait, acquire).await else {
-            let detail = format!(
-                "other requests hold the {} bytes that --max-body-memory allows; try again",
-                self.limits.max_body_memory
-            );
-            return Err(Refusal::new(StatusCode::TOO_MANY_REQUESTS, "server_busy", detail));
-        };
-        match &mut held.0 {
-            Some(held) => held.merge(permit),
-            None => held.0 = Some(permit),
-        }
-        Ok(())
-    }
-
-    /// Reads a whole body, copying it once if its length was declared.
-    pub async fn read(
-        &self,
-        mut body: Body,
-        kind: BodyKind,
-    ) -> Result<(Bytes, Reservation), Refusal> {
-        let declared = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
-        let limit = self.check_size(declared, kind)?;
-        let mut reservation = Reservation::default();
-        self.reserve(&mut reservation, declared).await?;
-        let mut bytes = Vec::with_capacity(declared);
-        let mut waited = Duration::ZERO;
-        while !body.is_end_stream() {
-            let Some(chunk) = self.next_chunk(&mut body, bytes.len(), &mut waited).await? else {
-                break;
-            };
-            let length = bytes.len().saturating_add(chunk.len());
-            if length > bytes.capacity() {
-                self.check_size(length, kind)?;
-                let capacity = bytes.capacity().saturating_mul(2).clamp(length, limit);
-                self.reserve(&mut reservation, capacity).await?;
+        let Some(mut share) = share else { return self.spool(Bytes::new(), arrival).await };
+        let mut bytes = Vec::with_capacity(declared.unwrap_or(0));
+        while let Some(chunk) = self.next_chunk(&mut arrival).await? {
+            if arrival.bytes > bytes.capacity() && matches!(kind, BodyKind::Events) {
+                let capacity = arrival.bytes.next_power_of_two();
+                let Some(larger) = self.spare_memory(capacity) else {
+                    bytes.extend_from_slice(&chunk);
+                    drop(share);
+                    return self.spool(bytes.into(), arrival).await;
+                };
+                share = larger;
                 bytes.reserve_exact(capacity - bytes.len());
             }
             bytes.extend_from_slice(&chunk);
         }
-        Ok((bytes.into(), reservation))
+        Ok(Received::Memory(bytes.into(), share))
+    }
+
+    async fn wait_for_memory(&self, bytes: usize) -> Result<Share, Refusal> {
+        if let Some(share) = self.memory.try_take(bytes) {
+            return Ok(share);
+        }
+        timeout(self.limits.max_body_wait, self.memory.take(bytes)).await.map_err(|_| {
+            let detail = "other requests hold all that --max-body-memory and --memory allow \
+                          bodies; try again";
+            Refusal::new(StatusCode::TOO_MANY_REQUESTS, "server_busy", detail)
+        })
+    }
+
+    fn spare_memory(&self, bytes: usize) -> Option<Share> {
+        (bytes <= WHOLE_BYTES).then(|| self.memory.try_take_spare(bytes))?
+    }
+
+    async fn spool(&self, start: Bytes, mut arrival: Arrival) -> Result<Received, Refusal> {
+        let mut spool = self.service.spool(None, start).await?;
+        while let Some(chunk) = self.next_chunk(&mut arrival).await? {
+            spool = self.service.spool(Some(spool), chunk).await?;
+        }
+        Ok(Received::Disk(spool))
     }
 
     /// The limit, if `length` is within it.
@@ -123,14 +127,13 @@ impl Bodies {
         Err(Refusal::new(StatusCode::PAYLOAD_TOO_LARGE, "body_too_large", detail))
     }
 
-    async fn next_chunk(
-        &self,
-        body: &mut Body,
-        received: usize,
-        waited: &mut Duration,
-    ) -> Result<Option<Bytes>, Refusal> {
+    async fn next_chunk(&self, arrival: &mut Arrival) -> Result<Option<Bytes>, Refusal> {
+        let Arrival { body, kind, bytes, waited } = arrival;
+        if body.is_end_stream() {
+            return Ok(None);
+        }
         let Limits { client_timeout, min_body_rate, .. } = self.limits;
-        let patience = patience(client_timeout, min_body_rate, received, *waited);
+        let patience = patience(client_timeout, min_body_rate, *bytes, *waited);
         let began = Instant::now();
         let Ok(frame) = timeout(patience, body.frame()).await else {
             let detail = format!(
@@ -143,7 +146,9 @@ impl Bodies {
         let frame = frame.transpose().map_err(|error| {
             Refusal::bad_request("bad_body", format!("the body broke off ({error}); send it again"))
         })?;
-        Ok(frame.map(|frame| frame.into_data().unwrap_or_default()))
+        let chunk = frame.map(|frame| frame.into_data().unwrap_or_default());
+        *bytes = bytes.saturating_add(chunk.as_ref().map_or(0, Bytes::len));
+        self.check_size(*bytes, *kind).map(|_| chunk)
     }
 }
 
@@ -184,7 +189,8 @@ impl FromRequest<Arc<Api>> for JsonBody {
             let status = StatusCode::UNSUPPORTED_MEDIA_TYPE;
             return Err(Refusal::new(status, "unsupported_media_type", detail));
         }
-        let (bytes, _reservation) = api.bodies.read(request.into_body(), BodyKind::Spec).await?;
+        let received = api.bodies.read(request.into_body(), BodyKind::Spec).await?;
+        let Received::Memory(bytes, _share) = received else { return Err(Refusal::internal()) };
         let text = bytes.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(&bytes);
         let text = if text.trim_ascii().is_empty() { b"{}" } else { text };
         serde_json::from_slice(text).map(Self).map_err(|error| {

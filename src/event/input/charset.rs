@@ -65,34 +65,24 @@ impl Charset {
 
 impl Body {
     /// Sound UTF-8 is not copied. Unless `is_last`, a character that is cut off is left out.
-    pub fn decode(
-        mut bytes: Bytes,
-        charset: Charset,
-        is_last: bool,
-        limit: usize,
-    ) -> Result<Self, DecodeError> {
+    pub fn decode(mut bytes: Bytes, charset: Charset, is_last: bool) -> Self {
         if charset.encoding == UTF_8 {
             if !is_last {
                 bytes.truncate(without_cut_character(&bytes));
             }
             match Text::new(bytes) {
-                Ok(text) => return Ok(Self { text, charset, is_damaged: false }),
+                Ok(text) => return Self { text, charset, is_damaged: false },
                 Err(unsound) => bytes = unsound,
             }
         }
         let mut decoder = charset.encoding.new_decoder_without_bom_handling();
         let (mut text, mut is_damaged) = (String::with_capacity(bytes.len()), false);
         transcode(&mut decoder, &bytes, is_last, |sound, ends_in_damage| {
-            if text.len() <= limit {
-                text.push_str(sound);
-                text.extend(ends_in_damage.then_some(DAMAGE));
-                is_damaged |= ends_in_damage;
-            }
+            text.push_str(sound);
+            text.extend(ends_in_damage.then_some(DAMAGE));
+            is_damaged |= ends_in_damage;
         });
-        if text.len() > limit {
-            return Err(DecodeError::BodyTooLarge { limit });
-        }
-        Ok(Self { text: text.into(), charset, is_damaged })
+        Self { text: text.into(), charset, is_damaged }
     }
 
     /// How many of `bytes`, which are in `encoding` and which this was decoded from, made the first

@@ -1,6 +1,6 @@
 //! Undoes gzip and zstd. A body stops at its limit, however much more there would be.
 
-use std::io::{self, Read};
+use std::io::{self, BufRead, Read};
 
 use bytes::Bytes;
 
@@ -17,31 +17,60 @@ pub fn is_compressed(body: &[u8], encoding: Option<&str>) -> bool {
         || body.starts_with(ZSTD_MAGIC)
 }
 
-/// A compressed body is also known without its header, since no text starts as one does.
-pub fn decompress(body: Bytes, encoding: Option<&str>, limit: usize) -> Result<Bytes, DecodeError> {
-    if body.len() > limit {
-        return Err(DecodeError::BodyTooLarge { limit });
+#[derive(Clone, Copy)]
+pub enum Codec {
+    Gzip,
+    Zstd,
+}
+
+impl Codec {
+    /// A compressed body is also known without its header, since no text starts as one does.
+    pub fn of(start: &[u8], encoding: Option<&str>) -> Result<Option<Self>, DecodeError> {
+        Ok(Some(match encoding.unwrap_or_default().trim().to_ascii_lowercase().as_str() {
+            "gzip" | "x-gzip" => Self::Gzip,
+            "zstd" => Self::Zstd,
+            "" | "identity" if start.starts_with(GZIP_MAGIC) => Self::Gzip,
+            "" | "identity" if start.starts_with(ZSTD_MAGIC) => Self::Zstd,
+            "" | "identity" => return Ok(None),
+            other => {
+                return Err(DecodeError::Unsupported(format!(
+                    "the content encoding `{other}` is not read here; use gzip, zstd or none"
+                )));
+            }
+        }))
     }
-    let (name, plain) = match encoding.unwrap_or_default().trim().to_ascii_lowercase().as_str() {
-        "gzip" | "x-gzip" => ("gzip", gunzip(&body, limit)),
-        "zstd" => ("zstd", unzstd(&body, limit)),
-        "" | "identity" if body.starts_with(GZIP_MAGIC) => ("gzip", gunzip(&body, limit)),
-        "" | "identity" if body.starts_with(ZSTD_MAGIC) => ("zstd", unzstd(&body, limit)),
-        "" | "identity" => return Ok(body),
-        other => {
-            return Err(DecodeError::Unsupported(format!(
-                "the content encoding `{other}` is not read here; use gzip, zstd or none"
-            )));
-        }
-    };
-    match plain {
-        Ok(plain) if plain.len() > limit => Err(DecodeError::BodyTooLarge { limit }),
-        Ok(plain) => Ok(plain.into()),
-        Err(error) => Err(DecodeError::Unreadable(format!(
+
+    pub fn reader<'a>(self, body: impl BufRead + 'a) -> io::Result<Box<dyn Read + 'a>> {
+        Ok(match self {
+            Self::Gzip => Box::new(flate2::bufread::MultiGzDecoder::new(body)),
+            Self::Zstd => {
+                let mut decoder = zstd::Decoder::with_buffer(body)?;
+                decoder.window_log_max(ZSTD_MAX_WINDOW_LOG)?;
+                Box::new(decoder)
+            }
+        })
+    }
+
+    pub fn refusal(self, error: &io::Error) -> DecodeError {
+        let name = match self {
+            Self::Gzip => "gzip",
+            Self::Zstd => "zstd",
+        };
+        DecodeError::Unreadable(format!(
             "the body cannot be read as {name} ({error}); check Content-Encoding, send it whole \
              (with curl, by --data-binary), and for zstd use neither --long nor --ultra"
-        ))),
+        ))
     }
+
+    fn undo(self, body: &[u8], limit: usize) -> io::Result<Vec<u8>> {
+        read_just_past(self.reader(body)?, limit)
+    }
+}
+
+/// It stops one byte past `limit`.
+pub fn decompress(body: Bytes, encoding: Option<&str>, limit: usize) -> Result<Bytes, DecodeError> {
+    let Some(codec) = Codec::of(&body, encoding)? else { return Ok(body) };
+    codec.undo(&body, limit).map(Bytes::from).map_err(|error| codec.refusal(&error))
 }
 
 /// For a file or a pipe, by its first bytes. It waits for no byte that cannot be their mark.
@@ -56,16 +85,6 @@ pub fn decompressed(mut bytes: impl Read + Send + 'static) -> io::Result<Box<dyn
         ZSTD_MAGIC => Box::new(zstd::Decoder::new(whole)?),
         _ => Box::new(whole),
     })
-}
-
-fn gunzip(body: &[u8], limit: usize) -> io::Result<Vec<u8>> {
-    read_just_past(flate2::bufread::MultiGzDecoder::new(body), limit)
-}
-
-fn unzstd(body: &[u8], limit: usize) -> io::Result<Vec<u8>> {
-    let mut decoder = zstd::Decoder::with_buffer(body)?;
-    decoder.window_log_max(ZSTD_MAX_WINDOW_LOG)?;
-    read_just_past(decoder, limit)
 }
 
 /// Reads to the end or to one byte past `limit`, in a buffer that never grows beyond that.
@@ -95,7 +114,9 @@ mod tests {
         encoder.read_to_end(&mut gzip).unwrap();
         let (gzip, zstd) = (gzip.repeat(64), zstd::encode_all(&*spaces, 1).unwrap().repeat(64));
         for limit in [1, 16 << 10, (16 << 10) + 1, 100_000, 1 << 20, 3_000_000] {
-            for plain in [gunzip(&gzip, limit), unzstd(&zstd, limit)].map(Result::unwrap) {
+            for plain in
+                [Codec::Gzip.undo(&gzip, limit), Codec::Zstd.undo(&zstd, limit)].map(Result::unwrap)
+            {
                 assert_eq!((plain.len(), plain.capacity()), (limit + 1, limit + 1));
             }
         }
@@ -105,7 +126,7 @@ mod tests {
     fn a_zstd_frame_cannot_ask_for_a_large_window() {
         // The magic, a header that gives only the window, and a last block that is empty.
         let frame = |window_log: u8| [ZSTD_MAGIC, &[0, (window_log - 10) << 3, 1, 0, 0]].concat();
-        assert!(unzstd(&frame(23), 100).is_ok());
-        assert!(unzstd(&frame(24), 100).is_err());
+        assert!(Codec::Zstd.undo(&frame(23), 100).is_ok());
+        assert!(Codec::Zstd.undo(&frame(24), 100).is_err());
     }
 }

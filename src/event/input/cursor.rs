@@ -40,6 +40,8 @@ pub struct Cursor<'a> {
     pub done: usize,
     /// If the text is a piece of a file: about how much JSON to make of it.
     pub target: Option<usize>,
+    /// Whether a piece also ends once its list of skipped events is full, so that a file lists all.
+    pub lists_all: bool,
     /// Whether reading stopped at the target.
     pub is_full: bool,
     pub skipped: Vec<Skipped>,
@@ -63,6 +65,7 @@ impl<'a> Cursor<'a> {
             first_line,
             done: 0,
             target: None,
+            lists_all: false,
             is_full: false,
             skipped: Vec::new(),
             skipped_count: 0,
@@ -92,11 +95,10 @@ impl<'a> Cursor<'a> {
         self.stops_after(self.done)
     }
 
-    /// A piece also ends once its list of skipped events is full, so that a file lists them all.
     #[inline]
     pub fn stops_after(&mut self, json_bytes: usize) -> bool {
         self.is_full = self.target.is_some_and(|target| {
-            json_bytes >= target || self.skipped_count >= Skipped::MAX_LISTED
+            json_bytes >= target || self.lists_all && self.skipped_count >= Skipped::MAX_LISTED
         });
         self.is_full
     }

@@ -1,5 +1,6 @@
 //! What comes of reading: events with their lines, those that were skipped, or a refusal.
 
+use super::csv::MOST_GROWTH;
 use super::lines::Lines;
 use crate::event::{Envelope, Events, EventsBuilder};
 use crate::unchecked::Text;
@@ -89,10 +90,15 @@ impl Decoded {
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum DecodeError {
     #[error(
-        "the body, decompressed and as JSON, is over the limit of {limit} bytes; \
+        "the body, decompressed, is over the limit of {limit} bytes; \
          send fewer events in one request, or raise --max-body-bytes"
     )]
     BodyTooLarge { limit: usize },
+    #[error(
+        "as JSON the table is over --max-body-bytes and {MOST_GROWTH} times its own size, since \
+         each row repeats the header's names; shorten those, or send fewer events in one request"
+    )]
+    TableTooLarge,
     #[error(
         "line {line}: the event is over the limit of {limit} bytes; \
          make it smaller, or raise --max-event-bytes"
@@ -115,13 +121,21 @@ pub enum DecodeError {
 }
 
 impl DecodeError {
+    pub(super) fn empty_body() -> Self {
+        let advice = "the body is empty; send a JSON object, an array of them, NDJSON or CSV";
+        Self::Unreadable(advice.to_owned())
+    }
+
     /// The line of the body that is at fault, counted from 1.
     pub fn line(&self) -> Option<usize> {
         match self {
             Self::EventTooLarge { line, .. }
             | Self::TooDeep { line, .. }
             | Self::Invalid { line, .. } => Some(*line),
-            Self::BodyTooLarge { .. } | Self::Unreadable(_) | Self::Unsupported(_) => None,
+            Self::BodyTooLarge { .. }
+            | Self::TableTooLarge
+            | Self::Unreadable(_)
+            | Self::Unsupported(_) => None,
         }
     }
 

@@ -17,6 +17,7 @@ mod options;
 mod partition;
 mod reader;
 mod record;
+mod upload;
 
 use bytes::Bytes;
 
@@ -29,6 +30,7 @@ pub use self::options::{
     Caller, CloudEventHeaders, DecimalMark, DecodeLimits, DecodeOptions, Shape,
 };
 use self::reader::Reader;
+pub use self::upload::{UploadReader, decompress_upload};
 
 /// Whether even a small body may become as large as the limit: a compressed one, or a table, whose
 /// every row repeats the header's names. It looks only at the first bytes.
@@ -37,24 +39,39 @@ pub fn may_expand(body: &[u8], options: &DecodeOptions<'_>) -> bool {
         || Media::of(options).is_ok_and(|media| matches!(media.format_of(body), Format::Table(_)))
 }
 
-/// # Errors
-/// If the body cannot be read, or one of its events cannot and `skip_invalid` is off.
+/// As [`decode_within`], for a body whose size the caller has bounded.
+#[cfg(any(test, fuzzing, feature = "delta"))]
 pub fn decode_request(
     body: impl Into<Bytes>,
     options: &DecodeOptions<'_>,
 ) -> Result<Decoded, DecodeError> {
-    let media = Media::of(options)?;
     let limit = options.limits.max_body_bytes;
-    let bytes = compression::decompress(body.into(), options.content_encoding, limit)?;
+    decode_within(body.into(), options, usize::MAX)?.ok_or(DecodeError::BodyTooLarge { limit })
+}
+
+/// `None` if the body is over `room` once decompressed, or as JSON.
+///
+/// # Errors
+/// If it cannot be read, or one of its events cannot and `skip_invalid` is off.
+pub fn decode_within(
+    body: Bytes,
+    options: &DecodeOptions<'_>,
+    room: usize,
+) -> Result<Option<Decoded>, DecodeError> {
+    let (media, limit, sent) = (Media::of(options)?, options.limits.max_body_bytes, body.len());
+    let bytes = compression::decompress(body, options.content_encoding, limit.min(room))?;
+    if sent.max(bytes.len()) > limit {
+        return Err(DecodeError::BodyTooLarge { limit });
+    } else if bytes.len() > room {
+        return Ok(None);
+    }
     let (charset, mark_bytes) = Charset::of(&bytes, media.charset)?;
-    let body = Body::decode(bytes.slice(mark_bytes..), charset, true, limit)?;
+    let body = Body::decode(bytes.slice(mark_bytes..), charset, true);
     let mut cursor = Cursor::new(&body, Flow::Ended, 1, options);
-    let Some(mut reader) = Reader::begin(&mut cursor, media)? else {
-        let advice = "the body is empty; send a JSON object, an array of them, NDJSON or CSV";
-        return Err(DecodeError::Unreadable(advice.to_owned()));
-    };
+    let mut reader = Reader::begin(&mut cursor, media)?.ok_or_else(DecodeError::empty_body)?;
+    cursor.target = matches!(reader, Reader::Table(_)).then_some(room);
     let (decoded, outcome) = reader.read(&mut cursor);
-    outcome.map(|()| decoded)
+    outcome.map(|()| (!cursor.is_full).then_some(decoded))
 }
 
 #[cfg(test)]

@@ -77,9 +77,15 @@ pub struct CloudEventHeaders<'a> {
     pub partition_key: Option<&'a str>,
 }
 
+impl<'a> CloudEventHeaders<'a> {
+    pub fn of((time, partition_key): &'a (Option<String>, Option<String>)) -> Self {
+        Self { time: time.as_deref(), partition_key: partition_key.as_deref() }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct DecodeLimits {
-    /// Holds for the body after decompression, and again for the JSON that it becomes.
+    /// Holds for the body after decompression.
     pub max_body_bytes: usize,
     pub max_event_bytes: usize,
     /// An event with no object or array in it has a nesting of 1.

@@ -84,9 +84,9 @@ impl Reader {
         };
         let has_envelopes = matches!(self, Self::Json { wrapper: Some(_), .. });
         if let Some(headers) = options.cloud_event.filter(|_| !has_envelopes) {
-            outcome = outcome.and(record::envelope_of_headers(headers)).map(|envelope| {
-                (0..events.len()).for_each(|event| envelopes.set(event, envelope));
-            });
+            outcome = outcome
+                .and(record::envelope_of_headers(headers))
+                .map(|envelope| envelopes.set_all(events.len(), envelope));
         }
         events.envelopes = partition::settle(&events, envelopes, options);
         let decoded = Decoded {

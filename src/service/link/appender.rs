@@ -170,7 +170,8 @@ impl Appender {
         }
         let (reply, answer) = oneshot::channel();
         let (stream, skipped) = (Arc::clone(&self.stream), String::new());
-        let append = Append { stream, content, payload, skipped, claim: None, source, reply };
+        let append =
+            Append { stream, content, payload, skipped, claim: None, source, upload: None, reply };
         self.link.service.parts()?.writes.append(append);
         self.in_flight.push_back((bytes, answer));
         Ok(())

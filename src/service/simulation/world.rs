@@ -317,7 +317,7 @@ pub async fn post(
 ) -> Result<Appended, Error> {
     let request = Append {
         body: lines.to_owned().into(),
-        may_expand: false,
+        grows_to: None,
         idempotency_key: key.map(str::to_owned),
         variant: String::new(),
     };

@@ -121,7 +121,7 @@ impl Harness {
         }
         let request = Append {
             body: format!("{times:?}").into(),
-            may_expand: false,
+            grows_to: None,
             idempotency_key: key.map(str::to_owned),
             variant: String::new(),
         };

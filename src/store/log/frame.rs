@@ -1,13 +1,21 @@
 //! Frames as callers see them, and the header that every stored record starts with.
 
+use std::fs::File;
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 
 use super::compress::{Repeats, compress};
 use crate::store::StoreError;
+use crate::store::error::Context;
 use crate::time::{ClockTime, Timestamp};
 
 pub const HEADER_BYTES: usize = 58;
 pub const MAGIC: [u8; 3] = [0xF7, b'T', b'G'];
+/// Stands in place of [`Kind::Frame`] in a frame that goes on in the next.
+const PART: u8 = b'P';
 const MAX_PAYLOAD_BYTES: usize = 1 << 30;
 const MIN_COMPRESSED_BYTES: usize = 256;
 /// No byte of an LZ4 block stands for more than this many.
@@ -29,9 +37,20 @@ impl Position {
 /// A frame's content, made ready to store on the caller's thread so that the writer only copies.
 #[derive(Clone, Debug)]
 pub struct Payload {
-    stored: Vec<u8>,
+    stored: Stored,
     plain_bytes: u32,
     checksum: u32,
+}
+
+#[derive(Clone, Debug)]
+enum Stored {
+    Memory(Vec<u8>),
+    /// Not the last frame of its request.
+    Part {
+        file: Arc<File>,
+        offset: u64,
+        bytes: usize,
+    },
 }
 
 impl Payload {
@@ -64,11 +83,44 @@ impl Payload {
     }
 
     fn checksummed(stored: Vec<u8>, plain_bytes: usize) -> Self {
-        Self { checksum: crc32fast::hash(&stored), stored, plain_bytes: plain_bytes as u32 }
+        let checksum = crc32fast::hash(&stored);
+        Self { checksum, stored: Stored::Memory(stored), plain_bytes: plain_bytes as u32 }
+    }
+
+    /// Makes it a *part*: a frame that a crash keeps only with the next one of the same append.
+    /// Until then its bytes wait in `file`. `put` writes them there, and gives their offset.
+    pub fn into_part<E>(
+        mut self,
+        file: Arc<File>,
+        put: impl FnOnce(&[u8]) -> Result<u64, E>,
+    ) -> Result<Self, E> {
+        if let Stored::Memory(stored) = &self.stored {
+            self.stored = Stored::Part { file, offset: put(stored)?, bytes: stored.len() };
+        }
+        Ok(self)
+    }
+
+    pub(super) fn is_part(&self) -> bool {
+        matches!(self.stored, Stored::Part { .. })
+    }
+
+    fn copy(&self, into: &mut Vec<u8>) -> std::io::Result<()> {
+        match &self.stored {
+            Stored::Memory(stored) => into.extend_from_slice(stored),
+            Stored::Part { file, offset, bytes } => {
+                let start = into.len();
+                into.resize(start + bytes, 0);
+                file.read_exact_at(&mut into[start..], *offset)?;
+            }
+        }
+        Ok(())
     }
 
     pub fn stored_bytes(&self) -> usize {
-        self.stored.len()
+        match &self.stored {
+            Stored::Memory(stored) => stored.len(),
+            Stored::Part { bytes, .. } => *bytes,
+        }
     }
 }
 
@@ -92,6 +144,8 @@ pub struct FrameHeader {
     pub meta: Vec<u8>,
     /// Before compression.
     pub payload_bytes: u32,
+    /// See [`Payload::into_part`].
+    pub is_part: bool,
 }
 
 #[cfg(test)]
@@ -138,6 +192,7 @@ pub enum Kind {
 #[derive(Clone, Copy, Debug)]
 pub struct Header {
     pub kind: Kind,
+    pub is_part: bool,
     pub position: Position,
     pub time: ClockTime,
     pub place: u64,
@@ -153,6 +208,7 @@ impl Header {
     pub fn mark(point: Point) -> Self {
         Self {
             kind: Kind::Mark,
+            is_part: false,
             position: point.position,
             time: point.time,
             place: point.place,
@@ -185,7 +241,7 @@ impl Header {
     pub fn encode(&self, meta: &[u8], salt: u32, offset: u64, into: &mut Vec<u8>) {
         let start = into.len();
         into.extend(MAGIC);
-        into.extend([self.kind as u8, 0, 0, 0, 0]);
+        into.extend([if self.is_part { PART } else { self.kind as u8 }, 0, 0, 0, 0]);
         into.extend(self.position.frame.to_le_bytes());
         into.extend(self.position.item.to_le_bytes());
         into.extend(self.time.0.millis().to_le_bytes());
@@ -209,14 +265,16 @@ impl Header {
     pub fn decode(bytes: &[u8], salt: u32, offset: u64) -> Option<(Self, &[u8])> {
         let mut rest = bytes.get(..Self::claimed_bytes(bytes))?.strip_prefix(&MAGIC)?;
         let [letter] = take(&mut rest)?;
+        let is_part = letter == PART;
         let kind = [Kind::Frame, Kind::Mark, Kind::Start]
             .into_iter()
-            .find(|kind| *kind as u8 == letter)?;
+            .find(|kind| is_part || *kind as u8 == letter)?;
         if u32::from_le_bytes(take(&mut rest)?) != header_checksum(rest, salt, offset) {
             return None;
         }
         let header = Self {
             kind,
+            is_part,
             position: Position {
                 frame: u64::from_le_bytes(take(&mut rest)?),
                 item: u64::from_le_bytes(take(&mut rest)?),
@@ -268,17 +326,18 @@ impl NewFrame<'_> {
             .map_err(|_| StoreError::TooLarge { bytes: self.meta.len(), limit: u16::MAX.into() })?;
         let header = Header {
             kind: Kind::Frame,
+            is_part: self.payload.is_part(),
             position: point.position,
             time: self.time,
             place: self.place,
             items: self.items,
-            stored_bytes: self.payload.stored.len() as u32,
+            stored_bytes: self.payload.stored_bytes() as u32,
             plain_bytes: self.payload.plain_bytes,
             checksum: self.payload.checksum,
             meta_bytes,
         };
         header.encode(self.meta, salt, point.offset, into);
-        into.extend_from_slice(&self.payload.stored);
+        self.payload.copy(into).context("read", Path::new("an upload's temporary file"))?;
         Ok(header.end(point.offset))
     }
 }

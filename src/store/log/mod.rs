@@ -148,7 +148,7 @@ impl Log {
         Self(Arc::new(LogInner { disk, folder, options, writer: Mutex::default(), state }))
     }
 
-    /// Adds all the frames in one write, or none, and gives the position of the first.
+    /// Adds all the frames or none, and gives the position of the first. The last is no part.
     ///
     /// Under [`Visibility::Appended`] this may sync in order to roll, and fail as a sync does.
     pub fn append(&self, frames: &[NewFrame<'_>]) -> Result<Position, StoreError> {

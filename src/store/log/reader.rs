@@ -125,6 +125,7 @@ impl LogReader {
             place: header.place,
             meta,
             payload_bytes: header.plain_bytes,
+            is_part: header.is_part,
         };
         Ok(Some(Frame { header, payload }))
     }

@@ -35,7 +35,7 @@ pub fn find_segments(disk: &dyn Disk, folder: &Path) -> Result<Vec<Segment>, Sto
     Ok(segments)
 }
 
-/// The point after the last sync mark, and the point after the last whole frame.
+/// The point after the last sync mark, and the point after the last whole frame that is no part.
 pub fn find_end(
     disk: &dyn Disk,
     folder: &Path,
@@ -45,13 +45,16 @@ pub fn find_end(
     let marked = find_last_mark(disk, &file, last).context("read", &file)?;
     let mut walk = Walk::new(folder, last, marked.unwrap_or(last.start));
     let mut end = walk.point;
-    while end.offset < last.bytes {
-        match walk.peek(disk).and_then(|record| walk.payload(disk, &record).map(|_| record)) {
-            Ok(record) => walk.pass(&record),
+    while walk.point.offset < last.bytes {
+        let read = walk.peek(disk).and_then(|record| walk.payload(disk, &record).map(|_| record));
+        let record = match read {
             Err(StoreError::Damaged { .. }) => break,
-            Err(error) => return Err(error),
+            record => record?,
+        };
+        walk.pass(&record);
+        if !record.header.is_part {
+            end = walk.point;
         }
-        end = walk.point;
     }
     Ok((marked, end))
 }

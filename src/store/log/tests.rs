@@ -20,8 +20,11 @@ fn content(number: u64) -> Vec<u8> {
 
 /// Frame `n` holds `n % 3` items, has the time `n / 2` and carries `n` as its place.
 fn append(log: &Log, numbers: Range<u64>) -> Result<Position, StoreError> {
-    let payloads: Vec<_> =
-        numbers.map(|number| (number, Payload::new(&content(number)).unwrap())).collect();
+    let payloads = numbers.map(|number| (number, Payload::new(&content(number)).unwrap()));
+    append_payloads(log, payloads.collect())
+}
+
+fn append_payloads(log: &Log, payloads: Vec<(u64, Payload)>) -> Result<Position, StoreError> {
     let frames = payloads.iter().map(|(number, payload)| NewFrame {
         items: (number % 3) as u32,
         time: time(number / 2),
@@ -247,6 +250,50 @@ fn a_tail_torn_at_any_byte_is_cut_back_to_whole_frames() {
         commit_each(&log, log.end().frame..5);
         assert_eq!(read_all(&log), [0, 1, 2, 3, 4]);
     }
+}
+
+/// Appends these frames as one request, without a sync.
+fn append_in_parts(log: &Log, numbers: Range<u64>) -> Result<Position, StoreError> {
+    let payload = |number| {
+        let (whole, file) =
+            (Payload::new(&content(number)).unwrap(), tempfile::tempfile().unwrap());
+        if number + 1 == numbers.end {
+            return whole;
+        }
+        let file = Arc::new(file);
+        let put = |bytes: &[u8]| std::io::Write::write_all(&mut &*file, bytes).map(|()| 0);
+        whole.into_part(Arc::clone(&file), put).unwrap()
+    };
+    append_payloads(log, numbers.clone().map(|number| (number, payload(number))).collect())
+}
+
+#[test]
+fn a_request_in_parts_survives_a_crash_or_a_failure_whole_or_not_at_all() {
+    let mut outcomes = std::collections::BTreeSet::new();
+    for seed in 0..300 {
+        let disk = FakeDisk::new(seed);
+        let log = open(&disk, SMALL);
+        commit_each(&log, 0..2);
+        match seed % 3 {
+            0 => disk.set_failure_rate(0.2),
+            _ => disk.crash_after(seed / 3 % 8),
+        }
+        let is_stored = append_in_parts(&log, 2..7).and_then(|_| log.sync()).is_ok();
+        drop(log);
+        disk.set_failure_rate(0.0);
+        if seed % 2 == 0 {
+            disk.kill()
+        } else {
+            disk.power_cut()
+        }
+        let log = open(&disk, SMALL);
+        let end = log.end().frame;
+        assert!(end == 7 || end == 2 && !is_stored, "seed {seed} left {end} frames");
+        commit_each(&log, end..9);
+        assert_eq!(read_all(&log), Vec::from_iter(0..9));
+        outcomes.insert((is_stored, end));
+    }
+    assert_eq!(outcomes.len(), 3);
 }
 
 #[test]

@@ -56,32 +56,50 @@ impl Writer {
             return Ok(log.state.lock().appended.position);
         }
         let tail = self.tail_with_room(log)?;
-        let size =
-            |frame: &NewFrame| HEADER_BYTES + frame.meta.len() + frame.payload.stored_bytes();
-        let mut bytes = Vec::with_capacity(HEADER_BYTES + frames.iter().map(size).sum::<usize>());
-        if tail.is_synced() {
-            encode_mark_before(tail.synced, tail.segment.salt, &mut bytes);
-        }
-        let offset = tail.appended.offset - bytes.len() as u64;
         let mut landmarks = Vec::new();
-        let mut end = tail.appended;
-        for frame in frames {
-            if end.offset.abs_diff(self.indexed_offset) >= SPACING_BYTES {
-                self.indexed_offset = end.offset;
-                landmarks.push(end);
+        let end = match self.write(log, &tail, frames, &mut landmarks) {
+            Ok(end) => end,
+            Err(error) => {
+                log.state.lock().is_in_doubt |= self.file.is_some();
+                self.repair(log)?;
+                return Err(error);
             }
-            end = frame.encode(end, tail.segment.salt, &mut bytes)?;
-        }
-        let file = self.open(log, &tail).context("open", &tail.path)?;
-        if let Err(cause) = file.write(offset, &bytes) {
-            log.state.lock().is_in_doubt = true;
-            self.repair(log)?;
-            return Err(cause).context("write", &tail.path);
-        }
+        };
         let mut state = log.state.lock();
         state.set_appended(end);
         landmarks.into_iter().for_each(|point| state.index.add(point));
         Ok(tail.appended.position)
+    }
+
+    /// In one write, but for parts, which pass through memory one at a time. Gives the new end.
+    fn write(
+        &mut self,
+        log: &LogInner,
+        tail: &Tail,
+        frames: &[NewFrame],
+        landmarks: &mut Vec<Point>,
+    ) -> Result<Point, StoreError> {
+        let size =
+            |frame: &NewFrame| HEADER_BYTES + frame.meta.len() + frame.payload.stored_bytes();
+        let (mut bytes, mut end) = (Vec::new(), tail.appended);
+        for run in frames.split_inclusive(|frame| frame.payload.is_part()) {
+            bytes.clear();
+            bytes.reserve(HEADER_BYTES + run.iter().map(size).sum::<usize>());
+            if end == tail.appended && tail.is_synced() {
+                encode_mark_before(tail.synced, tail.segment.salt, &mut bytes);
+            }
+            let offset = end.offset - bytes.len() as u64;
+            for frame in run {
+                if end.offset.abs_diff(self.indexed_offset) >= SPACING_BYTES {
+                    self.indexed_offset = end.offset;
+                    landmarks.push(end);
+                }
+                end = frame.encode(end, tail.segment.salt, &mut bytes)?;
+            }
+            let file = self.open(log, tail).context("open", &tail.path)?;
+            file.write(offset, &bytes).context("write", &tail.path)?;
+        }
+        Ok(end)
     }
 
     fn tail_with_room(&mut self, log: &LogInner) -> Result<Tail, StoreError> {

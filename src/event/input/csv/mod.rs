@@ -23,6 +23,8 @@ use crate::event::{Envelope, EventsBuilder};
 
 /// When its writer pauses, this many lines have to show a table's layout, or a decimal mark.
 const LINES_AWAITED: usize = 64;
+/// Past the limit on a body, a table's JSON may be this many times its text. That bounds the work.
+pub const MOST_GROWTH: usize = 100;
 
 #[derive(Clone, Debug)]
 pub struct Table {
@@ -35,6 +37,9 @@ pub struct Table {
     is_surveyed: bool,
     /// Whether the text goes on in a row whose start is gone.
     pub is_within_row: bool,
+    /// Of all rows so far, including those that were skipped.
+    text_bytes: usize,
+    json_bytes: usize,
 }
 
 impl Table {
@@ -62,6 +67,8 @@ impl Table {
             surveyed_bytes: 0,
             is_surveyed: false,
             is_within_row: false,
+            text_bytes: 0,
+            json_bytes: 0,
         })
     }
 
@@ -155,11 +162,11 @@ impl Table {
                 || !text.get(..rows.offset()).is_some_and(|row| row.ends_with(['\n', '\r']));
             json.clear();
             let written = self.write_row(cursor, split, &cells, &mut json);
-            // Each row repeats the header's names, so a small table can make a huge batch. Skipped
-            // rows count too, which bounds the work as well as the memory.
             json_bytes += json.len();
-            if json_bytes > limits.max_body_bytes {
-                return Err(DecodeError::BodyTooLarge { limit: limits.max_body_bytes });
+            self.json_bytes += json.len();
+            self.text_bytes += rows.offset().saturating_sub(start);
+            if self.json_bytes > limits.max_body_bytes.max(MOST_GROWTH * self.text_bytes) {
+                return Err(DecodeError::TableTooLarge);
             }
             match written {
                 Ok(()) if json.is_empty() => {}

@@ -90,8 +90,8 @@ impl FileBuffer {
         let known = self.charset.map_or(0, |_| span.min(self.bytes.len()));
         let charset = self.charset.unwrap_or(Charset { encoding: UTF_8, is_default: true });
         let held = Charset { encoding: self.held_encoding(), ..charset };
-        let body = Body::decode(self.bytes.slice(..known), held, flow == Flow::Ended, usize::MAX);
-        Ok((Body { charset, ..body.map_err(io::Error::other)? }, flow))
+        let body = Body::decode(self.bytes.slice(..known), held, flow == Flow::Ended);
+        Ok((Body { charset, ..body }, flow))
     }
 
     /// Moves the bookmark past the first `text_bytes` of what [`Self::text`] last gave, which hold

@@ -13,7 +13,7 @@ use std::io;
 pub use self::batch::{BatchReader, FileBatch, FileError};
 pub use self::buffer::Bookmark;
 use self::buffer::{Ending, FileBuffer};
-pub use self::supply::{CHUNK_BYTES, Regular, Supply};
+pub use self::supply::{CHUNK_BYTES, Extent, Regular, Supply};
 use super::charset::Body;
 pub use super::compression::decompressed;
 use super::cursor::{Cause, Cursor};
@@ -21,7 +21,10 @@ pub use super::cursor::{Flow, LONGEST_EVENT};
 use super::media::Media;
 pub use super::media::label_of_file;
 use super::reader::Reader;
-use super::{Caller, DecimalMark, DecodeError, DecodeLimits, DecodeOptions, Decoded, Shape};
+use super::{
+    Caller, CloudEventHeaders, DecimalMark, DecodeError, DecodeLimits, DecodeOptions, Decoded,
+    Shape,
+};
 
 /// How much is looked at beyond a piece's target, for the end of its last event.
 const MARGIN_BYTES: usize = 4 << 10;
@@ -38,34 +41,45 @@ pub struct FileOptions {
     pub nulls: Option<String>,
     pub decimal: Option<DecimalMark>,
     pub text_columns: Vec<String>,
-    /// That on a body does not apply.
+    /// That on a body applies only to a `request`.
     pub limits: DecodeLimits,
     pub caller: Caller,
     /// About how much JSON a piece holds.
     pub piece_bytes: usize,
+    /// Present if the file is the body of one.
+    pub request: Option<OfRequest>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct OfRequest {
+    /// As in [`CloudEventHeaders`]: the time and the partition key.
+    pub cloud_event: Option<(Option<String>, Option<String>)>,
 }
 
 impl FileOptions {
     fn of_request(&self) -> DecodeOptions<'_> {
+        let cloud_event = self.request.as_ref().and_then(|request| request.cloud_event.as_ref());
+        let max_body_bytes =
+            self.request.as_ref().map_or(usize::MAX, |_| self.limits.max_body_bytes);
         DecodeOptions {
             shape: self.shape,
             content_type: Some(&self.content_type),
             content_encoding: None,
-            cloud_event: None,
+            cloud_event: cloud_event.map(CloudEventHeaders::of),
             partition: self.partition.as_deref(),
             partition_field: self.partition_field.as_deref(),
             skip_invalid: self.skip_invalid,
             nulls: self.nulls.as_deref(),
             decimal: self.decimal,
             text_columns: &self.text_columns,
-            limits: DecodeLimits { max_body_bytes: usize::MAX, ..self.limits },
+            limits: DecodeLimits { max_body_bytes, ..self.limits },
             caller: self.caller,
         }
     }
 }
 
 pub struct FilePiece {
-    /// It lists all that it skipped.
+    /// It lists all that it skipped, unless it is of a request.
     pub decoded: Decoded,
     pub flow: Flow,
     /// Why nothing after these events is read. The flow has then ended.
@@ -112,6 +126,11 @@ impl FileReader {
             _ => String::new(),
         };
         Bookmark { marks, ..self.buffer.bookmark() }
+    }
+
+    /// Whether any text has shown a format.
+    pub fn has_begun(&self) -> bool {
+        self.reader.is_some()
     }
 
     /// After a pause: whether nothing that has come is left unread or unfinished.
@@ -207,6 +226,7 @@ impl FileReader {
         let options = self.options.of_request();
         let mut cursor = Cursor::new(body, flow, self.first_line(), &options);
         cursor.target = Some(self.options.piece_bytes.max(1));
+        cursor.lists_all = self.options.request.is_none();
         let (decoded, outcome) = match &mut *reader {
             Reader::Table(table) if self.is_survey => {
                 (Decoded::default(), table.pass_survey(&mut cursor))

@@ -31,8 +31,10 @@ pub struct Regular {
 
 /// It has a position of its own, so that others may read the file elsewhere.
 #[derive(Clone)]
-struct Extent {
+pub struct Extent {
     file: Arc<File>,
+    start: u64,
+    /// What is left to read.
     range: Range<u64>,
     on_read: Option<Arc<dyn Fn(u64) + Send + Sync>>,
 }
@@ -40,7 +42,7 @@ struct Extent {
 impl Regular {
     /// `at_end` is [`Flow::Paused`] if the file's writer may not be done.
     pub fn new(file: Arc<File>, range: Range<u64>, at_end: Flow) -> Self {
-        Self { extent: Extent { file, range, on_read: None }, at_end, bytes: None }
+        Self { extent: Extent::new(file, range), at_end, bytes: None }
     }
 
     /// `on_read` gets the number of the file's bytes that each read took.
@@ -63,6 +65,24 @@ impl Supply for Regular {
     fn again(&self) -> Option<Box<dyn Supply>> {
         let Extent { file, range, .. } = self.extent.clone();
         Some(Box::new(Self::new(file, range, self.at_end)))
+    }
+}
+
+impl Extent {
+    pub fn new(file: Arc<File>, range: Range<u64>) -> Self {
+        Self { file, start: range.start, range, on_read: None }
+    }
+}
+
+/// Its bytes as they are, even if they look compressed.
+impl Supply for Extent {
+    fn read(&mut self, into: &mut Vec<u8>) -> io::Result<Flow> {
+        let read = self.take(CHUNK_BYTES as u64).read_to_end(into)?;
+        Ok(if read == 0 { Flow::Ended } else { Flow::More })
+    }
+
+    fn again(&self) -> Option<Box<dyn Supply>> {
+        Some(Box::new(Self::new(Arc::clone(&self.file), self.start..self.range.end)))
     }
 }
 

@@ -160,8 +160,11 @@ fn a_body_may_grow_to_the_limit_and_no_further() {
     let limits = DecodeLimits { max_body_bytes: limit, ..DecodeLimits::default() };
     let options = DecodeOptions { limits, ..DecodeOptions::default() };
     let padded = |length: usize| format!("{{}}{}", " ".repeat(length - 2)).into_bytes();
-    let mut too_large = vec![format!("{},b\n{}", "a".repeat(1000), "1,2\n".repeat(100)).into()];
-    too_large.push([b"\xff\xfe".to_vec(), b"\xac\x20".repeat(limit / 3 + 1)].concat());
+    let table = |name: usize, rows| format!("{},b\n{}", "a".repeat(name), "1,2\n".repeat(rows));
+    assert_eq!(decode(table(380, 20_000), &options).events.len(), 20_000);
+    assert_eq!(decode(table(1000, 90), &options).events.len(), 90);
+    assert_refused(table(1000, 100), &options, &["100 times its own size"]);
+    let mut too_large = Vec::new();
     for compress in [gzip, zstd] {
         assert_eq!(decode(compress(&padded(limit)), &options).events.len(), 1);
         too_large.push(compress(&padded(limit + 1)));
