@@ -14,6 +14,8 @@ use crate::paged::{Space, Table};
 /// How many rows a running query goes through for a page, besides a few for each that it may have.
 const EFFORT: usize = 16_384;
 const EFFORT_PER_ROW: usize = 4;
+/// A page passes this by at most one row.
+const PAGE_BYTES: usize = 8 << 20;
 
 /// Where a page starts. It is good for as long as the engine does not step.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -51,11 +53,18 @@ pub struct TablePage {
     next: Option<TableCursor>,
     rows: Vec<TableRow>,
     limit: usize,
+    /// In bytes.
+    room: usize,
     /// How many more rows may be gone through, if the page is wanted only as the whole table.
     effort: Option<usize>,
 }
 
 impl TablePage {
+    fn new(from: TableCursor, limit: usize, effort: Option<usize>) -> Self {
+        let room = if limit == usize::MAX { limit } else { PAGE_BYTES };
+        Self { from, next: None, rows: Vec::new(), limit, room, effort }
+    }
+
     /// The position in `window` of the first row that it wants.
     pub(super) fn skip_in(&self, window: Window) -> usize {
         if self.from.window == Some(window) { self.from.skip } else { 0 }
@@ -68,8 +77,11 @@ impl TablePage {
         position: usize,
         row: impl FnOnce() -> TableRow,
     ) {
-        if self.rows.len() < self.limit {
-            self.rows.push(row());
+        if self.rows.len() < self.limit && self.room > 0 {
+            let row = row();
+            let bytes = row.row.len() + row.key.as_ref().map_or(0, Vec::len);
+            self.room = self.room.saturating_sub(bytes);
+            self.rows.push(row);
         } else {
             self.next.get_or_insert(TableCursor { window: Some(window), skip: position });
         }
@@ -156,21 +168,21 @@ impl RankedPages {
 }
 
 impl Engine {
-    /// At most `limit` rows, and where the next page starts if there is one. The first page of a
-    /// ranked window with no index goes through all its rows.
+    /// At most `limit` rows, and where the next page starts if there is one. Large rows shorten a
+    /// page, unless the limit is `usize::MAX`. The first page of a ranked window with no index goes
+    /// through all its rows.
     pub fn table(
         &mut self,
         from: TableCursor,
         limit: usize,
     ) -> (Vec<TableRow>, Option<TableCursor>) {
-        self.fill(TablePage { from, next: None, rows: Vec::new(), limit, effort: None })
+        self.fill(TablePage::new(from, limit, None))
     }
 
-    /// All rows, if they are at most `limit` and take little more work to find than to show.
+    /// All rows, if they fit one page and take little more work to find than to show.
     pub fn small_table(&mut self, limit: usize) -> Option<Vec<TableRow>> {
         let effort = Some(limit.saturating_mul(EFFORT_PER_ROW).saturating_add(EFFORT));
-        let (from, next, rows) = Default::default();
-        let (rows, next) = self.fill(TablePage { from, next, rows, limit, effort });
+        let (rows, next) = self.fill(TablePage::new(TableCursor::default(), limit, effort));
         next.is_none().then_some(rows)
     }
 

@@ -174,7 +174,7 @@ fn an_event_costs_no_more_steps_with_many_keys() {
     let least = [0, 1].map(|key| send(&mut small, &mut log, key, 0))[1];
     for changes in [
         top(Value::Null),
-        top(json!({"type": "sliding", "size": "2s", "slide": "1s"})),
+        top(json!({"type": "sliding", "size": "1m", "slide": "30s"})),
         top(json!({"type": "session", "gap": "1m"})),
         json!({"output": "update"}),
         json!({"output": "complete", "limit": 10}),
@@ -196,7 +196,7 @@ fn leaders_that_keep_falling_have_all_keys_gone_through_only_a_few_times() {
     let (mut run, mut log) = loaded(json!({"order_by": ["n"], "limit": 3, "output": "update"}));
     let steps = Vec::from_iter((0..2500).map(|key| send(&mut run, &mut log, key, 0)));
     let least = steps.iter().min().unwrap();
-    assert!((1..=3).contains(&steps.iter().filter(|steps| *steps > least).count()));
+    assert!((2..=4).contains(&steps.iter().filter(|steps| *steps > least).count()));
     let mut held = BTreeMap::new();
     for row in run.feed().rows() {
         held.insert(row.key["k"].as_i64().unwrap(), row.kind);
@@ -243,6 +243,15 @@ fn a_large_sort_gives_way_and_comes_out_a_piece_at_a_time() {
         let shown = pages.iter().map(|row| serde_json::from_slice::<Value>(&row.row).unwrap());
         assert!(shown.eq(feed.rows().map(|row| row.row.clone())));
     }
+}
+
+#[test]
+fn large_rows_shorten_a_page() {
+    let (mut run, _) =
+        loaded(json!({"select": {"n": "count(*)", "pad": "repeat('x', 500)"}, "output": "update"}));
+    let (first, next) = run.engine.table(TableCursor::default(), 100_000);
+    assert!(first.len() < 20_000 && next.is_some());
+    assert_eq!(all_pages(&mut run, 100_000).len() as i64, MANY_KEYS);
 }
 
 #[test]

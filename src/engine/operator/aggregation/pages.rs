@@ -88,7 +88,9 @@ fn gather(
     });
     let mut members = Members::default();
     members.begin(
-        index.as_ref().map_or_else(Source::any_order, |it| Source::Leaders(it.all_leaders())),
+        index
+            .as_ref()
+            .map_or_else(Source::any_order, |it| Source::Leaders(it.all_leaders().into())),
     );
     index.iter().for_each(|index| ranking.add_numbers(&index.numbers()));
     while page.may_go_on() {

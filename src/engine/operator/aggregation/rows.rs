@@ -64,7 +64,7 @@ impl<S: WindowStore> WindowRows<'_, S> {
 pub enum Source {
     All(Walk),
     Touched(Keys, u64),
-    Leaders(Leaders),
+    Leaders(Box<Leaders>),
 }
 
 impl Source {

@@ -39,6 +39,11 @@ impl Keys {
         Self::Resident(Arc::new(set))
     }
 
+    /// How many are in memory.
+    pub fn resident(&self) -> usize {
+        if let Self::Resident(keys) = self { keys.len() } else { 0 }
+    }
+
     pub fn contains(&self, key: &[u8]) -> bool {
         match self {
             Self::Resident(keys) => keys.find(key).is_some(),

@@ -1,83 +1,26 @@
 //! Works out a window's rows, and what the reader must be told to hold exactly those: first the
 //! rows that it must drop, then the others in their order.
 
-use std::collections::VecDeque;
-use std::sync::Arc;
-
-use super::index::{RankIndex, Reach};
-use super::reader::Reader;
-use super::rows::{Members, Next, Source, WindowRows};
-use super::touched::Keys;
-use crate::engine::aggregate::Groups;
+use super::Firing;
+use crate::engine::Window;
 use crate::engine::chunk::Heading;
-use crate::engine::codec::Unreadable;
 use crate::engine::keying::spelling;
-use crate::engine::operator::held::HeldRows;
+use crate::engine::operator::aggregation::index::{RankIndex, Reach};
+use crate::engine::operator::aggregation::rows::{Next, Source, WindowRows};
+use crate::engine::operator::aggregation::touched::Keys;
 use crate::engine::operator::{Context, Flow};
-use crate::engine::ranking::{Ranking, Sorter, Ties};
-use crate::engine::stages::{has_rank, run_row};
-use crate::engine::state::{Loader, OwnSaver};
+use crate::engine::stages::run_row;
 use crate::engine::window::{Walk, WindowStore};
-use crate::engine::{Kind, StateSize, Window};
 use crate::expr::{Scope, Value};
-use crate::paged::Space;
-use crate::plan::{Aggregate, Output, OutputMode, Stage};
-use crate::time::Watermark;
 
-/// A window with no more members is ranked whole each time, and gets no index.
+/// A window is ranked whole, and needs no index, while it has no more members than these and a few
+/// for each key that took an event.
 const FEW_MEMBERS: usize = 24;
-
-/// After a key's spelling among the doubts. The first overrules the second.
-const STAYS: u8 = 0;
-const MAY_GO: u8 = 1;
-
-pub enum Job {
-    /// With `keys`, only the rows of those and the ones that they displace.
-    Fire {
-        kind: Kind,
-        window: Window,
-        is_final: bool,
-        keys: Option<Keys>,
-    },
-    /// Brings the window's index up to date, and gives nothing.
-    Index {
-        window: Window,
-        keys: Keys,
-    },
-    Retract {
-        window: Window,
-        key: Box<[u8]>,
-    },
-    Reset,
-}
-
-impl Job {
-    pub fn fire(kind: Kind, window: Window, keys: Option<Keys>) -> Self {
-        Self::Fire { kind, window, is_final: false, keys }
-    }
-}
-
-pub struct Firing {
-    pub stages: Arc<[Stage]>,
-    pub has_rank: bool,
-    pub counts_rows: bool,
-    pub index: Option<RankIndex>,
-    /// The work that has gone into keeping up indexes for no result.
-    pub upkeep: u64,
-    reader: Reader,
-    jobs: VecDeque<Job>,
-    current: Option<Current>,
-    members: Members,
-    ranking: Ranking,
-    /// The spellings of rows that the reader may have to drop.
-    doubts: Sorter,
-    /// Room for one of those.
-    doubt: Vec<u8>,
-}
+const MEMBERS_PER_TOUCHED_KEY: usize = 3;
 
 /// The window that is being fired.
-struct Current {
-    window: Window,
+pub struct Current {
+    pub window: Window,
     /// `None` if it gives nothing.
     heading: Option<Heading>,
     took_event: Option<Keys>,
@@ -105,103 +48,20 @@ enum Phase {
     Giving,
 }
 
-fn add_doubt(doubts: &mut Sorter, room: &mut Vec<u8>, spelling: &[u8], verdict: u8) {
-    spelling.clone_into(room);
-    room.push(verdict);
-    doubts.push(room, |_| {});
+/// What follows one piece of a phase's work.
+enum Turn {
+    Again,
+    To(Phase),
+    Done,
 }
 
 impl Firing {
-    pub fn new(
-        step: &Aggregate,
-        results: Option<&Output>,
-        held: Option<HeldRows>,
-        space: &Space,
-    ) -> Self {
-        let (stages, reader) = (Arc::from(step.stages.as_slice()), Reader::new(results, held));
-        let is_whole = results.is_some_and(|results| results.mode == OutputMode::Complete);
-        Self {
-            has_rank: has_rank(&stages),
-            counts_rows: step.reads_changes,
-            index: RankIndex::new(
-                &stages,
-                step.group_width(),
-                (is_whole, &|it| reader.sees(it)),
-                space,
-            ),
-            upkeep: 0,
-            reader,
-            jobs: VecDeque::new(),
-            current: None,
-            members: Members::default(),
-            ranking: Ranking::new(Arc::clone(&stages), Ties::ByKey, space),
-            doubts: Sorter::new(space),
-            doubt: Vec::new(),
-            stages,
-        }
-    }
-
-    #[inline]
-    pub fn push(&mut self, job: Job) {
-        self.jobs.push_back(job);
-    }
-
-    /// The key of that spelling has left the window. Tells whether the reader holds its row, which
-    /// is then taken back.
-    pub fn retract(&mut self, window: Window, key: &[u8]) -> bool {
-        if let Some(index) = &mut self.index
-            && index.open(window)
-        {
-            index.place(key, None, &mut |_| {});
-            index.close();
-        }
-        let is_held = self.reader.held.as_ref().is_some_and(|held| held.contains(window, key));
-        if is_held {
-            self.push(Job::Retract { window, key: key.into() });
-        }
-        is_held
-    }
-
-    #[inline]
-    pub fn is_idle(&self) -> bool {
-        self.jobs.is_empty()
-    }
-
-    pub fn run<S: WindowStore>(
+    pub(super) fn begin(
         &mut self,
-        store: &mut S,
-        groups: &mut Groups,
-        context: &mut Context,
-    ) -> Flow {
-        loop {
-            if let Some(mut current) = self.current.take() {
-                let (window, counts_rows) = (current.window, self.counts_rows);
-                let mut rows = WindowRows { store, groups, window, counts_rows };
-                if self.fire(&mut current, &mut rows, context) == Flow::Paused {
-                    self.current = Some(current);
-                    return Flow::Paused;
-                }
-                self.end();
-            }
-            if self.jobs.is_empty() {
-                return Flow::Done;
-            } else if context.must_pause() {
-                return Flow::Paused;
-            }
-            match self.jobs.pop_front() {
-                Some(Job::Fire { kind, window, is_final, keys }) => {
-                    let heading = Heading { kind, window: window.shown(), is_final };
-                    self.begin(window, Some(heading), keys);
-                }
-                Some(Job::Index { window, keys }) => self.begin(window, None, Some(keys)),
-                Some(Job::Retract { window, key }) => self.reader.take_back(window, &key, context),
-                Some(Job::Reset) => self.reader.reset(context),
-                None => {}
-            }
-        }
-    }
-
-    fn begin(&mut self, window: Window, heading: Option<Heading>, took_event: Option<Keys>) {
+        window: Window,
+        heading: Option<Heading>,
+        took_event: Option<Keys>,
+    ) {
         let (touched, never) =
             (took_event.clone().map(|keys| Source::Touched(keys, 0)), usize::MAX);
         let is_indexed = self.index.as_mut().is_some_and(|index| index.open(window));
@@ -214,7 +74,11 @@ impl Firing {
                 (phase, touched.unwrap_or(Source::All(Walk::default())))
             }
             (Some(touched), Some(_)) if is_indexed => (Phase::Placing { all: false }, touched),
-            (Some(_), Some(_)) => (Phase::Gathering { room: FEW_MEMBERS }, Source::any_order()),
+            (Some(_), Some(_)) => {
+                let touched = took_event.as_ref().map_or(0, Keys::resident);
+                let room = FEW_MEMBERS + MEMBERS_PER_TOUCHED_KEY * touched;
+                (Phase::Gathering { room }, Source::any_order())
+            }
             (_, index) => {
                 // It is not told of the keys that took an event since the window last fired.
                 index.iter_mut().filter(|_| is_indexed).for_each(RankIndex::make_stale);
@@ -226,14 +90,14 @@ impl Firing {
             Some(Current { window, heading, took_event, phase, doubts_all: self.has_rank });
     }
 
-    fn end(&mut self) {
+    pub(super) fn end(&mut self) {
         self.index.iter_mut().for_each(RankIndex::close);
         self.members.begin(Source::any_order());
         self.ranking.clear();
         self.doubts.clear();
     }
 
-    fn fire(
+    pub(super) fn fire(
         &mut self,
         current: &mut Current,
         rows: &mut WindowRows<impl WindowStore>,
@@ -300,8 +164,7 @@ impl Firing {
         let next = if !all && index.is_stale() { Next::End } else { self.members.next(rows, None) };
         match next {
             Next::Member(member) => {
-                let moved =
-                    &mut |key: &[u8]| add_doubt(&mut self.doubts, &mut self.doubt, key, MAY_GO);
+                let moved = &mut |key: &[u8]| self.doubts.add(key);
                 let mut work = None;
                 rows.visit(member, |key, row| {
                     work = Some(index.place(key, Some((row, scope)), moved))
@@ -322,7 +185,7 @@ impl Firing {
                 self.ranking.add_numbers(&index.numbers());
                 self.members.begin(match current.took_event.clone() {
                     Some(keys) if index.reach == Reach::Key => Source::Touched(keys, 0),
-                    _ => Source::Leaders(index.changed_leaders()),
+                    _ => Source::Leaders(index.changed_leaders().into()),
                 });
                 Turn::To(Phase::Gathering { room: usize::MAX })
             }
@@ -352,12 +215,12 @@ impl Firing {
                     // With no ranking, the rows of keys that took an event go in their order.
                     match current.took_event.is_some() && !self.has_rank {
                         true => self.reader.take_back(current.window, key, context),
-                        false => add_doubt(&mut self.doubts, &mut self.doubt, key, MAY_GO),
+                        false => self.doubts.add(key),
                     }
                 }
             }
             (Next::Displaced(key), _) if doubts_each => {
-                add_doubt(&mut self.doubts, &mut self.doubt, spelling(key), MAY_GO);
+                self.doubts.add(spelling(key));
             }
             (Next::End, _) if current.heading.is_none() => return Turn::Done,
             (Next::End, _) if current.doubts_all => return Turn::To(Phase::Doubting(Vec::new())),
@@ -373,14 +236,13 @@ impl Firing {
                 if count > 0 && context.must_pause() {
                     return Turn::To(Phase::Doubting(key.into()));
                 }
-                add_doubt(&mut self.doubts, &mut self.doubt, &key, MAY_GO);
+                self.doubts.add(&key);
             }
         }
         self.after_doubting()
     }
 
-    fn after_doubting(&mut self) -> Turn {
-        self.doubt.clear();
+    fn after_doubting(&self) -> Turn {
         Turn::To(match (self.doubts.is_empty(), self.has_rank) {
             (true, _) => Phase::Giving,
             (false, true) => Phase::Clearing,
@@ -389,25 +251,16 @@ impl Firing {
     }
 
     fn clear_of_doubt(&mut self, scope: &Scope) -> Turn {
-        let Self { ranking, doubts, doubt, .. } = self;
-        if ranking.step(scope, &mut |key, _| add_doubt(doubts, doubt, spelling(key), STAYS)) {
+        if self.ranking.step(scope, &mut |key, _| self.doubts.dispel(spelling(key))) {
             return Turn::Again;
         }
-        ranking.rewind();
-        doubt.clear();
+        self.ranking.rewind();
         Turn::To(Phase::TakingBack)
     }
 
     fn take_back(&mut self, window: Window, context: &mut Context) -> Turn {
-        let Some((doubt, _)) = self.doubts.next_entry() else { return Turn::To(Phase::Giving) };
-        match doubt.split_last() {
-            Some((&MAY_GO, key)) if self.doubt.split_last() != Some((&STAYS, key)) => {
-                self.reader.take_back(window, key, context);
-            }
-            Some((&STAYS, _)) => doubt.clone_into(&mut self.doubt),
-            _ => {}
-        }
-        Turn::Again
+        let has_more = self.doubts.step(|key| self.reader.take_back(window, key, context));
+        if has_more { Turn::Again } else { Turn::To(Phase::Giving) }
     }
 
     fn give(&mut self, current: &Current, scope: &Scope, context: &mut Context) -> Turn {
@@ -418,30 +271,4 @@ impl Firing {
         });
         if has_more { Turn::Again } else { Turn::Done }
     }
-
-    pub fn forget(&mut self, gone: Watermark, context: &mut Context) -> Flow {
-        self.index.iter_mut().for_each(|index| index.forget(gone));
-        self.reader.held.as_mut().map_or(Flow::Done, |held| held.forget(gone, context))
-    }
-
-    pub fn size(&self) -> StateSize {
-        self.reader.held.as_ref().map(HeldRows::size).unwrap_or_default()
-    }
-
-    pub fn save(&mut self, tables: &mut OwnSaver) {
-        self.index.iter_mut().for_each(|index| index.save(tables));
-        self.reader.held.iter_mut().for_each(|held| held.save(tables));
-    }
-
-    pub fn load(&mut self, tables: &mut Loader) -> Result<(), Unreadable> {
-        self.index.iter_mut().try_for_each(|index| index.load(tables))?;
-        self.reader.held.iter_mut().try_for_each(|held| held.load(tables))
-    }
-}
-
-/// What follows one piece of a phase's work.
-enum Turn {
-    Again,
-    To(Phase),
-    Done,
 }
