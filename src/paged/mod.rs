@@ -1,51 +1,56 @@
 //! Ordered tables of bytes that page to disk, and the memory that they share.
+//!
+//! A [`Table`] is a log-structured merge tree. Writes go to a tree in memory, or in bulk to a batch.
+//! A full one is frozen as a *run*, the newest *layer* of the table's stack. The pager, which is
+//! whoever calls [`Pool::turn`], writes runs out and merges them. A table that gets ahead of the
+//! pager does that work itself.
 
+mod batch;
+mod cursor;
+mod files;
+mod frozen;
+mod gaps;
+mod merge;
+mod meter;
+mod pool;
+mod run;
+mod scan;
+mod space;
+mod stack;
 mod table;
+#[cfg(test)]
+mod tests;
+mod tree;
 
-use std::sync::Arc;
-
+pub use self::files::{File, Files};
+pub use self::frozen::{Frozen, Stored};
+pub use self::pool::{Pool, Reservation, Usage};
+pub use self::scan::Scan;
+pub use self::space::{Claim, Fault, Space};
 pub use self::table::Table;
 
-/// What one engine keeps its tables in.
-#[derive(Clone)]
-pub struct Space {
-    budget: Arc<u64>,
-}
+/// A key and its value. With no value it is a *tombstone*, which hides older entries of the key.
+type Entry<'a> = (&'a [u8], Option<&'a [u8]>);
+type KeyBuffer = smallvec::SmallVec<[u8; 64]>;
 
-/// A page could not be read or written.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{0}")]
-pub struct Fault(pub String);
-
-impl Space {
-    /// It has no disk: what pages out stays in memory, and is not counted.
-    pub fn in_memory(budget: u64) -> Self {
-        Self { budget: Arc::new(budget) }
+/// The first 16 bytes. Keys with different heads sort as their heads do.
+#[inline]
+fn head(key: &[u8]) -> u128 {
+    if let Some(bytes) = key.first_chunk() {
+        return u128::from_be_bytes(*bytes);
     }
-
-    pub fn table(&self) -> Table {
-        Table::default()
-    }
-
-    pub fn claim(&self) -> Claim {
-        Claim { budget: *self.budget }
-    }
-
-    /// After a fault a table acts as if it lacked entries. So nothing that was worked out from
-    /// tables may leave the engine without this check.
-    pub fn check(&self) -> Result<(), Fault> {
-        Ok(())
+    match (key.first_chunk(), key.last_chunk()) {
+        (Some(first), Some(last)) => {
+            u128::from(u64::from_be_bytes(*first)) << 64
+                | u128::from(u64::from_be_bytes(*last)) << (8 * (16 - key.len()))
+        }
+        _ => key.iter().zip(0..).fold(0, |head, (&it, at)| head | u128::from(it) << (120 - 8 * at)),
     }
 }
 
-/// Memory that is held outside any table.
-pub struct Claim {
-    budget: u64,
-}
-
-impl Claim {
-    /// Says how much is held now. Tells whether it should be moved to a table. It is cheap.
-    pub fn is_too_much(&mut self, bytes: u64) -> bool {
-        bytes > self.budget
-    }
+#[inline]
+fn shared_length(left: &[u8], right: &[u8]) -> usize {
+    let words = left.as_chunks::<8>().0.iter().zip(right.as_chunks::<8>().0);
+    let whole = 8 * words.take_while(|(left, right)| left == right).count();
+    whole + left[whole..].iter().zip(&right[whole..]).take_while(|(a, b)| a == b).count()
 }

@@ -1,0 +1,267 @@
+//! Sorted entries in memory: a list of packed leaves. A clone shares each leaf until it changes.
+
+use std::sync::Arc;
+
+use super::{Entry, head};
+
+const LEAF_ENTRIES: usize = 128;
+const LEAF_BYTES: usize = 32 << 10;
+const TOMBSTONE: u32 = u32::MAX;
+
+/// Only a sole leaf may be empty.
+#[derive(Clone, Default)]
+pub struct Tree {
+    leaves: Vec<Arc<Leaf>>,
+    /// Of each leaf's fence.
+    heads: Vec<u128>,
+    bytes: usize,
+}
+
+#[derive(Clone, Default)]
+struct Leaf {
+    /// No key of this leaf is below it, unless the leaf is the first.
+    fence: Box<[u8]>,
+    slots: Vec<Slot>,
+    data: Vec<u8>,
+    /// How much of `data` no slot points to.
+    dead: usize,
+}
+
+#[derive(Clone, Copy)]
+struct Slot {
+    head: u128,
+    start: usize,
+    key: u32,
+    value: u32,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Position {
+    leaf: usize,
+    slot: usize,
+}
+
+impl Slot {
+    fn length(&self) -> usize {
+        self.key as usize + if self.value == TOMBSTONE { 0 } else { self.value as usize }
+    }
+}
+
+impl Leaf {
+    fn of<'a>(fence: &[u8], entries: impl Iterator<Item = Entry<'a>> + Clone) -> Self {
+        let length = |(key, value): Entry| key.len() + value.map_or(0, <[u8]>::len);
+        let data = Vec::with_capacity(entries.clone().map(length).sum());
+        let slots = Vec::with_capacity(entries.size_hint().0);
+        let mut leaf = Self { fence: fence.into(), slots, data, dead: 0 };
+        entries.for_each(|entry| leaf.insert(leaf.slots.len(), entry));
+        leaf
+    }
+
+    fn bytes(&self) -> usize {
+        160 + self.fence.len() + self.slots.capacity() * size_of::<Slot>() + self.data.capacity()
+    }
+
+    #[inline]
+    fn entry(&self, slot: &Slot) -> Entry<'_> {
+        let (key, rest) = self.data[slot.start..].split_at(slot.key as usize);
+        (key, (slot.value != TOMBSTONE).then(|| &rest[..slot.value as usize]))
+    }
+
+    fn entries(&self) -> impl Iterator<Item = Entry<'_>> + Clone {
+        self.slots.iter().map(|slot| self.entry(slot))
+    }
+
+    #[inline]
+    fn find(&self, head: u128, key: &[u8]) -> Result<usize, usize> {
+        let first = self.slots.partition_point(|slot| slot.head < head);
+        let rest = &self.slots[first..];
+        let ties = match rest {
+            [_, second, ..] if second.head == head => rest.partition_point(|it| it.head == head),
+            [only, ..] if only.head == head => 1,
+            _ => return Err(first),
+        };
+        let found = rest[..ties].binary_search_by(|slot| self.entry(slot).0.cmp(key));
+        found.map(|at| first + at).map_err(|at| first + at)
+    }
+
+    #[inline]
+    fn append(&mut self, (key, value): Entry) -> Slot {
+        let start = self.data.len();
+        self.data.reserve(key.len() + value.map_or(0, <[u8]>::len));
+        self.data.extend_from_slice(key);
+        self.data.extend_from_slice(value.unwrap_or_default());
+        let value = value.map_or(TOMBSTONE, |value| value.len() as u32);
+        Slot { head: head(key), start, key: key.len() as u32, value }
+    }
+
+    #[inline]
+    fn insert(&mut self, at: usize, entry: Entry) {
+        let slot = self.append(entry);
+        self.slots.insert(at, slot);
+    }
+
+    fn replace(&mut self, at: usize, entry: Entry) {
+        let old = self.slots[at];
+        let (length, value) = (old.length() - old.key as usize, entry.1.unwrap_or_default());
+        if value.len() <= length {
+            self.data[old.start + old.key as usize..][..value.len()].copy_from_slice(value);
+            self.slots[at].value = entry.1.map_or(TOMBSTONE, |value| value.len() as u32);
+            self.dead += length - value.len();
+        } else {
+            self.slots[at] = self.append(entry);
+            self.dead += old.length();
+        }
+    }
+
+    fn is_full(&self) -> bool {
+        self.slots.len() >= LEAF_ENTRIES
+            || self.data.len() - self.dead > LEAF_BYTES && self.slots.len() > 1
+    }
+}
+
+impl Tree {
+    /// What it takes of the heap.
+    #[inline]
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.leaves.first().is_none_or(|leaf| leaf.slots.is_empty())
+    }
+
+    /// `Some(None)` for a tombstone.
+    #[inline]
+    pub fn get(&self, key: &[u8]) -> Option<Option<&[u8]>> {
+        self.entry(self.find(key).ok()?).map(|(_, value)| value)
+    }
+
+    /// Where the key is, or else where it would go.
+    #[inline]
+    pub fn find(&self, key: &[u8]) -> Result<Position, Position> {
+        let head = head(key);
+        let leaf = self.leaf_of(head, key);
+        let found = self.leaves.get(leaf).map_or(Err(0), |it| it.find(head, key));
+        found.map(|slot| Position { leaf, slot }).map_err(|slot| Position { leaf, slot })
+    }
+
+    #[inline]
+    fn leaf_of(&self, head: u128, key: &[u8]) -> usize {
+        let heads = self.heads.get(1..).unwrap_or_default();
+        let below = heads.partition_point(|it| *it < head);
+        if heads.get(below) != Some(&head) {
+            return below;
+        }
+        let ties = heads[below..].partition_point(|it| *it == head);
+        below + self.leaves[below + 1..][..ties].partition_point(|leaf| *leaf.fence <= *key)
+    }
+
+    /// Of the first entry from this key on.
+    #[inline]
+    pub fn seek(&self, key: &[u8]) -> Position {
+        self.settled(self.find(key).unwrap_or_else(|position| position))
+    }
+
+    #[inline]
+    pub fn after(&self, position: Position) -> Position {
+        self.settled(Position { slot: position.slot + 1, ..position })
+    }
+
+    #[inline]
+    fn settled(&self, at: Position) -> Position {
+        match self.leaves.get(at.leaf) {
+            Some(leaf) if at.slot >= leaf.slots.len() => Position { leaf: at.leaf + 1, slot: 0 },
+            _ => at,
+        }
+    }
+
+    #[inline]
+    pub fn entry(&self, at: Position) -> Option<Entry<'_>> {
+        let leaf = self.leaves.get(at.leaf)?;
+        Some(leaf.entry(leaf.slots.get(at.slot)?))
+    }
+
+    /// `found` is what [`Self::find`] gave for the key.
+    pub fn put(&mut self, found: Result<Position, Position>, entry: Entry) {
+        let Position { leaf, slot } = found.unwrap_or_else(|position| position);
+        let Some(full) = self.leaves.get(leaf).map(|leaf| leaf.is_full()) else {
+            return self.insert_leaf(0, Leaf::of(&[], [entry].into_iter()));
+        };
+        if !full {
+            return self.edit(leaf, |leaf| match found {
+                Ok(_) => leaf.replace(slot, entry),
+                Err(_) => leaf.insert(slot, entry),
+            });
+        }
+        let old = Arc::clone(&self.leaves[leaf]);
+        // Keys that come in order fill their leaves.
+        if slot == old.slots.len() && leaf + 1 == self.leaves.len() {
+            return self.insert_leaf(leaf + 1, Leaf::of(entry.0, [entry].into_iter()));
+        }
+        let half = old.slots.len() / 2;
+        self.replace_leaf(leaf, Leaf::of(&old.fence, old.entries().take(half)));
+        let fence = old.entry(&old.slots[half]).0;
+        self.insert_leaf(leaf + 1, Leaf::of(fence, old.entries().skip(half)));
+        self.put(self.find(entry.0), entry);
+    }
+
+    pub fn remove(&mut self, Position { leaf, slot }: Position) {
+        self.edit(leaf, |leaf| leaf.dead += leaf.slots.remove(slot).length());
+        self.join_if_sparse(leaf);
+    }
+
+    pub fn remove_before(&mut self, key: &[u8]) {
+        let Position { leaf, slot } = self.seek(key);
+        self.remove_leaves(0..leaf);
+        if slot > 0 {
+            let remove = |leaf: &mut Leaf| {
+                leaf.dead += leaf.slots.drain(..slot).map(|slot| slot.length()).sum::<usize>();
+            };
+            self.edit(0, remove);
+        }
+    }
+
+    fn join_if_sparse(&mut self, at: usize) {
+        let leaf = &self.leaves[at];
+        let is_sparse = |leaf: &Leaf| leaf.slots.len() < LEAF_ENTRIES / 8 && !leaf.is_full();
+        if leaf.slots.is_empty() && self.leaves.len() > 1 {
+            self.remove_leaves(at..at + 1);
+        } else if is_sparse(leaf)
+            && let Some(next) = self.leaves.get(at + 1)
+            && is_sparse(next)
+            && leaf.data.len() + next.data.len() <= LEAF_BYTES / 2
+        {
+            self.replace_leaf(at, Leaf::of(&leaf.fence, leaf.entries().chain(next.entries())));
+            self.remove_leaves(at + 1..at + 2);
+        }
+    }
+
+    #[inline]
+    fn edit(&mut self, at: usize, edit: impl FnOnce(&mut Leaf)) {
+        self.bytes -= self.leaves[at].bytes();
+        let leaf = Arc::make_mut(&mut self.leaves[at]);
+        edit(leaf);
+        if leaf.dead > 1024 + leaf.data.len() / 3 * 2 {
+            *leaf = Leaf::of(&leaf.fence, leaf.entries());
+        }
+        self.bytes += leaf.bytes();
+    }
+
+    fn insert_leaf(&mut self, at: usize, leaf: Leaf) {
+        self.bytes += leaf.bytes();
+        self.heads.insert(at, head(&leaf.fence));
+        self.leaves.insert(at, Arc::new(leaf));
+    }
+
+    /// By one with the same fence.
+    fn replace_leaf(&mut self, at: usize, leaf: Leaf) {
+        self.bytes = self.bytes + leaf.bytes() - self.leaves[at].bytes();
+        self.leaves[at] = Arc::new(leaf);
+    }
+
+    fn remove_leaves(&mut self, range: std::ops::Range<usize>) {
+        self.heads.drain(range.clone());
+        self.bytes -= self.leaves.drain(range).map(|leaf| leaf.bytes()).sum::<usize>();
+    }
+}
