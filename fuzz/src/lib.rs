@@ -8,6 +8,8 @@ mod engine;
 mod event;
 #[path = "../../src/expr/mod.rs"]
 mod expr;
+#[path = "../../src/paged/mod.rs"]
+mod paged;
 #[path = "../../src/plan/mod.rs"]
 mod plan;
 #[path = "../../src/store/mod.rs"]

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use super::Error;
+use super::machine::default_memory;
 use crate::plan::{PlanLimits, Retention};
 use crate::store::Store;
 
@@ -30,7 +31,9 @@ pub struct Limits {
     pub max_partitions: usize,
     /// Of one stream.
     pub max_idempotency_keys: usize,
-    /// Of one query.
+    /// Of the whole process.
+    pub memory: u64,
+    /// Of one query, in memory and on disk.
     pub max_state_bytes: u64,
     /// Requests are refused below this. Results, checkpoints and clock marks may use what is left.
     pub min_free_disk_bytes: u64,
@@ -57,7 +60,8 @@ impl Default for Limits {
             max_connectors: 256,
             max_partitions: 100_000,
             max_idempotency_keys: 10_000_000,
-            max_state_bytes: 2 << 30,
+            memory: default_memory(),
+            max_state_bytes: u64::MAX,
             min_free_disk_bytes: 256 << 20,
             max_select_rows: 10_000,
             event_retention: Retention::default(),

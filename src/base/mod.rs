@@ -5,6 +5,7 @@ pub mod codec;
 mod config;
 mod error;
 pub mod json;
+pub mod machine;
 pub mod names;
 pub mod queue;
 pub mod retained;

@@ -19,6 +19,8 @@ pub struct DiskUse {
     pub free_bytes: u64,
     /// Events, results and rejects.
     pub stored_bytes: u64,
+    /// The files of queries' state.
+    pub state_bytes: u64,
     /// Less what retention frees, over the last day or since the start.
     pub growth_bytes_per_second: f64,
     /// Until writes are refused. `None` while the logs do not grow.
@@ -46,7 +48,8 @@ impl Catalog {
         });
         let room = free_bytes.saturating_sub(self.limits.min_free_disk_bytes) as f64;
         let seconds_left = (growth_bytes_per_second > 0.0).then(|| room / growth_bytes_per_second);
-        Ok(DiskUse { free_bytes, stored_bytes, growth_bytes_per_second, seconds_left })
+        let state_bytes = self.store.checkpoints().runs().bytes();
+        Ok(DiskUse { free_bytes, stored_bytes, state_bytes, growth_bytes_per_second, seconds_left })
     }
 
     fn stored_bytes(&self) -> u64 {

@@ -12,6 +12,7 @@ use super::definition::{PartitionFlags, QueryFlags, Text};
 use super::input::{InputFile, InputFlags, Skips, progress_bar};
 use super::output::{Output, Printer, counted, tell, unless_closed, warn};
 use super::serve::allow_all_open_files;
+use crate::base::machine::default_memory;
 use crate::event::DecodeLimits;
 use crate::event::file::{FileBatch, FileError, FileOptions};
 use crate::offline::{
@@ -66,9 +67,13 @@ pub struct RunCommand {
 #[derive(Args)]
 #[command(next_help_heading = "Limits", about = None, long_about = None)]
 struct RunLimits {
-    /// The query's state
-    #[arg(long, value_name = "SIZE", default_value = "2GiB", value_parser = units::bytes::<u64>)]
-    max_state_bytes: u64,
+    /// Memory. State beyond it pages to the temporary folder [default: half of the machine's or the container's]
+    #[arg(long, env = "TIDEGATE_MEMORY", value_name = "SIZE", value_parser = units::bytes::<u64>)]
+    memory: Option<u64>,
+
+    /// The query's state, in memory and on disk [default: no limit]
+    #[arg(long, value_name = "SIZE", value_parser = units::bytes::<u64>)]
+    max_state_bytes: Option<u64>,
 
     /// One event
     #[arg(long, value_name = "SIZE", default_value = "1MiB", value_parser = units::bytes::<usize>)]
@@ -178,7 +183,8 @@ impl RunCommand {
         Ok(OfflineOptions {
             timing,
             batch_bytes: self.input.batch_bytes,
-            max_state_bytes: self.limits.max_state_bytes,
+            memory: self.limits.memory.unwrap_or_else(default_memory),
+            max_state_bytes: self.limits.max_state_bytes.unwrap_or(u64::MAX),
         })
     }
 }

@@ -14,6 +14,7 @@ use crate::catalog::Catalog;
 use crate::clock::time_of_day::{ClockState, ClockStatus};
 use crate::clock::timeline::Timeline;
 use crate::ingest::Writes;
+use crate::paged::{Pool, Usage};
 use crate::runtime::Runtime;
 use crate::runtime::checkpoint::Timings;
 use crate::runtime::query::Query;
@@ -42,6 +43,7 @@ pub fn gather(catalog: &Catalog, runtime: &Runtime, writes: &Writes) -> Registry
     let help = "Checkpoints that could not be written";
     registry.register("checkpoint_failures", help, failed_checkpoints.clone());
     add_disk(catalog, now, registry.sub_registry_with_prefix("disk"));
+    add_memory(&runtime.memory, registry.sub_registry_with_prefix("memory"));
     add_clock(&runtime.timeline, registry.sub_registry_with_prefix("clock"));
     registry
 }
@@ -49,11 +51,20 @@ pub fn gather(catalog: &Catalog, runtime: &Runtime, writes: &Writes) -> Registry
 fn add_disk(catalog: &Catalog, now: ClockTime, registry: &mut Registry) {
     let Ok(used) = catalog.disk_use(now) else { return };
     gauge(registry, "free_bytes", "Of the data folder's disk", used.free_bytes as f64);
+    gauge(registry, "state_bytes", "The files of queries' state", used.state_bytes as f64);
     let help = "How fast events, results and rejects grow, less what retention frees";
     gauge(registry, "growth_bytes_per_second", help, used.growth_bytes_per_second);
     if let Some(seconds) = used.seconds_left {
         gauge(registry, "seconds_left", "Until writes are refused, at that rate", seconds);
     }
+}
+
+fn add_memory(pool: &Pool, registry: &mut Registry) {
+    let Usage { state, cache, reserved } = pool.usage();
+    gauge(registry, "limit_bytes", "What --memory allows", pool.limit() as f64);
+    gauge(registry, "state_bytes", "State that is in memory", state as f64);
+    gauge(registry, "cache_bytes", "Pages of state that is on disk", cache as f64);
+    gauge(registry, "request_bytes", "Bodies, answers and feeds", reserved as f64);
 }
 
 fn add_clock(timeline: &Timeline, registry: &mut Registry) {
@@ -113,7 +124,7 @@ impl Queries {
                 "The clock less the watermark",
             ),
             backlog: family(registry, "backlog_events", "Events of a source that are not yet read"),
-            state_rows: family(registry, "state_rows", "Groups and rows held in memory"),
+            state_rows: family(registry, "state_rows", "Groups and rows held"),
             state_bytes: family(
                 registry,
                 "state_bytes",

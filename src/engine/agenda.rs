@@ -4,7 +4,8 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::round::{Fates, Round, Times};
-use super::{Engine, Entry, Failure, Ports};
+use super::{Engine, Entry, Failure, Forecast, Ports, Reject, ResultRow, Sink, Stamp};
+use crate::paged::Space;
 use crate::time::{ClockTime, Watermark};
 
 /// About how many rows the engine handles before it gives way.
@@ -63,8 +64,16 @@ impl Engine {
         !self.agenda.is_empty() || !self.graph.is_idle()
     }
 
-    /// The operators finish each round before the next task, so few rounds ever wait.
+    /// After a fault of the space nothing reaches the sink, and any other failure may stem from it.
     pub(super) fn work(&mut self, ports: &mut Ports) -> Result<(), Failure> {
+        let space = self.space().clone();
+        let sink = &mut Checked { sink: ports.sink, space: &space };
+        let outcome = self.do_tasks(&mut Ports { input: ports.input, sink });
+        space.check().map_err(Failure::Paging).and(outcome)
+    }
+
+    /// The operators finish each round before the next task, so few rounds ever wait.
+    fn do_tasks(&mut self, ports: &mut Ports) -> Result<(), Failure> {
         let mut budget = BUDGET;
         while budget > 0 && self.is_busy() {
             budget -= ROWS_PER_TASK;
@@ -96,5 +105,30 @@ impl Engine {
             }
         }
         Ok(())
+    }
+}
+
+struct Checked<'a> {
+    sink: &'a mut dyn Sink,
+    space: &'a Space,
+}
+
+impl Sink for Checked<'_> {
+    fn result(&mut self, result: &ResultRow<'_>) {
+        if self.space.check().is_ok() {
+            self.sink.result(result);
+        }
+    }
+
+    fn reject(&mut self, reject: &Reject<'_>) {
+        if self.space.check().is_ok() {
+            self.sink.reject(reject);
+        }
+    }
+
+    fn end_batch(&mut self, stamp: Stamp, forecast: Forecast) {
+        if self.space.check().is_ok() {
+            self.sink.end_batch(stamp, forecast);
+        }
     }
 }

@@ -58,6 +58,7 @@ pub use interrupt::Interrupt;
 pub use keys::{Key, KeySet};
 pub use output::{Kind, Reason, Reject, ResultRow, Sink, Window};
 pub use size::StateSize;
+pub use snapshot::Snapshot;
 use table::TablePage;
 pub use table::{TableCursor, TableRow};
 pub use tally::Observation;

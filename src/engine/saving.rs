@@ -1,8 +1,8 @@
 //! Takes a snapshot a piece at a time, so that a query with much state goes on meanwhile.
 
-use super::Engine;
 use super::operator::Flow;
 use super::state::Saver;
+use super::{Engine, Snapshot};
 
 /// About how many groups one piece writes.
 const BUDGET: isize = if cfg!(test) { 2 } else { 8192 };
@@ -19,10 +19,10 @@ impl Engine {
     }
 
     /// Does one piece, between any two steps. Gives the snapshot once it is whole.
-    pub fn go_on_with_snapshot(&mut self) -> Option<Vec<Vec<u8>>> {
+    pub fn go_on_with_snapshot(&mut self) -> Option<Snapshot> {
         let flow = self.go_on_saving(BUDGET);
         let whole = self.saving.take_if(|_| flow == Flow::Done)?;
-        Some(whole.saver.finish(self.plan.fingerprint()))
+        Some(self.snapshot_of(whole.saver))
     }
 
     /// One piece of paging out what the last snapshot found unchanged. Tells whether there is more.
@@ -42,5 +42,13 @@ impl Engine {
         let mut saver = self.save();
         let _ = self.graph.go_on_saving(&mut saver, &mut 0, &mut { isize::MAX });
         saver
+    }
+
+    /// Has every table that an operator would save let go of its memory.
+    pub(super) fn flush_tables(&mut self) {
+        let _ = self.go_on_saving(isize::MAX);
+        let mut saver = Saver::flushing();
+        self.graph.save(&mut saver);
+        let _ = self.graph.go_on_saving(&mut saver, &mut 0, &mut { isize::MAX });
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::codec::{Unreadable, require};
 use super::state::{Loader, Owner, Saver, Stored, TableName, Tables};
 use super::{Counts, Engine, Failure};
-use crate::paged::Space;
+use crate::paged::{self, Fault, Frozen, Space};
 use crate::plan::Plan;
 use crate::time::Timestamp;
 
@@ -16,15 +16,56 @@ const BACKLOGS: TableName = TableName { name: "backlogs", version: 1 };
 pub const EXCEPTIONS: TableName = TableName { name: "exceptions", version: 1 };
 pub const HIGHEST_TIMES: TableName = TableName { name: "highest times", version: 1 };
 
+/// An engine's state at one moment. It shares the runs of its paged tables with the engine.
+#[derive(Clone)]
+pub struct Snapshot {
+    /// What has not changed gives the same parts again.
+    pub(super) parts: Vec<Vec<u8>>,
+    views: Vec<Frozen>,
+    space: Space,
+}
+
+impl Snapshot {
+    /// Writes and syncs the runs that are new, on any thread.
+    pub fn store(self) -> Result<paged::Stored, Fault> {
+        self.space.check()?;
+        let mut stored = paged::Stored::of(&self.views)?;
+        stored.parts.splice(..0, self.parts);
+        Ok(stored)
+    }
+
+    /// It reads no file.
+    pub fn open(stored: paged::Stored, space: &Space) -> Result<Self, Failure> {
+        let (parts, views) = stored.open(space).ok_or(Failure::Damaged)?;
+        Ok(Self { parts, views, space: space.clone() })
+    }
+
+    /// Reads all its runs.
+    pub fn verify(&self) -> Result<(), Fault> {
+        self.views.iter().try_for_each(Frozen::verify)
+    }
+}
+
 impl Engine {
-    /// The state, in parts. A large window that has not changed gives the same parts again.
-    pub fn snapshot(&mut self) -> Vec<Vec<u8>> {
-        self.save_whole().finish(self.plan.fingerprint())
+    pub fn snapshot(&mut self) -> Snapshot {
+        let saver = self.save_whole();
+        self.snapshot_of(saver)
+    }
+
+    pub(super) fn snapshot_of(&self, saver: Saver) -> Snapshot {
+        let (parts, views) = saver.finish(self.plan.fingerprint());
+        Snapshot { parts, views, space: self.space().clone() }
+    }
+
+    /// A step checks it for faults. Whoever reads the engine otherwise must, after reading.
+    pub fn space(&self) -> &Space {
+        &self.graph.space
     }
 
     /// Leaves all state in paged tables, so that it takes little memory and a snapshot copies none.
     pub fn page_out(&mut self) {
         self.graph.page_out();
+        self.flush_tables();
     }
 
     /// The operators may leave a part for later.
@@ -50,19 +91,22 @@ impl Engine {
     }
 
     /// # Errors
-    /// Unless `parts` are a sound snapshot of the same plan. That of another is never read.
+    /// Unless it is a sound snapshot of the same plan. That of another is never read.
     pub fn restore(
         plan: Arc<Plan>,
-        parts: &[Vec<u8>],
+        snapshot: &Snapshot,
         max_state_bytes: u64,
         space: Space,
     ) -> Result<Self, Failure> {
-        let mut tables = Stored::new(parts).map_err(|Unreadable| Failure::Damaged)?;
+        snapshot.space.check()?;
+        let tables = Stored::new(&snapshot.parts, &snapshot.views);
+        let mut tables = tables.map_err(|Unreadable| Failure::Damaged)?;
         if tables.plan != plan.fingerprint() {
             return Err(Failure::OtherPlan);
         }
         let mut engine = Self::new(plan, &[], max_state_bytes, space);
         let loaded = engine.load(&mut tables).and_then(|()| tables.finish());
+        engine.space().check()?;
         loaded.map(|()| engine).map_err(|Unreadable| Failure::Damaged)
     }
 

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::codec::{Reader, Unreadable, Writer, require};
-use crate::paged::Table;
+use crate::paged::{Frozen, Table};
 use crate::plan::StepId;
 
 /// A smaller table lies in the list of tables, and has no part of its own.
@@ -37,14 +37,7 @@ pub trait Tables {
         owner: Owner,
         name: TableName,
         table: &mut Table,
-    ) -> Result<(), Unreadable> {
-        self.load(owner, name, &mut |reader| {
-            while !reader.buffer().is_empty() {
-                table.put(reader.take_bytes()?, reader.take_bytes()?);
-            }
-            Ok(())
-        })
-    }
+    ) -> Result<(), Unreadable>;
 }
 
 /// One owner's way to its tables.
@@ -70,26 +63,37 @@ impl Loader<'_> {
 
 #[derive(Default)]
 pub struct Saver {
-    tables: BTreeMap<(Owner, &'static str), (u32, Writer)>,
+    tables: BTreeMap<(Owner, &'static str), (u32, Writer, Option<Frozen>)>,
+    /// Whether paged tables let go of their memory.
+    flushes: bool,
 }
 
 impl Saver {
+    pub fn flushing() -> Self {
+        Self { flushes: true, ..Self::default() }
+    }
+
     pub fn of(&mut self, owner: Owner) -> OwnSaver<'_> {
         OwnSaver { saver: self, owner }
     }
 
     /// The first part lists the tables, and the parts of the large ones follow in that order.
-    pub fn finish(self, plan: u128) -> Vec<Vec<u8>> {
-        let (mut list, mut parts) = (Writer::default(), Vec::new());
+    /// A paged table holds the number of its view, unless it is blank.
+    pub fn finish(self, plan: u128) -> (Vec<Vec<u8>>, Vec<Frozen>) {
+        let (mut list, mut parts, mut views) = (Writer::default(), Vec::new(), Vec::new());
         list.put(&(plan, self.tables.len()));
-        for ((owner, name), (version, writer)) in self.tables {
+        for ((owner, name), (version, mut writer, view)) in self.tables {
+            if let Some(view) = view {
+                writer.put(&views.len());
+                views.push(view);
+            }
             let mut own = writer.finish();
             let small = own.pop_if(|last| last.len() < SMALL_TABLE_BYTES).unwrap_or_default();
             list.put(&(owner, name, version, own.len()));
             list.put_bytes(&small);
             parts.append(&mut own);
         }
-        list.finish().into_iter().chain(parts).collect()
+        (list.finish().into_iter().chain(parts).collect(), views)
     }
 }
 
@@ -99,21 +103,26 @@ pub struct OwnSaver<'a> {
 }
 
 impl OwnSaver<'_> {
+    /// It copies no entry.
     pub fn paged(&mut self, name: TableName, table: &mut Table) {
-        let (writer, mut entries) = (self.table(name), table.scan(&[]));
-        while let Some((key, value)) = entries.next_entry() {
-            writer.put_bytes(key);
-            writer.put_bytes(value);
+        if self.saver.flushes {
+            table.flush();
         }
+        self.begin(name, (!table.is_blank()).then(|| table.freeze()));
     }
 
     /// Begins the table anew.
-    pub fn table(&mut self, TableName { name, version }: TableName) -> &mut Writer {
+    pub fn table(&mut self, name: TableName) -> &mut Writer {
+        self.begin(name, None)
+    }
+
+    fn begin(
+        &mut self,
+        TableName { name, version }: TableName,
+        view: Option<Frozen>,
+    ) -> &mut Writer {
         let entry = self.saver.tables.entry((self.owner, name));
-        &mut entry
-            .and_modify(|old| *old = (version, Writer::default()))
-            .or_insert((version, Writer::default()))
-            .1
+        &mut entry.insert_entry((version, Writer::default(), view)).into_mut().1
     }
 }
 
@@ -121,12 +130,13 @@ impl OwnSaver<'_> {
 pub struct Stored<'a> {
     pub plan: u128,
     tables: BTreeMap<(Owner, &'a str), (u32, Parts<'a>)>,
+    views: &'a [Frozen],
 }
 
 type Parts<'a> = Vec<&'a [u8]>;
 
 impl<'a> Stored<'a> {
-    pub fn new(parts: &'a [Vec<u8>]) -> Result<Self, Unreadable> {
+    pub fn new(parts: &'a [Vec<u8>], views: &'a [Frozen]) -> Result<Self, Unreadable> {
         let (list, mut rest) = parts.split_first().ok_or(Unreadable)?;
         let mut list = Reader::new([list.as_slice()]);
         let (plan, count): (_, usize) = list.take()?;
@@ -136,7 +146,7 @@ impl<'a> Stored<'a> {
             let own = rest.split_off(..length).ok_or(Unreadable)?.iter().map(Vec::as_slice);
             tables.insert((owner, name), (version, own.chain([list.take_bytes()?]).collect()));
         }
-        require(rest.is_empty()).and(list.finish()).map(|()| Self { plan, tables })
+        require(rest.is_empty()).and(list.finish()).map(|()| Self { plan, tables, views })
     }
 
     /// A table that nothing asked for holds state that would be lost.
@@ -152,5 +162,20 @@ impl Tables for Stored<'_> {
         let mut reader = Reader::new(parts);
         load(&mut reader)?;
         reader.finish()
+    }
+
+    fn load_paged(
+        &mut self,
+        owner: Owner,
+        name: TableName,
+        table: &mut Table,
+    ) -> Result<(), Unreadable> {
+        let views = self.views;
+        self.load(owner, name, &mut |reader| {
+            if !reader.buffer().is_empty() {
+                table.restore(views.get(reader.take_count()?).ok_or(Unreadable)?);
+            }
+            Ok(())
+        })
     }
 }

@@ -79,12 +79,16 @@ impl Tally {
 impl Engine {
     /// An engine that is run to learn what becomes of each event. It judges them as any other does,
     /// but spares itself the early rows and snapshots, which can cost far more than the events.
-    pub fn rehearsal(mut plan: Plan, starts: &[Cursor], max_state_bytes: u64) -> Self {
+    pub fn rehearsal(
+        mut plan: Plan,
+        starts: &[Cursor],
+        max_state_bytes: u64,
+        space: Space,
+    ) -> Self {
         if plan.output.mode == OutputMode::Update {
             plan.output.mode = OutputMode::Append;
         }
-        let mut engine =
-            Self::new(Arc::new(plan), starts, max_state_bytes, Space::in_memory(u64::MAX));
+        let mut engine = Self::new(Arc::new(plan), starts, max_state_bytes, space);
         engine.tally.observations = Some(Vec::new());
         engine
     }

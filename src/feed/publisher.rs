@@ -136,6 +136,7 @@ impl Publisher {
         self.check()?;
         let Some(mut replay) = self.results_replay.take() else { return Ok(0) };
         let (amends, end) = replay.finish(&self.feeds.results, plan, engine)?;
+        engine.space().check().map_err(crate::store::StoreError::State)?;
         (self.results.given, self.results.is_inside) = (self.results.stored, replay.is_inside);
         self.whole = None;
         amends.rows.iter().for_each(|row| self.put_row(row.borrowed()));

@@ -59,7 +59,7 @@ pub fn reset(store: Store, now: ClockTime, accepts_loss: bool) -> Result<ClockRe
 
 fn restart_queries(store: &Store, now: ClockTime, accepts_loss: bool) -> Result<ClockReset, Error> {
     let mut control = ControlLog::open(store)?;
-    migration::migrate(store, &mut control)?;
+    migration::migrate(store, &mut control, Limits::default().memory)?;
     backup::renumber_copy(store, &mut control)?;
     let catalog = Catalog::open(store.clone(), Limits::default(), &control.definitions)?;
     let latest = catalog.latest_stamp(&control.log);

@@ -9,9 +9,10 @@ use crate::base::{Error, Limits};
 use crate::catalog::Catalog;
 use crate::clock::timeline::{BEGINNING, MachineClock, Timeline};
 use crate::control::ControlLog;
-use crate::engine::{Place, Sink, Stamp};
+use crate::engine::{Place, Sink, Snapshot, Stamp};
 use crate::feed::{Audit, reset_row};
 use crate::migration;
+use crate::paged::Stored;
 use crate::runtime::Runtime;
 use crate::runtime::checkpoint::{self, Header};
 use crate::runtime::query::{Query, Source};
@@ -54,7 +55,7 @@ pub fn verify(store: Store) -> Result<Verification, Error> {
         return Ok(found);
     }
     let control = ControlLog::open(&store)?;
-    let definitions = migration::bring_over(&store, &control)?;
+    let definitions = migration::bring_over(&store, &control, Limits::default().memory)?;
     let clock = Box::new(MachineClock { is_manual: true, started: Instant::now() });
     let catalog = Catalog::open(store.clone(), Limits::default(), &definitions)?;
     let timeline = Timeline::new(clock, catalog.latest_stamp(&control.log), definitions.leap);
@@ -73,6 +74,9 @@ pub fn verify(store: Store) -> Result<Verification, Error> {
         {
             found.problems.push(format!("query `{name}`: its latest checkpoint is damaged"));
         }
+        if let Err(problem) = check_runs(&runtime, query.id) {
+            found.problems.push(format!("query `{name}`: {problem}"));
+        }
         match replay(&runtime, &query, &mut horizons) {
             Ok(replay) => found.replays.push(replay),
             Err(problem) => found.problems.push(format!("query `{name}`: {problem}")),
@@ -87,6 +91,15 @@ fn check_log(store: &Store, log: LogId, frames: &mut u64) -> Result<(), StoreErr
         *frames += 1;
     }
     Ok(())
+}
+
+/// Those of its latest checkpoint that can be loaded.
+fn check_runs(runtime: &Runtime, query: u64) -> Result<(), String> {
+    let Some((_, stored)) = checkpoint::load(runtime, query).flatten().next() else {
+        return Ok(());
+    };
+    let snapshot = Snapshot::open(stored, &runtime.space()).map_err(|it| it.to_string())?;
+    snapshot.verify().map_err(|fault| fault.to_string())
 }
 
 /// `horizons` says, by query id, how far the stored results of those replayed so far are complete.
@@ -124,7 +137,7 @@ fn replay(
 }
 
 /// A checkpoint, or `None` for the query's start.
-type Origin = Option<(Header, Vec<Vec<u8>>)>;
+type Origin = Option<(Header, Stored)>;
 
 /// Those whose input is retained, oldest first.
 fn origins(runtime: &Runtime, query: &Query) -> impl Iterator<Item = Origin> {
@@ -151,8 +164,8 @@ fn compare(
 ) -> Result<Outcome, Abort> {
     let record = query.record();
     let Restored { engine, given, checkpoint } = match origin {
-        Some((header, parts)) => Restored::at_checkpoint(query, header, &parts, u64::MAX)?,
-        None => Restored::at_start(query, u64::MAX)?,
+        Some((header, stored)) => Restored::at_checkpoint(runtime, query, header, stored)?,
+        None => Restored::at_start(runtime, query)?,
     };
     let names = query.sources.iter().map(Source::label).collect();
     let mut audit = Audit::new(&query.feeds, names, given)?;

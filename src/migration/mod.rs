@@ -12,14 +12,15 @@ use std::sync::Arc;
 
 use crate::base::Error;
 use crate::control::{ControlLog, Definitions, QueryRecord};
+use crate::paged::Pool;
 use crate::plan::spec::StreamSettings;
 use crate::plan::{self, Checked, Plan, PlanLimits, Step, StoredPlan};
 use crate::store::Store;
 use crate::time::Duration;
 
-pub fn migrate(store: &Store, control: &mut ControlLog) -> Result<(), Error> {
+pub fn migrate(store: &Store, control: &mut ControlLog, memory: u64) -> Result<(), Error> {
     if store.format() == 1 {
-        control.replace(bring_over(store, control)?)?;
+        control.replace(bring_over(store, control, memory)?)?;
         store.finish_migration()?;
         tracing::info!("the data folder now has format 2, which release 0.1 cannot open");
     }
@@ -27,17 +28,23 @@ pub fn migrate(store: &Store, control: &mut ControlLog) -> Result<(), Error> {
 }
 
 /// Converts the store's checkpoints, and gives what the control log holds as it is in format 2.
-pub fn bring_over(store: &Store, control: &ControlLog) -> Result<Definitions, Error> {
+pub fn bring_over(store: &Store, control: &ControlLog, memory: u64) -> Result<Definitions, Error> {
     let mut definitions = control.definitions.clone();
     if store.format() == 1 {
         let mut records = Vec::from_iter(definitions.queries.values_mut().map(Arc::make_mut));
         // Each query comes after those that it reads.
         records.sort_by_key(|record| record.id);
-        let mut earlier = BTreeMap::new();
+        let (mut earlier, pool) = (BTreeMap::new(), Pool::new(memory));
         for record in records {
             rewrite(record, &earlier);
             if let Ok(checked) = record.checked() {
-                checkpoints::convert(store.checkpoints(), record.id, &record.name, &checked.plan)?;
+                checkpoints::convert(
+                    store.checkpoints(),
+                    &pool,
+                    record.id,
+                    &record.name,
+                    &checked.plan,
+                )?;
                 earlier.insert(record.name.clone(), checked);
             }
         }

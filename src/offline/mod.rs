@@ -23,9 +23,10 @@ pub use self::report::{OfflineOutput, Summary};
 use crate::engine::{Engine, Failure, Progress};
 use crate::event::file::{BatchReader, FileError};
 use crate::feed::Transcript;
-use crate::paged::Space;
+use crate::paged::Pool;
 use crate::plan::Faults;
 use crate::runtime::replay::{Replay, break_if};
+use crate::store::SpillFiles;
 use crate::time::TimeFormat;
 
 /// How many batches that `max_drift` left unread stay in memory.
@@ -41,6 +42,7 @@ pub struct OfflineFile {
 pub struct OfflineOptions {
     pub timing: Timing,
     pub batch_bytes: usize,
+    pub memory: u64,
     pub max_state_bytes: u64,
 }
 
@@ -98,7 +100,7 @@ impl OfflineQuery {
                 Arc::clone(&self.plan),
                 &[],
                 options.max_state_bytes,
-                Space::in_memory(u64::MAX),
+                Pool::new(options.memory).space(Arc::new(SpillFiles::default())),
             ),
             input: Log::new(self.streams.len(), max_loaded_bytes),
         };

@@ -43,6 +43,7 @@ impl PartialEq for dyn File {
 
 impl Eq for dyn File {}
 
+#[cfg(any(test, fuzzing))]
 pub mod fake {
     use std::sync::Weak;
     use std::sync::atomic::Ordering::Relaxed;

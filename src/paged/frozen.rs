@@ -5,7 +5,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::run::{Medium, Pages, Run, Summary};
+use super::run::{Medium, Pages, Reuse, Run, Summary};
 use super::stack::{self, Layer, Layers};
 use super::{Fault, File, Space};
 
@@ -30,9 +30,25 @@ impl Frozen {
     pub fn get(&self, key: &[u8]) -> Result<Option<Bytes>, Fault> {
         self.space.note(stack::get(&self.layers, key, xxh3_64(key)))
     }
+
+    /// Reads every byte of its runs.
+    pub fn verify(&self) -> Result<(), Fault> {
+        for layer in self.layers.iter() {
+            let mut cursor = layer.run.seek(&[], Reuse::Never)?;
+            while cursor.entry().is_some() {
+                cursor.advance()?;
+            }
+        }
+        Ok(())
+    }
 }
 
 impl Stored {
+    pub fn bytes(&self) -> u64 {
+        let parts = self.parts.iter().map(|part| part.len() as u64);
+        parts.chain(self.files.iter().map(|file| file.length())).sum()
+    }
+
     /// Writes and syncs the runs that are new. A failure is also a fault of the view's space.
     pub fn of(views: &[Frozen]) -> Result<Self, Fault> {
         let (mut stored, mut listing) = (Self::default(), Listing::new());

@@ -62,7 +62,7 @@ impl Sizes {
         Self {
             shared: limit / 2,
             least_held: limit / 5,
-            unwritten: limit / 10,
+            unwritten: (limit / 10).min(128 << 20),
             small_runs: limit / 32,
             small_run: share(512, 0, 64 << 10),
             tree: share(16, 1024, 32 << 20),

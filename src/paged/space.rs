@@ -45,6 +45,7 @@ impl Space {
     }
 
     /// It has a pool of its own, in which a claim may have `budget` bytes. Its files are in memory.
+    #[cfg(any(test, fuzzing))]
     pub fn in_memory(budget: u64) -> Self {
         let files = Arc::new(super::files::fake::MemoryFiles::default());
         Pool::new(budget.saturating_mul(2 * SLACK)).space(files)
@@ -74,6 +75,11 @@ impl Space {
     /// Whether the pool has asked since the last call, and this space still holds much.
     pub fn should_page_out(&self) -> bool {
         self.0.is_asked.swap(false, Relaxed) && self.0.pool.is_large(self.0.held.get())
+    }
+
+    /// Whether its claims and tables hold more memory than an idle space should.
+    pub fn holds_much(&self) -> bool {
+        self.0.held.get() > self.sizes().small_run as u64
     }
 
     /// It rises when a large run is replaced, whose file goes only once no checkpoint names it.

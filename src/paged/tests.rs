@@ -195,20 +195,23 @@ fn a_restore_reads_nothing_and_a_miss_reads_no_block() {
 
 #[test]
 fn a_queue_passes_each_tombstone_a_few_times() {
-    // With no cache, every block that a scan enters is read.
-    let bench = Bench::new(0);
-    let view = bench.filled(500).freeze();
-    let mut table = Bench::new(u64::MAX).space.table();
-    table.restore(&view);
-    let before = bench.reads();
-    for number in 0..500 {
-        assert_eq!(*table.first_from(&[]).unwrap().0, key(number));
-        table.delete(&key(number));
-        // An early timer, in the midst of the stretch.
-        table.put(&key(number / 2), &[]);
-        table.delete(&table.first_from(&[]).unwrap().0);
-    }
-    assert!(bench.reads() - before < 500 * 60, "{}", bench.reads() - before);
+    let reads = |count| {
+        // With no cache, every block that a scan enters is read.
+        let bench = Bench::new(0);
+        let mut table = Bench::new(u64::MAX).space.table();
+        table.restore(&bench.filled(count).freeze());
+        let before = bench.reads();
+        for number in 0..count {
+            assert_eq!(*table.first_from(&[]).unwrap().0, key(number));
+            table.delete(&key(number));
+            // An early timer, in the midst of the stretch.
+            table.put(&key(number / 2), &[]);
+            table.delete(&table.first_from(&[]).unwrap().0);
+        }
+        bench.reads() - before
+    };
+    let (few, many) = (reads(100), reads(400));
+    assert!(many < 8 * few, "{few} and {many}");
 }
 
 #[test]

@@ -12,12 +12,15 @@ use super::Runtime;
 use super::query::Query;
 use crate::base::signal::Turn;
 use crate::base::{Error, codec};
-use crate::engine::Stamp;
+use crate::engine::{self, Stamp};
 use crate::feed::{GivenEarly, Positions, lost_frames};
+use crate::paged::Stored;
 use crate::store::{Checkpoint, Generation, StoreError};
 use crate::time::{ClockTime, Timestamp};
 
 const RECORDS_KEPT: usize = 16;
+/// Between two copies of sled, and before files that could not be removed are tried again.
+const TIDYING_PAUSE: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct CheckpointRecord {
@@ -95,10 +98,10 @@ pub enum Task {
 
 pub struct Snapshot {
     pub query: Arc<Query>,
-    /// Its `earlier_needs` and `records` are filled in when it is written.
+    /// Its `earlier_needs` and `records`, and the record's `bytes`, are filled in when it is written.
     pub header: Header,
     pub record: CheckpointRecord,
-    pub parts: Vec<Vec<u8>>,
+    pub state: engine::Snapshot,
     /// The uptime when the runner began to take it.
     pub begun: Duration,
 }
@@ -108,12 +111,14 @@ pub struct Snapshot {
 pub fn load(
     runtime: &Runtime,
     query: u64,
-) -> impl Iterator<Item = Result<(Header, Vec<Vec<u8>>), StoreError>> {
+) -> impl Iterator<Item = Result<(Header, Stored), StoreError>> {
     [Generation::Latest, Generation::Previous].into_iter().filter_map(move |generation| {
         let loaded = runtime.store.checkpoints().load(query, generation);
         let loaded =
             loaded.inspect_err(|error| tracing::warn!(%error, "a checkpoint is unreadable"));
-        let decode = |Checkpoint { header, parts }| Some((codec::take(&mut &*header)?, parts));
+        let decode = |Checkpoint { header, parts, files }| {
+            Some((codec::take(&mut &*header)?, Stored { parts, files }))
+        };
         loaded.map(|checkpoint| checkpoint.and_then(decode)).transpose()
     })
 }
@@ -132,13 +137,39 @@ impl Default for Timings {
 
 pub struct Checkpointer {
     pub runtime: Arc<Runtime>,
+    /// The uptime before which sled is not copied again.
+    compacts_from: Duration,
 }
 
 impl Checkpointer {
+    pub fn new(runtime: Arc<Runtime>) -> Self {
+        Self { runtime, compacts_from: Duration::ZERO }
+    }
+
     pub fn turn(&mut self) -> Turn {
         let Some(tasks) = self.runtime.checkpoints.take() else { return Turn::Done };
         self.perform(tasks);
-        Turn::Wait(None)
+        let is_tidy = self.give_disk_back().unwrap_or_else(|error| {
+            tracing::warn!(%error, "the disk of old checkpoints could not be given back");
+            false
+        });
+        Turn::Wait((!is_tidy).then_some(TIDYING_PAUSE))
+    }
+
+    /// False if some is left for later.
+    fn give_disk_back(&mut self) -> Result<bool, StoreError> {
+        let (checkpoints, timeline) = (self.runtime.store.checkpoints(), &self.runtime.timeline);
+        let are_runs_gone = checkpoints.collect_runs()?;
+        if checkpoints.is_mostly_dead()? {
+            let begun = timeline.uptime();
+            if begun < self.compacts_from {
+                return Ok(false);
+            }
+            checkpoints.compact()?;
+            let cost = timeline.uptime().saturating_sub(begun);
+            self.compacts_from = begun + TIDYING_PAUSE.max(10 * cost);
+        }
+        Ok(are_runs_gone)
     }
 
     pub fn perform(&self, tasks: Vec<Task>) {
@@ -178,7 +209,9 @@ impl Checkpointer {
     }
 
     fn write(&self, snapshot: Snapshot) -> Result<Header, Error> {
-        let Snapshot { query, mut header, mut record, parts, .. } = snapshot;
+        let Snapshot { query, mut header, mut record, state, .. } = snapshot;
+        let stored = state.store().map_err(StoreError::State)?;
+        record.bytes = stored.bytes();
         // A restored engine never gives again what lies before its checkpoint.
         query.feeds.sync()?;
         if !query.feeds.synced_covers(header.given) {
@@ -189,7 +222,8 @@ impl Checkpointer {
         record.committed = self.runtime.timeline.now();
         header.earlier_needs = needs;
         header.records = [record].into_iter().chain(records).take(RECORDS_KEPT).collect();
-        let checkpoint = Checkpoint { header: codec::to_bytes(&header), parts };
+        let Stored { parts, files } = stored;
+        let checkpoint = Checkpoint { header: codec::to_bytes(&header), parts, files };
         self.runtime.store.checkpoints().save(query.id, &checkpoint)?;
         header.records[0].committed = self.runtime.timeline.now();
         Ok(header)

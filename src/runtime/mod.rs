@@ -24,9 +24,10 @@ use self::pool::Pool;
 use self::query::Query;
 use self::runner::{Runner, Strikes};
 use crate::base::queue::Queue;
-use crate::base::signal::Signal;
+use crate::base::signal::{Signal, Turn};
 use crate::base::{Error, Limits};
 use crate::clock::timeline::Timeline;
+use crate::paged::{self, Space};
 use crate::store::Store;
 use crate::stream::cache::Cache;
 use crate::stream::{SpareCores, Stream, StreamReader};
@@ -39,6 +40,9 @@ pub struct Runtime {
     pub limits: Limits,
     pub timeline: Arc<Timeline>,
     store: Store,
+    pub memory: paged::Pool,
+    /// Raised when there are runs to write or merge.
+    pub pager: Arc<Signal>,
     pub cache: Arc<Cache>,
     pub spare_cores: Arc<SpareCores>,
     pub checkpoints: Queue<Task>,
@@ -59,11 +63,13 @@ pub struct Runtime {
 impl Runtime {
     pub fn new(store: Store, timeline: Timeline, limits: Limits) -> Self {
         Self {
+            memory: paged::Pool::new(limits.memory),
+            pager: Arc::default(),
+            cache: Arc::new(Cache::new(limits.memory)),
             limits,
             timeline: Arc::new(timeline),
             strikes: Arc::new(Strikes::open(store.clone())),
             store,
-            cache: Arc::default(),
             spare_cores: Arc::default(),
             checkpoints: Queue::default(),
             cleaner: Signal::default(),
@@ -77,6 +83,9 @@ impl Runtime {
 
     /// Takes all queries that there are at start-up, and deletes the checkpoints of any other.
     pub fn start_all(&self, queries: Vec<Arc<Query>>) {
+        let (pager, checkpointer) = (Arc::clone(&self.pager), Arc::clone(&self.checkpoints.signal));
+        self.memory.set_pager(move || pager.raise());
+        self.store.checkpoints().runs().set_collector(move || checkpointer.raise());
         self.checkpoints.push(Task::Sweep(BTreeSet::from_iter(queries.iter().map(|it| it.id))));
         queries.into_iter().for_each(|query| self.start(query));
     }
@@ -98,6 +107,7 @@ impl Runtime {
     pub fn stop(&self, queries: &[Arc<Query>]) {
         self.stopping_since.get_or_init(|| self.timeline.uptime());
         self.strikes.note_stop();
+        self.pager.raise();
         queries.iter().for_each(|query| query.chain.own.raise());
     }
 
@@ -108,6 +118,19 @@ impl Runtime {
     /// Deletes the checkpoints of a query that was retired.
     pub fn discard(&self, query: &Query) {
         self.checkpoints.push(Task::Delete(query.id));
+    }
+
+    /// For the tables of one engine.
+    pub fn space(&self) -> Space {
+        self.memory.space(self.store.checkpoints().runs().files())
+    }
+
+    /// One turn of the pager.
+    pub fn page(&self) -> Turn {
+        if self.stopping_since.get().is_some() {
+            return Turn::Done;
+        }
+        if self.memory.turn() { Turn::Again } else { Turn::Wait(None) }
     }
 
     pub fn reader(&self, stream: &Arc<Stream>) -> StreamReader {

@@ -6,10 +6,11 @@ use super::Runtime;
 use super::checkpoint::{self, Header};
 use super::query::Query;
 use crate::base::Error;
-use crate::engine::{Engine, Failure};
+use crate::engine::{Engine, Failure, Snapshot};
 use crate::feed::Positions;
-use crate::paged::Space;
+use crate::paged::Stored;
 use crate::plan::Plan;
+use crate::store::StoreError;
 
 /// Why a query's engine cannot be had, or cannot go on.
 #[derive(Debug, thiserror::Error)]
@@ -17,7 +18,7 @@ pub enum Abort {
     /// It would end the same way again.
     #[error("{0}")]
     Failure(String),
-    /// Its results could not be written or its checkpoint read, which may pass.
+    /// Its results or its state could not be written or read, which may pass.
     #[error(transparent)]
     Storage(#[from] Error),
     #[error("{}", Failure::Interrupted)]
@@ -28,6 +29,7 @@ impl From<Failure> for Abort {
     fn from(failure: Failure) -> Self {
         match failure {
             Failure::Interrupted => Self::Interrupted,
+            Failure::Paging(fault) => Self::Storage(StoreError::State(fault).into()),
             failure => Self::Failure(failure.to_string()),
         }
     }
@@ -55,41 +57,53 @@ impl Restored {
         }
         let is_new = query.record().created > runtime.timeline.opened_at;
         let has_none = is_new && query.saves.borrow().attempts == 0;
-        let (limit, mut unreadable) = (runtime.limits.max_state_bytes, None);
+        let mut unreadable = None;
         let restored = checkpoint::load(runtime, query.id)
             .take(if has_none { 0 } else { usize::MAX })
-            .filter_map(|loaded| loaded.map_err(|error| unreadable = Some(error)).ok())
-            .filter(|(header, _)| query.feeds.end().covers(header.given))
-            .find_map(|(header, parts)| {
-                before_decoding(parts.iter().map(|part| part.len() as u64).sum());
-                Self::at_checkpoint(query, header, &parts, limit)
-                    .inspect_err(|error| tracing::warn!(%error, "a checkpoint cannot be restored"))
-                    .ok()
+            .filter(|loaded| {
+                loaded.iter().all(|(header, _)| query.feeds.end().covers(header.given))
+            })
+            .find_map(|loaded| {
+                let restored = loaded.map_err(|error| Abort::Storage(error.into())).and_then(
+                    |(header, stored)| {
+                        before_decoding(stored.parts.iter().map(|part| part.len() as u64).sum());
+                        Self::at_checkpoint(runtime, query, header, stored).inspect_err(
+                            |error| tracing::warn!(%error, "a checkpoint cannot be restored"),
+                        )
+                    },
+                );
+                if let Err(Abort::Storage(error)) = restored {
+                    unreadable = Some(error);
+                    return None;
+                }
+                restored.ok()
             });
         match (restored, unreadable) {
             (Some(restored), _) => Ok(restored),
-            (None, Some(error)) if !query.can_replay_from_start() => Err(Error::from(error).into()),
-            (None, _) => Self::at_start(query, limit),
+            (None, Some(error)) if !query.can_replay_from_start() => Err(error.into()),
+            (None, _) => Self::at_start(runtime, query),
         }
     }
 
-    pub fn at_start(query: &Query, max_state_bytes: u64) -> Result<Self, Abort> {
+    pub fn at_start(runtime: &Runtime, query: &Query) -> Result<Self, Abort> {
         let record = query.record();
         let starts = Vec::from_iter(record.sources.iter().map(|source| source.start));
         let engine =
-            Engine::new(plan(query)?, &starts, max_state_bytes, Space::in_memory(u64::MAX));
+            Engine::new(plan(query)?, &starts, runtime.limits.max_state_bytes, runtime.space());
         let (results, rejects) = (record.feeds.results_start, record.feeds.rejects_start);
         Ok(Self::new(query, engine, Positions { results, rejects }, None))
     }
 
     pub fn at_checkpoint(
+        runtime: &Runtime,
         query: &Query,
         header: Header,
-        parts: &[Vec<u8>],
-        max_state_bytes: u64,
+        stored: Stored,
     ) -> Result<Self, Abort> {
+        let space = runtime.space();
+        let snapshot = Snapshot::open(stored, &space)?;
         let engine =
-            Engine::restore(plan(query)?, parts, max_state_bytes, Space::in_memory(u64::MAX))?;
+            Engine::restore(plan(query)?, &snapshot, runtime.limits.max_state_bytes, space)?;
         Ok(Self::new(query, engine, header.given, Some(header)))
     }
 

@@ -1,5 +1,5 @@
-//! The present value of a query's windows. A table of several pages is read from a frozen copy of
-//! the engine, so that the query goes on meanwhile.
+//! The present value of a query's windows. A table of several pages is read from a second engine
+//! that shares the runs of the first, so that the query goes on meanwhile.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -9,7 +9,9 @@ use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
 use crate::base::{Error, codec, json};
-use crate::engine::{Engine, TableCursor, TableRow, Window};
+use crate::engine::{Engine, Snapshot, TableCursor, TableRow, Window};
+use crate::paged::Fault;
+use crate::store::StoreError;
 
 const COPIES_PER_QUERY: usize = 4;
 /// Since a page was last read from it.
@@ -33,15 +35,19 @@ pub struct TableRequest {
 pub enum TableView {
     Whole(Vec<TableRow>),
     /// It has more rows than were asked for.
-    Snapshot(Vec<Vec<u8>>),
+    Snapshot(Snapshot),
 }
 
 impl TableView {
-    pub fn of(engine: &mut Engine, limit: usize) -> Self {
-        match engine.table(TableCursor::default(), limit) {
-            (rows, None) => Self::Whole(rows),
-            (_, Some(_)) => Self::Snapshot(engine.snapshot()),
-        }
+    pub fn of(engine: &mut Engine, limit: usize) -> Result<Self, Fault> {
+        let view = match engine.small_table(limit) {
+            Some(rows) => Self::Whole(rows),
+            None => {
+                engine.page_out();
+                Self::Snapshot(engine.snapshot())
+            }
+        };
+        engine.space().check().map(|()| view)
     }
 }
 
@@ -82,7 +88,7 @@ impl FrozenTables {
         (seq, caught_up): (u64, bool),
         limit: usize,
         uptime: Duration,
-    ) -> TablePage {
+    ) -> Result<TablePage, Error> {
         let table =
             FrozenTable { id: fastrand::u64(..), seq, caught_up, engine: Mutex::new(engine) };
         self.page(Arc::new(table), TableCursor::default(), limit, uptime)
@@ -96,7 +102,7 @@ impl FrozenTables {
     ) -> Result<TablePage, Error> {
         let (id, from) = read_cursor(cursor).ok_or(Error::BadCursor)?;
         let table = self.0.lock().iter().find(|(table, _)| table.id == id).cloned();
-        Ok(self.page(table.ok_or(Error::TableExpired)?.0, from, limit, uptime))
+        self.page(table.ok_or(Error::TableExpired)?.0, from, limit, uptime)
     }
 
     /// Drops the copies that nobody reads, and says how long until the next may go.
@@ -112,8 +118,15 @@ impl FrozenTables {
         from: TableCursor,
         limit: usize,
         uptime: Duration,
-    ) -> TablePage {
-        let (rows, next) = table.engine.lock().table(from, limit);
+    ) -> Result<TablePage, Error> {
+        let mut engine = table.engine.lock();
+        let (rows, next) = engine.table(from, limit);
+        // Nobody would ask an engine that has no runner to give memory back.
+        if engine.space().holds_much() {
+            engine.page_out();
+        }
+        engine.space().check().map_err(StoreError::State)?;
+        drop(engine);
         let next_cursor = next.map(|next| {
             codec::to_bytes(&(table.id, next)).iter().map(|byte| format!("{byte:02x}")).collect()
         });
@@ -126,13 +139,13 @@ impl FrozenTables {
         let mut tables = self.0.lock();
         tables.retain(|(other, _)| other.id != table.id);
         if next.is_none() && from == TableCursor::default() {
-            return page;
+            return Ok(page);
         }
         if tables.len() == COPIES_PER_QUERY {
             tables.pop_front();
         }
         tables.push_back((table, uptime));
-        page
+        Ok(page)
     }
 }
 

@@ -10,6 +10,7 @@ use clap::{Args, Command, FromArgMatches, ValueEnum, value_parser};
 use super::error::{Cause, ServerError};
 use super::units;
 use crate::api::access::{Access, CorsOrigin, TokenHash, Tokens};
+use crate::base::machine::default_memory;
 use crate::connectors::{AllowedHost, Environment, Root};
 use crate::event::DecodeLimits;
 use crate::expr::syntax::MAX_DEPTH;
@@ -74,7 +75,8 @@ impl Config {
                 max_connectors: limits.max_connectors,
                 max_partitions: limits.max_partitions,
                 max_idempotency_keys: limits.max_idempotency_keys,
-                max_state_bytes: limits.max_state_bytes,
+                memory: limits.memory.unwrap_or_else(default_memory),
+                max_state_bytes: limits.max_state_bytes.unwrap_or(u64::MAX),
                 min_free_disk_bytes: limits.min_free_disk,
                 max_select_rows: limits.max_select_rows,
                 event_retention: by_age(retention.event_retention),
@@ -292,9 +294,13 @@ struct LimitFlags {
     #[arg(long, env = "TIDEGATE_MAX_FEEDS", value_name = "N", default_value = "10000")]
     max_feeds: usize,
 
-    /// The state of one query, past which it fails
-    #[arg(long, env = "TIDEGATE_MAX_STATE_BYTES", value_name = "SIZE", default_value = "2GiB", value_parser = units::bytes::<u64>)]
-    max_state_bytes: u64,
+    /// The server's memory. State beyond it pages to disk [default: half of the machine's or the container's]
+    #[arg(long, env = "TIDEGATE_MEMORY", value_name = "SIZE", value_parser = units::bytes::<u64>)]
+    memory: Option<u64>,
+
+    /// The state of one query, in memory and on disk, past which it fails [default: no limit]
+    #[arg(long, env = "TIDEGATE_MAX_STATE_BYTES", value_name = "SIZE", value_parser = units::bytes::<u64>)]
+    max_state_bytes: Option<u64>,
 
     /// Rows in the answer to a one-shot SELECT
     #[arg(long, env = "TIDEGATE_MAX_SELECT_ROWS", value_name = "N", default_value = "10000")]

@@ -7,6 +7,7 @@ use super::{Parts, Service};
 use crate::base::Error;
 use crate::catalog::disk_use::DiskUse;
 use crate::clock::time_of_day::ClockStatus;
+use crate::paged::Usage;
 use crate::time::{ClockTime, Timestamp};
 
 /// Two checkpoints release what a query holds, and one may already be under way.
@@ -25,6 +26,12 @@ impl Service {
     pub async fn disk_use(&self) -> Result<DiskUse, Error> {
         let parts = self.parts()?;
         blocking(move || parts.catalog.disk_use(parts.runtime.timeline.now())).await?
+    }
+
+    /// The limit, and what takes it.
+    pub fn memory_use(&self) -> Result<(u64, Usage), Error> {
+        let pool = &self.parts()?.runtime.memory;
+        Ok((pool.limit(), pool.usage()))
     }
 
     /// Also applies retention, so that what has expired by `now` is gone when this returns.

@@ -1,7 +1,7 @@
 //! The server below HTTP: the catalog, ingest, runners, feeds, the clock and retention.
 //!
-//! Requests come in through [`Service`]. Four kinds of worker do the rest, each a plain value with
-//! a `turn` method: the committer, a runner for each query, the checkpointer and the cleaner. The
+//! Requests come in through [`Service`]. Five kinds of worker do the rest, a turn at a time: the
+//! committer, a runner for each query, the pager, the checkpointer and the cleaner. The
 //! runners share a pool of threads.
 
 mod answer;
@@ -130,7 +130,7 @@ impl Service {
         limits: Limits,
     ) -> Result<(Self, Workers), Error> {
         let mut control = ControlLog::open(&store)?;
-        migration::migrate(&store, &mut control)?;
+        migration::migrate(&store, &mut control, limits.memory)?;
         backup::renumber_copy(&store, &mut control)?;
         let catalog = Arc::new(Catalog::open(store.clone(), limits.clone(), &control.definitions)?);
         let horizon = catalog.latest_stamp(&control.log);
@@ -147,7 +147,7 @@ impl Service {
             is_closing: is_closing.subscribe(),
         });
         let workers = Workers {
-            checkpointer: Checkpointer { runtime: Arc::clone(&runtime) },
+            checkpointer: Checkpointer::new(Arc::clone(&runtime)),
             cleaner: parts.cleaner(),
             pool: Pool::new(Arc::clone(&runtime.timeline), threads::cores()),
             committer: Committer::new(control, catalog, runtime, writes),

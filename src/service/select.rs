@@ -9,7 +9,6 @@ use super::{Parts, Service};
 use crate::base::{Error, json};
 use crate::diagnose::explain::FieldCheck;
 use crate::engine::{Engine, Forecast, Kind, Reject, ResultRow, Sink, Stamp, Window};
-use crate::paged::Space;
 use crate::plan::spec::QuerySpec;
 use crate::plan::{self, Checked, Origin};
 use crate::runtime::admission::Cancellation;
@@ -108,7 +107,7 @@ fn execute(
             plan,
             &starts,
             parts.runtime.limits.max_state_bytes,
-            Space::in_memory(u64::MAX),
+            parts.runtime.space(),
         ),
         input: Inputs::new(&parts.runtime, sources),
     };

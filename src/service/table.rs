@@ -8,7 +8,6 @@ use super::Service;
 use super::waiting::blocking;
 use crate::base::{Error, names};
 use crate::engine::Engine;
-use crate::paged::Space;
 use crate::runtime::Runtime;
 use crate::runtime::query::Query;
 use crate::runtime::restore::Restored;
@@ -50,15 +49,14 @@ impl Service {
                 }
                 Some((seq, TableView::Snapshot(state))) => {
                     let plan = Arc::clone(&query.checked()?.plan);
-                    let engine =
-                        Engine::restore(plan, &state, u64::MAX, Space::in_memory(u64::MAX));
+                    let engine = Engine::restore(plan, &state, u64::MAX, parts.runtime.space());
                     (seq, engine.map_err(|failure| unreadable(&query, failure))?)
                 }
                 None => latest_checkpoint(&parts.runtime, &query)?,
             };
             let page = query.frozen_tables.first_page(engine, (seq, caught_up), limit, uptime);
             parts.runtime.cleaner.raise();
-            Ok(page)
+            page
         })
         .await?
     }

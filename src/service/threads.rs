@@ -24,6 +24,7 @@ const OVERSLEEP: Duration = Duration::from_millis(500);
 pub struct Threads {
     committer: JoinHandle<()>,
     pool: Arc<Pool>,
+    pager: JoinHandle<()>,
     checkpointer: JoinHandle<()>,
     cleaner: JoinHandle<()>,
 }
@@ -33,10 +34,12 @@ impl Threads {
         let Workers { committer, checkpointer, cleaner, pool } = workers;
         let (parts, runtime) = (Arc::clone(parts), Arc::clone(&parts.runtime));
         runtime.spare_cores.add(cores() - 1);
+        let paging = Arc::clone(&runtime);
         let started = || {
             pool.start()?;
             Ok(Self {
                 pool: Arc::clone(&pool),
+                pager: spawn("pager", move || drive(&paging.pager, || paging.page()))?,
                 checkpointer: spawn("checkpointer", || write_checkpoints(checkpointer))?,
                 cleaner: spawn("cleaner", move || clean(cleaner, &runtime))?,
                 committer: spawn("committer", move || commit(committer, &parts, &pool))?,
@@ -52,10 +55,11 @@ impl Threads {
         let queries = parts.catalog.queries();
         parts.runtime.stop(&queries);
         self.pool.join();
+        drop(self.pager.join());
         queries.iter().for_each(|query| query.release_waiters());
         let last_checkpoints = parts.runtime.checkpoints.close();
         drop(self.checkpointer.join());
-        Checkpointer { runtime: Arc::clone(&parts.runtime) }.perform(last_checkpoints);
+        Checkpointer::new(Arc::clone(&parts.runtime)).perform(last_checkpoints);
         self.cleaner.thread().unpark();
         parts.runtime.cleaner.raise();
         drop(self.cleaner.join());

@@ -12,8 +12,10 @@ use super::disk::{Disk, RealDisk, copy_bytes, parent};
 use super::error::Context;
 use super::log::{Cut, copy_log};
 use super::migration::{mark_incomplete, stored_version, write_version};
+use super::runs::is_unsynced;
 use super::{
-    CHECKPOINTS_FOLDER, COPY_FILE, LOGS_FOLDER, Log, LogId, StoreError, list_logs, log_folder,
+    CHECKPOINTS_FOLDER, COPY_FILE, LOGS_FOLDER, Log, LogId, STATE_FOLDER, StoreError, list_logs,
+    log_folder,
 };
 
 /// A copy under way. No server opens the target until [`FolderCopy::finish`].
@@ -50,9 +52,13 @@ impl FolderCopy {
             .and_then(|()| mark_incomplete(&RealDisk, to))
             .and_then(|()| RealDisk.open(&to.join(COPY_FILE))?.sync())
             .context("create", to)?;
-        let _checkpoints = lock(from)?;
+        let checkpoints = lock(from)?;
         let sled = from.join(CHECKPOINTS_FOLDER);
-        let bytes = copy_tree(&sled, &to.join(CHECKPOINTS_FOLDER)).context("copy", &sled)?;
+        let mut bytes = copy_tree(&sled, &to.join(CHECKPOINTS_FOLDER)).context("copy", &sled)?;
+        drop(checkpoints);
+        // The runs that those checkpoints name neither change nor go.
+        let state = from.join(STATE_FOLDER);
+        bytes += copy_tree(&state, &to.join(STATE_FOLDER)).context("copy", &state)?;
         Ok(Self { from: from.to_owned(), to: to.to_owned(), version, bytes, _removals })
     }
 
@@ -91,7 +97,7 @@ fn copy_tree(from: &Path, to: &Path) -> io::Result<u64> {
     let mut bytes = 0;
     if from.is_dir() {
         RealDisk.create_folder(to)?;
-        for name in RealDisk.list(from)? {
+        for name in RealDisk.list(from)?.into_iter().filter(|name| !is_unsynced(name)) {
             bytes += copy_tree(&from.join(&name), &to.join(&name))?;
         }
         RealDisk.sync_folder(to)?;

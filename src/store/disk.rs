@@ -4,6 +4,7 @@ use std::fs::{self, File, OpenOptions, TryLockError};
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::FileExt;
 use std::path::Path;
+use std::sync::Arc;
 
 /// Releases the lock when dropped.
 pub type FolderLock = Box<dyn Send + Sync>;
@@ -28,6 +29,8 @@ pub trait Disk: Send + Sync {
     /// `length` bytes from `offset`, or fewer where the file ends. No descriptor stays open.
     fn read(&self, file: &Path, offset: u64, length: usize) -> io::Result<Vec<u8>>;
 
+    fn open_to_read(&self, file: &Path) -> io::Result<Arc<dyn DiskReader>>;
+
     /// Opens a file for writing, creating it if need be.
     fn open(&self, file: &Path) -> io::Result<Box<dyn DiskFile>>;
 
@@ -38,6 +41,11 @@ pub trait Disk: Send + Sync {
     fn exclude_backup(&self, folder: &Path, wait: bool) -> Option<FolderLock>;
 
     fn free_bytes(&self, folder: &Path) -> io::Result<u64>;
+}
+
+pub trait DiskReader: Send + Sync {
+    /// `length` bytes from `offset`, or fewer where the file ends.
+    fn read(&self, offset: u64, length: usize) -> io::Result<Vec<u8>>;
 }
 
 pub trait DiskFile: Send {
@@ -120,19 +128,11 @@ impl Disk for RealDisk {
     }
 
     fn read(&self, file: &Path, offset: u64, length: usize) -> io::Result<Vec<u8>> {
-        let file = File::open(file)?;
-        let mut bytes = vec![0; length];
-        let mut filled = 0;
-        while filled < length {
-            match file.read_at(&mut bytes[filled..], offset + filled as u64) {
-                Ok(0) => break,
-                Ok(count) => filled += count,
-                Err(error) if error.kind() == ErrorKind::Interrupted => {}
-                Err(error) => return Err(error),
-            }
-        }
-        bytes.truncate(filled);
-        Ok(bytes)
+        DiskReader::read(&File::open(file)?, offset, length)
+    }
+
+    fn open_to_read(&self, file: &Path) -> io::Result<Arc<dyn DiskReader>> {
+        Ok(Arc::new(File::open(file)?))
     }
 
     fn open(&self, file: &Path) -> io::Result<Box<dyn DiskFile>> {
@@ -167,6 +167,23 @@ impl Drop for Locked {
     fn drop(&mut self) {
         // Closing is not enough while a child that is being spawned shares the descriptor.
         let _ = self.0.unlock();
+    }
+}
+
+impl DiskReader for File {
+    fn read(&self, offset: u64, length: usize) -> io::Result<Vec<u8>> {
+        let mut bytes = vec![0; length];
+        let mut filled = 0;
+        while filled < length {
+            match self.read_at(&mut bytes[filled..], offset + filled as u64) {
+                Ok(0) => break,
+                Ok(count) => filled += count,
+                Err(error) if error.kind() == ErrorKind::Interrupted => {}
+                Err(error) => return Err(error),
+            }
+        }
+        bytes.truncate(filled);
+        Ok(bytes)
     }
 }
 

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::Position;
+use crate::paged::Fault;
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum StoreError {
@@ -47,6 +48,8 @@ pub enum StoreError {
     TooLarge { bytes: usize, limit: usize },
     #[error("the checkpoint store failed: {0}")]
     Checkpoint(Arc<io::Error>),
+    #[error("the query's state cannot be read or written: {0}")]
+    State(#[from] Fault),
 }
 
 impl StoreError {

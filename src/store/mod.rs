@@ -1,4 +1,4 @@
-//! The data folder: segment logs, checkpoints and the format's version.
+//! The data folder: segment logs, checkpoints, runs and the format's version.
 //!
 //! `migrations/README.md` describes the bytes. Nothing here knows what they mean.
 
@@ -10,6 +10,8 @@ mod error;
 pub mod fake;
 mod log;
 mod migration;
+mod runs;
+mod spill;
 mod strikes;
 #[cfg(test)]
 mod tests;
@@ -28,12 +30,15 @@ pub use log::{
     Cut, Frame, FrameHeader, Log, LogId, LogOptions, LogReader, NewFrame, Payload, Position,
     Repeats, Seek, SegmentInfo,
 };
+pub use runs::RunFolder;
+pub use spill::SpillFiles;
 
 const LOCK_FILE: &str = "LOCK";
 /// It is there from a backup or a restore until the first start of a server.
 const COPY_FILE: &str = "COPY";
 const LOGS_FOLDER: &str = "logs";
 const CHECKPOINTS_FOLDER: &str = "checkpoints";
+const STATE_FOLDER: &str = "state";
 
 /// An open data folder, locked until the last clone is dropped.
 #[derive(Clone)]
@@ -105,7 +110,8 @@ impl Store {
         format: u32,
         lock: FolderLock,
     ) -> Self {
-        let checkpoints = Checkpoints::new(values, Arc::clone(&disk), folder.to_owned());
+        let runs = RunFolder::new(Arc::clone(&disk), folder.join(STATE_FOLDER), access);
+        let checkpoints = Checkpoints::new(values, runs, Arc::clone(&disk), folder.to_owned());
         let folder = folder.to_owned();
         Self(Arc::new(Inner { disk, folder, checkpoints, access, format, _lock: lock }))
     }

@@ -123,7 +123,8 @@ impl RunFolder {
     /// No id may be stored meanwhile.
     pub fn collect(&self, is_named: impl Fn(u64) -> bool) -> io::Result<bool> {
         let Folder { disk, path, spill, bytes, .. } = &*self.0;
-        let is_garbage = |id: &u64, it: &mut (u64, Weak<RunFile>)| it.1.strong_count() == 0 && !is_named(*id);
+        let is_garbage =
+            |id: &u64, it: &mut (u64, Weak<RunFile>)| it.1.strong_count() == 0 && !is_named(*id);
         let mut state = self.0.listed()?;
         state.litter.retain(|file| disk.remove(file).is_err());
         if spill.is_some() || !state.kept.iter_mut().any(|(id, file)| is_garbage(id, file)) {

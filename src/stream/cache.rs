@@ -7,13 +7,13 @@ use parking_lot::Mutex;
 
 use crate::engine::{Content, Entry};
 
-const BUDGET_BYTES: usize = 16 << 20;
+const MOST_BYTES: u64 = 16 << 20;
 
-#[derive(Default)]
 pub struct Cache(Mutex<State>);
 
 #[derive(Default)]
 struct State {
+    budget: usize,
     bytes: usize,
     /// Only of streams that have a lease.
     tails: BTreeMap<u64, Tail>,
@@ -40,10 +40,16 @@ impl Tail {
 }
 
 impl Cache {
+    /// It takes a share of the server's `memory`.
+    pub fn new(memory: u64) -> Self {
+        let budget = (memory / 16).min(MOST_BYTES) as usize;
+        Self(Mutex::new(State { budget, ..State::default() }))
+    }
+
     /// Takes consecutive entries. Past the budget the longest tail loses its oldest, whose readers
     /// are behind and go to the log.
     pub fn add(&self, stream: u64, first: u64, entries: impl Iterator<Item = Entry>) {
-        let State { bytes, tails } = &mut *self.0.lock();
+        let State { budget, bytes, tails } = &mut *self.0.lock();
         let Some(tail) = tails.get_mut(&stream) else { return };
         if tail.first + tail.entries.len() as u64 != first {
             *bytes -= tail.drop_before(u64::MAX);
@@ -59,7 +65,7 @@ impl Cache {
             tail.bytes += size;
             *bytes += size;
         }
-        while *bytes > BUDGET_BYTES
+        while *bytes > *budget
             && let Some(longest) = tails.values_mut().max_by_key(|tail| tail.bytes)
         {
             *bytes -= longest.drop_before(longest.first + 1);
@@ -67,7 +73,7 @@ impl Cache {
     }
 
     fn move_lease(&self, stream: u64, from: Option<u64>, to: Option<u64>) {
-        let State { bytes, tails } = &mut *self.0.lock();
+        let State { bytes, tails, .. } = &mut *self.0.lock();
         let tail = tails.entry(stream).or_default();
         if let Some(to) = to {
             *tail.leases.entry(to).or_default() += 1;

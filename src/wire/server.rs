@@ -54,13 +54,33 @@ pub struct ClockProblem {
 #[schema(examples(json!({
     "clock": {"now": "2024-01-01T00:42:00.000Z", "kind": "system"},
     "disk": {
-        "free_bytes": 1_268_435_456, "stored_bytes": 300_000_000,
+        "free_bytes": 1_268_435_456, "stored_bytes": 300_000_000, "state_bytes": 0,
         "growth_bytes_per_day": 100_000_000, "seconds_left": 864_000
+    },
+    "memory": {
+        "limit_bytes": 1_073_741_824, "state_bytes": 12_000_000, "cache_bytes": 0,
+        "request_bytes": 65_536
     }
 })))]
 pub struct ServerStatus {
     pub clock: Clock,
     pub disk: Disk,
+    #[serde(default)]
+    pub memory: Memory,
+}
+
+/// What the server's memory is used for.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct Memory {
+    /// What `--memory` allows.
+    pub limit_bytes: u64,
+    /// State that is in memory.
+    pub state_bytes: u64,
+    /// Pages of state that is on disk.
+    pub cache_bytes: u64,
+    /// Bodies, answers and feeds.
+    pub request_bytes: u64,
 }
 
 /// The data folder's disk.
@@ -70,6 +90,9 @@ pub struct Disk {
     pub free_bytes: u64,
     /// Events, results and rejects.
     pub stored_bytes: u64,
+    /// The files of queries' state.
+    #[serde(default)]
+    pub state_bytes: u64,
     /// Less what retention frees, over the last day or since the start.
     pub growth_bytes_per_day: i64,
     /// Until writes are refused, at that rate. `null` while nothing grows.

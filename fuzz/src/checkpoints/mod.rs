@@ -20,6 +20,7 @@ fn check_records(choice: usize, edits: &[u8]) {
     let numbered = |number| Checkpoint {
         header: vec![number],
         parts: vec![vec![9; 5000], vec![number; 20], Vec::new()],
+        files: Vec::new(),
     };
     let (disk, saved) = (FakeDisk::new(0), [1, 2].map(numbered));
     for checkpoint in &saved {

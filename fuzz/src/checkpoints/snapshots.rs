@@ -7,14 +7,16 @@ use serde_json::{Value, json};
 use crate::damage;
 use crate::engine::{
     Command, CommandKind, Content, Forecast, Engine, Entry, Input, Place, Progress, Reject,
-    ResultRow, Sink, Stamp, TableCursor,
+    ResultRow, Sink, Snapshot, Stamp, TableCursor,
 };
 use crate::event::{DecodeOptions, decode_request};
+use crate::paged::{Space, Stored};
 use crate::plan::spec::StreamSettings;
 use crate::plan::{self, Catalog, Checked, Plan, PlanLimits};
 use crate::time::{ClockTime, Timestamp};
 
 const MAX_STATE_BYTES: u64 = 1 << 20;
+const MEMORY_BYTES: u64 = 1 << 20;
 /// A step is bounded work, and a damaged clock can ask for very many.
 const MAX_STEPS: usize = 200;
 /// Every source has these entries, each event as its partition, `k`, `v` and second.
@@ -24,17 +26,17 @@ const IN_SNAPSHOT: u64 = 2;
 
 struct Saved {
     plan: Arc<Plan>,
-    snapshot: Vec<Vec<u8>>,
+    snapshot: Stored,
 }
 
 static SAVED: LazyLock<Vec<Saved>> = LazyLock::new(|| {
     let save = |spec: Value| {
         let spec = plan::read_query_spec(&spec).unwrap();
         let plan = plan::compile(&spec, &Streams, &PlanLimits::default()).unwrap().plan;
-        let mut engine = Engine::new(Arc::clone(&plan), &[], MAX_STATE_BYTES);
+        let mut engine = Engine::new(Arc::clone(&plan), &[], MAX_STATE_BYTES, Space::in_memory(MEMORY_BYTES));
         assert_eq!(run(&mut engine, IN_SNAPSHOT), Some(Progress::CaughtUp));
-        let snapshot = engine.snapshot();
-        let mut restored = Engine::restore(Arc::clone(&plan), &snapshot, MAX_STATE_BYTES).unwrap();
+        let snapshot = engine.snapshot().store().unwrap();
+        let mut restored = restore(&plan, snapshot.clone()).unwrap();
         assert_eq!(run(&mut restored, drain().stamp.place.0), Some(Progress::Finished));
         Saved { plan, snapshot }
     };
@@ -54,13 +56,19 @@ static LOG: LazyLock<Vec<Arc<Entry>>> = LazyLock::new(|| {
 pub fn check(choice: usize, edits: &[u8]) {
     let Saved { plan, snapshot } = &SAVED[choice % SAVED.len()];
     let mut snapshot = snapshot.clone();
-    let part = edits.len() % snapshot.len();
-    damage::apply(edits, &mut snapshot[part]);
-    if let Ok(mut engine) = Engine::restore(Arc::clone(plan), &snapshot, MAX_STATE_BYTES) {
+    let part = edits.len() % snapshot.parts.len();
+    damage::apply(edits, &mut snapshot.parts[part]);
+    if let Some(mut engine) = restore(plan, snapshot) {
         std::hint::black_box((engine.watermark(), engine.state_size(), engine.snapshot()));
         engine.table(TableCursor::default(), 100);
         run(&mut engine, drain().stamp.place.0);
     }
+}
+
+fn restore(plan: &Arc<Plan>, stored: Stored) -> Option<Engine> {
+    let space = Space::in_memory(MEMORY_BYTES);
+    let snapshot = Snapshot::open(stored, &space).ok()?;
+    Engine::restore(Arc::clone(plan), &snapshot, MAX_STATE_BYTES, space).ok()
 }
 
 /// The stored fixture's queries over streams, and one for each kind of state that they leave out.

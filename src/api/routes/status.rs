@@ -7,7 +7,7 @@ use super::{Routes, State, clock};
 use crate::api::access::{Caller, Scope};
 use crate::api::params::Params;
 use crate::api::problem::Refusal;
-use crate::wire::{Disk, ServerStatus};
+use crate::wire::{Disk, Memory, ServerStatus};
 
 pub fn routes() -> Routes {
     Routes::new().routes(routes!(get_status))
@@ -15,10 +15,10 @@ pub fn routes() -> Routes {
 
 /// See how the server stands
 ///
-/// Whether its clock runs, and how long its disk will last.
+/// Whether its clock runs, how long its disk will last, and what takes its memory.
 #[utoipa::path(
     get, path = "/v1/status", tag = "server", security(("bearer" = ["admin"])),
-    responses((status = 200, description = "The clock and the disk.", body = ServerStatus)),
+    responses((status = 200, description = "The clock, the disk and the memory.", body = ServerStatus)),
 )]
 async fn get_status(caller: Caller, _: Params, api: State) -> Result<Json<ServerStatus>, Refusal> {
     caller.require_everywhere(Scope::Admin)?;
@@ -26,8 +26,16 @@ async fn get_status(caller: Caller, _: Params, api: State) -> Result<Json<Server
     let disk = Disk {
         free_bytes: used.free_bytes,
         stored_bytes: used.stored_bytes,
+        state_bytes: used.state_bytes,
         growth_bytes_per_day: (used.growth_bytes_per_second * 86_400.0) as i64,
         seconds_left: used.seconds_left.map(|seconds| seconds as u64),
     };
-    Ok(Json(ServerStatus { clock: clock::describe(&api), disk }))
+    let (limit_bytes, used) = api.service.memory_use()?;
+    let memory = Memory {
+        limit_bytes,
+        state_bytes: used.state,
+        cache_bytes: used.cache,
+        request_bytes: used.reserved,
+    };
+    Ok(Json(ServerStatus { clock: clock::describe(&api), disk, memory }))
 }

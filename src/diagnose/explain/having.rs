@@ -28,7 +28,7 @@ pub fn has_dropped_rows(runtime: &Runtime, query: &Query, plan: &Plan, reached: 
     let Some(last) = stamps.max() else { return false };
     let mut search = Search { reached, has_sessions: has_sessions(&plan), is_found: false };
     let starts = Vec::from_iter(excerpts.iter().map(|excerpt| excerpt.start));
-    let engine = Engine::rehearsal(plan, &starts, STATE_BYTES);
+    let engine = Engine::rehearsal(plan, &starts, STATE_BYTES, runtime.space());
     let replay = Replay { engine, input: excerpts.as_slice() };
     let cancellation = Cancellation::default().with_timeout(&runtime.timeline, PATIENCE);
     drop(replay.drain(last, &cancellation, &mut search, |engine, search| {

@@ -11,6 +11,7 @@ use crate::engine::{
     Cursor, Engine, Entry, Failure, Forecast, Input, Observation, PartitionState, PartitionView,
     Reject, ResultRow, Sink, Stamp,
 };
+use crate::paged::Space;
 use crate::plan::{Plan, Start};
 use crate::runtime::Runtime;
 use crate::runtime::admission::Cancellation;
@@ -22,7 +23,6 @@ use crate::time::Duration;
 const INPUT_BYTES: usize = 64 << 20;
 /// For each source.
 const WARM_UP_EVENTS: u64 = 10_000;
-const STATE_BYTES: u64 = 256 << 20;
 /// For all the plans together.
 const PATIENCE: std::time::Duration = std::time::Duration::from_secs(60);
 
@@ -35,6 +35,7 @@ pub struct Rehearsal {
     excused: Vec<PartitionView>,
     horizon: Stamp,
     max_state_bytes: u64,
+    space: Space,
     cancellation: Cancellation,
 }
 
@@ -71,14 +72,14 @@ impl Rehearsal {
             is_cut && matches!(it.state, PartitionState::Idle | PartitionState::Behind)
         };
         let excused = live.into_iter().filter(is_excused).collect();
-        let max_state_bytes = runtime.limits.max_state_bytes.min(STATE_BYTES);
         Ok(Self {
             excerpts,
             counted,
             is_truncated,
             excused,
             horizon,
-            max_state_bytes,
+            max_state_bytes: runtime.limits.max_state_bytes,
+            space: runtime.space(),
             cancellation,
         })
     }
@@ -107,7 +108,7 @@ impl Rehearsal {
             source.partitions.retain(|name| !excused.contains(name));
         }
         let starts: Vec<Cursor> = self.excerpts.iter().map(|excerpt| excerpt.start).collect();
-        let engine = Engine::rehearsal(plan, &starts, self.max_state_bytes);
+        let engine = Engine::rehearsal(plan, &starts, self.max_state_bytes, self.space.clone());
         let events = self.counted.iter().map(|range| range.end - range.start).sum();
         let mut losses = Losses { events, ..Losses::default() };
         let counts = |event: &Observation| self.counted[event.source].contains(&event.offset);

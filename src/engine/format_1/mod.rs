@@ -17,7 +17,7 @@ use std::sync::Arc;
 
 use super::codec::{Reader, Unreadable};
 use super::state::Owner;
-use super::{Engine, Failure, Window};
+use super::{Engine, Failure, Snapshot, Window};
 use crate::paged::Space;
 use crate::plan::{Grouping, Plan, Step, Windows};
 use crate::time::Watermark;
@@ -35,19 +35,18 @@ struct Old<'a> {
 /// Each session with its key as it was spelled.
 type SessionBounds<'a> = Vec<(&'a [u8], Window)>;
 
-/// Gives the parts that [`Engine::restore`] takes.
+/// Gives what [`Engine::restore`] takes.
 ///
 /// # Errors
 /// Unless `parts` are a checkpoint of format 1 that fits the plan.
-pub fn convert(plan: &Arc<Plan>, parts: &[Vec<u8>]) -> Result<Vec<Vec<u8>>, Failure> {
-    let (reader, space) =
-        (Reader::new(parts.iter().map(Vec::as_slice)), Space::in_memory(u64::MAX));
+pub fn convert(plan: &Arc<Plan>, parts: &[Vec<u8>], space: Space) -> Result<Snapshot, Failure> {
+    let reader = Reader::new(parts.iter().map(Vec::as_slice));
     let engine = Engine::new(Arc::clone(plan), &[], u64::MAX, space.clone());
     let old = Old { plan, reader, space, watermark: Watermark::Unknown };
     convert_all(old, engine).map_err(|Unreadable| Failure::Damaged)
 }
 
-fn convert_all(mut old: Old, mut engine: Engine) -> Result<Vec<Vec<u8>>, Unreadable> {
+fn convert_all(mut old: Old, mut engine: Engine) -> Result<Snapshot, Unreadable> {
     position::load(&mut old.reader, &mut engine)?;
     // The steps' tables are blank here, and those that format 1 has are then written anew.
     let mut saver = engine.save_whole();
@@ -86,5 +85,5 @@ fn convert_all(mut old: Old, mut engine: Engine) -> Result<Vec<Vec<u8>>, Unreada
     for (id, step, memories) in dedupes {
         dedupe::write(&old, (id, step), &memories, &sessions, &mut saver.of(Owner::Step(id)));
     }
-    old.reader.finish().map(|()| saver.finish(plan.fingerprint()))
+    old.reader.finish().map(|()| engine.snapshot_of(saver))
 }

@@ -33,7 +33,7 @@ pub struct Graph {
     /// How many events are given at once. It shrinks while they make too much.
     slice_events: usize,
     pub interrupt: Interrupt,
-    space: Space,
+    pub space: Space,
 }
 
 impl Graph {
@@ -121,7 +121,6 @@ impl Graph {
                 break;
             }
         }
-        self.space.check()?;
         Ok(self.rounds.pop_front())
     }
 

@@ -73,7 +73,9 @@ fn check_million(changes: Value, open_millis: u64) {
     assert_eq!(run.engine.counts().counted, 1_000_000);
     assert!(run.engine.state_size().rows > 0);
     // The snapshot would show what the engine keeps but forgets to count.
-    assert!(run.engine.snapshot().concat().len() as u64 <= TABLE_NAMES_BYTES + 100 * open_millis);
+    assert!(
+        run.engine.snapshot().store().unwrap().bytes() <= TABLE_NAMES_BYTES + 100 * open_millis
+    );
 }
 
 #[test]

@@ -87,10 +87,11 @@ fn a_snapshot_that_is_cut_short_is_refused() {
     for_each_seed(50, |random| {
         let scenario = random::scenario(random);
         let (plan, log) = scenario.prepare();
-        let parts = Run::replay(&plan, &log, START + 60).engine.snapshot();
+        let snapshot = Run::replay(&plan, &log, START + 60).engine.snapshot();
+        let parts = &snapshot.parts;
         for index in (0..parts.len()).filter(|index| parts[*index].len() > 1) {
-            let mut damaged = parts.clone();
-            damaged[index].truncate(random.usize(1..parts[index].len()));
+            let mut damaged = snapshot.clone();
+            damaged.parts[index].truncate(random.usize(1..parts[index].len()));
             assert!(
                 Engine::restore(plan.clone(), &damaged, u64::MAX, Space::in_memory(u64::MAX))
                     .is_err(),

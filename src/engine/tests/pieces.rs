@@ -135,11 +135,11 @@ fn a_checkpoint_of_another_plan_is_refused() {
     );
     assert!(Engine::restore(plan.clone(), &parts, u64::MAX, Space::in_memory(u64::MAX)).is_ok());
 
-    let name = parts[0].windows(6).position(|bytes| bytes == b"groups").unwrap();
+    let name = parts.parts[0].windows(6).position(|bytes| bytes == b"groups").unwrap();
     // Another name, and then another version.
     for position in [name, name + 6] {
         let mut parts = parts.clone();
-        parts[0][position] += 1;
+        parts.parts[0][position] += 1;
         assert_eq!(
             Engine::restore(plan.clone(), &parts, u64::MAX, Space::in_memory(u64::MAX)).err(),
             Some(Failure::Damaged)

@@ -8,7 +8,7 @@ use super::inputs::{Frontier, Inputs};
 use super::saving::Saving;
 use crate::base::Error;
 use crate::control::QueryRecord;
-use crate::engine::{Engine, Progress, Stamp};
+use crate::engine::{Engine, Failure, Progress, Stamp};
 use crate::feed::{GivenEarly, Publisher};
 use crate::runtime::Runtime;
 use crate::runtime::progress::Recorder;
@@ -41,6 +41,8 @@ pub struct Execution {
 impl Execution {
     pub fn new(runtime: &Runtime, query: &Query, restored: Restored) -> Result<Self, Abort> {
         let Restored { engine, given, checkpoint } = restored;
+        let runner = Arc::clone(&query.chain.own);
+        engine.space().set_owner(move || runner.raise());
         let (record, header) = (query.record(), checkpoint.as_ref());
         let given_early =
             header.map_or_else(GivenEarly::default, |it| it.replay.given_early.clone());
@@ -48,6 +50,11 @@ impl Execution {
         let names = query.sources.iter().map(Source::label).collect();
         let mut publisher = Publisher::new(feeds, query.id, names, (given, given_early), now)?;
         let recorder = Recorder::new(&engine, given.results.seq);
+        if header.is_none() {
+            // Its checkpoints may have turned out damaged, and retention must keep more again.
+            let starts = Vec::from_iter(record.sources.iter().map(|source| source.start.entry));
+            query.saves.send_modify(|saves| (saves.needs, saves.holds) = (starts.clone(), starts));
+        }
         match header {
             Some(header) => query.saves.send_modify(|saves| saves.adopt(header)),
             None if record.feeds.starts_with_reset => publisher.reset(record.created.time),
@@ -136,6 +143,15 @@ impl Execution {
         Ok(true)
     }
 
+    /// Acts on what the pager or the pool may have woken the runner for.
+    pub fn tend_space(&mut self) -> Result<(), Abort> {
+        let engine = &mut self.replay.engine;
+        if engine.is_at_rest() && engine.space().should_page_out() {
+            engine.page_out();
+        }
+        Ok(engine.space().check().map_err(Failure::Paging)?)
+    }
+
     /// Call once the engine has read all that the feeds' items came from.
     pub fn end_replay(&mut self, query: &Query) -> Result<(), Abort> {
         if self.publisher.is_replaying() {
@@ -159,7 +175,9 @@ impl Execution {
             if !request.asks_held || engine.is_at_rest() {
                 let mut inspection = engine.inspect(request.partitions);
                 inspection.held_since = request.asks_held.then(|| engine.held_since()).flatten();
-                drop(request.reply.send(inspection));
+                if engine.space().check().is_ok() {
+                    drop(request.reply.send(inspection));
+                }
             } else if !request.reply.is_closed() {
                 query.inspections.push(request);
             }
@@ -176,7 +194,9 @@ impl Execution {
         for request in
             query.table_requests.take().filter(|_| busy_for.is_none()).unwrap_or_default()
         {
-            drop(request.reply.send((seq, TableView::of(&mut self.replay.engine, request.limit))));
+            if let Ok(view) = TableView::of(&mut self.replay.engine, request.limit) {
+                drop(request.reply.send((seq, view)));
+            }
         }
     }
 }

@@ -25,7 +25,7 @@ use super::query::Query;
 use super::restore::{Abort, Restored};
 use crate::base::signal::Turn;
 use crate::control::QueryRecord;
-use crate::engine::Stamp;
+use crate::engine::{Failure, Stamp};
 
 /// How long a query that is paused or stopped may go on, to end a micro-batch or a replay.
 const GRACE: Duration = Duration::from_millis(200);
@@ -79,6 +79,9 @@ impl Runner {
             Ok(Err(abort)) => abort,
             Err(panic) => Abort::Failure(describe_panic(&*panic)),
         };
+        // Whatever else went wrong may stem from entries that a table seemed to lack.
+        let fault = self.execution.as_ref().and_then(|it| it.engine().space().check().err());
+        let abort = fault.map_or(abort, |fault| Failure::Paging(fault).into());
         self.give_up(&abort, horizon, &record);
         Turn::Again
     }
@@ -108,6 +111,7 @@ impl Runner {
             work(runtime, query, execution, record, horizon, target)?
         };
 
+        execution.tend_space()?;
         show(runtime, query, execution, &outcome)?;
         probation.review(query, execution, outcome.is_idle, has_recovered || outcome.is_whole);
         let wait = execution.checkpoint_if_due(runtime, query)?;

@@ -20,6 +20,8 @@ const QUIET: Duration = Duration::from_secs(10);
 /// At least this many times a checkpoint's cost lies between two of them.
 const SPACING: u32 = 4;
 const RETRY: Duration = Duration::from_secs(1);
+/// A smaller checkpoint is not worth another to be rid of.
+const LARGE_BYTES: u64 = 1 << 20;
 
 /// An execution's latest checkpoint, or the point that it was restored to.
 pub struct Saving {
@@ -29,6 +31,8 @@ pub struct Saving {
     worked: Duration,
     /// The query's count of checkpoint attempts once it has been written.
     awaited_attempts: u64,
+    /// Whether the checkpoint before names large runs that this one does not.
+    replaces_runs: bool,
 }
 
 /// All that tells whether a checkpoint would be of use.
@@ -39,11 +43,18 @@ struct Position {
     given: Positions,
     is_finished: bool,
     halted: Option<Stamp>,
+    revision: u64,
 }
 
 impl Saving {
     pub fn new(uptime: Duration) -> Self {
-        Self { position: None, begun: uptime, worked: Duration::ZERO, awaited_attempts: 0 }
+        Self {
+            position: None,
+            begun: uptime,
+            worked: Duration::ZERO,
+            awaited_attempts: 0,
+            replaces_runs: false,
+        }
     }
 }
 
@@ -70,12 +81,16 @@ impl Execution {
         if !self.can_be_saved() || self.is_being_saved(query) {
             return Ok(None);
         }
-        let (cost, failed) = {
+        let (cost, failed, has_shrunk) = {
             let saves = query.saves.borrow();
-            (saves.last_cost, saves.last_failed)
+            let has_shrunk = matches!(&saves.records[..], [latest, previous, ..]
+                if previous.bytes / 2 > latest.bytes + LARGE_BYTES);
+            (saves.last_cost, saves.last_failed, has_shrunk)
         };
+        // The checkpoint before the latest is kept too, so it takes two to give disk back.
+        let frees_disk = has_shrunk || self.saving.replaces_runs;
         let is_wanted = query.wants_checkpoint.load(Ordering::SeqCst);
-        if !is_wanted && !failed && !self.has_changed() {
+        if !is_wanted && !failed && !frees_disk && !self.has_changed() {
             return Ok(None);
         }
         let is_urgent = is_wanted || self.is_still() || self.worked >= self.saving.worked + REPLAY;
@@ -92,13 +107,13 @@ impl Execution {
         let (begun, now) = (runtime.timeline.uptime(), runtime.timeline.now());
         query.wants_checkpoint.store(false, Ordering::SeqCst);
         self.publisher.flush()?;
-        let (position, parts) = (self.position(), self.replay.engine.snapshot());
+        let (state, position) = (self.replay.engine.snapshot(), self.position());
         let record = CheckpointRecord {
             id: 0,
             begun: now,
             committed: now,
             watermark: self.engine().watermark().timestamp(),
-            bytes: parts.iter().map(|part| part.len() as u64).sum(),
+            bytes: 0,
             seq: query.feeds.results.seq(position.given.results.seq),
             offsets: self.replay.input.offsets(&position.cursors),
         };
@@ -118,9 +133,16 @@ impl Execution {
             },
         };
         let awaited_attempts = query.saves.borrow().attempts + 1;
-        self.saving =
-            Saving { position: Some(position), begun, worked: self.worked, awaited_attempts };
-        let snapshot = Snapshot { query: Arc::clone(query), header, record, parts, begun };
+        let replaces_runs =
+            self.saving.position.as_ref().is_some_and(|it| it.revision != position.revision);
+        self.saving = Saving {
+            position: Some(position),
+            begun,
+            worked: self.worked,
+            awaited_attempts,
+            replaces_runs,
+        };
+        let snapshot = Snapshot { query: Arc::clone(query), header, record, state, begun };
         runtime.checkpoints.push(Task::Save(Box::new(snapshot)));
         Ok(())
     }
@@ -136,6 +158,7 @@ impl Execution {
             given: self.publisher.given(),
             is_finished: self.is_finished,
             halted: self.halted,
+            revision: self.engine().space().revision(),
         }
     }
 }

@@ -29,7 +29,7 @@ fn killed_release() -> Image {
 /// As a start does, which writes nothing else before it.
 fn run_migration(disk: &FakeDisk) -> Result<(), Error> {
     let store = disk.open()?;
-    migrate(&store, &mut ControlLog::open(&store)?)
+    migrate(&store, &mut ControlLog::open(&store)?, 1 << 30)
 }
 
 /// The control log may have grown, and `FORMAT` may have moved.

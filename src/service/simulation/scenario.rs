@@ -88,6 +88,7 @@ impl Scenario {
             "windows" | "chained" => has_chain,
             _ => world.random.bool(),
         });
+        world.limits.memory = [0, 16 << 10, 1 << 30][world.random.usize(..3)];
         world.time.lock().drift = Duration::from_millis([0, 1, 15][world.random.usize(..3)]);
         Self {
             has_retention: world.random.bool(),
@@ -144,12 +145,14 @@ impl Scenario {
     fn disturb(&mut self) {
         let World { disk, random, .. } = &mut self.world;
         disk.set_failure_rate(0.0);
+        disk.set_read_failure_rate(0.0);
         disk.set_free_bytes(None);
         match random.u8(..12) {
             _ if !self.is_stormy => {}
             0 | 1 => disk.crash_after(random.u64(..25)),
             2 | 3 => disk.set_failure_rate(0.25),
             4 => disk.set_free_bytes(Some(random.u64(..600))),
+            5 => disk.set_read_failure_rate(0.2),
             _ => {}
         }
     }

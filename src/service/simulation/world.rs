@@ -124,7 +124,7 @@ impl World {
             disk: FakeDisk::new(random.u64(..)),
             time: Arc::new(Mutex::new(Time { millis: START_MILLIS, ..Time::default() })),
             random,
-            limits: Limits { min_free_disk_bytes: 100, ..Limits::default() },
+            limits: Limits { memory: 1 << 30, min_free_disk_bytes: 100, ..Limits::default() },
             notices: BTreeMap::new(),
             searched: BTreeMap::new(),
             process: None,
@@ -143,7 +143,9 @@ impl World {
         let (service, workers) = Service::assemble(self.disk.open()?, clock, self.limits.clone())?;
         let Workers { mut committer, mut checkpointer, mut cleaner, pool } = workers;
         let parts = service.parts()?;
+        let runtime = Arc::clone(&parts.runtime);
         let threads = vec![
+            Thread::new(&parts, |parts| &parts.runtime.pager, move || runtime.page()),
             Thread::new(&parts, |parts| parts.writes.signal(), move || committer.turn()),
             Thread::new(
                 &parts,

@@ -17,8 +17,9 @@ use serde::{Deserialize, Serialize};
 
 use self::blob::Blob;
 pub use self::sled::Sled;
-use super::StoreError;
 use super::disk::Disk;
+use super::{RunFolder, StoreError};
+use crate::paged::File;
 
 const ROOT_TAG: u8 = b'r';
 /// It is flipped in a query's number on disk. Format 1 has plain numbers, so each format takes the
@@ -38,6 +39,15 @@ pub trait KeyValues: Send {
     fn remove(&mut self, key: &[u8]) -> io::Result<()>;
 
     fn sync(&mut self) -> io::Result<()>;
+
+    /// Whether [`Self::compact`] would give much of its disk back.
+    fn is_mostly_dead(&mut self) -> io::Result<bool> {
+        Ok(false)
+    }
+
+    fn compact(&mut self) -> io::Result<()> {
+        Ok(())
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -45,6 +55,8 @@ pub struct Checkpoint {
     pub header: Vec<u8>,
     /// A part that the checkpoint before also had is not written again.
     pub parts: Vec<Vec<u8>>,
+    /// They are of [`Checkpoints::runs`], and have been kept.
+    pub files: Vec<Arc<dyn File>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -64,6 +76,24 @@ struct Root {
 struct Manifest {
     header: Vec<u8>,
     parts: Vec<Blob>,
+    /// It is stored after the rest, unless it is empty.
+    #[serde(skip)]
+    files: Vec<u64>,
+}
+
+impl Manifest {
+    fn encode(&self) -> io::Result<Vec<u8>> {
+        if self.files.is_empty() { encode(self) } else { encode(&(self, &self.files)) }
+    }
+
+    fn read(values: &mut dyn KeyValues, query: u64, name: Blob) -> io::Result<Option<Self>> {
+        Ok(name.read(values, query)?.and_then(|bytes| {
+            let (manifest, rest) = postcard::take_from_bytes(&bytes).ok()?;
+            let files =
+                if rest.is_empty() { Vec::new() } else { postcard::from_bytes(rest).ok()? };
+            Some(Self { files, ..manifest })
+        }))
+    }
 }
 
 /// A checkpoint that this process wrote or read whole, and so can build on.
@@ -71,32 +101,46 @@ struct Manifest {
 struct Base {
     manifest: Option<Blob>,
     blobs: BTreeSet<Blob>,
+    files: Vec<u64>,
     /// All the query's other blobs, or `None` if a crash may have left some that nothing names.
     others: Option<BTreeSet<Blob>>,
 }
 
 pub struct Checkpoints {
     inner: Mutex<Inner>,
+    runs: RunFolder,
     disk: Arc<dyn Disk>,
     data_folder: PathBuf,
 }
 
 struct Inner {
     values: Box<dyn KeyValues>,
+    runs: RunFolder,
     bases: BTreeMap<u64, Base>,
+    /// The files that each query's two checkpoints name. `None` until all roots have been read.
+    named: Option<BTreeMap<u64, Vec<u64>>>,
 }
 
 impl Checkpoints {
     pub(super) fn new(
         values: Box<dyn KeyValues>,
+        runs: RunFolder,
         disk: Arc<dyn Disk>,
         data_folder: PathBuf,
     ) -> Self {
-        Self { inner: Mutex::new(Inner { values, bases: BTreeMap::new() }), disk, data_folder }
+        let inner =
+            Mutex::new(Inner { values, runs: runs.clone(), bases: BTreeMap::new(), named: None });
+        Self { inner, runs, disk, data_folder }
+    }
+
+    /// Where the tables of queries keep their files.
+    pub fn runs(&self) -> &RunFolder {
+        &self.runs
     }
 
     /// Stores it durably, and gives the number of bytes that had to be written.
     pub fn save(&self, query: u64, checkpoint: &Checkpoint) -> Result<u64, StoreError> {
+        self.runs.sync_names(&checkpoint.files).map_err(failure)?;
         self.run(|inner| inner.save(query ^ FORMAT_BIT, checkpoint))
     }
 
@@ -115,11 +159,27 @@ impl Checkpoints {
 
     /// The queries that have a checkpoint.
     pub fn queries(&self) -> Result<Vec<u64>, StoreError> {
+        self.run(|inner| Ok(inner.queries()?.iter().map(|query| query ^ FORMAT_BIT).collect()))
+    }
+
+    /// Removes the files that no table uses and no checkpoint names. False if it must be tried again.
+    pub fn collect_runs(&self) -> Result<bool, StoreError> {
+        if !self.runs.has_unused().map_err(failure)? {
+            return Ok(true);
+        }
         self.run(|inner| {
-            let keys = inner.values.keys(&[ROOT_TAG])?;
-            let query = |key: &Vec<u8>| Some(u64::from_be_bytes(*key.last_chunk()?) ^ FORMAT_BIT);
-            Ok(keys.iter().filter_map(query).collect())
+            let named = inner.named_files()?;
+            self.runs.collect(|file| named.contains(&file))
         })
+    }
+
+    pub fn is_mostly_dead(&self) -> Result<bool, StoreError> {
+        self.run(|inner| inner.values.is_mostly_dead())
+    }
+
+    /// Gives back the disk of all that was removed, which sled keeps.
+    pub fn compact(&self) -> Result<(), StoreError> {
+        self.run(|inner| inner.values.compact())
     }
 
     fn run<T>(&self, work: impl FnOnce(&mut Inner) -> io::Result<T>) -> Result<T, StoreError> {
@@ -127,9 +187,14 @@ impl Checkpoints {
         let _no_backup = self.disk.exclude_backup(&self.data_folder, true);
         work(&mut inner).map_err(|cause| {
             inner.bases.clear();
-            StoreError::Checkpoint(Arc::new(cause))
+            inner.named = None;
+            failure(cause)
         })
     }
+}
+
+fn failure(cause: io::Error) -> StoreError {
+    StoreError::Checkpoint(Arc::new(cause))
 }
 
 fn root_key(query: u64) -> Vec<u8> {
@@ -145,8 +210,9 @@ impl Inner {
         let base = self.take_base(query)?;
         let values = &mut *self.values;
         let parts: Vec<_> = checkpoint.parts.iter().map(|part| Blob::of(part)).collect();
-        let manifest = Manifest { header: checkpoint.header.clone(), parts };
-        let manifest_bytes = encode(&manifest)?;
+        let files = checkpoint.files.iter().map(|file| file.id()).collect();
+        let manifest = Manifest { header: checkpoint.header.clone(), parts, files };
+        let manifest_bytes = manifest.encode()?;
         let latest = Blob::of(&manifest_bytes);
 
         let mut blobs = BTreeSet::new();
@@ -172,7 +238,11 @@ impl Inner {
                 .try_for_each(|blob| blob.remove(values, query))?,
             None => blob::sweep(values, query, blobs.iter().chain(&base.blobs))?,
         }
-        self.bases.insert(query, Base { manifest: Some(latest), blobs, others: Some(base.blobs) });
+        let (files, others) = (manifest.files, Some(base.blobs));
+        if let Some(named) = &mut self.named {
+            named.insert(query, [base.files, files.clone()].concat());
+        }
+        self.bases.insert(query, Base { manifest: Some(latest), blobs, files, others });
         Ok(written)
     }
 
@@ -184,9 +254,7 @@ impl Inner {
     }
 
     fn load(&mut self, query: u64, generation: Generation) -> io::Result<Option<Checkpoint>> {
-        let root = self.values.get(&root_key(query))?;
-        let root = root.and_then(|bytes| postcard::from_bytes::<Root>(&bytes).ok());
-        let named = root.and_then(|root| match generation {
+        let named = self.root(query)?.and_then(|root| match generation {
             Generation::Latest => Some(root.latest),
             Generation::Previous => root.previous,
         });
@@ -201,23 +269,59 @@ impl Inner {
             return Ok(None);
         };
         blobs.insert(name);
-        self.bases.insert(query, Base { manifest: Some(name), blobs, others: None });
+        let files = checkpoint.files.iter().map(|file| file.id()).collect();
+        self.bases.insert(query, Base { manifest: Some(name), blobs, files, others: None });
         Ok(Some(checkpoint))
     }
 
     fn read(&mut self, query: u64, name: Blob) -> io::Result<Option<(Checkpoint, BTreeSet<Blob>)>> {
         let values = &mut *self.values;
-        let manifest = name.read(values, query)?;
-        let manifest = manifest.and_then(|bytes| postcard::from_bytes::<Manifest>(&bytes).ok());
-        let Some(Manifest { header, parts: blobs }) = manifest else { return Ok(None) };
+        let Some(manifest) = Manifest::read(values, query, name)? else { return Ok(None) };
+        let Manifest { header, parts: blobs, files } = manifest;
+        let files: Option<_> =
+            files.iter().map(|id| self.runs.open(*id)).collect::<io::Result<_>>()?;
         let parts: Option<_> =
             blobs.iter().map(|blob| blob.read(values, query)).collect::<io::Result<_>>()?;
-        Ok(parts.map(|parts| (Checkpoint { header, parts }, blobs.into_iter().collect())))
+        let checkpoint = parts.zip(files).map(|(parts, files)| Checkpoint { header, parts, files });
+        Ok(checkpoint.map(|checkpoint| (checkpoint, blobs.into_iter().collect())))
+    }
+
+    fn root(&mut self, query: u64) -> io::Result<Option<Root>> {
+        Ok(self.values.get(&root_key(query))?.and_then(|bytes| postcard::from_bytes(&bytes).ok()))
+    }
+
+    fn queries(&mut self) -> io::Result<Vec<u64>> {
+        let keys = self.values.keys(&[ROOT_TAG])?;
+        Ok(keys
+            .iter()
+            .filter_map(|key| key.last_chunk().copied().map(u64::from_be_bytes))
+            .collect())
+    }
+
+    fn named_files(&mut self) -> io::Result<BTreeSet<u64>> {
+        if self.named.is_none() {
+            // After a failed save, a root may be there that a crash would still take back.
+            self.values.sync()?;
+            let mut named = BTreeMap::<_, Vec<_>>::new();
+            for query in self.queries()? {
+                let Some(Root { latest, previous }) = self.root(query)? else { continue };
+                for name in previous.into_iter().chain([latest]) {
+                    let manifest = Manifest::read(&mut *self.values, query, name)?;
+                    named
+                        .entry(query)
+                        .or_default()
+                        .extend(manifest.into_iter().flat_map(|it| it.files));
+                }
+            }
+            self.named = Some(named);
+        }
+        Ok(self.named.iter().flat_map(BTreeMap::values).flatten().copied().collect())
     }
 
     /// The root goes last, so that a delete which a crash cut short is still listed.
     fn delete(&mut self, query: u64) -> io::Result<()> {
         self.bases.remove(&query);
+        self.named.as_mut().and_then(|named| named.remove(&query));
         blob::sweep(&mut *self.values, query, [].iter())?;
         self.values.remove(&root_key(query))?;
         self.values.sync()

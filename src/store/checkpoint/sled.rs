@@ -6,6 +6,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use rustix::fs::{CWD, RenameFlags, renameat_with};
 use tempfile::TempDir;
 
 use super::aside::{Spare, copy_folder, move_aside};
@@ -14,6 +15,9 @@ use crate::store::disk::{Disk, RealDisk, parent};
 
 const LOST_WRITES: &str = "it lacks writes that were synced";
 const CACHE_BYTES: u64 = 1 << 20;
+/// sled takes about this much however little it holds.
+const SLACK_BYTES: u64 = 3 << 20;
+const COPY_EXTENSION: &str = "fresh";
 /// sled's own threads can hold its file lock for a moment after it is closed.
 const LOCK_ATTEMPTS: u32 = 200;
 const LOCK_PAUSE: Duration = Duration::from_millis(5);
@@ -24,6 +28,8 @@ pub struct Sled {
     open: Option<Database>,
     /// Holds `folder` if that is a copy to look at. Damage to it is an error, and is not got over.
     scratch: Option<TempDir>,
+    /// The file's length and the live bytes after the last copy, or attempt at one.
+    compacted: Option<(u64, u64)>,
 }
 
 struct Database {
@@ -32,6 +38,22 @@ struct Database {
     file: File,
     syncs: u64,
     has_lost_writes: bool,
+    /// Of all values, once they have been counted.
+    live_bytes: Option<u64>,
+}
+
+impl Database {
+    fn note_change(&mut self, old: Option<sled::IVec>, new: &[u8]) {
+        let old = old.map_or(0, |old| old.len() as u64);
+        self.live_bytes = self.live_bytes.map(|live| (live + new.len() as u64).saturating_sub(old));
+    }
+
+    /// The file's length, and the live bytes.
+    fn sizes(&mut self) -> sled::Result<(u64, u64)> {
+        let count = || self.tree.iter().values().map(|value| Ok(value?.len() as u64)).sum();
+        let counted: sled::Result<u64> = self.live_bytes.map_or_else(count, Ok);
+        Ok((self.file.metadata()?.len(), *self.live_bytes.insert(counted?)))
+    }
 }
 
 enum Fault {
@@ -69,7 +91,7 @@ fn report(reason: &str, kept: Option<PathBuf>) {
 
 impl Sled {
     pub fn new(folder: PathBuf) -> Self {
-        Self { folder, open: None, scratch: None }
+        Self { folder, open: None, scratch: None, compacted: None }
     }
 
     /// Works on a temporary copy, since sled cannot open a folder without writing to it.
@@ -79,7 +101,7 @@ impl Sled {
         if folder.try_exists()? {
             copy_folder(folder, &copy)?;
         }
-        Ok(Self { folder: copy, open: None, scratch: Some(scratch) })
+        Ok(Self { folder: copy, open: None, scratch: Some(scratch), compacted: None })
     }
 
     fn try_open(&self) -> Result<Database, Fault> {
@@ -117,7 +139,7 @@ impl Sled {
         }
         RealDisk.sync_folder(&self.folder)?;
         RealDisk.sync_folder(parent(&self.folder))?;
-        Ok(Database { tree, file, syncs, has_lost_writes })
+        Ok(Database { tree, file, syncs, has_lost_writes, live_bytes: None })
     }
 
     /// Goes on with what is left of a damaged database, or else with a new one.
@@ -128,6 +150,7 @@ impl Sled {
                 opened => opened.map_err(|fault| self.close_after(fault)),
             };
         }
+        RealDisk.remove(&self.folder.with_extension(COPY_EXTENSION))?;
         let spare = Spare::of(&self.folder);
         match self.try_open() {
             Ok(database) if database.has_lost_writes => {
@@ -181,6 +204,16 @@ impl Sled {
         }
         self.run(work)
     }
+
+    fn copy_to(&mut self, folder: &Path) -> io::Result<()> {
+        RealDisk.remove(folder)?;
+        let mut copy = Self::new(folder.to_owned());
+        copy.open = Some(copy.try_open().map_err(|fault| copy.close_after(fault))?);
+        for key in self.keys(&[])? {
+            self.get(&key)?.map_or(Ok(()), |value| copy.insert(&key, &value))?;
+        }
+        copy.sync()
+    }
 }
 
 impl Drop for Sled {
@@ -201,11 +234,15 @@ impl KeyValues for Sled {
     }
 
     fn insert(&mut self, key: &[u8], value: &[u8]) -> io::Result<()> {
-        self.run(|database| database.tree.insert(key, value).map(drop))
+        self.run(|database| {
+            database.tree.insert(key, value).map(|old| database.note_change(old, value))
+        })
     }
 
     fn remove(&mut self, key: &[u8]) -> io::Result<()> {
-        self.run_if_present(|database| database.tree.remove(key).map(drop))
+        self.run_if_present(|database| {
+            database.tree.remove(key).map(|old| database.note_change(old, &[]))
+        })
     }
 
     fn sync(&mut self) -> io::Result<()> {
@@ -219,5 +256,30 @@ impl KeyValues for Sled {
             folder.join("db").metadata()?;
             Ok(witness::write(&folder, database.syncs)?)
         })
+    }
+
+    fn is_mostly_dead(&mut self) -> io::Result<bool> {
+        let Some(database) = &self.open else { return Ok(false) };
+        if database.file.metadata()?.len() <= SLACK_BYTES {
+            return Ok(false);
+        }
+        let (length, live) = self.run(Database::sizes)?;
+        let has_changed =
+            self.compacted.is_none_or(|then| length > 2 * then.0 || live < then.1 / 2);
+        Ok(has_changed && length > 3 * live + SLACK_BYTES)
+    }
+
+    fn compact(&mut self) -> io::Result<()> {
+        self.compacted = Some(self.run(Database::sizes)?);
+        let copy = self.folder.with_extension(COPY_EXTENSION);
+        let swapped = self.copy_to(&copy).and_then(|()| {
+            self.close();
+            // In one step, so that no crash leaves the data folder without checkpoints.
+            renameat_with(CWD, &copy, CWD, &self.folder, RenameFlags::EXCHANGE)?;
+            RealDisk.sync_folder(parent(&self.folder))
+        });
+        swapped.and(RealDisk.remove(&copy))?;
+        self.compacted = Some(self.run(Database::sizes)?);
+        Ok(())
     }
 }

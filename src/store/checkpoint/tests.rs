@@ -10,7 +10,7 @@ const BOTH: [Generation; 2] = [Generation::Latest, Generation::Previous];
 /// One part that never changes, one that always does, an empty one and a repeat.
 fn checkpoint(number: u8) -> Checkpoint {
     let parts = vec![vec![255; 10_000], vec![number; 5000], Vec::new(), vec![255; 10_000]];
-    Checkpoint { header: vec![number], parts }
+    Checkpoint { header: vec![number], parts, files: Vec::new() }
 }
 
 fn stored(store: &Store, query: u64) -> [Option<Checkpoint>; 2] {
@@ -87,7 +87,7 @@ fn a_crash_at_any_step_leaves_a_whole_checkpoint_and_its_orphans_are_swept() {
 #[test]
 fn sled_keeps_large_checkpoints_across_a_kill_during_its_start() {
     let folder = tempfile::tempdir().unwrap();
-    let large = Checkpoint { header: vec![1], parts: vec![vec![7; 3 << 20]] };
+    let large = Checkpoint { header: vec![1], parts: vec![vec![7; 3 << 20]], files: Vec::new() };
     let store = Store::open(folder.path()).unwrap();
     store.checkpoints().save(1, &checkpoint(1)).unwrap();
     store.checkpoints().save(1, &large).unwrap();
@@ -158,4 +158,58 @@ fn sled_is_reopened_after_an_error() {
     assert!(store.checkpoints().save(1, &checkpoint(2)).is_err());
     store.checkpoints().save(1, &checkpoint(3)).unwrap();
     assert_eq!(stored(&store, 1), [Some(checkpoint(3)), None]);
+}
+
+fn with_file(store: &Store, number: u8) -> Checkpoint {
+    let file = store.checkpoints().runs().files().create().unwrap();
+    file.append(&[number; 100]).and_then(|()| file.keep()).unwrap();
+    Checkpoint { files: vec![file], ..checkpoint(number) }
+}
+
+#[test]
+fn a_file_stays_while_it_is_used_or_named() {
+    let disk = FakeDisk::new(0);
+    let files_left = |store: &Store| {
+        assert!(store.checkpoints().collect_runs().unwrap());
+        disk.files("/state/").len()
+    };
+    let store = disk.open().unwrap();
+    let used = with_file(&store, 0);
+    store.checkpoints().save(1, &used).unwrap();
+    for number in 1..5 {
+        store.checkpoints().save(1, &with_file(&store, number)).unwrap();
+    }
+    assert_eq!(files_left(&store), 3);
+    let unsynced = store.checkpoints().runs().files().create().unwrap();
+    unsynced.append(b"never synced").unwrap();
+    disk.kill();
+    assert_eq!(files_left(&disk.open().unwrap()), 2);
+
+    disk.power_cut();
+    let store = disk.open().unwrap();
+    let [latest, previous] = stored(&store, 1).map(|it| it.unwrap().files.remove(0));
+    assert_eq!([&latest, &previous].map(|file| file.read(99, 9).unwrap()), [[4], [3]]);
+    latest.condemn();
+    assert_eq!(stored(&store, 1).map(|it| it.is_some()), [false, true]);
+    drop((latest, previous));
+    store.checkpoints().delete(1).unwrap();
+    assert_eq!((files_left(&store), store.checkpoints().runs().bytes()), (0, 0));
+}
+
+#[test]
+fn sled_is_copied_once_it_is_mostly_dead() {
+    let folder = tempfile::tempdir().unwrap();
+    let store = Store::open(folder.path()).unwrap();
+    let large = Checkpoint { parts: vec![vec![7; 6 << 20]], ..checkpoint(1) };
+    store.checkpoints().save(1, &large).unwrap();
+    store.checkpoints().save(2, &checkpoint(2)).unwrap();
+    store.checkpoints().delete(1).unwrap();
+    assert!(store.checkpoints().is_mostly_dead().unwrap());
+    store.checkpoints().compact().unwrap();
+    assert!(!store.checkpoints().is_mostly_dead().unwrap());
+    assert!(fs::metadata(folder.path().join("checkpoints/db")).unwrap().len() < 2 << 20);
+    store.checkpoints().save(2, &checkpoint(3)).unwrap();
+    drop(store);
+    let store = Store::look(folder.path()).unwrap();
+    assert_eq!(stored(&store, 2), [Some(checkpoint(3)), Some(checkpoint(2))]);
 }

@@ -45,6 +45,7 @@ struct Machine {
     changes_until_crash: Option<u64>,
     has_crashed: bool,
     failure_rate: f64,
+    read_failure_rate: f64,
     capacity: Option<u64>,
     skipped_syncs: Option<String>,
     open_files: usize,
@@ -113,6 +114,11 @@ impl FakeDisk {
         self.0.lock().failure_rate = rate;
     }
 
+    /// The share of reads of runs that fail.
+    pub fn set_read_failure_rate(&self, rate: f64) {
+        self.0.lock().read_failure_rate = rate;
+    }
+
     /// `None` is a disk without limit.
     pub fn set_free_bytes(&self, free: Option<u64>) {
         let mut machine = self.0.lock();
@@ -173,6 +179,13 @@ impl Machine {
             Some(Node::File(number)) => Ok(*number),
             _ => Err(io::ErrorKind::NotFound.into()),
         }
+    }
+
+    fn read(&mut self, file: usize, offset: u64, length: usize) -> Vec<u8> {
+        let rest = self.files[file].cached.get(offset as usize..).unwrap_or(&[]);
+        let bytes = rest[..length.min(rest.len())].to_vec();
+        self.bytes_read += bytes.len() as u64;
+        bytes
     }
 
     fn used_bytes(&self) -> u64 {

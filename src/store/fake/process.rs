@@ -8,7 +8,7 @@ use parking_lot::{Mutex, MutexGuard};
 
 use super::{FakeFile, Machine, Node};
 use crate::store::checkpoint::KeyValues;
-use crate::store::disk::{Disk, DiskFile, FolderLock};
+use crate::store::disk::{Disk, DiskFile, DiskReader, FolderLock};
 
 #[derive(Clone)]
 pub struct Process {
@@ -87,10 +87,15 @@ impl Disk for Process {
 
     fn read(&self, file: &Path, offset: u64, length: usize) -> io::Result<Vec<u8>> {
         let mut machine = self.look()?;
-        let rest = machine.files[machine.file(file)?].cached.get(offset as usize..).unwrap_or(&[]);
-        let bytes = rest[..length.min(rest.len())].to_vec();
-        machine.bytes_read += bytes.len() as u64;
-        Ok(bytes)
+        let number = machine.file(file)?;
+        Ok(machine.read(number, offset, length))
+    }
+
+    fn open_to_read(&self, file: &Path) -> io::Result<Arc<dyn DiskReader>> {
+        let mut machine = self.look()?;
+        let number = machine.file(file)?;
+        machine.open_files += 1;
+        Ok(Arc::new(OpenFile { process: self.clone(), path: file.to_owned(), number }))
     }
 
     fn open(&self, file: &Path) -> io::Result<Box<dyn DiskFile>> {
@@ -124,6 +129,16 @@ struct OpenFile {
     process: Process,
     path: PathBuf,
     number: usize,
+}
+
+impl DiskReader for OpenFile {
+    fn read(&self, offset: u64, length: usize) -> io::Result<Vec<u8>> {
+        let mut machine = self.process.look()?;
+        if machine.read_failure_rate > 0.0 && machine.random.f64() < machine.read_failure_rate {
+            return Err(io::Error::other("injected failure"));
+        }
+        Ok(machine.read(self.number, offset, length))
+    }
 }
 
 impl DiskFile for OpenFile {
