@@ -229,7 +229,7 @@ impl<S: Sink + Default> Run<S> {
     }
 
     /// Any limit on state is lifted, and the memory is of another size. Gives the engine it had.
-    pub fn restore_from(&mut self, snapshot: &[Vec<u8>]) -> Engine {
+    pub fn restore_from(&mut self, snapshot: &crate::engine::Snapshot) -> Engine {
         let space = Space::in_memory([u64::MAX, 0, 2000][self.steps as usize % 3]);
         let restored = Engine::restore(self.plan.clone(), snapshot, u64::MAX, space);
         std::mem::replace(&mut self.engine, restored.unwrap())

@@ -9,6 +9,7 @@ mod faults;
 mod maintenance;
 mod migration;
 mod outages;
+mod paging;
 mod release;
 mod runaways;
 mod runs;

@@ -17,12 +17,17 @@ const AT_ONCE: usize = 8;
 
 #[tokio::test(flavor = "multi_thread")]
 async fn straight_through() {
-    run_all(false).await;
+    run_all(false, &[]).await;
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn with_a_restart_at_every_step() {
-    run_all(true).await;
+    run_all(true, &[]).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn with_so_little_memory_that_state_pages_out_all_the_time() {
+    run_all(false, &["--memory", "100B"]).await;
 }
 
 #[derive(Deserialize)]
@@ -66,7 +71,7 @@ fn present<'de, D: serde::Deserializer<'de>>(value: D) -> Result<Option<Value>, 
     Value::deserialize(value).map(Some)
 }
 
-async fn run_all(restarts: bool) {
+async fn run_all(restarts: bool, flags: &'static [&str]) {
     let prefix = std::env::var("CASES").unwrap_or_default();
     let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/conformance");
     let name = |path: &PathBuf| path.file_name().unwrap().to_str().unwrap().to_owned();
@@ -78,7 +83,7 @@ async fn run_all(restarts: bool) {
 
     let outcomes = stream::iter(&paths).map(|path| async move {
         let case = serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap();
-        let outcome = tokio::spawn(run_case(case, restarts)).await;
+        let outcome = tokio::spawn(run_case(case, restarts, flags)).await;
         let outcome = outcome.unwrap_or_else(|panic| Err(panic.to_string()));
         outcome.err().map(|mismatch| format!("{}: {mismatch:.900}", name(path)))
     });
@@ -94,8 +99,8 @@ async fn run_all(restarts: bool) {
     );
 }
 
-async fn run_case(case: Case, restarts: bool) -> Result<(), Mismatch> {
-    let mut app = TestApp::with_flags(&[]).await;
+async fn run_case(case: Case, restarts: bool, flags: &[&str]) -> Result<(), Mismatch> {
+    let mut app = TestApp::with_flags(flags).await;
     app.set_clock(case.steps[0].at.as_ref().unwrap()).await;
     for (name, settings) in &case.streams {
         app.put(&format!("/v1/streams/{name}"), settings.clone()).await.expect(201);
