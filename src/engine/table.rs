@@ -14,6 +14,8 @@ use crate::paged::{Space, Table};
 /// How many rows a running query goes through for a page, besides a few for each that it may have.
 const EFFORT: usize = 16_384;
 const EFFORT_PER_ROW: usize = 4;
+/// More than this of the rows of later pages does not wait in memory.
+const RESIDENT_BYTES: usize = 64 << 10;
 /// A page passes this by at most one row.
 const PAGE_BYTES: usize = 8 << 20;
 
@@ -148,7 +150,7 @@ impl RankedPages {
             return;
         }
         let (mut ranking, mut position, mut bytes) = (rank(page), 0, Vec::new());
-        let has_more_pages = page.effort.is_none();
+        let (has_more_pages, mut kept_bytes) = (page.effort.is_none(), 0);
         while (has_more_pages || page.may_go_on())
             && ranking.step(scope, &mut |origin, row| {
                 if position >= skip {
@@ -160,10 +162,14 @@ impl RankedPages {
                     bytes.extend_from_slice(origin);
                     row.iter().for_each(|value| value.write_exact(&mut bytes));
                     self.rows.put_in_bulk(&prefix.clone().number(position as u64), &bytes);
+                    kept_bytes += bytes.len();
                 }
                 position += 1;
             })
         {}
+        if kept_bytes > RESIDENT_BYTES {
+            self.rows.flush();
+        }
     }
 }
 

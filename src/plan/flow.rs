@@ -1,6 +1,6 @@
 //! Where each step's rows come from and go to.
 
-use super::{Aggregate, Output, OutputMode, Plan, Step, StepId};
+use super::{Aggregate, Output, OutputMode, Plan, Stage, Step, StepId};
 use crate::time::Duration;
 
 impl Plan {
@@ -20,6 +20,21 @@ impl Plan {
     /// The last step, if it is one.
     pub fn last_aggregate(&self) -> Option<&Aggregate> {
         if let Step::Aggregate(last) = self.steps.last()? { Some(last) } else { None }
+    }
+
+    /// For a reader who takes only the first so many results: the last ranking then keeps no more.
+    pub fn stop_ranking_after(&mut self, results: u64) {
+        let has_final_rows = self.has_final_rows();
+        let stages = self.steps.last_mut().and_then(|last| last.stages_mut());
+        for stage in stages.into_iter().flatten().rev().filter(|_| has_final_rows) {
+            match stage {
+                Stage::Project(_) => {}
+                Stage::Filter(_) => return,
+                Stage::Rank { limit, .. } => {
+                    return *limit = Some(limit.map_or(results, |limit| limit.min(results)));
+                }
+            }
+        }
     }
 
     pub fn keeps_state(&self) -> bool {

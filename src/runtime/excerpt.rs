@@ -118,6 +118,10 @@ impl Excerpt {
         Ok(Self { start, entries, is_cut: false })
     }
 
+    pub fn bytes(&self) -> usize {
+        self.entries.iter().map(|entry| Amount::of(entry).bytes).sum()
+    }
+
     pub fn entry(&self, number: u64) -> Option<&Arc<Entry>> {
         self.entries.get(usize::try_from(number.checked_sub(self.start.entry)?).ok()?)
     }

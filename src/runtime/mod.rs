@@ -55,6 +55,8 @@ pub struct Runtime {
     strikes: Arc<Strikes>,
     /// For `SELECT` and previews.
     pub selects: Admission,
+    /// Held by the request whose selected rows take much memory.
+    pub large_select: Arc<tokio::sync::Mutex<()>>,
     /// For `lateness`.
     pub rehearsals: Admission,
     pub timings: Timings,
@@ -76,6 +78,7 @@ impl Runtime {
             unstarted: Mutex::default(),
             stopping_since: OnceLock::new(),
             selects: Admission::new(SELECTS_AT_ONCE),
+            large_select: Arc::default(),
             rehearsals: Admission::new(REHEARSALS_AT_ONCE),
             timings: Timings::default(),
         }
@@ -118,6 +121,11 @@ impl Runtime {
     /// Deletes the checkpoints of a query that was retired.
     pub fn discard(&self, query: &Query) {
         self.checkpoints.push(Task::Delete(query.id));
+    }
+
+    /// For the rows that one request selects, or the events that one `lateness` request reads.
+    pub fn one_shot_bytes(&self) -> usize {
+        (self.limits.memory / 16).clamp(4 << 20, 64 << 20) as usize
     }
 
     /// For the tables of one engine.

@@ -1,7 +1,7 @@
 //! Runs the statements of a SQL script.
 
 use super::queries::{CatalogView, PutQuery};
-use super::select::{self, Purpose, Selected};
+use super::select::{Answer, Purpose, Selected};
 use super::waiting::blocking;
 use super::{Change, Service};
 use crate::base::Error;
@@ -36,9 +36,9 @@ impl Service {
         accept_loss: bool,
     ) -> Result<Vec<SqlOutcome>, Error> {
         let statements = blocking(move || sql::parse_script(&script)).await??;
-        let mut outcomes = Vec::new();
+        let (mut outcomes, mut answer) = (Vec::new(), Answer::default());
         for (index, statement) in statements.into_iter().enumerate() {
-            let outcome = self.run_statement(statement, accept_loss).await;
+            let outcome = self.run_statement(statement, accept_loss, &mut answer).await;
             outcomes
                 .push(outcome.map_err(|cause| Error::Statement { index, cause: cause.into() })?);
         }
@@ -49,6 +49,7 @@ impl Service {
         &self,
         statement: Statement,
         accept_loss: bool,
+        answer: &mut Answer,
     ) -> Result<SqlOutcome, Error> {
         match statement {
             Statement::CreateTable { name, settings, if_not_exists } => {
@@ -75,7 +76,8 @@ impl Service {
                 Err(Error::QueryNotFound(_)) if if_exists => Ok(SqlOutcome::Unchanged(name)),
                 deleted => deleted.map(|()| SqlOutcome::ViewDropped(name)),
             },
-            Statement::Select(query) => select::run(self.parts()?, query.spec(), Purpose::Select)
+            Statement::Select(query) => self
+                .select(query.spec(), Purpose::Select, answer)
                 .await
                 .map(SqlOutcome::Rows)
                 .map_err(|error| locate(&query, error)),

@@ -160,3 +160,40 @@ async fn a_select_says_that_the_view_which_it_reads_is_behind() {
     let warnings = results(&app, "SELECT n FROM q").await[0]["warnings"].to_string();
     assert!(warnings.contains("`q` is paused, failed or behind"), "{warnings}");
 }
+
+#[tokio::test]
+async fn a_limit_holds_only_its_rows_and_so_does_an_answer_that_is_cut() {
+    let flags = ["--max-state-bytes", "4KiB", "--max-select-rows", "3"];
+    let app = TestApp::with_flags(&flags).await;
+    let events: Value = (0..5000).map(|number| json!({"n": number * 7 % 5000})).collect();
+    app.post("/v1/streams/s/events", events).await.expect(200);
+    for (clauses, numbers, truncated) in [
+        ("LIMIT 2", json!([0, 7]), false),
+        ("ORDER BY n DESC LIMIT 3", json!([4999, 4998, 4997]), false),
+        ("ORDER BY n", json!([0, 1, 2]), true),
+    ] {
+        let answer = run(&app, &format!("SELECT n FROM s {clauses}")).await.expect(200);
+        let result = &answer["results"][0];
+        assert_eq!(
+            (each(&result["rows"], "/n"), &result["truncated"]),
+            (numbers, &json!(truncated))
+        );
+    }
+}
+
+#[tokio::test]
+async fn the_selects_of_a_script_share_a_part_of_the_memory_and_large_ones_take_turns() {
+    let app = TestApp::with_flags(&["--memory", "64MiB"]).await;
+    app.post("/v1/streams/s/events", json!(vec![json!({"n": 1}); 30])).await.expect(200);
+    let script = "SELECT REPEAT('x', 100000) AS wide FROM s;".repeat(3);
+    // More than may run at once.
+    for answer in futures_util::future::join_all((0..10).map(|_| run(&app, &script))).await {
+        let results = answer.expect(200)["results"].take();
+        let counts = [0, 1, 2].map(|at| results[at]["rows"].as_array().unwrap().len());
+        // The 42nd row passes 4 MiB.
+        assert_eq!(
+            (counts, each(&results, "/truncated")),
+            ([30, 12, 0], json!([false, true, true]))
+        );
+    }
+}

@@ -57,8 +57,11 @@ async fn run_sql(
     let SqlScript { sql } = body.read()?;
     check_sql_depth("sql", &sql, api.limits.max_expression_depth)?;
     let outcomes = api.service.run_sql(sql, accept_loss).await?;
-    let results = outcomes.into_iter().map(render).collect::<Result<Vec<_>, _>>()?.join(&b',');
-    Ok(Object::with_room(results.len()).raw("results", &[b"[", &results, b"]"]))
+    let results = outcomes.into_iter().map(render).collect::<Result<Vec<_>, _>>()?;
+    let listed = results.iter().flat_map(|result| [b",", result.as_slice()]).skip(1);
+    let pieces = Vec::from_iter([&b"["[..]].into_iter().chain(listed).chain([&b"]"[..]]));
+    let bytes = pieces.iter().map(|piece| piece.len()).sum();
+    Ok(Object::with_room(bytes).raw("results", &pieces))
 }
 
 fn render(outcome: SqlOutcome) -> Result<Vec<u8>, Refusal> {

@@ -11,7 +11,7 @@ use crate::engine::{
     Cursor, Engine, Entry, Failure, Forecast, Input, Observation, PartitionState, PartitionView,
     Reject, ResultRow, Sink, Stamp,
 };
-use crate::paged::Space;
+use crate::paged::{Reservation, Space};
 use crate::plan::{Plan, Start};
 use crate::runtime::Runtime;
 use crate::runtime::admission::Cancellation;
@@ -20,7 +20,6 @@ use crate::runtime::query::{Query, Source};
 use crate::runtime::replay::{Replay, ReplayError};
 use crate::time::Duration;
 
-const INPUT_BYTES: usize = 64 << 20;
 /// For each source.
 const WARM_UP_EVENTS: u64 = 10_000;
 /// For all the plans together.
@@ -37,6 +36,7 @@ pub struct Rehearsal {
     max_state_bytes: u64,
     space: Space,
     cancellation: Cancellation,
+    _memory: Reservation,
 }
 
 impl Rehearsal {
@@ -53,13 +53,15 @@ impl Rehearsal {
         let cancellation = cancellation.with_timeout(&runtime.timeline, PATIENCE);
         let shares = query.sources.len().max(1);
         let events = (max_events / shares as u64).max(1);
-        let budget = Amount { events: events + WARM_UP_EVENTS, bytes: INPUT_BYTES / shares };
+        let bytes = runtime.one_shot_bytes() / shares;
+        let budget = Amount { events: events + WARM_UP_EVENTS, bytes };
         let mut excerpts = Vec::new();
         for (source, record) in query.sources.iter().zip(&query.record().sources) {
             // What came before a query that starts at the latest tells as much about delays.
             let from = if start == Start::Latest { Cursor::default() } else { record.start };
             excerpts.push(Excerpt::read(runtime, source, from, horizon, budget)?);
         }
+        let held: usize = excerpts.iter().map(Excerpt::bytes).sum();
         let is_cut = excerpts.iter().any(|excerpt| excerpt.is_cut);
         let (counted, is_truncated) = counted_parts(&excerpts, &query.sources, events);
         // The sides of a join must begin together, or one would wait for what was cut from the other.
@@ -81,6 +83,7 @@ impl Rehearsal {
             max_state_bytes: runtime.limits.max_state_bytes,
             space: runtime.space(),
             cancellation,
+            _memory: runtime.memory.reserve(held as u64),
         })
     }
 

@@ -1,14 +1,19 @@
 //! A query that runs once: an engine of its own reads what the logs hold, and is drained.
 
-use std::collections::BTreeMap;
+mod rows;
+
 use std::sync::Arc;
 
+use tokio::sync::OwnedMutexGuard;
+
+use self::rows::{Rows, Shape};
 use super::queries::CatalogView;
 use super::waiting::{Patience, blocking};
 use super::{Parts, Service};
-use crate::base::{Error, json};
+use crate::base::Error;
 use crate::diagnose::explain::FieldCheck;
-use crate::engine::{Engine, Forecast, Kind, Reject, ResultRow, Sink, Stamp, Window};
+use crate::engine::Engine;
+use crate::paged::Reservation;
 use crate::plan::spec::QuerySpec;
 use crate::plan::{self, Checked, Origin};
 use crate::runtime::admission::Cancellation;
@@ -16,9 +21,30 @@ use crate::runtime::excerpt::describe_cut;
 use crate::runtime::query::Source;
 use crate::runtime::replay::{Replay, ReplayError, break_if};
 use crate::runtime::runner::Inputs;
-use crate::runtime::table;
 
-const ANSWER_BYTES: usize = 64 << 20;
+/// Requests whose rows take more go on one at a time.
+const SMALL_ANSWER_BYTES: usize = 256 << 10;
+
+/// The rows that one request has selected so far, in all its statements.
+#[derive(Default)]
+pub(super) struct Answer {
+    bytes: usize,
+    turn: Option<(OwnedMutexGuard<()>, Reservation)>,
+}
+
+impl Answer {
+    /// Call with no place among the selects, since whoever has the turn may be waiting for one.
+    async fn make_room(&mut self, parts: &Parts, bytes: usize) -> Result<(), Error> {
+        self.bytes += bytes;
+        if self.bytes > SMALL_ANSWER_BYTES && self.turn.is_none() {
+            let turn = parts.unless_closing(Arc::clone(&parts.runtime.large_select).lock_owned());
+            self.turn = Some((turn.await?, parts.runtime.memory.reserve(0)));
+        }
+        // The rows are copied once on their way out.
+        self.turn.iter_mut().for_each(|(_, memory)| memory.resize(2 * self.bytes as u64));
+        Ok(())
+    }
+}
 
 #[derive(Clone, Copy)]
 pub enum Purpose {
@@ -40,15 +66,37 @@ pub struct Selected {
 impl Service {
     /// The rows that `spec` would leave if it were registered and drained now. Nothing is stored.
     pub async fn preview(&self, spec: QuerySpec, limit: usize) -> Result<Selected, Error> {
-        run(self.parts()?, spec, Purpose::Preview { limit }).await
+        self.select(spec, Purpose::Preview { limit }, &mut Answer::default()).await
+    }
+
+    pub(super) async fn select(
+        &self,
+        spec: QuerySpec,
+        purpose: Purpose,
+        answer: &mut Answer,
+    ) -> Result<Selected, Error> {
+        let parts = self.parts()?;
+        let room = parts.runtime.one_shot_bytes().saturating_sub(answer.bytes);
+        let (rows, warnings) = run(Arc::clone(&parts), spec, purpose, room).await?;
+        answer.make_room(&parts, rows.bytes).await?;
+        self.0.memory.wait_for_spooling().await;
+        let Rows { is_truncated, rejected, .. } = rows;
+        Ok(Selected {
+            rows: blocking(move || rows.render()).await??,
+            is_truncated,
+            rejected,
+            warnings,
+        })
     }
 }
 
-pub(super) async fn run(
+/// With the warnings. `room` is in bytes.
+async fn run(
     parts: Arc<Parts>,
     spec: QuerySpec,
     purpose: Purpose,
-) -> Result<Selected, Error> {
+    room: usize,
+) -> Result<(Rows, Vec<String>), Error> {
     let compiler = Arc::clone(&parts);
     let (mut checked, upstream) = blocking(move || {
         let view = CatalogView::new(&compiler, "");
@@ -76,19 +124,20 @@ pub(super) async fn run(
         });
     }
     let kept = Arc::clone(&parts);
-    let select = move |cancellation| execute(&kept, checked, purpose, &sources, &cancellation);
+    let select =
+        move |cancellation| execute(&kept, checked, (purpose, room), &sources, &cancellation);
     parts.replay_once(&parts.runtime.selects, select).await
 }
 
 fn execute(
     parts: &Parts,
     checked: Checked,
-    purpose: Purpose,
+    (purpose, most_bytes): (Purpose, usize),
     sources: &[Source],
     cancellation: &Cancellation,
-) -> Result<Selected, Error> {
+) -> Result<(Rows, Vec<String>), Error> {
     let absent_fields = FieldCheck::new(&parts.catalog, &parts.runtime, &checked).verdict()?;
-    let Checked { plan, start, mut warnings, .. } = checked;
+    let Checked { mut plan, start, mut warnings, .. } = checked;
     warnings.extend(absent_fields);
     let mut starts = Vec::new();
     for source in sources {
@@ -97,76 +146,23 @@ fn execute(
         starts.push(start);
     }
     let most = parts.runtime.limits.max_select_rows;
-    let (limit, are_bare) = match purpose {
+    let (most_rows, is_bare) = match purpose {
         Purpose::Select => (most, true),
         Purpose::Preview { limit } => (limit.min(most), false),
     };
-    let mut rows = Rows { limit, are_bare, updates: !plan.has_final_rows(), ..Rows::default() };
+    // One more tells that the answer is cut.
+    Arc::make_mut(&mut plan).stop_ranking_after((most_rows as u64).saturating_add(1));
+    let (updates, space) = (!plan.has_final_rows(), parts.runtime.space());
+    let mut rows = Rows::new(Shape { most_rows, most_bytes, is_bare, updates }, &space);
     let replay = Replay {
-        engine: Engine::new(
-            plan,
-            &starts,
-            parts.runtime.limits.max_state_bytes,
-            parts.runtime.space(),
-        ),
+        engine: Engine::new(plan, &starts, parts.runtime.limits.max_state_bytes, space),
         input: Inputs::new(&parts.runtime, sources),
     };
-    let is_full = |_: &mut Engine, rows: &Rows| break_if(rows.is_truncated && !rows.updates);
+    let is_full = |_: &mut Engine, rows: &Rows| break_if(rows.is_full());
     let drained = replay.drain(parts.runtime.timeline.horizon(), cancellation, &mut rows, is_full);
     drained.map_err(|error| match error {
         ReplayError::Cancelled => Error::ShuttingDown,
         error => Error::SelectFailed(error.to_string()),
     })?;
-    let mut array = json::Array::new();
-    rows.rows.values().for_each(|row| array.element().extend_from_slice(row));
-    let Rows { is_truncated, rejected, .. } = rows;
-    Ok(Selected { rows: array.finish(), is_truncated, rejected, warnings })
-}
-
-/// The table that a consumer of the results would hold, in the order in which rows last came.
-#[derive(Default)]
-struct Rows {
-    limit: usize,
-    are_bare: bool,
-    updates: bool,
-    given: u64,
-    rows: BTreeMap<u64, Vec<u8>>,
-    places: BTreeMap<(Option<Window>, Vec<u8>), u64>,
-    bytes: usize,
-    is_truncated: bool,
-    rejected: u64,
-}
-
-impl Sink for Rows {
-    fn result(&mut self, result: &ResultRow<'_>) {
-        if result.kind == Kind::Reset {
-            self.rows.clear();
-            self.places.clear();
-            (self.bytes, self.is_truncated) = (0, false);
-        }
-        let key = result.key.filter(|_| self.updates).map(|key| (result.window, key.to_vec()));
-        let place = key.as_ref().and_then(|key| self.places.remove(key));
-        self.bytes -= place.and_then(|place| self.rows.remove(&place)).map_or(0, |old| old.len());
-        let Some(row) = result.row.filter(|_| result.kind != Kind::Retract) else { return };
-        if place.is_none() && (self.rows.len() >= self.limit || self.bytes >= ANSWER_BYTES) {
-            self.is_truncated = true;
-            return;
-        }
-        let mut text = Vec::new();
-        if self.are_bare {
-            text.extend_from_slice(row);
-        } else {
-            table::render_row(result.window, result.key, row, &mut text);
-        }
-        self.given += 1;
-        self.bytes += text.len();
-        self.rows.insert(self.given, text);
-        self.places.extend(key.map(|key| (key, self.given)));
-    }
-
-    fn reject(&mut self, _: &Reject<'_>) {
-        self.rejected += 1;
-    }
-
-    fn end_batch(&mut self, _: Stamp, _: Forecast) {}
+    Ok((rows, warnings))
 }
