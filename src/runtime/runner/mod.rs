@@ -115,6 +115,7 @@ impl Runner {
         show(runtime, query, execution, &outcome)?;
         probation.review(query, execution, outcome.is_idle, has_recovered || outcome.is_whole);
         let wait = execution.checkpoint_if_due(runtime, query)?;
+        let has_more_beside = execution.work_beside(runtime, query, outcome.is_idle);
         if !outcome.is_idle {
             return Ok(Turn::Again);
         }
@@ -129,7 +130,7 @@ impl Runner {
         // The target may have been older than the wake-up that began this turn.
         let is_behind = outcome.settled < Some(horizon)
             && outcome.settled < Frontier::of(&query.sources, horizon).settled;
-        Ok(if is_behind { Turn::Again } else { Turn::Wait(wait) })
+        Ok(if is_behind || has_more_beside { Turn::Again } else { Turn::Wait(wait) })
     }
 
     /// An execution whose micro-batch does not end in time is dropped, and replayed at the next start.
@@ -141,9 +142,11 @@ impl Runner {
             execution.work(runtime, query, record, target)?;
             return Ok(Turn::Again);
         }
+        execution.finish_checkpoint(runtime, query);
         if execution.can_be_saved() && (execution.has_changed() || query.saves.borrow().last_failed)
         {
-            execution.checkpoint(runtime, query)?;
+            execution.begin_checkpoint(runtime, query)?;
+            execution.finish_checkpoint(runtime, query);
         }
         Ok(Turn::Done)
     }

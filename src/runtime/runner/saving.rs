@@ -20,6 +20,8 @@ const QUIET: Duration = Duration::from_secs(10);
 /// At least this many times a checkpoint's cost lies between two of them.
 const SPACING: u32 = 4;
 const RETRY: Duration = Duration::from_secs(1);
+/// Of a snapshot, in each turn. They take about as long as the turn itself.
+const PIECES_WHILE_BEHIND: usize = 8;
 /// A smaller checkpoint is not worth another to be rid of.
 const LARGE_BYTES: u64 = 1 << 20;
 
@@ -33,6 +35,8 @@ pub struct Saving {
     awaited_attempts: u64,
     /// Whether the checkpoint before names large runs that this one does not.
     replaces_runs: bool,
+    /// What goes with the engine's snapshot, while that is not yet whole.
+    unfinished: Option<Box<(Header, CheckpointRecord)>>,
 }
 
 /// All that tells whether a checkpoint would be of use.
@@ -54,6 +58,7 @@ impl Saving {
             worked: Duration::ZERO,
             awaited_attempts: 0,
             replaces_runs: false,
+            unfinished: None,
         }
     }
 }
@@ -72,7 +77,7 @@ impl Execution {
         query.saves.borrow().attempts < self.saving.awaited_attempts
     }
 
-    /// Takes a checkpoint if one is due. Otherwise says how long until one is, if ever.
+    /// Begins a checkpoint if one is due. Otherwise says how long until one is, if ever.
     pub fn checkpoint_if_due(
         &mut self,
         runtime: &Runtime,
@@ -98,16 +103,46 @@ impl Execution {
         let interval = if is_urgent { least } else { QUIET.max(least * SPACING) };
         let wait = (self.saving.begun + interval).saturating_sub(runtime.timeline.uptime());
         if wait.is_zero() || (self.is_still() && !failed) {
-            return self.checkpoint(runtime, query).map(|()| None);
+            return self.begin_checkpoint(runtime, query).map(|()| None);
         }
         Ok(Some(wait))
     }
 
-    pub fn checkpoint(&mut self, runtime: &Runtime, query: &Arc<Query>) -> Result<(), Abort> {
+    /// Goes on with a snapshot, or else tidies. Tells whether there is more of either to do.
+    pub fn work_beside(&mut self, runtime: &Runtime, query: &Arc<Query>, is_idle: bool) -> bool {
+        let pieces = if is_idle { 1 } else { PIECES_WHILE_BEHIND };
+        self.go_on_with_checkpoint(runtime, query, pieces) || is_idle && self.replay.engine.tidy()
+    }
+
+    pub fn finish_checkpoint(&mut self, runtime: &Runtime, query: &Arc<Query>) {
+        self.go_on_with_checkpoint(runtime, query, usize::MAX);
+    }
+
+    /// Hands it to the checkpointer once it is whole. Tells whether some is left.
+    fn go_on_with_checkpoint(
+        &mut self,
+        runtime: &Runtime,
+        query: &Arc<Query>,
+        pieces: usize,
+    ) -> bool {
+        let Some(unfinished) = self.saving.unfinished.take() else { return false };
+        let Some(state) = (0..pieces).find_map(|_| self.replay.engine.go_on_with_snapshot()) else {
+            self.saving.unfinished = Some(unfinished);
+            return true;
+        };
+        let ((header, record), begun) = (*unfinished, self.saving.begun);
+        let snapshot = Snapshot { query: Arc::clone(query), header, record, state, begun };
+        runtime.checkpoints.push(Task::Save(Box::new(snapshot)));
+        false
+    }
+
+    /// Call with no other unfinished.
+    pub fn begin_checkpoint(&mut self, runtime: &Runtime, query: &Query) -> Result<(), Abort> {
         let (begun, now) = (runtime.timeline.uptime(), runtime.timeline.now());
         query.wants_checkpoint.store(false, Ordering::SeqCst);
         self.publisher.flush()?;
-        let (state, position) = (self.replay.engine.snapshot(), self.position());
+        self.replay.engine.begin_snapshot();
+        let position = self.position();
         let record = CheckpointRecord {
             id: 0,
             begun: now,
@@ -141,9 +176,8 @@ impl Execution {
             worked: self.worked,
             awaited_attempts,
             replaces_runs,
+            unfinished: Some(Box::new((header, record))),
         };
-        let snapshot = Snapshot { query: Arc::clone(query), header, record, state, begun };
-        runtime.checkpoints.push(Task::Save(Box::new(snapshot)));
         Ok(())
     }
 
