@@ -1,4 +1,4 @@
-//! How much memory the process may have.
+//! How much memory the process may have, and has.
 
 use std::fs;
 use std::path::Path;
@@ -13,12 +13,20 @@ pub fn default_memory() -> u64 {
     *BYTES
 }
 
+/// Of this process, where the system tells.
+pub fn resident_bytes() -> Option<u64> {
+    size_in(&fs::read_to_string("/proc/self/status").ok()?, "VmRSS:")
+}
+
+fn size_in(text: &str, label: &str) -> Option<u64> {
+    let kibibytes =
+        text.lines().find_map(|line| line.strip_prefix(label))?.trim().strip_suffix(" kB")?;
+    kibibytes.parse::<u64>().ok()?.checked_mul(1024)
+}
+
 fn least_limit(root: &Path) -> u64 {
     let read = |path: &Path| fs::read_to_string(root.join(path)).unwrap_or_default();
-    let machine = read(Path::new("proc/meminfo")).lines().find_map(|line| {
-        let kibibytes = line.strip_prefix("MemTotal:")?.trim().strip_suffix(" kB")?;
-        kibibytes.parse::<u64>().ok()?.checked_mul(1024)
-    });
+    let machine = size_in(&read(Path::new("proc/meminfo")), "MemTotal:");
     let mut least = machine.unwrap_or(ASSUMED_BYTES);
     for line in read(Path::new("proc/self/cgroup")).lines() {
         let (mount, file, group) = match line.splitn(3, ':').collect::<Vec<_>>()[..] {

@@ -9,7 +9,7 @@ use super::batch::Batch;
 use super::run::{PageCursor, Reuse};
 use super::stack::Layers;
 use super::tree::{Position, Tree};
-use super::{Entry, Fault, head};
+use super::{Entry, Fault, compare, head, shared_length};
 
 pub enum Held<'a, T> {
     Borrowed(&'a T),
@@ -45,7 +45,7 @@ impl<'a> Cursor<'a> {
         Self::Batch(batch, rank)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn entry(&self) -> Option<Entry<'_>> {
         match self {
             Self::Tree(tree, position) => tree.entry(*position),
@@ -82,6 +82,8 @@ pub struct Merged<'a> {
     layers: Option<(Layers, Reuse)>,
     /// The layers that begin after the present key, the earliest last. None is read before then.
     waiting: SmallVec<[u32; 8]>,
+    /// All keys begin with so many equal bytes, which heads leave out.
+    shared: usize,
 }
 
 #[derive(Clone, Copy)]
@@ -101,6 +103,9 @@ impl<'a> Merged<'a> {
         reuse: Reuse,
     ) -> Result<Self, Fault> {
         let mut merged = Self::default();
+        if newest.is_none() {
+            merged.shared = shared_by_all(&layers).unwrap_or(0);
+        }
         merged.cursors.reserve(layers.len() + 1);
         newest.into_iter().for_each(|cursor| merged.add(cursor, u32::MAX));
         for (number, layer) in (0..).zip(layers.iter()).filter(|it| !it.1.ends_before(from)) {
@@ -126,7 +131,7 @@ impl<'a> Merged<'a> {
         let Some(front) = self.order.pop() else { return Ok(()) };
         while let Some(&older) = self.order.last()
             && older.head == front.head
-            && self.key(older) == self.key(front)
+            && compare(self.key(older), self.key(front)).is_eq()
         {
             self.order.pop();
             self.step(older)?;
@@ -135,7 +140,7 @@ impl<'a> Merged<'a> {
         if self.waiting.is_empty() { Ok(()) } else { self.open_reached() }
     }
 
-    #[inline]
+    #[inline(always)]
     fn key(&self, rank: Rank) -> &[u8] {
         self.cursors[rank.cursor as usize].key()
     }
@@ -153,13 +158,15 @@ impl<'a> Merged<'a> {
     #[inline]
     fn place(&mut self, mut rank: Rank) {
         let Some((key, _)) = self.cursors[rank.cursor as usize].entry() else { return };
-        rank.head = head(key);
+        rank.head = head(key.get(self.shared..).unwrap_or_default());
         let goes_first = |other: &&Rank| {
-            let by_key = other.head.cmp(&rank.head).then_with(|| self.key(**other).cmp(key));
+            let by_key = other.head.cmp(&rank.head).then_with(|| compare(self.key(**other), key));
             by_key.then(rank.layer.cmp(&other.layer)).is_lt()
         };
         let ahead = self.order.iter().rev().take_while(goes_first).count();
-        self.order.insert(self.order.len() - ahead, rank);
+        self.order.push(rank);
+        let last = self.order.len() - 1;
+        (last - ahead..last).rev().for_each(|at| self.order.swap(at, at + 1));
     }
 
     fn open_reached(&mut self) -> Result<(), Fault> {
@@ -173,4 +180,16 @@ impl<'a> Merged<'a> {
         }
         Ok(())
     }
+}
+
+fn shared_by_all(layers: &Layers) -> Option<usize> {
+    let first = &layers.first()?.run.pages()?.summary.first;
+    layers.iter().try_fold(first.len(), |shared, layer| {
+        let summary = &layer.run.pages()?.summary;
+        Some(
+            shared
+                .min(shared_length(first, &summary.first))
+                .min(shared_length(first, &summary.last)),
+        )
+    })
 }

@@ -22,6 +22,8 @@ mod table;
 mod tests;
 mod tree;
 
+use std::cmp::Ordering;
+
 pub use self::files::{File, Files};
 pub use self::frozen::{Frozen, Stored};
 pub use self::pool::{Pool, Reservation, Usage};
@@ -31,7 +33,6 @@ pub use self::table::Table;
 
 /// A key and its value. With no value it is a *tombstone*, which hides older entries of the key.
 type Entry<'a> = (&'a [u8], Option<&'a [u8]>);
-type KeyBuffer = smallvec::SmallVec<[u8; 64]>;
 
 /// The first 16 bytes. Keys with different heads sort as their heads do.
 #[inline]
@@ -46,6 +47,22 @@ fn head(key: &[u8]) -> u128 {
         }
         _ => key.iter().zip(0..).fold(0, |head, (&it, at)| head | u128::from(it) << (120 - 8 * at)),
     }
+}
+
+/// As `cmp`, without the call, which costs more than comparing most keys.
+#[inline(always)]
+fn compare(left: &[u8], right: &[u8]) -> Ordering {
+    let length = left.len().min(right.len());
+    if !(8..=64).contains(&length) {
+        return left.cmp(right);
+    }
+    let word = |key: &[u8], at: usize| key[at..].first_chunk().copied().map(u64::from_be_bytes);
+    let mut at = 0;
+    while at + 8 < length && word(left, at) == word(right, at) {
+        at += 8;
+    }
+    let at = at.min(length - 8);
+    word(left, at).cmp(&word(right, at)).then(left.len().cmp(&right.len()))
 }
 
 #[inline]

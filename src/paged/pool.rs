@@ -147,6 +147,10 @@ impl Pool {
         true
     }
 
+    pub(super) fn wake_pager(&self) {
+        self.0.wake_pager.get().inspect(|wake| wake());
+    }
+
     pub(super) fn has_pager(&self) -> bool {
         self.0.wake_pager.get().is_some()
     }
@@ -164,7 +168,7 @@ impl Pool {
     /// With no pager, or one that is behind, the caller writes.
     pub(super) fn schedule_write(&self, run: &Arc<Run>, stack: Weak<Stack>) {
         self.0.writes.lock().push_back((Arc::downgrade(run), stack));
-        self.0.wake_pager.get().inspect(|wake| wake());
+        self.wake_pager();
         while (!self.has_pager() || self.0.unwritten.get() > self.0.sizes.unwritten)
             && self.write_oldest()
         {}

@@ -2,11 +2,13 @@
 
 use super::cursor::Merged;
 use super::tree::{Position, Tree};
-use super::{Fault, KeyBuffer, Table};
+use super::{Fault, Table};
 
 /// Passing so many tombstones is remembered. A jump counts as several.
 const GAP_TOMBSTONES: usize = 8;
 const TOMBSTONES_PER_JUMP: usize = 5;
+
+type KeyBuffer = smallvec::SmallVec<[u8; 64]>;
 
 pub struct Scan<'a>(Source<'a>);
 

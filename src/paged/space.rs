@@ -11,6 +11,8 @@ use super::{Files, Pool, Table};
 /// Vectors and hash tables take up to this many times what is in them.
 const SLACK: u64 = 2;
 const LEAST_REPORTED_BYTES: u64 = 256;
+/// The pager's thread sees to it that so much goes back to the system.
+const LARGE_RELEASE_BYTES: u64 = 4 << 20;
 
 /// What one engine keeps its tables in.
 #[derive(Clone)]
@@ -173,6 +175,8 @@ impl Holding {
         pool.0.holders.change((before > 0).into(), (bytes > 0).into());
         if bytes > before {
             pool.relieve();
+        } else if before - bytes > LARGE_RELEASE_BYTES {
+            pool.wake_pager();
         }
     }
 }

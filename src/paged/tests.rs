@@ -271,3 +271,17 @@ fn pressure_falls_on_the_large_holders_and_wakes_those_that_are_idle() {
     drop(reservation);
     assert!(!large.is_too_much(200_000));
 }
+
+#[test]
+fn keys_compare_as_slices_do() {
+    let random = &mut Rng::with_seed(3);
+    for _ in 0..20_000 {
+        let [left, right] = [(); 2].map(|()| {
+            let mut key = vec![0; random.usize(..70)];
+            key.iter_mut().for_each(|byte| *byte = if random.u8(..20) == 0 { 200 } else { 0 });
+            key
+        });
+        assert_eq!(super::compare(&left, &right), left.cmp(&right));
+        assert!(super::head(&left) <= super::head(&right) || left > right);
+    }
+}

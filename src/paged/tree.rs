@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
-use super::{Entry, head};
+use super::{Entry, compare, head};
 
 const LEAF_ENTRIES: usize = 128;
+const STRIDE: usize = 12;
 const LEAF_BYTES: usize = 32 << 10;
 const TOMBSTONE: u32 = u32::MAX;
 
@@ -73,14 +74,18 @@ impl Leaf {
 
     #[inline]
     fn find(&self, head: u128, key: &[u8]) -> Result<usize, usize> {
-        let first = self.slots.partition_point(|slot| slot.head < head);
+        // Unlike those of a binary search, these reads do not wait for each other.
+        let is_below = |slot: &&Slot| slot.head < head;
+        let strides = self.slots.iter().skip(STRIDE - 1).step_by(STRIDE).filter(is_below).count();
+        let stride = self.slots[strides * STRIDE..].iter().take(STRIDE - 1);
+        let first = strides * STRIDE + stride.filter(is_below).count();
         let rest = &self.slots[first..];
         let ties = match rest {
             [_, second, ..] if second.head == head => rest.partition_point(|it| it.head == head),
             [only, ..] if only.head == head => 1,
             _ => return Err(first),
         };
-        let found = rest[..ties].binary_search_by(|slot| self.entry(slot).0.cmp(key));
+        let found = rest[..ties].binary_search_by(|slot| compare(self.entry(slot).0, key));
         found.map(|at| first + at).map_err(|at| first + at)
     }
 
@@ -154,7 +159,9 @@ impl Tree {
             return below;
         }
         let ties = heads[below..].partition_point(|it| *it == head);
-        below + self.leaves[below + 1..][..ties].partition_point(|leaf| *leaf.fence <= *key)
+        below
+            + self.leaves[below + 1..][..ties]
+                .partition_point(|leaf| compare(&leaf.fence, key).is_le())
     }
 
     /// Of the first entry from this key on.

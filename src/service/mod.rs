@@ -26,6 +26,7 @@ mod table;
 #[cfg(test)]
 mod tests;
 mod threads;
+mod trimming;
 mod upload;
 mod waiting;
 

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
+use super::trimming::Trimmer;
 use super::{Parts, Workers};
 use crate::base::Error;
 use crate::base::signal::{Signal, Turn};
@@ -39,7 +40,7 @@ impl Threads {
             pool.start()?;
             Ok(Self {
                 pool: Arc::clone(&pool),
-                pager: spawn("pager", move || drive(&paging.pager, || paging.page()))?,
+                pager: spawn("pager", move || page(&paging))?,
                 checkpointer: spawn("checkpointer", || write_checkpoints(checkpointer))?,
                 cleaner: spawn("cleaner", move || clean(cleaner, &runtime))?,
                 committer: spawn("committer", move || commit(committer, &parts, &pool))?,
@@ -106,6 +107,14 @@ fn commit(mut committer: Committer, parts: &Parts, pool: &Arc<Pool>) {
         let cause = "writing has stopped after an internal error: restart the server";
         parts.writes.fail(Error::Internal(cause.to_owned()));
     }
+}
+
+fn page(runtime: &Runtime) {
+    let mut trimmer = Trimmer::new(runtime.memory.clone());
+    drive(&runtime.pager, || match (runtime.page(), trimmer.look()) {
+        (Turn::Wait(None), again) => Turn::Wait(again),
+        (turn, _) => turn,
+    });
 }
 
 fn write_checkpoints(mut checkpointer: Checkpointer) {

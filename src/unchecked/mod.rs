@@ -1,10 +1,12 @@
 //! All the `unsafe` in the crate, behind safe interfaces.
 
+mod heap;
 pub mod lanes;
 mod prefetch;
 mod text;
 #[cfg(feature = "kafka")]
 pub mod topic;
 
+pub use heap::release_freed_memory;
 pub use prefetch::prefetch;
 pub use text::{Text, short_text};

@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use bytes::Bytes;
 
-use crate::paged::{Entry, KeyBuffer};
+use crate::paged::{Entry, compare};
 
 const RESTART_INTERVAL: usize = 16;
 
@@ -58,18 +58,22 @@ pub struct BlockReader {
     /// Of the entries.
     end: usize,
     next: usize,
-    key: KeyBuffer,
+    key: Vec<u8>,
     value: Option<Range<usize>>,
     is_valid: bool,
 }
 
 /// The three numbers at `at`, and where the rest of the entry begins.
-#[inline]
-fn header(entries: &[u8], mut at: usize) -> Option<([usize; 3], usize)> {
+#[inline(always)]
+fn header(entries: &[u8], at: usize) -> Option<([usize; 3], usize)> {
     let first = *entries.get(at..)?.first_chunk::<3>()?;
     if (first[0] | first[1] | first[2]) < 0x80 {
         return Some((first.map(usize::from), at + 3));
     }
+    long_header(entries, at)
+}
+
+fn long_header(entries: &[u8], mut at: usize) -> Option<([usize; 3], usize)> {
     let mut numbers = [0; 3];
     for number in &mut numbers {
         let length = entries.get(at..)?.iter().take(5).position(|byte| *byte < 0x80)? + 1;
@@ -91,22 +95,23 @@ impl BlockReader {
             let ([_, length, _], start) = header(entries, offset(restart))?;
             entries.get(start..start + length)
         };
-        let after = restarts.partition_point(|restart| key(restart).is_some_and(|it| it <= from));
+        let after = restarts
+            .partition_point(|restart| key(restart).is_some_and(|it| compare(it, from).is_le()));
         let next = offset(restarts.get(after.saturating_sub(1))?);
-        let mut reader = Self { block, end, next, ..Self::default() };
+        let mut reader = Self { block, end, next, key: Vec::with_capacity(64), ..Self::default() };
         reader.advance()?;
-        while reader.is_valid && *reader.key < *from {
+        while reader.is_valid && compare(&reader.key, from).is_lt() {
             reader.advance()?;
         }
         Some(reader)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn entry(&self) -> Option<Entry<'_>> {
         self.is_valid.then(|| (&*self.key, self.value.clone().map(|range| &self.block[range])))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn advance(&mut self) -> Option<()> {
         self.is_valid = false;
         if self.next == self.end {

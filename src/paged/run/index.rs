@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use crate::paged::{head, shared_length};
+use crate::paged::{compare, head, shared_length};
 
 /// Whoever names a page holds its checksum, so a page of another file never passes for it.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
@@ -62,7 +62,7 @@ impl Index {
     #[inline]
     pub fn find(&self, key: &[u8]) -> usize {
         let (start, suffix) = key.split_at(self.prefix.len().min(key.len()));
-        match start.cmp(&self.prefix) {
+        match compare(start, &self.prefix) {
             Ordering::Less => return 0,
             Ordering::Greater => return self.heads.len(),
             Ordering::Equal => {}
@@ -73,6 +73,6 @@ impl Index {
             return below;
         }
         let ties = &self.fences[below..][..self.heads[below..].partition_point(|it| *it == head)];
-        below + ties.partition_point(|fence| self.text[fence.clone()] <= *suffix)
+        below + ties.partition_point(|fence| compare(&self.text[fence.clone()], suffix).is_le())
     }
 }

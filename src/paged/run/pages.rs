@@ -12,7 +12,7 @@ use super::cache::{Cache, Page};
 use super::filter::Filter;
 use super::index::{Index, Place};
 use crate::paged::meter::Charge;
-use crate::paged::{Entry, Fault, File, Pool};
+use crate::paged::{Entry, Fault, File, Pool, compare};
 
 /// A summary has no more of a key.
 pub const BOUND_BYTES: usize = 128;
@@ -85,13 +85,13 @@ impl Pages {
 
     #[inline]
     pub fn ends_before(&self, key: &[u8]) -> bool {
-        key[..key.len().min(BOUND_BYTES)] > *self.summary.last
+        compare(&key[..key.len().min(BOUND_BYTES)], &self.summary.last).is_gt()
     }
 
     /// The block that may hold the key, unless bounds or the filter rule it out.
     #[inline]
     pub fn locate(self: &Arc<Self>, key: &[u8], hash: u64) -> Result<Option<Place>, Fault> {
-        if self.ends_before(key) || *key < *self.summary.first {
+        if self.ends_before(key) || compare(key, &self.summary.first).is_lt() {
             return Ok(None);
         }
         self.in_section(
