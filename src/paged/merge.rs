@@ -24,6 +24,7 @@ pub struct Weight {
     kept: u64,
     bytes_per_value: u64,
     tombstones: u64,
+    hidden_bytes: u64,
 }
 
 impl Weight {
@@ -38,6 +39,7 @@ impl Weight {
             kept: summary.length.saturating_sub(cut),
             bytes_per_value: summary.length.checked_div(values).unwrap_or(0),
             tombstones: summary.tombstones,
+            hidden_bytes: summary.hidden_bytes,
         }))
     }
 }
@@ -57,7 +59,9 @@ pub fn choose(layers: &[Weight], is_all: bool, space: &Space) -> Option<Range<us
 fn may_be_half_dead(layers: &[Weight]) -> bool {
     let Some((oldest, newer)) = layers.split_first() else { return false };
     let hidden = |layer: &Weight| {
-        layer.kept.saturating_add(layer.tombstones.saturating_mul(2 * oldest.bytes_per_value))
+        let deleted =
+            layer.tombstones.saturating_mul(oldest.bytes_per_value).max(layer.hidden_bytes);
+        layer.kept.saturating_add(deleted.saturating_mul(2))
     };
     let own = oldest.tombstones.saturating_mul(2 * oldest.bytes_per_value.max(1));
     oldest.bytes_per_value == 0
@@ -132,7 +136,9 @@ impl Merge {
             bytes = bytes.saturating_sub(length as u64 + BYTES_PER_ENTRY);
             entries.advance()?;
         }
-        stack.install(&self.inputs, work.1.finish()?.map(Run::of));
+        let hiding = self.inputs.iter().filter(|_| !self.has_oldest);
+        let hidden_bytes = hiding.map(|it| it.run.hidden_bytes).fold(0, u64::saturating_add);
+        stack.install(&self.inputs, work.1.finish(hidden_bytes)?.map(Run::of));
         Ok(Progress::Over)
     }
 }

@@ -33,6 +33,8 @@ pub struct Table {
     pub(super) gaps: RefCell<Gaps>,
     /// At least as many as the tree has.
     tombstones: u64,
+    /// Of the large values that those hide.
+    hidden_bytes: u64,
     /// About how much was written to the tree since it was last frozen.
     written: usize,
     /// How many entries were put in bulk since the table was last used otherwise.
@@ -41,8 +43,19 @@ pub struct Table {
 
 impl Table {
     pub(super) fn new(space: Space) -> Self {
-        let (tree, batch, stack, gaps, tombstones, written, streak) = Default::default();
-        Self { holding: Holding::new(space), tree, batch, stack, gaps, tombstones, written, streak }
+        let (tree, batch, stack, gaps, tombstones, hidden_bytes, written, streak) =
+            Default::default();
+        Self {
+            holding: Holding::new(space),
+            tree,
+            batch,
+            stack,
+            gaps,
+            tombstones,
+            hidden_bytes,
+            written,
+            streak,
+        }
     }
 
     /// It is cheap, and may be false of a table whose entries were all deleted.
@@ -96,9 +109,10 @@ impl Table {
     pub fn delete(&mut self, key: &[u8]) {
         self.end_batch();
         let found = self.tree.find(key);
-        if self.may_lie_below(key) {
+        if let Some(bytes) = self.bytes_below(key) {
             self.tree.put(found, (key, None));
             self.tombstones += 1;
+            self.hidden_bytes += bytes.saturating_sub(2 * self.space().sizes().block) as u64;
         } else if let Ok(position) = found {
             self.tree.remove(position);
         }
@@ -106,15 +120,16 @@ impl Table {
         self.flush_if_large();
     }
 
+    /// `None` if no run has the key.
     #[inline]
-    fn may_lie_below(&self, key: &[u8]) -> bool {
-        let Some(stack) = self.stack() else { return false };
-        let hash = xxh3_64(key);
-        let search = |layers: &[Layer]| {
-            let uncut = layers.iter().filter(|layer| *layer.cut <= *key);
-            uncut.map(|it| it.run.may_hold(key, hash)).find(|it| *it != Ok(false)).transpose()
-        };
-        stack.read(search) != Some(None)
+    fn bytes_below(&self, key: &[u8]) -> Option<usize> {
+        self.stack()?.read(|layers| {
+            let (uncut, hash) = (layers.iter().rev().filter(|it| *it.cut <= *key), xxh3_64(key));
+            uncut
+                .filter_map(|layer| layer.run.bytes_around(key, hash).transpose())
+                .next()
+                .transpose()
+        })?
     }
 
     /// Deletes all keys that sort before this one, at a cost that does not grow with their number.
@@ -147,6 +162,7 @@ impl Table {
     pub fn flush(&mut self) {
         let (tree, batch) = (std::mem::take(&mut self.tree), self.batch.take());
         (self.tombstones, self.written) = (0, 0);
+        let hidden_bytes = std::mem::take(&mut self.hidden_bytes);
         let (bytes, entries) = match batch {
             Some(batch) => (batch.bytes(), Some(Unwritten::Batch(batch.into()))),
             None => (tree.bytes(), (!tree.is_empty()).then(|| Unwritten::Tree(tree.into()))),
@@ -159,7 +175,7 @@ impl Table {
         if let Some(entries) = entries.filter(|_| self.holding.space.check().is_ok()) {
             let space = &self.holding.space;
             let stack = self.stack.get_or_insert_with(|| Stack::new(space.clone(), Arc::default()));
-            stack.push(Run::new(entries, space), bytes);
+            stack.push(Run::new(entries, hidden_bytes, space), bytes);
         }
     }
 
@@ -177,7 +193,7 @@ impl Table {
         self.written = 0;
         let (mut layers, space) = (self.layers(), self.space());
         if !self.tree.is_empty() {
-            let run = Run::new(Unwritten::Tree(self.tree.clone().into()), space);
+            let run = Run::new(Unwritten::Tree(self.tree.clone().into()), self.hidden_bytes, space);
             if !is_small {
                 space.pool().schedule_write(&run, std::sync::Weak::new());
             }
@@ -197,11 +213,11 @@ impl Table {
     fn absorb_if_mostly_deleted(&mut self) -> bool {
         let (mut entries, mut bytes) = (0u64, 0u64);
         for layer in self.layers().iter() {
-            let Some(pages) = layer.run.pages() else { return true };
+            let Some(pages) = layer.run.pages() else { return false };
             entries = entries.saturating_add(pages.summary.entries);
             bytes = bytes.saturating_add(pages.summary.length);
         }
-        if 2 * self.tombstones < entries {
+        if 2 * self.tombstones < entries && 2 * self.hidden_bytes <= bytes {
             return true;
         }
         let bytes = bytes + entries * BYTES_PER_ENTRY as u64 + self.tree.bytes() as u64;
@@ -214,7 +230,8 @@ impl Table {
         }
         drop(scan);
         self.stack.take().inspect(|stack| stack.clear());
-        (self.written, self.tombstones, self.tree) = (tree.bytes(), 0, tree);
+        (self.written, self.tree) = (tree.bytes(), tree);
+        (self.tombstones, self.hidden_bytes) = (0, 0);
         self.gaps.take();
         self.holding.is_too_much(self.bytes() as u64);
         true

@@ -180,6 +180,19 @@ fn what_is_deleted_leaves_the_disk() {
 }
 
 #[test]
+fn a_few_large_values_that_are_deleted_leave_the_disk() {
+    let bench = Bench::new(1 << 20);
+    bench.pool.set_pager(|| {});
+    let mut table = bench.filled(5000);
+    (0..4).for_each(|number| table.put(&key(number), &vec![1; 1 << 20]));
+    while bench.pool.turn() {}
+    (0..4).for_each(|number| table.delete(&key(number)));
+    table.freeze();
+    while bench.pool.turn() {}
+    assert!(bench.disk_bytes() < 3 * 32 * 5000, "{}", bench.disk_bytes());
+}
+
+#[test]
 fn a_restore_reads_nothing_and_a_miss_reads_no_block() {
     let bench = Bench::new(4 << 20);
     let view = bench.filled(20_000).freeze();

@@ -58,6 +58,7 @@ struct RunFile {
     is_kept: RwLock<bool>,
     /// A sync that follows a failed one may pass without storing anything.
     has_failed_sync: AtomicBool,
+    is_damaged: AtomicBool,
     reader: Mutex<Option<Arc<dyn DiskReader>>>,
 }
 
@@ -104,8 +105,6 @@ impl RunFolder {
         let Folder { disk, path, spill, state, .. } = &*self.0;
         if spill.is_some() {
             state.lock().spilled.extend(files.iter().map(|file| (file.id(), Arc::clone(file))));
-        } else if let Some(file) = files.iter().find(|it| state.lock().damaged.contains(&it.id())) {
-            return Err(io::Error::other(format!("{file:?} is damaged")));
         } else if !files.is_empty() && std::mem::take(&mut state.lock().has_unsynced_names) {
             let synced = disk.sync_folder(path).and_then(|()| disk.sync_folder(parent(path)));
             synced.inspect_err(|_| state.lock().has_unsynced_names = true)?;
@@ -222,6 +221,7 @@ impl RunFile {
             length: length.into(),
             is_kept: is_kept.into(),
             has_failed_sync: false.into(),
+            is_damaged: false.into(),
             reader: Mutex::default(),
         })
     }
@@ -260,6 +260,10 @@ impl File for RunFile {
 
     fn keep(&self) -> io::Result<()> {
         let (folder, is_kept) = (&self.folder, self.is_kept.upgradable_read());
+        // Another reader may have found that out, and the owner of the file must learn of it.
+        if self.is_damaged.load(Relaxed) {
+            return Err(io::Error::other(format!("{:?} is damaged", self as &dyn File)));
+        }
         if *is_kept {
             return Ok(());
         }
@@ -278,6 +282,7 @@ impl File for RunFile {
     }
 
     fn condemn(&self) {
+        self.is_damaged.store(true, Relaxed);
         if *self.is_kept.read() {
             self.folder.state.lock().damaged.insert(self.id);
         }

@@ -26,6 +26,7 @@ pub struct Run {
     /// Until it is written. The space takes the file, and any fault.
     unwritten: Mutex<Option<(Unwritten, Space, Charge)>>,
     writing: Mutex<()>,
+    pub hidden_bytes: u64,
 }
 
 #[derive(Clone)]
@@ -41,19 +42,29 @@ enum Form<'a> {
 
 impl Run {
     /// Of at least one entry.
-    pub fn new(entries: Unwritten, space: &Space) -> Arc<Self> {
+    pub fn new(entries: Unwritten, hidden_bytes: u64, space: &Space) -> Arc<Self> {
         let bytes = match &entries {
             Unwritten::Tree(tree) => tree.bytes(),
             Unwritten::Batch(batch) => batch.bytes(),
         };
         let charge = space.pool().0.unwritten.charge(bytes as u64);
         let unwritten = Mutex::new(Some((entries, space.clone(), charge)));
-        Arc::new(Self { written: OnceLock::new(), unwritten, writing: Mutex::default() })
+        Arc::new(Self {
+            written: OnceLock::new(),
+            unwritten,
+            writing: Mutex::default(),
+            hidden_bytes,
+        })
     }
 
     pub fn of(pages: Arc<Pages>) -> Arc<Self> {
         let (unwritten, writing) = Default::default();
-        Arc::new(Self { written: pages.into(), unwritten, writing })
+        Arc::new(Self {
+            hidden_bytes: pages.summary.hidden_bytes,
+            written: pages.into(),
+            unwritten,
+            writing,
+        })
     }
 
     #[inline]
@@ -89,7 +100,7 @@ impl Run {
             writer.add(entry)?;
             cursor.advance()?;
         }
-        writer.finish()?.ok_or_else(|| Fault("a run is empty".to_owned()))
+        writer.finish(self.hidden_bytes)?.ok_or_else(|| Fault("a run is empty".to_owned()))
     }
 
     /// `Some(None)` for a tombstone.
@@ -103,11 +114,11 @@ impl Run {
         }
     }
 
-    /// It reads no block.
-    pub fn may_hold(&self, key: &[u8], hash: u64) -> Result<bool, Fault> {
+    /// No less than the key's value takes, or `None` if the run surely lacks it. It reads no block.
+    pub fn bytes_around(&self, key: &[u8], hash: u64) -> Result<Option<usize>, Fault> {
         match self.pages() {
-            Some(pages) => Ok(pages.locate(key, hash)?.is_some()),
-            None => Ok(self.get(key, hash)?.is_some()),
+            Some(pages) => Ok(pages.locate(key, hash)?.map(|place| place.length as usize)),
+            None => Ok(self.get(key, hash)?.map(|value| value.map_or(0, |it| it.len()))),
         }
     }
 

@@ -26,6 +26,8 @@ pub struct Summary {
     pub length: u64,
     pub entries: u64,
     pub tombstones: u64,
+    /// Of the large values that they hide, which an average would miss.
+    pub hidden_bytes: u64,
     pub directory: Place,
     pub first: Vec<u8>,
     pub last: Vec<u8>,

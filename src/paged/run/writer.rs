@@ -67,7 +67,7 @@ impl Writer {
     }
 
     /// `None` if it has no entry.
-    pub fn finish(mut self) -> Result<Option<Arc<Pages>>, Fault> {
+    pub fn finish(mut self, hidden_bytes: u64) -> Result<Option<Arc<Pages>>, Fault> {
         self.end_block()?;
         self.end_section();
         if self.directory.is_empty() {
@@ -75,6 +75,7 @@ impl Writer {
         }
         let directory = std::mem::take(&mut self.directory);
         self.summary.directory = self.put_page(&directory, |_| {});
+        self.summary.hidden_bytes = hidden_bytes;
         self.last_key.truncate(BOUND_BYTES);
         self.summary.last = std::mem::take(&mut self.last_key);
         let (pool, sizes) = (self.space.pool().clone(), self.space.sizes());

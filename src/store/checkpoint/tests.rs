@@ -190,6 +190,7 @@ fn a_file_stays_while_it_is_used_or_named() {
     let [latest, previous] = stored(&store, 1).map(|it| it.unwrap().files.remove(0));
     assert_eq!([&latest, &previous].map(|file| file.read(99, 9).unwrap()), [[4], [3]]);
     latest.condemn();
+    assert!(latest.keep().is_err());
     assert_eq!(stored(&store, 1).map(|it| it.is_some()), [false, true]);
     drop((latest, previous));
     store.checkpoints().delete(1).unwrap();
