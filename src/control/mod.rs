@@ -76,9 +76,9 @@ pub struct QueryRecord {
     pub paused: Option<Stamp>,
     /// The last time that it was told to go on, which also ends a failure.
     pub resumed: Option<Stamp>,
-    /// Whether some of its results were given under rules that have been corrected since.
-    #[serde(default)]
-    pub has_older_results: bool,
+    /// The items of its feeds up to here were given under rules that have been corrected since.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub older_items: Option<Seqs>,
 }
 
 impl QueryRecord {
@@ -123,6 +123,17 @@ pub struct FeedsRecord {
     /// In order.
     #[serde(default)]
     pub jumps: Vec<Jump>,
+}
+
+impl FeedsRecord {
+    /// How many items the feeds have had. A log that cannot be read counts as empty.
+    pub fn stored_end(&self, store: &Store) -> Seqs {
+        let items = |id| store.look_at_log(id).map_or(0, |log| log.end().item);
+        Seqs {
+            results: self.before_log.results + items(LogId::Results(self.log)),
+            rejects: self.before_log.rejects + items(LogId::Rejects(self.log)),
+        }
+    }
 }
 
 /// After so many items, the seqs of both feeds go on above `to`.

@@ -50,7 +50,7 @@ pub(super) enum Task {
 impl Engine {
     pub(super) fn times(&self, watermarks: Vec<Watermark>, appended: ClockTime) -> Times {
         let processing_time = self.shown_time().unwrap_or(self.clock);
-        Times { watermarks, appended, clock: self.clock, processing_time }
+        Times { watermarks, appended, clock: self.clock, processing_time, settled: None }
     }
 
     /// A round with no events, in which the watermark comes to `watermark`.

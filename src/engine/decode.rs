@@ -7,7 +7,7 @@ use super::chunk::{Change, Chunk, Column, Rows};
 use super::local_time::HighestTimes;
 use super::round::{Fates, Fault, Moment, Outcome};
 use super::row::Row;
-use super::{Content, Entry, Kind, Reason};
+use super::{Content, Entry, Kind, Reason, Settled};
 use crate::event::{Events, FieldReader};
 use crate::expr::{BadValue, DataType, Expr, Scope, Value, json};
 use crate::plan::{Source, SourceColumn};
@@ -31,6 +31,7 @@ pub struct Decoder<'a> {
     pub events: &'a Events,
     pub range: Range<usize>,
     pub scope: Scope,
+    pub settled: Option<&'a Settled>,
 }
 
 pub struct Decoded {
@@ -120,7 +121,10 @@ impl Decoder<'_> {
             });
             if is_local && !fates.excludes(Moment::of_event(row)) {
                 let partition = self.events.partition_name(self.range.start + row);
-                time = highest.place(partition, time, self.entry.stamp.time);
+                time = match self.settled.is_some_and(|it| it.may_hold(time.timestamp())) {
+                    true => time.nearest_to(None),
+                    false => highest.place(partition, time, self.entry.stamp.time),
+                };
                 if time.timestamp() <= latest {
                     highest.note(partition, time.timestamp(), self.entry.stamp.time);
                 }

@@ -30,6 +30,7 @@ mod render;
 mod round;
 mod row;
 mod saving;
+mod settled;
 mod size;
 mod slots;
 mod snapshot;
@@ -57,6 +58,7 @@ pub use inspect::{Due, Inspection, PartitionState, PartitionView};
 pub use interrupt::Interrupt;
 pub use keys::{Key, KeySet};
 pub use output::{Kind, Reason, Reject, ResultRow, Sink, Window};
+pub use settled::{Settled, StoredReject};
 pub use size::StateSize;
 pub use snapshot::Snapshot;
 use table::TablePage;
@@ -120,6 +122,7 @@ pub struct Engine {
     is_aligned: bool,
     /// How many events the last round had.
     last_round_size: usize,
+    settled: Option<Arc<Settled>>,
 
     // One of each for every source.
     fields: Vec<FieldReader>,
@@ -161,6 +164,7 @@ impl Engine {
             max_state_bytes,
             is_aligned: sources.clone().any(|source| source.watermark.max_drift.is_some()),
             last_round_size: 0,
+            settled: None,
             highest_times: sources.clone().map(|_| HighestTimes::default()).collect(),
             fields: sources.clone().map(decode::field_reader).collect(),
             cursors: (0..sources.len())

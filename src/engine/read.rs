@@ -8,7 +8,7 @@ use smallvec::{SmallVec, smallvec};
 use super::agenda::Task;
 use super::chunk::{CHUNK_BYTES, CHUNK_ROWS, Chunk};
 use super::decode::{Decoded, Decoder};
-use super::round::{Fault, Round, RoundEvents};
+use super::round::{Fault, Round, RoundEvents, Times};
 use super::watermark::{self, PartitionId};
 use super::{Content, Cursor, Engine, Entry, Forecast};
 use crate::event::Events;
@@ -106,9 +106,13 @@ impl Engine {
         };
         let (rule, first, count) = (&plan.sources[source], range.start, range.len());
         let scope = Scope { watermark: self.watermark, now: entry.stamp.time, bad_is_null: false };
+        let settled = self.settled_at(entry.stamp);
         let Decoded { mut chunk, mut times, mut fates } =
-            Decoder { rule, entry, events, range, scope }
+            Decoder { rule, entry, events, range, scope, settled: settled.as_deref() }
                 .decode(&self.fields[source], &mut self.highest_times[source]);
+        if let Some(settled) = &settled {
+            settled.reject_again(source, entry.first_offset + first as u64, &mut fates);
+        }
         let ids = smallvec![None; events.partitions().len()];
         let mut speakers = Speakers { source, events, ids, highest: None };
         let mut watermarks = Vec::with_capacity(count + 2);
@@ -153,7 +157,7 @@ impl Engine {
             times.truncate(read);
         }
         let events = Some(RoundEvents { source, entry: Arc::clone(entry), first, times, chunk });
-        let times = self.times(watermarks, entry.stamp.time);
+        let times = Times { settled, ..self.times(watermarks, entry.stamp.time) };
         self.graph.push(Round { events, times, fates, ends_batch: false });
         self.last_round_size = read;
         read

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::chunk::Chunk;
-use super::{Entry, Reason};
+use super::{Entry, Reason, Settled};
 use crate::expr::{BadValue, Scope};
 use crate::time::{ClockTime, Timestamp, Watermark};
 
@@ -66,6 +66,8 @@ pub struct Times {
     pub clock: ClockTime,
     /// What results carry.
     pub processing_time: ClockTime,
+    /// If its events may be in final rows that are stored.
+    pub settled: Option<Arc<Settled>>,
 }
 
 impl Times {

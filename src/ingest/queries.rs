@@ -153,7 +153,7 @@ impl Candidate {
             drained: None,
             paused: None,
             resumed: None,
-            has_older_results: false,
+            older_items: None,
         }
     }
 }

@@ -117,7 +117,7 @@ fn successor(
 ) -> Result<QueryRecord, Error> {
     let mut record = QueryRecord::clone(&query.record());
     definitions.last_id += 1;
-    (record.id, record.has_older_results) = (definitions.last_id, false);
+    (record.id, record.older_items) = (definitions.last_id, None);
     let stamps = [&mut record.drained, &mut record.paused, &mut record.resumed];
     for stamp in stamps.into_iter().flatten().chain(&mut record.runs).chain([&mut record.created]) {
         stamp.time = stamp.time.min(now);

@@ -129,7 +129,7 @@ fn replay(
                 horizons.insert(query.id, complete_until);
                 return Ok(Comparison { compared: Some(compared), ..replay });
             }
-            Outcome::Different(_) if record.has_older_results && !is_exact => {}
+            Outcome::Different(_) if record.older_items.is_some() && !is_exact => {}
             Outcome::Different(difference) => return Err(difference),
         }
     }

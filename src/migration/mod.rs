@@ -36,6 +36,7 @@ pub fn bring_over(store: &Store, control: &ControlLog, memory: u64) -> Result<De
         records.sort_by_key(|record| record.id);
         let (mut earlier, pool) = (BTreeMap::new(), Pool::new(memory));
         for record in records {
+            record.older_items = Some(record.feeds.stored_end(store));
             rewrite(record, &earlier);
             if let Ok(checked) = record.checked() {
                 checkpoints::convert(
@@ -55,7 +56,6 @@ pub fn bring_over(store: &Store, control: &ControlLog, memory: u64) -> Result<De
 /// A migration that was cut short starts over, so this must leave its own output as it is.
 fn rewrite(record: &mut QueryRecord, queries: &BTreeMap<String, Arc<Checked>>) {
     spec::keep_meaning(&mut record.spec);
-    record.has_older_results = true;
     // The query was within the limits once, and those of this start must not fail it for good.
     let limits = PlanLimits { max_windows_per_event: u64::MAX };
     let checked = plan::compile(&record.spec, &AsRegistered { record, queries }, &limits);

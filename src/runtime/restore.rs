@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use super::Runtime;
 use super::checkpoint::{self, Header};
-use super::query::Query;
+use super::query::{Query, Source};
 use crate::base::Error;
 use crate::engine::{Engine, Failure, Snapshot};
-use crate::feed::Positions;
+use crate::feed::{Positions, read_settled};
 use crate::paged::Stored;
 use crate::plan::Plan;
 use crate::store::StoreError;
@@ -110,6 +110,12 @@ impl Restored {
     fn new(query: &Query, mut engine: Engine, given: Positions, header: Option<Header>) -> Self {
         if let Some(withheld) = query.record().withheld {
             engine.withhold_windows(withheld.started_by, withheld.ended_by);
+        }
+        if let (Some(older), Ok(plan)) = (query.record().older_items, plan(query)) {
+            let sources = Vec::from_iter(query.sources.iter().map(Source::label));
+            // The replay meets the same fault in the feeds, and deals with it there.
+            let settled = read_settled(&query.feeds, &plan, &sources, given, older).ok().flatten();
+            settled.into_iter().for_each(|settled| engine.respect(settled));
         }
         Self { engine, given, checkpoint: header }
     }

@@ -153,9 +153,14 @@ impl Store {
     pub fn log(&self, id: LogId, options: LogOptions) -> Result<Log, StoreError> {
         let (disk, folder) = (Arc::clone(&self.0.disk), log_folder(self.folder(), id));
         match self.0.access {
-            Access::Read => Log::look(disk, folder),
+            Access::Read => self.look_at_log(id),
             Access::Write => Log::open(disk, folder, options),
         }
+    }
+
+    /// A log as far as its last whole frame, with nothing changed in it.
+    pub fn look_at_log(&self, id: LogId) -> Result<Log, StoreError> {
+        Log::look(Arc::clone(&self.0.disk), log_folder(self.folder(), id))
     }
 
     /// The logs that have been written to, in order.

@@ -47,7 +47,8 @@ impl Pool {
         let mut chunk = ChunkBuilder::default();
         chunk.push(Moment::of_event(0), Change::Insert, row);
         let (now, watermarks) = (ClockTime(Timestamp::EPOCH), vec![Watermark::Unknown; 3]);
-        let times = &Times { watermarks, appended: now, clock: now, processing_time: now };
+        let times =
+            &Times { watermarks, appended: now, clock: now, processing_time: now, settled: None };
         let (fates, lag, trace) = (&mut Fates::new(1), Duration::ZERO, &|bad| bad);
         let work = &mut Preparing {
             times,

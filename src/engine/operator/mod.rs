@@ -38,7 +38,7 @@ use crate::time::{Duration, Timestamp, Watermark};
 
 /// Those that the migration from format 1 has to make.
 pub mod tables {
-    pub use super::aggregation::{ARRIVALS, SKETCHES};
+    pub use super::aggregation::{ARRIVALS, Corrections, SKETCHES, group_row};
     pub use super::collect::Waiting;
     pub use super::count::CountWindows;
     pub use super::dedupe::Dedupe;

@@ -4,6 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque};
 
 use super::GivenEarly;
+use super::regrouping::has_computed_key;
 use crate::base::Error;
 use crate::control::FeedPosition;
 use crate::engine::{Engine, Kind, TableCursor, TableRow, Window};
@@ -51,6 +52,8 @@ pub struct Difference {
     groups: Groups,
     /// The rows with no key that one side has more of.
     surplus: HashMap<Identity, (Side, VecDeque<OwnedRow>)>,
+    /// The windows with a final row that the two sides have with other values.
+    disputed: BTreeSet<Window>,
     rows_seen: u64,
 }
 
@@ -76,8 +79,12 @@ impl Difference {
             let identity = (common.window, key.to_vec());
             let mut sides = self.groups.remove(&identity).unwrap_or_default();
             sides[side as usize] = Some(owned);
-            if !matches!(&sides, [Some(stored), Some(replayed)] if agree(stored, replayed)) {
-                self.groups.insert(identity, sides);
+            match &sides {
+                [Some(stored), Some(replayed)] if agree(stored, replayed) => {
+                    let is_disputed = stored.common.is_final && stored.row != replayed.row;
+                    self.disputed.extend(common.window.filter(|_| is_disputed));
+                }
+                _ => drop(self.groups.insert(identity, sides)),
             }
         }
     }
@@ -111,8 +118,12 @@ impl Difference {
             return Ok(amends);
         }
         let grouping = plan.last_aggregate().map(|last| &last.grouping);
-        if matches!(grouping, Some(Grouping::Windows(Windows::Session { .. }))) {
+        let has_sessions = matches!(grouping, Some(Grouping::Windows(Windows::Session { .. })));
+        if has_sessions {
             forget_moved_sessions(&mut self.groups);
+        }
+        if has_computed_key(plan) {
+            forget_regrouped(&mut self.groups, self.disputed, has_sessions);
         }
         let (mut unknown, mut doubtful) = (Vec::new(), Vec::new());
         for sides in self.groups.into_values() {
@@ -140,16 +151,40 @@ impl Difference {
 /// A final session that overlaps a stored final one of its key is that session with other bounds.
 /// Giving it too would count their events twice.
 fn forget_moved_sessions(groups: &mut Groups) {
-    let is_final = |side: &Option<OwnedRow>| side.as_ref().is_some_and(|it| it.common.is_final);
     let finals = groups.iter().filter(|(_, [stored, _])| is_final(stored));
     let finals: BTreeSet<_> =
         finals.filter_map(|((window, key), _)| Some((key.clone(), (*window)?))).collect();
-    groups.retain(|(window, key), [stored, replayed]| {
-        let is_new = is_final(replayed) && stored.as_ref().and_then(OwnedRow::value).is_none();
-        let Some(Window { start, end }) = window.filter(|_| is_new) else { return true };
+    groups.retain(|(window, key), sides| {
+        let Some(Window { start, end }) = window.filter(|_| is_new(sides)) else { return true };
         let next = finals.range((key.clone(), Window { start, end: start })..).next();
         !next.is_some_and(|(other, window)| other == key && window.start < end)
     });
+}
+
+/// Where the replay contradicts a final row, a new key in that window has events of that row.
+fn forget_regrouped(groups: &mut Groups, mut disputed: BTreeSet<Window>, has_sessions: bool) {
+    let unmatched = groups.iter().filter(|(_, [stored, _])| is_final(stored));
+    disputed.extend(unmatched.filter_map(|((window, _), _)| *window));
+    // Each session's end, with the earliest start from it on.
+    let mut starts = Vec::from_iter(disputed.iter().map(|window| (window.end, window.start)));
+    (1..starts.len()).rev().for_each(|at| starts[at - 1].1 = starts[at - 1].1.min(starts[at].1));
+    let overlaps = |window: Window| {
+        let next = starts.get(starts.partition_point(|(end, _)| *end <= window.start));
+        next.is_some_and(|(_, start)| *start < window.end)
+    };
+    groups.retain(|(window, _), sides| {
+        let is_disputed = |it| if has_sessions { overlaps(it) } else { disputed.contains(&it) };
+        !(is_new(sides) && window.is_some_and(is_disputed))
+    });
+}
+
+fn is_final(side: &Option<OwnedRow>) -> bool {
+    side.as_ref().is_some_and(|row| row.common.is_final)
+}
+
+/// Whether the replay has a final row for a group that consumers do not hold.
+fn is_new([stored, replayed]: &[Option<OwnedRow>; 2]) -> bool {
+    is_final(replayed) && stored.as_ref().and_then(OwnedRow::value).is_none()
 }
 
 /// Whether the group can be forgotten until one side changes it.

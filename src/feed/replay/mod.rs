@@ -6,12 +6,15 @@
 
 mod difference;
 mod given_early;
+mod regrouping;
 mod rejects;
 mod results;
+mod settled;
 
 pub use self::given_early::GivenEarly;
 pub use self::rejects::RejectsReplay;
 pub use self::results::ResultsReplay;
+pub use self::settled::read_settled;
 use super::Feed;
 use super::stored::{StoredItem, StoredItems};
 use crate::base::Error;

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use super::Track;
 use crate::base::Error;
 use crate::control::FeedPosition;
-use crate::engine::Reject;
+use crate::engine::{Reason, Reject, StoredReject};
 use crate::feed::Feed;
 use crate::feed::stored::StoredItem;
 use crate::time::{ClockTime, Timestamp};
@@ -19,16 +19,30 @@ pub struct RejectsReplay {
 }
 
 #[derive(Deserialize)]
-struct Listed {
-    stream: String,
-    offset: u64,
+pub struct Listed {
+    pub stream: String,
+    pub offset: u64,
+    reason: String,
+    detail: String,
+    event_time: Option<String>,
     processing_time: String,
 }
 
 impl Listed {
-    fn of(item: StoredItem) -> Option<Self> {
+    pub fn of(item: StoredItem) -> Option<Self> {
         let StoredItem::Reject(json) = item else { return None };
         serde_json::from_slice(&[b"{", json.strip_prefix(b",")?].concat()).ok()
+    }
+
+    pub fn cause(&self) -> StoredReject {
+        let reason = match self.reason.as_str() {
+            "late" => Reason::Late,
+            "future" => Reason::Future,
+            "bad_time" => Reason::BadTime,
+            _ => Reason::BadValue,
+        };
+        let time = self.event_time.as_ref().and_then(|time| Timestamp::parse_rfc3339(time).ok());
+        StoredReject { reason, detail: self.detail.clone(), time }
     }
 
     fn time(self) -> Option<ClockTime> {

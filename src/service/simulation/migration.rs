@@ -46,14 +46,17 @@ fn a_migration_that_is_cut_short_at_any_write_starts_over() {
 
         let store = world.disk.open().unwrap();
         let definitions = ControlLog::open(&store).unwrap().definitions;
-        assert!(store.format() == 1 || definitions.queries["q"].has_older_results, "seed {seed}");
+        assert!(
+            store.format() == 1 || definitions.queries["q"].older_items.is_some(),
+            "seed {seed}"
+        );
         assert!(store.format() == 2 || !has_started, "seed {seed}");
         assert_eq!(other_logs(&world), before, "seed {seed}");
         unfinished += u32::from(store.format() == 1);
 
         world.start().unwrap();
         assert!(
-            world.parts().catalog.query("q").unwrap().record().has_older_results,
+            world.parts().catalog.query("q").unwrap().record().older_items.is_some(),
             "seed {seed}"
         );
         assert_eq!(world.rows_after("q", 0), json!([["early", {"k": 1, "n": 1}]]), "seed {seed}");

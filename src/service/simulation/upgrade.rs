@@ -49,7 +49,7 @@ impl World {
         let mut control = ControlLog::open(&store).unwrap();
         let mut definitions = control.definitions.clone();
         for record in definitions.queries.values_mut().map(Arc::make_mut) {
-            record.has_older_results = true;
+            record.older_items = Some(record.feeds.stored_end(&store));
             let mark = |record: &QueryRecord| {
                 codec::to_bytes(&record.checked().unwrap().plan.fingerprint())
             };
@@ -151,6 +151,62 @@ fn a_final_session_is_not_given_again_with_other_bounds() {
     ]);
     let (_, rows) = appended(keeping("v > 0", "v >= 0", &sessions), &events);
     assert_eq!(rows, json!([["on_time", {"k": "b", "n": 0}], ["on_time", {"k": "a", "n": 0}]]));
+}
+
+/// The rows that are appended by the replay, by the `later` events, and then by a drain.
+fn appended_in_all(specs: [Value; 2], events: &Value, later: &Value) -> Value {
+    let (mut world, at_once) = appended(specs, events);
+    let stored = world.items("q", FeedKind::Results).len() - at_once.as_array().unwrap().len();
+    world.send_each("s", later);
+    world.ask(async |service| service.drain("q").await).unwrap();
+    world.assert_settled(true);
+    world.items("q", FeedKind::Results)[stored..].iter().map(|it| it["row"].clone()).collect()
+}
+
+#[test]
+fn a_session_that_the_new_rules_would_keep_open_ends_where_it_was_stored() {
+    let sessions = totals(json!({"window": {"type": "session", "gap": "30s"}}));
+    let events = json!([
+        {"t": 10, "k": "a", "v": 1}, {"t": 35, "k": "a", "v": 0}, {"t": 45, "k": "a", "v": 2},
+    ]);
+    let later = json!([{"t": 50, "k": "a", "v": 4}]);
+    let rows = appended_in_all(keeping("v > 0", "v >= 0", &sessions), &events, &later);
+    assert_eq!(rows, json!([{"k": "a", "n": 6}]));
+}
+
+#[test]
+fn a_stored_session_takes_no_event_of_a_key_that_was_another() {
+    let sessions = totals(json!({"window": {"type": "session", "gap": "30s"}}));
+    // The second event is in no stored row, as if its session were still open.
+    let specs = keeping("v <> 2", "v > 0", &sessions);
+    let events = json!([{"t": 10, "k": 42, "v": 1}, {"t": 35, "k": "42", "v": 2}, {"t": 45, "k": 7, "v": 4}]);
+    let rows = appended_in_all(specs, &events, &json!([]));
+    assert_eq!(rows, json!([{"k": 42, "n": 2}, {"k": 7, "n": 4}]));
+}
+
+#[test]
+fn an_event_that_was_rejected_does_not_shift_the_stored_count_windows() {
+    let window = json!({"type": "count", "size": 2});
+    let specs = ["avg(w)", "count(w)"]
+        .map(|other| totals(json!({"window": window, "select": {"n": "sum(v)", "w": other}})));
+    let event = |(v, w): (u8, Value)| json!({"t": 1, "k": "a", "v": v, "w": w});
+    let events = [(1, json!(1)), (2, json!("x")), (4, json!(1)), (8, json!(1))].map(event);
+    let later = [(16, json!("x")), (32, json!(1)), (64, json!(1))].map(event);
+    let rows = appended_in_all(specs, &json!(events), &json!(later));
+    assert_eq!(rows, json!([{"k": "a", "n": 24, "w": 2}, {"k": "a", "n": 96, "w": 2}]));
+}
+
+#[test]
+fn the_events_of_a_final_row_are_not_given_again_under_another_key() {
+    let specs = ["lower(k)", "upper(k)"].map(|key| {
+        let sql = format!(
+            "SELECT {key} AS k, sum(v) AS n FROM TUMBLE(TABLE s, DESCRIPTOR(t), INTERVAL '10' SECOND) \
+             GROUP BY window_start, window_end, {key}"
+        );
+        timed(json!({"from": null, "sql": sql}))
+    });
+    let rows = appended_in_all(specs, &events(), &json!([]));
+    assert_eq!(rows, json!([{"k": "A", "n": 16}]));
 }
 
 #[test]
@@ -315,7 +371,7 @@ fn a_consumer_ends_with_the_rows_of_the_new_rules_but_for_those_that_were_final(
     let windows = [
         json!({"type": "tumbling", "size": "10s"}),
         json!({"type": "sliding", "size": "10s", "slide": "5s"}),
-        json!({"type": "session", "gap": "4s"}),
+        json!({"type": "cumulative", "size": "20s", "step": "5s"}),
     ];
     let outputs = [
         json!({}),
@@ -349,7 +405,6 @@ fn a_consumer_ends_with_the_rows_of_the_new_rules_but_for_those_that_were_final(
         let stored = world.items("q", FeedKind::Results);
         world.change_rules(&new);
         world.register("twin", &new);
-        let replayed = world.items("twin", FeedKind::Results);
         world.assert_settled(seed % 2 == 0);
         world.send_each("s", &later);
         let [results, twin] = ["q", "twin"].map(|query| {
@@ -357,22 +412,43 @@ fn a_consumer_ends_with_the_rows_of_the_new_rules_but_for_those_that_were_final(
             world.items(query, FeedKind::Results)
         });
         assert_eq!(results[..stored.len()], stored, "seed {seed}");
-        let is_moved = |result: &Value| {
-            let bound = |of: &Value, name| of["window"][name].as_str().map(str::to_owned);
-            let overlaps = |old: &Value| {
-                (&old["key"], &old["final"]) == (&result["key"], &json!(true))
-                    && bound(old, "start") < bound(result, "end")
-                    && bound(result, "start") < bound(old, "end")
-            };
-            new["window"]["type"] == "session"
-                && result["final"] == true
-                && stored.iter().any(overlaps)
-        };
         let mut expected = applied(&twin);
-        let moved = applied(&Vec::from_iter(replayed.into_iter().filter(is_moved)));
-        expected.retain(|group, _| !moved.contains_key(group));
         expected.extend(applied(&stored).into_iter().filter(|(_, (_, is_final))| *is_final));
         assert_eq!(applied(&results), expected, "seed {seed}");
         world.assert_settled(true);
+    }
+}
+
+#[test]
+fn sessions_count_no_event_twice_and_lose_none_that_both_rules_keep() {
+    for seed in 0..60 {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let (window, output) = (json!({"type": "session", "gap": "4s"}), ["append", "update"]);
+        let spec = totals(json!({"window": window, "output": output[seed as usize % 2]}));
+        let left_out = [(); 2].map(|()| random.u64(..4));
+        let [old, new] = left_out.map(|rest| format!("_offset <= 5 OR _offset % 3 <> {rest}"));
+        let [old, new] = keeping(&old, &new, &spec);
+        let mut event = |n: u64| json!({"t": n * 2, "k": random.u8(..2), "v": 1 << n});
+        let [saved, replayed, later] =
+            [0..5, 5..15, 15..20].map(|ns| ns.map(&mut event).collect::<Value>());
+
+        let mut world = World::new(seed);
+        world.start().unwrap();
+        world.register("q", &old);
+        world.send_each("s", &saved);
+        world.rest();
+        world.send_each("s", &replayed);
+        world.change_rules(&new);
+        world.assert_settled(seed % 4 < 2);
+        world.send_each("s", &later);
+        world.ask(async |service| service.drain("q").await).unwrap();
+        let mut counted = 0;
+        for (row, _) in applied(&world.items("q", FeedKind::Results)).into_values() {
+            let events = row["n"].as_u64().unwrap();
+            assert_eq!(counted & events, 0, "seed {seed}");
+            counted |= events;
+        }
+        let kept = (0..20).filter(|n| *n <= 5 || !left_out.contains(&(n % 3)));
+        assert_eq!(Vec::from_iter(kept.filter(|n| counted & 1 << n == 0)), [0; 0], "seed {seed}");
     }
 }

@@ -2,6 +2,7 @@
 
 mod corrected;
 mod format_1;
+mod regrouped;
 mod release_0_1;
 
 use std::process::Command;

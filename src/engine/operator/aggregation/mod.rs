@@ -1,6 +1,7 @@
 //! Aggregates rows by window and key, and decides when each window fires.
 
 mod batch_end;
+mod corrections;
 mod firing;
 mod index;
 mod pages;
@@ -12,6 +13,7 @@ mod touched;
 use std::ops::Range;
 
 use self::batch_end::{BatchEnd, Watch};
+pub use self::corrections::Corrections;
 use self::firing::{Firing, Job};
 use self::pages::Pages;
 use self::placing::Placing;
@@ -77,6 +79,7 @@ struct Aggregation<S> {
     /// What [`Self::wants_keys`] says.
     notes_keys: bool,
     touched: Touched,
+    corrections: Corrections,
     batch_end: BatchEnd,
     has_counted: bool,
     space: Space,
@@ -157,6 +160,7 @@ impl<S: WindowStore> Aggregation<S> {
             closed: None,
             notes_keys: false,
             touched: Touched::new(space),
+            corrections: Corrections::default(),
             batch_end: BatchEnd::Done,
             has_counted: false,
             space: space.clone(),
@@ -242,7 +246,7 @@ impl<S: WindowStore> Operator for Aggregation<S> {
     fn prepare(&self, _: usize, chunk: &Chunk, work: &mut Preparing) -> Result<Prepared, TooLarge> {
         let keys = work.keys(&self.keys, chunk)?;
         let mut columns = evaluate_arguments(&self.calls, chunk, work)?;
-        columns.extend(self.placing.prepare(self.time, chunk, work)?);
+        columns.extend(self.placing.prepare(self.time, (chunk, &keys), work)?);
         Ok(Prepared { chunk: chunk.with_columns(columns), keys })
     }
 
@@ -258,6 +262,8 @@ impl<S: WindowStore> Operator for Aggregation<S> {
         self.store.make_room(&mut self.groups);
         self.touched.make_room();
         let (mut end, calm_until) = (rows.start, self.heeded(context.calm_until));
+        // Corrections follow the first row, however many come together.
+        let rows = if self.corrections.is_empty() { rows } else { rows.start..rows.start + 1 };
         for row in rows {
             if self.intake.may_retract && chunk.rows.changes[row].takes_back() != takes_back {
                 break;
@@ -296,7 +302,10 @@ impl<S: WindowStore> Operator for Aggregation<S> {
     }
 
     fn resume(&mut self, context: &mut Context) -> Flow {
-        self.firing.run(&mut self.store, &mut self.groups, context)
+        match self.correct(context) {
+            Flow::Done => self.firing.run(&mut self.store, &mut self.groups, context),
+            Flow::Paused => Flow::Paused,
+        }
     }
 
     fn next_timer(&self, watermark: Watermark) -> Option<Timestamp> {
@@ -328,7 +337,7 @@ impl<S: WindowStore> Operator for Aggregation<S> {
     }
 
     fn on_batch_end(&mut self, context: &mut Context) -> Flow {
-        self.end_batch(context)
+        if self.correct(context) == Flow::Done { self.end_batch(context) } else { Flow::Paused }
     }
 
     /// The table shows a window until it is gone, so that moment counts too.
@@ -389,6 +398,7 @@ impl<S: WindowStore> Operator for Aggregation<S> {
         self.store.begin_save(&mut self.groups, tables);
         self.groups.save_outlying(tables);
         self.firing.save(tables);
+        self.corrections.save(tables);
         if self.firing.index.is_some() {
             tables.table(UPKEEP).put(&self.watch.upkeep);
         }
@@ -413,6 +423,7 @@ impl<S: WindowStore> Operator for Aggregation<S> {
         self.saved_arrivals = self.arrivals;
         self.store.load(&mut self.groups, tables)?;
         self.groups.load_outlying(tables)?;
+        self.corrections.load(tables)?;
         if self.firing.index.is_some() {
             tables.table(UPKEEP, |reader| reader.take().map(|it| self.watch.upkeep = it))?;
         }

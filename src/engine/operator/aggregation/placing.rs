@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::engine::Window;
-use crate::engine::chunk::{Chunk, Column};
+use crate::engine::chunk::{Chunk, Column, KeyColumn};
 use crate::engine::operator::{Preparing, TooLarge};
 use crate::engine::window::{Layout, PaneFinder};
 use crate::plan::{Aggregate, Gap, Grouping, WindowColumns};
@@ -36,13 +36,17 @@ impl Placing {
     pub fn prepare(
         &self,
         time: Option<usize>,
-        chunk: &Chunk,
+        (chunk, keys): (&Chunk, &KeyColumn),
         work: &mut Preparing,
     ) -> Result<[Arc<Column>; 3], TooLarge> {
         let times = chunk.column(time.unwrap_or(usize::MAX));
         let [start, end] = match (self, time) {
             (Self::Sessions(gap), Some(time)) => {
-                [Arc::clone(&times), work.session_ends(gap, time, chunk)?]
+                let spans = [Arc::clone(&times), work.session_ends(gap, time, chunk)?];
+                match &work.times.settled {
+                    Some(settled) => settled.fit_sessions(spans, (chunk, keys), work),
+                    None => spans,
+                }
             }
             (Self::Assigned(window), _) => [window.start, window.end].map(|it| chunk.column(it)),
             _ => [Arc::clone(&times), Arc::clone(&times)],

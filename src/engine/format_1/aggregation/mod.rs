@@ -1,17 +1,20 @@
 //! An aggregate over time: the count of rows taken, the groups as the kind of window lays them
 //! out, and the rows that consumers hold, each as the JSON of its result.
 
+mod twins;
+
+use self::twins::{OldGroup, Twins};
 use super::{Old, SessionBounds};
 use crate::engine::Window;
 use crate::engine::aggregate::{Groups, Intake};
 use crate::engine::codec::{Reader, Unreadable, require};
-use crate::engine::keying::StoredKeys;
+use crate::engine::keying::key_of;
 use crate::engine::keys::Key;
 use crate::engine::operator::tables::{ARRIVALS, HeldRows, SKETCHES};
 use crate::engine::state::OwnSaver;
 use crate::engine::window::{Layout, Merges, Panes, Sessions, Tumbling, WindowStore};
 use crate::expr::{Value, json};
-use crate::plan::{Aggregate, Grouping, OutputMode, Plan};
+use crate::plan::{Aggregate, Grouping, Plan};
 use crate::time::{Duration, Timestamp, Watermark};
 
 /// Gives the bounds of its sessions, if it has such windows.
@@ -27,22 +30,23 @@ pub fn convert<'a>(
     let mut bounds = None;
     match layout {
         None | Some(Ok(Layout::Tumbling { .. })) => {
-            fill(old, step, Tumbling::new(&old.space), tables, by_window)
+            fill(old, step, (Tumbling::new(&old.space), None), tables, by_window)
         }
         Some(Ok(layout)) => {
             let store = Panes::new(layout.clone(), &step.calls, false, &old.space);
-            fill(old, step, store, tables, |reader, enter| {
+            fill(old, step, (store, Some(layout.clone())), tables, |reader, enter| {
                 by_key(reader, enter, |_, reader| pane(&layout, reader))
             })
         }
-        Some(Err(_)) => fill(old, step, Sessions::new(&old.space), tables, |reader, enter| {
-            let bounds = bounds.insert(Vec::new());
-            by_key(reader, enter, |spelling, reader| {
-                Window::load(reader).inspect(|session| bounds.push((spelling, *session)))
+        Some(Err(_)) => {
+            fill(old, step, (Sessions::new(&old.space), None), tables, |reader, enter| {
+                let bounds = bounds.insert(Vec::new());
+                by_key(reader, enter, |spelling, reader| {
+                    Window::load(reader).inspect(|session| bounds.push((spelling, *session)))
+                })
             })
-        }),
+        }
     }?;
-    held_rows(old, tables)?;
     Ok(bounds)
 }
 
@@ -82,30 +86,30 @@ fn pane(layout: &Layout, reader: &mut Reader) -> Result<Window, Unreadable> {
 fn fill<'a>(
     old: &mut Old<'a>,
     step: &Aggregate,
-    mut store: impl WindowStore,
+    (mut store, panes): (impl WindowStore, Option<Layout>),
     tables: &mut OwnSaver,
     read: impl FnOnce(&mut Reader<'a>, Enter<'_, 'a>) -> Result<(), Unreadable>,
 ) -> Result<(), Unreadable> {
     let arrivals: u64 = old.reader.take()?;
     let mut groups = Groups::new(&step.calls, Intake::default(), &old.space);
-    let mode = old.plan.output.mode;
-    let is_last = matches!(old.plan.steps.last(), Some(crate::plan::Step::Aggregate(last)) if std::ptr::eq(last, step));
-    let keeps_apart = is_last
-        && (mode == OutputMode::Update
-            || (mode == OutputMode::Append && step.allowed_lateness > Duration::ZERO));
-    let keys = StoredKeys { parts: &step.keys, keeps_apart };
+    let mut all = Vec::new();
     read(&mut old.reader, &mut |spelling, span, reader| {
-        let key = keys.apart(spelling, |key| {
-            let held = store.member(&mut groups, span, key).map(|member| store.key(span, member));
-            held.is_some_and(|held| crate::engine::keying::spelling(held) != spelling)
-        });
-        let merges = &mut Merges::default();
-        let entered = store.enter(&mut groups, Key::new(&key), span, Watermark::Unknown, merges);
-        let (_, group) = entered.ok_or(Unreadable)?;
-        merges.groups.push(groups.load(reader)?);
-        merges.groups.drain(..).for_each(|other| groups.absorb(group, other));
-        Ok(())
+        groups.load(reader).map(|group| all.push(OldGroup { spelling, span, group }))
     })?;
+    let (mut twins, mut held) = (Twins::among(&all, old, step, panes), held_rows(old)?);
+    for own in all {
+        let (key, merges) = (key_of(&step.keys, own.spelling), &mut Merges::default());
+        let entered =
+            store.enter(&mut groups, Key::new(&key), own.span, Watermark::Unknown, merges);
+        let (span, group) = entered.ok_or(Unreadable)?;
+        twins.note(&own, span, old, &mut groups);
+        merges.groups.drain(..).chain([own.group]).for_each(|other| groups.absorb(group, other));
+    }
+    twins.corrections(old, (&mut store, &mut groups), &mut held).save(tables);
+    // A step that never takes a row back has no such tables.
+    if held.size().rows > 0 {
+        held.save(tables);
+    }
     tables.table(SKETCHES).put(&true);
     tables.table(ARRIVALS).put(&arrivals);
     store.save(&mut groups, tables);
@@ -113,7 +117,7 @@ fn fill<'a>(
     Ok(())
 }
 
-fn held_rows(old: &mut Old, tables: &mut OwnSaver) -> Result<(), Unreadable> {
+fn held_rows(old: &mut Old) -> Result<HeldRows, Unreadable> {
     let mut held = HeldRows::new(&old.space);
     for _ in 0..old.reader.take_count()? {
         let window = Window::load(&mut old.reader)?;
@@ -121,11 +125,7 @@ fn held_rows(old: &mut Old, tables: &mut OwnSaver) -> Result<(), Unreadable> {
             held.put(window, old.reader.take_bytes()?, &row_of(old.plan, old.reader.take()?));
         }
     }
-    // A step that never takes a row back has no such tables.
-    if held.size().rows > 0 {
-        held.save(tables);
-    }
-    Ok(())
+    Ok(held)
 }
 
 fn row_of<'a>(plan: &Plan, result: &'a str) -> Vec<Value<'a>> {
