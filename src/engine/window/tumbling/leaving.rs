@@ -9,10 +9,12 @@ use crate::engine::{StateSize, Window};
 
 pub struct Leaving {
     pub keys: KeySet,
-    /// By the number of their key. One is taken when it is written, or wanted again.
-    pub groups: Vec<Option<GroupId>>,
-    /// The numbers of those that the tables lack, last first.
-    pub newcomers: Vec<usize>,
+    /// By the number of their key.
+    pub groups: Vec<GroupId>,
+    /// Whether each was wanted again before its turn.
+    pub is_recalled: Vec<bool>,
+    /// The numbers of those that the tables lack, last first. `None` if they lack all.
+    pub newcomers: Option<Vec<usize>>,
     /// How many members of the window arrived before the next newcomer.
     pub arrived: u64,
     pub next: usize,
@@ -23,8 +25,9 @@ pub struct Leaving {
 impl Leaving {
     /// The key as it is spelled, and its group, unless that is written.
     pub fn recall(&mut self, key: Key) -> Option<(&[u8], GroupId)> {
-        let number = self.keys.find_hashed(key)?;
-        Some((self.keys.key(number), self.groups[number].take()?))
+        let number = self.keys.find_hashed(key).filter(|number| *number >= self.next)?;
+        self.is_recalled[number] = true;
+        Some((self.keys.key(number), self.groups[number]))
     }
 
     /// Adds to `written` what it writes.
@@ -35,22 +38,28 @@ impl Leaving {
         written: &mut StateSize,
         budget: &mut isize,
     ) -> Flow {
-        let mut released = Vec::new();
+        let first = self.next;
         while *budget > 0 && self.next < self.groups.len() {
             let key = self.keys.key(self.next);
-            if self.newcomers.pop_if(|newcomer| *newcomer == self.next).is_some() {
+            let newcomers = self.newcomers.as_mut();
+            if newcomers.is_none_or(|all| all.pop_if(|it| *it == self.next).is_some()) {
                 tables.put_arrival(window, self.arrived, key);
                 self.arrived += 1;
                 written.add(0, key.len());
             }
-            if let Some(group) = self.groups[self.next].take() {
-                written.add(0, tables.put(window, key, groups, group));
-                released.push(group);
+            if !self.is_recalled[self.next] {
+                written.add(0, tables.put(window, key, groups, self.groups[self.next]));
             }
             self.next += 1;
             *budget -= PAGE_OUT_COST;
         }
-        groups.release(&released);
+        let mut number = first;
+        for alike in self.is_recalled[first..self.next].chunk_by(bool::eq) {
+            if !alike[0] {
+                groups.release(&self.groups[number..][..alike.len()]);
+            }
+            number += alike.len();
+        }
         if self.next < self.groups.len() { Flow::Paused } else { Flow::Done }
     }
 }

@@ -99,14 +99,15 @@ impl Members {
 
     /// Has all members count as paged out. None may be leaving already, or due in an image.
     pub fn begin_leaving(&mut self) {
-        let mut newcomers = Vec::from_iter(self.newcomers(0));
+        let Self { keys, groups, size, mut paged, stale_bytes, mut newcomers, .. } =
+            std::mem::take(self);
         newcomers.reverse();
-        let Self { keys, groups, size, mut paged, stale_bytes, .. } = std::mem::take(self);
-        let (arrived, groups) = (paged.rows, groups.into_iter().map(Some).collect());
+        let (arrived, is_recalled, bytes) =
+            (paged.rows, vec![false; groups.len()], size.bytes as usize);
+        let newcomers = (arrived > 0).then_some(newcomers);
         paged.remove(0, stale_bytes as usize);
-        paged.add(newcomers.len(), 0);
-        let leaving =
-            Leaving { keys, groups, newcomers, arrived, next: 0, bytes: size.bytes as usize };
+        paged.add(size.rows as usize, 0);
+        let leaving = Leaving { keys, groups, is_recalled, newcomers, arrived, next: 0, bytes };
         let (size, leaving) = (StateSize { rows: 0, ..size }, Some(Box::new(leaving)));
         *self = Self { size, paged, leaving, ..Self::default() };
     }
