@@ -2,7 +2,7 @@
 //! the answers against a model, and prints its figures beside their targets.
 //!
 //! `cargo bench -- --help` lists the scenarios and options. It needs Linux (for `/proc`), 4 GB of
-//! memory and, for `restart`, 10 GB of disk.
+//! memory and, for `restart` and `many-groups`, 10 GB of disk.
 
 mod harness;
 mod options;

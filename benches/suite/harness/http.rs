@@ -24,6 +24,12 @@ pub fn append(stream: &str, partition: Option<u64>, lines: &[u8]) -> Request {
     request("POST", &path, "application/x-ndjson", lines)
 }
 
+/// The same request with one more header.
+pub fn with_header(request: &[u8], header: &str) -> Request {
+    let first_line = request.iter().position(|byte| *byte == b'\n').map_or(0, |end| end + 1);
+    [&request[..first_line], header.as_bytes(), b"\r\n", &request[first_line..]].concat()
+}
+
 /// A keep-alive connection, with at most one request in flight.
 pub struct Connection {
     pub socket: BufReader<TcpStream>,

@@ -10,5 +10,5 @@ pub mod usage;
 
 use std::time::Duration;
 
-/// No wait lasts longer.
+/// No wait lasts longer with no progress.
 const PATIENCE: Duration = Duration::from_secs(300);

@@ -102,13 +102,17 @@ impl Server {
     }
 
     fn wait_for(&self, query: &str, is_reached: impl Fn(&Value) -> bool) -> Result<Value> {
-        let start = Instant::now();
+        let (mut moved, mut progress) = (Instant::now(), (None, None));
         loop {
             let status = self.get(&format!("/v1/queries/{query}"))?;
             if is_reached(&status) {
                 return Ok(status);
             }
-            if status["state"] == "failed" || start.elapsed() > PATIENCE {
+            let now = (status["counts"]["read"].as_u64(), status["last_seq"].as_u64());
+            if std::mem::replace(&mut progress, now) != now {
+                moved = Instant::now();
+            }
+            if status["state"] == "failed" || moved.elapsed() > PATIENCE {
                 return Err(format!("a query is stuck: {status}").into());
             }
             sleep(Duration::from_millis(2));

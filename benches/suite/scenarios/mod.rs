@@ -2,8 +2,10 @@
 
 mod folder;
 mod idle;
+mod keys;
 mod latency;
 mod leaderboard;
+mod many_groups;
 mod nexmark;
 mod readers;
 mod startup;
@@ -47,6 +49,8 @@ pub const ALL: &[Scenario] = &[
     scenario("idle", idle::idle, "1,000 queries with timers, and no events"),
     scenario("clock-jump", idle::clock_jump, "the clock of those queries jumps a year"),
     scenario("restart", startup::restart, "kill -9 with 1M open groups and 10 GB of events"),
+    scenario("many-groups", many_groups::run, "50M open groups in 1 GiB, and kill -9"),
+    scenario("keyed-posts", keys::run, "single POSTs with idempotency keys, past 20M of them"),
 ];
 
 /// The name of the query, where there is just one.

@@ -3,6 +3,7 @@
 //! An event is a function of its index, so a model can make it again and nothing need be kept.
 
 pub mod clicks;
+pub mod groups;
 pub mod nexmark;
 pub mod probes;
 pub mod question;
