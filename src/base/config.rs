@@ -59,7 +59,7 @@ impl Default for Limits {
             max_queries: 1_000,
             max_connectors: 256,
             max_partitions: 100_000,
-            max_idempotency_keys: 10_000_000,
+            max_idempotency_keys: usize::MAX,
             memory: default_memory(),
             max_state_bytes: u64::MAX,
             min_free_disk_bytes: 256 << 20,

@@ -67,7 +67,7 @@ impl Catalog {
         if let Ok(stream) = self.stream(&record.name) {
             stream.reconfigure(setup);
         } else {
-            let stream = Arc::new(Stream::open(&self.store, setup));
+            let stream = Arc::new(Stream::open(&self.store, &self.memory, setup));
             self.streams.write().insert(record.name.clone(), stream);
         }
         Ok(())

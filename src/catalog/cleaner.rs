@@ -51,6 +51,7 @@ impl Cleaner {
             let tended = self.tend_stream(&stream, now, &mut pass);
             pass.note(&stream.name, tended);
         }
+        pass.wait_at_most((!catalog.collect_keys()).then_some(RETRY));
         for query in catalog.queries() {
             let tended = self.tend_feeds(&query, now, &mut pass);
             pass.note(&query.name, tended);
@@ -73,8 +74,8 @@ impl Cleaner {
         let ends = self.expired(events, self.catalog.limits.event_retention, now, pass);
         // The ledger outlives the frames, so it must cover them before they go.
         let frames = ends.last().copied().unwrap_or(0);
-        let last_key_expires = ledger.tend(frames, now, self.timeline.horizon())?;
-        pass.wait_at_most(last_key_expires.and_then(|time| self.timeline.until_lasted(time)));
+        let keys_expire = ledger.tend(frames, now, self.timeline.horizon())?;
+        pass.wait_at_most(keys_expire.and_then(|time| self.timeline.until_lasted(time)));
         let covered = ledger.saved_frames();
         let ends: Vec<u64> = ends.into_iter().filter(|end| *end <= covered).collect();
         let holder = self.trim(events, &ends, Some(stream.id), Ok, pass)?;

@@ -18,6 +18,7 @@ use self::connector::Connector;
 use self::disk_use::Samples;
 use self::trash::Trash;
 use crate::base::{Error, Limits, Role};
+use crate::paged::Pool;
 use crate::runtime::query::Query;
 use crate::store::Store;
 use crate::stream::Stream;
@@ -25,6 +26,8 @@ use crate::stream::Stream;
 pub struct Catalog {
     store: Store,
     limits: Limits,
+    /// That of the whole server, since streams draw on it before any query runs.
+    pub memory: Pool,
     streams: RwLock<BTreeMap<String, Arc<Stream>>>,
     queries: RwLock<BTreeMap<String, Arc<Query>>>,
     connectors: RwLock<BTreeMap<(Role, String), Arc<Connector>>>,

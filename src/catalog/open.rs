@@ -9,12 +9,14 @@ use crate::base::{Error, Limits};
 use crate::clock::timeline::BEGINNING;
 use crate::control::{Definitions, Record};
 use crate::engine::{Place, Stamp};
+use crate::paged::Pool;
 use crate::store::{Log, LogId, Store};
 
 impl Catalog {
     pub fn open(store: Store, limits: Limits, definitions: &Definitions) -> Result<Self, Error> {
         let catalog = Self {
             store,
+            memory: Pool::new(limits.memory),
             limits,
             streams: RwLock::default(),
             queries: RwLock::default(),

@@ -16,12 +16,22 @@ pub enum Trash {
 }
 
 impl Catalog {
+    /// Removes the files of idempotency keys that no ledger holds, and says whether it could.
+    pub fn collect_keys(&self) -> bool {
+        self.store.keys().collect(|_| false).unwrap_or_else(|error| {
+            tracing::warn!(%error, "the files of old idempotency keys could not be removed");
+            false
+        })
+    }
+
     /// Files that cannot be removed now are left for the next call.
     pub fn empty_trash(&self) {
         let all = std::mem::take(&mut *self.trash.lock());
         for trash in all {
             let deleted = match &trash {
-                Trash::Stream(stream) => stream.delete_files(&self.store),
+                Trash::Stream(stream) => {
+                    stream.delete_files(&self.store).map(|()| _ = self.collect_keys())
+                }
                 Trash::Connector(connector) => connector.delete_files(&self.store),
                 Trash::Runs(log) => log.delete_files(&self.store),
                 Trash::Feeds(feeds) => {

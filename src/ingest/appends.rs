@@ -10,7 +10,7 @@ use crate::base::Error;
 use crate::engine::{Content, Entry, Stamp};
 use crate::store::{NewFrame, Payload, Position};
 use crate::stream::frame::{self, Meta};
-use crate::stream::ledger::Receipt;
+use crate::stream::keys::Receipt;
 use crate::stream::progress::Pending;
 use crate::stream::{Claim, OutageCause, Stream};
 use crate::time::ClockTime;
@@ -189,7 +189,7 @@ impl Committer {
             let mut memory = ledger.memory();
             heard.iter().for_each(|name| memory.partitions.add(name, self.now));
             uncached.iter().chain(&entries).for_each(|entry| memory.note_content(&entry.content));
-            claims.iter().for_each(|(receipt, _)| memory.add_receipt(receipt.clone()));
+            ledger.keys.add(claims.iter().map(|(receipt, _)| receipt.clone()));
             advances.into_iter().for_each(|advance| memory.sources.add(advance));
             memory.frames = end;
         }

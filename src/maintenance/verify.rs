@@ -59,7 +59,12 @@ pub fn verify(store: Store) -> Result<Verification, Error> {
     let clock = Box::new(MachineClock { is_manual: true, started: Instant::now() });
     let catalog = Catalog::open(store.clone(), Limits::default(), &definitions)?;
     let timeline = Timeline::new(clock, catalog.latest_stamp(&control.log), definitions.leap);
-    let runtime = Runtime::new(store.clone(), timeline, Limits::default());
+    let runtime = Runtime::new(store.clone(), timeline, Limits::default(), catalog.memory.clone());
+    for stream in catalog.streams() {
+        if let Err(error) = stream.ledger().and_then(|ledger| ledger.verify_keys()) {
+            found.problems.push(format!("stream `{}`: {error}", stream.name));
+        }
+    }
     let (mut queries, mut horizons) = (catalog.queries(), BTreeMap::new());
     queries.sort_by_key(|query| query.id);
     let checkpoints = store.checkpoints();

@@ -27,8 +27,9 @@ pub struct Stored {
 type Listing = Vec<Vec<(Vec<u8>, Summary, bool)>>;
 
 impl Frozen {
+    /// It caches no block, since it is for keys that are seldom asked for twice.
     pub fn get(&self, key: &[u8]) -> Result<Option<Bytes>, Fault> {
-        self.space.note(stack::get(&self.layers, key, xxh3_64(key)))
+        self.space.note(stack::get(&self.layers, key, xxh3_64(key), Reuse::Never))
     }
 
     /// Reads every byte of its runs.

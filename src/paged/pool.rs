@@ -207,10 +207,6 @@ impl Pool {
 }
 
 impl Reservation {
-    pub fn bytes(&self) -> u64 {
-        self.charge.bytes()
-    }
-
     pub fn resize(&mut self, bytes: u64) {
         let grows = bytes > self.charge.bytes();
         self.charge.resize(bytes);

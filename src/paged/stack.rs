@@ -8,7 +8,7 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 
 use super::merge::{self, Merge, Weight};
-use super::run::Run;
+use super::run::{Reuse, Run};
 use super::{Fault, Space};
 
 /// With more layers, a table merges for itself: more for each byte that it adds, the more there are.
@@ -46,9 +46,9 @@ impl Layer {
 }
 
 #[inline]
-pub fn get(layers: &[Layer], key: &[u8], hash: u64) -> Result<Option<Bytes>, Fault> {
+pub fn get(layers: &[Layer], key: &[u8], hash: u64, reuse: Reuse) -> Result<Option<Bytes>, Fault> {
     for layer in layers.iter().rev().take_while(|it| it.cut.is_empty() || *it.cut <= *key) {
-        if let Some(value) = layer.run.get(key, hash)? {
+        if let Some(value) = layer.run.get(key, hash, reuse)? {
             return Ok(value);
         }
     }

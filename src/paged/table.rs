@@ -73,7 +73,7 @@ impl Table {
         if let Some(value) = self.batch.as_ref().and_then(|batch| batch.get(key, hash)) {
             return Some(Bytes::copy_from_slice(value));
         }
-        self.stack()?.read(|layers| stack::get(layers, key, hash))?
+        self.stack()?.read(|layers| stack::get(layers, key, hash, Reuse::Unlikely))?
     }
 
     pub fn put(&mut self, key: &[u8], value: &[u8]) {

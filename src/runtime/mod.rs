@@ -63,9 +63,9 @@ pub struct Runtime {
 }
 
 impl Runtime {
-    pub fn new(store: Store, timeline: Timeline, limits: Limits) -> Self {
+    pub fn new(store: Store, timeline: Timeline, limits: Limits, memory: paged::Pool) -> Self {
         Self {
-            memory: paged::Pool::new(limits.memory),
+            memory,
             pager: Arc::default(),
             cache: Arc::new(Cache::new(limits.memory)),
             limits,

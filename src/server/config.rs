@@ -74,7 +74,7 @@ impl Config {
                 max_queries: limits.max_queries,
                 max_connectors: limits.max_connectors,
                 max_partitions: limits.max_partitions,
-                max_idempotency_keys: limits.max_idempotency_keys,
+                max_idempotency_keys: limits.max_idempotency_keys.unwrap_or(usize::MAX),
                 memory: limits.memory.unwrap_or_else(default_memory),
                 max_state_bytes: limits.max_state_bytes.unwrap_or(u64::MAX),
                 min_free_disk_bytes: limits.min_free_disk,
@@ -269,14 +269,9 @@ struct LimitFlags {
     #[arg(long, env = "TIDEGATE_MAX_PARTITIONS", value_name = "N", default_value = "100000")]
     max_partitions: usize,
 
-    /// Idempotency keys of one stream in their 24 hours
-    #[arg(
-        long,
-        env = "TIDEGATE_MAX_IDEMPOTENCY_KEYS",
-        value_name = "N",
-        default_value = "10000000"
-    )]
-    max_idempotency_keys: usize,
+    /// Idempotency keys of one stream in their 24 hours [default: no limit]
+    #[arg(long, env = "TIDEGATE_MAX_IDEMPOTENCY_KEYS", value_name = "N")]
+    max_idempotency_keys: Option<usize>,
 
     /// Streams
     #[arg(long, env = "TIDEGATE_MAX_STREAMS", value_name = "N", default_value = "10000")]

@@ -16,7 +16,7 @@ use crate::ingest::{self, Stored, Upload};
 use crate::plan::spec::StreamSettings;
 use crate::store::Payload;
 use crate::stream::frame::{self, RequestId};
-use crate::stream::ledger::Receipt;
+use crate::stream::keys::Receipt;
 use crate::stream::{Claim, Stream, StreamConfig, require_rules};
 use crate::time::{ClockTime, Duration, Timestamp};
 
@@ -178,7 +178,9 @@ impl Service {
             }
             Ok::<_, E>((attempt, share))
         };
-        let (attempt, _share) = if is_small { prepare() } else { blocking(prepare).await? }?;
+        let prepared = if is_small { prepare() } else { blocking(prepare).await? };
+        // If keys could not be read, the cleaner mends them.
+        let (attempt, _share) = prepared.inspect_err(|_| parts.runtime.cleaner.raise())?;
         Ok(store(&parts, name, attempt).await?)
     }
 
@@ -245,7 +247,7 @@ pub(super) async fn store(
 }
 
 fn claim(stream: &Arc<Stream>, request: RequestId, keys: Keys) -> Result<Attempt<Claim>, Error> {
-    let receipt = stream.ledger()?.memory().claim(request, keys.now, keys.limit)?;
+    let receipt = stream.ledger()?.keys.claim(request, keys.now, keys.limit)?;
     Ok(receipt.map_or_else(
         || Attempt::First(Claim { stream: Arc::clone(stream), request }),
         Attempt::Retry,

@@ -5,21 +5,24 @@ use std::sync::Arc;
 
 use tokio::sync::{Mutex, Semaphore};
 
+use super::Service;
 use super::threads::cores;
 use super::waiting::blocking;
 use crate::base::allowance::Allowance;
 use crate::base::spool::{Spool, Spools};
 use crate::base::{Error, Limits};
+use crate::paged::Pool;
 use crate::runtime::admission::Admission;
 
-const ANSWERS_BYTES: usize = 32 << 20;
-const FRAMES_BYTES: usize = 32 << 20;
-const DECODING_BYTES: usize = 128 << 20;
-const UPLOADS_AT_ONCE: usize = 2;
+const MIB: usize = 1 << 20;
+/// About what reading one upload takes.
+pub const UPLOAD_BYTES: usize = 16 * MIB;
 
+/// Its parts come to 3/8 of the limit at most, unless that is under 32 MiB.
 pub struct Memory {
     /// For large answers that their clients have yet to take.
     pub answers: Allowance,
+    pub pool: Pool,
     /// For the newest frames of feeds that are followed.
     pub frames: Allowance,
     /// For what bodies become, until they are stored.
@@ -37,13 +40,27 @@ pub struct Memory {
     spooling: Mutex<()>,
 }
 
+/// With less than a mebibyte, a few slow clients would keep all others waiting.
+fn part(pool: &Pool, divisor: u64) -> usize {
+    usize::try_from(pool.limit() / divisor).unwrap_or(usize::MAX).max(MIB)
+}
+
+impl Service {
+    /// For the bodies of requests, up to that many bytes. Call it once.
+    pub fn body_allowance(&self, most: usize) -> Allowance {
+        let pool = &self.0.memory.pool;
+        Allowance::new(pool, part(pool, 8).min(most))
+    }
+}
+
 impl Memory {
-    pub fn new(folder: &Path, limits: &Limits) -> Self {
+    pub fn new(pool: &Pool, folder: &Path, limits: &Limits) -> Self {
         Self {
-            answers: Allowance::new(ANSWERS_BYTES),
-            frames: Allowance::new(FRAMES_BYTES),
-            decoding: Allowance::new(DECODING_BYTES),
-            uploads: Admission::new(UPLOADS_AT_ONCE),
+            answers: Allowance::new(pool, part(pool, 32).min(32 * MIB)),
+            pool: pool.clone(),
+            frames: Allowance::new(pool, part(pool, 32).min(32 * MIB)),
+            decoding: Allowance::new(pool, part(pool, 8).min(64 * MIB * cores())),
+            uploads: Admission::new((part(pool, 16) / UPLOAD_BYTES).clamp(1, cores())),
             storing_upload: Mutex::default(),
             spools: Spools { folder: folder.into(), min_free_bytes: limits.min_free_disk_bytes },
             reads: Arc::new(Semaphore::new(2 * cores())),

@@ -137,8 +137,8 @@ impl Service {
         let horizon = catalog.latest_stamp(&control.log);
         let timeline = Timeline::new(clock, horizon, control.definitions.leap);
         let writes = Arc::new(Writes::new(&timeline));
-        let memory = Arc::new(Memory::new(store.folder(), &limits));
-        let runtime = Arc::new(Runtime::new(store, timeline, limits));
+        let memory = Arc::new(Memory::new(&catalog.memory, store.folder(), &limits));
+        let runtime = Arc::new(Runtime::new(store, timeline, limits, catalog.memory.clone()));
         runtime.start_all(catalog.queries());
         let is_closing = watch::Sender::new(false);
         let parts = Arc::new(Parts {

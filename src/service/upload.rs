@@ -7,6 +7,8 @@ use bytes::Bytes;
 
 use super::Service;
 use super::ingest::{Appended, Attempt, Checks, store};
+use super::memory::UPLOAD_BYTES;
+use super::waiting::blocking;
 use crate::base::spool::{Spool, Spools};
 use crate::base::{Error, names};
 use crate::engine::Content;
@@ -58,7 +60,9 @@ impl Service {
         let (_interest, cancellation) = parts.unless_closing(memory.uploads.admit()).await?;
         let (checks, spools) = (Checks::of(&parts, name), memory.spools.clone());
         let max_partitions = parts.runtime.limits.max_partitions;
+        let reservation = memory.pool.reserve(UPLOAD_BYTES as u64);
         let prepare = move || {
+            let _reservation = reservation;
             let request = idempotency_key.map(|key| RequestId::of_spooled(&key, &variant, &body));
             let mut upload = Box::<ingest::Upload>::default();
             let mut attempt = checks.prepare(request.transpose()?, |checks| {
@@ -79,7 +83,7 @@ impl Service {
             }
             Ok::<_, E>(attempt)
         };
-        let attempt = super::waiting::blocking(prepare).await??;
+        let attempt = blocking(prepare).await?.inspect_err(|_| parts.runtime.cleaner.raise())?;
         let _alone = memory.storing_upload.lock().await;
         Ok(store(&parts, name, attempt).await?)
     }

@@ -14,8 +14,8 @@ use super::log::{Cut, copy_log};
 use super::migration::{mark_incomplete, stored_version, write_version};
 use super::runs::is_unsynced;
 use super::{
-    CHECKPOINTS_FOLDER, COPY_FILE, LOGS_FOLDER, Log, LogId, STATE_FOLDER, StoreError, list_logs,
-    log_folder,
+    CHECKPOINTS_FOLDER, COPY_FILE, KEYS_FOLDER, LOGS_FOLDER, Log, LogId, STATE_FOLDER, StoreError,
+    list_logs, log_folder,
 };
 
 /// A copy under way. No server opens the target until [`FolderCopy::finish`].
@@ -78,7 +78,10 @@ impl FolderCopy {
     }
 
     /// Makes the copy durable and usable, and gives its size.
-    pub fn finish(self) -> Result<u64, StoreError> {
+    pub fn finish(mut self) -> Result<u64, StoreError> {
+        // After the ledgers, so it has every run that they name.
+        let keys = self.from.join(KEYS_FOLDER);
+        self.bytes += copy_tree(&keys, &self.to.join(KEYS_FOLDER)).context("copy", &keys)?;
         [&self.to.join(LOGS_FOLDER), &self.to, parent(&self.to)]
             .into_iter()
             .try_for_each(|folder| RealDisk.sync_folder(folder))

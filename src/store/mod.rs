@@ -38,6 +38,7 @@ const LOCK_FILE: &str = "LOCK";
 const COPY_FILE: &str = "COPY";
 const LOGS_FOLDER: &str = "logs";
 const CHECKPOINTS_FOLDER: &str = "checkpoints";
+const KEYS_FOLDER: &str = "keys";
 const STATE_FOLDER: &str = "state";
 
 /// An open data folder, locked until the last clone is dropped.
@@ -48,6 +49,7 @@ struct Inner {
     disk: Arc<dyn Disk>,
     folder: PathBuf,
     checkpoints: Checkpoints,
+    keys: RunFolder,
     access: Access,
     format: u32,
     /// Last, so that sled is closed before another process can get in.
@@ -112,8 +114,9 @@ impl Store {
     ) -> Self {
         let runs = RunFolder::new(Arc::clone(&disk), folder.join(STATE_FOLDER), access);
         let checkpoints = Checkpoints::new(values, runs, Arc::clone(&disk), folder.to_owned());
+        let keys = RunFolder::new(Arc::clone(&disk), folder.join(KEYS_FOLDER), access);
         let folder = folder.to_owned();
-        Self(Arc::new(Inner { disk, folder, checkpoints, access, format, _lock: lock }))
+        Self(Arc::new(Inner { disk, folder, checkpoints, keys, access, format, _lock: lock }))
     }
 
     /// The format that the folder had once it was opened.
@@ -143,6 +146,11 @@ impl Store {
 
     pub fn checkpoints(&self) -> &Checkpoints {
         &self.0.checkpoints
+    }
+
+    /// The runs that streams' ledgers name.
+    pub fn keys(&self) -> &RunFolder {
+        &self.0.keys
     }
 
     pub fn free_bytes(&self) -> Result<u64, StoreError> {

@@ -4,11 +4,12 @@
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::{Xxh3, xxh3_64, xxh3_64_with_seed};
 
+use super::keys::Receipt;
 use crate::base::spool::Spool;
 use crate::base::{Error, codec};
 use crate::engine::{Content, Entry, Place, Stamp};
 use crate::event::Events;
-use crate::store::{Frame, FrameHeader, Payload, Repeats};
+use crate::store::{Frame, FrameHeader, Log, Payload, Repeats, Seek};
 use crate::time::Timestamp;
 
 /// What can be learned of a frame without reading its payload.
@@ -66,6 +67,34 @@ impl Meta {
         let mut bytes = codec::to_bytes(&self);
         bytes.extend(self.is_notice.then_some(1));
         bytes
+    }
+}
+
+/// Finds the receipts in frames that it is given in order, from the start of a request.
+pub struct ReceiptReader<'a> {
+    events: &'a Log,
+    /// Of the request that is not yet complete.
+    in_parts: u32,
+}
+
+impl<'a> ReceiptReader<'a> {
+    pub fn new(events: &'a Log) -> Self {
+        Self { events, in_parts: 0 }
+    }
+
+    pub fn of(&mut self, header: &FrameHeader) -> Result<Option<Receipt>, Error> {
+        let first_offset = header.position.item.saturating_sub(self.in_parts.into());
+        let accepted = self.in_parts.saturating_add(header.items);
+        self.in_parts = if header.is_part { accepted } else { 0 };
+        let meta = Meta::of(header)?;
+        let Some(request) = meta.request else { return Ok(None) };
+        let mut skipped = Box::default();
+        if meta.note_bytes > 0 {
+            let frame = self.events.reader(Seek::Frame(header.position.frame)).next_frame()?;
+            let note = frame.as_ref().and_then(|frame| frame.payload.get(..meta.note_bytes));
+            skipped = String::from_utf8_lossy(note.ok_or_else(|| unreadable(header))?).into();
+        }
+        Ok(Some(Receipt { request, time: header.time, first_offset, accepted, skipped }))
     }
 }
 

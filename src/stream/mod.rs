@@ -2,6 +2,7 @@
 
 pub mod cache;
 pub mod frame;
+pub mod keys;
 pub mod ledger;
 pub mod partitions;
 pub mod progress;
@@ -27,6 +28,7 @@ use crate::base::retained::RetainedLog;
 use crate::base::signal::Readers;
 use crate::control::StreamRecord;
 use crate::engine::{Cursor, Stamp};
+use crate::paged::Pool;
 use crate::plan::{Start, StreamRules};
 use crate::store::{LogId, LogOptions, Seek, Store, StoreError};
 
@@ -64,10 +66,10 @@ pub struct StreamConfig {
 
 impl Stream {
     /// A stream whose files are damaged still opens, and gives the error to whoever needs them.
-    pub fn open(store: &Store, setup: StreamConfig) -> Self {
+    pub fn open(store: &Store, pool: &Pool, setup: StreamConfig) -> Self {
         let id = setup.record.id;
         let log = store.log(LogId::Stream(id), LogOptions::SYNCED).map_err(Error::from);
-        let ledger = log.clone().and_then(|log| Ledger::open(store, id, &log));
+        let ledger = log.clone().and_then(|log| Ledger::open(store, pool, id, &log));
         let damage = ledger.as_ref().err().map(Error::to_string);
         if let Some(error) = &damage {
             tracing::error!(stream = setup.record.name, error, "a stream's log is damaged");
@@ -156,7 +158,7 @@ impl Stream {
 
     pub fn delete_files(&self, store: &Store) -> Result<(), StoreError> {
         match &self.ledger {
-            Ok(ledger) => ledger.log.delete()?,
+            Ok(ledger) => ledger.delete()?,
             Err(_) => store.delete_log(LogId::Ledger(self.id))?,
         }
         match &self.events {
@@ -182,7 +184,7 @@ pub struct Claim {
 impl Drop for Claim {
     fn drop(&mut self) {
         if let Ok(ledger) = &self.stream.ledger {
-            ledger.memory().release(self.request);
+            ledger.keys.release(self.request);
         }
     }
 }

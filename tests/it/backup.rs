@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use crate::connectors::receiver::{Receiver, SECRET};
 use crate::connectors::until;
-use crate::support::{Client, Process, count_per_page, each, tidegate};
+use crate::support::{Ask, Client, Process, count_per_page, each, tidegate};
 
 /// What it printed: stdout if it succeeded, else stderr.
 pub fn run(command: &str, data: &Path, backup: Option<&Path>) -> Result<String, String> {
@@ -45,6 +45,35 @@ async fn a_running_server_is_backed_up_verified_and_restored() {
     std::fs::write(&file, bytes).unwrap();
     let named = format!("{} is damaged at offset 116", file.display());
     assert!(run("verify", &backup, None).unwrap_err().contains(&named));
+}
+
+#[tokio::test]
+async fn a_backup_has_the_idempotency_keys_whose_events_are_gone() {
+    let root = tempfile::tempdir().unwrap();
+    let [live, backup, new] = ["live", "backup", "new"].map(|name| root.path().join(name));
+    let post = async |server: &Client, key: u64| {
+        let request = server.request("POST", "/v1/streams/s/events").header("idempotency-key", key);
+        assert_eq!(request.body("{}").answer().await.expect(200)["first_offset"], key);
+    };
+    let server =
+        Process::serve(&live, &[("TIDEGATE_MEMORY", "1KiB"), ("TIDEGATE_EVENT_RETENTION", "1h")]);
+    for key in 0..5 {
+        post(&server, key).await;
+    }
+    server.post("/v1/clock", json!({"now": "1970-01-01T02:00:00Z"})).await.expect(200);
+    assert_eq!(server.read("/v1/streams/s").await["first_offset"], 5);
+    run("backup", &live, Some(&backup)).unwrap();
+    run("verify", &backup, None).unwrap();
+    run("restore", &new, Some(&backup)).unwrap();
+    let restored = Process::serve(&new, &[]);
+    for key in 0..6 {
+        post(&restored, key).await;
+    }
+
+    for file in fs::read_dir(backup.join("keys")).unwrap().map(|entry| entry.unwrap().path()) {
+        fs::write(&file, vec![7; fs::read(&file).unwrap().len()]).unwrap();
+    }
+    assert!(run("verify", &backup, None).unwrap_err().contains("idempotency keys"));
 }
 
 /// Sends events with these ids. Each gives `q` a result, and one more event gives it a reject.

@@ -56,7 +56,7 @@ struct Arrival {
 
 impl Bodies {
     pub fn new(limits: Limits, service: Service) -> Self {
-        Self { limits, memory: Allowance::new(limits.max_body_memory), service }
+        Self { limits, memory: service.body_allowance(limits.max_body_memory), service }
     }
 
     /// Reads a whole body, copying it once if its length was declared. It never waits for memory

@@ -105,12 +105,12 @@ impl Run {
 
     /// `Some(None)` for a tombstone.
     #[inline]
-    pub fn get(&self, key: &[u8], hash: u64) -> Result<Option<Option<Bytes>>, Fault> {
+    pub fn get(&self, key: &[u8], hash: u64, reuse: Reuse) -> Result<Option<Option<Bytes>>, Fault> {
         let copy = |value: Option<&[u8]>| value.map(Bytes::copy_from_slice);
         match self.form() {
             Form::Unwritten(Unwritten::Tree(tree)) => Ok(tree.get(key).map(copy)),
             Form::Unwritten(Unwritten::Batch(it)) => Ok(it.get(key, hash).map(Some).map(copy)),
-            Form::Written(pages) => pages.get(key, hash),
+            Form::Written(pages) => pages.get(key, hash, reuse),
         }
     }
 
@@ -118,7 +118,9 @@ impl Run {
     pub fn bytes_around(&self, key: &[u8], hash: u64) -> Result<Option<usize>, Fault> {
         match self.pages() {
             Some(pages) => Ok(pages.locate(key, hash)?.map(|place| place.length as usize)),
-            None => Ok(self.get(key, hash)?.map(|value| value.map_or(0, |it| it.len()))),
+            None => {
+                Ok(self.get(key, hash, Reuse::Never)?.map(|value| value.map_or(0, |it| it.len())))
+            }
         }
     }
 

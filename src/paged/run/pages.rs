@@ -106,9 +106,14 @@ impl Pages {
 
     /// `Some(None)` for a tombstone.
     #[inline]
-    pub fn get(self: &Arc<Self>, key: &[u8], hash: u64) -> Result<Option<Option<Bytes>>, Fault> {
+    pub fn get(
+        self: &Arc<Self>,
+        key: &[u8],
+        hash: u64,
+        reuse: Reuse,
+    ) -> Result<Option<Option<Bytes>>, Fault> {
         let Some(place) = self.locate(key, hash)? else { return Ok(None) };
-        let reader = self.block(place, key, Reuse::Unlikely)?;
+        let reader = self.block(place, key, reuse)?;
         let entry = reader.entry().filter(|(found, _)| *found == key);
         Ok(entry.map(|(_, value)| value.map(Bytes::copy_from_slice)))
     }

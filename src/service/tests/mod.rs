@@ -2,6 +2,7 @@
 
 mod follower;
 mod harness;
+mod keys;
 mod observe;
 mod sources;
 
