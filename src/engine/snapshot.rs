@@ -64,8 +64,10 @@ impl Engine {
 
     /// Leaves all state in paged tables, so that it takes little memory and a snapshot copies none.
     pub fn page_out(&mut self) {
-        self.graph.page_out();
-        self.flush_tables();
+        self.space().clone().frugally(|| {
+            self.graph.page_out();
+            self.flush_tables();
+        });
     }
 
     /// The operators may leave a part for later.

@@ -6,7 +6,7 @@ use std::sync::{Arc, Weak};
 use parking_lot::{Mutex, MutexGuard};
 
 use super::cursor::Merged;
-use super::run::{Reuse, Run, Writer};
+use super::run::{Reuse, Run, Summary, Writer};
 use super::stack::{Layer, Layers, Stack};
 use super::{Fault, Space};
 
@@ -22,8 +22,7 @@ pub struct Weight {
     /// Before its cut, and after.
     cut: u64,
     kept: u64,
-    bytes_per_value: u64,
-    tombstones: u64,
+    tombstone_bytes: u64,
     hidden_bytes: u64,
 }
 
@@ -33,20 +32,21 @@ impl Weight {
         let Some(pages) = layer.run.pages() else { return Ok(None) };
         let summary = &pages.summary;
         let cut = if *layer.cut > *summary.first { pages.offset_of(&layer.cut)? } else { 0 };
-        let values = summary.entries.saturating_sub(summary.tombstones);
+        let kept = summary.length.saturating_sub(cut);
+        let share_kept = |bytes: f64| (bytes * kept as f64 / summary.length as f64) as u64;
+        let tombstones = summary.tombstones as f64 / summary.entries as f64;
         Ok(Some(Self {
             cut,
-            kept: summary.length.saturating_sub(cut),
-            bytes_per_value: summary.length.checked_div(values).unwrap_or(0),
-            tombstones: summary.tombstones,
-            hidden_bytes: summary.hidden_bytes,
+            kept,
+            tombstone_bytes: (tombstones * kept as f64) as u64,
+            hidden_bytes: share_kept(summary.hidden_bytes as f64),
         }))
     }
 }
 
 /// `is_all` if the first is the table's oldest layer.
 pub fn choose(layers: &[Weight], is_all: bool, space: &Space) -> Option<Range<usize>> {
-    let whole = (is_all && may_be_half_dead(layers)).then_some(0..layers.len());
+    let whole = (is_all && is_worth_merging_whole(layers)).then_some(0..layers.len());
     let mostly_cut = layers.iter().position(|layer| layer.cut > layer.kept).map(|at| at..at + 1);
     let tiers = (TIER_RUNS..=layers.len()).rev().filter_map(|end| tier(&layers[..end], space));
     whole.into_iter().chain(mostly_cut).chain(tiers).find(|chosen| {
@@ -55,17 +55,15 @@ pub fn choose(layers: &[Weight], is_all: bool, space: &Space) -> Option<Range<us
     })
 }
 
-/// Any newer entry may hide one of the oldest layer. A tombstone does, and is of no use itself.
-fn may_be_half_dead(layers: &[Weight]) -> bool {
+/// Whether a third is dead. Or the newer layers outweigh the oldest, which bounds the number of
+/// runs, and the disk too if the estimates are wrong.
+fn is_worth_merging_whole(layers: &[Weight]) -> bool {
     let Some((oldest, newer)) = layers.split_first() else { return false };
-    let hidden = |layer: &Weight| {
-        let deleted =
-            layer.tombstones.saturating_mul(oldest.bytes_per_value).max(layer.hidden_bytes);
-        layer.kept.saturating_add(deleted.saturating_mul(2))
-    };
-    let own = oldest.tombstones.saturating_mul(2 * oldest.bytes_per_value.max(1));
-    oldest.bytes_per_value == 0
-        || newer.iter().map(hidden).fold(own, u64::saturating_add) >= oldest.kept
+    let sum = |bytes: fn(&Weight) -> u64| newer.iter().map(bytes).fold(0, u64::saturating_add);
+    let spent = layers.iter().map(|it| it.tombstone_bytes).fold(0, u64::saturating_add);
+    let dead = spent.saturating_add(sum(|it| it.hidden_bytes));
+    let kept = sum(|it| it.kept);
+    kept >= oldest.kept || dead >= kept.saturating_add(oldest.kept).div_ceil(3)
 }
 
 /// The newest layers, as far back as each is not much larger than all after it.
@@ -136,8 +134,13 @@ impl Merge {
             bytes = bytes.saturating_sub(length as u64 + BYTES_PER_ENTRY);
             entries.advance()?;
         }
-        let hiding = self.inputs.iter().filter(|_| !self.has_oldest);
-        let hidden_bytes = hiding.map(|it| it.run.hidden_bytes).fold(0, u64::saturating_add);
+        // What the inputs hid of each other is gone now.
+        let summaries = self.inputs.iter().filter_map(|it| Some(&it.run.pages()?.summary));
+        let sum =
+            |bytes: fn(&Summary) -> u64| summaries.clone().map(bytes).fold(0, u64::saturating_add);
+        let dropped = sum(|it| it.length).saturating_sub(work.1.length());
+        let hidden_bytes =
+            if self.has_oldest { 0 } else { sum(|it| it.hidden_bytes).saturating_sub(dropped) };
         stack.install(&self.inputs, work.1.finish(hidden_bytes)?.map(Run::of));
         Ok(Progress::Over)
     }

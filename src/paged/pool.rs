@@ -25,6 +25,7 @@ pub struct Pool(pub(super) Arc<Inner>);
 pub(super) struct Inner {
     limit: u64,
     pub sizes: Sizes,
+    pub frugal_sizes: Sizes,
     /// By claims, and by tables that are being written to.
     pub held: Meter,
     /// How many hold anything.
@@ -70,6 +71,12 @@ impl Sizes {
             block: share(32, 64, 4096),
         }
     }
+
+    fn frugal(self) -> Self {
+        const MOST: usize = 4 << 20;
+        let unwritten = self.unwritten.min(MOST as u64 * 3 / 2);
+        Self { unwritten, tree: self.tree.min(MOST), batch: self.batch.min(MOST), ..self }
+    }
 }
 
 /// In bytes.
@@ -95,6 +102,7 @@ impl Pool {
         Self(Arc::new(Inner {
             limit,
             sizes: Sizes::of(limit),
+            frugal_sizes: Sizes::of(limit).frugal(),
             held: Meter::default(),
             holders: Meter::default(),
             reserved: Meter::default(),
@@ -166,12 +174,12 @@ impl Pool {
     }
 
     /// With no pager, or one that is behind, the caller writes.
-    pub(super) fn schedule_write(&self, run: &Arc<Run>, stack: Weak<Stack>) {
+    pub(super) fn schedule_write(&self, run: &Arc<Run>, stack: Weak<Stack>, sizes: &Sizes) {
         self.0.writes.lock().push_back((Arc::downgrade(run), stack));
         self.wake_pager();
-        while (!self.has_pager() || self.0.unwritten.get() > self.0.sizes.unwritten)
-            && self.write_oldest()
-        {}
+        while (!self.has_pager() || self.0.unwritten.get() > sizes.unwritten) && self.write_oldest()
+        {
+        }
     }
 
     pub(super) fn schedule_merge(&self, merge: &Arc<Merge>) {

@@ -25,6 +25,7 @@ pub(super) struct Shared {
     fault: OnceLock<Fault>,
     held: Meter,
     is_asked: AtomicBool,
+    is_frugal: AtomicBool,
     revision: AtomicU64,
     wake_owner: OnceLock<Box<dyn Fn() + Send + Sync>>,
 }
@@ -42,8 +43,18 @@ impl From<std::io::Error> for Fault {
 
 impl Space {
     pub(super) fn new(pool: Pool, number: u64, files: Arc<dyn Files>) -> Self {
-        let (fault, held, is_asked, revision, wake_owner) = Default::default();
-        Self(Arc::new(Shared { pool, number, files, fault, held, is_asked, revision, wake_owner }))
+        let (fault, held, is_asked, is_frugal, revision, wake_owner) = Default::default();
+        Self(Arc::new(Shared {
+            pool,
+            number,
+            files,
+            fault,
+            held,
+            is_asked,
+            is_frugal,
+            revision,
+            wake_owner,
+        }))
     }
 
     /// It has a pool of its own, in which a claim may have `budget` bytes. Its files are in memory.
@@ -84,6 +95,14 @@ impl Space {
         self.0.held.get() > self.sizes().small_run as u64
     }
 
+    /// For moving much to tables while it is all still held: they take little memory meanwhile,
+    /// whatever the pool has to spare, at the price of more runs.
+    pub fn frugally(&self, work: impl FnOnce()) {
+        self.0.is_frugal.store(true, Relaxed);
+        work();
+        self.0.is_frugal.store(false, Relaxed);
+    }
+
     /// It rises when a large run is replaced, whose file goes only once no checkpoint names it.
     pub fn revision(&self) -> u64 {
         self.0.revision.load(Relaxed)
@@ -110,7 +129,8 @@ impl Space {
 
     #[inline]
     pub(super) fn sizes(&self) -> &Sizes {
-        &self.0.pool.0.sizes
+        let pool = &self.0.pool.0;
+        if self.0.is_frugal.load(Relaxed) { &pool.frugal_sizes } else { &pool.sizes }
     }
 
     pub(super) fn files(&self) -> &dyn Files {

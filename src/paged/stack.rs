@@ -93,7 +93,7 @@ impl Stack {
         self.height.store(state.layers.len(), Relaxed);
         drop(state);
         let pool = self.space.pool();
-        pool.schedule_write(&run, Arc::downgrade(self));
+        pool.schedule_write(&run, Arc::downgrade(self), self.space.sizes());
         let most = if pool.has_pager() { LAYERS_WITH_PAGER } else { LAYERS_ALONE };
         while self.height.load(Relaxed) > most && pool.write_oldest() {}
         let excess = self.height.load(Relaxed).saturating_sub(most) as u64;

@@ -17,6 +17,8 @@ use super::{Fault, Frozen, Scan, Space};
 
 /// What an entry takes in a tree, besides its bytes.
 const BYTES_PER_ENTRY: usize = 64;
+/// It is a prime, so that no rhythm of the writes hides from the sample.
+const SAMPLE_SPACING: u64 = 61;
 /// Pressure makes no smaller run.
 const LEAST_FLUSHED_BYTES: usize = 512;
 /// So many gaps stay under any pressure, since a few are all that keeps a queue fast.
@@ -33,8 +35,10 @@ pub struct Table {
     pub(super) gaps: RefCell<Gaps>,
     /// At least as many as the tree has.
     tombstones: u64,
-    /// Of the large values that those hide.
+    /// About how much of the runs the tree or the batch hides.
     hidden_bytes: u64,
+    /// Picks the puts that are looked up for that estimate.
+    new_keys: u64,
     /// About how much was written to the tree since it was last frozen.
     written: usize,
     /// How many entries were put in bulk since the table was last used otherwise.
@@ -43,7 +47,7 @@ pub struct Table {
 
 impl Table {
     pub(super) fn new(space: Space) -> Self {
-        let (tree, batch, stack, gaps, tombstones, hidden_bytes, written, streak) =
+        let (tree, batch, stack, gaps, tombstones, hidden_bytes, new_keys, written, streak) =
             Default::default();
         Self {
             holding: Holding::new(space),
@@ -53,6 +57,7 @@ impl Table {
             gaps,
             tombstones,
             hidden_bytes,
+            new_keys,
             written,
             streak,
         }
@@ -95,13 +100,18 @@ impl Table {
             self.flush();
         }
         self.gaps.get_mut().split_at(key);
+        self.sample_hidden(key);
         self.batch.get_or_insert_default().push(key, value);
         self.flush_if_large();
     }
 
     fn put_in_tree(&mut self, key: &[u8], value: &[u8]) {
         self.gaps.get_mut().split_at(key);
-        self.tree.put(self.tree.find(key), (key, Some(value)));
+        let found = self.tree.find(key);
+        if found.is_err() {
+            self.sample_hidden(key);
+        }
+        self.tree.put(found, (key, Some(value)));
         self.written += key.len() + value.len() + BYTES_PER_ENTRY;
         self.flush_if_large();
     }
@@ -112,7 +122,7 @@ impl Table {
         if let Some(bytes) = self.bytes_below(key) {
             self.tree.put(found, (key, None));
             self.tombstones += 1;
-            self.hidden_bytes += bytes.saturating_sub(2 * self.space().sizes().block) as u64;
+            self.hidden_bytes += bytes;
         } else if let Ok(position) = found {
             self.tree.remove(position);
         }
@@ -120,13 +130,21 @@ impl Table {
         self.flush_if_large();
     }
 
-    /// `None` if no run has the key.
     #[inline]
-    fn bytes_below(&self, key: &[u8]) -> Option<usize> {
+    fn sample_hidden(&mut self, key: &[u8]) {
+        self.new_keys += 1;
+        if self.new_keys.is_multiple_of(SAMPLE_SPACING) {
+            self.hidden_bytes += SAMPLE_SPACING * self.bytes_below(key).unwrap_or(0);
+        }
+    }
+
+    /// About what the key's entry takes in a run. `None` if no run has it.
+    #[inline]
+    fn bytes_below(&self, key: &[u8]) -> Option<u64> {
         self.stack()?.read(|layers| {
             let (uncut, hash) = (layers.iter().rev().filter(|it| *it.cut <= *key), xxh3_64(key));
             uncut
-                .filter_map(|layer| layer.run.bytes_around(key, hash).transpose())
+                .filter_map(|layer| layer.run.entry_bytes(key, hash).transpose())
                 .next()
                 .transpose()
         })?
@@ -195,7 +213,7 @@ impl Table {
         if !self.tree.is_empty() {
             let run = Run::new(Unwritten::Tree(self.tree.clone().into()), self.hidden_bytes, space);
             if !is_small {
-                space.pool().schedule_write(&run, std::sync::Weak::new());
+                space.pool().schedule_write(&run, std::sync::Weak::new(), space.sizes());
             }
             Arc::make_mut(&mut layers).push(Layer { run, cut: Bytes::new() });
         }

@@ -155,7 +155,7 @@ fn memory_runs_and_disk_stay_bounded_while_entries_are_rewritten() {
             assert!(table.get(&key(random.u64(..COUNT))).is_some());
             let (usage, layers) = (bench.pool.usage(), table.layers().len());
             assert!(usage.state + usage.cache < 1 << 19 && layers <= 12, "{usage:?} {layers}");
-            assert!(bench.disk_bytes() < 3 * 32 * COUNT, "{}", bench.disk_bytes());
+            assert!(bench.disk_bytes() < 5 * 32 * COUNT / 2, "{}", bench.disk_bytes());
         }
     }
 }
@@ -190,6 +190,19 @@ fn a_few_large_values_that_are_deleted_leave_the_disk() {
     table.freeze();
     while bench.pool.turn() {}
     assert!(bench.disk_bytes() < 3 * 32 * 5000, "{}", bench.disk_bytes());
+}
+
+#[test]
+fn a_frugal_space_takes_little_of_a_large_pool() {
+    let bench = Bench::new(u64::MAX);
+    bench.pool.set_pager(|| {});
+    let mut table = bench.space.table();
+    bench.space.frugally(|| {
+        for number in 0..30_000 {
+            table.put_in_bulk(&key(number), &[0; 1000]);
+            assert!(bench.pool.usage().state < 12 << 20);
+        }
+    });
 }
 
 #[test]

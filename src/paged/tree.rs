@@ -1,8 +1,9 @@
 //! Sorted entries in memory: a list of packed leaves. A clone shares each leaf until it changes.
 
+use std::cmp::Ordering;
 use std::sync::Arc;
 
-use super::{Entry, compare, head};
+use super::{Entry, compare, head, shared_length};
 
 const LEAF_ENTRIES: usize = 128;
 const STRIDE: usize = 12;
@@ -14,7 +15,7 @@ const TOMBSTONE: u32 = u32::MAX;
 pub struct Tree {
     leaves: Vec<Arc<Leaf>>,
     /// Of each leaf's fence.
-    heads: Vec<u128>,
+    heads: Vec<[u128; 2]>,
     bytes: usize,
 }
 
@@ -22,6 +23,8 @@ pub struct Tree {
 struct Leaf {
     /// No key of this leaf is below it, unless the leaf is the first.
     fence: Box<[u8]>,
+    /// All its keys begin with so many equal bytes, which the heads of its slots leave out.
+    shared: usize,
     slots: Vec<Slot>,
     data: Vec<u8>,
     /// How much of `data` no slot points to.
@@ -42,6 +45,12 @@ pub struct Position {
     slot: usize,
 }
 
+/// Twice the head, since many keys begin with a window, which fills one.
+#[inline]
+fn long_head(key: &[u8]) -> [u128; 2] {
+    [head(key), key.get(16..).map_or(0, head)]
+}
+
 impl Slot {
     fn length(&self) -> usize {
         self.key as usize + if self.value == TOMBSTONE { 0 } else { self.value as usize }
@@ -53,8 +62,14 @@ impl Leaf {
         let length = |(key, value): Entry| key.len() + value.map_or(0, <[u8]>::len);
         let data = Vec::with_capacity(entries.clone().map(length).sum());
         let slots = Vec::with_capacity(entries.size_hint().0);
-        let mut leaf = Self { fence: fence.into(), slots, data, dead: 0 };
-        entries.for_each(|entry| leaf.insert(leaf.slots.len(), entry));
+        let mut leaf = Self { fence: fence.into(), shared: 0, slots, data, dead: 0 };
+        for entry in entries {
+            let slot = leaf.append(entry);
+            leaf.slots.push(slot);
+        }
+        if let [first, .., last] = &leaf.slots[..] {
+            leaf.share(shared_length(leaf.entry(first).0, leaf.entry(last).0));
+        }
         leaf
     }
 
@@ -73,7 +88,25 @@ impl Leaf {
     }
 
     #[inline]
-    fn find(&self, head: u128, key: &[u8]) -> Result<usize, usize> {
+    fn prefix(&self) -> &[u8] {
+        self.slots.first().map_or(&[], |slot| &self.data[slot.start..][..self.shared])
+    }
+
+    fn share(&mut self, shared: usize) {
+        self.shared = shared;
+        for slot in &mut self.slots {
+            slot.head = head(&self.data[slot.start..][shared..slot.key as usize]);
+        }
+    }
+
+    #[inline]
+    fn find(&self, key: &[u8]) -> Result<usize, usize> {
+        let (start, rest) = key.split_at(self.shared.min(key.len()));
+        let head = match compare(start, self.prefix()) {
+            Ordering::Less => return Err(0),
+            Ordering::Greater => return Err(self.slots.len()),
+            Ordering::Equal => head(rest),
+        };
         // Unlike those of a binary search, these reads do not wait for each other.
         let is_below = |slot: &&Slot| slot.head < head;
         let strides = self.slots.iter().skip(STRIDE - 1).step_by(STRIDE).filter(is_below).count();
@@ -96,11 +129,18 @@ impl Leaf {
         self.data.extend_from_slice(key);
         self.data.extend_from_slice(value.unwrap_or_default());
         let value = value.map_or(TOMBSTONE, |value| value.len() as u32);
-        Slot { head: head(key), start, key: key.len() as u32, value }
+        Slot { head: head(&key[self.shared..]), start, key: key.len() as u32, value }
     }
 
     #[inline]
     fn insert(&mut self, at: usize, entry: Entry) {
+        // Only a key at either end can share less.
+        if at == 0 || at == self.slots.len() {
+            let shared = shared_length(self.prefix(), entry.0);
+            if shared < self.shared {
+                self.share(shared);
+            }
+        }
         let slot = self.append(entry);
         self.slots.insert(at, slot);
     }
@@ -145,15 +185,14 @@ impl Tree {
     /// Where the key is, or else where it would go.
     #[inline]
     pub fn find(&self, key: &[u8]) -> Result<Position, Position> {
-        let head = head(key);
-        let leaf = self.leaf_of(head, key);
-        let found = self.leaves.get(leaf).map_or(Err(0), |it| it.find(head, key));
+        let leaf = self.leaf_of(key);
+        let found = self.leaves.get(leaf).map_or(Err(0), |it| it.find(key));
         found.map(|slot| Position { leaf, slot }).map_err(|slot| Position { leaf, slot })
     }
 
     #[inline]
-    fn leaf_of(&self, head: u128, key: &[u8]) -> usize {
-        let heads = self.heads.get(1..).unwrap_or_default();
+    fn leaf_of(&self, key: &[u8]) -> usize {
+        let (heads, head) = (self.heads.get(1..).unwrap_or_default(), long_head(key));
         let below = heads.partition_point(|it| *it < head);
         if heads.get(below) != Some(&head) {
             return below;
@@ -257,7 +296,7 @@ impl Tree {
 
     fn insert_leaf(&mut self, at: usize, leaf: Leaf) {
         self.bytes += leaf.bytes();
-        self.heads.insert(at, head(&leaf.fence));
+        self.heads.insert(at, long_head(&leaf.fence));
         self.leaves.insert(at, Arc::new(leaf));
     }
 

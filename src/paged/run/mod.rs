@@ -114,12 +114,13 @@ impl Run {
         }
     }
 
-    /// No less than the key's value takes, or `None` if the run surely lacks it. It reads no block.
-    pub fn bytes_around(&self, key: &[u8], hash: u64) -> Result<Option<usize>, Fault> {
+    /// About what the key's entry takes, or `None` if the run surely lacks it. It reads no block.
+    pub fn entry_bytes(&self, key: &[u8], hash: u64) -> Result<Option<u64>, Fault> {
         match self.pages() {
-            Some(pages) => Ok(pages.locate(key, hash)?.map(|place| place.length as usize)),
+            Some(pages) => pages.entry_bytes(key, hash),
             None => {
-                Ok(self.get(key, hash, Reuse::Never)?.map(|value| value.map_or(0, |it| it.len())))
+                let found = self.get(key, hash, Reuse::Never)?;
+                Ok(found.map(|it| it.map_or(0, |value| value.len() as u64 + 8)))
             }
         }
     }

@@ -26,7 +26,7 @@ pub struct Summary {
     pub length: u64,
     pub entries: u64,
     pub tombstones: u64,
-    /// Of the large values that they hide, which an average would miss.
+    /// About how much of older runs it hides.
     pub hidden_bytes: u64,
     pub directory: Place,
     pub first: Vec<u8>,
@@ -92,7 +92,7 @@ impl Pages {
 
     /// The block that may hold the key, unless bounds or the filter rule it out.
     #[inline]
-    pub fn locate(self: &Arc<Self>, key: &[u8], hash: u64) -> Result<Option<Place>, Fault> {
+    fn locate(self: &Arc<Self>, key: &[u8], hash: u64) -> Result<Option<Place>, Fault> {
         if self.ends_before(key) || compare(key, &self.summary.first).is_lt() {
             return Ok(None);
         }
@@ -116,6 +116,18 @@ impl Pages {
         let reader = self.block(place, key, reuse)?;
         let entry = reader.entry().filter(|(found, _)| *found == key);
         Ok(entry.map(|(_, value)| value.map(Bytes::copy_from_slice)))
+    }
+
+    /// The average, unless the entry is so large that it has a block of its own.
+    pub fn entry_bytes(self: &Arc<Self>, key: &[u8], hash: u64) -> Result<Option<u64>, Fault> {
+        Ok(self.locate(key, hash)?.map(|place| {
+            match place.length as usize > 2 * self.pool.0.sizes.block {
+                true => place.length.into(),
+                false => {
+                    (self.summary.length / self.summary.entries.max(1)).min(place.length.into())
+                }
+            }
+        }))
     }
 
     /// About how many bytes lie before the key.

@@ -66,6 +66,10 @@ impl Writer {
         Ok(())
     }
 
+    pub fn length(&self) -> u64 {
+        self.summary.length + self.buffer.len() as u64
+    }
+
     /// `None` if it has no entry.
     pub fn finish(mut self, hidden_bytes: u64) -> Result<Option<Arc<Pages>>, Fault> {
         self.end_block()?;
