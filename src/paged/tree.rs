@@ -7,6 +7,8 @@ use super::{Entry, compare, head, shared_length};
 
 const LEAF_ENTRIES: usize = 128;
 const STRIDE: usize = 12;
+/// A shorter prefix leaves a head enough, and is not worth a look at the leaf's data.
+const LEAST_SHARED_BYTES: usize = 12;
 const LEAF_BYTES: usize = 32 << 10;
 const TOMBSTONE: u32 = u32::MAX;
 
@@ -67,7 +69,7 @@ impl Leaf {
             let slot = leaf.append(entry);
             leaf.slots.push(slot);
         }
-        if let [first, .., last] = &leaf.slots[..] {
+        if let Some((first, last)) = leaf.slots.first().zip(leaf.slots.last()) {
             leaf.share(shared_length(leaf.entry(first).0, leaf.entry(last).0));
         }
         leaf
@@ -93,6 +95,7 @@ impl Leaf {
     }
 
     fn share(&mut self, shared: usize) {
+        let shared = if shared < LEAST_SHARED_BYTES { 0 } else { shared };
         self.shared = shared;
         for slot in &mut self.slots {
             slot.head = head(&self.data[slot.start..][shared..slot.key as usize]);
@@ -102,7 +105,8 @@ impl Leaf {
     #[inline]
     fn find(&self, key: &[u8]) -> Result<usize, usize> {
         let (start, rest) = key.split_at(self.shared.min(key.len()));
-        let head = match compare(start, self.prefix()) {
+        let order = if self.shared == 0 { Ordering::Equal } else { compare(start, self.prefix()) };
+        let head = match order {
             Ordering::Less => return Err(0),
             Ordering::Greater => return Err(self.slots.len()),
             Ordering::Equal => head(rest),
@@ -192,15 +196,19 @@ impl Tree {
 
     #[inline]
     fn leaf_of(&self, key: &[u8]) -> usize {
-        let (heads, head) = (self.heads.get(1..).unwrap_or_default(), long_head(key));
-        let below = heads.partition_point(|it| *it < head);
-        if heads.get(below) != Some(&head) {
-            return below;
+        // The leaves whose fences may be on either side of the key.
+        let mut ties = 1..self.heads.len().max(1);
+        for (half, head) in long_head(key).into_iter().enumerate() {
+            let heads = self.heads.get(ties.clone()).unwrap_or_default();
+            let below = heads.partition_point(|it| it[half] < head);
+            ties.start += below;
+            if heads.get(below).is_none_or(|it| it[half] != head) {
+                return ties.start - 1;
+            }
+            ties.end = ties.start + heads[below..].partition_point(|it| it[half] == head);
         }
-        let ties = heads[below..].partition_point(|it| *it == head);
-        below
-            + self.leaves[below + 1..][..ties]
-                .partition_point(|leaf| compare(&leaf.fence, key).is_le())
+        let is_reached = |leaf: &Arc<Leaf>| compare(&leaf.fence, key).is_le();
+        ties.start - 1 + self.leaves[ties].partition_point(is_reached)
     }
 
     /// Of the first entry from this key on.
