@@ -89,3 +89,21 @@ fn log_folders_are_recognised_by_their_exact_name() {
         assert_eq!(LogId::parse(name), None);
     }
 }
+
+#[test]
+fn a_copy_takes_the_runs_that_were_synced() {
+    let [from, to] = [(); 2].map(|()| tempfile::tempdir().unwrap());
+    let store = Store::open(from.path()).unwrap();
+    let files = store.checkpoints().runs().files();
+    let [kept, unsynced] = [(); 2].map(|()| files.create().unwrap());
+    kept.append(b"kept").and_then(|()| kept.keep()).unwrap();
+    unsynced.append(b"unsynced").unwrap();
+    let checkpoint = Checkpoint { files: vec![kept], ..Checkpoint::default() };
+    store.checkpoints().save(1, &checkpoint).unwrap();
+    FolderCopy::begin(from.path(), to.path()).unwrap().finish().unwrap();
+
+    assert_eq!(fs::read_dir(to.path().join(STATE_FOLDER)).unwrap().count(), 1);
+    let copy = Store::look(to.path()).unwrap();
+    let loaded = copy.checkpoints().load(1, Generation::Latest).unwrap().unwrap();
+    assert_eq!(loaded.files[0].read(0, 9).unwrap(), b"kept");
+}

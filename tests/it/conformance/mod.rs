@@ -27,7 +27,7 @@ async fn with_a_restart_at_every_step() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn with_so_little_memory_that_state_pages_out_all_the_time() {
-    run_all(false, &["--memory", "100B"]).await;
+    run_all(false, &["--memory", "0B"]).await;
 }
 
 #[derive(Deserialize)]
