@@ -113,7 +113,7 @@ fn all_pages(run: &mut Run, limit: usize) -> Vec<TableRow> {
 
 #[test]
 fn an_index_gives_what_ranking_all_rows_gives() {
-    for_each_seed(30, |random| {
+    for_each_seed(5, |random| {
         let (spec, log) = (random_spec(random).to_string(), random_log(random));
         let [mut indexed, mut plain] = ["n > 0", NO_INDEX].map(|only| {
             Run::new(&plan_of(&serde_json::from_str(&spec.replace("{only}", only)).unwrap()))

@@ -51,10 +51,14 @@ struct Entry<'a> {
 }
 
 fn put(rows: &mut Table, key: &[u8], entry: &Entry) {
+    rows.put(key, &encode(entry));
+}
+
+fn encode(entry: &Entry) -> Vec<u8> {
     let mut bytes = Vec::with_capacity(entry.values.len() + entry.place.len() + 32);
     // Plain values written to memory cannot fail.
     let _ = postcard::to_io(entry, &mut bytes);
-    rows.put(key, &bytes);
+    bytes
 }
 
 fn entry(bytes: &[u8]) -> Option<Entry<'_>> {
@@ -96,7 +100,7 @@ impl Waiting {
         let Some((order, limit)) = order.zip(self.limit) else {
             self.take(window, row);
             let new = Entry { arrival: self.arrivals, values: &self.values, ..Entry::default() };
-            return put(&mut self.rows, &key.number(self.arrivals), &new);
+            return self.rows.put_in_bulk(&key.number(self.arrivals), &encode(&new));
         };
         let mut is_kept = false;
         run_row(before, row, scope, &mut |row| {
