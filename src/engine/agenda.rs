@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::round::{Fates, Round, Times};
 use super::{Engine, Entry, Failure, Forecast, Ports, Reject, ResultRow, Sink, Stamp};
 use crate::paged::Space;
-use crate::time::{ClockTime, Watermark};
+use crate::time::Watermark;
 
 /// About how many rows the engine handles before it gives way.
 const BUDGET: isize = 16_384;
@@ -48,15 +48,16 @@ pub(super) enum Task {
 }
 
 impl Engine {
-    pub(super) fn times(&self, watermarks: Vec<Watermark>, appended: ClockTime) -> Times {
+    pub(super) fn times(&self, watermarks: Vec<Watermark>, stamp: Stamp) -> Times {
         let processing_time = self.shown_time().unwrap_or(self.clock);
-        Times { watermarks, appended, clock: self.clock, processing_time, settled: None }
+        let Stamp { time: appended, place } = stamp;
+        Times { watermarks, appended, place, clock: self.clock, processing_time, settled: None }
     }
 
     /// A round with no events, in which the watermark comes to `watermark`.
     pub(super) fn push_bare_round(&mut self, watermark: Watermark, ends_batch: bool) {
         let before = std::mem::replace(&mut self.watermark, watermark);
-        let times = self.times(vec![before, watermark], self.clock);
+        let times = self.times(vec![before, watermark], Stamp::of_timer(self.clock));
         self.graph.push(Round { events: None, times, fates: Fates::default(), ends_batch });
     }
 

@@ -157,7 +157,7 @@ impl Engine {
             times.truncate(read);
         }
         let events = Some(RoundEvents { source, entry: Arc::clone(entry), first, times, chunk });
-        let times = Times { settled, ..self.times(watermarks, entry.stamp.time) };
+        let times = Times { settled, ..self.times(watermarks, entry.stamp) };
         self.graph.push(Round { events, times, fates, ends_batch: false });
         self.last_round_size = read;
         read

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::chunk::Chunk;
-use super::{Entry, Reason, Settled};
+use super::{Entry, Place, Reason, Settled};
 use crate::expr::{BadValue, Scope};
 use crate::time::{ClockTime, Timestamp, Watermark};
 
@@ -61,8 +61,9 @@ pub struct RoundEvents {
 pub struct Times {
     /// Before the round, and then after each even moment.
     pub watermarks: Vec<Watermark>,
-    /// When the events were appended.
+    /// When the events were appended, and their place among all writes.
     pub appended: ClockTime,
+    pub place: Place,
     pub clock: ClockTime,
     /// What results carry.
     pub processing_time: ClockTime,

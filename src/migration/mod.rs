@@ -35,6 +35,7 @@ pub fn bring_over(store: &Store, control: &ControlLog, memory: u64) -> Result<De
         // Each query comes after those that it reads.
         records.sort_by_key(|record| record.id);
         let (mut earlier, pool) = (BTreeMap::new(), Pool::new(memory));
+        let last_write = checkpoints::last_write(store, control)?;
         for record in records {
             record.older_items = Some(record.feeds.stored_end(store));
             rewrite(record, &earlier);
@@ -42,9 +43,9 @@ pub fn bring_over(store: &Store, control: &ControlLog, memory: u64) -> Result<De
                 checkpoints::convert(
                     store.checkpoints(),
                     &pool,
-                    record.id,
-                    &record.name,
+                    record,
                     &checked.plan,
+                    last_write,
                 )?;
                 earlier.insert(record.name.clone(), checked);
             }

@@ -1,8 +1,8 @@
 use super::*;
-use crate::engine::Interrupt;
 use crate::engine::chunk::{Change, ChunkBuilder};
 use crate::engine::operator::Preparing;
 use crate::engine::round::{Fates, Moment, Times};
+use crate::engine::{Interrupt, Place};
 use crate::expr::Number;
 use crate::paged::Space;
 use crate::plan::AggregateFunction::{self, *};
@@ -47,8 +47,14 @@ impl Pool {
         let mut chunk = ChunkBuilder::default();
         chunk.push(Moment::of_event(0), Change::Insert, row);
         let (now, watermarks) = (ClockTime(Timestamp::EPOCH), vec![Watermark::Unknown; 3]);
-        let times =
-            &Times { watermarks, appended: now, clock: now, processing_time: now, settled: None };
+        let times = &Times {
+            watermarks,
+            appended: now,
+            place: Place(1),
+            clock: now,
+            processing_time: now,
+            settled: None,
+        };
         let (fates, lag, trace) = (&mut Fates::new(1), Duration::ZERO, &|bad| bad);
         let work = &mut Preparing {
             times,
@@ -472,4 +478,16 @@ fn a_variance_of_rows_that_change_holds_no_values_and_keeps_every_digit() {
     }
     assert_eq!(pool.result(group), "750500");
     assert!(pool.groups.size().bytes < 1000);
+}
+
+#[test]
+fn a_window_takes_only_the_winners_of_its_panes_bags() {
+    for (function, expected) in [(Min, "0"), (Max, "2999")] {
+        let mut pool = Pool::new(call(function, 1), true);
+        let [first, second, merged] = [0..2000, 1999..3000, 0..0].map(|it| pool.filled(it));
+        let before = pool.groups.size().bytes;
+        [first, second].into_iter().for_each(|pane| pool.groups.merge(merged, pane));
+        assert!(pool.groups.size().bytes < before + 500, "{function:?}");
+        assert_eq!(pool.result(merged), expected);
+    }
 }

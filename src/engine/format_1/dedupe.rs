@@ -6,10 +6,10 @@ use super::{Old, SessionBounds};
 use crate::engine::codec::Unreadable;
 use crate::engine::keying::{append_key, decode_values, write_identity};
 use crate::engine::operator::Operator;
-use crate::engine::operator::tables::Dedupe;
+use crate::engine::operator::tables::{Dedupe, Forgotten};
 use crate::engine::state::OwnSaver;
 use crate::plan::{self, Held, StepId};
-use crate::time::{Timestamp, Watermark};
+use crate::time::{Duration, Timestamp, Watermark};
 
 /// Keys are as they were spelled, so two memories may now have one identity.
 pub struct Memory<'a> {
@@ -28,6 +28,7 @@ pub fn read<'a>(old: &mut Old<'a>) -> Result<Vec<Memory<'a>>, Unreadable> {
     memories.collect()
 }
 
+/// The default of `dedupe_within` was the watermark's delay, and may now be longer.
 pub fn write(
     old: &Old,
     (id, step): (StepId, &plan::Dedupe),
@@ -50,6 +51,14 @@ pub fn write(
         group_of(spelling)
             .and_then(|group| dedupe.enter_session(&group, *window, Watermark::Unknown));
     }
+    let within =
+        if old.history.has_dedupe_within { step.within } else { old.plan.watermark_delay() };
+    let beyond = |within| within + Duration::MILLISECOND;
+    if let Some(up_to) =
+        (old.watermark - beyond(within)).timestamp().filter(|_| within < step.within)
+    {
+        dedupe.assume(Forgotten { up_to, heeded_after: old.history.read_up_to });
+    }
     // The last memory of an identity is the longest.
     let by_identity = BTreeMap::from_iter(memories.iter().map(|memory| {
         let mut identity = Vec::new();
@@ -57,8 +66,11 @@ pub fn write(
         (identity, memory)
     }));
     for (identity, &Memory { until, session, .. }) in by_identity {
-        let group = session.and_then(|(spelling, time)| Some((group_of(spelling)?, time)));
-        dedupe.remember(&identity, until, group.as_ref().map(|(group, time)| (&**group, *time)));
+        // Where a window held the event for longer, this is the latest time that it can have had.
+        let time = session.map_or(until - beyond(within), |(_, time)| time);
+        let session = session.and_then(|(spelling, _)| group_of(spelling));
+        let session = session.as_deref().map(|group| (group, time));
+        dedupe.remember(&identity, until.max(time + beyond(step.within)), session);
     }
     dedupe.save(tables);
 }

@@ -17,14 +17,24 @@ use std::sync::Arc;
 
 use super::codec::{Reader, Unreadable};
 use super::state::Owner;
-use super::{Engine, Failure, Snapshot, Window};
+use super::{Engine, Failure, Snapshot, Stamp, Window};
 use crate::paged::Space;
 use crate::plan::{Grouping, Plan, Step, Windows};
 use crate::time::Watermark;
 
+/// What the migration knows of a query besides its plan.
+#[derive(Clone, Copy)]
+pub struct History {
+    /// Whether its spec gives that setting.
+    pub has_dedupe_within: bool,
+    /// Release 0.1 has read no later write for it.
+    pub read_up_to: Stamp,
+}
+
 /// What is left to read, and what all steps share.
 struct Old<'a> {
     plan: &'a Plan,
+    history: History,
     reader: Reader<'a>,
     /// Makes today's paged tables.
     space: Space,
@@ -39,10 +49,15 @@ type SessionBounds<'a> = Vec<(&'a [u8], Window)>;
 ///
 /// # Errors
 /// Unless `parts` are a checkpoint of format 1 that fits the plan.
-pub fn convert(plan: &Arc<Plan>, parts: &[Vec<u8>], space: Space) -> Result<Snapshot, Failure> {
+pub fn convert(
+    plan: &Arc<Plan>,
+    history: History,
+    parts: &[Vec<u8>],
+    space: Space,
+) -> Result<Snapshot, Failure> {
     let reader = Reader::new(parts.iter().map(Vec::as_slice));
     let engine = Engine::new(Arc::clone(plan), &[], u64::MAX, space.clone());
-    let old = Old { plan, reader, space, watermark: Watermark::Unknown };
+    let old = Old { plan, history, reader, space, watermark: Watermark::Unknown };
     convert_all(old, engine).map_err(|Unreadable| Failure::Damaged)
 }
 

@@ -18,7 +18,7 @@ use crate::engine::round::{Lateness, Outcome};
 use crate::engine::state::{Loader, OwnSaver, TableName};
 use crate::engine::watermark::earliest;
 use crate::engine::window::{Layout, PaneFinder};
-use crate::engine::{StateSize, Window};
+use crate::engine::{Stamp, StateSize, Window};
 use crate::expr::Expr;
 use crate::paged::{Space, Table};
 use crate::plan::{self, DedupeHold, Gap, Held, WindowColumns};
@@ -55,6 +55,16 @@ pub struct Dedupe {
 struct Totals {
     arrivals: u64,
     size: StateSize,
+    forgotten: Option<Forgotten>,
+}
+
+/// What a shorter horizon let go before this one took over.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Forgotten {
+    /// The latest time of an event whose values may be forgotten.
+    pub up_to: Timestamp,
+    /// The writes up to here were judged without regard to that, and a replay must do the same.
+    pub heeded_after: Stamp,
 }
 
 /// What holds an event after this step, and so keeps its values in memory.
@@ -115,6 +125,10 @@ impl Dedupe {
         entered.map(|(session, ())| session.end)
     }
 
+    pub fn assume(&mut self, forgotten: Forgotten) {
+        self.totals.forgotten = Some(forgotten);
+    }
+
     /// Forgets the memories that are due, but for those whose sessions have grown.
     fn forget(&mut self, context: &mut Context) {
         let (watermark, mut extended) = (context.risen(), Vec::new());
@@ -148,7 +162,7 @@ impl Dedupe {
         &mut self,
         input: &Prepared,
         row: usize,
-        watermark: Watermark,
+        (watermark, stamp): (Watermark, Stamp),
     ) -> Result<Option<Timestamp>, Outcome> {
         let chunk = &input.chunk;
         let Some(time) = chunk.instant(OWN_SESSION.start, row) else { return Ok(None) };
@@ -159,7 +173,10 @@ impl Dedupe {
             return Err(Outcome::Duplicate);
         }
         let beyond_within = time + self.within + Duration::MILLISECOND;
-        let is_past = key.is_some() && watermark.has_reached(beyond_within);
+        let is_forgotten = |it: Forgotten| time <= it.up_to && stamp > it.heeded_after;
+        let is_past = key.is_some()
+            && (watermark.has_reached(beyond_within)
+                || self.totals.forgotten.is_some_and(is_forgotten));
         let mut session = None;
         let last_end = match &mut self.holder {
             Holder::Nothing if is_past => return Err(Outcome::HeldBack(Lateness::MayBeRepeat)),
@@ -211,11 +228,12 @@ impl Operator for Dedupe {
         rows: Range<usize>,
         context: &mut Context,
     ) -> usize {
+        let stamp = Stamp { time: context.times.appended, place: context.times.place };
         self.sessions.make_room();
         for row in rows.clone() {
             self.totals.arrivals = self.totals.arrivals.wrapping_add(1);
             let moment = input.chunk.moment(row);
-            match self.take(input, row, context.watermark_at(moment)) {
+            match self.take(input, row, (context.watermark_at(moment), stamp)) {
                 Ok(Some(timer)) if context.comes_sooner(timer) => return row + 1,
                 Ok(_) => {}
                 Err(outcome) => context.fates.note(moment, outcome),

@@ -41,7 +41,7 @@ pub mod tables {
     pub use super::aggregation::{ARRIVALS, Corrections, SKETCHES, group_row};
     pub use super::collect::Waiting;
     pub use super::count::CountWindows;
-    pub use super::dedupe::Dedupe;
+    pub use super::dedupe::{Dedupe, Forgotten};
     pub use super::held::HeldRows;
     pub use super::interval_join::IntervalJoin;
     pub use super::join::UNMATCHABLE;

@@ -124,14 +124,19 @@ impl Plan {
         DedupeHold { held: Held::Never, lateness: Duration::ZERO }
     }
 
+    /// How far the first source's watermark may stay behind its events.
+    pub fn watermark_delay(&self) -> Duration {
+        match self.sources.first().map(|source| &source.watermark.strategy) {
+            Some(Strategy::Bounded { delay } | Strategy::ProcessingTime { delay }) => *delay,
+            Some(Strategy::Adaptive { max_delay, .. }) => *max_delay,
+            _ => Duration::ZERO,
+        }
+    }
+
     /// A retry that keeps its time is caught while its windows are held. Any other needs a horizon.
     pub fn use_default_dedupe_horizon(&mut self) {
         let Some(source) = self.sources.first() else { return };
-        let delay = match source.watermark.strategy {
-            Strategy::Bounded { delay } | Strategy::ProcessingTime { delay } => delay,
-            Strategy::Adaptive { max_delay, .. } => max_delay,
-            _ => Duration::ZERO,
-        };
+        let delay = self.watermark_delay();
         let is_held =
             self.steps.iter().any(|step| step.windows().is_some()) && !is_timed_by_arrival(source);
         for step in &mut self.steps {

@@ -4,6 +4,7 @@ mod corrected;
 mod format_1;
 mod regrouped;
 mod release_0_1;
+mod retried;
 
 use std::process::Command;
 

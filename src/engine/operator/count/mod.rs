@@ -264,8 +264,8 @@ impl Operator for CountWindows {
     }
 
     fn save(&mut self, tables: &mut OwnSaver) {
-        if is_mostly_unchanged(self.resident_size().bytes, self.arrivals, &mut self.saved_arrivals)
-        {
+        let resident = self.resident_size().bytes + self.groups.resident_bytes();
+        if is_mostly_unchanged(resident, self.arrivals, &mut self.saved_arrivals) {
             self.page_out();
         }
         save_intake(self.intake, tables);
