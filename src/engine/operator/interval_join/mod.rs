@@ -1,5 +1,6 @@
 //! Joins rows of equal keys whose times are near enough, as soon as both are there.
 
+mod recent;
 mod side;
 
 use std::ops::Range;
@@ -56,6 +57,7 @@ impl IntervalJoin {
         self.joiner.write_key(key, &mut self.key);
         let waiting = Waiting { nanos: time.nanos(), is_matched, key, row };
         self.sides[side].keep(JoinKey::of(&self.key).class, time.timestamp(), waiting);
+        self.sides[side].make_room();
     }
 
     /// Takes it that every row which `watermark` rules out was there, and has been freed.
@@ -147,6 +149,7 @@ impl Operator for IntervalJoin {
         rows: Range<usize>,
         context: &mut Context,
     ) -> usize {
+        self.sides[side].make_room();
         for row in rows.clone() {
             let Some(time) = input.chunk.instant(self.times[side], row) else { continue };
             input.keys.bytes(row).clone_into(&mut self.key);
@@ -191,6 +194,7 @@ impl Operator for IntervalJoin {
             let emit =
                 |row: &[u8], context: &mut Context| self.joiner.unmatched(side, row, context);
             self.sides[side].free_while(context, is_due, is_outer(side).then_some(emit));
+            self.sides[side].make_room();
         }
         Flow::Done
     }
@@ -203,6 +207,10 @@ impl Operator for IntervalJoin {
 
     fn holds_back(&self) -> Duration {
         self.sides[LEFT].reach.1.max(self.sides[RIGHT].reach.1).max(Duration::ZERO)
+    }
+
+    fn page_out(&mut self) {
+        self.sides.iter_mut().for_each(Side::page_out);
     }
 
     fn size(&self) -> StateSize {

@@ -1,18 +1,21 @@
 //! Joins the rows of equal windows and keys, when the window closes. Rows come in the order of the
 //! left side, and then those of the right that found no match.
 
+mod matches;
+
 use std::ops::Range;
 
+use self::matches::Matches;
 use super::join::{JoinKey, Joiner, KeyAndRow, LEFT, RIGHT};
-use super::timetable::{Timetable, When};
+use super::timetable::Timetable;
 use super::{Context, Flow, Operator, Prepared, Preparing, TooLarge};
 use crate::engine::chunk::Chunk;
 use crate::engine::codec::{Unreadable, Writer};
-use crate::engine::ordered::{TableKey, take_number};
+use crate::engine::ordered::TableKey;
 use crate::engine::round::{Lateness, Outcome};
 use crate::engine::state::{Loader, OwnSaver, TableName};
 use crate::engine::{Due, StateSize, Window};
-use crate::paged::Space;
+use crate::paged::{Claim, Space};
 use crate::plan::{self, WindowColumns};
 use crate::time::Watermark;
 
@@ -36,6 +39,9 @@ pub struct WindowJoin {
     unmatched: Timetable<Window>,
     arrivals: u64,
     size: StateSize,
+    /// Of the window whose left rows are being joined.
+    matches: Option<Matches>,
+    claim: Claim,
     probe: Probe,
     scratch: Writer,
 }
@@ -60,8 +66,21 @@ impl WindowJoin {
     pub fn new(step: plan::WindowJoin, space: &Space) -> Self {
         let (joiner, columns) = (Joiner(step.join), [step.left_window, step.right_window]);
         let [left, right, unmatched] = [(); 3].map(|()| Timetable::new(space));
-        let (arrivals, size, probe, scratch) = Default::default();
-        Self { joiner, columns, left, right, unmatched, arrivals, size, probe, scratch }
+        let ((arrivals, size, matches, probe, scratch), claim) =
+            (Default::default(), space.claim());
+        Self {
+            joiner,
+            columns,
+            left,
+            right,
+            unmatched,
+            arrivals,
+            size,
+            matches,
+            claim,
+            probe,
+            scratch,
+        }
     }
 
     /// Holds a row that is encoded, as the values of its key are.
@@ -102,31 +121,28 @@ impl WindowJoin {
 
     /// Emits what the window's left rows give, until it must pause.
     fn join_left(&mut self, window: Window, context: &mut Context) {
-        let Self { joiner, left, right, unmatched, size, probe, .. } = self;
+        let Self { joiner, left, right, unmatched, size, matches, claim, probe, .. } = self;
+        let matches = matches
+            .get_or_insert_with(|| Matches::of(right.table(), window, claim, context.budget));
         left.take_while(|own_window, rest, value| {
             if own_window != window || context.must_pause() {
                 return false;
             }
             let (key, row) = key_and_row(value);
             let key = JoinKey::of(key);
-            if key.can_match() {
-                let class = window.key().rest(key.class);
-                let mut entries = right.table().scan(&class.clone().number(probe.from));
-                while let Some((entry, other)) = entries.next_entry()
-                    && let Some(arrival) = entry.strip_prefix(&*class)
-                {
-                    if joiner.pair((key.values, row), key_and_row(other), context) {
-                        probe.has_match = true;
-                        if joiner.side(RIGHT).is_outer {
-                            unmatched.delete(window, arrival);
-                        }
-                    }
-                    if context.must_pause() {
-                        probe.from =
-                            take_number(&mut &*arrival).map_or(u64::MAX, |it| it.saturating_add(1));
-                        return false;
+            let from = probe.from;
+            let meet = |arrival: u64, other: &[u8]| {
+                if joiner.pair((key.values, row), key_and_row(other), context) {
+                    probe.has_match = true;
+                    if joiner.side(RIGHT).is_outer {
+                        unmatched.delete(window, &arrival.to_be_bytes());
                     }
                 }
+                probe.from = arrival.saturating_add(1);
+                !context.must_pause()
+            };
+            if key.can_match() && !matches.meet(right.table(), (key.class, from), meet) {
+                return false;
             }
             if !std::mem::take(probe).has_match {
                 joiner.unmatched(LEFT, row, context);
@@ -134,6 +150,10 @@ impl WindowJoin {
             size.remove(1, bytes_of(rest, value));
             true
         });
+        if self.left.first() != Some(window) {
+            self.matches = None;
+            self.claim.is_too_much(0);
+        }
     }
 }
 
