@@ -106,12 +106,14 @@ fn a_deleted_query_leaves_no_file_also_after_a_crash() {
 #[test]
 fn an_idle_query_gives_its_memory_to_those_that_need_it() {
     let mut world = World::paging(1 << 20);
-    world.send_keys("s", KEYS..8 * KEYS);
+    // Each key is used so often that it stays resident after a checkpoint.
+    (0..3).for_each(|_| world.send_keys("s", 0..8 * KEYS));
     world.ask(async |service| service.pause("q").await).unwrap();
     world.idle(0);
     let pool = world.parts().runtime.memory.clone();
     let before = pool.usage().state;
     let mut other = world.parts().runtime.space().claim();
+    assert!(before > 150_000, "{before}");
     assert!(other.is_too_much(1 << 20));
     world.idle(0);
     assert!(pool.usage().state < (2 << 20) + before / 4, "{before} and {:?}", pool.usage());
