@@ -13,7 +13,7 @@ use crate::feed::Feed;
 use crate::feed::frame::CommonFields;
 use crate::feed::stored::{Row, StoredItem, StoredItems};
 use crate::plan::{Grouping, OutputMode, Plan, Windows};
-use crate::time::Watermark;
+use crate::time::{Duration, Watermark};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Side {
@@ -135,7 +135,8 @@ impl Difference {
             }
         }
         if !unknown.is_empty() {
-            amends.restate(unknown, table(), watermark);
+            let lateness = plan.last_aggregate().map_or(Duration::ZERO, |it| it.allowed_lateness);
+            amends.restate(unknown, table(), watermark, lateness);
         }
         if !doubtful.is_empty() {
             let held = held_among(&doubtful, feed)?;
@@ -236,17 +237,36 @@ impl Amends {
     }
 
     /// For groups that only the feed has changed: gives the engine's value, or takes the row back.
-    fn restate(&mut self, stored: Vec<OwnedRow>, table: Vec<TableRow>, watermark: Watermark) {
+    fn restate(
+        &mut self,
+        stored: Vec<OwnedRow>,
+        table: Vec<TableRow>,
+        watermark: Watermark,
+        lateness: Duration,
+    ) {
         let entry = |row: TableRow| ((row.window, row.key.unwrap_or_default()), row.row);
         let mut table: HashMap<Identity, Vec<u8>> = table.into_iter().map(entry).collect();
+        let replayed = BTreeSet::from_iter(
+            self.rows.iter().filter_map(|it| Some((unquoted(&it.key), it.common.window?))),
+        );
+        // Its events are then in that row, as when `"42"` has joined `42`.
+        let is_superseded = |key: Vec<u8>, Window { start, end }| {
+            let next = replayed.range((key.clone(), Window { start, end: start })..).next();
+            next.is_some_and(|(other, window)| *other == key && window.start < end)
+        };
         for mut row in stored {
             let value = table.remove(&(row.common.window, row.key.clone()));
-            // The engine does not hold a window that is over, and its rows stand.
             let is_over = row.common.kind != Kind::Early
                 && row.common.window.is_some_and(|window| Watermark::At(window.end) <= watermark);
+            // Of a window that is gone, the engine cannot tell what it gave before the replay.
+            let may_stand = row.common.kind == Kind::Late
+                && row.common.window.is_some_and(|window| {
+                    (watermark - lateness).has_reached(window.end)
+                        && !is_superseded(unquoted(&row.key), window)
+                });
             match value {
                 value if value.as_deref() == row.value() => continue,
-                None if is_over => continue,
+                None if may_stand => continue,
                 None => row.common.kind = Kind::Retract,
                 Some(value) => {
                     (row.common.kind, row.row) =
@@ -256,6 +276,10 @@ impl Amends {
             self.rows.push(row);
         }
     }
+}
+
+fn unquoted(key: &[u8]) -> Vec<u8> {
+    key.iter().copied().filter(|byte| *byte != b'"').collect()
 }
 
 /// A reset and every row, unless the feed's last snapshot holds.

@@ -241,6 +241,24 @@ fn rows_that_can_change_are_brought_to_the_new_values() {
 }
 
 #[test]
+fn a_row_that_could_still_change_is_retracted_when_the_replay_has_it_under_another_key() {
+    let spec = |key: &str| {
+        let sql = format!(
+            "SELECT {key} AS k, sum(v) AS n FROM TUMBLE(TABLE s, DESCRIPTOR(t), INTERVAL '10' SECOND) \
+             GROUP BY window_start, window_end, {key}"
+        );
+        timed(json!({"from": null, "sql": sql, "allowed_lateness": "30s"}))
+    };
+    // The window is still held, or is gone.
+    for end in [16, 100] {
+        let events = [(1, "a", 1), (2, "A", 2), (15, "x", 4), (end, "x", 8)];
+        let events = Value::from_iter(events.map(|(t, k, v)| json!({"t": t, "k": k, "v": v})));
+        let (_, rows) = appended([spec("trim(k)"), spec("lower(k)")], &events);
+        assert_eq!(rows, json!([["retract", {"k": "A", "n": 2}], ["on_time", {"k": "a", "n": 3}]]));
+    }
+}
+
+#[test]
 fn only_a_row_that_consumers_hold_is_retracted() {
     let spec = totals(json!({"window": null, "output": "update", "having": "n < 5"}));
     let events = json!([
