@@ -257,10 +257,13 @@ impl Committer {
         let has_runs = !record.runs.is_empty() && !is_draining;
         let stamp = self.stamp();
         match amendment {
-            Amendment::Pause if is_draining => return Err(Error::QueryFinished(record.name)),
-            Amendment::Resume if is_finished => return Err(Error::QueryFinished(record.name)),
+            Amendment::Pause | Amendment::Resume if is_finished => {
+                return Err(Error::QueryFinished(record.name));
+            }
             Amendment::Pause if record.paused.is_some() => return Ok(()),
-            Amendment::Drain if is_draining && !has_trouble => return Ok(()),
+            Amendment::Drain if is_draining && !has_trouble && record.paused.is_none() => {
+                return Ok(());
+            }
             Amendment::Resume if record.paused.is_none() && !has_trouble && !has_runs => {
                 return Ok(());
             }

@@ -123,6 +123,28 @@ fn a_pause_in_the_midst_of_a_micro_batch_changes_no_result_and_outlasts_a_restar
 }
 
 #[test]
+fn a_drain_that_is_under_way_can_be_paused_and_then_goes_on() {
+    for next in [Amendment::Resume, Amendment::Drain] {
+        let mut world = World::with_hot_key(600);
+        world.time.lock().drift = SECOND / 20;
+        let amend = |world: &mut World, amendment| {
+            let amend = move |committer: &mut Committer| committer.amend("q", amendment);
+            world.are_runners_stalled = true;
+            world.ask(async |service| service.parts()?.writes.commit(amend).await).unwrap();
+            world.are_runners_stalled = false;
+        };
+        amend(&mut world, Amendment::Drain);
+        amend(&mut world, Amendment::Pause);
+        world.rest();
+        assert_eq!(world.status("q").state, QueryState::Paused);
+        amend(&mut world, next);
+        world.rest();
+        assert_eq!(world.status("q").state, QueryState::Finished);
+        assert_eq!(world.counts("q"), Vec::from_iter([0].into_iter().chain(0..599)));
+    }
+}
+
+#[test]
 fn a_pause_stops_it_among_the_expressions_of_one_event() {
     let mut world = World::hurried(false);
     world.register("q", &json!({"sql": "SELECT x + 1 AS n FROM s, UNNEST(xs) AS e (x)"}));
