@@ -330,7 +330,7 @@ pub fn assert_same_lines(actual: &[String], expected: &[String], case: &dyn std:
 pub struct Recorder {
     pub batches: Vec<Vec<Row>>,
     rejects: Vec<Rejected>,
-    open_batch: Vec<Row>,
+    pub open_batch: Vec<Row>,
 }
 
 impl Sink for Recorder {

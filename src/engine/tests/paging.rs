@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::harness::{Log, Run, assert_same_lines, plan_of};
 use super::random::{START, for_each_seed, pick};
-use crate::engine::{CommandKind, Engine, TableCursor, TableRow};
+use crate::engine::{CommandKind, Engine, Progress, TableCursor, TableRow};
 
 struct Event {
     time: i64,
@@ -152,4 +152,20 @@ fn a_snapshot_in_pieces_is_of_the_moment_when_it_began() {
         assert_same_lines(&run.feed().lines(), &whole, &spec);
         assert_eq!(run.engine.graph.size(), Default::default(), "{spec}");
     });
+}
+
+#[test]
+fn early_rows_of_very_many_windows_come_in_bounded_steps() {
+    let mut spec = spec(&json!({"type": "sliding", "size": "10s", "slide": "1ms"}), "1m");
+    spec["output"] = json!("update");
+    let (plan, mut log) = (plan_of(&spec), Log::default());
+    let event = |key| ("p", format!(r#"{{"ts":{},"k":{key},"v":1}}"#, START + key));
+    log.append("s", START, (0..1000).map(event));
+    // Ten million rows are due. An engine that listed their windows at once would give some by now.
+    let mut run: Run = Run::new(&plan);
+    for _ in 0..8 {
+        assert_eq!(run.step(&log, log.horizon(START)), Ok(Progress::Working));
+    }
+    assert_eq!(run.engine.counts().counted, 1000);
+    assert!(run.sink.open_batch.is_empty());
 }

@@ -16,6 +16,8 @@ use crate::engine::ordered::{TableKey, take_number, take_window};
 use crate::paged::{Claim, Space, Table};
 
 const BYTES_PER_SPAN: usize = 256;
+/// Of a span and one of its windows. More are dealt through the tables, which gives way.
+const MOST_PAIRS_AT_ONCE: usize = if cfg!(test) { 1 << 8 } else { 1 << 17 };
 
 /// After a window in the table of dealt keys: a number and then the key, or a key's identity.
 const IN_ORDER: &[u8] = &[0];
@@ -141,7 +143,10 @@ impl Touched {
         windows_of: impl Fn(Window) -> W,
         context: &mut Context,
     ) -> Flow {
-        if self.paged.is_some() {
+        let mut pairs = self.by_span.keys().flat_map(|span| windows_of(*span));
+        let is_large = self.by_span.len() > 1 && pairs.nth(MOST_PAIRS_AT_ONCE).is_some();
+        drop(pairs);
+        if is_large || self.paged.is_some() {
             self.page_out();
         }
         for (span, keys) in std::mem::take(&mut self.by_span) {
