@@ -10,24 +10,42 @@ use crate::paged::{Claim, Space};
 const WORTH_PAGING_OUT_BYTES: u64 = if cfg!(test) { 1 << 10 } else { 1 << 20 };
 /// That is a few small groups.
 const RESIDENT_BYTES_PER_ROW_TAKEN: u64 = 256;
+/// One alone may be a stall, or the closing of a large window.
+const QUIET_SAVES: u8 = if cfg!(test) { 1 } else { 3 };
 
-/// A checkpoint writes all that is resident, so what is large and mostly unchanged is paged out.
-/// `saved` is what `taken`, a count of rows, was at the last checkpoint, and is moved on.
-pub fn is_mostly_unchanged(resident_bytes: u64, taken: u64, saved: &mut u64) -> bool {
-    let since = taken.wrapping_sub(std::mem::replace(saved, taken));
-    resident_bytes > WORTH_PAGING_OUT_BYTES && resident_bytes / RESIDENT_BYTES_PER_ROW_TAKEN > since
+/// A checkpoint writes all that is resident, so what stays large and mostly unchanged is paged out.
+#[derive(Default)]
+pub struct Disuse {
+    /// The operator's count of rows at the last checkpoint.
+    taken: u64,
+    quiet_saves: u8,
+}
+
+impl Disuse {
+    pub fn since(taken: u64) -> Self {
+        Self { taken, quiet_saves: 0 }
+    }
+
+    /// Call at each checkpoint.
+    pub fn is_mostly_unchanged(&mut self, resident_bytes: u64, taken: u64) -> bool {
+        let since = taken.wrapping_sub(std::mem::replace(&mut self.taken, taken));
+        let is_quiet = resident_bytes > WORTH_PAGING_OUT_BYTES
+            && resident_bytes / RESIDENT_BYTES_PER_ROW_TAKEN > since;
+        self.quiet_saves = if is_quiet { self.quiet_saves.saturating_add(1) } else { 0 };
+        self.quiet_saves >= QUIET_SAVES
+    }
 }
 
 /// Sessions whose contents point to no memory, with the claim that says when they page out.
 pub struct PlainSessions<T> {
     pub index: SessionIndex<T>,
     claim: Claim,
-    saved_rows: u64,
+    disuse: Disuse,
 }
 
 impl<T: Pageable<Pool = ()>> PlainSessions<T> {
     pub fn new(space: &Space) -> Self {
-        Self { index: SessionIndex::new(space), claim: space.claim(), saved_rows: 0 }
+        Self { index: SessionIndex::new(space), claim: space.claim(), disuse: Disuse::default() }
     }
 
     pub fn make_room(&mut self) {
@@ -48,14 +66,14 @@ impl<T: Pageable<Pool = ()>> PlainSessions<T> {
 
     /// `rows` is how many the operator has taken.
     pub fn save(&mut self, rows: u64, tables: &mut OwnSaver) {
-        if is_mostly_unchanged(self.index.resident_size().bytes, rows, &mut self.saved_rows) {
+        if self.disuse.is_mostly_unchanged(self.index.resident_size().bytes, rows) {
             self.page_out();
         }
         self.index.save(&(), tables);
     }
 
     pub fn load(&mut self, rows: u64, tables: &mut Loader) -> Result<(), Unreadable> {
-        self.saved_rows = rows;
+        self.disuse = Disuse::since(rows);
         self.index.load(&mut (), tables)
     }
 }

@@ -115,7 +115,7 @@ impl Runner {
         show(runtime, query, execution, &outcome)?;
         probation.review(query, execution, outcome.is_idle, has_recovered || outcome.is_whole);
         let wait = execution.checkpoint_if_due(runtime, query)?;
-        let has_more_beside = execution.work_beside(runtime, query, outcome.is_idle);
+        let is_saving = execution.work_on_checkpoint(runtime, query, outcome.is_idle);
         if !outcome.is_idle {
             return Ok(Turn::Again);
         }
@@ -130,7 +130,8 @@ impl Runner {
         // The target may have been older than the wake-up that began this turn.
         let is_behind = outcome.settled < Some(horizon)
             && outcome.settled < Frontier::of(&query.sources, horizon).settled;
-        Ok(if is_behind || has_more_beside { Turn::Again } else { Turn::Wait(wait) })
+        let has_more = is_behind || is_saving || execution.replay.engine.tidy();
+        Ok(if has_more { Turn::Again } else { Turn::Wait(wait) })
     }
 
     /// An execution whose micro-batch does not end in time is dropped, and replayed at the next start.

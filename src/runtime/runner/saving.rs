@@ -20,8 +20,8 @@ const QUIET: Duration = Duration::from_secs(10);
 /// At least this many times a checkpoint's cost lies between two of them.
 const SPACING: u32 = 4;
 const RETRY: Duration = Duration::from_secs(1);
-/// Of a snapshot, in each turn. They take about as long as the turn itself.
-const PIECES_WHILE_BEHIND: usize = 8;
+/// Of a snapshot, in each turn. Each group that changes before it is written costs a copy.
+const PIECES_WHILE_BEHIND: usize = 32;
 /// A smaller checkpoint is not worth another to be rid of.
 const LARGE_BYTES: u64 = 1 << 20;
 
@@ -108,10 +108,14 @@ impl Execution {
         Ok(Some(wait))
     }
 
-    /// Goes on with a snapshot, or else tidies. Tells whether there is more of either to do.
-    pub fn work_beside(&mut self, runtime: &Runtime, query: &Arc<Query>, is_idle: bool) -> bool {
-        let pieces = if is_idle { 1 } else { PIECES_WHILE_BEHIND };
-        self.go_on_with_checkpoint(runtime, query, pieces) || is_idle && self.replay.engine.tidy()
+    /// Does a turn's share of a checkpoint that is under way. Tells whether some is left.
+    pub fn work_on_checkpoint(
+        &mut self,
+        runtime: &Runtime,
+        query: &Arc<Query>,
+        is_idle: bool,
+    ) -> bool {
+        self.go_on_with_checkpoint(runtime, query, if is_idle { 1 } else { PIECES_WHILE_BEHIND })
     }
 
     pub fn finish_checkpoint(&mut self, runtime: &Runtime, query: &Arc<Query>) {

@@ -21,7 +21,7 @@ use self::rows::WindowRows;
 pub use self::rows::group_row;
 use self::touched::{Keys, Touched};
 use super::held::HeldRows;
-use super::residence::is_mostly_unchanged;
+use super::residence::Disuse;
 use super::{Context, Flow, Operator, Prepared, Preparing, TooLarge};
 use crate::engine::aggregate::{GroupId, GroupedRows, Groups, Intake, evaluate_arguments};
 use crate::engine::chunk::{Change, Chunk};
@@ -66,8 +66,7 @@ struct Aggregation<S> {
     groups: Groups,
     firing: Firing,
     arrivals: u64,
-    /// What that was at the last checkpoint.
-    saved_arrivals: u64,
+    disuse: Disuse,
     is_paging_out: bool,
     pages: Pages,
     watch: Watch,
@@ -151,7 +150,7 @@ impl<S: WindowStore> Aggregation<S> {
             intake,
             store,
             arrivals: 0,
-            saved_arrivals: 0,
+            disuse: Disuse::default(),
             is_paging_out: false,
             pages: Pages::new(space),
             watch: Watch::default(),
@@ -391,8 +390,7 @@ impl<S: WindowStore> Operator for Aggregation<S> {
 
     fn save(&mut self, tables: &mut OwnSaver) {
         let resident = self.store.resident_size().bytes + self.groups.resident_bytes();
-        self.is_paging_out |=
-            is_mostly_unchanged(resident, self.arrivals, &mut self.saved_arrivals);
+        self.is_paging_out |= self.disuse.is_mostly_unchanged(resident, self.arrivals);
         save_intake(self.intake, tables);
         tables.table(ARRIVALS).put(&self.arrivals);
         self.store.begin_save(&mut self.groups, tables);
@@ -420,7 +418,7 @@ impl<S: WindowStore> Operator for Aggregation<S> {
         load_intake(&mut self.intake, tables)?;
         self.groups = Groups::new(&self.calls, self.intake, &self.space);
         tables.table(ARRIVALS, |reader| reader.take().map(|it| self.arrivals = it))?;
-        self.saved_arrivals = self.arrivals;
+        self.disuse = Disuse::since(self.arrivals);
         self.store.load(&mut self.groups, tables)?;
         self.groups.load_outlying(tables)?;
         self.corrections.load(tables)?;

@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use self::queue::{Queue, Queues};
 use super::aggregation::{group_row, load_intake, save_intake};
-use super::residence::is_mostly_unchanged;
+use super::residence::Disuse;
 use super::{Context, Operator, Prepared, Preparing, TooLarge};
 use crate::engine::StateSize;
 use crate::engine::aggregate::{GroupId, GroupedRows, Groups, Intake, evaluate_arguments};
@@ -37,8 +37,7 @@ pub struct CountWindows {
     counters: PagedSlots<Counter>,
     queues: Option<Queues>,
     arrivals: u64,
-    /// What that was at the last checkpoint.
-    saved_arrivals: u64,
+    disuse: Disuse,
     /// How many panes the counters have at hand, paged out or not, and how many are in queues.
     at_hand: u64,
     queued: u64,
@@ -96,7 +95,7 @@ impl CountWindows {
             slide,
             counters: PagedSlots::new(space),
             arrivals: 0,
-            saved_arrivals: 0,
+            disuse: Disuse::default(),
             at_hand: 0,
             queued: 0,
             space: space.clone(),
@@ -265,7 +264,7 @@ impl Operator for CountWindows {
 
     fn save(&mut self, tables: &mut OwnSaver) {
         let resident = self.resident_size().bytes + self.groups.resident_bytes();
-        if is_mostly_unchanged(resident, self.arrivals, &mut self.saved_arrivals) {
+        if self.disuse.is_mostly_unchanged(resident, self.arrivals) {
             self.page_out();
         }
         save_intake(self.intake, tables);
@@ -281,7 +280,7 @@ impl Operator for CountWindows {
         tables.table(TOTALS, |reader| {
             reader.take().map(|it| (self.arrivals, self.at_hand, self.queued) = it)
         })?;
-        self.saved_arrivals = self.arrivals;
+        self.disuse = Disuse::since(self.arrivals);
         self.counters.load(&mut self.groups, tables)?;
         self.groups.load_outlying(tables)?;
         self.queues.iter_mut().try_for_each(|queues| queues.load(tables))

@@ -7,7 +7,7 @@ use super::recent::Recent;
 use crate::engine::StateSize;
 use crate::engine::codec::{Unreadable, Writer};
 use crate::engine::operator::join::JoinKey;
-use crate::engine::operator::residence::is_mostly_unchanged;
+use crate::engine::operator::residence::Disuse;
 use crate::engine::operator::timetable::Timetable;
 use crate::engine::ordered::{TableKey, take_number, take_time};
 use crate::engine::row::RowBuffer;
@@ -37,8 +37,7 @@ pub struct Side {
     recent: Recent,
     claim: Claim,
     pub totals: Totals,
-    /// How many rows had come at the last checkpoint.
-    saved_arrivals: u64,
+    disuse: Disuse,
     scratch: Writer,
 }
 
@@ -109,7 +108,7 @@ impl Side {
             recent,
             claim: space.claim(),
             totals,
-            saved_arrivals: 0,
+            disuse: Disuse::default(),
             scratch,
         }
     }
@@ -249,8 +248,7 @@ impl Side {
 
     pub fn save(&mut self, side: usize, tables: &mut OwnSaver) {
         let [rows, times, totals] = names(side);
-        if is_mostly_unchanged(self.recent.bytes(), self.totals.arrivals, &mut self.saved_arrivals)
-        {
+        if self.disuse.is_mostly_unchanged(self.recent.bytes(), self.totals.arrivals) {
             self.page_out();
         }
         tables.paged(rows, &mut self.by_key);
@@ -270,7 +268,7 @@ impl Side {
         self.by_time.load(times, tables)?;
         tables.table(totals, |reader| {
             self.totals = reader.take()?;
-            self.saved_arrivals = self.totals.arrivals;
+            self.disuse = Disuse::since(self.totals.arrivals);
             for _ in 0..reader.take_count()? {
                 self.recent.insert(reader.take()?, reader.take_bytes()?.into());
             }

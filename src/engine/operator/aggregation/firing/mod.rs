@@ -136,7 +136,7 @@ impl Firing {
                     self.current = Some(current);
                     return Flow::Paused;
                 }
-                self.end();
+                self.end(&current);
             }
             if self.jobs.is_empty() {
                 return Flow::Done;

@@ -90,7 +90,12 @@ impl Firing {
             Some(Current { window, heading, took_event, phase, doubts_all: self.has_rank });
     }
 
-    pub(super) fn end(&mut self) {
+    #[inline]
+    pub(super) fn end(&mut self, current: &Current) {
+        // Sessions close one by one, so the usual firing must leave nothing to clear.
+        if matches!(current.phase, Phase::Streaming) && current.took_event.is_none() {
+            return;
+        }
         self.index.iter_mut().for_each(RankIndex::close);
         self.members.begin(Source::any_order());
         self.ranking.clear();
