@@ -1,7 +1,8 @@
 #!/usr/bin/env python3
 """Sends small bodies that would grow to gigabytes, and measures what refusing them costs in memory.
 
-Each kind goes to a new server, whose peak may rise only a little, since they grow on disk. Linux only.
+Each kind goes to a new server, whose peak may rise only a little, since they grow on disk.
+Linux only.
 """
 
 import argparse

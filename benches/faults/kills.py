@@ -10,9 +10,11 @@ from collections import Counter
 from pathlib import Path
 
 from harness import require
-from trial import Trial
+from trial import QUERY_NAMES, Trial
 
 MOMENTS = ["under load", "at a checkpoint's write", "under load", "in start-up"]
+# So often, the queries may catch up. Nine deaths in a row during its replay would fail a query.
+LIVES_PER_RECOVERY = 6
 
 
 def wait_for_checkpoint_write(data: Path) -> bool:
@@ -39,6 +41,9 @@ def kill_often(trial: Trial, count: int) -> Counter[str]:
             begun = time.monotonic()
             trial.server.wait_until_listening()
             start_up_seconds = time.monotonic() - begun
+            if number % LIVES_PER_RECOVERY == 0:
+                for name in QUERY_NAMES:
+                    trial.server.call("GET", f"/v1/queries/{name}")
             time.sleep(random.uniform(0.01, 0.2))
             is_hit = moment == "under load" or wait_for_checkpoint_write(trial.data)
         complaints = trial.restart().complaints()
@@ -52,10 +57,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("binary", type=Path, help="the tidegate to test")
     parser.add_argument("--kills", type=int, default=20)
+    parser.add_argument("--memory", help="the server's; with 0B all state pages out")
     arguments = parser.parse_args()
     data = Path(tempfile.mkdtemp(prefix="tidegate-kills-"))
     print(f"data folder, kept if the check fails: {data}", flush=True)
-    trial = Trial(arguments.binary, data)
+    flags = ["--memory", arguments.memory] if arguments.memory else []
+    trial = Trial(arguments.binary, data, flags)
     with trial.under_load():
         kills = kill_often(trial, arguments.kills)
         print("kills:", ", ".join(f"{count} {moment}" for moment, count in kills.items()))
