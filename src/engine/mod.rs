@@ -58,7 +58,7 @@ pub use inspect::{Due, Inspection, PartitionState, PartitionView};
 pub use interrupt::Interrupt;
 pub use keys::{Key, KeySet};
 pub use output::{Kind, Reason, Reject, ResultRow, Sink, Window};
-pub use settled::{Settled, StoredReject};
+pub use settled::{Deviations, Settled, StoredReject};
 pub use size::StateSize;
 pub use snapshot::Snapshot;
 use table::TablePage;
@@ -123,6 +123,7 @@ pub struct Engine {
     /// How many events the last round had.
     last_round_size: usize,
     settled: Option<Arc<Settled>>,
+    deviations: Deviations,
 
     // One of each for every source.
     fields: Vec<FieldReader>,
@@ -165,6 +166,7 @@ impl Engine {
             is_aligned: sources.clone().any(|source| source.watermark.max_drift.is_some()),
             last_round_size: 0,
             settled: None,
+            deviations: Deviations::default(),
             highest_times: sources.clone().map(|_| HighestTimes::default()).collect(),
             fields: sources.clone().map(decode::field_reader).collect(),
             cursors: (0..sources.len())

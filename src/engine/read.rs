@@ -112,6 +112,7 @@ impl Engine {
                 .decode(&self.fields[source], &mut self.highest_times[source]);
         if let Some(settled) = &settled {
             settled.reject_again(source, entry.first_offset + first as u64, &mut fates);
+            self.deviations.note_fields(rule, &chunk);
         }
         let ids = smallvec![None; events.partitions().len()];
         let mut speakers = Speakers { source, events, ids, highest: None };

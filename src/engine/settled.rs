@@ -14,7 +14,7 @@ use super::round::{Fates, Fault, Lateness, Moment, Outcome};
 use super::row::window_values;
 use super::{Engine, Reason, Stamp, Window};
 use crate::expr::{BadValue, Expr, Value, json};
-use crate::plan::{Aggregate, Grouping, Plan, Step, WindowColumns, Windows};
+use crate::plan::{Aggregate, Grouping, Plan, Source, SourceColumn, Step, WindowColumns, Windows};
 use crate::time::{Duration, Timestamp, Watermark};
 
 /// What the stored final rows say of the entries that they came from.
@@ -36,6 +36,25 @@ pub struct StoredReject {
     pub reason: Reason,
     pub detail: String,
     pub time: Option<Timestamp>,
+}
+
+/// Where a replay is known to have taken settled events otherwise than the stored rows did.
+#[derive(Clone, Copy, Default)]
+pub struct Deviations {
+    /// It means something only if the plan [needs the rejects](Settled::needs_rejects).
+    pub has_new_rejects: bool,
+    /// An event has a field such as `service.name`, for which a path used to give NULL.
+    pub has_flat_fields: bool,
+    pub has_merged_spellings: bool,
+}
+
+impl Deviations {
+    pub(super) fn note_fields(&mut self, source: &Source, events: &Chunk) {
+        self.has_flat_fields |= source.columns.iter().enumerate().any(|(column, kind)| {
+            matches!(kind, SourceColumn::Dotted { .. })
+                && (0..events.len()).any(|row| !events.value(column, row).is_null())
+        });
+    }
 }
 
 fn session_keys(plan: &Plan) -> Option<Vec<Expr>> {
@@ -78,6 +97,10 @@ impl Settled {
 
     pub fn add_reject(&mut self, source: usize, offset: u64, reject: StoredReject) {
         self.rejects.insert((source, offset), reject);
+    }
+
+    pub(super) fn has_reject(&self, source: usize, offset: u64) -> bool {
+        self.rejects.contains_key(&(source, offset))
     }
 
     /// Whether an event whose time a clock shows twice may be in a row with the first of the two.
@@ -146,6 +169,10 @@ impl Settled {
 impl Engine {
     pub fn respect(&mut self, settled: Settled) {
         self.settled = Some(Arc::new(settled));
+    }
+
+    pub fn deviations(&self) -> Deviations {
+        Deviations { has_merged_spellings: self.graph.has_merged_spellings(), ..self.deviations }
     }
 
     /// What is settled of the entry with that stamp.

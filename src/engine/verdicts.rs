@@ -50,6 +50,8 @@ impl Engine {
             }
             if let Some((reason, detail, event_time)) = refusal {
                 self.counts.reject(reason);
+                self.deviations.has_new_rejects |=
+                    clocks.settled.as_ref().is_some_and(|it| !it.has_reject(source, offset));
                 let event = entry.content.events().map_or("{}", |events| events.json(first + row));
                 let (detail, processing_time) = (&detail, clocks.processing_time);
                 sink.reject(&Reject {

@@ -130,6 +130,17 @@ impl Publisher {
         self.results_replay.as_ref().is_some_and(|replay| replay.is_past_the_feed())
     }
 
+    /// How far the engine may go before the replay of results is ended, if that is known.
+    pub fn replays_until(&self) -> Option<Stamp> {
+        self.results_replay.as_ref()?.until
+    }
+
+    /// Whether [`Self::amend`] would have to guess, and so must not be called.
+    pub fn is_ambiguous(&mut self, plan: &Plan, engine: &Engine) -> Result<bool, Error> {
+        self.check()?;
+        self.results_replay.as_mut().map_or(Ok(false), |replay| replay.is_ambiguous(plan, engine))
+    }
+
     /// Ends the replay of results, appends what they lack, and gives the number of those rows. The
     /// engine must be at rest, and have read all that the stored results came from.
     pub fn amend(&mut self, plan: &Plan, engine: &mut Engine) -> Result<usize, Error> {

@@ -6,6 +6,7 @@
 
 mod checkpoints;
 mod spec;
+mod trial;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -20,7 +21,9 @@ use crate::time::Duration;
 
 pub fn migrate(store: &Store, control: &mut ControlLog, memory: u64) -> Result<(), Error> {
     if store.format() == 1 {
-        control.replace(bring_over(store, control, memory)?)?;
+        let definitions = bring_over(store, control, memory)?;
+        trial::try_replays(store, control, &definitions, memory)?;
+        control.replace(definitions)?;
         store.finish_migration()?;
         tracing::info!("the data folder now has format 2, which release 0.1 cannot open");
     }

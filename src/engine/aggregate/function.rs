@@ -47,6 +47,9 @@ pub trait Function: Send + 'static {
         Self::State::default()
     }
 
+    /// Notes that its values were taken as they were spelled, if it no longer has them.
+    fn inherit(_state: &mut Self::State) {}
+
     /// Drops what the state holds outside itself.
     fn free(&self, _state: &Self::State) {}
 
@@ -145,6 +148,7 @@ pub trait States: Send {
     fn absorb(&mut self, into: GroupId, from: GroupId) -> isize;
     fn each_distinct(&self, group: GroupId, then: &mut dyn FnMut(&[u8]));
     fn set_distinct(&mut self, group: GroupId, count: u64) -> isize;
+    fn inherit(&mut self, group: GroupId);
     fn free(&self, groups: &[GroupId]);
     fn clear(&mut self, groups: &[GroupId]) -> isize;
     fn finish(&self, group: GroupId) -> Value<'_>;
@@ -257,6 +261,10 @@ impl<F: Function> States for StatesOf<F> {
         let old = std::mem::replace(state, F::counted(count));
         self.function.free(&old);
         F::heap_bytes(state).cast_signed() - F::heap_bytes(&old).cast_signed()
+    }
+
+    fn inherit(&mut self, group: GroupId) {
+        F::inherit(&mut self.states[group.0 as usize]);
     }
 
     fn free(&self, groups: &[GroupId]) {

@@ -2,6 +2,7 @@
 
 mod arguments;
 mod bag;
+mod cardinality;
 mod distinct;
 mod exact_sum;
 mod extreme;
@@ -38,8 +39,8 @@ const GROWTH: usize = 1024;
 #[derive(Clone, Copy, Default)]
 pub struct Intake {
     pub may_retract: bool,
-    /// Its sketches have hashed `42` and `"42"` apart, and so must go on doing that.
-    pub sketches_spellings: bool,
+    /// Whether a new group may be merged with one from [`Groups::inherit`].
+    pub may_join_inherited: bool,
 }
 
 fn states_for(call: &AggregateCall, intake: Intake, outlying: Shared) -> Box<dyn States> {
@@ -63,7 +64,8 @@ fn states_for(call: &AggregateCall, intake: Intake, outlying: Shared) -> Box<dyn
         Call::ArrayAgg { limit } => adding(list::ArrayAgg { limit }),
         Call::CountDistinct => adding(distinct::CountDistinct { identities, outlying }),
         Call::ApproxCountDistinct => {
-            adding(sketch::Cardinality((!intake.sketches_spellings).then_some(identities)))
+            let may_join_inherited = intake.may_join_inherited;
+            adding(cardinality::Cardinality { identities, may_join_inherited })
         }
         Call::ApproxPercentile { fraction } => adding(sketch::Percentile { fraction }),
     }
@@ -217,6 +219,13 @@ impl Groups {
 
     pub fn save(&self, group: GroupId, writer: &mut Writer) {
         self.calls.iter().for_each(|(states, _)| states.save(group, writer.buffer()));
+    }
+
+    /// Loads a group whose sketches took `42` and `"42"` for two values.
+    pub fn inherit(&mut self, reader: &mut Reader) -> Result<GroupId, Unreadable> {
+        let group = self.load(reader)?;
+        self.calls.iter_mut().for_each(|(states, _)| states.inherit(group));
+        Ok(group)
     }
 
     pub fn load(&mut self, reader: &mut Reader) -> Result<GroupId, Unreadable> {

@@ -1,88 +1,18 @@
-//! The approximate aggregates. Both sketches start small, use no randomness, and give a result that
-//! depends only on the values, not on their order or on how they were merged.
+//! `approx_percentile`, and what both sketches share. They start small, use no randomness, and give
+//! a result that depends only on the values, not on their order or on how they were merged.
 //!
 //! `docs/aggregates.md` states the errors that follow from the constants here.
 
-use std::hash::{Hash, Hasher};
-
-use datasketches::hll::{HllSketch, HllType, HllUnion};
 use datasketches::uddsketch::UddSketch;
 
-use super::distinct::Identities;
 use super::function::{Function, RestOfRow, load_held, put, save_held, take};
 use crate::expr::{Number, Rounding, Value};
 
-/// 4,096 registers of a byte each: a standard error of 1.04 / 64.
-const REGISTER_BITS: u8 = 12;
 const RELATIVE_ERROR: f64 = 0.01;
 /// Enough for values of one sign that span 17 powers of ten.
 const MAX_BUCKETS: u32 = 2048;
 /// A bucket, its slot in the sketch's index, and spare room in both.
 const BYTES_PER_BUCKET: usize = 40;
-
-/// HyperLogLog, for `approx_count_distinct`. With no identities it hashes values as they are spelled.
-pub struct Cardinality(pub Option<Identities>);
-
-/// Hashes as its bytes alone. A slice would add its length, in the machine's own width.
-struct Hashed<'a>(&'a [u8]);
-
-impl Hash for Hashed<'_> {
-    fn hash<H: Hasher>(&self, hasher: &mut H) {
-        hasher.write(self.0);
-    }
-}
-
-fn registers(state: &mut Option<Box<HllUnion>>) -> Option<&mut HllUnion> {
-    if state.is_none() {
-        *state = HllUnion::new(REGISTER_BITS).ok().map(Box::new);
-    }
-    state.as_deref_mut()
-}
-
-impl Function for Cardinality {
-    type State = Option<Box<HllUnion>>;
-
-    fn add(&self, state: &mut Self::State, value: &Value<'_>, row: RestOfRow<'_>) {
-        let Some(sketch) = registers(state) else { return };
-        match &self.0 {
-            Some(keys) => keys.with(row.arguments(), |key| sketch.update_value(Hashed(key))),
-            None => {
-                let mut key = Vec::new();
-                value.write_key(&mut key);
-                sketch.update_value(Hashed(&key));
-            }
-        }
-    }
-
-    fn merge(&self, into: &mut Self::State, from: &Self::State) {
-        match (into, from) {
-            (Some(into), Some(from)) => into.update(&from.to_sketch(HllType::Hll8)),
-            (into @ None, _) => into.clone_from(from),
-            (_, None) => {}
-        }
-    }
-
-    /// The library's default estimator is a little closer, but depends on the order of values.
-    fn finish<'a>(&self, state: &'a Self::State) -> Value<'a> {
-        Value::Number(state.as_ref().map_or(0, |it| it.composite_estimate().round() as u64).into())
-    }
-
-    fn heap_bytes(state: &Self::State) -> usize {
-        state.as_ref().map_or(0, |sketch| size_of::<HllUnion>() + sketch.estimated_size())
-    }
-
-    fn save(state: &Self::State, out: &mut Vec<u8>) {
-        save_held(state.as_ref(), out, |it, out| put_checked(&it.serialize(HllType::Hll8), out));
-    }
-
-    fn load(&self, input: &mut &[u8]) -> Option<Self::State> {
-        load_held(input, |input| {
-            let mut state = None;
-            registers(&mut state)?.update(&HllSketch::deserialize(take_checked(input)?).ok()?);
-            Some(state)
-        })
-    }
-}
 
 /// UDDSketch, for `approx_percentile`.
 pub struct Percentile {
@@ -147,12 +77,12 @@ impl Function for Percentile {
 }
 
 /// A sketch's decoder trusts some of the totals that it reads, so damage must not reach it.
-fn put_checked(bytes: &[u8], out: &mut Vec<u8>) {
+pub fn put_checked(bytes: &[u8], out: &mut Vec<u8>) {
     put(&(crc32fast::hash(bytes), bytes.len()), out);
     out.extend_from_slice(bytes);
 }
 
-fn take_checked<'a>(input: &mut &'a [u8]) -> Option<&'a [u8]> {
+pub fn take_checked<'a>(input: &mut &'a [u8]) -> Option<&'a [u8]> {
     let (checksum, bytes): (u32, &[u8]) = take(input)?;
     (crc32fast::hash(bytes) == checksum).then_some(bytes)
 }

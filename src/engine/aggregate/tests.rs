@@ -328,6 +328,30 @@ fn approx_count_distinct_keeps_to_its_documented_error_and_size() {
 }
 
 #[test]
+fn an_inherited_sketch_counts_no_value_again_in_either_spelling() {
+    let spelled =
+        |n: i64, is_text| if is_text { Value::Text(n.to_string().into()) } else { n.into() };
+    for (count, error) in [(100, 0.0), (2000, 0.05)] {
+        for (was_text, is_text) in [(false, false), (false, true), (true, false), (true, true)] {
+            let mut pool = Pool::new(call(ApproxCountDistinct, 1), false);
+            let mut old = datasketches::hll::HllUnion::new(12).unwrap();
+            for n in 0..count {
+                let mut key = Vec::new();
+                spelled(n, was_text).write_key(&mut key);
+                old.update_value(cardinality::Hashed(&key));
+            }
+            let mut saved = vec![function::HELD];
+            cardinality::save_sketch(&old, &mut saved);
+            let group = pool.groups.inherit(&mut Reader::new([saved.as_slice()])).unwrap();
+            (count / 2..count * 3 / 2).for_each(|n| pool.add(group, &[spelled(n, is_text)], 0, 0));
+            let group = pool.reloaded(group);
+            let ratio = pool.number(group) / (count * 3 / 2) as f64;
+            assert!((ratio - 1.0).abs() <= error, "{count} {was_text} {is_text}: {ratio}");
+        }
+    }
+}
+
+#[test]
 fn approx_percentile_keeps_to_its_documented_error() {
     let mut random = fastrand::Rng::with_seed(7);
     let shapes: [fn(f64) -> f64; 3] =

@@ -26,18 +26,21 @@ pub fn convert(
     tables: &mut OwnSaver,
 ) -> Result<(), Unreadable> {
     let (reader, intake) =
-        (&mut old.reader, Intake { may_retract: false, sketches_spellings: true });
+        (&mut old.reader, Intake { may_retract: false, may_join_inherited: size > slide });
     let mut windows =
         CountWindows::new(step.clone(), size, slide, &old.space).after(reader.take()?, intake);
     let (mut counters, mut places) = (Vec::<Counter>::new(), HashMap::new());
     for _ in 0..reader.take_count()? {
         let key = key_of(&step.keys, reader.take_bytes()?);
         let (seen, count): (u64, usize) = reader.take()?;
-        let panes = (0..count).map(|_| Ok((reader.take()?, windows.groups().load(reader)?)));
+        let panes = (0..count).map(|_| Ok((reader.take()?, windows.groups().inherit(reader)?)));
         let counter = Counter { key, seen, panes: panes.collect::<Result<_, _>>()? };
         let place = *places.entry(identity(&counter.key).to_vec()).or_insert(counters.len());
         match counters.get_mut(place) {
-            Some(first) => first.absorb(counter, (size, slide.max(1)), windows.groups()),
+            Some(first) => {
+                first.absorb(counter, (size, slide.max(1)), windows.groups());
+                windows.note_merged_spellings();
+            }
             None => counters.push(counter),
         }
     }

@@ -202,6 +202,10 @@ impl Graph {
         }
     }
 
+    pub fn has_merged_spellings(&self) -> bool {
+        self.nodes.iter().any(|node| node.operator.has_merged_spellings())
+    }
+
     pub fn page_out(&mut self) {
         self.nodes.iter_mut().for_each(|node| node.operator.page_out());
     }

@@ -202,6 +202,12 @@ pub trait Operator: Send {
     /// Fills a page with the present rows of the windows that it holds.
     fn table(&mut self, _: &mut TablePage, _: &Renderer, _: Watermark, _: &Scope) {}
 
+    /// Whether it counts events, and has counted those of `42` and `"42"` together where the stored
+    /// rows may not.
+    fn has_merged_spellings(&self) -> bool {
+        false
+    }
+
     /// Moves what it holds outside its paged tables into them. It is called only at rest.
     fn page_out(&mut self) {}
 

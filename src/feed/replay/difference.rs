@@ -102,6 +102,13 @@ impl Difference {
         }
     }
 
+    /// Whether the replay lacks a stored final row, or has other values for it.
+    pub fn contradicts_final_rows(&self) -> bool {
+        !self.disputed.is_empty()
+            || self.groups.values().any(|[stored, _]| is_final(stored))
+            || self.surplus.values().any(|(side, _)| *side == Side::Stored)
+    }
+
     /// Call once both sides have been added whole, with the engine at rest.
     pub fn amends(
         mut self,
@@ -118,12 +125,10 @@ impl Difference {
             return Ok(amends);
         }
         let grouping = plan.last_aggregate().map(|last| &last.grouping);
-        let has_sessions = matches!(grouping, Some(Grouping::Windows(Windows::Session { .. })));
-        if has_sessions {
+        if matches!(grouping, Some(Grouping::Windows(Windows::Session { .. }))) {
             forget_moved_sessions(&mut self.groups);
-        }
-        if has_computed_key(plan) {
-            forget_regrouped(&mut self.groups, self.disputed, has_sessions);
+        } else if has_computed_key(plan) {
+            forget_regrouped(&mut self.groups, self.disputed);
         }
         let (mut unknown, mut doubtful) = (Vec::new(), Vec::new());
         for sides in self.groups.into_values() {
@@ -163,19 +168,11 @@ fn forget_moved_sessions(groups: &mut Groups) {
 }
 
 /// Where the replay contradicts a final row, a new key in that window has events of that row.
-fn forget_regrouped(groups: &mut Groups, mut disputed: BTreeSet<Window>, has_sessions: bool) {
+fn forget_regrouped(groups: &mut Groups, mut disputed: BTreeSet<Window>) {
     let unmatched = groups.iter().filter(|(_, [stored, _])| is_final(stored));
     disputed.extend(unmatched.filter_map(|((window, _), _)| *window));
-    // Each session's end, with the earliest start from it on.
-    let mut starts = Vec::from_iter(disputed.iter().map(|window| (window.end, window.start)));
-    (1..starts.len()).rev().for_each(|at| starts[at - 1].1 = starts[at - 1].1.min(starts[at].1));
-    let overlaps = |window: Window| {
-        let next = starts.get(starts.partition_point(|(end, _)| *end <= window.start));
-        next.is_some_and(|(_, start)| *start < window.end)
-    };
     groups.retain(|(window, _), sides| {
-        let is_disputed = |it| if has_sessions { overlaps(it) } else { disputed.contains(&it) };
-        !(is_new(sides) && window.is_some_and(is_disputed))
+        !(is_new(sides) && window.is_some_and(|window| disputed.contains(&window)))
     });
 }
 

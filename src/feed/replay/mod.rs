@@ -10,11 +10,14 @@ mod regrouping;
 mod rejects;
 mod results;
 mod settled;
+mod trial;
 
 pub use self::given_early::GivenEarly;
+pub use self::regrouping::has_floating_windows;
 pub use self::rejects::RejectsReplay;
 pub use self::results::ResultsReplay;
 pub use self::settled::read_settled;
+pub use self::trial::Trial;
 use super::Feed;
 use super::stored::{StoredItem, StoredItems};
 use crate::base::Error;

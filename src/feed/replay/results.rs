@@ -2,11 +2,12 @@
 
 use super::Track;
 use super::difference::{Amends, Difference, Side};
+use super::regrouping::may_have_shifted;
 use crate::base::Error;
 use crate::control::FeedPosition;
 use crate::engine::{Engine, Forecast, Kind, Stamp};
 use crate::feed::Feed;
-use crate::feed::stored::{Row, StoredItem};
+use crate::feed::stored::{Row, StoredItem, StoredItems};
 use crate::plan::Plan;
 use crate::time::ClockTime;
 
@@ -20,6 +21,9 @@ pub struct ResultsReplay {
     stored_time: Option<ClockTime>,
     /// Whether rows of the feed have been read since its last end of a batch.
     pub is_inside: bool,
+    /// The stamp of the feed's last batch, unless that was cut short or cannot be read. No stored row
+    /// comes from later input, so the rows of that must not be compared.
+    pub until: Option<Stamp>,
 }
 
 impl ResultsReplay {
@@ -32,7 +36,12 @@ impl ResultsReplay {
             }
             Ok(None)
         })?;
+        let until = match StoredItems::closing_stamp(feed) {
+            Err(error) if error.may_pass() => return Err(error),
+            stamp => stamp.ok().flatten(),
+        };
         Ok(Self {
+            until,
             track,
             difference: None,
             stored_end: None,
@@ -111,6 +120,14 @@ impl ResultsReplay {
         self.difference.is_some()
             && self.track.stored.as_ref().is_none_or(|stored| stored.at >= self.track.end)
             && self.replayed_end.map(|stamp| stamp.time) > self.stored_time
+    }
+
+    /// Whether the stored rows cannot tell which events the engine's windows should now hold. Call it
+    /// once the engine has read all that they came from.
+    pub fn is_ambiguous(&mut self, plan: &Plan, engine: &Engine) -> Result<bool, Error> {
+        self.read_stored(None)?;
+        Ok(may_have_shifted(plan, engine.deviations())
+            && self.difference.as_ref().is_some_and(Difference::contradicts_final_rows))
     }
 
     /// What the feed needs in order to agree with the engine, and the end of a batch for that.

@@ -106,9 +106,10 @@ impl Execution {
         let (mut uptime, mut steps) = (begun, 0);
         let timeline = Arc::clone(&runtime.timeline);
         replay.engine.heed(&query.interrupt(move || timeline.uptime() >= begun + GRACE));
+        let replays_until = publisher.replays_until().filter(|until| *until <= horizon);
         let progress = replay.run(
             |number| query.command(record, number),
-            horizon,
+            replays_until.unwrap_or(horizon),
             publisher,
             |replay, publisher| {
                 let Replay { engine, input } = replay;
@@ -136,6 +137,10 @@ impl Execution {
         self.worked += uptime.saturating_sub(begun);
         self.publisher.check()?;
         if progress == Progress::Working {
+            return Ok(false);
+        }
+        if replays_until.is_some() {
+            amend(query, &mut self.replay.engine, &mut self.publisher)?;
             return Ok(false);
         }
         self.is_finished = progress == Progress::Finished;
@@ -202,7 +207,15 @@ impl Execution {
 }
 
 fn amend(query: &Query, engine: &mut Engine, publisher: &mut Publisher) -> Result<(), Abort> {
-    let results = publisher.amend(&*restore::plan(query)?, engine)?;
+    let plan = restore::plan(query)?;
+    if publisher.is_ambiguous(&plan, engine)? {
+        return Err(Abort::Failure(
+            "a replay contradicts final rows that an older release gave, and those do not tell \
+             which events the open windows held: delete the query and register it again"
+                .to_owned(),
+        ));
+    }
+    let results = publisher.amend(&plan, engine)?;
     if results > 0 {
         let query = &query.name;
         tracing::info!(query, results, "a replay has appended results that were missing");

@@ -17,6 +17,7 @@ use crate::store::fake::{FakeDisk, Image};
 const DEFAULT_SEEDS: u64 = 6;
 /// Those to the control log and to `FORMAT`. All before them are to the checkpoints.
 const LAST_WRITES: u64 = 10;
+const SYNC_MARK_BYTES: usize = 58;
 
 fn killed_release() -> Image {
     let folder = tempfile::tempdir().unwrap();
@@ -32,13 +33,14 @@ fn run_migration(disk: &FakeDisk) -> Result<(), Error> {
     migrate(&store, &mut ControlLog::open(&store)?, 1 << 30)
 }
 
-/// The control log may have grown, and `FORMAT` may have moved.
+/// The control log may have grown, a log that was opened may have gained a sync mark, and `FORMAT`
+/// may have moved.
 fn assert_intact(disk: &FakeDisk, image: &Image, case: &str) {
     for (path, old) in image.files.iter().filter(|(path, _)| path.starts_with("/data/logs")) {
-        let is_intact = disk.edit_file(path, |now| match path.starts_with("/data/logs/control") {
-            true => now.starts_with(old),
-            false => now == old,
-        });
+        let room =
+            if path.starts_with("/data/logs/control") { usize::MAX } else { SYNC_MARK_BYTES };
+        let is_intact =
+            disk.edit_file(path, |now| now.starts_with(old) && now.len() - old.len() <= room);
         assert!(is_intact, "{case}: {}", path.display());
     }
     let has_all = disk.edit_checkpoint_values(|now| {

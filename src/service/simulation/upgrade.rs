@@ -197,6 +197,62 @@ fn an_event_that_was_rejected_does_not_shift_the_stored_count_windows() {
 }
 
 #[test]
+fn a_replay_that_would_shift_count_windows_fails_and_publishes_nothing() {
+    let pairs = totals(json!({"window": {"type": "count", "size": 2}}));
+    let [old, new] = keeping("v <> 2", "v > 0", &pairs);
+    let mut world = World::started();
+    world.register("q", &old);
+    world.send_each("s", &json!([1, 2, 4, 8].map(|v| json!({"t": 1, "k": "a", "v": v}))));
+    world.change_rules(&new);
+    assert!(world.status("q").error.unwrap().contains("which events the open windows held"));
+    assert_eq!(world.rows_after("q", 0), json!([["on_time", {"k": "a", "n": 5}]]));
+}
+
+#[test]
+fn count_windows_that_take_the_same_events_carry_on_with_other_values() {
+    let pairs = |n| totals(json!({"window": {"type": "count", "size": 2}, "select": {"n": n}}));
+    let event = |v: u8| json!({"t": 1, "k": "a", "v": v});
+    let (events, later) = (json!([1, 2, 4].map(event)), json!([event(8)]));
+    let rows = appended_in_all([pairs("min(v)"), pairs("sum(v)")], &events, &later);
+    assert_eq!(rows, json!([{"k": "a", "n": 12}]));
+}
+
+/// The rows that are appended if `later` is stored before the replay, or only after it.
+fn appended_either_way([old, new]: &[Value; 2], events: &str, later: &str) -> [Value; 2] {
+    [true, false].map(|is_before| {
+        let mut world = World::started();
+        world.register("q", old);
+        world.send("s", events).unwrap();
+        let stored = world.items("q", FeedKind::Results).len();
+        if is_before {
+            world.are_runners_stalled = true;
+            world.send("s", later).unwrap();
+            world.are_runners_stalled = false;
+        }
+        world.change_rules(new);
+        if !is_before {
+            world.items("q", FeedKind::Results);
+            world.send("s", later).unwrap();
+        }
+        world.rows_after("q", stored)
+    })
+}
+
+#[test]
+fn input_after_the_stored_results_gives_the_same_rows_whenever_it_comes() {
+    let (events, later) = (
+        "{\"t\":1,\"k\":\"a\",\"v\":1}\n{\"t\":2,\"k\":\"a\",\"v\":2}",
+        r#"{"t":2,"k":"a","v":4}"#,
+    );
+    let rows = keeping("v > 0", "v <> 2", &timed(json!({"select": {"k": "k"}})));
+    let expected = json!([["on_time", {"k": "a"}]]);
+    assert_eq!(appended_either_way(&rows, events, later), [(); 2].map(|()| expected.clone()));
+    let running = keeping("v > 0", "v <> 2", &totals(json!({"window": null, "output": "update"})));
+    let expected = json!([["early", {"k": "a", "n": 1}], ["early", {"k": "a", "n": 5}]]);
+    assert_eq!(appended_either_way(&running, events, later), [(); 2].map(|()| expected.clone()));
+}
+
+#[test]
 fn the_events_of_a_final_row_are_not_given_again_under_another_key() {
     let specs = ["lower(k)", "upper(k)"].map(|key| {
         let sql = format!(

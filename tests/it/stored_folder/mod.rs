@@ -5,6 +5,7 @@ mod format_1;
 mod regrouped;
 mod release_0_1;
 mod retried;
+mod shifted;
 
 use std::process::Command;
 

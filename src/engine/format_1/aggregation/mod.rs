@@ -92,9 +92,9 @@ fn fill<'a>(
 ) -> Result<(), Unreadable> {
     let arrivals: u64 = old.reader.take()?;
     let mut groups = Groups::new(&step.calls, Intake::default(), &old.space);
-    let mut all = Vec::new();
+    let (mut all, shares_panes) = (Vec::new(), panes.is_some());
     read(&mut old.reader, &mut |spelling, span, reader| {
-        groups.load(reader).map(|group| all.push(OldGroup { spelling, span, group }))
+        groups.inherit(reader).map(|group| all.push(OldGroup { spelling, span, group }))
     })?;
     let (mut twins, mut held) = (Twins::among(&all, old, step, panes), held_rows(old)?);
     for own in all {
@@ -110,7 +110,8 @@ fn fill<'a>(
     if held.size().rows > 0 {
         held.save(tables);
     }
-    tables.table(SKETCHES).put(&true);
+    let has_sessions = matches!(&step.grouping, Grouping::Windows(it) if it.is_session());
+    tables.table(SKETCHES).put(&(shares_panes || has_sessions));
     tables.table(ARRIVALS).put(&arrivals);
     store.save(&mut groups, tables);
     groups.save_outlying(tables);

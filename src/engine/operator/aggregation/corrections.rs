@@ -9,7 +9,7 @@ use super::Aggregation;
 use crate::engine::Window;
 use crate::engine::chunk::{Change, Heading};
 use crate::engine::codec::Unreadable;
-use crate::engine::keying::decode_values;
+use crate::engine::keying::{decode_values, identity};
 use crate::engine::keys::Key;
 use crate::engine::operator::{Context, Flow};
 use crate::engine::row::Row;
@@ -25,6 +25,9 @@ pub struct Corrections {
     withdrawn: VecDeque<(Window, Vec<u8>, Vec<u8>)>,
     /// Spans and keys that count as having just taken a row.
     stale: BTreeSet<(Window, Vec<u8>)>,
+    /// The windows and identities whose `late` rows are due, while the stale ones are gone through.
+    #[serde(skip)]
+    due: BTreeSet<(Window, Vec<u8>)>,
 }
 
 impl Corrections {
@@ -41,6 +44,13 @@ impl Corrections {
     #[inline]
     pub fn is_empty(&self) -> bool {
         self.withdrawn.is_empty() && self.stale.is_empty()
+    }
+
+    /// Notes that the key's `late` row is due, and tells whether it already was. Several stale spans,
+    /// and the row that came before them, may lie in one window.
+    #[inline]
+    pub(super) fn repeats(&mut self, window: Window, key: &[u8]) -> bool {
+        !self.stale.is_empty() && !self.due.insert((window, identity(key).to_vec()))
     }
 
     pub fn save(&self, tables: &mut OwnSaver) {
@@ -63,9 +73,13 @@ impl<S: WindowStore> Aggregation<S> {
                 let row = Row::from_iter(decode_values(&row));
                 context.out.push(context.moment, Change::Delete, &row);
                 context.out.head(Heading::retract(window.shown()), &key);
-            } else if let Some((span, key)) = self.corrections.stale.pop_first() {
+            } else if let Some((span, key)) = self.corrections.stale.first().cloned() {
                 self.announce(Key::new(&key), span, context.watermark_at(context.moment), false);
                 self.has_counted = true;
+                self.corrections.stale.pop_first();
+                if self.corrections.stale.is_empty() {
+                    self.corrections.due.clear();
+                }
             }
         }
         Flow::Done

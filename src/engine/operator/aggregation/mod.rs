@@ -42,7 +42,7 @@ use crate::time::{Duration, Timestamp, Watermark};
 
 /// The count of rows taken.
 pub const ARRIVALS: TableName = TableName { name: "rows taken", version: 1 };
-/// [`Intake::sketches_spellings`]
+/// [`Intake::may_join_inherited`]
 pub const SKETCHES: TableName = TableName { name: "sketches", version: 1 };
 
 /// [`Watch::upkeep`]
@@ -100,11 +100,11 @@ pub fn build(step: Aggregate, results: Option<&Output>, space: &Space) -> Box<dy
 }
 
 pub fn save_intake(intake: Intake, tables: &mut OwnSaver) {
-    tables.table(SKETCHES).put(&intake.sketches_spellings);
+    tables.table(SKETCHES).put(&intake.may_join_inherited);
 }
 
 pub fn load_intake(intake: &mut Intake, tables: &mut Loader) -> Result<(), Unreadable> {
-    tables.table(SKETCHES, |reader| reader.take().map(|it| intake.sketches_spellings = it))
+    tables.table(SKETCHES, |reader| reader.take().map(|it| intake.may_join_inherited = it))
 }
 
 impl<S: WindowStore> Aggregation<S> {
@@ -135,7 +135,7 @@ impl<S: WindowStore> Aggregation<S> {
             let function = AggregateFunction::Count;
             calls.push(AggregateCall { function, arguments: Vec::new(), filter: None });
         }
-        let intake = Intake { may_retract: reads_changes, sketches_spellings: false };
+        let intake = Intake { may_retract: reads_changes, may_join_inherited: false };
         let mut new = Self {
             groups: Groups::new(&calls, intake, space),
             firing,
@@ -205,7 +205,9 @@ impl<S: WindowStore> Aggregation<S> {
             let (keys, held) =
                 (Keys::of([key.bytes]), self.placing.windows(span, watermark - self.lateness));
             for window in held.take_while(|held| watermark.has_reached(held.end)) {
-                self.firing.push(Job::fire(Kind::Late, window, Some(keys.clone())));
+                if !self.corrections.repeats(window, key.bytes) {
+                    self.firing.push(Job::fire(Kind::Late, window, Some(keys.clone())));
+                }
             }
         }
         if self.notes_keys {

@@ -23,7 +23,7 @@ use crate::engine::state::{Loader, OwnSaver, TableName};
 use crate::paged::Space;
 use crate::plan::Aggregate;
 
-/// The counts of rows taken, of panes at hand, and of panes in queues.
+/// The counts of rows taken, of panes at hand, and of panes in queues; and whether spellings have merged.
 const TOTALS: TableName = TableName { name: "totals", version: 1 };
 
 const BYTES_PER_PANE: u64 = size_of::<(u64, GroupId)>() as u64;
@@ -41,6 +41,7 @@ pub struct CountWindows {
     /// How many panes the counters have at hand, paged out or not, and how many are in queues.
     at_hand: u64,
     queued: u64,
+    has_merged_spellings: bool,
     space: Space,
 }
 
@@ -98,6 +99,7 @@ impl CountWindows {
             disuse: Disuse::default(),
             at_hand: 0,
             queued: 0,
+            has_merged_spellings: false,
             space: space.clone(),
         }
     }
@@ -105,6 +107,10 @@ impl CountWindows {
     /// One with no keys that has taken so many rows, for [`Self::adopt`].
     pub fn after(self, arrivals: u64, intake: Intake) -> Self {
         Self { arrivals, intake, ..self }
+    }
+
+    pub fn note_merged_spellings(&mut self) {
+        self.has_merged_spellings = true;
     }
 
     pub fn groups(&mut self) -> &mut Groups {
@@ -224,6 +230,9 @@ impl Operator for CountWindows {
                 .find(key)
                 .or_else(|| self.counters.page_in(&mut self.groups, key.bytes));
             let slot = found.unwrap_or_else(|| self.counters.add(key));
+            if context.times.settled.is_some() && *self.counters[slot].key != *key.bytes {
+                self.note_merged_spellings();
+            }
             let seen = self.counters[slot].value.seen;
             let starts_window = seen.saturating_add(self.size).is_multiple_of(self.slide);
             if starts_window || (seen == 0 && self.size > self.slide) {
@@ -250,6 +259,10 @@ impl Operator for CountWindows {
         rows.end
     }
 
+    fn has_merged_spellings(&self) -> bool {
+        self.has_merged_spellings
+    }
+
     fn page_out(&mut self) {
         self.counters.page_out(&mut self.groups, |_| {});
         // The claim learns that the memory is free.
@@ -268,7 +281,12 @@ impl Operator for CountWindows {
             self.page_out();
         }
         save_intake(self.intake, tables);
-        tables.table(TOTALS).put(&(self.arrivals, self.at_hand, self.queued));
+        tables.table(TOTALS).put(&(
+            self.arrivals,
+            self.at_hand,
+            self.queued,
+            self.has_merged_spellings,
+        ));
         self.counters.save(&self.groups, tables);
         self.groups.save_outlying(tables);
         self.queues.iter_mut().for_each(|queues| queues.save(tables));
@@ -278,7 +296,9 @@ impl Operator for CountWindows {
         load_intake(&mut self.intake, tables)?;
         self.groups = Groups::new(&self.plan.calls, self.intake, &self.space);
         tables.table(TOTALS, |reader| {
-            reader.take().map(|it| (self.arrivals, self.at_hand, self.queued) = it)
+            (self.arrivals, self.at_hand, self.queued, self.has_merged_spellings) =
+                reader.take()?;
+            Ok(())
         })?;
         self.disuse = Disuse::since(self.arrivals);
         self.counters.load(&mut self.groups, tables)?;
