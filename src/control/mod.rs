@@ -76,9 +76,16 @@ pub struct QueryRecord {
     pub paused: Option<Stamp>,
     /// The last time that it was told to go on, which also ends a failure.
     pub resumed: Option<Stamp>,
-    /// The items of its feeds up to here were given under rules that have been corrected since.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub older_items: Option<Seqs>,
+    pub older_items: Option<OlderItems>,
+}
+
+/// The first items of a query's feeds, if they were given under rules that have been corrected since.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct OlderItems {
+    pub counts: Seqs,
+    /// None of them comes from a later write.
+    pub last_write: Stamp,
 }
 
 impl QueryRecord {

@@ -29,7 +29,7 @@ use self::owner::{Owner, OwnerGuard};
 pub use self::publisher::{Positions, Publisher, reset_row};
 use self::render::Renderer;
 pub use self::render::{Extent, Items};
-pub use self::replay::{GivenEarly, Trial, has_floating_windows, read_settled};
+pub use self::replay::{GivenEarly, Trial, read_settled};
 use self::tail::Tail;
 pub use self::transcript::Transcript;
 use crate::base::allowance::Allowance;

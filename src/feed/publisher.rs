@@ -10,7 +10,7 @@ use super::replay::{GivenEarly, RejectsReplay, ResultsReplay};
 use super::stored::Row;
 use super::{FeedKind, Feeds, lost_frames, render};
 use crate::base::Error;
-use crate::control::FeedPosition;
+use crate::control::{FeedPosition, OlderItems};
 use crate::engine::{Engine, Forecast, Kind, Reject, ResultRow, Sink, Stamp};
 use crate::plan::Plan;
 use crate::time::{ClockTime, Watermark};
@@ -131,8 +131,9 @@ impl Publisher {
     }
 
     /// How far the engine may go before the replay of results is ended, if that is known.
-    pub fn replays_until(&self) -> Option<Stamp> {
-        self.results_replay.as_ref()?.until
+    pub fn replays_until(&self, older: Option<OlderItems>) -> Option<Stamp> {
+        let older = older.filter(|older| self.results.stored.seq <= older.counts.results);
+        self.results_replay.as_ref()?.until.or(older.map(|older| older.last_write))
     }
 
     /// Whether [`Self::amend`] would have to guess, and so must not be called.

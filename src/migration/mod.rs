@@ -11,8 +11,10 @@ mod trial;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+pub use self::checkpoints::last_write;
+pub use self::trial::try_replays;
 use crate::base::Error;
-use crate::control::{ControlLog, Definitions, QueryRecord};
+use crate::control::{ControlLog, Definitions, OlderItems, QueryRecord};
 use crate::paged::Pool;
 use crate::plan::spec::StreamSettings;
 use crate::plan::{self, Checked, Plan, PlanLimits, Step, StoredPlan};
@@ -22,7 +24,7 @@ use crate::time::Duration;
 pub fn migrate(store: &Store, control: &mut ControlLog, memory: u64) -> Result<(), Error> {
     if store.format() == 1 {
         let definitions = bring_over(store, control, memory)?;
-        trial::try_replays(store, control, &definitions, memory)?;
+        try_replays(store, control, &definitions, memory)?;
         control.replace(definitions)?;
         store.finish_migration()?;
         tracing::info!("the data folder now has format 2, which release 0.1 cannot open");
@@ -38,9 +40,10 @@ pub fn bring_over(store: &Store, control: &ControlLog, memory: u64) -> Result<De
         // Each query comes after those that it reads.
         records.sort_by_key(|record| record.id);
         let (mut earlier, pool) = (BTreeMap::new(), Pool::new(memory));
-        let last_write = checkpoints::last_write(store, control)?;
+        let last_write = last_write(store, control)?;
         for record in records {
-            record.older_items = Some(record.feeds.stored_end(store));
+            let counts = record.feeds.stored_end(store);
+            record.older_items = Some(OlderItems { counts, last_write });
             rewrite(record, &earlier);
             if let Ok(checked) = record.checked() {
                 checkpoints::convert(

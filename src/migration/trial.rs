@@ -1,4 +1,4 @@
-//! Keeps a folder in format 1 if only release 0.1 can tell what a query's open windows held.
+//! Keeps a folder in format 1 if only release 0.1 can tell which events a query's results hold.
 //!
 //! That release gave results after the query's last checkpoint, and a replay under today's rules
 //! contradicts them. Once it has been stopped cleanly, its checkpoints leave nothing to replay.
@@ -10,7 +10,7 @@ use crate::catalog::Catalog;
 use crate::clock::timeline::{MachineClock, Timeline};
 use crate::control::{ControlLog, Definitions};
 use crate::engine::Sink;
-use crate::feed::{Trial, has_floating_windows, reset_row};
+use crate::feed::{Trial, reset_row};
 use crate::runtime::query::Query;
 use crate::runtime::replay::{Replay, break_if};
 use crate::runtime::restore::{self, Abort, Restored};
@@ -25,21 +25,15 @@ pub fn try_replays(
     definitions: &Definitions,
     memory: u64,
 ) -> Result<(), Error> {
-    let records = definitions.queries.values();
-    let at_risk = records.filter(|it| it.checked().is_ok_and(|it| has_floating_windows(&it.plan)));
-    let names = Vec::from_iter(at_risk.map(|record| &record.name));
-    if names.is_empty() {
-        return Ok(());
-    }
     let limits = Limits { memory, ..Limits::default() };
     let catalog = Catalog::open(store.clone(), limits.clone(), definitions)?;
     let clock = Box::new(MachineClock { is_manual: true, started: Instant::now() });
     let timeline = Timeline::new(clock, catalog.latest_stamp(&control.log), definitions.leap);
     let runtime = Runtime::new(store.clone(), timeline, limits, catalog.memory.clone());
     let mut ambiguous = Vec::new();
-    for name in names {
-        match is_ambiguous(&runtime, &*catalog.query(name)?) {
-            Ok(true) => ambiguous.push(format!("`{name}`")),
+    for query in catalog.queries() {
+        match is_ambiguous(&runtime, &query) {
+            Ok(true) => ambiguous.push(format!("`{}`", query.name)),
             Err(Abort::Storage(error)) if error.may_pass() => return Err(error),
             // Its runner meets the same fault, which then fails that query alone.
             Ok(false) | Err(_) => {}
@@ -49,16 +43,18 @@ pub fn try_replays(
         return Ok(());
     }
     Err(Error::Internal(format!(
-        "release 0.1 was not stopped cleanly, and under today's rules its last results do not tell \
-         which events are in the open windows of {}; nothing is lost: start release 0.1 on this \
-         data folder, let its queries catch up (resume or delete any that has failed), stop it \
-         with SIGTERM, and upgrade again",
+        "release 0.1 was not stopped cleanly, and only it can tell which events are in the last \
+         results of {}; nothing is lost: start release 0.1 on this data folder, let its queries \
+         catch up (resume or delete any that has failed), stop it with SIGTERM, and upgrade again",
         ambiguous.join(", ")
     )))
 }
 
 fn is_ambiguous(runtime: &Runtime, query: &Query) -> Result<bool, Abort> {
-    let (record, stored) = (query.record(), query.feeds.end());
+    let (record, plan, stored) = (query.record(), restore::plan(query)?, query.feeds.end());
+    if !Trial::is_needed(&query.feeds.results, &plan)? {
+        return Ok(false);
+    }
     let latest = checkpoint::load(runtime, query.id).flatten().next();
     if latest.is_some_and(|(header, _)| header.given.results.seq == stored.results.seq) {
         return Ok(false);
@@ -75,5 +71,5 @@ fn is_ambiguous(runtime: &Runtime, query: &Query) -> Result<bool, Abort> {
         &mut trial,
         |_, trial| Ok::<_, Abort>(break_if(trial.has_seen_enough())),
     )?;
-    Ok(trial.is_ambiguous(&*restore::plan(query)?, &replay.engine)?)
+    Ok(trial.is_ambiguous(&plan, &replay.engine)?)
 }

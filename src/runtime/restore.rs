@@ -114,7 +114,8 @@ impl Restored {
         if let (Some(older), Ok(plan)) = (query.record().older_items, plan(query)) {
             let sources = Vec::from_iter(query.sources.iter().map(Source::label));
             // The replay meets the same fault in the feeds, and deals with it there.
-            let settled = read_settled(&query.feeds, &plan, &sources, given, older).ok().flatten();
+            let settled =
+                read_settled(&query.feeds, &plan, &sources, given, older.counts).ok().flatten();
             settled.into_iter().for_each(|settled| engine.respect(settled));
         }
         Self { engine, given, checkpoint: header }

@@ -13,7 +13,7 @@ use crate::feed::Feed;
 use crate::feed::frame::CommonFields;
 use crate::feed::stored::{Row, StoredItem, StoredItems};
 use crate::plan::{Grouping, OutputMode, Plan, Windows};
-use crate::time::{Duration, Watermark};
+use crate::time::{ClockTime, Duration, Timestamp, Watermark};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Side {
@@ -35,6 +35,10 @@ impl OwnedRow {
         Row { common: self.common, key: &self.key, row: &self.row }
     }
 
+    fn times(&self) -> Times {
+        (self.common.processing_time, self.common.event_time)
+    }
+
     /// What a consumer holds of its group after it.
     fn value(&self) -> Option<&[u8]> {
         (self.common.kind != Kind::Retract).then_some(&self.row)
@@ -47,11 +51,16 @@ type Identity = (Option<Window>, Vec<u8>);
 /// Each side's last row of a group, by [`Side`], until the two agree.
 type Groups = HashMap<Identity, [Option<OwnedRow>; 2]>;
 
+/// A row's processing time and event time.
+type Times = (ClockTime, Option<Timestamp>);
+
+/// The rows with no key that one side has more of. Times count until both sides are whole.
+type Surplus = HashMap<(Identity, Option<Times>), (Side, VecDeque<OwnedRow>)>;
+
 #[derive(Default)]
 pub struct Difference {
     groups: Groups,
-    /// The rows with no key that one side has more of.
-    surplus: HashMap<Identity, (Side, VecDeque<OwnedRow>)>,
+    surplus: Surplus,
     /// The windows with a final row that the two sides have with other values.
     disputed: BTreeSet<Window>,
     rows_seen: u64,
@@ -74,7 +83,7 @@ impl Difference {
                 sides.iter().any(Option::is_some)
             });
         } else if key.is_empty() {
-            self.add_appended(side, owned);
+            self.add_appended(side, Some(owned.times()), owned);
         } else {
             let identity = (common.window, key.to_vec());
             let mut sides = self.groups.remove(&identity).unwrap_or_default();
@@ -89,8 +98,8 @@ impl Difference {
         }
     }
 
-    fn add_appended(&mut self, side: Side, row: OwnedRow) {
-        let identity = (row.common.window, row.row.clone());
+    fn add_appended(&mut self, side: Side, times: Option<Times>, row: OwnedRow) {
+        let identity = ((row.common.window, row.row.clone()), times);
         let (ahead, mut rows) = self.surplus.remove(&identity).unwrap_or((side, VecDeque::new()));
         if ahead == side {
             rows.push_back(row);
@@ -102,6 +111,23 @@ impl Difference {
         }
     }
 
+    /// Call once both sides have been added whole. Equal rows then cancel out whatever their times.
+    /// Sooner, one that has other values could be left with the times of a later row.
+    pub fn close(&mut self) {
+        let sides = std::mem::take(&mut self.surplus).into_values();
+        let mut rows = Vec::from_iter(
+            sides.flat_map(|(side, rows)| rows.into_iter().map(move |it| (side, it))),
+        );
+        rows.sort_by_key(|(_, row)| row.order);
+        rows.into_iter().for_each(|(side, row)| self.add_appended(side, None, row));
+    }
+
+    /// Whether the replay lacks a stored row that has no key and that processing time.
+    pub fn lacks_row_of(&self, time: ClockTime) -> bool {
+        let stored = self.surplus.values().filter(|(side, _)| *side == Side::Stored);
+        stored.flat_map(|(_, rows)| rows).any(|row| row.common.processing_time == time)
+    }
+
     /// Whether the replay lacks a stored final row, or has other values for it.
     pub fn contradicts_final_rows(&self) -> bool {
         !self.disputed.is_empty()
@@ -109,7 +135,7 @@ impl Difference {
             || self.surplus.values().any(|(side, _)| *side == Side::Stored)
     }
 
-    /// Call once both sides have been added whole, with the engine at rest.
+    /// Call after [`Self::close`], with the engine at rest.
     pub fn amends(
         mut self,
         feed: &Feed,
@@ -125,7 +151,8 @@ impl Difference {
             return Ok(amends);
         }
         let grouping = plan.last_aggregate().map(|last| &last.grouping);
-        if matches!(grouping, Some(Grouping::Windows(Windows::Session { .. }))) {
+        let has_sessions = matches!(grouping, Some(Grouping::Windows(Windows::Session { .. })));
+        if has_sessions {
             forget_moved_sessions(&mut self.groups);
         } else if has_computed_key(plan) {
             forget_regrouped(&mut self.groups, self.disputed);
@@ -141,7 +168,7 @@ impl Difference {
         }
         if !unknown.is_empty() {
             let lateness = plan.last_aggregate().map_or(Duration::ZERO, |it| it.allowed_lateness);
-            amends.restate(unknown, table(), watermark, lateness);
+            amends.restate(unknown, table(), (watermark, lateness), has_sessions);
         }
         if !doubtful.is_empty() {
             let held = held_among(&doubtful, feed)?;
@@ -209,19 +236,13 @@ impl Amends {
 
     /// A replayed row with the window and times of a stored one that nothing equals is that row with
     /// other values. In a join it must also have the same NULLs, or it may be a match that was missed.
-    fn add_appended(
-        &mut self,
-        surplus: HashMap<Identity, (Side, VecDeque<OwnedRow>)>,
-        has_join: bool,
-        watermark: Watermark,
-    ) {
+    fn add_appended(&mut self, surplus: Surplus, has_join: bool, watermark: Watermark) {
         let mut by_origin = BTreeMap::<_, [Vec<OwnedRow>; 2]>::new();
         for (side, rows) in surplus.into_values() {
             for row in rows {
-                let CommonFields { window, processing_time, event_time, .. } = row.common;
                 let columns = members(str::from_utf8(&row.row).unwrap_or_default());
                 let nulls = has_join.then(|| Vec::from_iter(columns.map(|(_, it)| it == "null")));
-                let origin = (window, processing_time, event_time, nulls);
+                let origin = (row.common.window, row.times(), nulls);
                 by_origin.entry(origin).or_default()[side as usize].push(row);
             }
         }
@@ -238,18 +259,23 @@ impl Amends {
         &mut self,
         stored: Vec<OwnedRow>,
         table: Vec<TableRow>,
-        watermark: Watermark,
-        lateness: Duration,
+        (watermark, lateness): (Watermark, Duration),
+        has_sessions: bool,
     ) {
         let entry = |row: TableRow| ((row.window, row.key.unwrap_or_default()), row.row);
         let mut table: HashMap<Identity, Vec<u8>> = table.into_iter().map(entry).collect();
+        let given = self.rows.iter().map(|it| (it.common.window, &it.key));
+        let held = table.keys().map(|(window, key)| (*window, key));
         let replayed = BTreeSet::from_iter(
-            self.rows.iter().filter_map(|it| Some((unquoted(&it.key), it.common.window?))),
+            given.chain(held).filter_map(|(window, key)| Some((unquoted(key), window?))),
         );
-        // Its events are then in that row, as when `"42"` has joined `42`.
-        let is_superseded = |key: Vec<u8>, Window { start, end }| {
-            let next = replayed.range((key.clone(), Window { start, end: start })..).next();
-            next.is_some_and(|(other, window)| *other == key && window.start < end)
+        // Its events are then in that row, as when `"42"` has joined `42` or a session has grown.
+        let is_superseded = |key: Vec<u8>, own: Window| {
+            if !has_sessions {
+                return replayed.contains(&(key, own));
+            }
+            let next = replayed.range((key.clone(), Window { end: own.start, ..own })..).next();
+            next.is_some_and(|(other, window)| *other == key && window.start < own.end)
         };
         for mut row in stored {
             let value = table.remove(&(row.common.window, row.key.clone()));

@@ -13,7 +13,6 @@ mod settled;
 mod trial;
 
 pub use self::given_early::GivenEarly;
-pub use self::regrouping::has_floating_windows;
 pub use self::rejects::RejectsReplay;
 pub use self::results::ResultsReplay;
 pub use self::settled::read_settled;

@@ -21,6 +21,11 @@ pub fn has_floating_windows(plan: &Plan) -> bool {
     Settled::needs_rejects(plan) || plan.steps.iter().any(has_sessions)
 }
 
+/// Whether it gives one row for each that it takes, under any rules.
+pub fn passes_every_row(step: &Step) -> bool {
+    matches!(step, Step::Scan(_) | Step::Union { .. } | Step::Project(_))
+}
+
 /// Whether a replay that contradicts a stored final row may also have cut the windows elsewhere. It
 /// would then count an event of that row again, or leave out one that the row lacks.
 pub fn may_have_shifted(plan: &Plan, seen: Deviations) -> bool {
@@ -34,8 +39,7 @@ pub fn may_have_shifted(plan: &Plan, seen: Deviations) -> bool {
         Origin::HeldRow | Origin::Computed => true,
     };
     if let Grouping::Count { .. } = last.grouping {
-        let takes_all = |step: &Step| matches!(step, Step::Scan(_) | Step::Project(_));
-        let has_other_events = seen.has_new_rejects || !before.iter().all(takes_all);
+        let has_other_events = seen.has_new_rejects || !before.iter().all(passes_every_row);
         return has_other_events || has_other_keys || seen.has_merged_spellings;
     }
     // Sessions that are the query's rows show their bounds, and the engine keeps to those.

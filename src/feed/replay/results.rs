@@ -102,6 +102,9 @@ impl ResultsReplay {
             };
             self.stored_time = self.stored_time.max(Some(time));
         }
+        if until.is_none() {
+            difference.close();
+        }
         Ok(())
     }
 
@@ -128,6 +131,12 @@ impl ResultsReplay {
         self.read_stored(None)?;
         Ok(may_have_shifted(plan, engine.deviations())
             && self.difference.as_ref().is_some_and(Difference::contradicts_final_rows))
+    }
+
+    /// Call after [`Self::is_ambiguous`].
+    pub fn contradicts_cut_batch(&self) -> bool {
+        let cut_at = self.stored_time.filter(|_| self.is_inside);
+        self.difference.as_ref().zip(cut_at).is_some_and(|(it, time)| it.lacks_row_of(time))
     }
 
     /// What the feed needs in order to agree with the engine, and the end of a batch for that.

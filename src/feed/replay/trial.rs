@@ -1,11 +1,12 @@
 //! A replay that writes nothing, and only finds out whether a real one could be finished.
 
 use super::ResultsReplay;
+use super::regrouping::{has_floating_windows, passes_every_row};
 use crate::base::Error;
 use crate::control::FeedPosition;
 use crate::engine::{Engine, Forecast, Reject, ResultRow, Sink, Stamp};
 use crate::feed::Feed;
-use crate::feed::stored::Row;
+use crate::feed::stored::{Row, StoredItems};
 use crate::plan::Plan;
 
 pub struct Trial {
@@ -14,6 +15,11 @@ pub struct Trial {
 }
 
 impl Trial {
+    /// Whether its outcome is open.
+    pub fn is_needed(results: &Feed, plan: &Plan) -> Result<bool, Error> {
+        Ok(has_floating_windows(plan) || StoredItems::closing_stamp(results)?.is_none())
+    }
+
     pub fn new(results: &Feed, given: FeedPosition) -> Result<Self, Error> {
         Ok(Self { replay: ResultsReplay::new(results, given)?, error: None })
     }
@@ -28,8 +34,12 @@ impl Trial {
         self.error.is_some() || self.replay.is_over() || self.replay.is_past_the_feed()
     }
 
+    /// In a batch that a crash cut short, a row with other values cannot be told from one that was
+    /// yet to be stored, unless the rows pair up by their places.
     pub fn is_ambiguous(&mut self, plan: &Plan, engine: &Engine) -> Result<bool, Error> {
-        self.error.take().map_or_else(|| self.replay.is_ambiguous(plan, engine), Err)
+        self.error.take().map_or(Ok(()), Err)?;
+        Ok(self.replay.is_ambiguous(plan, engine)?
+            || self.replay.contradicts_cut_batch() && !plan.steps.iter().all(passes_every_row))
     }
 }
 

@@ -106,7 +106,8 @@ impl Execution {
         let (mut uptime, mut steps) = (begun, 0);
         let timeline = Arc::clone(&runtime.timeline);
         replay.engine.heed(&query.interrupt(move || timeline.uptime() >= begun + GRACE));
-        let replays_until = publisher.replays_until().filter(|until| *until <= horizon);
+        let replays_until =
+            publisher.replays_until(record.older_items).filter(|until| *until <= horizon);
         let progress = replay.run(
             |number| query.command(record, number),
             replays_until.unwrap_or(horizon),

@@ -8,9 +8,10 @@ use serde_json::{Value, json};
 
 use super::world::{World, feed};
 use crate::base::codec;
-use crate::control::{ControlLog, QueryRecord};
+use crate::control::{ControlLog, OlderItems, QueryRecord};
 use crate::feed::FeedKind;
 use crate::maintenance::verify::verify;
+use crate::migration::{last_write, try_replays};
 use crate::runtime::checkpoint::{Header, ReplayState};
 use crate::store::Generation;
 
@@ -47,9 +48,11 @@ impl World {
         self.kill();
         let store = self.disk.open().unwrap();
         let mut control = ControlLog::open(&store).unwrap();
-        let mut definitions = control.definitions.clone();
+        let (mut definitions, last_write) =
+            (control.definitions.clone(), last_write(&store, &control).unwrap());
         for record in definitions.queries.values_mut().map(Arc::make_mut) {
-            record.older_items = Some(record.feeds.stored_end(&store));
+            let counts = record.feeds.stored_end(&store);
+            record.older_items = Some(OlderItems { counts, last_write });
             let mark = |record: &QueryRecord| {
                 codec::to_bytes(&record.checked().unwrap().plan.fingerprint())
             };
@@ -252,6 +255,82 @@ fn input_after_the_stored_results_gives_the_same_rows_whenever_it_comes() {
     assert_eq!(appended_either_way(&running, events, later), [(); 2].map(|()| expected.clone()));
 }
 
+/// A killed server whose `q` has a row for `v` 1, and of a batch of 2 and 3 only the first.
+fn with_a_cut_batch(spec: &Value) -> World {
+    let event = |v: u8| json!({"t": 1, "v": v, "k": "k".repeat(100_000 * usize::from(v / 2))});
+    let mut world = World::started();
+    world.register("q", spec);
+    world.send_each("s", &json!([event(1)]));
+    world.send("s", &format!("{}\n{}", event(2), event(3))).unwrap();
+    world.items("q", FeedKind::Results);
+    world.kill();
+    // A large row fills a frame, and this tears the last.
+    let results = world.disk.files("results-").remove(0);
+    world.disk.edit_file(&results, |bytes| bytes.truncate(bytes.len() - 100));
+    world
+}
+
+#[test]
+fn later_input_is_not_compared_with_a_feed_that_ends_inside_a_batch() {
+    let [old, new] = keeping("v > 0", "_offset > 0", &timed(json!({})));
+    let mut world = with_a_cut_batch(&old);
+    world.change_rules(&new);
+    world.are_runners_stalled = true;
+    world.send("s", &json!({"t": 1, "v": 1, "k": ""}).to_string()).unwrap();
+    world.are_runners_stalled = false;
+    let results = world.items("q", FeedKind::Results);
+    assert_eq!(
+        Value::from_iter(results.iter().map(|it| it["row"]["v"].clone())),
+        json!([1, 2, 3, 1])
+    );
+}
+
+#[test]
+fn a_replay_that_lacks_a_row_of_a_cut_batch_is_refused() {
+    for (condition, is_refused) in [("v <> 1", false), ("v <> 2", true)] {
+        let [old, new] = keeping("v > 0", condition, &timed(json!({})));
+        let mut world = with_a_cut_batch(&old);
+        world.change_rules(&new);
+        world.kill();
+        let store = world.disk.open().unwrap();
+        let control = ControlLog::open(&store).unwrap();
+        let outcome = try_replays(&store, &control, &control.definitions, 1 << 30);
+        assert_eq!(outcome.is_err_and(|it| it.to_string().contains("`q`")), is_refused);
+    }
+}
+
+#[test]
+fn a_late_row_whose_window_is_gone_stays_beside_those_of_overlapping_windows() {
+    let window = json!({"type": "sliding", "size": "10s", "slide": "5s"});
+    let [old, new] =
+        keeping("v > 0", "v <> 2", &totals(json!({"window": window, "allowed_lateness": "20s"})));
+    let event = |(t, k, v): (u8, &str, u8)| json!({"t": t, "k": k, "v": v});
+    let mut world = World::started();
+    world.register("q", &old);
+    world.send_each("s", &json!([(11, "a", 1), (22, "x", 1)].map(event)));
+    world.rest();
+    world.send_each(
+        "s",
+        &json!([(22, "x", 1), (12, "a", 2), (18, "a", 4), (99, "x", 1)].map(event)),
+    );
+    let stored = world.items("q", FeedKind::Results).len();
+    world.change_rules(&new);
+    assert_eq!(world.rows_after("q", stored), json!([["late", {"k": "a", "n": 5}]]));
+}
+
+#[test]
+fn a_late_row_whose_window_is_gone_is_retracted_if_an_open_session_has_its_events() {
+    let events = |all: &[(u8, &str, u8)]| {
+        Value::from_iter(all.iter().map(|(t, k, v)| json!({"t": t, "k": k, "v": v})))
+    };
+    // Only the new rules keep the event that holds the session open.
+    let window = json!({"type": "session", "gap": "30s"});
+    let sessions = totals(json!({"window": window, "allowed_lateness": "10s"}));
+    let sent = events(&[(10, "a", 1), (38, "a", 0), (45, "x", 2), (10, "a", 4), (60, "x", 8)]);
+    let (_, rows) = appended(keeping("v > 0", "v >= 0", &sessions), &sent);
+    assert_eq!(rows, json!([["retract", {"k": "a", "n": 5}]]));
+}
+
 #[test]
 fn the_events_of_a_final_row_are_not_given_again_under_another_key() {
     let specs = ["lower(k)", "upper(k)"].map(|key| {
@@ -338,6 +417,12 @@ fn a_row_with_no_key_is_appended_if_it_is_new_and_not_if_its_values_are() {
     let old = timed(json!({"select": {"v": "v"}, "where": "v <> 4"}));
     let new = timed(json!({"select": {"v": "v + 100"}, "where": "v <> 2"}));
     assert_eq!(appended([old, new], &events()).1, json!([["on_time", {"v": 104}]]));
+}
+
+#[test]
+fn a_row_with_other_values_is_not_appended_because_a_later_one_has_them_too() {
+    let specs = ["v > 2", "v > 1"].map(|it| timed(json!({"select": {"is_large": it}})));
+    assert_eq!(appended(specs, &events()).1, json!([]));
 }
 
 #[test]

@@ -20,7 +20,7 @@ fn the_migration_names_just_the_ambiguous_queries_and_leaves_the_folder_to_the_r
     let mut server = serve.stderr(Stdio::piped()).spawn().unwrap();
     let error = BufReader::new(server.stderr.take().unwrap()).lines().next().unwrap().unwrap();
     server.kill().and_then(|()| server.wait()).unwrap();
-    let named = "windows of `chained`, `deduped`, `filtered`, `flat`, `flat_sessions`, \
+    let named = "results of `chained`, `deduped`, `filtered`, `flat`, `flat_sessions`, \
                  `inner_sessions`, `merged`, `merged_in_checkpoint`; nothing is lost: start release 0.1";
     assert!(error.contains(named), "{error}");
     assert_eq!(std::fs::read_to_string(data.join("FORMAT")).unwrap(), "tidegate format 1\n");
