@@ -53,6 +53,7 @@ fn random_spec(random: &mut Rng) -> Value {
         format!("SELECT k, v, place FROM {parted} WHERE place <= 2"),
         format!("SELECT k, v, place FROM {parted} WHERE place = 3"),
         format!("SELECT k, place FROM {parted}"),
+        format!("SELECT k, place FROM {} WHERE place <= 3", numbered(&["k % 2"])),
         format!("SELECT k, place FROM {} WHERE place <= 2", numbered(&["n"])),
         format!("SELECT k, n, NOW() AS seen FROM {parted} WHERE place <= 2"),
         format!("SELECT k, n FROM {parted} WHERE place <= 2 ORDER BY k DESC LIMIT 4"),
@@ -79,7 +80,7 @@ fn random_spec(random: &mut Rng) -> Value {
 
 /// Times are whole seconds, so that many keys have the same session.
 fn random_log(random: &mut Rng) -> Log {
-    let (mut log, keys) = (Log::default(), [40, 150][random.usize(..2)]);
+    let (mut log, keys) = (Log::default(), [40, 200][random.usize(..2)]);
     let [numbers, markers] = [[90, 0], [90, 3], [1, 10], [0, 10]][random.usize(..4)];
     for request in 0..36 {
         let count = [1, 1, 3, keys][random.usize(..4)];
@@ -270,4 +271,19 @@ fn a_row_is_not_dropped_before_it_is_known_what_a_marker_means() {
         send(&mut run, &mut log, 0, 5000);
         assert_eq!(Vec::from_iter(run.feed().rows().map(|row| row.row["v"].clone())), ["abc"]);
     }
+}
+
+#[test]
+fn a_ranking_by_partitions_indexes_only_the_first_few_keys_of_each() {
+    let sql = "SELECT k, place FROM (SELECT *, ROW_NUMBER() OVER (PARTITION BY k % 10 ORDER BY n DESC) \
+               AS place FROM (SELECT k, COUNT(*) AS n FROM s GROUP BY k)) WHERE place <= 2";
+    let plan = plan_of(&json!({"sql": sql, "output": "update"}));
+    let (mut run, mut log): (Run, _) = (Run::new(&plan), Log::default());
+    for first in (0..4000).step_by(200) {
+        log.append("s", 10_000, (first..first + 200).map(|key| event(key, 0)));
+        run.catch_up(&log, log.horizon(10_000)).unwrap();
+    }
+    // A group takes about 10 bytes, and its entries in an index 100.
+    let bytes = run.engine.snapshot().store().unwrap().bytes();
+    assert!(bytes < 4000 * 20, "{bytes}");
 }

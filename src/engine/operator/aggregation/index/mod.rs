@@ -1,43 +1,44 @@
 //! The keys of large windows in the order of their first ranking, so that one which fires again
 //! looks only at its *leaders*.
 //!
-//! With no partitions and a small limit, it has just the keys up to a *frontier* some way past the
-//! limit, and any other key costs a look and a compare. If too many fall behind the frontier, all
-//! are gone through again and the index is made deeper, which happens at most a few times.
+//! With a small limit, it has just each partition's keys up to a *frontier* some way past the limit,
+//! and any other key costs two looks and a compare. If too many fall behind a frontier, all are gone
+//! through again and the index is made deeper, which happens at most a few times.
 //!
 //! It follows from the groups and has no say in results, so it does not count as state.
 
 mod leaders;
+mod placing;
 
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
 pub use self::leaders::Leaders;
-use self::leaders::read_leader;
 use crate::engine::Window;
 use crate::engine::codec::Unreadable;
-use crate::engine::keying::spelling;
 use crate::engine::ordered::{TableKey, take_window};
-use crate::engine::ranking::{Columns, Markers, Order, Place, Ties};
-use crate::engine::row::RowBuffer;
-use crate::engine::stages::{Dependence, run_row};
+use crate::engine::ranking::{Columns, Order, Place};
+use crate::engine::stages::Dependence;
 use crate::engine::state::{Loader, OwnSaver, TableName};
-use crate::expr::{Scope, Value};
 use crate::paged::{Space, Table};
 use crate::plan::Stage;
 use crate::time::Watermark;
 
-/// By window: its [`Head`], and after it the three parts below.
+/// By window: its [`Head`], and after it the parts below.
 const INDEX: TableName = TableName { name: "rank index", version: 1 };
 /// By partition, how many keys have taken a new place in it since it last fired.
 const CHANGED: u8 = 0;
 /// By place, where its class ends and the key.
 const BY_PLACE: u8 = 1;
-/// By the spelling of a key, its [`Entry`].
+/// By the spelling of a key, its entry.
 const BY_KEY: u8 = 2;
+/// By partition, its extent, while the index has a depth.
+const EXTENTS: u8 = 3;
 
 const LEAST_DEPTH: u64 = 32;
+/// Partitions are often small, and gain from a frontier only if most of their keys are behind it.
+const LEAST_PARTITION_DEPTH: u64 = 4;
 /// It bounds the work of moving the frontier, which cannot give way.
 const MOST_DEPTH: u64 = 4096;
 const DEEPENING: u64 = 8;
@@ -73,21 +74,16 @@ struct Head {
     is_stale: bool,
     /// Any partition may have changed since the window last fired.
     is_all_changed: bool,
-    /// How many keys are kept when the frontier moves. With none, there is no frontier.
+    /// A partition has fewer keys before its frontier than the limit.
+    is_short: bool,
+    /// How many keys are kept when a frontier moves. With none, there is no frontier.
     depth: Option<u64>,
-    frontier: Option<Vec<u8>>,
-    keys: u64,
+    has_frontiers: bool,
+    /// How often all keys have been placed, which lifts every frontier.
+    round: u64,
     undecided_keys: u64,
     /// For each column of the order, how many keys have a number in it.
     numbers: Vec<u64>,
-}
-
-#[derive(Serialize, Deserialize)]
-struct Entry<'a> {
-    place: &'a [u8],
-    partition_end: usize,
-    is_undecided: bool,
-    numbers: Columns,
 }
 
 fn put(table: &mut Table, key: &[u8], value: &impl Serialize, bytes: &mut Vec<u8>) {
@@ -133,8 +129,9 @@ impl RankIndex {
             return None;
         }
         let limit = order.limit.unwrap_or(u64::MAX);
-        let depth = Some(limit.saturating_mul(2).max(LEAST_DEPTH));
-        let depth = depth.filter(|depth| is_single && *depth <= MOST_DEPTH);
+        let least = if is_single { LEAST_DEPTH } else { LEAST_PARTITION_DEPTH };
+        let depth = Some(limit.saturating_mul(2).max(least));
+        let depth = depth.filter(|depth| *depth <= MOST_DEPTH);
         let (first, window, head, is_head_changed, place, bytes) = Default::default();
         let (stages, table) = (Arc::clone(stages), space.table());
         Some(Self {
@@ -154,7 +151,8 @@ impl RankIndex {
 
     /// Whether it takes little to keep up, and its leaders are few.
     pub fn is_shallow(&self) -> bool {
-        self.depth.is_some()
+        let order = Order::split(&self.stages).1;
+        self.depth.is_some() && order.is_some_and(|order| order.partition_by.is_empty())
     }
 
     fn key(&self, part: u8, rest: &[u8]) -> TableKey {
@@ -194,7 +192,7 @@ impl RankIndex {
 
     /// Whether the leaders are not all known, until each member has been placed anew.
     pub fn needs_all(&self) -> bool {
-        self.head.is_stale || self.head.frontier.is_some() && self.head.keys < self.limit
+        self.head.is_stale || self.head.is_short
     }
 
     pub fn begin_placing_all(&mut self) {
@@ -202,141 +200,8 @@ impl RankIndex {
         if !std::mem::take(&mut head.is_stale) {
             head.depth = head.depth.map(|it| it * DEEPENING).filter(|it| *it <= MOST_DEPTH);
         }
-        (head.frontier, head.is_all_changed, self.is_head_changed) = (None, true, true);
-    }
-
-    /// Puts a key where its row belongs, or nowhere. `moved` is told the spelling of each key that
-    /// leaves a place. Gives how many entries it went through.
-    pub fn place(
-        &mut self,
-        key: &[u8],
-        row: Option<(&[Value], &Scope)>,
-        moved: &mut dyn FnMut(&[u8]),
-    ) -> usize {
-        let mut place = std::mem::take(&mut self.place);
-        let is_within =
-            row.is_some_and(|(row, scope)| self.find_place(key, row, scope, &mut place));
-        let Place { bytes, partition_end, class_end, numbers } = &place;
-        let new = is_within.then(|| {
-            let (is_undecided, numbers) = (place.is_undecided(), numbers.clone());
-            let place = if self.reach == Reach::Key { &[] } else { bytes.as_slice() };
-            Entry { place, partition_end: place.len().min(*partition_end), is_undecided, numbers }
-        });
-        self.replace(key, new, *class_end, moved);
-        self.place = place;
-        match self.head.depth {
-            Some(depth) if self.head.keys >= 2 * depth => self.move_frontier(depth, moved),
-            _ => 1,
-        }
-    }
-
-    /// Tells whether the row has a place that is kept.
-    fn find_place(&mut self, key: &[u8], row: &[Value], scope: &Scope, place: &mut Place) -> bool {
-        let ((before, order, _), mut has_place) = (Order::split(&self.stages), false);
-        run_row(before, row, scope, &mut |row| {
-            order.iter().for_each(|order| order.place(row, scope, Markers::Undecided, place));
-            has_place = true;
-        });
-        if !has_place {
-            return false;
-        }
-        // To tell what a marker is takes a count of all keys' numbers.
-        if place.is_undecided() && self.head.depth.take().is_some() {
-            self.head.is_stale |= self.head.frontier.take().is_some();
-            self.is_head_changed = true;
-        }
-        place.break_tie(Ties::ByKey, key);
-        self.head.frontier.as_ref().is_none_or(|frontier| place.bytes <= *frontier)
-    }
-
-    fn replace(
-        &mut self,
-        key: &[u8],
-        new: Option<Entry>,
-        class_end: usize,
-        moved: &mut dyn FnMut(&[u8]),
-    ) {
-        let by_key = self.key(BY_KEY, spelling(key));
-        let stored = self.table.get(&by_key);
-        let old: Option<Entry> = stored.as_deref().and_then(|it| postcard::from_bytes(it).ok());
-        if let (Some(old), Some(new)) = (&old, &new)
-            && (old.place, old.is_undecided, &old.numbers)
-                == (new.place, new.is_undecided, &new.numbers)
-        {
-            return self.note_change(old, 0);
-        }
-        // The new one is counted first, so that a column's only number does not seem to go.
-        new.iter().for_each(|new| self.count(new, 1));
-        if let Some(old) = &old {
-            self.count(old, -1);
-            self.note_change(old, 0);
-            if self.reach != Reach::Key {
-                self.table.delete(&self.key(BY_PLACE, old.place));
-                self.tell_moved(key, moved);
-            }
-        }
-        match &new {
-            Some(new) => {
-                self.note_change(new, 1);
-                put(&mut self.table, &by_key, new, &mut self.bytes);
-                if self.reach != Reach::Key {
-                    let by_place = self.key(BY_PLACE, new.place);
-                    put(&mut self.table, &by_place, &(class_end, key), &mut self.bytes);
-                }
-            }
-            None if stored.is_some() => self.table.delete(&by_key),
-            None => {}
-        }
-    }
-
-    fn tell_moved(&self, key: &[u8], moved: &mut dyn FnMut(&[u8])) {
-        if !self.is_all_changed() {
-            moved(spelling(key));
-        }
-    }
-
-    fn count(&mut self, entry: &Entry, change: i64) {
-        let head = &mut self.head;
-        head.keys = head.keys.saturating_add_signed(change);
-        let had_undecided = head.undecided_keys > 0;
-        if entry.is_undecided {
-            head.undecided_keys = head.undecided_keys.saturating_add_signed(change);
-        }
-        for column in entry.numbers.iter() {
-            head.numbers.resize(head.numbers.len().max(column + 1), 0);
-            let before = head.numbers[column];
-            head.numbers[column] = before.saturating_add_signed(change);
-            // The markers of every partition change their meaning.
-            head.is_all_changed |= had_undecided && before.min(head.numbers[column]) == 0;
-        }
-        self.is_head_changed = true;
-    }
-
-    fn note_change(&mut self, entry: &Entry, arrivals: u64) {
-        if self.reach == Reach::Partition && !self.head.is_all_changed {
-            let key = self.key(CHANGED, entry.place.get(..entry.partition_end).unwrap_or_default());
-            let before = self.table.get(&key).and_then(|it| postcard::from_bytes::<u64>(&it).ok());
-            if before.is_none() || arrivals > 0 {
-                let count = before.unwrap_or(0).saturating_add(arrivals);
-                put(&mut self.table, &key, &count, &mut self.bytes);
-            }
-        }
-    }
-
-    fn move_frontier(&mut self, depth: u64, moved: &mut dyn FnMut(&[u8])) -> usize {
-        let (prefix, mut behind, mut count) = (self.key(BY_PLACE, &[]), RowBuffer::default(), 0);
-        let mut entries = self.table.scan(&prefix);
-        while let Some((place, _, key)) = read_leader(entries.next_entry(), &prefix) {
-            count += 1;
-            if count == depth {
-                self.head.frontier = Some(place.to_vec());
-            } else if count > depth {
-                behind.push_encoded(key, &[]);
-            }
-        }
-        drop(entries);
-        behind.iter().for_each(|(key, _)| self.replace(key, None, 0, moved));
-        count as usize
+        (head.is_short, head.has_frontiers, head.round) = (false, false, head.round + 1);
+        (head.is_all_changed, self.is_head_changed) = (true, true);
     }
 
     /// The columns of the order in which some key has a number.
