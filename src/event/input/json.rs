@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::DecodeError;
 use super::cursor::{Cause, Cursor, Flow};
-use super::reader::Draft;
+use super::reader::{Draft, HEAD_BYTES};
 use crate::event::envelope::EnvelopesBuilder;
 use crate::event::scan::{Fault, Problem, Scanner, skip_space};
 use crate::event::{Envelope, Events, EventsBuilder};
@@ -133,7 +133,9 @@ impl<Accept: FnMut(&mut Scanner, Range<usize>) -> Result<(), Cause>> Walk<'_, '_
     fn check_line_ends(&self, end: usize) -> Result<usize, Fault> {
         let mut rest = self.text.as_bytes()[end..].iter();
         match rest.find(|byte| !matches!(byte, b' ' | b'\t')) {
-            None if self.cursor.flow == Flow::More => Err(Problem::CutOff.at(self.text.len())),
+            None if self.cursor.flow == Flow::More && self.text.len() - end < HEAD_BYTES => {
+                Err(Problem::CutOff.at(self.text.len()))
+            }
             None | Some(b'\n' | b'\r' | b'{') => Ok(end),
             Some(_) => Err(Problem::TextAfterEvent.at(end)),
         }

@@ -13,7 +13,7 @@ use crate::event::envelope::EnvelopesBuilder;
 use crate::event::{Events, EventsBuilder};
 
 /// How much of the start shows the format and a table's layout.
-const HEAD_BYTES: usize = 1 << 20;
+pub const HEAD_BYTES: usize = 1 << 20;
 
 #[derive(Clone, Debug)]
 pub enum Reader {
@@ -116,7 +116,15 @@ impl Reader {
 /// The first lines, if more than [`HEAD_BYTES`] of them have come.
 fn head_of(text: &str) -> Option<&str> {
     let least = text.len() - text.trim_ascii_start().len() + HEAD_BYTES;
-    let end = least + memchr::memchr2(b'\n', b'\r', text.as_bytes().get(least..)?)?;
+    let (before, after) = text.as_bytes().split_at_checked(least)?;
+    let end = match memchr::memchr2(b'\n', b'\r', &after[..after.len().min(HEAD_BYTES)]) {
+        Some(end) => least + end,
+        None if after.len() < HEAD_BYTES => return None,
+        // A line that long is left out, unless it is the first.
+        None => memchr::memrchr2(b'\n', b'\r', before.trim_ascii_start())
+            .map(|end| end + least - HEAD_BYTES)
+            .or_else(|| Some(least + memchr::memchr2(b'\n', b'\r', after)?))?,
+    };
     text.get(..=end)
 }
 

@@ -28,7 +28,7 @@ pub const MOST_GROWTH: usize = 100;
 
 #[derive(Clone, Debug)]
 pub struct Table {
-    delimiter: u8,
+    pub delimiter: u8,
     columns: Columns,
     pub marks: Marks,
     /// How much of the text that is still to be read has given its marks.

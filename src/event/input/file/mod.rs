@@ -4,6 +4,7 @@
 
 mod batch;
 mod buffer;
+mod overlong;
 mod supply;
 #[cfg(test)]
 mod tests;
@@ -13,6 +14,7 @@ use std::io;
 pub use self::batch::{BatchReader, FileBatch, FileError};
 pub use self::buffer::Bookmark;
 use self::buffer::{Ending, FileBuffer};
+use self::overlong::Overlong;
 pub use self::supply::{CHUNK_BYTES, Extent, Regular, Supply};
 use super::charset::Body;
 pub use super::compression::decompressed;
@@ -20,7 +22,7 @@ use super::cursor::{Cause, Cursor};
 pub use super::cursor::{Flow, LONGEST_EVENT};
 use super::media::Media;
 pub use super::media::label_of_file;
-use super::reader::Reader;
+use super::reader::{HEAD_BYTES, Reader};
 use super::{
     Caller, CloudEventHeaders, DecimalMark, DecodeError, DecodeLimits, DecodeOptions, Decoded,
     Shape,
@@ -99,6 +101,9 @@ pub struct FileReader {
     has_surveyed: bool,
     /// What [`Self::resume`] found wrong with the start.
     refusal: Option<DecodeError>,
+    /// Why the survey ended early.
+    survey_refusal: Option<DecodeError>,
+    overlong: Option<Overlong>,
 }
 
 impl FileReader {
@@ -115,6 +120,8 @@ impl FileReader {
             is_survey: false,
             has_surveyed: false,
             refusal: None,
+            survey_refusal: None,
+            overlong: None,
         })
     }
 
@@ -171,6 +178,9 @@ impl FileReader {
             if let Some(refusal) = self.refusal.take() {
                 return Ok(FilePiece::refused(Decoded::default(), refusal));
             }
+            if let Some(overlong) = self.overlong.take() {
+                return self.pass_overlong(overlong);
+            }
             self.survey()?;
             let (body, flow) = self.buffer.text(self.span)?;
             let piece = match self.reader.take() {
@@ -216,7 +226,7 @@ impl FileReader {
                 self.span = self.options.piece_bytes + MARGIN_BYTES;
                 None
             }
-            Ok(None) if flow == Flow::More => self.look_further(body, false),
+            Ok(None) if flow == Flow::More => self.look_further(body, None),
             Ok(None) => Some(FilePiece { decoded: Decoded::default(), flow, refusal: None }),
             Err(refusal) => Some(FilePiece::refused(Decoded::default(), refusal)),
         }
@@ -241,8 +251,7 @@ impl FileReader {
             return Some(FilePiece::refused(decoded, refusal));
         }
         if done == 0 && flow == Flow::More {
-            let may_pass_line = !reader.is_in_array() && self.options.skip_invalid;
-            let piece = self.look_further(body, may_pass_line);
+            let piece = self.look_further(body, Some(reader));
             if let (Some(_), Reader::Table(table)) = (&piece, reader) {
                 table.is_within_row = true;
             }
@@ -258,12 +267,21 @@ impl FileReader {
     }
 
     /// For text in which nothing ends. Past the limit, it skips a line that long or gives up.
-    fn look_further(&mut self, body: &Body, may_pass_line: bool) -> Option<FilePiece> {
-        let most = LONGEST_EVENT.max(self.options.limits.max_event_bytes).saturating_add(2 << 20);
+    fn look_further(&mut self, body: &Body, reader: Option<&Reader>) -> Option<FilePiece> {
+        let (limit, is_request) =
+            (self.options.limits.max_event_bytes, self.options.request.is_some());
+        let most = match is_request {
+            // An envelope may hold its event as base64.
+            true => limit.saturating_mul(2).saturating_add(3 * HEAD_BYTES),
+            false => LONGEST_EVENT.max(limit).saturating_add(2 << 20),
+        };
         if self.span < most {
             self.span = most.min(2 * self.span);
             return None;
+        } else if is_request {
+            return self.give_up_holding(body, reader);
         }
+        let may_pass_line = self.options.skip_invalid && reader.is_some_and(|it| !it.is_in_array());
         let (text, options) = (body.text.as_str(), self.options.of_request());
         let mut cursor = Cursor::new(body, Flow::More, self.first_line(), &options);
         let start = text.len() - text.trim_ascii_start().len();
@@ -297,6 +315,8 @@ impl FileReader {
             is_survey: true,
             has_surveyed: true,
             refusal: None,
+            survey_refusal: None,
+            overlong: None,
         };
         if ahead.buffer.skip_to(&self.buffer.bookmark())?.is_none() {
             return Ok(());
@@ -305,9 +325,10 @@ impl FileReader {
         while last.flow == Flow::More {
             last = ahead.next_piece()?;
         }
-        if let (None, Some(Reader::Table(surveyor))) = (last.refusal, ahead.reader) {
+        if let (None, Some(Reader::Table(surveyor))) = (&last.refusal, ahead.reader) {
             table.take_survey(surveyor);
         }
+        self.survey_refusal = last.refusal;
         Ok(())
     }
 

@@ -1,5 +1,6 @@
 mod envelopes;
 mod json;
+mod overlong;
 mod tables;
 mod variants;
 
