@@ -197,13 +197,12 @@ impl<T: Pageable> PagedSlots<T> {
         slot
     }
 
-    /// Frees every slot. `each` sees them first.
-    pub fn page_out(&mut self, pool: &mut T::Pool, mut each: impl FnMut(&Slot<T>)) {
+    /// Frees every slot.
+    pub fn page_out(&mut self, pool: &mut T::Pool) {
         let _ = self.write_image(pool, &mut { isize::MAX }, |_| {});
         (self.index, self.free, self.resident_bytes, self.swept) = Default::default();
         let mut writer = Writer::default();
         for slot in std::mem::take(&mut self.slots).into_iter().filter(|slot| slot.born != 0) {
-            each(&slot);
             self.put_in_table(pool, slot, &mut writer);
         }
     }
@@ -213,6 +212,11 @@ impl<T: Pageable> PagedSlots<T> {
         let next = (self.swept..self.slots.len()).find(|number| self.slots[*number].born != 0);
         self.swept = next.map_or(0, |number| number + 1);
         next
+    }
+
+    /// Has [`Self::next_to_page_out`] give its last slot once more.
+    pub fn offer_again(&mut self, number: usize) {
+        self.swept = number;
     }
 
     pub fn page_out_one(&mut self, pool: &mut T::Pool, number: usize) {

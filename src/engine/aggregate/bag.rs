@@ -118,6 +118,14 @@ impl OverBag {
 }
 
 impl Bag {
+    /// No item that `then` gets is of [`LOW`].
+    fn for_each(&self, outlying: &mut Outlying, mut then: impl FnMut(&mut Outlying, &[u8], u64)) {
+        self.items.for_each(outlying, |outlying, item, count| {
+            let upright = item.starts_with(&[LOW]).then(|| inverted(item, ITEMS));
+            then(outlying, upright.as_deref().unwrap_or(item), count);
+        });
+    }
+
     /// `item` is not of [`LOW`], but may belong there.
     fn change(&mut self, outlying: &mut Outlying, item: &[u8], by: i64) -> bool {
         if self.low > 0 {
@@ -141,9 +149,8 @@ impl Function for OverBag {
 
     fn merge(&self, into: &mut Bag, from: &Bag) {
         let outlying = &mut self.outlying.lock();
-        from.items.for_each(outlying, |outlying, item, count| {
-            let upright = item.starts_with(&[LOW]).then(|| inverted(item, ITEMS));
-            into.change(outlying, upright.as_deref().unwrap_or(item), count.cast_signed());
+        from.for_each(outlying, |outlying, item, count| {
+            into.change(outlying, item, count.cast_signed());
         });
         into.numbers = into.numbers.saturating_add(from.numbers);
         self.balance(outlying, into);
@@ -219,5 +226,22 @@ impl Function for OverBag {
 impl Retract for OverBag {
     fn retract(&self, bag: &mut Bag, value: &Value<'_>, row: RestOfRow<'_>) {
         self.take_row(bag, value, row, -1);
+    }
+
+    fn subtract(&self, bag: &mut Bag, part: &Bag) {
+        let outlying = &mut self.outlying.lock();
+        part.for_each(outlying, |outlying, item, count| {
+            // The copies of an item may lie on both sides of the percentile.
+            let low = inverted(item, LOW);
+            let below = if bag.low > 0 { bag.items.count(outlying, &low).min(count) } else { 0 };
+            for (item, copies) in [(&*low, below), (item, count - below)] {
+                if copies > 0 {
+                    bag.items.change(outlying, item, -copies.cast_signed());
+                }
+            }
+            bag.low = bag.low.saturating_sub(below);
+        });
+        bag.numbers = bag.numbers.saturating_sub(part.numbers);
+        self.balance(outlying, bag);
     }
 }

@@ -135,7 +135,7 @@ impl Function for CountDistinct {
         Value::Number(Self::weight(state).into())
     }
 
-    fn each_distinct(&self, state: &Self::State, then: &mut dyn FnMut(&[u8])) {
+    fn each_key(&self, state: &Self::State, then: &mut dyn FnMut(&[u8])) {
         match state.as_deref() {
             Some(Distinct::Inline { keys, .. }) => keys.iter().for_each(|key| then(key)),
             Some(Distinct::Outlying(set)) => {

@@ -142,6 +142,11 @@ impl Retract for ExactSum {
     fn retract(&self, limbs: &mut Limbs, value: &Value<'_>, _: RestOfRow<'_>) {
         limbs.change(value, -1);
     }
+
+    fn subtract(&self, limbs: &mut Limbs, part: &Limbs) {
+        part.by_place.iter().for_each(|(place, limb)| limbs.add_at(*place, limb.wrapping_neg()));
+        limbs.count = limbs.count.saturating_sub(part.count);
+    }
 }
 
 pub struct ExactSpread(pub Spread);
@@ -201,5 +206,10 @@ impl Function for ExactSpread {
 impl Retract for ExactSpread {
     fn retract(&self, powers: &mut Powers, value: &Value<'_>, _: RestOfRow<'_>) {
         powers.change(value, -1);
+    }
+
+    fn subtract(&self, powers: &mut Powers, part: &Powers) {
+        SUM.subtract(&mut powers.sum, &part.sum);
+        SUM.subtract(&mut powers.squares, &part.squares);
     }
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::engine::chunk::Column;
+use crate::engine::ordered::{TableKey, take_number, take_time};
 use crate::expr::Value;
 use crate::time::{Instant, Timestamp};
 use crate::unchecked::prefetch;
@@ -16,6 +17,15 @@ pub const OUTLYING: u8 = 2;
 
 /// So many groups on, the next one's memory is asked for.
 const LOOK_AHEAD: usize = 16;
+
+#[cfg(test)]
+thread_local!(static MERGES: std::cell::Cell<u64> = const { std::cell::Cell::new(0) });
+
+/// Of one call's states, on this thread.
+#[cfg(test)]
+pub fn merges_so_far() -> u64 {
+    MERGES.get()
+}
 
 pub trait Function: Send + 'static {
     /// What it remembers of one group. The default is that of no rows, and has nothing on the heap.
@@ -39,8 +49,11 @@ pub trait Function: Send + 'static {
 
     fn finish<'a>(&self, state: &'a Self::State) -> Value<'a>;
 
-    /// If it counts different values: gives `then` the key of each.
-    fn each_distinct(&self, _state: &Self::State, _then: &mut dyn FnMut(&[u8])) {}
+    /// If it counts different values or lists all: gives `then` the key of each.
+    fn each_key(&self, _state: &Self::State, _then: &mut dyn FnMut(&[u8])) {}
+
+    /// If it lists values: adds one by its key. Those sort in the list's order.
+    fn add_key(&self, _state: &mut Self::State, _key: &[u8]) {}
 
     /// If it counts different values: a state that holds none, and gives this count.
     fn counted(_count: u64) -> Self::State {
@@ -68,10 +81,13 @@ pub trait Function: Send + 'static {
 pub trait Retract: Function {
     /// Takes back a row that was added.
     fn retract(&self, state: &mut Self::State, value: &Value<'_>, row: RestOfRow<'_>);
+
+    /// Takes back all rows of `part`.
+    fn subtract(&self, state: &mut Self::State, part: &Self::State);
 }
 
 /// One of a pool's groups.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct GroupId(pub(super) u32);
 
 /// Rows of one chunk, each with the group that it goes to.
@@ -122,6 +138,21 @@ pub struct Arrival {
     order: u64,
 }
 
+impl Arrival {
+    /// Bytes that sort as it does.
+    pub fn key(self) -> TableKey {
+        TableKey::default().time(self.time).number(self.nanos.into()).number(self.order)
+    }
+
+    pub fn take_key(key: &mut &[u8]) -> Option<Self> {
+        Some(Self {
+            time: take_time(key)?,
+            nanos: take_number(key)? as u32,
+            order: take_number(key)?,
+        })
+    }
+}
+
 /// The nanoseconds lie above the 64 bits of the order, and so take no room if there are none.
 type StoredArrival = (Timestamp, u128);
 
@@ -146,7 +177,10 @@ pub trait States: Send {
     fn merge(&mut self, into: GroupId, from: GroupId) -> isize;
     /// It may leave anything in `from`.
     fn absorb(&mut self, into: GroupId, from: GroupId) -> isize;
-    fn each_distinct(&self, group: GroupId, then: &mut dyn FnMut(&[u8]));
+    fn add(&mut self, into: GroupId, part: GroupId) -> isize;
+    fn subtract(&mut self, from: GroupId, part: GroupId) -> isize;
+    fn each_key(&self, group: GroupId, then: &mut dyn FnMut(&[u8]));
+    fn add_key(&mut self, group: GroupId, key: &[u8]) -> isize;
     fn set_distinct(&mut self, group: GroupId, count: u64) -> isize;
     fn inherit(&mut self, group: GroupId);
     fn free(&self, groups: &[GroupId]);
@@ -158,19 +192,26 @@ pub trait States: Send {
 }
 
 type Retraction<F> = fn(&F, &mut <F as Function>::State, &Value<'_>, RestOfRow<'_>);
+type Subtraction<F> = fn(&F, &mut <F as Function>::State, &<F as Function>::State);
 
 struct StatesOf<F: Function> {
     function: F,
     retract: Option<Retraction<F>>,
+    subtract: Subtraction<F>,
     states: Vec<F::State>,
 }
 
 pub fn adding<F: Function>(function: F) -> Box<dyn States> {
-    Box::new(StatesOf { function, retract: None, states: Vec::new() })
+    Box::new(StatesOf { function, retract: None, subtract: |_, _, _| {}, states: Vec::new() })
 }
 
 pub fn retracting<F: Retract>(function: F) -> Box<dyn States> {
-    Box::new(StatesOf { function, retract: Some(F::retract), states: Vec::new() })
+    Box::new(StatesOf {
+        function,
+        retract: Some(F::retract),
+        subtract: F::subtract,
+        states: Vec::new(),
+    })
 }
 
 impl<F: Function> StatesOf<F> {
@@ -179,6 +220,8 @@ impl<F: Function> StatesOf<F> {
         [into, from]: [GroupId; 2],
         change: impl FnOnce(&F, &mut F::State, &mut F::State),
     ) -> isize {
+        #[cfg(test)]
+        MERGES.set(MERGES.get() + 1);
         let pair = self.states.get_disjoint_mut([into.0 as usize, from.0 as usize]);
         let Ok([into, from]) = pair else { return 0 };
         let before = F::heap_bytes(into) + F::heap_bytes(from);
@@ -252,8 +295,24 @@ impl<F: Function> States for StatesOf<F> {
         })
     }
 
-    fn each_distinct(&self, group: GroupId, then: &mut dyn FnMut(&[u8])) {
-        self.function.each_distinct(&self.states[group.0 as usize], then);
+    fn add(&mut self, into: GroupId, part: GroupId) -> isize {
+        self.change_pair([into, part], |function, into, part| function.merge(into, part))
+    }
+
+    fn subtract(&mut self, from: GroupId, part: GroupId) -> isize {
+        let subtract = self.subtract;
+        self.change_pair([from, part], |function, from, part| subtract(function, from, part))
+    }
+
+    fn each_key(&self, group: GroupId, then: &mut dyn FnMut(&[u8])) {
+        self.function.each_key(&self.states[group.0 as usize], then);
+    }
+
+    fn add_key(&mut self, group: GroupId, key: &[u8]) -> isize {
+        let state = &mut self.states[group.0 as usize];
+        let before = F::heap_bytes(state);
+        self.function.add_key(state, key);
+        F::heap_bytes(state).cast_signed() - before.cast_signed()
     }
 
     fn set_distinct(&mut self, group: GroupId, count: u64) -> isize {

@@ -21,6 +21,8 @@ use std::sync::Arc;
 
 pub use self::arguments::evaluate_arguments;
 use self::distinct::Identities;
+#[cfg(test)]
+pub use self::function::merges_so_far;
 pub use self::function::{GroupId, GroupedRows};
 use self::function::{States, adding, retracting};
 use self::outlying::{Outlying, Shared};
@@ -61,7 +63,7 @@ fn states_for(call: &AggregateCall, intake: Intake, outlying: Shared) -> Box<dyn
         Call::StddevPop | Call::StddevSamp | Call::VarPop | Call::VarSamp => {
             adding(moments::Spread(call.function))
         }
-        Call::ArrayAgg { limit } => adding(list::ArrayAgg { limit }),
+        Call::ArrayAgg { limit } => adding(list::ArrayAgg { limit, outlying }),
         Call::CountDistinct => adding(distinct::CountDistinct { identities, outlying }),
         Call::ApproxCountDistinct => {
             let may_join_inherited = intake.may_join_inherited;
@@ -82,12 +84,16 @@ pub struct Groups {
     claim: Claim,
     /// Only if some call can use it.
     outlying: Option<Shared>,
+    /// See [`Self::mirror`].
+    mirrors: foldhash::HashMap<GroupId, GroupId>,
 }
 
 impl Groups {
     pub fn new(calls: &[AggregateCall], intake: Intake, space: &Space) -> Self {
-        let has_sets =
-            intake.may_retract || calls.iter().any(|it| it.function == Call::CountDistinct);
+        let has_sets = intake.may_retract
+            || calls
+                .iter()
+                .any(|it| matches!(it.function, Call::CountDistinct | Call::ArrayAgg { .. }));
         let (mut end, outlying) = (0, Outlying::shared(space));
         let calls = Vec::from_iter(calls.iter().map(|call| {
             let start = end;
@@ -103,6 +109,7 @@ impl Groups {
             heap_bytes: 0,
             claim: space.claim(),
             outlying: has_sets.then_some(outlying),
+            mirrors: Default::default(),
         }
     }
 
@@ -164,6 +171,27 @@ impl Groups {
     /// `columns` begin with what [`evaluate_arguments`] gave.
     pub fn update(&mut self, columns: &[Arc<Column>], grouped: &GroupedRows) {
         self.change(|states, arguments| states.update(&columns[arguments], grouped));
+        if !self.mirrors.is_empty() {
+            let mirrors = std::mem::take(&mut self.mirrors);
+            let mirrored = |(row, group): &(u32, GroupId)| Some((*row, *mirrors.get(group)?));
+            let rows = &Vec::from_iter(grouped.rows.iter().filter_map(mirrored));
+            self.update(columns, &GroupedRows { rows, ..*grouped });
+        }
+    }
+
+    /// The rows that `part` takes in the next update go to `whole` too. Only for rows that change.
+    pub fn mirror(&mut self, part: GroupId, whole: GroupId) {
+        self.mirrors.insert(part, whole);
+    }
+
+    /// As [`Self::merge`], where `into` may still take rows and lose them.
+    pub fn add(&mut self, into: GroupId, part: GroupId) {
+        self.change(|states, _| states.add(into, part));
+    }
+
+    /// Undoes [`Self::add`]. Only for rows that change.
+    pub fn subtract(&mut self, from: GroupId, part: GroupId) {
+        self.change(|states, _| states.subtract(from, part));
     }
 
     /// Leaves `from` as it is. `into` may then be merged and finished, but takes no rows.
@@ -177,10 +205,16 @@ impl Groups {
         self.close(&[from]);
     }
 
-    /// Empties that call's state, which is a `count(distinct)`'s, and gives `then` each value's key.
-    pub fn drain_distinct(&mut self, group: GroupId, call: usize, then: &mut dyn FnMut(&[u8])) {
-        self.calls[call].0.each_distinct(group, then);
+    /// Empties that call's state, a set or a list, and gives `then` each value's key.
+    pub fn drain(&mut self, group: GroupId, call: usize, then: &mut dyn FnMut(&[u8])) {
+        self.calls[call].0.each_key(group, then);
         self.set_distinct(group, call, 0);
+    }
+
+    /// Adds a value that was drained from a list to that `array_agg`.
+    pub fn add_drained(&mut self, group: GroupId, call: usize, key: &[u8]) {
+        let growth = self.calls[call].0.add_key(group, key);
+        self.heap_bytes = self.heap_bytes.saturating_add_signed(growth);
     }
 
     /// Has that `count(distinct)` give `count`. Unless that is 0, the group may then only be finished.

@@ -34,12 +34,16 @@ impl Multiset {
         }
     }
 
-    /// Tells whether it changed, which it does not when a key that it lacks is taken away.
-    pub fn change(&mut self, outlying: &mut Outlying, key: &[u8], by: i64) -> bool {
-        let before = match self {
+    pub fn count(&self, outlying: &Outlying, key: &[u8]) -> u64 {
+        match self {
             Self::Inline { counts, .. } => counts.get(key).copied().unwrap_or(0),
             Self::Outlying(set) => outlying.get(set, key).map_or(0, |it| count_of(&it)),
-        };
+        }
+    }
+
+    /// Tells whether it changed, which it does not when a key that it lacks is taken away.
+    pub fn change(&mut self, outlying: &mut Outlying, key: &[u8], by: i64) -> bool {
+        let before = self.count(outlying, key);
         let after = before.saturating_add_signed(by);
         match (&mut *self, before, after) {
             _ if before == after => return false,

@@ -36,6 +36,10 @@ impl Retract for Count {
     fn retract(&self, count: &mut u64, _: &Value<'_>, _: RestOfRow<'_>) {
         *count = count.saturating_sub(1);
     }
+
+    fn subtract(&self, count: &mut u64, part: &u64) {
+        *count = count.saturating_sub(*part);
+    }
 }
 
 pub struct Sum {

@@ -12,6 +12,7 @@ mod harness;
 mod invariant;
 mod joins;
 mod large;
+mod long_keys;
 mod mixed_types;
 mod model;
 mod paging;

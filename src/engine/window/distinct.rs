@@ -4,6 +4,8 @@
 //! merged, as sessions are, so a window's count is the number of spans over its end. A pane's own set
 //! only gathers values, until a window of its key is asked for.
 
+use super::long_timeline::LongTimeline;
+use super::shelf::{Lane, Shelf};
 use super::timeline::Timeline;
 use super::{Layout, SessionIndex};
 use crate::engine::Window;
@@ -12,7 +14,7 @@ use crate::engine::codec::{Reader, Unreadable, Writer};
 use crate::engine::keys::Key;
 use crate::engine::operator::Flow;
 use crate::engine::ordered::TableKey;
-use crate::engine::slots::SlotTables;
+use crate::engine::slots::{Pageable, SlotTables};
 use crate::engine::state::TableName;
 use crate::paged::{Claim, Space};
 use crate::time::{Duration, Timestamp, Watermark};
@@ -34,45 +36,54 @@ pub struct DistinctValues {
 /// One key's counts.
 #[derive(Default)]
 pub struct DistinctCounts {
-    /// The starts of the panes whose sets may hold values.
+    /// The starts of the panes whose sets may hold values. They are all resident.
     gathering: Timeline<()>,
     by_call: Vec<Steps>,
 }
 
 /// A count that changes with a window's end. Asking costs the steps since the end last asked for.
 struct Steps {
-    steps: Timeline<i64>,
+    steps: LongTimeline<i64>,
     asked: Timestamp,
     /// All steps up to and with `asked`, also those that are forgotten.
     count: i64,
 }
 
+impl Pageable for i64 {
+    type Pool = ();
+
+    fn write(&self, (): &(), writer: &mut Writer) {
+        writer.put(self);
+    }
+
+    fn read((): &mut (), reader: &mut Reader) -> Result<Self, Unreadable> {
+        reader.take()
+    }
+}
+
 impl Steps {
-    fn add(&mut self, time: Timestamp, step: i64) {
+    fn add(&mut self, shelf: &mut Shelf, time: Timestamp, step: i64) {
         if time <= self.asked {
             self.count = self.count.wrapping_add(step);
         }
-        let sum = self.steps.remove(time).unwrap_or(0).wrapping_add(step);
+        let sum = self.steps.remove(shelf, &mut (), time).unwrap_or(0).wrapping_add(step);
         if sum != 0 {
-            self.steps.insert(time, sum);
+            self.steps.resident.insert(time, sum);
         }
     }
 
-    fn add_span(&mut self, span: Window, step: i64) {
-        self.add(span.start, step);
-        self.add(span.end, -step);
+    fn add_span(&mut self, shelf: &mut Shelf, span: Window, step: i64) {
+        self.add(shelf, span.start, step);
+        self.add(shelf, span.end, -step);
     }
 
-    fn count_at(&mut self, end: Timestamp) -> u64 {
+    fn count_at(&mut self, shelf: &Shelf, end: Timestamp) -> u64 {
         let [earlier, later] =
             [end.min(self.asked), end.max(self.asked)].map(|it| it + Duration::MILLISECOND);
-        let passed =
-            self.steps.range(earlier..later).fold(0, |sum, (_, step)| step.wrapping_add(sum));
-        self.count = if end > self.asked {
-            self.count.wrapping_add(passed)
-        } else {
-            self.count.wrapping_sub(passed)
-        };
+        let sign = if end > self.asked { 1 } else { -1 };
+        self.steps.for_each(shelf, &mut (), earlier..later, |(), _, step| {
+            self.count = self.count.wrapping_add(step.wrapping_mul(sign));
+        });
         self.asked = end;
         self.count.max(0).cast_unsigned()
     }
@@ -87,13 +98,24 @@ impl DistinctCounts {
     }
 
     /// No window that ends by the start of this pane is asked for again.
-    pub fn forget_through(&mut self, pane: Timestamp) {
+    pub fn forget_through(&mut self, shelf: &mut Shelf, pane: Timestamp) {
         self.gathering.remove(pane);
         for own in &mut self.by_call {
-            own.count_at(own.asked.max(pane));
-            while own.steps.first().is_some_and(|(time, _)| time <= pane) {
-                own.steps.pop_first();
+            own.count_at(shelf, own.asked.max(pane));
+            while let Some(time) = own.steps.first_start().filter(|time| *time <= pane) {
+                own.steps.remove(shelf, &mut (), time);
             }
+        }
+    }
+
+    pub fn most_resident_steps(&self) -> usize {
+        self.by_call.iter().map(|own| own.steps.resident.len()).max().unwrap_or(0)
+    }
+
+    /// The calls take the lanes from this one on.
+    pub fn shelve(&mut self, shelf: &mut Shelf, first: Lane) {
+        for (own, part) in self.by_call.iter_mut().zip(first.part..) {
+            own.steps.shelve(shelf, &mut (), Lane { part, ..first });
         }
     }
 
@@ -103,7 +125,8 @@ impl DistinctCounts {
             self.by_call.len(),
         ));
         for Steps { steps, asked, count } in &self.by_call {
-            writer.put(&(asked, count, Vec::from_iter(steps.iter())));
+            writer.put(&(asked, count));
+            steps.write(&(), writer);
         }
     }
 
@@ -111,10 +134,8 @@ impl DistinctCounts {
         let mut counts = Self::default();
         reader.take::<Vec<_>>()?.into_iter().for_each(|pane| counts.note_change(pane));
         for _ in 0..reader.take_count()? {
-            let (asked, count, steps): (_, _, Vec<_>) = reader.take()?;
-            let mut own = Steps { steps: Timeline::default(), asked, count };
-            steps.into_iter().for_each(|(time, step)| own.add(time, step));
-            counts.by_call.push(Steps { count, ..own });
+            let ((asked, count), steps) = (reader.take()?, LongTimeline::read(&mut (), reader)?);
+            counts.by_call.push(Steps { steps, asked, count });
         }
         Ok(counts)
     }
@@ -129,12 +150,12 @@ impl DistinctValues {
     pub fn take_in(
         &mut self,
         (counts, born): (&mut DistinctCounts, u64),
-        panes: &mut Timeline<GroupId>,
+        (panes, shelf): (&mut Timeline<GroupId>, &mut Shelf),
         layout: &Layout,
         groups: &mut Groups,
     ) {
         let blank =
-            || Steps { steps: Timeline::default(), asked: Window::ALL_TIME.start, count: 0 };
+            || Steps { steps: LongTimeline::default(), asked: Window::ALL_TIME.start, count: 0 };
         counts.by_call.resize_with(self.calls.len(), blank);
         let mut replaced = Vec::new();
         while let Some((start, ())) = counts.gathering.pop_first() {
@@ -144,7 +165,7 @@ impl DistinctValues {
             let span = Window { start: pane.end, end: last_end + Duration::MILLISECOND };
             for (&call, steps) in self.calls.iter().zip(&mut counts.by_call) {
                 let prefix = TableKey::default().number(born).rest(&(call as u32).to_be_bytes());
-                groups.drain_distinct(group, call, &mut |value| {
+                groups.drain(group, call, &mut |value| {
                     let (key, held) = (prefix.clone().rest(value), self.spans.len());
                     let entered = self.spans.enter(
                         &mut (),
@@ -156,8 +177,8 @@ impl DistinctValues {
                     );
                     let Some((merged, ())) = entered else { return };
                     if !replaced.is_empty() || self.spans.len() > held {
-                        steps.add_span(merged, 1);
-                        replaced.drain(..).for_each(|old| steps.add_span(old, -1));
+                        steps.add_span(shelf, merged, 1);
+                        replaced.drain(..).for_each(|old| steps.add_span(shelf, old, -1));
                     }
                     make_room(&mut self.spans, &mut self.claim);
                 });
@@ -168,13 +189,13 @@ impl DistinctValues {
     /// Gives `merged` the counts of the window that ends there.
     pub fn give(
         &self,
-        counts: &mut DistinctCounts,
+        (counts, shelf): (&mut DistinctCounts, &Shelf),
         end: Timestamp,
         groups: &mut Groups,
         merged: GroupId,
     ) {
         for (&call, steps) in self.calls.iter().zip(&mut counts.by_call) {
-            groups.set_distinct(merged, call, steps.count_at(end));
+            groups.set_distinct(merged, call, steps.count_at(shelf, end));
         }
     }
 

@@ -3,14 +3,19 @@
 mod calendar;
 mod closing;
 mod distinct;
+mod folds;
 mod layout;
+mod long_timeline;
 mod occupied;
 mod panes;
 mod series;
 mod session;
 mod session_index;
+mod shelf;
 mod timeline;
 mod tumbling;
+mod turns;
+mod whole;
 
 use std::ops::Range;
 
@@ -86,6 +91,8 @@ pub struct Walk {
     /// The store's own mark of the next member. It is empty at the start.
     next: Vec<u8>,
     is_in_any_order: bool,
+    /// Whether the watermark has just closed the window.
+    pub is_closing: bool,
     pub is_done: bool,
 }
 

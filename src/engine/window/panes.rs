@@ -1,12 +1,17 @@
 //! Sliding and cumulative windows, which share panes. An event is added to one pane, and a window
 //! is merged from its panes when it fires.
 
-use std::collections::BTreeMap;
 use std::ops::Range;
 
+use smallvec::SmallVec;
+
 use super::distinct::DistinctValues;
+use super::folds::{FEW_PANES, block_length};
 use super::occupied::Occupied;
 use super::series::Series;
+use super::shelf::{SHELVED_AT_ONCE, Shelf, ShelfTables};
+use super::turns::{AWAKE, DORMANT, FIRST_TURN, Turn, Turns, take_turn, turn_key};
+use super::whole::Whole;
 use super::{
     BATCH_BYTES, BATCH_MEMBERS, Layout, Member, Merges, PAGE_OUT_COST, SessionIndex, Walk,
     WindowStore,
@@ -16,80 +21,60 @@ use crate::engine::chunk::KeyColumn;
 use crate::engine::codec::Unreadable;
 use crate::engine::keys::Key;
 use crate::engine::operator::Flow;
-use crate::engine::ordered::{TableKey, take_number, take_time};
 use crate::engine::slots::{PagedSlots, Slot};
 use crate::engine::state::{Loader, OwnSaver, TableName};
 use crate::engine::{StateSize, Window};
-use crate::paged::{Space, Table};
+use crate::paged::Space;
 use crate::plan::{AggregateCall, AggregateFunction};
 use crate::time::{Duration, Timestamp, Watermark};
 
-/// By [`Turn`]: each key that is paged out.
-const TURNS: TableName = TableName { name: "turns", version: 1 };
+const SHELF: ShelfTables = ShelfTables {
+    items: TableName { name: "shelved panes", version: 1 },
+    size: TableName { name: "pane shelf", version: 1 },
+};
 
-/// Up to this many slides in a window, merging its panes one by one is as quick.
-const SLIDES_WORTH_FOLDING: i64 = 4;
-
-const BYTES_PER_PANE: usize = size_of::<(Timestamp, GroupId)>();
-
-/// The start of a key's first pane, and when the key was born. That order finds what expires, and
-/// spares a window from visiting keys whose events are all after it.
-type Turn = (Timestamp, u64);
-const FIRST_TURN: Turn = (Window::ALL_TIME.start, 0);
-
-fn turn_key((start, born): Turn) -> TableKey {
-    TableKey::default().time(start).number(born)
-}
-
-fn take_turn(mut key: &[u8]) -> Option<Turn> {
-    Some((take_time(&mut key)?, take_number(&mut key)?))
-}
-
-fn turn_of(slot: &Slot<Series>) -> Turn {
-    (slot.value.first_start().unwrap_or(FIRST_TURN.0), slot.born)
-}
+/// A tree that is filled in order has half of each node spare.
+const BYTES_PER_PANE: usize = 2 * size_of::<(Timestamp, GroupId)>();
 
 pub struct Panes {
     layout: Layout,
-    /// If windows reuse partial merges: the spacing of the cuts that those are anchored at.
-    cut_every: Option<Duration>,
+    /// If windows reuse partial merges.
+    block: Option<Duration>,
+    may_retract: bool,
+    keeps_wholes: bool,
     series: PagedSlots<Series>,
-    /// Each resident key's slot.
-    turns: BTreeMap<Turn, usize>,
-    paged_turns: Table,
+    shelf: Shelf,
+    turns: Turns,
     occupied: Occupied,
     distinct: Option<DistinctValues>,
     /// The panes of the group that was last asked for.
     merged: Option<GroupId>,
-    size: StateSize,
+    /// Resident or not.
+    pane_count: u64,
 }
 
 impl Panes {
     pub fn new(layout: Layout, calls: &[AggregateCall], may_retract: bool, space: &Space) -> Self {
-        use AggregateFunction::{ApproxCountDistinct, ApproxPercentile, ArrayAgg, CountDistinct};
-        // Partial merges of collections would take the square of their memory.
-        let has_collection = calls.iter().any(|call| {
-            matches!(call.function, ArrayAgg { .. } | ApproxCountDistinct | ApproxPercentile { .. })
-                || (call.function == CountDistinct && may_retract)
-        });
+        use AggregateFunction::{ApproxCountDistinct, ApproxPercentile, CountDistinct};
+        let needs_all_values = |call: &AggregateCall| {
+            matches!(call.function, CountDistinct | ApproxCountDistinct | ApproxPercentile { .. })
+        };
         let counts = |call: &usize| calls[*call].function == CountDistinct && !may_retract;
         let counting = Vec::from_iter((0..calls.len()).filter(counts));
-        let cut_every = match layout {
-            Layout::Sliding { size, slide, .. } if !has_collection => {
-                (size.millis() / slide.millis().max(1) > SLIDES_WORTH_FOLDING).then_some(size)
-            }
-            _ => None,
-        };
+        let keeps_wholes = may_retract && calls.iter().any(needs_all_values);
+        let block = block_length(&layout, calls).filter(|_| !keeps_wholes);
         Self {
             layout,
-            cut_every,
+            block,
+            may_retract,
+            keeps_wholes,
             series: PagedSlots::new(space),
-            turns: BTreeMap::new(),
-            paged_turns: space.table(),
+            shelf: Shelf::new(SHELF, space),
+            turns: Turns::new(space),
             occupied: Occupied::new(space),
             distinct: (!counting.is_empty()).then(|| DistinctValues::new(counting, space)),
             merged: None,
-            size: StateSize::default(),
+            pane_count: 0,
         }
     }
 
@@ -100,30 +85,24 @@ impl Panes {
 
     fn page_in(&mut self, groups: &mut Groups, key: &[u8]) -> Option<usize> {
         let slot = self.series.page_in(groups, key)?;
-        self.paged_turns.delete(&turn_key(turn_of(&self.series[slot])));
-        self.note_resident(slot);
+        self.turns.delete_paged(&self.series[slot]);
+        self.turns.insert(&self.series[slot], slot);
         Some(slot)
     }
 
-    fn note_resident(&mut self, slot: usize) {
-        let panes = self.series[slot].value.panes.len();
-        self.size.add(panes, panes * BYTES_PER_PANE);
-        self.turns.insert(turn_of(&self.series[slot]), slot);
-    }
-
     /// Pages in a batch of the keys whose turns these are. Gives the first turn that may be left.
-    fn page_in_turns(&mut self, groups: &mut Groups, turns: Range<Turn>) -> Turn {
+    fn page_in_turns(&mut self, groups: &mut Groups, list: usize, turns: Range<Turn>) -> Turn {
         let (mut from, paged_before) = (turns.start, self.series.paged_size().bytes);
         for count in 0.. {
-            let first =
-                self.series.has_paged().then(|| self.paged_turns.first_from(&turn_key(from)));
+            let paged = &self.turns.lists[list].paged;
+            let first = self.series.has_paged().then(|| paged.first_from(&turn_key(from)));
             let Some((entry, key)) = first.flatten() else { break };
             let Some(turn) = take_turn(&entry).filter(|turn| *turn < turns.end) else { break };
             if count == BATCH_MEMBERS || paged_before - self.series.paged_size().bytes > BATCH_BYTES
             {
                 return turn;
             } else if self.page_in(groups, &key).is_none() {
-                self.paged_turns.delete(&entry);
+                self.turns.lists[list].paged.delete(&entry);
             }
             from = turn;
         }
@@ -138,20 +117,25 @@ impl Panes {
         if self.distinct.is_some() {
             series.distinct.get_or_insert_default().note_change(start);
         }
-        let found = series.change(groups, start);
+        let found = series.change(&mut self.shelf, groups, start);
         found.unwrap_or_else(|| self.add_pane(groups, slot, start))
     }
 
     fn add_pane(&mut self, groups: &mut Groups, slot: usize, start: Timestamp) -> GroupId {
-        self.size.add(1, BYTES_PER_PANE);
+        self.pane_count += 1;
         self.occupied.insert(start);
         let entry = &mut self.series[slot];
-        let former = entry.value.first_start();
-        if former.is_none_or(|former| start < former) {
-            former.into_iter().for_each(|former| _ = self.turns.remove(&(former, entry.born)));
-            self.turns.insert((start, entry.born), slot);
+        let former = entry.value.panes.first_start();
+        let wakes = entry.value.is_dormant && start >= self.turns.dormant_until;
+        if !wakes && former.is_some_and(|former| former < start) {
+            return entry.value.add(groups, start);
+        } else if former.is_some() {
+            self.turns.remove(entry);
         }
-        entry.value.add(groups, start)
+        entry.value.is_dormant &= !wakes;
+        let pane = entry.value.add(groups, start);
+        self.turns.insert(entry, slot);
+        pane
     }
 
     /// The pane in which to keep events of `pane`, if one of their windows is left. Cumulative
@@ -179,15 +163,19 @@ impl Panes {
         let end = (start + Duration::MILLISECOND, 0);
         loop {
             self.make_room(groups);
-            let left = self.page_in_turns(groups, FIRST_TURN..end);
-            while let Some(first) = self.turns.first_entry()
-                && *first.key() < end
-            {
-                let slot = first.remove();
-                self.vacate_first(groups, slot, home);
-                *budget -= 1;
+            let mut is_done = true;
+            // A key may wake on the way.
+            for list in [DORMANT, AWAKE] {
+                is_done &= self.page_in_turns(groups, list, FIRST_TURN..end) == end;
+                while let Some(first) = self.turns.lists[list].resident.first_entry()
+                    && *first.key() < end
+                {
+                    let slot = first.remove();
+                    self.vacate_first(groups, slot, home);
+                    *budget -= 1;
+                }
             }
-            if left == end {
+            if is_done {
                 return Flow::Done;
             } else if *budget <= 0 {
                 return Flow::Paused;
@@ -198,18 +186,40 @@ impl Panes {
     fn vacate_first(&mut self, groups: &mut Groups, slot: usize, home: Option<Window>) {
         self.series.before_change(groups, slot);
         let entry = &mut self.series[slot];
-        let Some(pane) = entry.value.pop_first(groups) else { return };
-        self.size.remove(1, BYTES_PER_PANE);
-        if let Some(next) = entry.value.first_start() {
-            self.turns.insert((next, entry.born), slot);
+        let popped = entry.value.pop_first(&mut self.shelf, groups, home.map(|home| home.start));
+        let Some(pane) = popped else { return };
+        self.pane_count = self.pane_count.saturating_sub(1);
+        let next = entry.value.panes.first_start();
+        if next.is_some() {
+            self.turns.insert(entry, slot);
         }
         if let Some(home) = home {
             let into = self.pane(groups, slot, home.start);
             return groups.absorb(into, pane);
-        } else if entry.value.panes.is_empty() {
+        } else if next.is_none() {
+            entry.value.close(&mut self.shelf, groups);
             self.series.remove(slot);
         }
         groups.close(&[pane]);
+    }
+
+    /// Empties the sets of the key's panes into its counts.
+    fn take_in_values(&mut self, groups: &mut Groups, slot: usize) {
+        let Slot { born, value: series, .. } = &mut self.series[slot];
+        if let Some((values, counts)) = self.distinct.as_mut().zip(series.distinct.as_deref_mut()) {
+            let panes = (&mut series.panes.resident, &mut self.shelf);
+            values.take_in((counts, *born), panes, &self.layout, groups);
+        }
+    }
+
+    /// The key keeps its slot.
+    fn shelve_if_long(&mut self, groups: &mut Groups, slot: usize) {
+        if self.series[slot].value.is_long() {
+            self.series.before_change(groups, slot);
+            self.take_in_values(groups, slot);
+            let Slot { born, value: series, .. } = &mut self.series[slot];
+            series.shelve(&mut self.shelf, groups, *born);
+        }
     }
 
     fn bytes_of_values(&self, size: fn(&SessionIndex<()>) -> StateSize) -> StateSize {
@@ -235,7 +245,14 @@ impl WindowStore for Panes {
     ) -> Option<(Window, GroupId)> {
         let home = self.home_of(span, gone)?;
         let slot = self.slot_of(groups, key).unwrap_or_else(|| self.series.add(key));
-        Some((home, self.pane(groups, slot, home.start)))
+        let pane = self.pane(groups, slot, home.start);
+        if self.keeps_wholes
+            && let Some(whole) =
+                self.series[slot].value.whole.as_ref().filter(|it| it.holds(home.start))
+        {
+            groups.mirror(pane, whole.group);
+        }
+        Some((home, pane))
     }
 
     fn prefetch(&self, keys: &KeyColumn, rows: Range<usize>) {
@@ -260,10 +277,24 @@ impl WindowStore for Panes {
     ) {
         self.make_room(groups);
         let (from, end) = (take_turn(&walk.next).unwrap_or(FIRST_TURN), (window.end, 0));
-        let left = self.page_in_turns(groups, from..end);
-        let mut resident = self.turns.range(from..left);
-        into.extend(resident.by_ref().take(BATCH_MEMBERS).map(|(_, slot)| *slot));
-        let next = resident.next().map_or(left, |(turn, _)| *turn);
+        let lists = AWAKE..=if window.start < self.turns.dormant_until { DORMANT } else { AWAKE };
+        let left = lists.clone().fold(end, |left, it| self.page_in_turns(groups, it, from..left));
+        let mut found = SmallVec::<[(Turn, usize); 8]>::new();
+        for list in &self.turns.lists[lists] {
+            let resident = list.resident.range(from..left).take(BATCH_MEMBERS + 1);
+            found.extend(resident.map(|(turn, slot)| (*turn, *slot)));
+        }
+        found.sort_unstable();
+        for &((first, _), slot) in found.iter().take(BATCH_MEMBERS) {
+            let is_past = || self.series[slot].value.panes.last_start() < Some(window.start);
+            if walk.is_closing && first < window.start && is_past() {
+                self.series.before_change(groups, slot);
+                self.turns.lay_aside(&mut self.series[slot], slot, window);
+            } else {
+                into.push(slot);
+            }
+        }
+        let next = found.get(BATCH_MEMBERS).map_or(left, |(turn, _)| *turn);
         walk.go_on_at((next < end).then(|| turn_key(next)).as_deref());
     }
 
@@ -278,24 +309,30 @@ impl WindowStore for Panes {
     fn group(&mut self, groups: &mut Groups, window: Window, member: Member) -> Option<GroupId> {
         self.drop_merged(groups);
         self.series.before_change(groups, member);
-        let Slot { born, value: series, .. } = &mut self.series[member];
-        let mut panes = series.panes.range(window.start..window.end).map(|(_, pane)| *pane);
-        let (first, second) = (panes.next(), panes.next());
-        drop(panes);
-        match (first, second, self.distinct.as_mut().zip(series.distinct.as_deref_mut())) {
-            (None, ..) | (_, None, None) => return first,
-            (.., Some((values, counts))) => {
-                values.take_in((counts, *born), &mut series.panes, &self.layout, groups)
-            }
-            (.., None) => {}
+        let (panes, starts) = (&mut self.series[member].value.panes, window.start..window.end);
+        // A cumulative window has few panes, unless it stays open for long.
+        let few = if matches!(self.layout, Layout::Cumulative { .. }) { FEW_PANES } else { 1 };
+        panes.bring_some(&mut self.shelf, groups, starts.clone(), few + 1);
+        let mut panes = panes.resident.range(starts).map(|(_, pane)| *pane);
+        let (first, others) = (panes.next()?, panes.take(few).count());
+        if self.distinct.is_some() {
+            self.take_in_values(groups, member);
+        } else if others == 0 {
+            return Some(first);
+        } else if self.keeps_wholes {
+            let Series { panes, whole, .. } = &mut self.series[member].value;
+            let whole = whole.get_or_insert_with(|| Box::new(Whole::new(groups)));
+            return Some(whole.move_to((panes, &self.shelf), groups, window));
         }
-        let merged = *self.merged.insert(groups.open());
-        match self.cut_every {
-            Some(every) => series.merge_across(groups, window, window.end.floor(every), merged),
-            None => _ = series.merge(groups, window.start..window.end, merged),
-        }
+        let block = self.block.filter(|_| others == few);
+        let (series, merged) = (&mut self.series[member].value, *self.merged.insert(groups.open()));
+        series.merge((&self.shelf, groups), (window, block), merged);
         if let Some((values, counts)) = self.distinct.as_ref().zip(series.distinct.as_deref_mut()) {
-            values.give(counts, window.end, groups, merged);
+            values.give((counts, &self.shelf), window.end, groups, merged);
+        }
+        // A batch of members would otherwise keep the partial merges of all.
+        if !series.panes.shelved.is_empty() && groups.is_too_much_with(self.resident_size().bytes) {
+            self.shelve_if_long(groups, member);
         }
         Some(merged)
     }
@@ -320,12 +357,13 @@ impl WindowStore for Panes {
     fn page_out(&mut self, groups: &mut Groups) {
         self.drop_merged(groups);
         self.occupied.page_out();
-        self.distinct.iter_mut().for_each(DistinctValues::page_out);
-        for (turn, slot) in std::mem::take(&mut self.turns) {
-            self.paged_turns.put_in_bulk(&turn_key(turn), &self.series[slot].key);
+        let lists = self.turns.lists.each_mut().map(|list| std::mem::take(&mut list.resident));
+        for (_, slot) in lists.into_iter().flatten() {
+            self.shelve_if_long(groups, slot);
+            self.turns.put_paged(&self.series[slot]);
         }
-        self.series.page_out(groups, |_| {});
-        self.size = StateSize::default();
+        self.series.page_out(groups);
+        self.distinct.iter_mut().for_each(DistinctValues::page_out);
     }
 
     fn page_out_some(&mut self, groups: &mut Groups, budget: &mut isize) -> Flow {
@@ -337,10 +375,19 @@ impl WindowStore for Panes {
                     .as_mut()
                     .map_or(Flow::Done, |it| it.spans.page_out_some(&mut (), budget));
             };
-            let (turn, panes) = (turn_of(&self.series[slot]), self.series[slot].value.panes.len());
-            self.turns.remove(&turn);
-            self.paged_turns.put_in_bulk(&turn_key(turn), &self.series[slot].key);
-            self.size.remove(panes, panes * BYTES_PER_PANE);
+            let panes = self.series[slot].value.panes.resident.len();
+            if panes > SHELVED_AT_ONCE {
+                self.series.before_change(groups, slot);
+                self.take_in_values(groups, slot);
+                let Slot { born, value: series, .. } = &mut self.series[slot];
+                series.shelve_panes((&mut self.shelf, groups), *born, SHELVED_AT_ONCE);
+                self.series.offer_again(slot);
+                *budget -= PAGE_OUT_COST * SHELVED_AT_ONCE.cast_signed();
+                continue;
+            }
+            self.shelve_if_long(groups, slot);
+            self.turns.remove(&self.series[slot]);
+            self.turns.put_paged(&self.series[slot]);
             self.series.page_out_one(groups, slot);
             *budget -= PAGE_OUT_COST + panes.cast_signed();
         }
@@ -348,21 +395,35 @@ impl WindowStore for Panes {
     }
 
     fn resident_size(&self) -> StateSize {
-        let turns = self.turns.len() * 2 * size_of::<(Turn, usize)>();
+        let turns = self.turns.resident_bytes();
         let bytes = self.series.resident_bytes() + turns + self.occupied.resident_bytes();
-        self.size
-            + StateSize { rows: 0, bytes: bytes as u64 }
+        let paged = self.series.paged_size() + self.shelf.size();
+        let rows = self.pane_count.saturating_sub(paged.rows);
+        // A pane of a `count(distinct)` is noted as gathering, or has up to two steps.
+        let each = BYTES_PER_PANE * if self.distinct.is_some() { 3 } else { 1 };
+        StateSize { rows, bytes: rows * each as u64 + bytes as u64 }
             + self.bytes_of_values(SessionIndex::resident_size)
     }
 
     fn paged_size(&self) -> StateSize {
-        self.series.paged_size() + self.bytes_of_values(SessionIndex::paged_size)
+        self.series.paged_size()
+            + self.shelf.size()
+            + self.bytes_of_values(SessionIndex::paged_size)
     }
 
-    fn begin_save(&mut self, _: &mut Groups, tables: &mut OwnSaver) {
+    fn begin_save(&mut self, groups: &mut Groups, tables: &mut OwnSaver) {
+        // Merges are not saved, so nothing would free their large sets after a restore.
+        self.drop_merged(groups);
+        if self.may_retract && groups.has_outlying() {
+            for slot in self.series.in_use() {
+                let Slot { born, value: series, .. } = &mut self.series[slot];
+                series.shelve_folds(&mut self.shelf, groups, *born);
+            }
+        }
+        self.shelf.save(tables);
         self.occupied.save(tables);
         self.distinct.iter_mut().for_each(|values| values.spans.begin_save(tables));
-        tables.paged(TURNS, &mut self.paged_turns);
+        self.turns.save(tables);
         self.series.begin_save(tables);
     }
 
@@ -376,9 +437,15 @@ impl WindowStore for Panes {
     fn load(&mut self, groups: &mut Groups, tables: &mut Loader) -> Result<(), Unreadable> {
         self.occupied.load(tables)?;
         self.distinct.iter_mut().try_for_each(|values| values.spans.load(&mut (), tables))?;
-        tables.paged(TURNS, &mut self.paged_turns)?;
+        self.turns.load(tables)?;
         self.series.load(groups, tables)?;
-        self.series.in_use().into_iter().for_each(|slot| self.note_resident(slot));
+        self.shelf.load(tables)?;
+        self.pane_count = (self.series.paged_size() + self.shelf.size()).rows;
+        for slot in self.series.in_use() {
+            self.turns.insert(&self.series[slot], slot);
+            let panes = self.series[slot].value.panes.resident.len();
+            self.pane_count = self.pane_count.saturating_add(panes as u64);
+        }
         Ok(())
     }
 }

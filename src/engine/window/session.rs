@@ -84,8 +84,8 @@ impl WindowStore for Sessions {
         self.0.key(member)
     }
 
-    fn group(&mut self, _: &mut Groups, window: Window, member: Member) -> Option<GroupId> {
-        *self.0.in_slot(member, window.start).filter(|(held, _)| *held == window)?.1
+    fn group(&mut self, groups: &mut Groups, window: Window, member: Member) -> Option<GroupId> {
+        *self.0.in_slot(groups, member, window.start).filter(|(held, _)| *held == window)?.1
     }
 
     fn expire(&mut self, groups: &mut Groups, gone: Watermark, budget: &mut isize) -> Flow {

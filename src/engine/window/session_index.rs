@@ -5,6 +5,7 @@ use std::cell::{Cell, RefCell};
 use smallvec::SmallVec;
 
 use super::closing::Closing;
+use super::shelf::{Lane, MOST_UNSHELVED, SHELVED_AT_ONCE, Shelf, ShelfTables, Shelved};
 use super::timeline::Timeline;
 use super::{BATCH_BYTES, BATCH_MEMBERS, PAGE_OUT_COST, Walk};
 use crate::engine::codec::{Reader, Unreadable, Writer, require};
@@ -21,9 +22,16 @@ use crate::unchecked::prefetch;
 /// The window and key of each session that is paged out, with no value.
 const CLOSING: TableName = TableName { name: "closing", version: 1 };
 
-/// Each session holds a `T`. A key pages in and out with all its sessions.
+const SHELF: ShelfTables = ShelfTables {
+    items: TableName { name: "shelved sessions", version: 1 },
+    size: TableName { name: "session shelf", version: 1 },
+};
+
+/// Each session holds a `T`. A key pages in and out with its sessions, unless it has many.
 pub struct SessionIndex<T> {
     by_key: PagedSlots<OfKey<T>>,
+    /// By its end, a session's window and content. They count as paged out, even if their key is not.
+    shelf: Shelf,
     /// Of the resident sessions. A look at it may sort more of it.
     closing: RefCell<Closing>,
     paged_closing: Table,
@@ -34,6 +42,7 @@ pub struct SessionIndex<T> {
 struct OfKey<T> {
     /// Each one's end and content. They never touch.
     sessions: Timeline<(Timestamp, T)>,
+    shelved: Shelved,
     reminder: Cell<Option<Timestamp>>,
 }
 
@@ -47,7 +56,7 @@ impl<T: Pageable> Pageable for OfKey<T> {
     type Pool = T::Pool;
 
     fn write(&self, pool: &T::Pool, writer: &mut Writer) {
-        writer.put(&self.sessions.len());
+        writer.put(&(&self.shelved, self.sessions.len()));
         for (start, (end, content)) in self.sessions.iter() {
             writer.put(&Window { start, end: *end });
             content.write(pool, writer);
@@ -55,13 +64,13 @@ impl<T: Pageable> Pageable for OfKey<T> {
     }
 
     fn read(pool: &mut T::Pool, reader: &mut Reader) -> Result<Self, Unreadable> {
-        let (mut own, mut last_end) = (Self::default(), None);
+        let (mut own, mut last_end) = (Self { shelved: reader.take()?, ..Self::default() }, None);
         for _ in 0..reader.take_count()? {
             let Window { start, end } = Window::load(reader)?;
             require(last_end.replace(end) < Some(start))?;
             own.sessions.insert(start, (end, T::read(pool, reader)?));
         }
-        require(last_end.is_some()).map(|()| own)
+        require(last_end.is_some() || !own.shelved.is_empty()).map(|()| own)
     }
 
     fn release(mut self, pool: &mut T::Pool) {
@@ -86,7 +95,8 @@ impl<T: Pageable> SessionIndex<T> {
 
     pub fn named(names: SlotTables, space: &Space) -> Self {
         let (by_key, closing) = (PagedSlots::named(names, space), RefCell::default());
-        Self { by_key, closing, paged_closing: space.table(), resident: 0 }
+        let shelf = Shelf::new(SHELF, space);
+        Self { by_key, shelf, closing, paged_closing: space.table(), resident: 0 }
     }
 
     /// Merges `span` with the sessions of `key` that it meets, and gives the session that results,
@@ -107,7 +117,8 @@ impl<T: Pageable> SessionIndex<T> {
         let slot =
             self.slot_of(pool, key).or_else(|| (!is_late_alone).then(|| self.by_key.add(key)))?;
         self.by_key.before_change(pool, slot);
-        let Slot { born, value: OfKey { sessions, reminder }, .. } = &mut self.by_key[slot];
+        self.bring(pool, slot, span);
+        let Slot { born, value: OfKey { sessions, reminder, .. }, .. } = &mut self.by_key[slot];
         let closing = self.closing.get_mut();
         let met = |sessions: &mut Timeline<(Timestamp, T)>| {
             let last =
@@ -161,7 +172,7 @@ impl<T: Pageable> SessionIndex<T> {
                 break first;
             }
         };
-        if !self.by_key.has_paged() {
+        if !self.has_paged() {
             return resident;
         }
         let paged = self.paged_closing.first_from(&TableKey::default().after_window(after));
@@ -173,7 +184,7 @@ impl<T: Pageable> SessionIndex<T> {
         let (due, slots) = closing.take_first_reminders()?;
         slots.iter().filter_map(|&slot| self.by_key.get(slot)).for_each(prefetch);
         for slot in slots {
-            let Some(Slot { born, value: OfKey { sessions, reminder }, .. }) =
+            let Some(Slot { born, value: OfKey { sessions, reminder, .. }, .. }) =
                 self.by_key.get(slot)
             else {
                 continue;
@@ -224,6 +235,55 @@ impl<T: Pageable> SessionIndex<T> {
         self.resident += value.sessions.len();
     }
 
+    /// Takes the key's sessions that meet `span` off the shelf.
+    #[inline(always)]
+    fn bring(&mut self, pool: &mut T::Pool, slot: usize, span: Window) {
+        if !self.by_key[slot].value.shelved.is_empty() {
+            self.bring_shelved(pool, slot, span);
+        }
+    }
+
+    fn bring_shelved(&mut self, pool: &mut T::Pool, slot: usize, span: Window) {
+        self.by_key.before_change(pool, slot);
+        let (Slot { key, born, value }, mut ends) = (&mut self.by_key[slot], Vec::new());
+        value.shelved.scan(&self.shelf, span.start..Window::ALL_TIME.end, |end, stored| {
+            let meets =
+                Window::load(&mut Reader::new([stored])).is_ok_and(|it| it.start <= span.end);
+            ends.extend(meets.then_some(end));
+            meets && end < span.end
+        });
+        for stored in ends.into_iter().filter_map(|end| value.shelved.take(&mut self.shelf, end)) {
+            let reader = &mut Reader::new([&*stored]);
+            let (Ok(window), Ok(content)) = (Window::load(reader), T::read(pool, reader)) else {
+                continue;
+            };
+            self.paged_closing.delete(&closing_key(window, key));
+            self.closing.get_mut().add(window, *born, slot, &value.reminder);
+            value.sessions.insert(window.start, (window.end, content));
+            self.resident += 1;
+        }
+    }
+
+    /// Notes the key's first resident sessions as paged out, and shelves them if it has many.
+    fn prepare_to_page_out(&mut self, pool: &mut T::Pool, slot: usize, most: usize) {
+        self.by_key.before_change(pool, slot);
+        let Slot { key, born, value } = &mut self.by_key[slot];
+        value
+            .windows()
+            .take(most)
+            .for_each(|it| self.paged_closing.put_in_bulk(&closing_key(it, key), &[]));
+        self.resident -= value.sessions.len().min(most);
+        let is_long = !value.shelved.is_empty() || value.sessions.len() > MOST_UNSHELVED;
+        let sessions = std::iter::from_fn(|| value.sessions.pop_first());
+        for (start, (end, content)) in sessions.take(if is_long { most } else { 0 }) {
+            value.shelved.put(&mut self.shelf, (Lane { born: *born, part: 0 }, end), |writer| {
+                writer.put(&Window { start, end });
+                content.write(pool, writer);
+            });
+            content.release(pool);
+        }
+    }
+
     /// The first session from this entry on that is paged out and `is_wanted`, with its key's slot.
     fn page_in_next(
         &mut self,
@@ -231,13 +291,14 @@ impl<T: Pageable> SessionIndex<T> {
         from: &[u8],
         is_wanted: impl Fn(Window) -> bool,
     ) -> Option<usize> {
-        while self.by_key.has_paged() {
+        while self.has_paged() {
             let (entry, _) = self.paged_closing.first_from(from)?;
             let mut key = &*entry;
-            take_window(&mut key).filter(|window| is_wanted(*window))?;
+            let window = take_window(&mut key).filter(|window| is_wanted(*window))?;
             self.paged_closing.delete(&entry);
-            if let found @ Some(_) = self.slot_of(pool, Key::new(key)) {
-                return found;
+            if let Some(slot) = self.slot_of(pool, Key::new(key)) {
+                self.bring(pool, slot, window);
+                return Some(slot);
             }
         }
         None
@@ -255,11 +316,17 @@ impl<T: Pageable> SessionIndex<T> {
         time: Timestamp,
     ) -> Option<(Window, &mut T)> {
         let slot = self.slot_of(pool, Key::new(key))?;
-        self.in_slot(slot, time)
+        self.in_slot(pool, slot, time)
     }
 
     #[inline]
-    pub fn in_slot(&mut self, slot: usize, time: Timestamp) -> Option<(Window, &mut T)> {
+    pub fn in_slot(
+        &mut self,
+        pool: &mut T::Pool,
+        slot: usize,
+        time: Timestamp,
+    ) -> Option<(Window, &mut T)> {
+        self.bring(pool, slot, Window { start: time, end: time });
         let (start, (end, content)) = self.by_key[slot].value.sessions.up_to(time)?;
         (time < *end).then_some((Window { start, end: *end }, content))
     }
@@ -275,7 +342,7 @@ impl<T: Pageable> SessionIndex<T> {
     ) {
         let start = into.len();
         if walk.next.is_empty() {
-            if !self.by_key.has_paged()
+            if !self.has_paged()
                 || self.page_in_batch(pool, window, &closing_key(window, &[]), into).is_none()
             {
                 into.truncate(start);
@@ -347,33 +414,39 @@ impl<T: Pageable> SessionIndex<T> {
         self.resident -= 1;
         self.by_key.before_change(pool, slot);
         let session = self.by_key[slot].value.sessions.pop_first();
-        if self.by_key[slot].value.sessions.is_empty() {
+        let OfKey { sessions, shelved, .. } = &self.by_key[slot].value;
+        if sessions.is_empty() && shelved.is_empty() {
             self.by_key.remove(slot);
         }
         session.map(|(start, (end, content))| (Window { start, end }, born, content))
     }
 
     pub fn page_out(&mut self, pool: &mut T::Pool) {
-        (self.closing, self.resident) = Default::default();
-        self.by_key.page_out(pool, |Slot { key, value, .. }| {
-            value
-                .windows()
-                .for_each(|it| self.paged_closing.put_in_bulk(&closing_key(it, key), &[]));
-        });
+        self.closing = RefCell::default();
+        self.by_key
+            .in_use()
+            .into_iter()
+            .for_each(|slot| self.prepare_to_page_out(pool, slot, usize::MAX));
+        self.by_key.page_out(pool);
     }
 
     /// Pages out the keys one by one, as far as the budget goes.
     pub fn page_out_some(&mut self, pool: &mut T::Pool, budget: &mut isize) -> Flow {
         while *budget > 0 {
             let Some(slot) = self.by_key.next_to_page_out() else { return Flow::Done };
-            let Slot { key, born, value } = &self.by_key[slot];
-            for window in value.windows() {
+            let Slot { born, value, .. } = &self.by_key[slot];
+            let is_all = value.sessions.len() <= SHELVED_AT_ONCE;
+            for window in value.windows().take(SHELVED_AT_ONCE) {
                 self.closing.get_mut().remove(window, *born);
-                self.paged_closing.put_in_bulk(&closing_key(window, key), &[]);
-                self.resident -= 1;
                 *budget -= PAGE_OUT_COST;
             }
-            self.by_key.page_out_one(pool, slot);
+            *budget -= 1;
+            self.prepare_to_page_out(pool, slot, SHELVED_AT_ONCE);
+            if is_all {
+                self.by_key.page_out_one(pool, slot);
+            } else {
+                self.by_key.offer_again(slot);
+            }
         }
         Flow::Paused
     }
@@ -391,17 +464,24 @@ impl<T: Pageable> SessionIndex<T> {
     }
 
     pub fn paged_size(&self) -> StateSize {
-        self.by_key.paged_size()
+        self.by_key.paged_size() + self.shelf.size()
+    }
+
+    #[inline(always)]
+    fn has_paged(&self) -> bool {
+        self.by_key.has_paged() || self.shelf.size().rows > 0
     }
 
     pub fn save(&mut self, pool: &T::Pool, tables: &mut OwnSaver) {
         tables.paged(CLOSING, &mut self.paged_closing);
+        self.shelf.save(tables);
         self.by_key.save(pool, tables);
     }
 
     /// Until the save is done, a content may change only just after [`Self::enter`] gave it.
     pub fn begin_save(&mut self, tables: &mut OwnSaver) {
         tables.paged(CLOSING, &mut self.paged_closing);
+        self.shelf.save(tables);
         self.by_key.begin_save(tables);
     }
 
@@ -420,6 +500,7 @@ impl<T: Pageable> SessionIndex<T> {
 
     pub fn load(&mut self, pool: &mut T::Pool, tables: &mut Loader) -> Result<(), Unreadable> {
         tables.paged(CLOSING, &mut self.paged_closing)?;
+        self.shelf.load(tables)?;
         self.by_key.load(pool, tables)?;
         self.by_key.in_use().into_iter().for_each(|slot| self.note_resident(slot));
         Ok(())

@@ -101,14 +101,19 @@ impl Windows {
 }
 
 impl Period {
-    fn validate(&self) -> Result<(), Invalid> {
+    /// With 30 days to a month.
+    pub fn usual_length(&self) -> Duration {
         let days = |count: u32, each: i64| Duration::from_seconds(i64::from(count) * each * 86_400);
-        positive(match *self {
+        match *self {
             Self::Fixed(length) => length,
             Self::Days(count, _) => days(count, 1),
             Self::Weeks(count, _) => days(count, 7),
             Self::Months(count, _) => days(count, 30),
-        })
+        }
+    }
+
+    fn validate(&self) -> Result<(), Invalid> {
+        positive(self.usual_length())
     }
 }
 

@@ -46,6 +46,24 @@ impl LastPanes {
         former.is_none()
     }
 
+    /// Gives `then` so many of that call's values, in the order of their bytes.
+    pub fn first_values(
+        &self,
+        key: &TableKey,
+        (call, count): (usize, u64),
+        mut then: impl FnMut(&[u8]),
+    ) {
+        let prefix = key.clone().number(call as u64);
+        let mut entries = self.by_value.scan(&prefix);
+        for _ in 0..count {
+            let Some(value) = entries.next_entry().and_then(|(it, _)| it.strip_prefix(&*prefix))
+            else {
+                return;
+            };
+            then(value);
+        }
+    }
+
     /// Forgets the values that were last met in the pane, and gives `lost` the call of each.
     pub fn drop_pane(&mut self, key: &TableKey, pane: u64, mut lost: impl FnMut(usize)) {
         let pane = key.clone().number(pane);

@@ -11,6 +11,7 @@ use super::aggregation::{group_row, load_intake, save_intake};
 use super::residence::Disuse;
 use super::{Context, Operator, Prepared, Preparing, TooLarge};
 use crate::engine::StateSize;
+use crate::engine::agenda::rows_worth;
 use crate::engine::aggregate::{GroupId, GroupedRows, Groups, Intake, evaluate_arguments};
 use crate::engine::chunk::Chunk;
 use crate::engine::codec::{Reader, Unreadable, Writer};
@@ -20,6 +21,7 @@ use crate::engine::row::Row;
 use crate::engine::slots::{Pageable, PagedSlots, Slot};
 use crate::engine::stages::run_row;
 use crate::engine::state::{Loader, OwnSaver, TableName};
+use crate::expr::Value;
 use crate::paged::Space;
 use crate::plan::Aggregate;
 
@@ -162,6 +164,7 @@ impl CountWindows {
         let mut row = Row::new();
         group_row(key, self.groups.finish(group), None, &mut row);
         run_row(stages, &row, &scope, &mut |row| context.emit(row));
+        *context.budget -= rows_worth(row.iter().map(Value::heap_bytes).sum());
         drop(row);
         if is_own {
             self.groups.close(&[group]);
@@ -264,7 +267,7 @@ impl Operator for CountWindows {
     }
 
     fn page_out(&mut self) {
-        self.counters.page_out(&mut self.groups, |_| {});
+        self.counters.page_out(&mut self.groups);
         // The claim learns that the memory is free.
         self.is_too_much();
     }

@@ -4,7 +4,8 @@
 //! When the second is empty they move there, each merged with all that are newer. So a window is the
 //! top of the second and the running merge of the first. A stack's places are written over, not deleted.
 //!
-//! Merges of sets would take the square of their size, so `count(distinct)` goes by [`LastPanes`].
+//! Merges of sets and lists would take the square of their size, so `count(distinct)` and `array_agg`
+//! go by [`LastPanes`].
 
 use serde::{Deserialize, Serialize};
 
@@ -25,8 +26,6 @@ const BYTES: TableName = TableName { name: "queued bytes", version: 1 };
 
 /// Up to this many slides in a window, merging its panes one by one is as quick.
 const SLIDES_WORTH_QUEUEING: u64 = 16;
-/// Each merge holds a whole array. A longer one costs about as much to give as to merge afresh.
-const LONGEST_QUEUED_ARRAY: u32 = 256;
 /// A place, and what a table adds to an entry.
 const BYTES_PER_PLACE: usize = 24;
 
@@ -34,8 +33,8 @@ pub struct Queues {
     panes: Table,
     merges: Table,
     last_panes: LastPanes,
-    /// The numbers of the calls that are `count(distinct)`.
-    distinct_calls: Vec<usize>,
+    /// The calls that go by those, each with its number.
+    collections: Vec<(usize, AggregateFunction)>,
     bytes: u64,
     writer: Writer,
 }
@@ -45,8 +44,8 @@ pub struct Queue {
     /// The merge of the first stack.
     pub running: GroupId,
     stacks: [Stack; 2],
-    /// What each `count(distinct)` gives.
-    distinct: Vec<u64>,
+    /// How many values each collection has.
+    counts: Vec<u64>,
 }
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
@@ -57,13 +56,13 @@ struct Stack {
 
 impl Queue {
     pub fn write(&self, groups: &Groups, writer: &mut Writer) {
-        writer.put(&(self.stacks, &self.distinct));
+        writer.put(&(self.stacks, &self.counts));
         groups.save(self.running, writer);
     }
 
     pub fn read(groups: &mut Groups, reader: &mut Reader) -> Result<Self, Unreadable> {
-        let (stacks, distinct) = reader.take()?;
-        Ok(Self { stacks, distinct, running: groups.load(reader)? })
+        let (stacks, counts) = reader.take()?;
+        Ok(Self { stacks, counts, running: groups.load(reader)? })
     }
 }
 
@@ -74,37 +73,34 @@ fn prefix_of(key: &[u8]) -> TableKey {
 impl Queues {
     /// `None` where a key is better off with its panes at hand.
     pub fn new(calls: &[AggregateCall], slides: u64, space: &Space) -> Option<Self> {
-        let has_long_array = calls.iter().any(|call| {
-            matches!(call.function, AggregateFunction::ArrayAgg { limit }
-                if limit.is_none_or(|limit| limit > LONGEST_QUEUED_ARRAY))
-        });
-        let is_distinct = |call: &usize| calls[*call].function == AggregateFunction::CountDistinct;
-        (slides > SLIDES_WORTH_QUEUEING && !has_long_array).then(|| Self {
+        use AggregateFunction::{ArrayAgg, CountDistinct};
+        let collects = |(_, it): &(_, _)| matches!(it, CountDistinct | ArrayAgg { .. });
+        (slides > SLIDES_WORTH_QUEUEING).then(|| Self {
             panes: space.table(),
             merges: space.table(),
             last_panes: LastPanes::new(space),
-            distinct_calls: (0..calls.len()).filter(is_distinct).collect(),
+            collections: calls.iter().map(|it| it.function).enumerate().filter(collects).collect(),
             bytes: 0,
             writer: Writer::default(),
         })
     }
 
     pub fn open(&self, groups: &mut Groups) -> Box<Queue> {
-        let distinct = vec![0; self.distinct_calls.len()];
-        Box::new(Queue { running: groups.open(), stacks: Default::default(), distinct })
+        let counts = vec![0; self.collections.len()];
+        Box::new(Queue { running: groups.open(), stacks: Default::default(), counts })
     }
 
-    /// Moves a pane's sets of values to the queue's counts.
+    /// Moves a pane's collections to the queue.
     fn take_values(
         &mut self,
         groups: &mut Groups,
         (key, queue): (&[u8], &mut Queue),
         (start, pane): (u64, GroupId),
     ) {
-        for (nth, (call, count)) in self.distinct_calls.iter().zip(&mut queue.distinct).enumerate()
+        for (nth, ((call, _), count)) in self.collections.iter().zip(&mut queue.counts).enumerate()
         {
             let prefix = prefix_of(key);
-            groups.drain_distinct(pane, *call, &mut |value| {
+            groups.drain(pane, *call, &mut |value| {
                 *count =
                     count.saturating_add(self.last_panes.note(&prefix, start, (nth, value)).into());
             });
@@ -152,8 +148,17 @@ impl Queues {
         let loaded = stored.and_then(|stored| groups.load(&mut Reader::new([&*stored])).ok());
         let merged = loaded.unwrap_or_else(|| groups.open());
         [queue.running, last.1].into_iter().for_each(|later| groups.merge(merged, later));
-        for (call, count) in self.distinct_calls.iter().zip(&queue.distinct) {
-            groups.set_distinct(merged, *call, *count);
+        for (nth, ((call, function), count)) in
+            self.collections.iter().zip(&queue.counts).enumerate()
+        {
+            if let AggregateFunction::ArrayAgg { limit } = function {
+                let (most, add) = (limit.map_or(u64::MAX, u64::from), |it: &[u8]| {
+                    groups.add_drained(merged, *call, it)
+                });
+                self.last_panes.first_values(&prefix_of(key), (nth, most.min(*count)), add);
+            } else {
+                groups.set_distinct(merged, *call, *count);
+            }
         }
         merged
     }
@@ -174,10 +179,10 @@ impl Queues {
         let freed = bytes.checked_div(height.into()).unwrap_or(0);
         queue.stacks[1] = Stack { height: height.saturating_sub(1), bytes: bytes - freed };
         self.bytes = self.bytes.saturating_sub(freed);
-        if !queue.distinct.is_empty() {
+        if !queue.counts.is_empty() {
             self.last_panes.drop_pane(&prefix, start, |nth| {
                 work += 1;
-                queue.distinct.get_mut(nth).into_iter().for_each(|it| *it = it.saturating_sub(1));
+                queue.counts.get_mut(nth).into_iter().for_each(|it| *it = it.saturating_sub(1));
             });
         }
         work

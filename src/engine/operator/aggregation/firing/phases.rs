@@ -2,7 +2,6 @@
 //! rows that it must drop, then the others in their order.
 
 use super::Firing;
-use crate::engine::Window;
 use crate::engine::chunk::Heading;
 use crate::engine::keying::spelling;
 use crate::engine::operator::aggregation::index::{RankIndex, Reach};
@@ -11,6 +10,7 @@ use crate::engine::operator::aggregation::touched::Keys;
 use crate::engine::operator::{Context, Flow};
 use crate::engine::stages::run_row;
 use crate::engine::window::{Walk, WindowStore};
+use crate::engine::{Kind, Window};
 use crate::expr::{Scope, Value};
 
 /// A window is ranked whole, and needs no index, while it has no more members than these and a few
@@ -65,7 +65,7 @@ impl Firing {
         let (touched, never) =
             (took_event.clone().map(|keys| Source::Touched(keys, 0)), usize::MAX);
         let is_indexed = self.index.as_mut().is_some_and(|index| index.open(window));
-        let (phase, source) = match (touched, &mut self.index) {
+        let (phase, mut source) = match (touched, &mut self.index) {
             (touched, _) if !self.has_rank => {
                 let may_take_back = self.reader.held.is_some()
                     && (touched.is_some() || self.reader.holds_any(window));
@@ -85,6 +85,9 @@ impl Firing {
                 (Phase::Gathering { room: never }, Source::any_order())
             }
         };
+        if let Source::All(walk) = &mut source {
+            walk.is_closing = heading.is_some_and(|heading| heading.kind == Kind::OnTime);
+        }
         self.members.begin(source);
         self.current =
             Some(Current { window, heading, took_event, phase, doubts_all: self.has_rank });
