@@ -11,7 +11,7 @@ use super::term::{Term, Type, joined, list};
 use super::text::{Names, WINDOW_NAMES};
 use super::{Input, Wiring, Written, refuse, schema, window};
 use crate::expr::Collation;
-use crate::plan::{Aggregate, Checked, Grouping, Origin, Step};
+use crate::plan::{Checked, Origin, Step};
 use crate::time::Zone;
 
 pub struct Script<'a> {
@@ -151,18 +151,7 @@ impl<'a> Script<'a> {
 }
 
 fn waits(step: &Step) -> bool {
-    match step {
-        Step::Aggregate(Aggregate { grouping, .. }) => matches!(grouping, Grouping::Windows(_)),
-        Step::AssignWindows { .. } | Step::IntervalJoin { .. } => true,
-        Step::Scan { .. }
-        | Step::Filter { .. }
-        | Step::Project { .. }
-        | Step::Unnest { .. }
-        | Step::Dedupe { .. }
-        | Step::Collect { .. }
-        | Step::WindowJoin { .. }
-        | Step::Union { .. } => false,
-    }
+    step.windows().is_some() || matches!(step, Step::IntervalJoin(_))
 }
 
 /// On one line if they fit it.

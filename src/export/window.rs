@@ -7,7 +7,7 @@ use super::script::{Script, select};
 use super::term::{Term, list};
 use super::text::{WINDOW_NAMES, interval};
 use super::{Written, refuse, time};
-use crate::plan::{self, Aggregate, Gap, Grouping, Period, Step, Windows};
+use crate::plan::{Gap, Period, Step, Windows};
 use crate::time::calendar::MILLIS_PER_DAY;
 use crate::time::{Duration, Zone};
 
@@ -129,27 +129,13 @@ pub fn common_zone<'a>(steps: impl Iterator<Item = &'a Step>) -> Written<Option<
     };
     let mut zones = Vec::new();
     for step in steps {
-        match step {
-            Step::AssignWindows(plan::AssignWindows { windows, .. })
-            | Step::Aggregate(Aggregate { grouping: Grouping::Windows(windows), .. }) => {
-                match windows {
-                    Windows::Tumbling { size, .. } => zones.push(zone_of(size)),
-                    Windows::Cumulative { size, step, .. } => {
-                        zones.extend([zone_of(size), zone_of(step)])
-                    }
-                    Windows::Sliding { .. } | Windows::Session { .. } => zones.push(None),
-                }
+        match step.windows() {
+            Some(Windows::Tumbling { size, .. }) => zones.push(zone_of(size)),
+            Some(Windows::Cumulative { size, step, .. }) => {
+                zones.extend([zone_of(size), zone_of(step)])
             }
-            Step::IntervalJoin { .. } => zones.push(None),
-            Step::Aggregate(_)
-            | Step::Scan { .. }
-            | Step::Filter { .. }
-            | Step::Project { .. }
-            | Step::Unnest { .. }
-            | Step::Dedupe { .. }
-            | Step::Collect { .. }
-            | Step::WindowJoin { .. }
-            | Step::Union { .. } => {}
+            Some(Windows::Sliding { .. } | Windows::Session { .. }) => zones.push(None),
+            None => zones.extend(matches!(step, Step::IntervalJoin(_)).then_some(None)),
         }
     }
     zones.dedup();

@@ -9,7 +9,7 @@ use super::options::{self, Options};
 use super::spec::{OutputKind, QuerySpec, StreamSettings, WatermarkSpec, WindowKind};
 use super::{
     Catalog, Checked, ColumnKind, Faults, Grouping, Holding, Origin, OutputColumn, OutputMode,
-    Plan, PlanLimits, Start, Step, Strategy, fault, timing,
+    Plan, PlanLimits, Start, Strategy, fault, timing,
 };
 use crate::expr::{Expr, ValueType};
 use crate::time::{ClockTime, Duration};
@@ -79,7 +79,7 @@ fn check(context: Context<'_>) -> Result<Checked, Faults> {
         return Err(lowering.faults);
     };
     let mut plan = Plan { sources, steps, output, trigger };
-    if plan.has_join() || plan.steps.iter().any(|step| matches!(step, Step::Unnest(_))) {
+    if plan.steps.iter().any(|step| step.joins_tables()) {
         plan.output.listed.clone_from(listed);
     }
     if spec.dedupe_within.is_none() {

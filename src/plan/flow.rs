@@ -51,24 +51,8 @@ impl Plan {
         let own = self.changes().map_or(Duration::ZERO, |changes| changes[id].lateness());
         match self.steps_after(id).find(|(_, step)| step.holds_rows()) {
             Some((holder, _)) if self.is_complete_at(holder) => Duration::MAX + Duration::MAX,
-            Some((_, holder)) => allowed_lateness(holder).max(own),
+            Some((_, holder)) => holder.allowed_lateness().max(own),
             None => own,
         }
-    }
-}
-
-fn allowed_lateness(step: &Step) -> Duration {
-    match step {
-        Step::Aggregate(aggregate) => aggregate.allowed_lateness,
-        Step::Scan(_)
-        | Step::Filter(_)
-        | Step::Project(_)
-        | Step::Unnest(_)
-        | Step::Dedupe(_)
-        | Step::AssignWindows(_)
-        | Step::Collect(_)
-        | Step::WindowJoin(_)
-        | Step::IntervalJoin(_)
-        | Step::Union(_) => Duration::ZERO,
     }
 }

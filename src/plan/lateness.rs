@@ -13,16 +13,17 @@ pub(super) fn set(
     catalog: &dyn Catalog,
     objections: &mut Faults,
 ) -> Result<(), &'static str> {
-    match plan.steps.last_mut() {
-        _ if lateness == Duration::ZERO => return Ok(()),
-        Some(Step::Aggregate(_)) if plan.output.mode == OutputMode::Complete => {
-            return Err("is not used by `complete` output, where nothing is late: leave it out");
-        }
-        Some(Step::Aggregate(last)) if last.grouping.is_by_time() => {
-            last.allowed_lateness = lateness;
-        }
-        _ => return Err("needs an aggregation by time window as the last step: leave it out"),
+    if lateness == Duration::ZERO {
+        return Ok(());
     }
+    let needs_window = "needs an aggregation by time window as the last step: leave it out";
+    let Some(Step::Aggregate(last)) = plan.steps.last_mut() else { return Err(needs_window) };
+    if plan.output.mode == OutputMode::Complete {
+        return Err("is not used by `complete` output, where nothing is late: leave it out");
+    } else if !last.grouping.is_by_time() {
+        return Err(needs_window);
+    }
+    last.allowed_lateness = lateness;
     let mut corrected = plan.clone();
     for step in &mut corrected.steps {
         if let Step::Aggregate(inner) = step
@@ -50,21 +51,17 @@ pub(super) fn set(
 
 /// What keeps late events from a step, if every way to it has such a thing.
 fn closed_by(plan: &Plan, id: StepId) -> Option<&'static str> {
-    match &plan.steps[id] {
-        Step::WindowJoin(_) => Some("a window join"),
-        Step::Collect(_) => Some("a ranking of the rows in a window"),
-        step => {
-            let ways = step.inputs().into_iter().map(|input| closed_by(plan, input));
-            ways.collect::<Option<Vec<_>>>()?.pop()
-        }
-    }
+    plan.steps[id].bars_late_events().or_else(|| {
+        let ways = plan.steps[id].inputs().into_iter().map(|input| closed_by(plan, input));
+        ways.collect::<Option<Vec<_>>>()?.pop()
+    })
 }
 
 /// A session whose rows wait for its bounds lets go of them when it closes.
 pub(super) fn check_sessions(plan: &Plan, objections: &mut Faults) {
-    let only_input = |step: &&Step| match step.inputs()[..] {
-        [input] if !step.holds_rows() && step.windows().is_none() => Some(&plan.steps[input]),
-        _ => None,
+    let only_input = |step: &&Step| {
+        let [input] = step.inputs()[..] else { return None };
+        (!step.holds_rows() && step.windows().is_none()).then(|| &plan.steps[input])
     };
     let reopens = |aggregate: &Aggregate| {
         let maker = std::iter::successors(Some(&plan.steps[aggregate.input]), only_input).last();

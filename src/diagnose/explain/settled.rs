@@ -8,18 +8,10 @@ use crate::plan::{Grouping, OutputMode, Step};
 pub fn explain(facts: &Facts) -> Explanation {
     let (mut grouping, mut has_windows) = (None, false);
     for step in &facts.plan.steps {
-        match step {
-            Step::Aggregate(aggregate) => grouping = Some(&aggregate.grouping),
-            Step::Collect(_) | Step::WindowJoin(_) => has_windows = true,
-            Step::Scan(_)
-            | Step::Filter(_)
-            | Step::Project(_)
-            | Step::Unnest(_)
-            | Step::Dedupe(_)
-            | Step::AssignWindows(_)
-            | Step::IntervalJoin(_)
-            | Step::Union(_) => {}
+        if let Step::Aggregate(aggregate) = step {
+            grouping = Some(&aggregate.grouping);
         }
+        has_windows |= step.bars_late_events().is_some();
     }
     has_windows |= grouping.is_some_and(|grouping| *grouping != Grouping::Running);
     let text = match grouping {

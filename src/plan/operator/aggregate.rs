@@ -174,6 +174,10 @@ impl Operator for Aggregate {
     fn stages_mut(&mut self) -> Option<&mut Vec<Stage>> {
         Some(&mut self.stages)
     }
+
+    fn allowed_lateness(&self) -> Duration {
+        self.allowed_lateness
+    }
 }
 
 pub struct AggregateNode {

@@ -58,6 +58,10 @@ impl Operator for Collect {
     fn stages_mut(&mut self) -> Option<&mut Vec<Stage>> {
         Some(&mut self.stages)
     }
+
+    fn bars_late_events(&self) -> Option<&'static str> {
+        Some("a ranking of the rows in a window")
+    }
 }
 
 struct RankNode {

@@ -44,6 +44,7 @@ use super::typing::{Facts, Typing};
 use super::validate::{Invalid, Width};
 use super::{OutputMode, Plan};
 use crate::expr::Expr;
+use crate::time::Duration;
 
 /// An index into [`Plan::steps`].
 pub type StepId = usize;
@@ -118,6 +119,21 @@ pub trait Operator {
     }
 
     fn as_join(&self) -> Option<&Join> {
+        None
+    }
+
+    /// Whether its rows have the columns of more than one table.
+    fn joins_tables(&self) -> bool {
+        self.as_join().is_some()
+    }
+
+    /// How long after a window has closed it still takes rows for it.
+    fn allowed_lateness(&self) -> Duration {
+        Duration::ZERO
+    }
+
+    /// What to call it, if no lateness after it lets a late event through.
+    fn bars_late_events(&self) -> Option<&'static str> {
         None
     }
 

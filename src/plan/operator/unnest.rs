@@ -117,6 +117,10 @@ impl Operator for Unnest {
         });
         Some(self.kept.iter().copied().map(Expr::Column).chain(parts).collect())
     }
+
+    fn joins_tables(&self) -> bool {
+        true
+    }
 }
 
 struct UnnestNode {

@@ -56,6 +56,10 @@ impl Operator for WindowJoin {
     fn as_join(&self) -> Option<&Join> {
         Some(&self.join)
     }
+
+    fn bars_late_events(&self) -> Option<&'static str> {
+        Some("a window join")
+    }
 }
 
 struct WindowJoinNode {
