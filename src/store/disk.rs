@@ -6,6 +6,12 @@ use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::sync::Arc;
 
+use crate::unchecked::write_back;
+
+/// Work that nobody waits for gives the disk so much at a time. The sync of a request queues
+/// behind all that the disk has been given.
+pub const GENTLE_BYTES: u64 = 512 << 10;
+
 /// Releases the lock when dropped.
 pub type FolderLock = Box<dyn Send + Sync>;
 
@@ -41,6 +47,9 @@ pub trait Disk: Send + Sync {
     fn exclude_backup(&self, folder: &Path, wait: bool) -> Option<FolderLock>;
 
     fn free_bytes(&self, folder: &Path) -> io::Result<u64>;
+
+    /// A hint that the file will not be read soon, so its cached pages can take new writes.
+    fn uncache(&self, _file: &Path) {}
 }
 
 pub trait DiskReader: Send + Sync {
@@ -56,6 +65,11 @@ pub trait DiskFile: Send {
 
     /// If it fails, a later sync may succeed without storing what this one should have.
     fn sync(&self) -> io::Result<()>;
+
+    /// As [`Self::sync`], but slower, so that other files' syncs wait little.
+    fn sync_gently(&self) -> io::Result<()> {
+        self.sync()
+    }
 }
 
 /// The folder whose entries include `path`.
@@ -159,6 +173,13 @@ impl Disk for RealDisk {
         let space = rustix::fs::statvfs(folder)?;
         Ok(space.f_bavail.saturating_mul(space.f_frsize))
     }
+
+    #[cfg(target_os = "linux")]
+    fn uncache(&self, file: &Path) {
+        if let Ok(file) = File::open(file) {
+            let _ = rustix::fs::fadvise(file, 0, None, rustix::fs::Advice::DontNeed);
+        }
+    }
 }
 
 struct Locked(File);
@@ -197,6 +218,13 @@ impl DiskFile for File {
     }
 
     fn sync(&self) -> io::Result<()> {
+        self.sync_data()
+    }
+
+    fn sync_gently(&self) -> io::Result<()> {
+        for start in (0..self.metadata()?.len()).step_by(GENTLE_BYTES as usize) {
+            write_back(self, start..start + GENTLE_BYTES)?;
+        }
         self.sync_data()
     }
 }

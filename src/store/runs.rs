@@ -1,4 +1,4 @@
-//! The files that paged tables keep their runs in.
+//! The files that hold the runs of paged tables, and the large parts of checkpoints.
 //!
 //! One is named `ID.tmp` until it has been synced, and is removed as soon as it is dropped. One that
 //! was synced may be named by something stored, so only [`RunFolder::collect`] removes it.
@@ -271,7 +271,7 @@ impl File for RunFile {
             return Err(io::Error::other("a state file could not be synced"));
         }
         let [from, to] = [false, true].map(|is_kept| folder.path_of(self.id, is_kept));
-        folder.disk.open(&from)?.sync()?;
+        folder.disk.open(&from)?.sync_gently()?;
         let mut is_kept = parking_lot::RwLockUpgradableReadGuard::upgrade(is_kept);
         folder.disk.rename(&from, &to)?;
         *is_kept = true;

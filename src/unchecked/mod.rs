@@ -6,7 +6,9 @@ mod prefetch;
 mod text;
 #[cfg(feature = "kafka")]
 pub mod topic;
+mod write_back;
 
 pub use heap::release_freed_memory;
 pub use prefetch::prefetch;
 pub use text::{Text, short_text};
+pub use write_back::write_back;

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::KeyValues;
+use crate::paged::File;
 
 /// Larger values cost sled far more memory, and from 16 KB go to files that it never syncs.
 pub const CHUNK_BYTES: usize = 4096;
@@ -46,6 +47,17 @@ impl Blob {
             bytes.extend_from_slice(&chunk);
         }
         Ok((Self::of(&bytes) == self).then_some(bytes))
+    }
+
+    /// `None` unless the file holds just these bytes.
+    pub fn read_file(self, file: &dyn File) -> io::Result<Option<Vec<u8>>> {
+        if file.length() != self.length {
+            return Ok(None);
+        }
+        match file.read(0, self.length as usize) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+            bytes => Ok(Some(bytes?).filter(|bytes| Self::of(bytes) == self)),
+        }
     }
 
     pub fn remove(self, values: &mut dyn KeyValues, query: u64) -> io::Result<()> {

@@ -2,6 +2,7 @@
 
 mod aside;
 mod blob;
+mod manifest;
 mod sled;
 #[cfg(test)]
 mod tests;
@@ -16,10 +17,11 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use self::blob::Blob;
+use self::manifest::Manifest;
 pub use self::sled::Sled;
 use super::disk::Disk;
 use super::{RunFolder, StoreError};
-use crate::paged::File;
+use crate::paged::{File, Files};
 
 const ROOT_TAG: u8 = b'r';
 /// It is flipped in a query's number on disk. Format 1 has plain numbers, so each format takes the
@@ -27,6 +29,8 @@ const ROOT_TAG: u8 = b'r';
 pub const FORMAT_BIT: u64 = 1 << 63;
 /// Up to this size a checkpoint and its root share one sync.
 const SMALL_CHECKPOINT_BYTES: u64 = 2 << 20;
+/// A larger part is a file. sled would take several times the CPU and the disk for it.
+const MOST_BLOB_BYTES: usize = if cfg!(test) { 12 << 10 } else { 256 << 10 };
 
 /// What checkpoints need of sled. After an error, anything in it may have been lost.
 pub trait KeyValues: Send {
@@ -72,38 +76,22 @@ struct Root {
     previous: Option<Blob>,
 }
 
-#[derive(Serialize, Deserialize)]
-struct Manifest {
-    header: Vec<u8>,
-    parts: Vec<Blob>,
-    /// It is stored after the rest, unless it is empty.
-    #[serde(skip)]
-    files: Vec<u64>,
-}
-
-impl Manifest {
-    fn encode(&self) -> io::Result<Vec<u8>> {
-        if self.files.is_empty() { encode(self) } else { encode(&(self, &self.files)) }
-    }
-
-    fn read(values: &mut dyn KeyValues, query: u64, name: Blob) -> io::Result<Option<Self>> {
-        Ok(name.read(values, query)?.and_then(|bytes| {
-            let (manifest, rest) = postcard::take_from_bytes(&bytes).ok()?;
-            let files =
-                if rest.is_empty() { Vec::new() } else { postcard::from_bytes(rest).ok()? };
-            Some(Self { files, ..manifest })
-        }))
-    }
-}
-
 /// A checkpoint that this process wrote or read whole, and so can build on.
 #[derive(Default)]
 struct Base {
     manifest: Option<Blob>,
     blobs: BTreeSet<Blob>,
+    filed: BTreeMap<Blob, u64>,
     files: Vec<u64>,
     /// All the query's other blobs, or `None` if a crash may have left some that nothing names.
     others: Option<BTreeSet<Blob>>,
+}
+
+impl Base {
+    fn of(name: Blob, manifest: Manifest, others: Option<BTreeSet<Blob>>) -> Self {
+        let (blobs, files) = (manifest.blobs().chain([name]).collect(), manifest.files().collect());
+        Self { manifest: Some(name), blobs, filed: manifest.filed, files, others }
+    }
 }
 
 pub struct Checkpoints {
@@ -140,7 +128,6 @@ impl Checkpoints {
 
     /// Stores it durably, and gives the number of bytes that had to be written.
     pub fn save(&self, query: u64, checkpoint: &Checkpoint) -> Result<u64, StoreError> {
-        self.runs.sync_names(&checkpoint.files).map_err(failure)?;
         self.run(|inner| inner.save(query ^ FORMAT_BIT, checkpoint))
     }
 
@@ -209,41 +196,57 @@ impl Inner {
     fn save(&mut self, query: u64, checkpoint: &Checkpoint) -> io::Result<u64> {
         let base = self.take_base(query)?;
         let values = &mut *self.values;
-        let parts: Vec<_> = checkpoint.parts.iter().map(|part| Blob::of(part)).collect();
-        let files = checkpoint.files.iter().map(|file| file.id()).collect();
-        let manifest = Manifest { header: checkpoint.header.clone(), parts, files };
-        let manifest_bytes = manifest.encode()?;
-        let latest = Blob::of(&manifest_bytes);
-
-        let mut blobs = BTreeSet::new();
-        let mut written = 0;
-        let contents = manifest.parts.iter().zip(&checkpoint.parts);
-        for (blob, bytes) in contents.chain([(&latest, &manifest_bytes)]) {
-            if blobs.insert(*blob) && !base.blobs.contains(blob) {
+        let (mut parts, mut filed, mut files) = (Vec::new(), BTreeMap::new(), Vec::new());
+        let (mut new_blobs, mut in_sled) = (BTreeSet::new(), 0);
+        for bytes in &checkpoint.parts {
+            let blob = Blob::of(bytes);
+            parts.push(blob);
+            if let Some(file) = base.filed.get(&blob) {
+                filed.insert(blob, *file);
+            } else if base.blobs.contains(&blob) || !new_blobs.insert(blob) {
+                continue;
+            } else if bytes.len() > MOST_BLOB_BYTES {
+                let file = self.runs.create()?;
+                file.append(bytes).and_then(|()| file.keep())?;
+                filed.insert(blob, file.id());
+                files.push(file);
+            } else {
                 blob.write(values, query, bytes)?;
-                written += bytes.len() as u64;
+                in_sled += bytes.len() as u64;
             }
         }
-        if written > SMALL_CHECKPOINT_BYTES {
+        let in_files: u64 = files.iter().map(|file| file.length()).sum();
+        files.extend_from_slice(&checkpoint.files);
+        self.runs.sync_names(&files)?;
+
+        let runs = checkpoint.files.iter().map(|file| file.id()).collect();
+        let manifest = Manifest { header: checkpoint.header.clone(), parts, runs, filed };
+        let manifest_bytes = manifest.encode()?;
+        let latest = Blob::of(&manifest_bytes);
+        if !base.blobs.contains(&latest) {
+            latest.write(values, query, &manifest_bytes)?;
+            in_sled += manifest_bytes.len() as u64;
+        }
+        if in_sled > SMALL_CHECKPOINT_BYTES {
             values.sync()?;
         }
         values.insert(&root_key(query), &encode(&Root { latest, previous: base.manifest })?)?;
         values.sync()?;
 
-        let is_live = |blob: &Blob| blobs.contains(blob) || base.blobs.contains(blob);
+        let new = Base::of(latest, manifest, Some(base.blobs.clone()));
+        let is_live = |blob: &Blob| new.blobs.contains(blob) || base.blobs.contains(blob);
         match &base.others {
             Some(others) => others
                 .iter()
                 .filter(|blob| !is_live(blob))
                 .try_for_each(|blob| blob.remove(values, query))?,
-            None => blob::sweep(values, query, blobs.iter().chain(&base.blobs))?,
+            None => blob::sweep(values, query, new.blobs.iter().chain(&base.blobs))?,
         }
-        let (files, others) = (manifest.files, Some(base.blobs));
         if let Some(named) = &mut self.named {
-            named.insert(query, [base.files, files.clone()].concat());
+            named.insert(query, [base.files, new.files.clone()].concat());
         }
-        self.bases.insert(query, Base { manifest: Some(latest), blobs, files, others });
-        Ok(written)
+        self.bases.insert(query, new);
+        Ok(in_sled + in_files)
     }
 
     fn take_base(&mut self, query: u64) -> io::Result<Base> {
@@ -259,7 +262,7 @@ impl Inner {
             Generation::Previous => root.previous,
         });
         let Some(name) = named else { return Ok(None) };
-        let Some((checkpoint, mut blobs)) = self.read(query, name)? else {
+        let Some((checkpoint, manifest)) = self.read(query, name)? else {
             tracing::warn!(
                 query = query & !FORMAT_BIT,
                 ?generation,
@@ -268,22 +271,22 @@ impl Inner {
             self.bases.remove(&query);
             return Ok(None);
         };
-        blobs.insert(name);
-        let files = checkpoint.files.iter().map(|file| file.id()).collect();
-        self.bases.insert(query, Base { manifest: Some(name), blobs, files, others: None });
+        self.bases.insert(query, Base::of(name, manifest, None));
         Ok(Some(checkpoint))
     }
 
-    fn read(&mut self, query: u64, name: Blob) -> io::Result<Option<(Checkpoint, BTreeSet<Blob>)>> {
-        let values = &mut *self.values;
+    fn read(&mut self, query: u64, name: Blob) -> io::Result<Option<(Checkpoint, Manifest)>> {
+        let (values, runs) = (&mut *self.values, &self.runs);
         let Some(manifest) = Manifest::read(values, query, name)? else { return Ok(None) };
-        let Manifest { header, parts: blobs, files } = manifest;
+        let read = |part: &Blob| match manifest.filed.get(part) {
+            Some(id) => runs.open(*id)?.map_or(Ok(None), |file| part.read_file(&*file)),
+            None => part.read(values, query),
+        };
+        let parts: Option<_> = manifest.parts.iter().map(read).collect::<io::Result<_>>()?;
         let files: Option<_> =
-            files.iter().map(|id| self.runs.open(*id)).collect::<io::Result<_>>()?;
-        let parts: Option<_> =
-            blobs.iter().map(|blob| blob.read(values, query)).collect::<io::Result<_>>()?;
-        let checkpoint = parts.zip(files).map(|(parts, files)| Checkpoint { header, parts, files });
-        Ok(checkpoint.map(|checkpoint| (checkpoint, blobs.into_iter().collect())))
+            manifest.runs.iter().map(|id| runs.open(*id)).collect::<io::Result<_>>()?;
+        let header = manifest.header.clone();
+        Ok(parts.zip(files).map(|(parts, files)| (Checkpoint { header, parts, files }, manifest)))
     }
 
     fn root(&mut self, query: u64) -> io::Result<Option<Root>> {
@@ -310,7 +313,7 @@ impl Inner {
                     named
                         .entry(query)
                         .or_default()
-                        .extend(manifest.into_iter().flat_map(|it| it.files));
+                        .extend(manifest.iter().flat_map(Manifest::files));
                 }
             }
             self.named = Some(named);

@@ -11,7 +11,7 @@ use tempfile::TempDir;
 
 use super::aside::{Spare, copy_folder, move_aside};
 use super::{KeyValues, witness};
-use crate::store::disk::{Disk, RealDisk, parent};
+use crate::store::disk::{Disk, GENTLE_BYTES, RealDisk, parent};
 
 const LOST_WRITES: &str = "it lacks writes that were synced";
 const CACHE_BYTES: u64 = 1 << 20;
@@ -40,6 +40,7 @@ struct Database {
     has_lost_writes: bool,
     /// Of all values, once they have been counted.
     live_bytes: Option<u64>,
+    unflushed_bytes: u64,
 }
 
 impl Database {
@@ -139,7 +140,7 @@ impl Sled {
         }
         RealDisk.sync_folder(&self.folder)?;
         RealDisk.sync_folder(parent(&self.folder))?;
-        Ok(Database { tree, file, syncs, has_lost_writes, live_bytes: None })
+        Ok(Database { tree, file, syncs, has_lost_writes, live_bytes: None, unflushed_bytes: 0 })
     }
 
     /// Goes on with what is left of a damaged database, or else with a new one.
@@ -235,7 +236,13 @@ impl KeyValues for Sled {
 
     fn insert(&mut self, key: &[u8], value: &[u8]) -> io::Result<()> {
         self.run(|database| {
-            database.tree.insert(key, value).map(|old| database.note_change(old, value))
+            database.tree.insert(key, value).map(|old| database.note_change(old, value))?;
+            database.unflushed_bytes += value.len() as u64;
+            if database.unflushed_bytes >= GENTLE_BYTES {
+                database.unflushed_bytes = 0;
+                database.tree.flush()?;
+            }
+            Ok(())
         })
     }
 
@@ -248,7 +255,7 @@ impl KeyValues for Sled {
     fn sync(&mut self) -> io::Result<()> {
         let folder = self.folder.clone();
         self.run_if_present(|database| {
-            database.syncs += 1;
+            (database.syncs, database.unflushed_bytes) = (database.syncs + 1, 0);
             database.tree.insert(witness::KEY, &database.syncs.to_be_bytes())?;
             database.tree.flush()?;
             database.file.sync_data()?;

@@ -197,11 +197,54 @@ fn a_file_stays_while_it_is_used_or_named() {
     assert_eq!((files_left(&store), store.checkpoints().runs().bytes()), (0, 0));
 }
 
+fn with_large_parts(number: u8) -> Checkpoint {
+    let parts = [255, number, 255].map(|byte| vec![byte; MOST_BLOB_BYTES + 1]).into();
+    Checkpoint { parts, ..checkpoint(number) }
+}
+
+#[test]
+fn large_parts_are_files_that_are_shared_checked_and_removed() {
+    let folder = tempfile::tempdir().unwrap();
+    let files = || Vec::from_iter(folder.path().join("state").read_dir().unwrap().flatten());
+    for number in 0..4 {
+        let store = Store::open(folder.path()).unwrap();
+        let written = store.checkpoints().save(1, &with_large_parts(number)).unwrap();
+        assert_eq!(written / MOST_BLOB_BYTES as u64, if number == 0 { 2 } else { 1 });
+        assert!(store.checkpoints().collect_runs().unwrap());
+    }
+    assert_eq!(files().len(), 3);
+    let store = Store::open(folder.path()).unwrap();
+    assert!(stored(&store, 1) == [Some(with_large_parts(3)), Some(with_large_parts(2))]);
+    let newest = files().iter().map(fs::DirEntry::path).max().unwrap();
+    fs::write(newest, vec![4; MOST_BLOB_BYTES + 1]).unwrap();
+    assert!(stored(&store, 1) == [None, Some(with_large_parts(2))]);
+    store.checkpoints().delete(1).unwrap();
+    assert!(store.checkpoints().collect_runs().unwrap() && files().is_empty());
+}
+
+#[test]
+fn a_power_cut_at_any_step_leaves_the_files_of_a_whole_checkpoint() {
+    for seed in 0..100 {
+        let disk = FakeDisk::new(seed);
+        let store = disk.open().unwrap();
+        store.checkpoints().save(1, &with_large_parts(0)).unwrap();
+        disk.crash_after(seed % 40);
+        let save = |number| store.checkpoints().save(1, &with_large_parts(number));
+        let fails = |number: &u8| save(*number).and(store.checkpoints().collect_runs()).is_err();
+        let failed = (1..).find(fails).unwrap();
+        disk.power_cut();
+        let latest = disk.open().unwrap().checkpoints().load(1, Generation::Latest).unwrap();
+        let allowed = [failed - 1, failed].map(with_large_parts);
+        assert!(allowed.contains(&latest.unwrap()), "seed {seed}");
+    }
+}
+
 #[test]
 fn sled_is_copied_once_it_is_mostly_dead() {
     let folder = tempfile::tempdir().unwrap();
     let store = Store::open(folder.path()).unwrap();
-    let large = Checkpoint { parts: vec![vec![7; 6 << 20]], ..checkpoint(1) };
+    let parts = (0..600_u16).map(|number| number.to_le_bytes().repeat(5000)).collect();
+    let large = Checkpoint { parts, ..checkpoint(1) };
     store.checkpoints().save(1, &large).unwrap();
     store.checkpoints().save(2, &checkpoint(2)).unwrap();
     store.checkpoints().delete(1).unwrap();
