@@ -13,6 +13,7 @@ use crate::engine::PARTITION_LIFETIME;
 use crate::plan::{Retention, Start, Strategy};
 use crate::runtime::query::Query;
 use crate::stream::Stream;
+use crate::stream::cache::Cache;
 use crate::time::ClockTime;
 
 const RETRY: Duration = Duration::from_secs(5);
@@ -22,6 +23,7 @@ const LONGEST_WAIT: Duration = Duration::from_secs(600);
 pub struct Cleaner {
     pub catalog: Arc<Catalog>,
     pub timeline: Arc<Timeline>,
+    pub cache: Arc<Cache>,
 }
 
 /// What one pass over all logs found.
@@ -43,7 +45,7 @@ impl Cleaner {
     }
 
     pub fn pass(&self) -> Pass {
-        let Self { catalog, timeline } = self;
+        let Self { catalog, timeline, .. } = self;
         catalog.empty_trash();
         let (mut pass, now) = (Pass::default(), timeline.lasted());
         pass.wait_at_most((!catalog.trash.lock().is_empty()).then_some(RETRY));
@@ -63,6 +65,9 @@ impl Cleaner {
 
     fn tend_stream(&self, stream: &Stream, now: ClockTime, pass: &mut Pass) -> Result<(), Error> {
         let (Ok(events), Ok(ledger)) = (stream.events(), stream.ledger()) else { return Ok(()) };
+        if let Some(unread) = self.cache.first_unread(stream.id) {
+            events.log.uncache_before(unread);
+        }
         if ledger.memory().partitions.count() > 0 {
             if let Some(cutoff) = self.partition_cutoff(stream, now) {
                 let setup = stream.setup();

@@ -101,7 +101,11 @@ struct Parts {
 
 impl Parts {
     fn cleaner(&self) -> Cleaner {
-        Cleaner { catalog: Arc::clone(&self.catalog), timeline: Arc::clone(&self.runtime.timeline) }
+        Cleaner {
+            catalog: Arc::clone(&self.catalog),
+            timeline: Arc::clone(&self.runtime.timeline),
+            cache: Arc::clone(&self.runtime.cache),
+        }
     }
 }
 

@@ -72,6 +72,11 @@ impl Cache {
         }
     }
 
+    /// The earliest entry that a running query has yet to read, if any reads the stream.
+    pub fn first_unread(&self, stream: u64) -> Option<u64> {
+        self.0.lock().tails.get(&stream)?.leases.keys().next().copied()
+    }
+
     fn move_lease(&self, stream: u64, from: Option<u64>, to: Option<u64>) {
         let State { bytes, tails, .. } = &mut *self.0.lock();
         let tail = tails.entry(stream).or_default();

@@ -87,6 +87,8 @@ struct State {
     /// The file may hold bytes past `appended` that could not be cut yet.
     is_in_doubt: bool,
     is_deleted: bool,
+    /// The segments that begin before this frame have been dropped from the page cache.
+    uncached_before: u64,
 }
 
 impl State {
@@ -144,6 +146,7 @@ impl Log {
             rollbacks: 0,
             is_in_doubt: false,
             is_deleted: false,
+            uncached_before: 0,
         });
         Self(Arc::new(LogInner { disk, folder, options, writer: Mutex::default(), state }))
     }
@@ -178,6 +181,21 @@ impl Log {
     /// Removes the segments that end at or before `frame`, the open one too, and gives their size.
     pub fn drop_before(&self, frame: u64) -> Result<u64, StoreError> {
         self.0.writer.lock().drop_before(&self.0, frame)
+    }
+
+    /// Lets the kernel reuse the pages of the segments that end at or before `frame`. The log then
+    /// pushes no state out of the page cache, and a write needs no fresh page, which is slow to get.
+    pub fn uncache_before(&self, frame: u64) {
+        let mut state = self.0.state.lock();
+        let is_done = |it: &Segment| it.first_frame() < state.uncached_before;
+        let rest = state.segments.range(state.segments.partition_point(is_done)..);
+        let starts = Vec::from_iter(rest.map(Segment::first_frame).take_while(|it| *it <= frame));
+        let Some((first_kept, passed)) = starts.split_last() else { return };
+        state.uncached_before = *first_kept;
+        drop(state);
+        for start in passed {
+            self.0.disk.uncache(&segment::path(&self.0.folder, *start));
+        }
     }
 
     pub fn delete(&self) -> Result<(), StoreError> {
