@@ -11,6 +11,7 @@ pub mod queue;
 pub mod retained;
 mod role;
 pub mod signal;
+pub mod spare_cores;
 pub mod spool;
 
 pub use self::config::{ClockKind, Config, Limits};

@@ -7,6 +7,9 @@ use super::{Engine, Snapshot};
 /// About how many groups one piece writes.
 const BUDGET: isize = if cfg!(test) { 2 } else { 8192 };
 
+/// No row waits between these pieces, so they are larger.
+const PAGING_BUDGET: isize = 8 * BUDGET;
+
 pub struct Saving {
     saver: Saver,
     operators_done: usize,
@@ -29,6 +32,19 @@ impl Engine {
     pub fn tidy(&mut self) -> bool {
         let is_free = self.saving.is_none() && self.is_at_rest() && !self.is_busy();
         is_free && self.graph.tidy(&mut { BUDGET }) == Flow::Paused
+    }
+
+    /// One piece of [`Self::page_out`]. Tells whether there is more.
+    pub fn page_out_some(&mut self) -> bool {
+        let mut flow = self.go_on_saving(PAGING_BUDGET);
+        if flow == Flow::Done {
+            let space = self.space().clone();
+            space.frugally(|| flow = self.graph.page_out_some(&mut { PAGING_BUDGET }));
+        }
+        if flow == Flow::Done {
+            self.page_out();
+        }
+        flow == Flow::Paused
     }
 
     fn go_on_saving(&mut self, mut budget: isize) -> Flow {

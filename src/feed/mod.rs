@@ -14,6 +14,7 @@ mod replay;
 mod stored;
 mod tail;
 mod transcript;
+mod write_behind;
 
 use std::sync::atomic::{AtomicBool, Ordering};
 

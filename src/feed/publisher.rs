@@ -8,8 +8,10 @@ use serde::{Deserialize, Serialize};
 use super::frame::{BatchPoint, CommonFields, Item, LAST_ROW, Meta};
 use super::replay::{GivenEarly, RejectsReplay, ResultsReplay};
 use super::stored::Row;
+use super::write_behind::{Outgoing, WriteBehind};
 use super::{FeedKind, Feeds, lost_frames, render};
 use crate::base::Error;
+use crate::base::spare_cores::SpareCores;
 use crate::control::{FeedPosition, OlderItems};
 use crate::engine::{Engine, Forecast, Kind, Reject, ResultRow, Sink, Stamp};
 use crate::plan::Plan;
@@ -46,7 +48,7 @@ pub fn reset_row(processing_time: ClockTime) -> ResultRow<'static> {
 /// The next frame of one feed.
 #[derive(Default)]
 struct Draft {
-    /// Where the log ends.
+    /// Where the log ends, once what is being written behind is in it.
     stored: FeedPosition,
     /// After the last item that the engine gave. In a replay, after the last that the log agrees with.
     given: FeedPosition,
@@ -71,6 +73,8 @@ pub struct Publisher {
     /// The length of the results' draft at the last end of a batch, and the position there.
     whole: Option<(usize, FeedPosition)>,
     scratch: Vec<u8>,
+    pub spare_cores: Arc<SpareCores>,
+    behind: Option<WriteBehind>,
     /// What frames are stamped with, for retention.
     pub now: ClockTime,
     /// After an error nothing more is written.
@@ -100,6 +104,8 @@ impl Publisher {
             source_names,
             whole: None,
             scratch: Vec::new(),
+            spare_cores: Arc::default(),
+            behind: None,
             now,
             error: None,
         })
@@ -175,7 +181,8 @@ impl Publisher {
     /// Fails if a write failed, here or in another thread's sync of the same logs.
     pub fn check(&self) -> Result<(), Error> {
         self.error.clone().map_or(Ok(()), Err)?;
-        let stored = Positions { results: self.results.stored, rejects: self.rejects.stored };
+        let results = self.behind.as_ref().map_or(self.results.stored, |behind| behind.from);
+        let stored = Positions { results, rejects: self.rejects.stored };
         if self.feeds.end().covers(stored) { Ok(()) } else { Err(lost_frames()) }
     }
 
@@ -185,11 +192,16 @@ impl Publisher {
 
     /// Whether it holds anything that a client can see. Ends of batches alone can wait.
     pub fn has_items(&self) -> bool {
-        [&self.results, &self.rejects].iter().any(|draft| draft.given.seq > draft.stored.seq)
+        self.is_writing_behind()
+            || [&self.results, &self.rejects].iter().any(|draft| draft.given.seq > draft.stored.seq)
+    }
+
+    pub fn is_writing_behind(&self) -> bool {
+        self.behind.is_some()
     }
 
     pub fn is_flushed(&self) -> bool {
-        self.results.bytes.is_empty()
+        self.results.bytes.is_empty() && !self.is_writing_behind()
     }
 
     /// Only between batches, since until then it is not known which row is the last.
@@ -199,8 +211,9 @@ impl Publisher {
         self.check()
     }
 
-    /// Gives back the memory of large frames.
+    /// Gives back its thread, and the memory of large frames.
     pub fn shrink(&mut self) {
+        self.catch_up();
         for bytes in [&mut self.results.bytes, &mut self.rejects.bytes, &mut self.scratch] {
             bytes.shrink_to(4 << 10);
         }
@@ -225,29 +238,61 @@ impl Publisher {
     }
 
     fn write(&mut self, kind: FeedKind) {
-        let draft = match kind {
-            FeedKind::Results => {
-                self.whole = None;
-                &mut self.results
-            }
-            FeedKind::Rejects => &mut self.rejects,
-        };
-        if !draft.bytes.is_empty() && self.error.is_none() {
-            let meta = Meta {
-                start: BatchPoint { batches: draft.stored.batches, is_inside: draft.starts_inside },
-                end: BatchPoint { batches: draft.given.batches, is_inside: draft.is_inside },
-            };
-            let owner = self.feeds.owner();
-            let written = if *owner == Some(self.query) {
-                self.feeds.get(kind).append(draft.stored, draft.given, meta, &draft.bytes, self.now)
-            } else {
-                Err(Error::Internal("the query was replaced or deleted".to_owned()))
-            };
-            self.error = written.err();
-            draft.stored = draft.given;
+        if kind == FeedKind::Results {
+            self.catch_up();
         }
-        draft.bytes.clear();
+        if let Some(frame) = self.take_frame(kind) {
+            self.error = frame.append(&self.feeds, self.query).err();
+            let mut bytes = frame.bytes;
+            bytes.clear();
+            self.draft(kind).bytes = bytes;
+        }
+    }
+
+    /// For a full frame of results, after which more are likely.
+    #[cold]
+    fn write_behind(&mut self) {
+        let (cores, feeds) = (&self.spare_cores, (&self.feeds, self.query));
+        let start = || WriteBehind::start(cores, feeds, self.results.stored);
+        let Some(mut behind) = self.behind.take().or_else(start) else {
+            return self.write(FeedKind::Results);
+        };
+        if let Some(frame) = self.take_frame(FeedKind::Results) {
+            self.error = behind.push(frame).err();
+            self.results.bytes.reserve(FRAME_BYTES + FRAME_BYTES / 8);
+        }
+        self.behind = Some(behind);
+    }
+
+    fn catch_up(&mut self) {
+        if let Some(Err(error)) = self.behind.take().map(|mut behind| behind.finish()) {
+            self.error.get_or_insert(error);
+        }
+    }
+
+    fn draft(&mut self, kind: FeedKind) -> &mut Draft {
+        match kind {
+            FeedKind::Results => &mut self.results,
+            FeedKind::Rejects => &mut self.rejects,
+        }
+    }
+
+    /// Begins the next frame. `None` if this one is not to be written.
+    fn take_frame(&mut self, kind: FeedKind) -> Option<Outgoing> {
+        self.whole.take_if(|_| kind == FeedKind::Results);
+        let (now, is_broken) = (self.now, self.is_broken());
+        let draft = self.draft(kind);
         (draft.common, draft.last_row) = (None, None);
+        if draft.bytes.is_empty() || is_broken {
+            draft.bytes.clear();
+            return None;
+        }
+        let (from, to) = (std::mem::replace(&mut draft.stored, draft.given), draft.given);
+        let meta = Meta {
+            start: BatchPoint { batches: from.batches, is_inside: draft.starts_inside },
+            end: BatchPoint { batches: to.batches, is_inside: draft.is_inside },
+        };
+        Some(Outgoing { kind, from, to, meta, bytes: std::mem::take(&mut draft.bytes), now })
     }
 
     fn close_batch(&mut self) {
@@ -278,7 +323,7 @@ impl Publisher {
     #[inline]
     fn put_row(&mut self, Row { common, key, row }: Row) {
         if self.results.bytes.len() >= FRAME_BYTES {
-            self.write(FeedKind::Results);
+            self.write_behind();
         }
         let draft = &mut self.results;
         draft.begin_item();
@@ -299,7 +344,7 @@ impl Publisher {
         Item::End(stamp, forecast).put(&mut self.results.bytes);
         self.note_whole();
         if self.results.bytes.len() >= FRAME_BYTES {
-            self.write(FeedKind::Results);
+            self.write_behind();
         }
     }
 

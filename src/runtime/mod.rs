@@ -25,12 +25,13 @@ use self::query::Query;
 use self::runner::{Runner, Strikes};
 use crate::base::queue::Queue;
 use crate::base::signal::{Signal, Turn};
+use crate::base::spare_cores::SpareCores;
 use crate::base::{Error, Limits};
 use crate::clock::timeline::Timeline;
 use crate::paged::{self, Space};
 use crate::store::Store;
 use crate::stream::cache::Cache;
-use crate::stream::{SpareCores, Stream, StreamReader};
+use crate::stream::{Stream, StreamReader};
 
 const SELECTS_AT_ONCE: usize = 8;
 const REHEARSALS_AT_ONCE: usize = 2;
@@ -44,7 +45,9 @@ pub struct Runtime {
     /// Raised when there are runs to write or merge.
     pub pager: Arc<Signal>,
     pub cache: Arc<Cache>,
-    pub spare_cores: Arc<SpareCores>,
+    /// For reading ahead, and for writing results behind. Each leaves its core idle most of the time.
+    pub reading_cores: Arc<SpareCores>,
+    pub writing_cores: Arc<SpareCores>,
     pub checkpoints: Queue<Task>,
     /// Raised when retention may have something to do.
     pub cleaner: Signal,
@@ -72,7 +75,8 @@ impl Runtime {
             timeline: Arc::new(timeline),
             strikes: Arc::new(Strikes::open(store.clone())),
             store,
-            spare_cores: Arc::default(),
+            reading_cores: Arc::default(),
+            writing_cores: Arc::default(),
             checkpoints: Queue::default(),
             cleaner: Signal::default(),
             unstarted: Mutex::default(),
@@ -145,7 +149,7 @@ impl Runtime {
         StreamReader::new(
             Arc::clone(stream),
             Arc::clone(&self.cache),
-            Arc::clone(&self.spare_cores),
+            Arc::clone(&self.reading_cores),
         )
     }
 

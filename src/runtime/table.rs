@@ -39,13 +39,11 @@ pub enum TableView {
 }
 
 impl TableView {
-    pub fn of(engine: &mut Engine, limit: usize) -> Result<Self, Fault> {
+    /// `None` if the engine must first [page out](Engine::page_out_some) more.
+    pub fn of(engine: &mut Engine, limit: usize) -> Result<Option<Self>, Fault> {
         let view = match engine.small_table(limit) {
-            Some(rows) => Self::Whole(rows),
-            None => {
-                engine.page_out();
-                Self::Snapshot(engine.snapshot())
-            }
+            Some(rows) => Some(Self::Whole(rows)),
+            None => (!engine.page_out_some()).then(|| Self::Snapshot(engine.snapshot())),
         };
         engine.space().check().map(|()| view)
     }

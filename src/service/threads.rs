@@ -34,7 +34,8 @@ impl Threads {
     pub(super) fn start(parts: &Arc<Parts>, workers: Workers) -> Result<Self, Error> {
         let Workers { committer, checkpointer, cleaner, pool } = workers;
         let (parts, runtime) = (Arc::clone(parts), Arc::clone(&parts.runtime));
-        runtime.spare_cores.add(cores() - 1);
+        runtime.reading_cores.add(cores() - 1);
+        runtime.writing_cores.add(cores() - 1);
         let paging = Arc::clone(&runtime);
         let started = || {
             pool.start()?;

@@ -19,7 +19,6 @@ use parking_lot::{Mutex, RwLock};
 
 use self::frame::RequestId;
 use self::ledger::Ledger;
-pub use self::read_ahead::SpareCores;
 pub use self::reader::StreamReader;
 pub use self::records::{RecordsPage, read_records};
 pub use self::rules::{check_rules, require_rules};

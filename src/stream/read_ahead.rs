@@ -2,11 +2,11 @@
 
 use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
-use std::thread::{self, JoinHandle};
+use std::thread::JoinHandle;
 
 use super::frame;
+use crate::base::spare_cores::SpareCores;
 use crate::engine::Entry;
 use crate::store::LogReader;
 
@@ -14,29 +14,6 @@ use crate::store::LogReader;
 const CHUNK_BYTES: usize = 512 << 10;
 /// It ends at an entry of this size, so that it never holds several.
 const LARGE_BYTES: usize = 4 << 20;
-
-/// How many more threads may read ahead. There are none where one thread does all the work.
-#[derive(Default)]
-pub struct SpareCores(AtomicUsize);
-
-impl SpareCores {
-    pub fn add(&self, count: usize) {
-        self.0.fetch_add(count, Ordering::Relaxed);
-    }
-
-    fn borrow(self: &Arc<Self>) -> Option<Loan> {
-        let taken = self.0.try_update(Ordering::Relaxed, Ordering::Relaxed, |n| n.checked_sub(1));
-        taken.ok().map(|_| Loan(Arc::clone(self)))
-    }
-}
-
-struct Loan(Arc<SpareCores>);
-
-impl Drop for Loan {
-    fn drop(&mut self) {
-        self.0.add(1);
-    }
-}
 
 /// It ends silently at any fault, which its reader then meets and reports itself.
 pub struct ReadAhead {
@@ -54,11 +31,8 @@ impl ReadAhead {
     ) -> Option<Self> {
         let (loan, log, next) = (cores.borrow()?, open(), numbers.start);
         let (sender, chunks) = sync_channel(1);
-        let thread = thread::Builder::new().name("read-ahead".to_owned()).spawn(move || {
-            let _loan = loan;
-            decode(log, numbers, &sender);
-        });
-        Some(Self { next, chunk: Vec::new().into_iter(), helper: Some((chunks, thread.ok()?)) })
+        let thread = loan.spawn("read-ahead", move || decode(log, numbers, &sender))?;
+        Some(Self { next, chunk: Vec::new().into_iter(), helper: Some((chunks, thread)) })
     }
 
     /// `None` if it has ended, or another entry is next.

@@ -5,9 +5,10 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use super::cache::{Cache, Lease};
-use super::read_ahead::{ReadAhead, SpareCores};
+use super::read_ahead::ReadAhead;
 use super::{Stream, frame};
 use crate::base::Error;
+use crate::base::spare_cores::SpareCores;
 use crate::engine::Entry;
 use crate::store::{LogReader, Seek};
 

@@ -28,6 +28,8 @@ pub struct Node {
 #[derive(Clone, Copy, PartialEq)]
 enum Activity {
     Choosing,
+    /// It takes nothing until that is done.
+    PagingOut,
     AfterRow(Moment),
     Timer(Moment),
     BatchEnd,
@@ -111,6 +113,14 @@ impl Node {
         Ok(Flow::Done)
     }
 
+    fn make_room(&mut self, budget: &mut isize) -> Flow {
+        if self.activity == Activity::Choosing && !self.operator.holds_too_much() {
+            return Flow::Done;
+        }
+        self.activity = Activity::PagingOut;
+        self.operator.page_out_some(budget)
+    }
+
     /// Begins what comes first: rows, a timer, or the end of the micro-batch.
     fn choose(&mut self, shared: &mut Shared) {
         let (times, lag, timer) =
@@ -187,10 +197,14 @@ pub fn run(nodes: &mut [Node], shared: &mut Shared) -> Result<Flow, Failure> {
             _ if *shared.budget <= 0 || node.out.is_full() => return Ok(Flow::Paused),
             Activity::AfterRow(moment) | Activity::Timer(moment) => node.go_on(moment, shared),
             Activity::BatchEnd => node.go_on(shared.end, shared),
-            Activity::Choosing => match node.fill_inlets(earlier, shared)? {
-                Flow::Paused => return Ok(Flow::Paused),
-                Flow::Done => node.choose(shared),
-            },
+            Activity::Choosing | Activity::PagingOut => {
+                if node.fill_inlets(earlier, shared)? == Flow::Paused
+                    || node.make_room(shared.budget) == Flow::Paused
+                {
+                    return Ok(Flow::Paused);
+                }
+                node.choose(shared);
+            }
         }
     }
 }

@@ -1,7 +1,7 @@
-//! The operators' work beside their rows: the rest of a save, and tidying.
+//! The operators' work beside their rows: the rest of a save, and paging out.
 
 use super::Graph;
-use crate::engine::operator::Flow;
+use crate::engine::operator::{Flow, Operator};
 use crate::engine::state::Saver;
 
 impl Graph {
@@ -22,7 +22,15 @@ impl Graph {
     }
 
     pub fn tidy(&mut self, budget: &mut isize) -> Flow {
-        let is_done = self.nodes.iter_mut().all(|node| node.operator.tidy(budget) == Flow::Done);
+        self.for_each_until_paused(|operator| operator.tidy(budget))
+    }
+
+    pub fn page_out_some(&mut self, budget: &mut isize) -> Flow {
+        self.for_each_until_paused(|operator| operator.page_out_some(budget))
+    }
+
+    fn for_each_until_paused(&mut self, mut work: impl FnMut(&mut dyn Operator) -> Flow) -> Flow {
+        let is_done = self.nodes.iter_mut().all(|node| work(&mut *node.operator) == Flow::Done);
         if is_done { Flow::Done } else { Flow::Paused }
     }
 }

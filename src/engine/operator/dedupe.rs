@@ -229,7 +229,6 @@ impl Operator for Dedupe {
         context: &mut Context,
     ) -> usize {
         let stamp = Stamp { time: context.times.appended, place: context.times.place };
-        self.sessions.make_room();
         for row in rows.clone() {
             self.totals.arrivals = self.totals.arrivals.wrapping_add(1);
             let moment = input.chunk.moment(row);
@@ -260,6 +259,14 @@ impl Operator for Dedupe {
             }
         }
         Flow::Paused
+    }
+
+    fn holds_too_much(&mut self) -> bool {
+        self.sessions.is_too_much()
+    }
+
+    fn page_out_some(&mut self, budget: &mut isize) -> Flow {
+        self.sessions.page_out_some(budget)
     }
 
     fn page_out(&mut self) {

@@ -208,6 +208,16 @@ pub trait Operator: Send {
         false
     }
 
+    /// Whether memory is short, and it should page out before its next rows or timer.
+    fn holds_too_much(&mut self) -> bool {
+        false
+    }
+
+    /// Pages out as far as the budget goes, between two rows.
+    fn page_out_some(&mut self, _budget: &mut isize) -> Flow {
+        Flow::Done
+    }
+
     /// Moves what it holds outside its paged tables into them. It is called only at rest.
     fn page_out(&mut self) {}
 

@@ -1,5 +1,6 @@
 //! When an operator moves what it holds in memory to its tables.
 
+use super::Flow;
 use crate::engine::StateSize;
 use crate::engine::codec::Unreadable;
 use crate::engine::slots::Pageable;
@@ -7,6 +8,8 @@ use crate::engine::state::{Loader, OwnSaver};
 use crate::engine::window::SessionIndex;
 use crate::paged::{Claim, Space};
 
+/// Up to this much is paged out in one step of about 0.1 s, which is quicker than in pieces.
+pub const PAGED_AT_ONCE_BYTES: u64 = if cfg!(test) { 256 } else { 32 << 20 };
 const WORTH_PAGING_OUT_BYTES: u64 = if cfg!(test) { 1 << 10 } else { 1 << 20 };
 /// That is a few small groups.
 const RESIDENT_BYTES_PER_ROW_TAKEN: u64 = 256;
@@ -48,10 +51,23 @@ impl<T: Pageable<Pool = ()>> PlainSessions<T> {
         Self { index: SessionIndex::new(space), claim: space.claim(), disuse: Disuse::default() }
     }
 
+    pub fn is_too_much(&mut self) -> bool {
+        self.claim.is_too_much(self.index.resident_size().bytes)
+    }
+
     pub fn make_room(&mut self) {
-        if self.claim.is_too_much(self.index.resident_size().bytes) {
+        if self.is_too_much() {
             self.page_out();
         }
+    }
+
+    pub fn page_out_some(&mut self, budget: &mut isize) -> Flow {
+        let is_large = self.index.resident_size().bytes > PAGED_AT_ONCE_BYTES;
+        if is_large && self.index.page_out_some(&mut (), budget) == Flow::Paused {
+            return Flow::Paused;
+        }
+        self.page_out();
+        Flow::Done
     }
 
     pub fn page_out(&mut self) {

@@ -192,7 +192,6 @@ impl Operator for AssignSessions {
         context: &mut Context,
     ) -> usize {
         let (chunk, alone) = (&input.chunk, WindowColumns { start: self.time, end: self.width });
-        self.sessions.make_room();
         for row in rows.clone() {
             let Some(span) = chunk.window(alone, row) else { continue };
             let (moment, mut encoded) = (chunk.moment(row), std::mem::take(&mut self.scratch));
@@ -232,6 +231,14 @@ impl Operator for AssignSessions {
 
     fn due(&self, _: Watermark) -> Option<Due> {
         self.sessions.index.next_window(Window::bound(Watermark::Unknown)).map(Due::from)
+    }
+
+    fn holds_too_much(&mut self) -> bool {
+        self.sessions.is_too_much()
+    }
+
+    fn page_out_some(&mut self, budget: &mut isize) -> Flow {
+        self.sessions.page_out_some(budget)
     }
 
     fn page_out(&mut self) {

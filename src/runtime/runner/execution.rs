@@ -36,6 +36,10 @@ pub struct Execution {
     /// The time spent in the engine.
     pub worked: Duration,
     pub saving: Saving,
+    /// It reads nothing until that is done.
+    pub is_paging_out: bool,
+    /// The uptime since which it has not said how far it has come, so as not to wait for its writes.
+    pub put_off_since: Option<Duration>,
 }
 
 impl Execution {
@@ -49,6 +53,7 @@ impl Execution {
         let (feeds, now) = (query.feeds.clone(), runtime.timeline.now());
         let names = query.sources.iter().map(Source::label).collect();
         let mut publisher = Publisher::new(feeds, query.id, names, (given, given_early), now)?;
+        publisher.spare_cores = Arc::clone(&runtime.writing_cores);
         let recorder = Recorder::new(&engine, given.results.seq);
         if header.is_none() {
             // Its checkpoints may have turned out damaged, and retention must keep more again.
@@ -70,6 +75,8 @@ impl Execution {
             halted: header.and_then(|header| header.paused),
             worked: Duration::ZERO,
             saving: Saving::new(runtime.timeline.uptime()),
+            is_paging_out: false,
+            put_off_since: None,
         };
         execution.note_saved();
         Ok(execution)
@@ -152,9 +159,9 @@ impl Execution {
     /// Acts on what the pager or the pool may have woken the runner for.
     pub fn tend_space(&mut self) -> Result<(), Abort> {
         let engine = &mut self.replay.engine;
-        if engine.is_at_rest() && engine.space().should_page_out() {
-            engine.page_out();
-        }
+        self.is_paging_out = engine.is_at_rest()
+            && (self.is_paging_out || engine.space().should_page_out())
+            && engine.page_out_some();
         Ok(engine.space().check().map_err(Failure::Paging)?)
     }
 
@@ -192,18 +199,31 @@ impl Execution {
 
     /// `busy_for` is how long it has not been fit to be shown, if it is not. A request that is
     /// dropped goes by the latest checkpoint.
-    pub fn answer_table_requests(&mut self, query: &Query, busy_for: Option<Duration>) {
-        if busy_for.is_some_and(|busy_for| busy_for < TABLE_WAIT) {
-            return;
+    pub fn answer_table_requests(
+        &mut self,
+        query: &Query,
+        busy_for: Option<Duration>,
+    ) -> Result<(), Abort> {
+        if self.is_paging_out || busy_for.is_some_and(|busy_for| busy_for < TABLE_WAIT) {
+            return Ok(());
         }
         let seq = query.feeds.results.seq(self.publisher.given().results.seq);
         for request in
             query.table_requests.take().filter(|_| busy_for.is_none()).unwrap_or_default()
         {
-            if let Ok(view) = TableView::of(&mut self.replay.engine, request.limit) {
-                drop(request.reply.send((seq, view)));
+            if self.publisher.has_items() {
+                self.publisher.flush()?;
+            }
+            match TableView::of(&mut self.replay.engine, request.limit) {
+                Ok(Some(view)) => drop(request.reply.send((seq, view))),
+                Ok(None) => {
+                    self.is_paging_out = true;
+                    query.table_requests.push(request);
+                }
+                Err(_) => {}
             }
         }
+        Ok(())
     }
 }
 

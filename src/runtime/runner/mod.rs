@@ -29,6 +29,8 @@ use crate::engine::{Failure, Stamp};
 
 /// How long a query that is paused or stopped may go on, to end a micro-batch or a replay.
 const GRACE: Duration = Duration::from_millis(200);
+/// How long a query that is behind may go on without waiting for its results to be written.
+const PUBLISHING_DELAY: Duration = Duration::from_millis(50);
 /// How much work a query that was paused before the server started may spend on its replay.
 const PAUSED_REPLAY: Duration = Duration::from_millis(500);
 
@@ -106,6 +108,8 @@ impl Runner {
             Outcome { is_idle: true, settled: Some(horizon), is_whole }
         } else if is_parked {
             Outcome { is_idle: true, settled: Some(horizon), is_whole: false }
+        } else if execution.is_paging_out {
+            Outcome { is_idle: false, settled: None, is_whole: false }
         } else {
             probation.work(|| execution.engine().state_size().bytes);
             work(runtime, query, execution, record, horizon, target)?
@@ -130,7 +134,8 @@ impl Runner {
         // The target may have been older than the wake-up that began this turn.
         let is_behind = outcome.settled < Some(horizon)
             && outcome.settled < Frontier::of(&query.sources, horizon).settled;
-        let has_more = is_behind || is_saving || execution.replay.engine.tidy();
+        let has_more =
+            is_behind || is_saving || execution.is_paging_out || execution.replay.engine.tidy();
         Ok(if has_more { Turn::Again } else { Turn::Wait(wait) })
     }
 
@@ -223,19 +228,23 @@ fn show(
         busy_since != was_busy
     });
     execution.answer_inspections(query);
-    if is_at_rest {
+    let (uptime, put_off_since) = (runtime.timeline.uptime(), execution.put_off_since.take());
+    let since = put_off_since.unwrap_or(uptime);
+    let may_wait = !outcome.is_idle && uptime < since + PUBLISHING_DELAY;
+    if may_wait && execution.publisher.is_writing_behind() {
+        execution.put_off_since = Some(since);
+    } else if is_at_rest {
         report::publish(runtime, query, execution, outcome)?;
     } else if let Some(settled) = outcome.settled {
         report::settle(query, settled);
-    } else if was_busy.is_none() {
+    } else if was_busy.is_none() || put_off_since.is_some() {
         report::publish_whole_batches(query, execution)?;
     }
     let busy_for = busy_since.map(|since| match outcome.is_idle {
         true => Duration::MAX,
-        false => runtime.timeline.uptime().saturating_sub(since),
+        false => uptime.saturating_sub(since),
     });
-    execution.answer_table_requests(query, busy_for);
-    Ok(())
+    execution.answer_table_requests(query, busy_for)
 }
 
 pub fn describe_panic(panic: &(dyn std::any::Any + Send)) -> String {

@@ -83,7 +83,7 @@ impl Execution {
         runtime: &Runtime,
         query: &Arc<Query>,
     ) -> Result<Option<Duration>, Abort> {
-        if !self.can_be_saved() || self.is_being_saved(query) {
+        if !self.can_be_saved() || self.is_paging_out || self.is_being_saved(query) {
             return Ok(None);
         }
         let (cost, failed, has_shrunk) = {

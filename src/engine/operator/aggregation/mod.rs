@@ -21,7 +21,7 @@ use self::rows::WindowRows;
 pub use self::rows::group_row;
 use self::touched::{Keys, Touched};
 use super::held::HeldRows;
-use super::residence::Disuse;
+use super::residence::{Disuse, PAGED_AT_ONCE_BYTES};
 use super::{Context, Flow, Operator, Prepared, Preparing, TooLarge};
 use crate::engine::aggregate::{GroupId, GroupedRows, Groups, Intake, evaluate_arguments};
 use crate::engine::chunk::{Change, Chunk};
@@ -231,6 +231,10 @@ impl<S: WindowStore> Aggregation<S> {
         self.store.enter(&mut self.groups, key, span, Watermark::Unknown, &mut self.merges);
     }
 
+    fn resident_bytes(&self) -> u64 {
+        self.store.resident_size().bytes + self.groups.resident_bytes()
+    }
+
     fn windows_after(&self, watermark: Watermark) -> impl Iterator<Item = Window> {
         let first = self.store.next_window(Window::bound(watermark));
         std::iter::successors(first, |window| self.store.next_window(*window))
@@ -260,7 +264,6 @@ impl<S: WindowStore> Operator for Aggregation<S> {
     ) -> usize {
         let Prepared { chunk, keys } = input;
         let takes_back = chunk.rows.changes[rows.start].takes_back();
-        self.store.make_room(&mut self.groups);
         self.touched.make_room();
         let (mut end, calm_until) = (rows.start, self.heeded(context.calm_until));
         // Corrections follow the first row, however many come together.
@@ -380,9 +383,26 @@ impl<S: WindowStore> Operator for Aggregation<S> {
         }
     }
 
+    fn holds_too_much(&mut self) -> bool {
+        self.groups.is_too_much_with(self.store.resident_size().bytes)
+    }
+
+    fn page_out_some(&mut self, budget: &mut isize) -> Flow {
+        // A sweep that was under way has passed over some.
+        let mut before = u64::MAX;
+        while (PAGED_AT_ONCE_BYTES..before).contains(&self.resident_bytes()) {
+            before = self.resident_bytes();
+            if self.store.page_out_some(&mut self.groups, budget) == Flow::Paused {
+                return Flow::Paused;
+            }
+        }
+        self.page_out();
+        Flow::Done
+    }
+
     fn page_out(&mut self) {
         self.store.page_out(&mut self.groups);
-        self.store.make_room(&mut self.groups);
+        self.holds_too_much();
     }
 
     fn size(&self) -> StateSize {
@@ -391,8 +411,7 @@ impl<S: WindowStore> Operator for Aggregation<S> {
     }
 
     fn save(&mut self, tables: &mut OwnSaver) {
-        let resident = self.store.resident_size().bytes + self.groups.resident_bytes();
-        self.is_paging_out |= self.disuse.is_mostly_unchanged(resident, self.arrivals);
+        self.is_paging_out |= self.disuse.is_mostly_unchanged(self.resident_bytes(), self.arrivals);
         save_intake(self.intake, tables);
         tables.table(ARRIVALS).put(&self.arrivals);
         self.store.begin_save(&mut self.groups, tables);
@@ -411,7 +430,8 @@ impl<S: WindowStore> Operator for Aggregation<S> {
     fn tidy(&mut self, budget: &mut isize) -> Flow {
         if self.is_paging_out {
             self.is_paging_out = self.store.page_out_some(&mut self.groups, budget) == Flow::Paused;
-            self.store.make_room(&mut self.groups);
+            // The claim learns that the memory is free.
+            self.holds_too_much();
         }
         if self.is_paging_out { Flow::Paused } else { Flow::Done }
     }

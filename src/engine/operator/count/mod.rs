@@ -8,8 +8,8 @@ use std::ops::Range;
 
 use self::queue::{Queue, Queues};
 use super::aggregation::{group_row, load_intake, save_intake};
-use super::residence::Disuse;
-use super::{Context, Operator, Prepared, Preparing, TooLarge};
+use super::residence::{Disuse, PAGED_AT_ONCE_BYTES};
+use super::{Context, Flow, Operator, Prepared, Preparing, TooLarge};
 use crate::engine::StateSize;
 use crate::engine::agenda::rows_worth;
 use crate::engine::aggregate::{GroupId, GroupedRows, Groups, Intake, evaluate_arguments};
@@ -197,10 +197,6 @@ impl CountWindows {
         StateSize { rows, bytes: rows.saturating_mul(BYTES_PER_PANE) }
             + StateSize { rows: 0, bytes: self.counters.resident_bytes() as u64 }
     }
-
-    fn is_too_much(&mut self) -> bool {
-        self.groups.is_too_much_with(self.resident_size().bytes)
-    }
 }
 
 impl Operator for CountWindows {
@@ -221,9 +217,6 @@ impl Operator for CountWindows {
     ) -> usize {
         let columns = &input.chunk.columns;
         let times = self.plan.time.and(columns.last()).map(AsRef::as_ref);
-        if self.is_too_much() {
-            self.page_out();
-        }
         for row in rows.clone() {
             context.moment = input.chunk.moment(row);
             context.fates.note(context.moment, Outcome::Counted);
@@ -266,10 +259,28 @@ impl Operator for CountWindows {
         self.has_merged_spellings
     }
 
+    fn holds_too_much(&mut self) -> bool {
+        self.groups.is_too_much_with(self.resident_size().bytes)
+    }
+
+    fn page_out_some(&mut self, budget: &mut isize) -> Flow {
+        while self.resident_size().bytes + self.groups.resident_bytes() > PAGED_AT_ONCE_BYTES
+            && let Some(slot) = self.counters.next_to_page_out()
+        {
+            *budget -= 8 + self.counters[slot].value.panes.len().cast_signed();
+            self.counters.page_out_one(&mut self.groups, slot);
+            if *budget <= 0 {
+                return Flow::Paused;
+            }
+        }
+        self.page_out();
+        Flow::Done
+    }
+
     fn page_out(&mut self) {
         self.counters.page_out(&mut self.groups);
         // The claim learns that the memory is free.
-        self.is_too_much();
+        self.holds_too_much();
     }
 
     fn size(&self) -> StateSize {

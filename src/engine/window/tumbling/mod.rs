@@ -359,7 +359,7 @@ impl WindowStore for Tumbling {
 
     fn page_out(&mut self, groups: &mut Groups) {
         self.dismiss_visitors(groups);
-        self.spare = Members::default();
+        (self.spare, self.swept) = Default::default();
         while let Some(&window) = self.windows.keys().next() {
             self.page_out_window(groups, window);
         }
