@@ -54,7 +54,7 @@ pub fn checkpoint(options: &Options) -> Result {
     let mut samples = measure(&server, load)?;
     let probes = (0..=samples.len() as u64).map(probes::click);
     report::figure("p50 of the whole run", quantile(&samples, 0.5), "ms", Target::None);
-    report::figure("p99 of the whole run", quantile(&samples, 0.99), "ms", Target::AtMost(50.0));
+    report::figure("p99 of the whole run", quantile(&samples, 0.99), "ms", Target::AtMost(15.0));
     report::figure("slowest", quantile(&samples, 1.0), "ms", Target::None);
     server.drain(QUERY)?;
     question.check(&server, QUERY, fill.all().chain(load.all()).chain(probes))?;
@@ -65,7 +65,7 @@ pub fn checkpoint(options: &Options) -> Result {
     if samples.is_empty() {
         return Err("no checkpoint was under way at any probe; raise --scale".into());
     }
-    report::figure("p99 during checkpoints", quantile(&samples, 0.99), "ms", Target::AtMost(50.0));
+    report::figure("p99 during checkpoints", quantile(&samples, 0.99), "ms", Target::AtMost(15.0));
     let lengths: Vec<_> = spans.iter().map(|span| span.end - span.start).collect();
     report::note(format_args!("{} probes in checkpoints of {lengths:?} ms", samples.len()));
     Ok(())
