@@ -73,3 +73,77 @@ impl Drop for WriteBehind {
         drop(self.finish());
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::control::{FeedsRecord, Seqs};
+    use crate::engine::{Forecast, Kind, ResultRow, Sink, Stamp};
+    use crate::feed::{Publisher, reset_row};
+    use crate::plan::Retention;
+    use crate::store::Seek;
+    use crate::store::fake::FakeDisk;
+    use crate::time::Timestamp;
+
+    const NOW: ClockTime = ClockTime(Timestamp::from_millis(0));
+
+    fn publisher(disk: &FakeDisk, spare_cores: usize) -> (Publisher, Arc<Feeds>) {
+        let record = FeedsRecord {
+            log: 1,
+            before_log: Seqs::default(),
+            results_start: FeedPosition::default(),
+            rejects_start: FeedPosition::default(),
+            starts_with_reset: false,
+            jumps: Vec::new(),
+        };
+        let feeds = Arc::new(Feeds::open(&disk.open().unwrap(), &record, Retention::default()));
+        feeds.set_owner(Some(1));
+        let publisher = Publisher::new(Arc::clone(&feeds), 1, vec![], Default::default(), NOW);
+        let publisher = publisher.unwrap();
+        publisher.spare_cores.add(spare_cores);
+        (publisher, feeds)
+    }
+
+    /// Ten rows make a frame.
+    fn give(publisher: &mut Publisher, rows: u8) {
+        for number in 0..rows {
+            let row = [number; 10_000];
+            publisher.result(&ResultRow { kind: Kind::OnTime, row: Some(&row), ..reset_row(NOW) });
+            if number % 35 == 0 {
+                publisher.end_batch(Stamp::of_timer(NOW), Forecast::UNKNOWN);
+            }
+        }
+    }
+
+    #[test]
+    fn the_log_is_the_same_with_and_without_a_spare_core() {
+        let [alone, helped] = [0, 1].map(|cores| {
+            let (mut publisher, feeds) = publisher(&FakeDisk::new(0), cores);
+            for rows in [75, 250] {
+                give(&mut publisher, rows);
+                assert_eq!(publisher.is_writing_behind(), cores > 0);
+                publisher.check().and_then(|()| publisher.flush_whole_batches()).unwrap();
+            }
+            publisher.flush().unwrap();
+            assert_eq!((feeds.end().results.seq, publisher.is_flushed()), (325, true));
+            let mut reader = feeds.results.stored().unwrap().log.reader(Seek::Start);
+            Vec::from_iter(std::iter::from_fn(|| reader.next_frame().unwrap()))
+        });
+        assert!(alone == helped);
+    }
+
+    #[test]
+    fn a_write_that_fails_behind_is_reported_and_none_follows_it() {
+        let disk = FakeDisk::new(0);
+        let (mut publisher, feeds) = publisher(&disk, 1);
+        give(&mut publisher, 15);
+        publisher.flush().unwrap();
+        disk.set_free_bytes(Some(0));
+        give(&mut publisher, 250);
+        publisher.shrink();
+        disk.set_free_bytes(None);
+        give(&mut publisher, 15);
+        assert!(publisher.flush().is_err());
+        assert_eq!(feeds.end().results.seq, 15);
+    }
+}

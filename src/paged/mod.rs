@@ -24,6 +24,8 @@ mod tree;
 
 use std::cmp::Ordering;
 
+#[cfg(test)]
+pub use self::files::fake::MemoryFiles;
 pub use self::files::{File, Files};
 pub use self::frozen::{Frozen, Stored};
 pub use self::pool::{Pool, Reservation, Usage};

@@ -1,13 +1,15 @@
 //! Many keys give the same feed and table with any size of memory, and the right counts.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use fastrand::Rng;
 use serde_json::{Value, json};
 
 use super::harness::{Log, Run, assert_same_lines, plan_of};
 use super::random::{START, for_each_seed, pick};
-use crate::engine::{CommandKind, Engine, Progress, TableCursor, TableRow};
+use crate::engine::{CommandKind, Cursor, Engine, Progress, TableCursor, TableRow};
+use crate::paged::{MemoryFiles, Pool};
 
 struct Event {
     time: i64,
@@ -136,6 +138,7 @@ fn a_snapshot_in_pieces_is_of_the_moment_when_it_began() {
             }
             match random.u8(..16) {
                 0 => run.engine.page_out(),
+                2 => (0..random.u8(..4)).for_each(|_| _ = run.engine.page_out_some()),
                 1 => drop(run.engine.snapshot()),
                 _ => (0..random.u8(..30)).for_each(|_| _ = run.engine.tidy()),
             }
@@ -168,4 +171,42 @@ fn early_rows_of_very_many_windows_come_in_bounded_steps() {
     }
     assert_eq!(run.engine.counts().counted, 1000);
     assert!(run.sink.open_batch.is_empty());
+}
+
+#[test]
+fn paging_out_gives_way_whether_it_is_asked_for_or_memory_is_short() {
+    const KEYS: i64 = 10_000;
+    let count = json!({"type": "count", "size": 2});
+    for window in windows().iter().skip(2).chain([&count]) {
+        let mut spec = spec(window, "1m");
+        spec["select"] = json!({"n": "count(*)"});
+        if *window == count {
+            spec.as_object_mut()
+                .unwrap()
+                .retain(|name, _| !["time", "watermark"].contains(&&**name));
+        }
+        let (plan, mut log) = (plan_of(&spec), Log::default());
+        let event = |key| ("p", format!(r#"{{"ts":{START},"k":{key}}}"#));
+        log.append("s", START, (0..KEYS).map(event));
+        log.append("s", START + 1, [event(0)]);
+        let filled = |limit| {
+            let (pool, mut run): (_, Run) = (Pool::new(limit), Run::new(&plan));
+            let space = pool.space(Arc::new(MemoryFiles::default()));
+            run.engine = Engine::new(plan.clone(), &[Cursor::default()], u64::MAX, space);
+            run.catch_up(&log, log.stamps()[0]).unwrap();
+            (pool, run)
+        };
+
+        let (_, mut run) = filled(1 << 30);
+        let pieces = (0..).take_while(|_| run.engine.page_out_some()).count();
+        assert!(pieces > 100 && !run.engine.space().holds_much(), "{pieces}: {spec}");
+
+        let [with_room, without] = [0, 1 << 30].map(|reserved| {
+            let (pool, mut run) = filled(10 << 20);
+            let (_reservation, before) = (pool.reserve(reserved), run.steps);
+            run.catch_up(&log, log.stamps()[1]).unwrap();
+            run.steps - before
+        });
+        assert!(without >= with_room + 3, "{without} steps: {spec}");
+    }
 }
