@@ -75,8 +75,11 @@ fn assert_survives_compression(few: &Events) {
         builder.push(few.json(event), Envelope::default()).unwrap();
     }
     let (events, mut stored) = (builder.finish(), Vec::new());
-    let Some((starts, stride)) = events.repeats(events.encode(&mut stored)) else { return };
-    let payload = &Payload::with_repeats(&stored, &Repeats { starts, stride }).unwrap();
+    let (Some((starts, stride)), mut head) = (events.repeats(), Vec::new()) else { return };
+    events.encode(&mut stored);
+    events.encode_envelopes(&mut head);
+    let repeats = &Repeats { starts, stride };
+    let payload = &Payload::with_repeats(&head, &events.lines(), repeats).unwrap();
     let store = FakeDisk::new(0).open().unwrap();
     let log = store.log(LogId::Stream(1), LogOptions::APPENDED).unwrap();
     let time = ClockTime(Timestamp::MIN);

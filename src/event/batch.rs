@@ -1,11 +1,12 @@
 //! The records of one request, and their stored form.
 
+use std::borrow::Cow;
 use std::ops::Range;
 
 use bytes::Bytes;
 
 use super::envelope::Envelopes;
-use super::scan::{Index, Kind, Scanner};
+use super::scan::{Field, Index, Scanner};
 use crate::time::Instant;
 use crate::unchecked::Text;
 
@@ -90,43 +91,48 @@ impl Events {
     }
 
     /// Appends the stored form: the envelopes, then one line for each event. It has no length of
-    /// its own, so it must be the last thing in its frame. Gives where the lines begin.
-    pub fn encode(&self, out: &mut Vec<u8>) -> usize {
-        self.envelopes.encode(out);
-        let start = out.len();
-        out.reserve(self.text.as_str().len() + 1);
-        // Events that are already lines, one after another, are copied in one piece.
-        let text = self.text.as_str().as_bytes();
-        let mut spans = (0..self.len()).filter_map(|event| self.index.span(event)).peekable();
-        while let Some(mut lines) = spans.next() {
-            while let Some(next) =
-                spans.next_if(|next| next.start == lines.end + 1 && text[lines.end] == b'\n')
-            {
-                lines.end = next.end;
-            }
-            out.extend_from_slice(&text[lines]);
-            out.push(b'\n');
-        }
-        start
+    /// its own, so it must be the last thing in its frame.
+    pub fn encode(&self, out: &mut Vec<u8>) {
+        self.encode_envelopes(out);
+        out.extend_from_slice(&self.lines());
     }
 
-    /// If there are many events and all have the same fields: where each value ends in the stored
-    /// form, and how many an event has. What follows a value is much the same in each event.
-    pub fn repeats(&self, lines_start: usize) -> Option<(Vec<u32>, usize)> {
+    pub fn encode_envelopes(&self, out: &mut Vec<u8>) {
+        self.envelopes.encode(out);
+    }
+
+    /// The rest of the stored form. It needs no copy if the events came as that.
+    pub fn lines(&self) -> Cow<'_, [u8]> {
+        let text = self.text.as_str().as_bytes();
+        let spans = (0..self.len()).filter_map(|event| self.index.span(event));
+        let follow = |end, span: Range<usize>| {
+            (span.start == end && text.get(span.end) == Some(&b'\n')).then_some(span.end + 1)
+        };
+        if let Some(end) = spans.clone().try_fold(0, follow) {
+            return text[..end].into();
+        }
+        let mut lines = Vec::with_capacity(text.len() + 1);
+        for span in spans {
+            lines.extend_from_slice(&text[span]);
+            lines.push(b'\n');
+        }
+        lines.into()
+    }
+
+    /// If there are many events and all have the same fields: where each value ends in
+    /// [`Self::lines`], and how many an event has. What follows a value is much the same in each event.
+    pub fn repeats(&self) -> Option<(Vec<u32>, usize)> {
         let width = self.index.fields(0).len();
         let fields =
             self.index.uniform_fields(0..self.len()).filter(|_| self.len() >= 16 && width > 0)?;
-        let (mut ends, mut line) = (vec![0; fields.len()], lines_start);
-        for (event, (ends, fields)) in
-            ends.chunks_exact_mut(width).zip(fields.chunks_exact(width)).enumerate()
-        {
+        let (mut ends, mut line) = (Vec::from_iter(fields.iter().map(Field::end_of_content)), 0);
+        for (event, ends) in ends.chunks_exact_mut(width).enumerate() {
             let span = self.index.span(event)?;
-            let shift = line.wrapping_sub(span.start);
-            line += span.len() + 1;
-            for (end, field) in ends.iter_mut().zip(fields) {
-                let quote = usize::from(field.kind() == Kind::Text);
-                *end = (field.span().end - quote).wrapping_add(shift) as u32;
+            if line != span.start {
+                let shift = line.wrapping_sub(span.start) as u32;
+                ends.iter_mut().for_each(|end| *end = end.wrapping_add(shift));
             }
+            line += span.len() + 1;
         }
         Some((ends, width))
     }

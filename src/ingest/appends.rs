@@ -124,8 +124,9 @@ impl Committer {
             }
         }
         self.runtime.timeline.advance(horizon);
-        streams.iter().for_each(|stream| stream.readers.wake_chains());
+        // Answers go first, so that they get the core that is free.
         replies.into_iter().for_each(|(reply, stored)| drop(reply.send(Ok(stored))));
+        streams.iter().for_each(|stream| stream.readers.wake_chains());
         self.runtime.cleaner.raise();
     }
 

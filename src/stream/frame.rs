@@ -102,10 +102,12 @@ pub fn encode(content: &Content, note: &str) -> Result<Payload, Error> {
     let mut bytes = note.as_bytes().to_vec();
     match content {
         Content::Events(events) | Content::Rows { rows: events, .. } => {
-            let lines = events.encode(&mut bytes);
-            if let Some((starts, stride)) = events.repeats(lines) {
-                return Ok(Payload::with_repeats(&bytes, &Repeats { starts, stride })?);
+            if let Some((starts, stride)) = events.repeats() {
+                events.encode_envelopes(&mut bytes);
+                let repeats = &Repeats { starts, stride };
+                return Ok(Payload::with_repeats(&bytes, &events.lines(), repeats)?);
             }
+            events.encode(&mut bytes);
         }
         Content::Heartbeat { partition, watermark } => {
             codec::put(&(partition, watermark), &mut bytes);

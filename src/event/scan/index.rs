@@ -71,6 +71,12 @@ impl Field {
     pub fn span(&self) -> Range<usize> {
         self.start as usize..self.end as usize
     }
+
+    /// Before the quote, if it is plain text.
+    #[inline]
+    pub fn end_of_content(&self) -> u32 {
+        self.end - u32::from(self.kind() == Kind::Text)
+    }
 }
 
 impl Index {

@@ -21,30 +21,30 @@ const BYTES_PER_REPEAT: usize = 10;
 /// This many bytes are compared at once.
 const REACH: usize = 2 * LANES;
 
-/// `None` if the repeats are poor.
-pub fn compress(bytes: &[u8], Repeats { starts, stride }: &Repeats) -> Option<Vec<u8>> {
-    let later = starts.get(*stride..)?;
+/// Of `head` and then `bytes`, in which the repeats lie. `None` if they are poor.
+pub fn compress(mut head: &[u8], bytes: &[u8], repeats: &Repeats) -> Option<Vec<u8>> {
+    let (mut earlier, mut later) = (&*repeats.starts, repeats.starts.get(repeats.stride..)?);
     let allowed = *later.first()? as usize + later.len() * BYTES_PER_REPEAT + 4 * REACH;
-    let mut block = vec![0; allowed.min(bytes.len() / 3 * 2)];
-    let mut output = Output { room: &mut block, written: 0 };
+    let mut block = vec![0; head.len() + allowed.min(bytes.len() / 3 * 2)];
+    let mut output = Output { room: &mut block, written: 0, done: 0 };
     // LZ4 wants no match near the end of a block.
     let matchable = bytes.get(..bytes.len().checked_sub(LANES)?)?;
-    let mut done = 0;
-    for (&[at, next], &earlier) in later.array_windows().zip(starts) {
-        let distance = u16::try_from(at.wrapping_sub(earlier)).ok().filter(|it| *it > 0)?;
-        let (at, earlier, most) = (at as usize, earlier as usize, next.checked_sub(at)? as usize);
-        let Some(mut length) = count_equal(matchable, at, earlier) else { break };
-        if length == REACH {
-            length = count_all_equal(matchable, at, earlier, most);
-        }
-        // Stopping at the next repeat spares each turn a wait for the one before.
-        let length = length.min(most);
+    loop {
+        let usual = if head.is_empty() { output.put_usual(matchable, earlier, later) } else { 0 };
+        let (&[from, ..], &[at, next, ..]) = (&earlier[usual..], &later[usual..]) else { break };
+        (earlier, later) = (&earlier[usual + 1..], &later[usual + 1..]);
+        let distance = u16::try_from(at.wrapping_sub(from)).ok().filter(|it| *it > 0)?;
+        let (at, most) = (at as usize, next.checked_sub(at)? as usize);
+        let length = count_all_equal(matchable, at, from as usize, most).min(most);
         if let Some(beyond) = length.checked_sub(SHORTEST_MATCH) {
-            output.put_sequence(&bytes[done..], at - done, distance, beyond)?;
-            done = at + length;
+            let literals = [std::mem::take(&mut head), bytes.get(output.done..at)?];
+            output.put_literals(literals, beyond.min(TOKEN_LIMIT))?;
+            output.put(&distance.to_le_bytes())?;
+            output.put_rest_of(beyond)?;
+            output.done = at + length;
         }
     }
-    output.put_literals(&bytes[done..], 0)?;
+    output.put_literals([head, &bytes[output.done..]], 0)?;
     let written = output.written;
     block.truncate(written);
     Some(block)
@@ -59,7 +59,7 @@ fn count_equal(bytes: &[u8], one: usize, other: usize) -> Option<usize> {
     Some((!u64::from(same)).trailing_zeros() as usize)
 }
 
-#[inline(never)]
+#[inline(always)]
 fn count_all_equal(bytes: &[u8], one: usize, other: usize, most: usize) -> usize {
     let mut length = 0;
     while let Some(more) = count_equal(bytes, one + length, other + length) {
@@ -71,43 +71,56 @@ fn count_all_equal(bytes: &[u8], one: usize, other: usize, most: usize) -> usize
     length
 }
 
-/// Each method gives `None` if the room is used up.
+/// A method gives `None` if the room is used up.
 struct Output<'a> {
     room: &'a mut [u8],
     written: usize,
+    /// How many of the bytes it stands for.
+    done: usize,
 }
 
 impl Output<'_> {
-    /// The first `count` bytes of `from`, then a match that is `beyond` longer than the shortest.
-    #[inline(always)]
-    fn put_sequence(
-        &mut self,
-        from: &[u8],
-        count: usize,
-        distance: u16,
-        beyond: usize,
-    ) -> Option<()> {
-        let (Some(literals), ..TOKEN_LIMIT, ..=255) = (from.first_chunk::<LANES>(), count, beyond)
-        else {
-            self.put_literals(from.get(..count)?, beyond.min(TOKEN_LIMIT))?;
-            self.put(&distance.to_le_bytes())?;
-            return self.put_rest_of(beyond);
-        };
-        // Too much is written and then overwritten, which needs no branch.
-        let room = self.room.get_mut(self.written..self.written + LANES + 2)?;
-        room[0] = (count << 4 | beyond.min(TOKEN_LIMIT)) as u8;
-        room[1..=LANES].copy_from_slice(literals);
-        room[count + 1..count + 3].copy_from_slice(&distance.to_le_bytes());
-        room[count + 3] = beyond.wrapping_sub(TOKEN_LIMIT) as u8;
-        self.written += count + 3 + usize::from(beyond >= TOKEN_LIMIT);
-        Some(())
+    /// Takes repeats for as long as each is short and follows few literals, and gives their number.
+    /// It is a function of its own so that all it needs fits in registers.
+    #[inline(never)]
+    fn put_usual(&mut self, bytes: &[u8], earlier: &[u32], later: &[u32]) -> usize {
+        let (mut done, mut room) = (self.done, &mut self.room[self.written..]);
+        let (room_before, mut taken) = (room.len(), 0);
+        for (&[at, next], &from) in later.array_windows().zip(earlier) {
+            let (distance, most) = (at.wrapping_sub(from), next.saturating_sub(at) as usize);
+            let count = (at as usize).wrapping_sub(done);
+            let (1..=0xffff, ..TOKEN_LIMIT) = (distance, count) else { break };
+            let Some(equal @ ..REACH) = count_equal(bytes, at as usize, from as usize) else {
+                break;
+            };
+            // Stopping at the next repeat spares each turn a wait for the one before.
+            let Some(beyond) = equal.min(most).checked_sub(SHORTEST_MATCH) else { break };
+            let (Some(literals), Some(sequence)) =
+                (bytes.get(done..done + LANES), room.first_chunk_mut::<{ LANES + 2 }>())
+            else {
+                break;
+            };
+            // Too much is written and then overwritten, which needs no branch.
+            sequence[0] = (count << 4 | beyond.min(TOKEN_LIMIT)) as u8;
+            sequence[1..=LANES].copy_from_slice(literals);
+            sequence[count + 1..count + 3].copy_from_slice(&(distance as u16).to_le_bytes());
+            sequence[count + 3] = beyond.wrapping_sub(TOKEN_LIMIT) as u8;
+            room = &mut room[count + 3 + usize::from(beyond >= TOKEN_LIMIT)..];
+            (done, taken) = (at as usize + beyond + SHORTEST_MATCH, taken + 1);
+        }
+        (self.written, self.done) = (self.written + room_before - room.len(), done);
+        taken
     }
 
     #[inline(always)]
-    fn put_literals(&mut self, literals: &[u8], match_token: usize) -> Option<()> {
-        self.put(&[(literals.len().min(TOKEN_LIMIT) << 4 | match_token) as u8])?;
-        self.put_rest_of(literals.len())?;
-        self.put(literals)
+    fn put_literals(&mut self, [first, second]: [&[u8]; 2], match_token: usize) -> Option<()> {
+        let length = first.len() + second.len();
+        self.put(&[(length.min(TOKEN_LIMIT) << 4 | match_token) as u8])?;
+        self.put_rest_of(length)?;
+        if !first.is_empty() {
+            self.put(first)?;
+        }
+        self.put(second)
     }
 
     #[inline(always)]
@@ -147,10 +160,10 @@ mod tests {
     fn true_repeats_shrink_the_bytes_and_false_ones_are_given_up() {
         let line = |n| format!("the same text, then {n}\nand something else: {n}\n");
         let bytes = String::from_iter((0..1000).map(line)).into_bytes();
-        let block = compress(&bytes, &line_starts(&bytes, 2)).unwrap();
+        let block = compress(&[], &bytes, &line_starts(&bytes, 2)).unwrap();
         assert!(restored(&block, &bytes));
         assert!(block.len() < bytes.len() / 4);
-        assert_eq!(compress(&bytes, &line_starts(&bytes, 1)), None);
+        assert_eq!(compress(&[], &bytes, &line_starts(&bytes, 1)), None);
     }
 
     proptest! {
@@ -160,6 +173,7 @@ mod tests {
             lines in vec((0..3_usize, vec(any::<u8>(), 0..4), 0..400_usize), 0..60),
             wild in vec(0..30_000_u32, 0..3),
             stride in 0..3_usize,
+            head in vec(any::<u8>(), 0..20),
         ) {
             let line = |(more, noise, rare): (usize, Vec<u8>, usize)| {
                 let tail = if rare < 20 { rare * 15 } else { 0 };
@@ -168,7 +182,8 @@ mod tests {
             let bytes = Vec::from_iter(lines.into_iter().flat_map(line).flatten());
             let mut repeats = line_starts(&bytes, stride);
             repeats.starts.extend(wild);
-            prop_assert!(compress(&bytes, &repeats).is_none_or(|block| restored(&block, &bytes)));
+            let block = compress(&head, &bytes, &repeats);
+            prop_assert!(block.is_none_or(|block| restored(&block, &[head, bytes].concat())));
         }
     }
 }

@@ -65,14 +65,16 @@ impl Payload {
         Self::plain(bytes)
     }
 
-    /// As [`Payload::new`], but faster if the repeats are true, and somewhat larger.
-    pub fn with_repeats(bytes: &[u8], repeats: &Repeats) -> Result<Self, StoreError> {
-        if bytes.len() <= MAX_PAYLOAD_BYTES
-            && let Some(compressed) = compress(bytes, repeats)
+    /// As [`Payload::new`] of both in a row, but faster if the repeats in `bytes` are true, and
+    /// somewhat larger.
+    pub fn with_repeats(head: &[u8], bytes: &[u8], repeats: &Repeats) -> Result<Self, StoreError> {
+        let length = head.len() + bytes.len();
+        if length <= MAX_PAYLOAD_BYTES
+            && let Some(compressed) = compress(head, bytes, repeats)
         {
-            return Ok(Self::checksummed(compressed, bytes.len()));
+            return Ok(Self::checksummed(compressed, length));
         }
-        Self::new(bytes)
+        Self::new(&[head, bytes].concat())
     }
 
     pub fn plain(bytes: &[u8]) -> Result<Self, StoreError> {
