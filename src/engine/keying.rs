@@ -4,6 +4,9 @@
 //! by which it is found, and a *spelling*. Nearly always they are the same bytes. Otherwise the key
 //! is [`RESPELLED`], the spelling after its length, and then the identity.
 
+use std::sync::Arc;
+
+use super::chunk::Column;
 use crate::expr::{Collation, Expr, Value, write_unsigned};
 
 /// No value and no text begins with this.
@@ -14,12 +17,33 @@ const RESPELLED: u8 = 0xfe;
 pub fn append_key<'a>(parts: &[Expr], values: impl Iterator<Item = Value<'a>>, key: &mut Vec<u8>) {
     let (start, mut may_respell) = (key.len(), false);
     for (part, value) in parts.iter().zip(values) {
-        may_respell |= value.may_print_number() || matches!(part.collation(), Collation::Time(_));
-        value.write_key(key);
+        may_respell |= append_part(part, &value, key);
     }
     if may_respell {
         respell(parts, key, start);
     }
+}
+
+/// As [`append_key`], for one row of the columns. It moves no value, which would stall the processor.
+#[inline(always)]
+pub fn append_key_at(parts: &[Expr], columns: &[Arc<Column>], row: usize, key: &mut Vec<u8>) {
+    let (start, mut may_respell) = (key.len(), false);
+    for (part, column) in parts.iter().zip(columns) {
+        may_respell |= match column.text_at(row) {
+            Some(text) => append_part(part, &Value::Text(text.into()), key),
+            None => append_part(part, &column.get(row), key),
+        };
+    }
+    if may_respell {
+        respell(parts, key, start);
+    }
+}
+
+/// Tells whether its identity may differ from its spelling.
+#[inline(always)]
+fn append_part(part: &Expr, value: &Value<'_>, key: &mut Vec<u8>) -> bool {
+    value.write_key(key);
+    value.may_print_number() || matches!(part.collation(), Collation::Time(_))
 }
 
 /// The key that has this spelling.

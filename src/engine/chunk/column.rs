@@ -86,6 +86,13 @@ impl Column {
         if let Cells::Numbers(numbers) = &self.cells { Some(numbers) } else { None }
     }
 
+    /// That row's value, if all are text.
+    #[inline(always)]
+    pub fn text_at(&self, row: usize) -> Option<&str> {
+        let Cells::Texts(spans) = &self.cells else { return None };
+        spans.get(row).map(|span| self.text(*span))
+    }
+
     /// NULL past the end.
     #[inline(always)]
     pub fn get(&self, row: usize) -> Value<'_> {

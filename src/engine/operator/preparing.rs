@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 use crate::engine::Interrupt;
 use crate::engine::chunk::{Chunk, Column, KeyColumn};
 use crate::engine::key_index::KeyHash;
-use crate::engine::keying::append_key;
+use crate::engine::keying::append_key_at;
 use crate::engine::round::{Fates, Fault, Moment, Times};
 use crate::engine::row::Row;
 use crate::expr::{BadValue, Expr, Number, Scope, Value};
@@ -213,10 +213,7 @@ fn test_by_column(condition: &Expr, chunk: &Chunk, passes: &mut [bool]) -> Optio
 pub fn keys_of(parts: &[Expr], columns: &[Arc<Column>], rows: usize) -> KeyColumn {
     let mut keys = KeyColumn::with_capacity(rows);
     for row in 0..rows {
-        keys.push_with(|key| match columns {
-            [only] => append_key(parts, std::iter::once(only.get(row)), key),
-            _ => append_key(parts, columns.iter().map(|it| it.get(row)), key),
-        });
+        keys.push_with(|key| append_key_at(parts, columns, row, key));
     }
     keys.hashed_by(KeyHash::of)
 }
