@@ -186,6 +186,7 @@ pub trait States: Send {
     fn free(&self, groups: &[GroupId]);
     fn clear(&mut self, groups: &[GroupId]) -> isize;
     fn finish(&self, group: GroupId) -> Value<'_>;
+    fn finish_into(&self, groups: &[GroupId], column: &mut Column);
     fn save(&self, group: GroupId, out: &mut Vec<u8>);
     /// Into a group with no rows.
     fn load(&mut self, group: GroupId, input: &mut &[u8]) -> Option<isize>;
@@ -337,6 +338,12 @@ impl<F: Function> States for StatesOf<F> {
 
     fn finish(&self, group: GroupId) -> Value<'_> {
         self.function.finish(&self.states[group.0 as usize])
+    }
+
+    fn finish_into(&self, groups: &[GroupId], column: &mut Column) {
+        for group in groups {
+            column.push(&self.function.finish(&self.states[group.0 as usize]));
+        }
     }
 
     fn save(&self, group: GroupId, out: &mut Vec<u8>) {

@@ -227,6 +227,24 @@ impl Groups {
         self.calls.iter().map(move |(states, _)| states.finish(group))
     }
 
+    /// Appends each call's values to its column, as far as there are columns.
+    #[inline]
+    pub fn finish_into(&self, groups: &[GroupId], columns: &mut [Column]) {
+        for ((states, _), column) in self.calls.iter().zip(columns) {
+            states.finish_into(groups, column);
+        }
+    }
+
+    pub fn calls(&self) -> usize {
+        self.calls.len()
+    }
+
+    /// Whether every group's values are sure to be short.
+    #[inline]
+    pub fn are_small(&self) -> bool {
+        self.heap_bytes < 1 << 20 && !self.has_outlying()
+    }
+
     /// Its rows are counted by the windows, which also keep groups for themselves.
     pub fn size(&self) -> StateSize {
         let outlying = self.outlying.as_ref().map_or(0, |it| it.lock().bytes());

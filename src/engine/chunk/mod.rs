@@ -176,6 +176,25 @@ impl ChunkBuilder {
         self.rows.changes.push(change);
     }
 
+    /// Adds so many rows. `fill` gives each of the first `width` columns a value for each.
+    #[inline]
+    pub fn push_columns(
+        &mut self,
+        (moment, change): (Moment, Change),
+        (rows, width): (usize, usize),
+        fill: impl FnOnce(&mut [Column]),
+    ) {
+        if self.columns.len() < width {
+            self.widen(width);
+        }
+        let (filled, rest) = self.columns.split_at_mut(width);
+        fill(filled);
+        rest.iter_mut().for_each(|column| (0..rows).for_each(|_| column.push(&Value::Null)));
+        self.bytes = self.columns.iter().map(Column::own_bytes).sum();
+        self.rows.moments.extend(std::iter::repeat_n(moment, rows));
+        self.rows.changes.extend(std::iter::repeat_n(change, rows));
+    }
+
     #[cold]
     fn widen(&mut self, width: usize) {
         let (rows, room) = (self.rows.moments.len(), self.last_rows);

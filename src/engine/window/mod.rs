@@ -111,6 +111,9 @@ impl Walk {
 /// A window exists while some key has an event in it. In each method, `gone` has reached the end
 /// of every window that takes no more events.
 pub trait WindowStore: Send + 'static {
+    /// Whether what [`Self::group`] gives is good for as long as its member is.
+    const KEEPS_GROUPS: bool = false;
+
     /// `span` is the row's pane, its window, or the session that it would be alone. Gives the span
     /// that it ends up in and its group there, or `None` if it is late.
     fn enter(

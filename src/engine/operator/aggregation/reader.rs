@@ -1,9 +1,11 @@
 //! Whoever reads an aggregation's rows: what it holds, and what it must be told.
 
+use crate::engine::aggregate::{GroupId, Groups};
 use crate::engine::chunk::{Change, Heading};
 use crate::engine::keying::spelling;
 use crate::engine::operator::Context;
 use crate::engine::operator::held::HeldRows;
+use crate::engine::row::window_values;
 use crate::engine::stages::Dependence;
 use crate::engine::{Kind, Window};
 use crate::expr::Value;
@@ -57,6 +59,36 @@ impl Reader {
                 self.post(Change::UpdateBefore, heading, key, &old, context);
                 self.post(Change::UpdateAfter, heading, key, row, context);
             }
+        }
+    }
+
+    /// Gives groups that pass through no stage, if it holds no row that they could replace.
+    #[inline]
+    pub fn give_groups(
+        &self,
+        heading: Heading,
+        (keys, key_width): (&[&[u8]], usize),
+        (groups, ids): (&Groups, &[GroupId]),
+        context: &mut Context,
+    ) {
+        let width = self.width.min(key_width + groups.calls() + 3);
+        context.out.push_columns((context.moment, Change::Insert), (ids.len(), width), |columns| {
+            let (of_keys, rest) = columns.split_at_mut(key_width.min(width));
+            for key in keys {
+                let mut key = spelling(key);
+                for column in &mut *of_keys {
+                    column.push(Value::read(&mut key).as_ref().unwrap_or(&Value::Null));
+                }
+            }
+            groups.finish_into(ids, rest);
+            if let Some(of_window @ [_, ..]) = rest.get_mut(groups.calls()..) {
+                for (column, value) in of_window.iter_mut().zip(&window_values(heading.window)) {
+                    ids.iter().for_each(|_| column.push(value));
+                }
+            }
+        });
+        if self.shown.is_some() {
+            keys.iter().for_each(|key| context.out.head(heading, key));
         }
     }
 

@@ -118,6 +118,12 @@ impl Members {
         }
     }
 
+    /// Whether the next comes with no change to the store, so that those before it stay good.
+    #[inline]
+    pub fn has_next_at_hand(&self) -> bool {
+        self.given < self.batch.len()
+    }
+
     fn fetch(
         &mut self,
         rows: &mut WindowRows<impl WindowStore>,

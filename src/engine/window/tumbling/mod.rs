@@ -246,6 +246,8 @@ impl<'a> Batch<'a> {
 }
 
 impl WindowStore for Tumbling {
+    const KEEPS_GROUPS: bool = true;
+
     #[inline(always)]
     fn enter(
         &mut self,

@@ -1,5 +1,6 @@
 //! The windows that are due to fire, one after another.
 
+mod columns;
 mod doubts;
 mod phases;
 
@@ -59,6 +60,7 @@ pub struct Firing {
     pub index: Option<RankIndex>,
     /// The work that has gone into keeping up indexes for no result.
     pub upkeep: u64,
+    key_width: usize,
     reader: Reader,
     jobs: VecDeque<Job>,
     current: Option<Current>,
@@ -86,6 +88,7 @@ impl Firing {
                 space,
             ),
             upkeep: 0,
+            key_width: step.keys.len(),
             reader,
             jobs: VecDeque::new(),
             current: None,

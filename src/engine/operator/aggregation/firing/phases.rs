@@ -141,6 +141,9 @@ impl Firing {
         context: &mut Context,
     ) -> Flow {
         let Some(heading) = current.heading else { return Flow::Done };
+        if self.gives_groups_as_they_are() {
+            return self.stream_columns(heading, rows, context);
+        }
         while !context.must_pause() {
             match self.members.next(rows, None) {
                 Next::Member(member) => rows.visit(member, |key, row| {
