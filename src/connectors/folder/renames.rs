@@ -2,10 +2,11 @@
 
 use std::collections::{HashMap, HashSet};
 use std::fs::File;
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::time::UNIX_EPOCH;
 
 use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_64;
 
 use super::listing::Listed;
 
@@ -13,17 +14,24 @@ use super::listing::Listed;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Identity {
     inode: u64,
-    /// In nanoseconds. A new file often gets the inode of one that was just removed.
+    /// A new file often gets the inode of one that was just removed. In nanoseconds, or on a file
+    /// system that does not record it, the hash of the first line.
     created: u64,
 }
 
 impl Identity {
-    /// `None` if the file system does not record when a file was created.
     pub fn of(file: &File) -> Option<Self> {
         let facts = file.metadata().ok()?;
-        let created = facts.created().ok()?.duration_since(UNIX_EPOCH).ok()?;
-        Some(Self { inode: facts.ino(), created: created.as_nanos() as u64 })
+        let created = facts.created().ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok());
+        let created = created.map(|it| it.as_nanos() as u64).or_else(|| first_line_hash(file))?;
+        Some(Self { inode: facts.ino(), created })
     }
+}
+
+fn first_line_hash(file: &File) -> Option<u64> {
+    let mut start = [0; 1024];
+    let length = file.read_at(&mut start, 0).ok()?;
+    start[..length].split(|byte| *byte == b'\n').next().map(xxh3_64)
 }
 
 /// The old and the new name of each of the `unread` files that is `known` under another name.
@@ -42,4 +50,21 @@ pub fn find<'a>(
         Some(((*old).clone(), new.clone()))
     });
     renames.collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+
+    use super::first_line_hash;
+
+    #[test]
+    fn a_first_line_tells_files_apart_and_stays_as_one_grows() {
+        let [begun, grown, other] = ["a,b\n", "a,b\n1,2\n", "a,c\n"].map(|text| {
+            let mut file = tempfile::tempfile().unwrap();
+            file.write_all(text.as_bytes()).unwrap();
+            first_line_hash(&file).unwrap()
+        });
+        assert!(begun == grown && begun != other);
+    }
 }
