@@ -197,6 +197,9 @@ pub struct ConnectorRecord {
     pub created: ClockTime,
     /// Random, so that the other side can tell it from a connector of any other server.
     pub unique: String,
+    /// Random too, and new after each restore, since offsets are then given out again.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub since_restore: Option<String>,
     /// The name of the stream or query that it writes to or reads.
     pub inside: String,
     /// If that is a query, its id when the sink was created or last resumed.

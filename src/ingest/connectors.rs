@@ -83,6 +83,7 @@ impl Committer {
             name: new.name,
             created: stamp.time,
             unique: Uuid::new_v4().simple().to_string(),
+            since_restore: None,
             inside: new.inside,
             query: query.map(|query| query.id),
             start,

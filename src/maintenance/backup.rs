@@ -7,6 +7,8 @@
 use std::path::Path;
 use std::sync::Arc;
 
+use uuid::Uuid;
+
 use crate::base::Error;
 use crate::control::{ControlLog, Record};
 use crate::feed::{Feeds, unused_seq};
@@ -43,6 +45,9 @@ pub fn renumber_copy(store: &Store, control: &mut ControlLog) -> Result<(), Erro
             return Err(error);
         }
         record.feeds.jumps.push(feeds.jump(floor));
+    }
+    for record in definitions.connectors.values_mut().map(Arc::make_mut) {
+        record.since_restore = Some(Uuid::new_v4().simple().to_string());
     }
     definitions.seq_floor = unused_seq(floor);
     control.replace(definitions)?;

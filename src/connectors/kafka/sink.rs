@@ -165,10 +165,11 @@ impl KafkaSink {
         index: usize,
         message: &Message<'_>,
     ) -> Result<(), AttemptError> {
-        let (name, number) = message.number;
+        let ((name, number), record) = (message.number, &attempt.record);
+        let of_offsets = record.since_restore.as_ref().filter(|_| record.query.is_none());
         let headers = OwnedHeaders::new_with_capacity(2)
             .insert(Header { key: name, value: Some(itoa::Buffer::new().format(number)) })
-            .insert(Header { key: "sink", value: Some(&attempt.record.unique) });
+            .insert(Header { key: "sink", value: Some(of_offsets.unwrap_or(&record.unique)) });
         let record = BaseRecord {
             partition: message.partition,
             key: message.key.as_deref(),

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::cluster::{ALL_BROKERS, Cluster, TOPIC};
 use super::gate::Gate;
 use super::{SINK, steer, until_delivered, until_trouble};
-use crate::support::{Client, TestApp, count_per_page, each, with};
+use crate::support::{Client, Process, TestApp, count_per_page, each, tidegate, with};
 
 async fn append(server: &Client, numbers: std::ops::Range<u64>) {
     let records = numbers.map(|n| json!({"key": format!("k{}", n % 7), "value": {"n": n}}));
@@ -130,6 +130,28 @@ async fn a_record_keeps_its_key_and_timestamp() {
     assert_eq!(each(&messages, "/key"), json!(["a \"b\"", null]));
     assert_eq!(each(&messages, "/timestamp"), json!([1500, 3_600_000]));
     assert_eq!(each(&messages, "/headers/offset"), json!(["0", "1"]));
+}
+
+#[tokio::test]
+async fn no_restore_gives_a_sink_and_offset_a_second_meaning() {
+    let (cluster, folder) = (Cluster::start(1), tempfile::tempdir().unwrap());
+    let [data, first, second] = ["data", "first", "second"].map(|name| folder.path().join(name));
+    let server = Process::serve(&data, &[]);
+    append(&server, 0..1).await;
+    server.put(SINK, cluster.sink("clicks")).await.expect(201);
+    until_delivered(&server, 1).await;
+    for backup in [&first, &second] {
+        let copied = tidegate().args(["backup", "--data-dir"]).args([&data, backup]).output();
+        assert!(copied.unwrap().status.success());
+    }
+    let restored = [&first, &second].map(|backup| Process::serve(backup, &[]));
+    for (n, server) in (1..).zip(restored.iter().chain([&server])) {
+        append(server, n..n + 1).await;
+        until_delivered(server, 2).await;
+    }
+    let messages: Vec<Value> = serde_json::from_value(cluster.messages()).unwrap();
+    let again = messages.iter().filter(|it| it["headers"]["offset"] == "1");
+    assert_eq!(BTreeSet::from_iter(again.map(|it| it["headers"]["sink"].to_string())).len(), 3);
 }
 
 #[tokio::test]
