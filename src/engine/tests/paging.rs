@@ -197,12 +197,13 @@ fn paging_out_gives_way_whether_it_is_asked_for_or_memory_is_short() {
             (pool, run)
         };
 
-        let (_, mut run) = filled(1 << 30);
+        let (pool, mut run) = filled(1 << 30);
+        let held = pool.usage().state;
         let pieces = (0..).take_while(|_| run.engine.page_out_some()).count();
         assert!(pieces > 100 && !run.engine.space().holds_much(), "{pieces}: {spec}");
 
         let [with_room, without] = [0, 1 << 30].map(|reserved| {
-            let (pool, mut run) = filled(10 << 20);
+            let (pool, mut run) = filled(3 * held);
             let (_reservation, before) = (pool.reserve(reserved), run.steps);
             run.catch_up(&log, log.stamps()[1]).unwrap();
             run.steps - before
