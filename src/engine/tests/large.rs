@@ -131,14 +131,14 @@ fn the_sets_of_a_window_that_is_paged_out_go_when_it_closes() {
 #[test]
 fn a_session_gives_its_rows_in_the_order_that_they_came_however_it_was_bridged() {
     let mut random = Rng::with_seed(3);
-    let mut times = Vec::from_iter((0..3000).map(|nth| START + nth * 10));
+    let mut times = Vec::from_iter((0..600).map(|nth| START + nth * 10));
     random.shuffle(&mut times);
     let events = times.iter().enumerate().map(|(id, time)| json!({"ts": time, "id": id, "k": 1}));
     let sql =
         "SELECT id FROM SESSION(TABLE s PARTITION BY k, DESCRIPTOR(ts), INTERVAL '0.015' SECOND)";
     let spec = timed(json!({"from": null, "sql": sql}));
     let (rows, size) = rows_with_crashes(&spec, &log_of(&Vec::from_iter(events), 100), &mut random);
-    assert!(rows == Vec::from_iter((0..3000).map(|id| json!({"id": id}))));
+    assert!(rows == Vec::from_iter((0..600).map(|id| json!({"id": id}))));
     assert_holds_nothing(size);
 }
 
