@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
+use super::lodged::Lodged;
 use super::preparing::keys_of;
 use super::residence::PlainSessions;
 use super::timetable::Timetable;
@@ -48,6 +49,7 @@ pub struct Dedupe {
     sessions: PlainSessions<()>,
     seen: Table,
     memories: Timetable<Timestamp>,
+    lodged: Lodged,
     totals: Totals,
 }
 
@@ -100,6 +102,7 @@ impl Dedupe {
             sessions: PlainSessions::new(space),
             seen: space.table(),
             memories: Timetable::new(space),
+            lodged: Lodged::new(space),
             totals: Totals::default(),
         }
     }
@@ -131,7 +134,7 @@ impl Dedupe {
 
     /// Forgets the memories that are due, but for those whose sessions have grown.
     fn forget(&mut self, context: &mut Context) {
-        let (watermark, mut extended) = (context.risen(), Vec::new());
+        let watermark = context.risen();
         self.memories.take_while(|until, key, session| {
             if !watermark.has_reached(until) || context.must_pause() {
                 return false;
@@ -140,13 +143,13 @@ impl Dedupe {
             let mut group = session;
             let held = take_time(&mut group).and_then(|time| {
                 self.sessions.make_room();
-                self.sessions.index.at(&mut (), group, time)
+                let index = &mut self.sessions.index;
+                let slot = index.slot_of(&mut (), Key::new(group))?;
+                let (held, ()) = index.in_slot(&mut (), slot, time)?;
+                (!watermark.has_reached(held.end + self.lateness)).then(|| (index.born(slot), time))
             });
-            match held
-                .map(|(held, ())| held.end + self.lateness)
-                .filter(|at| !watermark.has_reached(*at))
-            {
-                Some(gone_at) => extended.push((gone_at, key.to_vec(), session.to_vec())),
+            match held {
+                Some(place) => self.lodged.put(place, key, session),
                 None => {
                     self.seen.delete(key);
                     self.totals.size.remove(1, bytes_of(key, session));
@@ -154,7 +157,6 @@ impl Dedupe {
             }
             true
         });
-        extended.iter().for_each(|(until, key, session)| self.memories.put(*until, key, session));
     }
 
     /// Gives the earliest timer that the row has set, or why it goes no further.
@@ -250,7 +252,12 @@ impl Operator for Dedupe {
         let watermark = context.risen();
         while !context.is_spent() {
             self.sessions.make_room();
-            if self.sessions.index.pop_reached(&mut (), watermark - self.lateness).is_some() {
+            if self.lodged.release(&mut self.memories, context) {
+                continue;
+            } else if let Some((session, born, ())) =
+                self.sessions.index.pop_reached(&mut (), watermark - self.lateness)
+            {
+                self.lodged.note_gone(born, session);
                 *context.budget -= 1;
             } else if self.memories.first().is_some_and(|until| watermark.has_reached(until)) {
                 self.forget(context);
@@ -280,6 +287,7 @@ impl Operator for Dedupe {
     fn save(&mut self, tables: &mut OwnSaver) {
         tables.table(TOTALS).put(&self.totals);
         tables.paged(SEEN, &mut self.seen);
+        self.lodged.save(tables);
         self.memories.save(MEMORIES, tables);
         self.sessions.save(self.totals.arrivals, tables);
     }
@@ -287,6 +295,7 @@ impl Operator for Dedupe {
     fn load(&mut self, tables: &mut Loader) -> Result<(), Unreadable> {
         tables.table(TOTALS, |reader| reader.take().map(|totals| self.totals = totals))?;
         tables.paged(SEEN, &mut self.seen)?;
+        self.lodged.load(tables)?;
         self.memories.load(MEMORIES, tables)?;
         self.sessions.load(self.totals.arrivals, tables)
     }

@@ -11,6 +11,7 @@ mod filter;
 mod held;
 mod interval_join;
 mod join;
+mod lodged;
 mod preparing;
 mod project;
 mod residence;

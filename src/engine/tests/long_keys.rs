@@ -201,3 +201,23 @@ fn a_window_passes_by_the_keys_that_are_kept_only_for_late_events() {
     assert_eq!(run.feed().rows().filter(|it| it.row["v"] == 7).count(), 4);
     assert_eq!(run.engine.table(Default::default(), 10_000).0.len(), 2 * 502);
 }
+
+#[test]
+fn a_session_that_keeps_growing_has_its_duplicates_remembered_at_no_cost() {
+    let [short, long] = [1000, 4000].map(|count| {
+        let spec = json!({
+            "from": "s", "window": {"type": "session", "gap": "2ms"}, "select": {"n": "count(*)"},
+            "dedupe": ["v"], "dedupe_within": "1ms",
+        });
+        let (mut run, mut log) = (Run::new(&plan_of(&timed(spec, "0ms"))), Log::default());
+        send(&mut run, &mut log, (0..count).map(|time| (time, time)));
+        run.restore();
+        // The first repeats one of the session, and the last comes when that is gone.
+        send(&mut run, &mut log, [(count, 0), (count + 10, -1), (count + 11, 0)]);
+        let feed = run.feed();
+        assert_eq!((feed.duplicates, &feed.rows().next().unwrap().row["n"]), (1, &json!(count)));
+        assert!(run.engine.state_size().rows <= 3);
+        run.steps
+    });
+    assert!(long <= 5 * short, "{short} steps, then {long}");
+}
