@@ -7,7 +7,8 @@ use parking_lot::Mutex;
 
 use crate::engine::{Content, Entry};
 
-const MOST_BYTES: u64 = 16 << 20;
+/// It is what arrives at full speed while a window of half a million groups closes.
+const MOST_BYTES: u64 = 64 << 20;
 
 pub struct Cache(Mutex<State>);
 

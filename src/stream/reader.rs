@@ -36,13 +36,14 @@ impl StreamReader {
         if number >= end {
             return Ok(None);
         }
+        if let Some(entry) = self.lease.get(number) {
+            self.ahead = None;
+            return Ok(Some(entry));
+        }
         if let Some(entry) = self.ahead.as_mut().and_then(|ahead| ahead.take(number)) {
             return Ok(Some(Arc::new(entry)));
         }
         self.ahead = None;
-        if let Some(entry) = self.lease.get(number) {
-            return Ok(Some(entry));
-        }
         let open = |number| events.log.reader(Seek::Frame(number));
         let (first, mut log) = match self.log.take() {
             Some((given, log)) if given.end == number => (given.start, log),
