@@ -5,8 +5,9 @@
 //! which is looked at when its time draws near. None of this shows in any answer.
 
 use std::cell::Cell;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
+use super::soonest::Soonest;
 use crate::engine::Window;
 use crate::time::{Duration, Timestamp};
 
@@ -14,8 +15,8 @@ use crate::time::{Duration, Timestamp};
 const GRAIN: Duration = Duration::from_millis(128);
 
 pub struct Closing {
-    /// The key's slot for each session that ends before `frontier`, then by the key's age.
-    pub sorted: BTreeMap<(Window, u64), usize>,
+    /// The sessions that end before `frontier`.
+    pub sorted: Soonest,
     frontier: Timestamp,
     /// Slots by when to look at them again. One counts only while its key has that same time.
     reminders: foldhash::HashMap<Timestamp, Vec<usize>>,
@@ -32,20 +33,6 @@ impl Default for Closing {
 }
 
 impl Closing {
-    /// The sorted sessions from this one on. It is nearly always among the first, and a search is slow.
-    #[inline]
-    pub fn sorted_from(
-        &self,
-        from: (Window, u64),
-    ) -> impl Iterator<Item = (&(Window, u64), &usize)> {
-        const NEAR: usize = 8;
-        let mut near = self.sorted.iter();
-        let first = near.by_ref().take(NEAR).find(|(key, _)| **key >= from);
-        let mut far = first.is_none().then(|| self.sorted.range(from..));
-        let rest = move || far.as_mut().map_or_else(|| near.next(), Iterator::next);
-        first.into_iter().chain(std::iter::from_fn(rest))
-    }
-
     pub fn is_sorted(&self, session: Window) -> bool {
         session.end < self.frontier
     }
@@ -76,7 +63,7 @@ impl Closing {
     #[inline]
     pub fn remove(&mut self, session: Window, born: u64) {
         if self.is_sorted(session) {
-            self.sorted.remove(&(session, born));
+            self.sorted.remove((session, born));
         }
     }
 

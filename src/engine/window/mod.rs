@@ -12,6 +12,7 @@ mod series;
 mod session;
 mod session_index;
 mod shelf;
+mod soonest;
 mod timeline;
 mod tumbling;
 mod turns;

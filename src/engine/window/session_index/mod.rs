@@ -137,7 +137,7 @@ impl<T: Pageable> SessionIndex<T> {
     pub fn next_window(&self, after: Window) -> Option<Window> {
         let closing = &mut *self.closing.borrow_mut();
         let resident = loop {
-            let first = closing.sorted_from((after, u64::MAX)).next().map(|((it, _), _)| *it);
+            let first = closing.sorted.starting_at((after, u64::MAX)).next().map(|((it, _), _)| it);
             if first.is_some() || self.sort_more(closing).is_none() {
                 break first;
             }
@@ -153,6 +153,7 @@ impl<T: Pageable> SessionIndex<T> {
     fn sort_more(&self, closing: &mut Closing) -> Option<()> {
         let (due, slots) = closing.take_first_reminders()?;
         slots.iter().filter_map(|&slot| self.by_key.get(slot)).for_each(prefetch);
+        let mut near = Vec::with_capacity(slots.len());
         for slot in slots {
             let Some(Slot { born, value: OfKey { sessions, reminder, .. }, .. }) =
                 self.by_key.get(slot)
@@ -167,19 +168,22 @@ impl<T: Pageable> SessionIndex<T> {
                 sessions.around_and_after(due).filter(|(_, (end, _))| *end >= due)
             {
                 let window = Window { start, end: *end };
-                closing.add(window, *born, slot, reminder);
                 if !closing.is_sorted(window) {
+                    closing.add(window, *born, slot, reminder);
                     break;
                 }
+                near.push(((window, *born), slot));
             }
         }
+        near.sort_unstable_by_key(|(rank, _)| *rank);
+        near.into_iter().for_each(|(rank, slot)| closing.sorted.insert(rank, slot));
         Some(())
     }
 
     /// Gives the content of a session that will soon close, and asks for what closing it will need.
     pub fn prefetch_closing(&self, then: impl FnOnce(&T)) {
         const AHEAD: usize = 4;
-        if let Some(&slot) = self.closing.borrow().sorted.values().nth(AHEAD) {
+        if let Some(slot) = self.closing.borrow().sorted.nth_slot(AHEAD) {
             self.by_key.prefetch_removal(slot);
             if let Some((_, (_, content))) = self.by_key[slot].value.sessions.first() {
                 then(content);
@@ -270,9 +274,9 @@ impl<T: Pageable> SessionIndex<T> {
     fn resident_slots(&self, window: Window, into: &mut Vec<usize>) {
         let closing = &mut *self.closing.borrow_mut();
         while !closing.is_sorted(window) && self.sort_more(closing).is_some() {}
-        let from = closing.sorted_from((window, 0));
+        let from = closing.sorted.starting_at((window, 0));
         let start = into.len();
-        into.extend(from.take_while(|((other, _), _)| *other == window).map(|(_, &slot)| slot));
+        into.extend(from.take_while(|((other, _), _)| *other == window).map(|(_, slot)| slot));
         into[start..].sort_unstable_by_key(|&slot| &self.by_key[slot].key);
     }
 
@@ -295,9 +299,8 @@ impl<T: Pageable> SessionIndex<T> {
         while self.closing.get_mut().sorted.is_empty() {
             self.sort_more(&mut self.closing.borrow_mut())?;
         }
-        let first = self.closing.get_mut().sorted.first_entry()?;
         let ((_, born), slot) =
-            watermark.has_reached(first.key().0.end).then(|| first.remove_entry())?;
+            self.closing.get_mut().sorted.pop_first_if(|first| watermark.has_reached(first.end))?;
         self.resident -= 1;
         self.by_key.before_change(pool, slot);
         let session = self.by_key[slot].value.sessions.pop_first();
