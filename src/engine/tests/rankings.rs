@@ -186,6 +186,8 @@ fn an_event_costs_no_more_steps_with_many_keys() {
         // The second closes a window, and the third is late for it.
         [0, 5000, 0].iter().for_each(|ts| _ = send(&mut run, &mut log, -1, *ts));
         run.restore();
+        // It may now have less memory, and the first event would take the steps of paging out.
+        run.engine.page_out();
         for key in (0..20).flat_map(|key| [key, MANY_KEYS - 1 - key]) {
             assert_eq!(send(&mut run, &mut log, key, key % 2), least, "key {key} of {changes}");
         }
