@@ -10,6 +10,9 @@ pub struct StateSize {
     pub bytes: u64,
 }
 
+/// What a run takes for an entry besides its key and value: lengths, the filter and the index.
+pub(super) const BYTES_PER_PAGED_ENTRY: usize = 6;
+
 impl StateSize {
     pub(super) fn add(&mut self, rows: usize, bytes: usize) {
         *self = *self + Self { rows: rows as u64, bytes: bytes as u64 };

@@ -8,6 +8,7 @@ use super::key_index::{KeyHash, KeyIndex};
 use super::keying::identity;
 use super::keys::{CACHED_KEYS, Guesses, INDEX_BYTES_PER_KEY, Key, guess, is_same};
 use super::operator::Flow;
+use super::size::BYTES_PER_PAGED_ENTRY;
 use super::state::{Loader, OwnSaver, TableName};
 use crate::paged::{Space, Table};
 use crate::unchecked::prefetch;
@@ -29,6 +30,11 @@ pub const KEYS: SlotTables = SlotTables {
 
 /// With more slots than this, their memory is given back once all are free.
 const KEPT_SLOTS: usize = 1024;
+
+/// With the entry that its step keeps to find it by time.
+fn paged_bytes(key: &[u8], entry_bytes: usize) -> usize {
+    entry_bytes + 2 * (key.len() + BYTES_PER_PAGED_ENTRY)
+}
 
 /// A value that can leave memory and come back.
 pub trait Pageable: Default {
@@ -152,7 +158,7 @@ impl<T: Pageable> PagedSlots<T> {
         let entry = self.table.get(identity(key))?;
         self.table.delete(identity(key));
         let slot = Slot::<T>::read(pool, &mut Reader::new([&*entry])).ok()?;
-        self.paged.remove(slot.value.rows(), entry.len());
+        self.paged.remove(slot.value.rows(), paged_bytes(&slot.key, entry.len()));
         Some(self.place(KeyHash::of(key), slot))
     }
 
@@ -228,7 +234,7 @@ impl<T: Pageable> PagedSlots<T> {
     fn put_in_table(&mut self, pool: &mut T::Pool, slot: Slot<T>, scratch: &mut Writer) {
         slot.write(pool, scratch);
         self.table.put_in_bulk(identity(&slot.key), scratch.buffer());
-        self.paged.add(slot.value.rows(), scratch.buffer().drain(..).len());
+        self.paged.add(slot.value.rows(), paged_bytes(&slot.key, scratch.buffer().drain(..).len()));
         slot.value.release(pool);
     }
 

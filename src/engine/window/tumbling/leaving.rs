@@ -4,6 +4,7 @@ use super::paged::PagedGroups;
 use crate::engine::aggregate::{GroupId, Groups};
 use crate::engine::keys::{Key, KeySet};
 use crate::engine::operator::Flow;
+use crate::engine::size::BYTES_PER_PAGED_ENTRY;
 use crate::engine::window::PAGE_OUT_COST;
 use crate::engine::{StateSize, Window};
 
@@ -45,7 +46,8 @@ impl Leaving {
             if newcomers.is_none_or(|all| all.pop_if(|it| *it == self.next).is_some()) {
                 tables.put_arrival(window, self.arrived, key);
                 self.arrived += 1;
-                written.add(0, key.len());
+                // It has an entry by its key too.
+                written.add(0, 2 * (key.len() + BYTES_PER_PAGED_ENTRY));
             }
             if !self.is_recalled[self.next] {
                 written.add(0, tables.put(window, key, groups, self.groups[self.next]));
