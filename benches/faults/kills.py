@@ -10,7 +10,7 @@ from collections import Counter
 from pathlib import Path
 
 from harness import require
-from trial import QUERY_NAMES, Trial
+from trial import Trial
 
 MOMENTS = ["under load", "at a checkpoint's write", "under load", "in start-up"]
 # So often, the queries may catch up. Nine deaths in a row during its replay would fail a query.
@@ -42,8 +42,7 @@ def kill_often(trial: Trial, count: int) -> Counter[str]:
             trial.server.wait_until_listening()
             start_up_seconds = time.monotonic() - begun
             if number % LIVES_PER_RECOVERY == 0:
-                for name in QUERY_NAMES:
-                    trial.server.call("GET", f"/v1/queries/{name}")
+                trial.catch_up()
             time.sleep(random.uniform(0.01, 0.2))
             is_hit = moment == "under load" or wait_for_checkpoint_write(trial.data)
         complaints = trial.restart().complaints()

@@ -41,6 +41,7 @@ class Trial:
         self.binary, self.data, self.flags = binary, data, flags
         self.server = Server(binary, data, flags)
         self.stop_producing = threading.Event()
+        self.is_catching_up = False
         self.is_over = False
         self.acknowledged: dict[str, list[tuple[int, Event]]] = {name: [] for name in STREAMS}
         self.retried: list[str] = []
@@ -82,6 +83,8 @@ class Trial:
     def produce(self, stream: str, producer: str) -> None:
         offsets: list[int] = []
         while not self.stop_producing.wait(random.uniform(0, PAUSE_SECONDS)):
+            if self.is_catching_up:
+                continue
             offset, events = self.append(stream, producer, len(offsets))
             offsets.append(offset)
             self.acknowledged[stream].extend(list(enumerate(events, offset)))
@@ -103,6 +106,14 @@ class Trial:
             except (OSError, HTTPException):
                 self.resumed.append(query)
         return seen
+
+    def catch_up(self) -> None:
+        """Holds the producers meanwhile, since with no memory they can outrun a query."""
+        self.is_catching_up, deadline = True, time.monotonic() + PATIENCE_SECONDS
+        for query in QUERY_NAMES:
+            while not self.server.call("GET", f"/v1/queries/{query}/results?limit=1")["caught_up"]:
+                require(time.monotonic() < deadline, f"{query} does not catch up")
+        self.is_catching_up = False
 
     def restart(self, meanwhile: Callable[[], object] = lambda: None) -> Server:
         """Kills the server and starts another. Gives the one that was killed."""
