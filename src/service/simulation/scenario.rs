@@ -70,6 +70,8 @@ pub struct Scenario {
     queries: Vec<(&'static str, Value)>,
     /// With it the log may be cut, so the checkpoint store must keep what it has synced.
     has_retention: bool,
+    /// Then the latest that is left may name files that have been removed since.
+    has_lost_checkpoints: bool,
     is_stormy: bool,
     /// How far the machine's clock is wrong until the next round.
     false_leap: i64,
@@ -94,6 +96,7 @@ impl Scenario {
             has_retention: world.random.bool(),
             world,
             queries,
+            has_lost_checkpoints: false,
             is_stormy: true,
             false_leap: 0,
             writes: BTreeMap::new(),
@@ -165,6 +168,7 @@ impl Scenario {
         }
         if !self.has_retention && self.world.random.u8(..4) == 0 {
             self.world.disk.lose_checkpoint_writes();
+            self.has_lost_checkpoints = true;
         }
         let longest = if self.world.random.u8(..8) == 0 { 20_000 } else { 200 };
         let downtime = self.world.random.i64(-1500..longest);
@@ -323,7 +327,8 @@ impl Scenario {
         self.crash();
         self.disturb();
         let found = self.world.disk.open().map_err(Error::from).and_then(verify);
-        let problems = found.map_err(|error| error.to_string())?.problems;
+        let mut problems = found.map_err(|error| error.to_string())?.problems;
+        problems.retain(|it| !(self.has_lost_checkpoints && it.ends_with("checkpoint is damaged")));
         if !problems.is_empty() {
             return Err(format!("verify finds {problems:?}"));
         }
