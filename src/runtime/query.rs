@@ -119,6 +119,8 @@ pub struct Report {
     pub reached: Option<Stamp>,
     /// The same, with the ends of batches also published, for queries that read this one.
     pub passed_on: Option<Stamp>,
+    /// Its highest. After a fault the query goes back to a checkpoint, and that goes back with it.
+    pub most_passed_on: Option<Stamp>,
     /// The uptime since which it has been in one micro-batch, or otherwise unfit to be saved or shown.
     pub busy_since: Option<Duration>,
     pub is_finished: bool,

@@ -37,7 +37,7 @@ pub struct Frontier {
     pub horizon: Option<Stamp>,
     /// Up to here, the queries that it reads have done all that they can.
     pub settled: Option<Stamp>,
-    /// Whether all of those have given again what they gave before the server started.
+    /// Whether all of those have given again what they gave before the server started, or before a fault.
     pub is_whole: bool,
 }
 
@@ -56,7 +56,8 @@ impl Frontier {
                     if !report.is_finished {
                         frontier.horizon = frontier.horizon.min(report.passed_on);
                         frontier.settled = frontier.settled.min(report.settled);
-                        frontier.is_whole &= query.feeds.is_whole();
+                        frontier.is_whole &=
+                            query.feeds.is_whole() && report.passed_on >= report.most_passed_on;
                     }
                 }
             }

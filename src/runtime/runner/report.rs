@@ -44,6 +44,7 @@ pub fn publish(
         report.reached = execution.reached;
         if execution.publisher.is_flushed() {
             report.passed_on = execution.reached;
+            report.most_passed_on = report.most_passed_on.max(execution.reached);
         }
         report.is_finished = execution.is_finished;
         report.watermark = watermark;

@@ -36,14 +36,14 @@ fn seeds() -> Range<u64> {
 
 #[test]
 fn no_faults_lose_double_or_change_anything() {
-    let seeds = Mutex::new(seeds());
+    let (seeds, failures) = (Mutex::new(seeds()), Mutex::new(Vec::new()));
     let next_seed = || seeds.lock().next();
     let work = || {
         while let Some(seed) = next_seed() {
             let outcome = std::panic::catch_unwind(|| Scenario::new(seed).run());
             if let Err(failure) = outcome.unwrap_or_else(|_| Err("a panic".to_owned())) {
-                *seeds.lock() = 0..0;
-                panic!("TIDEGATE_SEED={seed}: {failure}");
+                eprintln!("TIDEGATE_SEED={seed}: {failure}");
+                failures.lock().push(seed);
             }
         }
     };
@@ -52,6 +52,13 @@ fn no_faults_lose_double_or_change_anything() {
             scope.spawn(work);
         }
     });
+    assert_eq!(failures.into_inner(), [0; 0]);
+}
+
+/// In it, a query replays while the one that it reads is back at a checkpoint after a fault.
+#[test]
+fn a_replay_does_not_end_before_its_source_has_caught_up_again() {
+    assert_eq!(Scenario::new(327).run().err(), None);
 }
 
 #[test]
