@@ -28,7 +28,7 @@ impl Outgoing {
     pub fn append(&self, feeds: &Feeds, query: u64) -> Result<(), Error> {
         let owner = feeds.owner();
         if *owner != Some(query) {
-            return Err(Error::Internal("the query was replaced or deleted".to_owned()));
+            return Err(Error::Internal("the query is being replaced or deleted".to_owned()));
         }
         feeds.get(self.kind).append(self.from, self.to, self.meta, &self.bytes, self.now)
     }

@@ -28,6 +28,7 @@ use crate::base::signal::Turn;
 use crate::catalog::Catalog;
 use crate::control::{ControlLog, Record};
 use crate::engine::{Place, Stamp};
+use crate::feed::Feeds;
 use crate::runtime::Runtime;
 use crate::stream::Stream;
 use crate::time::ClockTime;
@@ -59,6 +60,8 @@ pub struct Committer {
     is_starting: bool,
     /// Streams whose failed write could not be undone yet.
     in_doubt: Vec<Arc<Stream>>,
+    /// Feeds that take no write until the control log is repaired, each with its owner.
+    fenced: Vec<(Arc<Feeds>, u64)>,
     /// The uptime before which no mark is tried for an alarm, after one failed.
     marks_resume: Duration,
 }
@@ -82,6 +85,7 @@ impl Committer {
             unheard: BTreeMap::new(),
             is_starting: true,
             in_doubt: Vec::new(),
+            fenced: Vec::new(),
             marks_resume: Duration::ZERO,
         };
         committer.resume_outages();
@@ -193,14 +197,17 @@ impl Committer {
     }
 
     /// While a refused record might come back after a crash, the horizon must not pass it.
-    fn check_control_log(&self) -> Result<(), Error> {
+    fn check_control_log(&mut self) -> Result<(), Error> {
         let repaired = self.control.log.repair().map_err(Error::from);
         *self.writes.outage.lock() = repaired.clone().err();
+        if repaired.is_ok() {
+            self.fenced.drain(..).for_each(|(feeds, owner)| feeds.set_owner(Some(owner)));
+        }
         repaired
     }
 
     fn repair(&mut self) {
-        if self.control.log.is_in_doubt() {
+        if self.control.log.is_in_doubt() || !self.fenced.is_empty() {
             drop(self.check_control_log());
         }
         self.in_doubt.retain(|stream| {

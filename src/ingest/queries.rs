@@ -178,7 +178,8 @@ impl Committer {
         let feeds = self.feeds_for(&candidate, id)?;
         let record = Arc::new(candidate.into_record(registration, id, stamp, feeds));
         records.push(Record::Query(Arc::clone(&record)));
-        self.commit(stamp, &records)?;
+        self.commit(stamp, &records)
+            .inspect_err(|_| replaced.iter().for_each(|it| self.fence(it)))?;
         catalog.query(&record.name).map(Some)
     }
 
@@ -243,7 +244,17 @@ impl Committer {
             Some(Jump { to, .. }) => Seqs { results: to, rejects: to },
             None => feeds.highest_cursors(),
         };
-        self.commit_one(Record::QueryDeleted { name: query.name.clone(), last }).map(|()| true)
+        let deleted = self.commit_one(Record::QueryDeleted { name: query.name.clone(), last });
+        deleted.inspect_err(|_| self.fence(query)).map(|()| true)
+    }
+
+    /// A refused record that says where the query's feeds end may come back after a crash. So they
+    /// must end there for as long as the control log is in doubt.
+    fn fence(&mut self, query: &Query) {
+        if self.control.log.is_in_doubt() {
+            query.feeds.set_owner(None);
+            self.fenced.push((Arc::clone(&query.feeds), query.id));
+        }
     }
 
     pub fn amend(&mut self, name: &str, amendment: Amendment) -> Result<(), Error> {

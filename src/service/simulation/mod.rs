@@ -61,6 +61,12 @@ fn a_replay_does_not_end_before_its_source_has_caught_up_again() {
     assert_eq!(Scenario::new(327).run().err(), None);
 }
 
+/// In it, a replacement is refused and yet comes back after a crash.
+#[test]
+fn a_query_writes_nothing_while_its_replacement_is_in_doubt() {
+    assert_eq!(Scenario::new(14621).run().err(), None);
+}
+
 #[test]
 fn a_seed_replays_exactly() {
     let [first, second] = [3, 3].map(|seed| Scenario::new(seed).run());

@@ -15,7 +15,7 @@ use crate::engine::{Notice, Place, Stamp};
 use crate::feed::FeedKind;
 use crate::ingest::Append;
 use crate::maintenance::verify::verify;
-use crate::service::{QueryState, Service};
+use crate::service::{QueryState, QueryStatus, Service};
 use crate::store::Seek;
 use crate::store::fake::FakeDisk;
 
@@ -300,9 +300,21 @@ impl Scenario {
         }
     }
 
+    /// A row of crashes can meet the guard against crash loops, and an operator then resumes the query.
+    fn status(&mut self, query: &'static str) -> Checked<QueryStatus> {
+        self.insist(async |service| {
+            let status = service.query(query).await?;
+            if !status.error.as_ref().is_some_and(|cause| cause.starts_with("the server died")) {
+                return Ok(status);
+            }
+            service.resume(query).await?;
+            service.query(query).await
+        })
+    }
+
     fn read(&mut self, query: &'static str) -> Checked<Items> {
         // The next restart would hide it.
-        let status = self.insist(async |service| service.query(query).await)?;
+        let status = self.status(query)?;
         if status.state == QueryState::Failed {
             return Err(format!("{query} has failed: {:?}", status.error));
         }
@@ -335,7 +347,7 @@ impl Scenario {
         self.check_streams()?;
         let mut items = Items::new();
         for (name, _) in self.queries.clone() {
-            let status = self.insist(async |service| service.query(name).await)?;
+            let status = self.status(name)?;
             if status.state != QueryState::Finished {
                 return Err(format!("{name} is {:?}: {:?}", status.state, status.error));
             }
