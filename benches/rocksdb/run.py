@@ -46,8 +46,7 @@ def main() -> None:
             jvm.append(f"--add-opens=java.base/java.{package}=ALL-UNNAMED")
         job = [scratch, args.memory_mb * 55 // 100, args.seconds]
         figures = json.loads(last_line("java", *jvm, *classes, "GroupsJob", *job))
-    name = "events_per_second" if figures["is_finished"] else "events_per_second_at_most"
-    figures[name] = round(2 * args.groups / figures["seconds"])
+    figures["events_per_second"] = round(figures["events_taken"] / figures["seconds"])
     answer = figures.pop("answer")
     print(json.dumps(figures, indent=1))
     if figures["is_finished"] and answer != json.loads(expected):
