@@ -35,6 +35,10 @@ pub struct AppendParams {
     /// A table's decimal mark, `point` or `comma`. By default it is the one that its numbers show.
     #[param(value_type = Option<String>, pattern = "^(point|comma)$")]
     decimal: Option<DecimalMark>,
+    /// The events are history, and neither move nor hold any watermark. Open windows count them. The
+    /// rest are rejected as `late`, until a repair brings them in.
+    #[param(value_type = Option<bool>)]
+    backfill: bool,
 }
 
 impl ReadParams for AppendParams {
@@ -44,9 +48,10 @@ impl ReadParams for AppendParams {
         let nulls = pairs.all("null")?;
         let marks = [("point", DecimalMark::Point), ("comma", DecimalMark::Comma)];
         let decimal = pairs.choice("decimal", &marks)?;
+        let backfill = pairs.flag("backfill")?;
         pairs.allow_access_token()?;
         let null = (!nulls.is_empty()).then(|| nulls.join(","));
-        Ok(Self { partition, skip_invalid: skip_invalid.unwrap_or(false), null, decimal })
+        Ok(Self { partition, skip_invalid: skip_invalid.unwrap_or(false), null, decimal, backfill })
     }
 }
 
@@ -100,7 +105,8 @@ impl Decoder {
         received: Received,
     ) -> Result<Appended, Refusal> {
         let variant = if idempotency_key.is_some() { self.variant()? } else { String::new() };
-        let mut request = Append { idempotency_key, variant, ..Append::default() };
+        let is_backfill = self.params.backfill;
+        let mut request = Append { idempotency_key, variant, is_backfill, ..Append::default() };
         let (mut spool, mut _share, mut expands) = (None, None, true);
         match received {
             Received::Disk(body) => spool = Some(body),
@@ -118,13 +124,14 @@ impl Decoder {
         }
         let (skips, this, mut races) = (self.params.skip_invalid, Arc::new(self), 0);
         loop {
-            let partitions = skips.then(|| service.partition_room(stream)).transpose()?;
+            let partitions =
+                (skips && !is_backfill).then(|| service.partition_room(stream)).transpose()?;
             let is_last = !skips && !expands;
             let attempt = if is_last { std::mem::take(&mut request) } else { request.clone() };
             let (this, room) = (Arc::clone(&this), attempt.grows_to.unwrap_or(usize::MAX));
             let outcome = if let Some(body) = spool.clone() {
                 let Append { idempotency_key, variant, .. } = attempt;
-                let upload = Upload { body, idempotency_key, variant };
+                let upload = Upload { body, idempotency_key, variant, is_backfill };
                 let decode = move |uploader: Uploader<'_>| this.in_pieces(uploader, partitions);
                 // Boxed, so that other requests do not carry its state.
                 Box::pin(service.upload(stream, upload, decode)).await.map_err(Setback::Refused)
@@ -206,7 +213,7 @@ impl Decoder {
 
     /// What besides the body decides the records. Its hash is stored, so its form must not change.
     fn variant(&self) -> Result<String, Refusal> {
-        let AppendParams { partition, skip_invalid, null, decimal } = &self.params;
+        let AppendParams { partition, skip_invalid, null, decimal, backfill } = &self.params;
         let cloud_event = cloud_event_as_sent(&self.headers)?;
         let is_records = self.shape != Shape::Events;
         let variant = (is_records, partition, skip_invalid, null, cloud_event);
@@ -215,7 +222,7 @@ impl Decoder {
             Some(DecimalMark::Point) => ".",
             Some(DecimalMark::Comma) => ",",
         };
-        Ok(serde_json::to_string(&variant)? + decimal)
+        Ok(serde_json::to_string(&variant)? + decimal + if *backfill { "backfill" } else { "" })
     }
 }
 

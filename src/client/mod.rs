@@ -39,7 +39,7 @@ mod tests;
 mod transport;
 mod verbatim;
 
-use reqwest::Method;
+use reqwest::{Method, RequestBuilder};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -108,7 +108,7 @@ impl Client {
         events: &[impl Serialize],
         idempotency_key: Option<&str>,
     ) -> Result<Appended, ClientError> {
-        self.post_batch(&["streams", stream, "events"], events, idempotency_key).await
+        read(self.batch(&["streams", stream, "events"], events, idempotency_key)).await
     }
 
     /// As [`Self::append`], for events that have their own key, partition or timestamp.
@@ -118,7 +118,29 @@ impl Client {
         records: &[NewRecord],
         idempotency_key: Option<&str>,
     ) -> Result<Appended, ClientError> {
-        self.post_batch(&["streams", stream, "records"], records, idempotency_key).await
+        read(self.batch(&["streams", stream, "records"], records, idempotency_key)).await
+    }
+
+    /// As [`Self::append`], for history: the events neither move nor hold any watermark.
+    pub async fn backfill(
+        &self,
+        stream: &str,
+        events: &[impl Serialize],
+        idempotency_key: Option<&str>,
+    ) -> Result<Appended, ClientError> {
+        let request = self.batch(&["streams", stream, "events"], events, idempotency_key);
+        read(request.query(&[("backfill", true)])).await
+    }
+
+    /// As [`Self::backfill`], for events that have their own key, partition or timestamp.
+    pub async fn backfill_records(
+        &self,
+        stream: &str,
+        records: &[NewRecord],
+        idempotency_key: Option<&str>,
+    ) -> Result<Appended, ClientError> {
+        let request = self.batch(&["streams", stream, "records"], records, idempotency_key);
+        read(request.query(&[("backfill", true)])).await
     }
 
     /// Promises that no more events will come before an RFC 3339 time, in one partition or in all.
@@ -263,17 +285,17 @@ impl Client {
         self.run_sql(script, true).await
     }
 
-    async fn post_batch(
+    fn batch(
         &self,
         path: &[&str],
         batch: &[impl Serialize],
         idempotency_key: Option<&str>,
-    ) -> Result<Appended, ClientError> {
+    ) -> RequestBuilder {
         let mut request = self.transport.request(Method::POST, path).json(batch);
         if let Some(key) = idempotency_key {
             request = request.header("idempotency-key", key);
         }
-        read(request).await
+        request
     }
 
     async fn page<Page: DeserializeOwned>(

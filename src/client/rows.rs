@@ -37,6 +37,6 @@ impl Client {
         idempotency_key: Option<&str>,
     ) -> Result<Appended, ClientError> {
         let records = Vec::from_iter(keys.iter().map(|key| Delete { key, value: () }));
-        self.post_batch(&["streams", stream, "records"], &records, idempotency_key).await
+        read(self.batch(&["streams", stream, "records"], &records, idempotency_key)).await
     }
 }

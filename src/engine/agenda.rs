@@ -51,7 +51,15 @@ impl Engine {
     pub(super) fn times(&self, watermarks: Vec<Watermark>, stamp: Stamp) -> Times {
         let processing_time = self.shown_time().unwrap_or(self.clock);
         let Stamp { time: appended, place } = stamp;
-        Times { watermarks, appended, place, clock: self.clock, processing_time, settled: None }
+        Times {
+            watermarks,
+            appended,
+            place,
+            clock: self.clock,
+            processing_time,
+            settled: None,
+            is_backfill: false,
+        }
     }
 
     /// A round with no events, in which the watermark comes to `watermark`.

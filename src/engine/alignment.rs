@@ -193,7 +193,7 @@ fn first_of(content: &Content, name: &str, from: u32) -> Option<u32> {
     if let Content::Heartbeat { partition, .. } = content {
         return (from == 0 && partition.as_ref().is_none_or(|only| only == name)).then_some(0);
     }
-    let events = content.events()?;
+    let events = content.events().filter(|events| !events.is_backfill())?;
     let local = events.partitions().iter().position(|other| other == name)?;
     (from..events.len() as u32).find(|&event| events.partition(event as usize) == local)
 }

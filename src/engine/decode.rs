@@ -153,7 +153,10 @@ impl Decoder<'_> {
                 fates.fail(row, *fault);
                 Timestamp::MIN.into()
             });
-            if is_local && !fates.excludes(Moment::of_event(row)) {
+            let may_be_repeated = is_local && !fates.excludes(Moment::of_event(row));
+            if may_be_repeated && self.events.is_backfill() {
+                time = highest.place_backfill(time, self.entry.stamp.time);
+            } else if may_be_repeated {
                 let partition = self.events.partition_name(self.range.start + row);
                 time = match self.settled.is_some_and(|it| it.may_hold(time.timestamp())) {
                     true => time.nearest_to(None),

@@ -166,6 +166,10 @@ impl Entry {
 }
 
 impl Content {
+    pub fn is_backfill(&self) -> bool {
+        matches!(self, Self::Events(events) if events.is_backfill())
+    }
+
     pub fn piece(&self) -> Piece {
         match self {
             Self::Rows { piece, .. } | Self::Kept { piece, .. } => *piece,

@@ -6,6 +6,8 @@ use crate::time::{ClockTime, Duration, Instant, Timestamp};
 /// A partition that is silent for this long is as a new one.
 const MEMORY: Duration = Duration::from_seconds(30 * 86_400);
 const FEWEST_TO_SWEEP: usize = 1024;
+/// No partition has this name.
+const BACKFILL: &str = "";
 
 /// Of one source whose times may be in a zone.
 #[derive(Default)]
@@ -30,6 +32,14 @@ impl HighestTimes {
     pub fn place(&self, partition: &str, time: Instant, now: ClockTime) -> Instant {
         let highest = self.by_partition.get(partition).filter(|it| it.is_remembered(now));
         time.nearest_to(highest.map(|highest| highest.time))
+    }
+
+    /// History may jump to any year, so it goes by the backfilled event before it.
+    pub fn place_backfill(&mut self, time: Instant, now: ClockTime) -> Instant {
+        let placed = self.place(BACKFILL, time, now);
+        let last = Highest { time: placed.timestamp(), spoke: now };
+        self.by_partition.insert(BACKFILL.into(), last);
+        placed
     }
 
     pub fn note(&mut self, partition: &str, time: Timestamp, now: ClockTime) {

@@ -38,6 +38,7 @@ impl Engine {
         let at = |event: usize| Cursor { event: event as u32, ..self.cursors[source] };
         let (at, count) = (at(wanted.start), self.round_size(source, events, wanted.clone()));
         if self.is_aligned
+            && !events.is_backfill()
             && self.leave_unread(source, events.partition_name(wanted.start), entry.stamp, at)
         {
             wanted.start += 1;
@@ -120,7 +121,7 @@ impl Engine {
         watermarks.push(self.watermark);
         let follows_highest =
             !self.is_aligned && matches!(rule.watermark.strategy, Strategy::Bounded { .. });
-        let is_kept = matches!(entry.content, Content::Kept { .. });
+        let is_history = events.is_backfill() || matches!(entry.content, Content::Kept { .. });
         loop {
             if let (true, [Some(_)], Some(highest)) =
                 (follows_highest, &speakers.ids[..], speakers.highest)
@@ -133,6 +134,7 @@ impl Engine {
             let Some(&time) = times.get(row) else { break };
             if self.is_aligned
                 && row > 0
+                && !events.is_backfill()
                 && self.must_stop_before(source, events.partition_name(first + row))
             {
                 break;
@@ -144,7 +146,7 @@ impl Engine {
             let fault = fates.has_exclusions().then(|| fates.faults.get(&row)).flatten();
             // A delete's time may be that of another clock.
             if matches!(fault, Some(Fault::Refused { .. }))
-                || is_kept
+                || is_history
                 || events.is_delete(first + row)
             {
                 continue;
@@ -162,9 +164,13 @@ impl Engine {
             chunk = chunk.filtered(|row| row < read);
             times.truncate(read);
         }
-        let events = Some(RoundEvents { source, entry: Arc::clone(entry), first, times, chunk });
-        let times = Times { settled, ..self.times(watermarks, entry.stamp) };
-        self.graph.push(Round { events, times, fates, ends_batch: false });
+        let events_of_round = RoundEvents { source, entry: Arc::clone(entry), first, times, chunk };
+        let times = Times {
+            settled,
+            is_backfill: events.is_backfill(),
+            ..self.times(watermarks, entry.stamp)
+        };
+        self.graph.push(Round { events: Some(events_of_round), times, fates, ends_batch: false });
         self.last_round_size = read;
         read
     }

@@ -69,6 +69,8 @@ pub struct Times {
     pub processing_time: ClockTime,
     /// If its events may be in final rows that are stored.
     pub settled: Option<Arc<Settled>>,
+    /// Whether its events are history, which neither moves nor holds any watermark.
+    pub is_backfill: bool,
 }
 
 impl Times {

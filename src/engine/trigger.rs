@@ -223,7 +223,8 @@ impl Engine {
         let is_silent = match &entry.content {
             Content::Rows { results, .. } => results.is_empty(),
             Content::Notice(_) | Content::Kept { .. } => true,
-            Content::Events(_) | Content::Heartbeat { .. } => false,
+            Content::Events(events) => events.is_backfill(),
+            Content::Heartbeat { .. } => false,
         };
         if !is_silent {
             self.start_timing_partitions();

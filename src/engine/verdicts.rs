@@ -36,7 +36,11 @@ impl Engine {
                 Outcome::Filtered | Outcome::Unwanted => self.counts.filtered += 1,
                 Outcome::Late(_) | Outcome::HeldBack(_) | Outcome::Faulty => {}
             }
-            if !matches!(refusal, Some((Reason::BadTime | Reason::Future, ..))) {
+            let has_time = !matches!(refusal, Some((Reason::BadTime | Reason::Future, ..)));
+            if has_time && clocks.is_backfill {
+                // No delay is to be chosen by it.
+                self.tally.note_times(&[time]);
+            } else if has_time {
                 let (appended, is_late) =
                     (clocks.appended, matches!(refusal, Some((Reason::Late, ..))));
                 self.tally.note_event(Observation {

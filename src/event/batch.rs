@@ -92,6 +92,16 @@ impl Events {
         self.has_deletes() && self.envelopes.deletes.binary_search(&(event as u32)).is_ok()
     }
 
+    /// Whether they are history, which neither moves nor holds any watermark.
+    #[inline]
+    pub fn is_backfill(&self) -> bool {
+        self.envelopes.is_backfill
+    }
+
+    pub fn set_backfill(&mut self, is_backfill: bool) {
+        self.envelopes.is_backfill = is_backfill;
+    }
+
     /// For a stream whose records all take the append time.
     pub fn clear_timestamps(&mut self) {
         self.envelopes.clear_timestamps();

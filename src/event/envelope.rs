@@ -15,6 +15,8 @@ pub const DEFAULT_PARTITION: &str = "default";
 const NANOS_FOLLOW: u8 = 1;
 /// The same for the records that delete, which are stored after those.
 const DELETES_FOLLOW: u8 = 2;
+/// Comes last, in a backfill.
+const IS_BACKFILL: u8 = 3;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Envelope<'a> {
@@ -39,6 +41,8 @@ pub struct Envelopes {
     /// The records that delete their key, in order.
     #[serde(skip)]
     pub(super) deletes: Vec<u32>,
+    #[serde(skip)]
+    pub(super) is_backfill: bool,
 }
 
 impl Envelopes {
@@ -85,6 +89,7 @@ impl Envelopes {
             true => Ok(out),
             false => postcard::to_io(&(DELETES_FOLLOW, &self.deletes), out),
         });
+        let written = written.map(|out| out.extend(self.is_backfill.then_some(IS_BACKFILL)));
         debug_assert!(written.is_ok(), "plain data always fits a growing buffer");
     }
 
@@ -96,6 +101,9 @@ impl Envelopes {
         }
         if let [DELETES_FOLLOW, deletes @ ..] = rest {
             (envelopes.deletes, rest) = postcard::take_from_bytes(deletes).ok()?;
+        }
+        if let [IS_BACKFILL, lines @ ..] = rest {
+            (envelopes.is_backfill, rest) = (true, lines);
         }
         Some((envelopes, rest))
     }

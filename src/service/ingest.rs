@@ -37,6 +37,7 @@ pub struct Append {
     pub idempotency_key: Option<String>,
     /// What besides the body a retry must have in common with the first request.
     pub variant: String,
+    pub is_backfill: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -78,13 +79,20 @@ pub(super) struct Checks {
     setup: Option<Arc<StreamConfig>>,
     now: ClockTime,
     keys: Keys,
+    is_backfill: bool,
 }
 
 impl Checks {
-    pub fn of(parts: &Parts, name: &str) -> Self {
+    pub fn of(parts: &Parts, name: &str, is_backfill: bool) -> Self {
         let stream = parts.catalog.stream(name).ok();
         let setup = stream.as_ref().map(|stream| stream.setup());
-        Self { stream, setup, now: parts.runtime.timeline.now(), keys: Keys::of(parts) }
+        Self {
+            stream,
+            setup,
+            now: parts.runtime.timeline.now(),
+            keys: Keys::of(parts),
+            is_backfill,
+        }
     }
 
     pub fn partition_field(&self) -> Option<&str> {
@@ -95,6 +103,12 @@ impl Checks {
     pub fn require_rules(&self, events: &mut Events, before: usize) -> Result<(), Error> {
         let rules = self.setup.as_ref().map(|setup| &setup.rules);
         rules.map_or(Ok(()), |rules| require_rules(events, rules, self.now, before))
+    }
+
+    /// What is stored of checked events.
+    pub fn content(&self, mut events: Events) -> Content {
+        events.set_backfill(self.is_backfill);
+        Content::Events(events)
     }
 
     /// Unless the request is a retry, `decode` gives its checked events and what it skipped.
@@ -110,7 +124,7 @@ impl Checks {
             Some(Attempt::Retry(receipt)) => return Ok(Attempt::Retry(receipt)),
         };
         let (events, skipped) = decode(&self)?;
-        let (stream, content) = (self.stream, Content::Events(events));
+        let (content, stream) = (self.content(events), self.stream);
         let payload = frame::encode(&content, if request.is_some() { &skipped } else { "" })?;
         Ok(Attempt::First(Prepared {
             stream,
@@ -157,13 +171,13 @@ impl Service {
     ) -> Result<Appended, E> {
         names::check_stream(name)?;
         let parts = self.parts()?;
-        let Append { body, grows_to, idempotency_key, variant } = request;
+        let Append { body, grows_to, idempotency_key, variant, is_backfill } = request;
         let mut share = match grows_to.unwrap_or(body.len()) {
             ..=UNCOUNTED_BYTES => Share::default(),
             bytes => self.0.memory.decoding.take(MOST_GROWTH * bytes).await,
         };
         let is_small = body.len() <= INLINE_BYTES && grows_to.is_none();
-        let checks = Checks::of(&parts, name);
+        let checks = Checks::of(&parts, name, is_backfill);
         let prepare = move || {
             let request = idempotency_key.map(|key| RequestId::new(&key, &variant, &body));
             let attempt = checks.prepare(request, |checks| {

@@ -11,7 +11,6 @@ use super::memory::UPLOAD_BYTES;
 use super::waiting::blocking;
 use crate::base::spool::{Spool, Spools};
 use crate::base::{Error, names};
-use crate::engine::Content;
 use crate::event::file::Extent;
 use crate::event::{DecodeError, DecodeOptions, Decoded, Events, UploadReader, decompress_upload};
 use crate::ingest::{self, Part};
@@ -23,6 +22,7 @@ pub struct Upload {
     pub idempotency_key: Option<String>,
     /// As in an `Append`.
     pub variant: String,
+    pub is_backfill: bool,
 }
 
 /// Turns an upload's body into frames.
@@ -52,13 +52,13 @@ impl Service {
     pub async fn upload<E: From<Error> + Send + 'static>(
         &self,
         name: &str,
-        Upload { body, idempotency_key, variant }: Upload,
+        Upload { body, idempotency_key, variant, is_backfill }: Upload,
         decode: impl FnOnce(Uploader<'_>) -> Result<String, E> + Send + 'static,
     ) -> Result<Appended, E> {
         names::check_stream(name)?;
         let (parts, memory) = (self.parts()?, &self.0.memory);
         let (_interest, cancellation) = parts.unless_closing(memory.uploads.admit()).await?;
-        let (checks, spools) = (Checks::of(&parts, name), memory.spools.clone());
+        let (checks, spools) = (Checks::of(&parts, name, is_backfill), memory.spools.clone());
         let max_partitions = parts.runtime.limits.max_partitions;
         let reservation = memory.pool.reserve(UPLOAD_BYTES as u64);
         let prepare = move || {
@@ -122,20 +122,20 @@ impl<'a> Uploader<'a> {
     fn add(&mut self, mut events: Events) -> Result<(), Error> {
         let ingest::Upload { parts, partitions, events: before } = self.upload;
         self.checks.require_rules(&mut events, *before as usize)?;
-        let known = partitions.len();
-        let names = events.partitions().iter();
+        let (known, count) = (partitions.len(), events.len() as u32);
+        let content = self.checks.content(events);
+        let names = frame::partitions(&content).iter();
         partitions.extend(names.filter(|name| self.named.insert((*name).clone())).cloned());
         if partitions.len() > self.max_partitions {
             return Err(Error::too_many_partitions(self.max_partitions));
         }
-        let count = events.len() as u32;
         *before = before.checked_add(count).ok_or(Error::LimitExceeded {
             what: "events in one request",
             limit: u32::MAX as usize,
             flag: "--max-body-bytes",
         })?;
         let file = self.frames.file().clone();
-        let payload = frame::encode(&Content::Events(events), "")?;
+        let payload = frame::encode(&content, "")?;
         let payload = payload.into_part(file, |bytes| self.frames.append(bytes))?;
         parts.push(Part { payload, events: count, first_named: known..partitions.len() });
         Ok(())

@@ -144,8 +144,10 @@ pub fn decode(Frame { header, payload }: Frame) -> Result<(Entry, String), Error
     Ok((entry, note))
 }
 
+/// Those that speak in it.
 pub fn partitions(content: &Content) -> &[String] {
     match content {
+        _ if content.is_backfill() => &[],
         Content::Events(events) | Content::Rows { rows: events, .. } => events.partitions(),
         Content::Heartbeat { partition, .. } => partition.as_slice(),
         Content::Notice(_) | Content::Kept { .. } => &[],

@@ -71,13 +71,33 @@ impl Log {
         at: i64,
         events: impl IntoIterator<Item = (&'a str, String)>,
     ) {
+        self.append_as(false, stream, at, events);
+    }
+
+    pub fn backfill<'a>(
+        &mut self,
+        stream: &str,
+        at: i64,
+        events: impl IntoIterator<Item = (&'a str, String)>,
+    ) {
+        self.append_as(true, stream, at, events);
+    }
+
+    fn append_as<'a>(
+        &mut self,
+        is_backfill: bool,
+        stream: &str,
+        at: i64,
+        events: impl IntoIterator<Item = (&'a str, String)>,
+    ) {
         let mut builder = EventsBuilder::new();
         for (partition, json) in events {
             let envelope = Envelope { partition: Some(partition), ..Envelope::default() };
             builder.push(&json, envelope).unwrap();
         }
-        let stamp = self.stamp(at);
-        self.push(stream, stamp, Content::Events(builder.finish()));
+        let (stamp, mut events) = (self.stamp(at), builder.finish());
+        events.set_backfill(is_backfill);
+        self.push(stream, stamp, Content::Events(events));
     }
 
     pub fn heartbeat(&mut self, stream: &str, at: i64, partition: Option<&str>, time: i64) {

@@ -5,6 +5,7 @@
 
 mod agreement;
 mod answers;
+mod backfill;
 mod bounds;
 mod chains;
 mod changes;

@@ -319,9 +319,8 @@ pub async fn post(
 ) -> Result<Appended, Error> {
     let request = Append {
         body: lines.to_owned().into(),
-        grows_to: None,
         idempotency_key: key.map(str::to_owned),
-        variant: String::new(),
+        ..Append::default()
     };
     let decode = |body: bytes::Bytes, _: Option<&str>| {
         let mut events = EventsBuilder::new();

@@ -121,9 +121,8 @@ impl Harness {
         }
         let request = Append {
             body: format!("{times:?}").into(),
-            grows_to: None,
             idempotency_key: key.map(str::to_owned),
-            variant: String::new(),
+            ..Append::default()
         };
         let decode = move |_, _: Option<&str>| Ok((events.finish(), String::new()));
         self.run(async |service| service.append("s", request, decode).await)

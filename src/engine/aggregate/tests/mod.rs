@@ -66,6 +66,7 @@ impl Pool {
             clock: now,
             processing_time: now,
             settled: None,
+            is_backfill: false,
         };
         let (fates, lag, trace) = (&mut Fates::new(1), Duration::ZERO, &|bad| bad);
         let work = &mut Preparing {
