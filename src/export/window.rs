@@ -59,7 +59,7 @@ impl Script<'_> {
         mut rows: Relation,
         window: &WindowSql,
     ) -> Written<Relation> {
-        if let Windows::Sliding { size, slide, offset } = window.shape
+        if let Windows::Sliding { size, slide, offset, .. } = window.shape
             && size.millis() % slide.millis() != 0
         {
             let (start, slide) = (time::to_millis(&window.bounds[0]), slide.millis());
@@ -69,6 +69,9 @@ impl Script<'_> {
         Ok(rows)
     }
 }
+
+const NO_LOCAL_LENGTHS: &str =
+    "only tumbling and cumulative windows of whole days follow a `timezone` whose clocks change";
 
 /// The table function, and the lengths that it takes.
 fn call_of(shape: &Windows) -> Written<(&'static str, Vec<Duration>)> {
@@ -80,7 +83,9 @@ fn call_of(shape: &Windows) -> Written<(&'static str, Vec<Duration>)> {
         Windows::Tumbling { size, offset } => {
             ("TUMBLE", vec![millis(size)?], origin(size) + offset.millis(), millis(size)?)
         }
-        Windows::Sliding { size, slide, offset } => {
+        Windows::Zoned { .. } => return refuse("a job has one `timezone`, not one for each row"),
+        Windows::Sliding { zone: Some(_), .. } => return refuse(NO_LOCAL_LENGTHS),
+        Windows::Sliding { size, slide, offset, zone: None } => {
             let pane = greatest_common_divisor(size.millis(), slide.millis());
             if slide.millis() / pane > MOST_SPARE_WINDOWS {
                 return refuse("a sliding window needs a `size` that is a multiple of its `slide`");
@@ -104,6 +109,7 @@ fn call_of(shape: &Windows) -> Written<(&'static str, Vec<Duration>)> {
 fn millis(period: &Period) -> Written<i64> {
     match period {
         Period::Fixed(length) => Ok(length.millis()),
+        Period::Local(..) => refuse(NO_LOCAL_LENGTHS),
         Period::Days(days, _) => Ok(i64::from(*days) * MILLIS_PER_DAY),
         Period::Weeks(weeks, _) => Ok(i64::from(*weeks) * 7 * MILLIS_PER_DAY),
         Period::Months(..) => refuse("there are no windows of months"),
@@ -122,7 +128,7 @@ fn greatest_common_divisor(one: i64, other: i64) -> i64 {
 /// whole job, so then all that is measured in it must follow that calendar.
 pub fn common_zone<'a>(steps: impl Iterator<Item = &'a Step>) -> Written<Option<Zone>> {
     let zone_of = |period: &'a Period| match period {
-        Period::Fixed(_) => None,
+        Period::Fixed(_) | Period::Local(..) => None,
         Period::Days(_, zone) | Period::Weeks(_, zone) | Period::Months(_, zone) => {
             Some(zone).filter(|zone| !zone.is_utc())
         }
@@ -134,7 +140,9 @@ pub fn common_zone<'a>(steps: impl Iterator<Item = &'a Step>) -> Written<Option<
             Some(Windows::Cumulative { size, step, .. }) => {
                 zones.extend([zone_of(size), zone_of(step)])
             }
-            Some(Windows::Sliding { .. } | Windows::Session { .. }) => zones.push(None),
+            Some(Windows::Sliding { .. } | Windows::Session { .. } | Windows::Zoned { .. }) => {
+                zones.push(None)
+            }
             None => zones.extend(matches!(step, Step::IntervalJoin(_)).then_some(None)),
         }
     }

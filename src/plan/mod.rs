@@ -31,6 +31,7 @@ mod typing;
 mod validate;
 mod window;
 mod words;
+mod zones;
 
 pub use checked::*;
 pub use compile::{compile, compile_batch};

@@ -3,15 +3,13 @@
 use super::options::Options;
 use super::spec::{WindowKind, WindowSize, WindowSpec};
 use super::timing::Parsed;
+use super::zones::WindowZone;
 use super::{Faults, Gap, Period, PlanLimits, Windows};
 use crate::time::calendar::MILLIS_PER_DAY;
-use crate::time::{Duration, Length, Timestamp, Zone};
+use crate::time::{Duration, Length, Zone};
 
 /// 1970 began on a Thursday, so its first week began three days earlier.
 const FIRST_MONDAY: Duration = Duration::from_seconds(-3 * 86_400);
-
-/// The days from 2023 to 2033, in which a zone's offsets count as its present ones.
-const OFFSETS_SAMPLED: std::ops::Range<i64> = 19_358..23_011;
 
 /// A time window as it was written.
 pub struct WindowLengths {
@@ -32,9 +30,15 @@ pub enum Shape {
 type Objection = (&'static str, String);
 
 impl WindowLengths {
-    /// Lays the windows on the clocks of a query's zone: by its calendar if they are whole days, and
-    /// else by its offset, which must then be the same all year as far as they can tell.
-    pub fn in_zone(mut self, zone: Zone) -> Result<Self, Objection> {
+    pub fn check(mut self, limits: &PlanLimits) -> Result<Windows, Objection> {
+        match self.zone.take() {
+            Some(zone) => Ok(self.in_whole_days().lay_out(limits)?.in_zone(&zone)),
+            None => self.lay_out(limits),
+        }
+    }
+
+    /// Has windows of whole days follow the calendar, for now that of UTC.
+    fn in_whole_days(mut self) -> Self {
         let in_days = |length: Length| match length {
             Length::Fixed(fixed) if fixed.millis() % MILLIS_PER_DAY == 0 => {
                 u32::try_from(fixed.millis() / MILLIS_PER_DAY).map_or(length, Length::Days)
@@ -46,35 +50,14 @@ impl WindowLengths {
         {
             self.shape = Shape::Tumbling { size };
         }
-        let (field, period) = match &mut self.shape {
-            Shape::Session { .. } => return Ok(self),
-            Shape::Sliding { slide, .. } => ("slide", *slide),
-            Shape::Tumbling { size } | Shape::Cumulative { size, .. } => {
-                *size = in_days(*size);
-                if !matches!(size, Length::Fixed(_)) {
-                    return Ok(Self { zone: Some(zone), ..self });
-                }
-                ("size", *size)
-            }
-        };
-        let period = fixed(field, period)?.millis();
-        let mut shifts = OFFSETS_SAMPLED.step_by(30).map(|day| {
-            let time = Timestamp::from_millis(day * MILLIS_PER_DAY);
-            (time.millis() - zone.to_local(time)) % period
-        });
-        let shift = shifts.next().unwrap_or(0);
-        if shifts.any(|other| (other - shift) % period != 0) {
-            let message = format!(
-                "cannot follow the clocks of {}, which change: make it divide an hour, use whole \
-                 days with TUMBLE or CUMULATE, or leave the time zone out",
-                zone.name()
-            );
-            return Err((field, message));
+        if let Shape::Tumbling { size } | Shape::Cumulative { size, .. } = &mut self.shape {
+            *size = in_days(*size);
+            self.zone = (!matches!(size, Length::Fixed(_))).then(Zone::utc);
         }
-        Ok(Self { offset: self.offset + Duration::from_millis(shift), ..self })
+        self
     }
 
-    pub fn check(self, limits: &PlanLimits) -> Result<Windows, Objection> {
+    fn lay_out(self, limits: &PlanLimits) -> Result<Windows, Objection> {
         let offset = self.origin() + self.offset;
         match self.shape {
             Shape::Tumbling { size } => Ok(Windows::Tumbling { size: self.period(size)?, offset }),
@@ -85,7 +68,7 @@ impl WindowLengths {
                 Ok(if size == slide {
                     Windows::Tumbling { size: Period::Fixed(size), offset }
                 } else {
-                    Windows::Sliding { size, slide, offset }
+                    Windows::Sliding { size, slide, offset, zone: None }
                 })
             }
             Shape::Cumulative { size, step } => {
@@ -119,15 +102,11 @@ impl WindowLengths {
     }
 
     fn period(&self, size: Length) -> Result<Period, Objection> {
-        if self.zone.is_none() && !matches!(size, Length::Months(_)) {
-            return fixed("size", size).map(Period::Fixed);
+        let follows_calendar = self.zone.is_some() || matches!(size, Length::Months(_));
+        match self.calendar_period(size).filter(|_| follows_calendar) {
+            Some(period) => longest("size", size).and(Ok(period)),
+            None => fixed("size", size).map(Period::Fixed),
         }
-        longest("size", size)?;
-        self.calendar_period(size).ok_or_else(|| {
-            let message = "applies only to sizes in days, weeks or months: write the size as \
-                           `1 day`, or shift the windows with an offset";
-            ("timezone", message.to_owned())
-        })
     }
 
     fn calendar_period(&self, length: Length) -> Option<Period> {
@@ -187,6 +166,8 @@ pub enum WindowRule {
     Time(Windows),
     /// Sessions whose gap this expression gives.
     DynamicSession(Box<Parsed>),
+    /// Windows in UTC, and an expression that gives each event's zone.
+    Zoned(Windows, Box<Parsed>),
     Count {
         size: u64,
         slide: u64,
@@ -223,8 +204,12 @@ pub fn window(spec: &WindowSpec, limits: &PlanLimits, faults: &mut Faults) -> Op
     let (step, gap) = (length("step", spec.step.clone()), length("gap", spec.gap.clone()));
     let offset =
         spec.offset.as_deref().and_then(|text| options.take("offset", signed_duration(text)));
-    let zone =
-        spec.timezone.as_deref().and_then(|name| options.take("timezone", Zone::named(name)));
+    let (zone, computed) = match spec.timezone.as_ref().map(|it| WindowZone::read(it, &mut options))
+    {
+        Some(Some(WindowZone::Named(zone))) => (Some(zone), None),
+        Some(Some(WindowZone::Computed(zone))) => (Some(Zone::utc()), Some(zone)),
+        Some(None) | None => (None, None),
+    };
     let shape = match kind {
         WindowKind::Tumbling => Shape::Tumbling { size: size? },
         WindowKind::Sliding => Shape::Sliding { size: size?, slide: slide? },
@@ -232,13 +217,17 @@ pub fn window(spec: &WindowSpec, limits: &PlanLimits, faults: &mut Faults) -> Op
         WindowKind::Session | WindowKind::Count => Shape::Session { gap: gap? },
     };
     let windows = WindowLengths { shape, offset: offset.unwrap_or_default(), zone }.check(limits);
-    windows.map_err(|(field, message)| options.fault(field, message)).ok().map(WindowRule::Time)
+    let windows = windows.map_err(|(field, message)| options.fault(field, message)).ok()?;
+    Some(match computed.filter(|_| !windows.is_session()) {
+        Some(zone) => WindowRule::Zoned(windows, zone),
+        None => WindowRule::Time(windows),
+    })
 }
 
 fn check_fields(spec: &WindowSpec, kind: WindowKind, options: &mut Options<'_>) {
     let (user, required, optional): (_, &[&str], &[&str]) = match kind {
         WindowKind::Tumbling => ("a tumbling window", &["size"], &["offset", "timezone"]),
-        WindowKind::Sliding => ("a sliding window", &["size", "slide"], &["offset"]),
+        WindowKind::Sliding => ("a sliding window", &["size", "slide"], &["offset", "timezone"]),
         WindowKind::Cumulative => {
             ("a cumulative window", &["size", "step"], &["offset", "timezone"])
         }

@@ -4,7 +4,7 @@ use jiff::tz::{AmbiguousOffset, Offset, TimeZone};
 use serde::{Deserialize, Serialize};
 
 use super::calendar::{DAYS_PER_CYCLE, MILLIS_PER_DAY, MILLIS_PER_SECOND};
-use super::{Instant, Timestamp};
+use super::{Duration, Instant, Timestamp};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
@@ -50,6 +50,37 @@ impl Zone {
     #[expect(clippy::wrong_self_convention, reason = "the inverse of `to_local`")]
     pub fn from_local(&self, local: i64) -> Timestamp {
         self.instant_of(local, 0).timestamp()
+    }
+
+    /// The highest that its clocks have shown by this instant. It stands still while an hour is repeated.
+    pub fn highest_reading(&self, time: Timestamp) -> i64 {
+        let local = self.to_local(time);
+        match self.from_local(local) {
+            first if first < time => {
+                self.to_local(self.change_between(first, time) - Duration::MILLISECOND)
+            }
+            _ => local,
+        }
+    }
+
+    /// When its clocks first show `local` or more.
+    pub fn first_reaching(&self, local: i64) -> Timestamp {
+        let time = self.from_local(local);
+        match self.to_local(time).saturating_sub(local) {
+            skipped @ 1.. => self.change_between(time - Duration::from_millis(skipped), time),
+            _ => time,
+        }
+    }
+
+    /// The first instant after the one change of its clocks that lies between the two.
+    fn change_between(&self, before: Timestamp, after: Timestamp) -> Timestamp {
+        let offset = |millis| self.0.to_offset(with_same_rules(millis));
+        let (mut before, mut after) = (before.millis(), after.millis());
+        while before.abs_diff(after) > 1 {
+            let middle = before.midpoint(after);
+            *if offset(middle) == offset(after) { &mut after } else { &mut before } = middle;
+        }
+        Timestamp::from_millis(after)
     }
 
     /// As [`Self::from_local`], but the result knows when its clock reading comes again.

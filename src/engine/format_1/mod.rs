@@ -97,6 +97,7 @@ fn convert_all(mut old: Old, mut engine: Engine) -> Result<Snapshot, Unreadable>
             },
             Step::AssignWindows(step) => match step.windows {
                 Windows::Session { .. } => bounds = Some(sessions::convert(old, step, tables)?),
+                Windows::Zoned { .. } => return Err(Unreadable),
                 Windows::Tumbling { .. } | Windows::Sliding { .. } | Windows::Cumulative { .. } => {
                 }
             },

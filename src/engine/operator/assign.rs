@@ -6,25 +6,82 @@ use super::{Preparing, TooLarge, Transform};
 use crate::engine::chunk::{Chunk, Column};
 use crate::engine::round::{Lateness, Outcome};
 use crate::engine::row::window_values;
-use crate::engine::window::{Layout, PaneFinder};
+use crate::engine::window::{Layout, PaneFinder, ZoneLayouts};
+use crate::expr::Expr;
+use crate::plan::{Plan, StepId, Windows};
 use crate::time::Duration;
 
 pub struct AssignWindows {
-    pub time: usize,
-    pub layout: Layout,
+    time: usize,
+    layout: Layout,
+    /// They take the place of `layout`.
+    zones: Option<Zones>,
     /// How long after a window has closed the step that reads it still takes rows.
-    pub patience: Duration,
+    patience: Duration,
+}
+
+struct Zones {
+    name: Expr,
+    layouts: ZoneLayouts,
+    /// Whether an event has all its rows in one chunk, so that it can be rejected whole even if it
+    /// found its zone in a table.
+    has_whole_events: bool,
+}
+
+impl AssignWindows {
+    pub fn new(time: usize, (windows, layout): (Windows, Layout), plan: &Plan, id: StepId) -> Self {
+        let mut earlier = plan.steps[..id].iter();
+        let has_whole_events =
+            earlier.all(|step| !step.holds_rows() || step.table_input().is_some());
+        let zones = match windows {
+            Windows::Zoned { in_utc, zone: name } => {
+                Some(Zones { name, layouts: ZoneLayouts::new(*in_utc), has_whole_events })
+            }
+            _ => None,
+        };
+        Self { time, layout, zones, patience: plan.patience(id) }
+    }
+}
+
+impl Zones {
+    /// Adds a finder for each zone that the rows name, and gives each row's, if it has one.
+    fn find(
+        &self,
+        chunk: &Chunk,
+        finders: &mut Vec<PaneFinder>,
+        work: &mut Preparing,
+    ) -> Result<Vec<Option<usize>>, TooLarge> {
+        let (names, bad_is_null) = (work.evaluate(&self.name, chunk)?, work.bad_is_null);
+        let mut known = foldhash::HashMap::<&str, usize>::default();
+        work.bad_is_null &= !self.has_whole_events;
+        let of_rows = Vec::from_iter((0..chunk.len()).map(|row| {
+            let name = names.text_at(row);
+            if let Some(finder) = name.and_then(|name| known.get(name)) {
+                return Some(*finder);
+            }
+            let layout = self.layouts.of(&names.get(row));
+            let layout =
+                layout.map_err(|bad| work.fail(chunk.moment(row), bad.blaming(&self.name)));
+            finders.push(PaneFinder::new(layout.ok()?));
+            known.extend(name.map(|name| (name, finders.len() - 1)));
+            Some(finders.len() - 1)
+        }));
+        work.bad_is_null = bad_is_null;
+        Ok(of_rows)
+    }
 }
 
 impl Transform for AssignWindows {
     fn prepare(&self, chunk: &Chunk, work: &mut Preparing) -> Result<Chunk, TooLarge> {
-        let mut finder = PaneFinder::new(self.layout.clone());
+        let mut finders = vec![PaneFinder::new(self.layout.clone())];
+        let zones = self.zones.as_ref().map(|it| it.find(chunk, &mut finders, work)).transpose()?;
         let (mut rows, mut bounds) = (Vec::new(), [(); 3].map(|()| Column::default()));
         for row in 0..chunk.len() {
-            let time = chunk.instant(self.time, row);
+            let Some(finder) = zones.as_ref().map_or(Some(0), |zones| zones[row]) else { continue };
+            let (finder, time) = (&mut finders[finder], chunk.instant(self.time, row));
             let Some((pane, _)) = time.and_then(|it| finder.find(it.timestamp())) else { continue };
             let (moment, before) = (chunk.moment(row), rows.len());
-            for window in self.layout.windows(pane, work.watermark_at(moment) - self.patience) {
+            for window in finder.layout.windows(pane, work.watermark_at(moment) - self.patience) {
                 work.spend(chunk.columns.len() + bounds.len(), 0)?;
                 rows.push(row);
                 bounds

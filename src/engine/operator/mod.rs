@@ -115,7 +115,7 @@ pub fn build(plan: &Plan, id: StepId, space: &Space) -> Built {
         Step::AssignWindows(plan::AssignWindows { width, time, windows, partition_by, .. }) => {
             match Layout::of(&windows) {
                 Ok(layout) => {
-                    transform(assign::AssignWindows { time, layout, patience: plan.patience(id) })
+                    transform(assign::AssignWindows::new(time, (windows, layout), plan, id))
                 }
                 Err(gap) => {
                     operator(sessions::AssignSessions::new(width, time, gap, partition_by, space))

@@ -14,7 +14,10 @@ pub fn period_at(period: &Period, offset: Duration, time: Timestamp) -> Window {
     let first_day = if matches!(period, Period::Weeks(..)) { FIRST_MONDAY } else { 0 };
     match Calendar::of(period) {
         Ok(calendar) => calendar.period_at(first_day, offset, time),
-        Err(size) => fixed_period_at(size, Timestamp::EPOCH + offset, time),
+        Err(size) => {
+            let clock = Clock(if let Period::Local(_, zone) = period { Some(zone) } else { None });
+            clock.window(fixed_period_at(size, Timestamp::EPOCH + offset, clock.reading(time)))
+        }
     }
 }
 
@@ -33,6 +36,28 @@ pub fn fixed_period_at(size: Duration, origin: Timestamp, time: Timestamp) -> Wi
     Window { start, end: start + size }
 }
 
+/// What fixed lengths are measured on: a zone's clocks, as if they waited instead of going back, or
+/// else time itself.
+#[derive(Clone, Copy)]
+pub struct Clock<'a>(pub Option<&'a Zone>);
+
+impl Clock<'_> {
+    #[inline]
+    pub fn reading(self, time: Timestamp) -> Timestamp {
+        self.0.map_or(time, |zone| Timestamp::from_millis(zone.highest_reading(time)))
+    }
+
+    #[inline]
+    pub fn instant(self, reading: Timestamp) -> Timestamp {
+        self.0.map_or(reading, |zone| zone.first_reaching(reading.millis()))
+    }
+
+    #[inline]
+    pub fn window(self, readings: Window) -> Window {
+        Window { start: self.instant(readings.start), end: self.instant(readings.end) }
+    }
+}
+
 struct Calendar<'a> {
     zone: &'a Zone,
     /// In months or in days.
@@ -43,7 +68,7 @@ struct Calendar<'a> {
 impl<'a> Calendar<'a> {
     fn of(period: &'a Period) -> Result<Self, Duration> {
         let (zone, length, is_months) = match period {
-            Period::Fixed(size) => return Err(*size),
+            Period::Fixed(size) | Period::Local(size, _) => return Err(*size),
             Period::Days(days, zone) => (zone, i64::from(*days), false),
             Period::Weeks(weeks, zone) => (zone, 7 * i64::from(*weeks), false),
             Period::Months(months, zone) => (zone, i64::from(*months), true),

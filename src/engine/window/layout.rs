@@ -3,25 +3,32 @@
 //! Time is cut into panes, so that each window is a run of whole panes and an event is added once,
 //! however many windows it is in.
 
-use super::calendar::{fixed_period_at, period_at, step_at};
+use super::calendar::{Clock, fixed_period_at, period_at, step_at};
 use crate::engine::Window;
 use crate::plan::{Gap, Period, Windows};
-use crate::time::{Duration, Timestamp, Watermark};
+use crate::time::{Duration, Timestamp, Watermark, Zone};
 
 #[derive(Clone)]
 pub enum Layout {
     Tumbling { size: Period, offset: Duration },
-    Sliding { size: Duration, slide: Duration, origin: Timestamp },
+    Sliding { size: Duration, slide: Duration, origin: Timestamp, zone: Option<Zone> },
     Cumulative { size: Period, step: Period, offset: Duration },
 }
 
 impl Layout {
-    /// Sessions lie where their events put them, so for those it gives the gap.
+    /// Sessions lie where their events put them, so for those it gives the gap. For windows in each
+    /// row's zone it gives a cover: one of its windows holds any of theirs that holds the same time.
     pub fn of(windows: &Windows) -> Result<Self, Gap> {
         Ok(match windows.clone() {
             Windows::Tumbling { size, offset } => Self::Tumbling { size, offset },
-            Windows::Sliding { size, slide, offset } => {
-                Self::Sliding { size, slide, origin: Timestamp::EPOCH + offset }
+            Windows::Sliding { size, slide, offset, zone } => {
+                Self::Sliding { size, slide, origin: Timestamp::EPOCH + offset, zone }
+            }
+            Windows::Zoned { in_utc, .. } => {
+                let (usual, _) = in_utc.usual_lengths().unwrap_or_default();
+                let slide = Duration::from_seconds(3600);
+                let size = Period::at_most(usual) + slide;
+                Self::Sliding { size, slide, origin: Timestamp::EPOCH, zone: None }
             }
             Windows::Cumulative { size, step, offset } => Self::Cumulative { size, step, offset },
             Windows::Session { gap } => return Err(gap),
@@ -32,11 +39,17 @@ impl Layout {
     pub fn pane_at(&self, time: Timestamp) -> Window {
         match self {
             Self::Tumbling { size, offset } => period_at(size, *offset, time),
-            Self::Sliding { size, slide, origin } => {
+            Self::Sliding { size, slide, origin, zone } => {
+                let clock = Clock(zone.as_ref());
+                let time = clock.reading(time);
                 // Within a slide, one window starts and one ends: two panes at most.
                 let Window { start, end } = fixed_period_at(*slide, *origin, time);
                 let cut = start + Duration::from_millis(size.millis() % slide.millis().max(1));
-                if time < cut { Window { start, end: cut } } else { Window { start: cut, end } }
+                clock.window(if time < cut {
+                    Window { start, end: cut }
+                } else {
+                    Window { start: cut, end }
+                })
             }
             Self::Cumulative { size, step, offset } => {
                 step_at(step, period_at(size, *offset, time), *offset, time)
@@ -48,8 +61,10 @@ impl Layout {
     pub fn last_end(&self, pane: Window) -> Option<Timestamp> {
         let end = match self {
             Self::Tumbling { .. } => pane.end,
-            Self::Sliding { size, slide, origin } => {
-                fixed_period_at(*slide, *origin, pane.start).start + *size
+            Self::Sliding { size, slide, origin, zone } => {
+                let clock = Clock(zone.as_ref());
+                let last = fixed_period_at(*slide, *origin, clock.reading(pane.start));
+                clock.instant(last.start + *size)
             }
             Self::Cumulative { size, offset, .. } => period_at(size, *offset, pane.start).end,
         };
@@ -65,14 +80,30 @@ impl Layout {
         };
         match self {
             Self::Tumbling { .. } => (inside < pane.end).then_some(pane),
-            Self::Sliding { size, slide, origin } => {
-                let start = fixed_period_at(*slide, *origin, inside - *size).end;
-                (start <= pane.start).then(|| Window { start, end: start + *size })
+            Self::Sliding { .. } => {
+                Some(self.window_after(inside)).filter(|window| window.start <= pane.start)
             }
             Self::Cumulative { size, step, offset } => {
                 let whole = period_at(size, *offset, pane.start);
                 (inside < whole.end)
                     .then(|| Window { end: step_at(step, whole, *offset, inside).end, ..whole })
+            }
+        }
+    }
+
+    /// The first window that ends after `time`.
+    #[inline]
+    pub fn window_after(&self, time: Timestamp) -> Window {
+        match self {
+            Self::Tumbling { size, offset } => period_at(size, *offset, time),
+            Self::Sliding { size, slide, origin, zone } => {
+                let clock = Clock(zone.as_ref());
+                let start = fixed_period_at(*slide, *origin, clock.reading(time) - *size).end;
+                clock.window(Window { start, end: start + *size })
+            }
+            Self::Cumulative { size, step, offset } => {
+                let whole = period_at(size, *offset, time);
+                Window { end: step_at(step, whole, *offset, time).end, ..whole }
             }
         }
     }
@@ -87,7 +118,10 @@ impl Layout {
     /// No window that ends after `time` holds a pane that starts before this.
     pub fn earliest_start(&self, time: Timestamp) -> Timestamp {
         match self {
-            Self::Sliding { size, .. } => time - *size,
+            Self::Sliding { size, zone, .. } => {
+                let clock = Clock(zone.as_ref());
+                clock.instant(clock.reading(time) - *size)
+            }
             Self::Tumbling { size, offset } | Self::Cumulative { size, offset, .. } => {
                 period_at(size, *offset, time).start
             }

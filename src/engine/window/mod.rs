@@ -18,6 +18,7 @@ mod timeline;
 mod tumbling;
 mod turns;
 mod whole;
+mod zones;
 
 use std::ops::Range;
 
@@ -27,6 +28,7 @@ pub use running::Running;
 pub use session::Sessions;
 pub use session_index::SessionIndex;
 pub use tumbling::Tumbling;
+pub use zones::ZoneLayouts;
 
 use super::aggregate::{GroupId, Groups};
 use super::chunk::KeyColumn;

@@ -68,8 +68,8 @@ impl Layout {
 
     pub fn windows(&self, windows: &Windows) -> Result<Windows, LostColumn> {
         let mut windows = windows.clone();
-        if let Some(gap) = windows.gap_mut() {
-            *gap = self.expr(gap)?;
+        if let Some(expr) = windows.expr_mut() {
+            *expr = self.expr(expr)?;
         }
         Ok(windows)
     }

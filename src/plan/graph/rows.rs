@@ -56,7 +56,7 @@ impl WindowVariables {
         match self.shape {
             Some(Windows::Tumbling { .. } | Windows::Sliding { .. }) => has_start || has_end,
             Some(Windows::Cumulative { .. }) => has_end,
-            Some(Windows::Session { .. }) | None => has_start && has_end,
+            Some(Windows::Session { .. } | Windows::Zoned { .. }) | None => has_start && has_end,
         }
     }
 }

@@ -391,6 +391,7 @@ impl<'q> Queries<'q, '_, '_> {
             return Err(SqlError::at(key, "only SESSION takes PARTITION BY: use GROUP BY").into());
         }
         let tables = std::slice::from_ref(&table);
+        let windows = self.lowering.in_own_zone(windows, &arguments, tables)?;
         let time = self.lowering.time_column(arguments.descriptor()?, &rows, tables)?;
         let partition_by = partition_by
             .iter()

@@ -98,6 +98,13 @@ impl Lowering<'_> {
                 let gap = self.bind_with((&*gap).into(), Names { window, ..Names::of(tables) });
                 Windows::Session { gap: Gap::FromRow(gap) }
             }
+            Some(WindowRule::Zoned(in_utc, zone)) => {
+                let window = Some(EventWindow::unavailable("the zone decides the bounds"));
+                let known = self.faults.0.len();
+                let name = self.bind_with((&*zone).into(), Names { window, ..Names::of(tables) });
+                let zoned = (self.faults.0.len() == known).then(|| in_utc.clone().in_zone_of(name));
+                zoned.and_then(|zoned| self.faults.take(&zone.path, zoned)).unwrap_or(in_utc)
+            }
             // The window has a fault. Any other of its kind will do for checking the rest.
             None if self.context.spec.has_count_window() => {
                 return Ok(GroupWindow::Count { size: 1, slide: 1 });

@@ -17,7 +17,7 @@ use crate::plan::graph::{Rows, Variable};
 use crate::plan::sql::error_at;
 use crate::plan::timing::field_text;
 use crate::plan::window::{Shape, WindowLengths, signed_duration};
-use crate::time::{Duration, Length};
+use crate::time::{Duration, Length, Zone};
 
 /// Each table function and its parameters. All but an `offset` are required.
 const TABLE_FUNCTIONS: [(&str, &[&str]); 4] = [
@@ -26,6 +26,9 @@ const TABLE_FUNCTIONS: [(&str, &[&str]); 4] = [
     ("CUMULATE", &["data", "timecol", "step", "size", "offset"]),
     ("SESSION", &["data", "timecol", "gap"]),
 ];
+
+/// A parameter of each window that has an `offset`. It is given only by name.
+const ZONE: &str = "timezone";
 
 /// The arguments of a window function, by parameter.
 pub struct Arguments<'a> {
@@ -67,7 +70,9 @@ impl<'a> Arguments<'a> {
             let (parameter, value) = match argument {
                 ast::FunctionArg::Unnamed(value) => (parameters.get(position), value),
                 ast::FunctionArg::Named { name, arg, operator: _ } => {
-                    (parameters.iter().find(|known| known.eq_ignore_ascii_case(&name.value)), arg)
+                    let zone = parameters.contains(&"offset").then_some(&ZONE);
+                    let mut known = parameters.iter().chain(zone);
+                    (known.find(|known| known.eq_ignore_ascii_case(&name.value)), arg)
                 }
                 ast::FunctionArg::ExprNamed { arg, .. } => (None, arg),
             };
@@ -186,14 +191,26 @@ impl Lowering<'_> {
             (Some(size), ..) => Shape::Tumbling { size },
             (None, ..) => Shape::Session { gap: arguments.length("gap")? },
         };
-        let lengths = WindowLengths { shape, offset: arguments.offset()?, zone: None };
-        let lengths = self.zone().into_iter().try_fold(lengths, WindowLengths::in_zone);
-        lengths.and_then(|it| it.check(self.context.limits)).map_err(|(parameter, message)| {
+        let zone = arguments.get(ZONE).map(|_| Zone::utc()).or_else(|| self.zone());
+        let lengths = WindowLengths { shape, offset: arguments.offset()?, zone };
+        lengths.check(self.context.limits).map_err(|(parameter, message)| {
             let message = format!("the window's {parameter} {message}");
             arguments
                 .get(parameter)
                 .map_or(error_at(arguments.span, &message), |value| SqlError::at(value, &message))
         })
+    }
+
+    /// Moves what [`Self::windows`] gave to the zone that the call names, if it does.
+    pub(super) fn in_own_zone(
+        &mut self,
+        windows: Windows,
+        arguments: &Arguments<'_>,
+        tables: &[Table],
+    ) -> Result<Windows, SqlError> {
+        let Some(zone) = arguments.get(ZONE) else { return Ok(windows) };
+        let name = self.try_bind(zone, Names::of(tables))?;
+        windows.in_zone_of(name).map_err(|it| SqlError::at(zone, format!("the {ZONE}: {it}")))
     }
 
     /// The event time that `column` names.
@@ -276,6 +293,7 @@ impl Lowering<'_> {
         let arguments =
             Arguments::new(&function.name.to_string(), parameters, call.arguments, call.span)?;
         let windows = self.windows(&arguments)?;
+        let windows = self.in_own_zone(windows, &arguments, tables)?;
         let time = self.time_column(arguments.required("ts")?, rows, tables)?;
         Ok(Some(GroupWindow::Time { time, windows, name }))
     }

@@ -78,7 +78,7 @@ impl Aggregate {
     /// What it computes from each row.
     fn exprs(&self) -> impl Iterator<Item = &Expr> {
         let calls = self.calls.iter().flat_map(AggregateCall::exprs);
-        self.keys.iter().chain(calls).chain(self.grouping.windows().and_then(Windows::gap))
+        self.keys.iter().chain(calls).chain(self.grouping.windows().and_then(Windows::expr))
     }
 
     /// Keeps each window for as long as the rows in it can change. `complete` output keeps all.
@@ -102,7 +102,7 @@ impl Operator for Aggregate {
     fn annotate(&mut self, typing: &Typing) -> Vec<Facts> {
         let row = typing.row(self.input);
         if let Grouping::Windows(windows) = &mut self.grouping {
-            row.annotate_all(windows.gap_mut());
+            row.annotate_all(windows.expr_mut());
         }
         let mut group = row.annotate_keys(&mut self.keys);
         group.extend(self.calls.iter_mut().map(|call| call.annotate(row)));
@@ -245,7 +245,7 @@ impl AggregateNode {
 
 impl Node for AggregateNode {
     fn reads(&self, demand: &Demand, reads: &mut Needed) {
-        reads.add_columns(self.keys().chain(self.grouping.windows().and_then(Windows::gap)));
+        reads.add_columns(self.keys().chain(self.grouping.windows().and_then(Windows::expr)));
         reads.add_columns(demand.live(&self.calls).flat_map(|(_, call)| call.exprs()));
         reads.add(self.grouping.columns().chain(self.time));
     }
@@ -366,6 +366,7 @@ impl Graph {
                 && assign.partition_by.iter().all(|key| keys.contains(&key)));
         let fuses = aggregate.grouping == Grouping::Assigned(assign.bounds.columns())
             && !has_own_sessions
+            && !matches!(assign.windows, Windows::Zoned { .. })
             && !calls.chain(keys).any(|value| self.reads_from(value, input));
         fuses.then_some(assign)
     }

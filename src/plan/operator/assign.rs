@@ -36,7 +36,7 @@ impl Operator for AssignWindows {
 
     fn annotate(&mut self, typing: &Typing) -> Vec<Facts> {
         let row = typing.row(self.input);
-        row.annotate_all(self.windows.gap_mut());
+        row.annotate_all(self.windows.expr_mut());
         row.annotate_keys(&mut self.partition_by);
         row.0.iter().cloned().chain(Facts::of_window()).collect()
     }
@@ -49,7 +49,7 @@ impl Operator for AssignWindows {
         let input = inputs[0];
         input.is(self.width)?;
         input.has([self.time])?;
-        input.fits(self.partition_by.iter().chain(self.windows.gap()))?;
+        input.fits(self.partition_by.iter().chain(self.windows.expr()))?;
         self.windows.validate().and(Ok(Width(self.width + 3)))
     }
 
@@ -80,7 +80,7 @@ pub(super) struct AssignNode {
 
 impl Node for AssignNode {
     fn reads(&self, _: &Demand, reads: &mut Needed) {
-        reads.add_columns(self.partition_by.iter().chain(self.windows.gap()));
+        reads.add_columns(self.partition_by.iter().chain(self.windows.expr()));
         reads.add([self.time]);
     }
 

@@ -90,7 +90,7 @@ impl Plan {
         for (id, step) in self.steps_after(dedupe) {
             let in_windows = |windows: &Windows, keys: &[Expr]| {
                 let (mut windows, mut keys) = (windows.clone(), keys.to_vec());
-                for expr in keys.iter_mut().chain(windows.gap_mut()) {
+                for expr in keys.iter_mut().chain(windows.expr_mut()) {
                     projections.iter().rev().for_each(|columns| expr.substitute(columns));
                 }
                 Held::InWindows { windows, keys }

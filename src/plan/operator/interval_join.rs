@@ -199,7 +199,8 @@ fn event_time(rows: &Rows, expr: &Expr) -> Option<(Variable, i64)> {
     match shape {
         _ if variable == bounds.end => Some((bounds.time, 1)),
         Some(
-            Windows::Tumbling { size: Period::Fixed(size), .. } | Windows::Sliding { size, .. },
+            Windows::Tumbling { size: Period::Fixed(size), .. }
+            | Windows::Sliding { size, zone: None, .. },
         ) if variable == bounds.start => Some((bounds.time, 1 - size.millis())),
         _ => None,
     }

@@ -216,7 +216,12 @@ fn windows_follow_the_querys_zone() {
         ("Europe/Berlin", "TUMBLE(ts, INTERVAL '1' HOUR)", "tumbling windows of 1h,"),
         ("Asia/Kolkata", "TUMBLE(ts, INTERVAL '1' HOUR)", "of 1h offset by -30m"),
         ("Asia/Shanghai", "HOP(ts, INTERVAL '1' DAY, INTERVAL '7' DAY)", "offset by -8h"),
-        ("Europe/Berlin", "TUMBLE(ts, INTERVAL '6' HOUR)", "cannot follow the clocks"),
+        ("Europe/Berlin", "TUMBLE(ts, INTERVAL '6' HOUR)", "of 6h in Europe/Berlin"),
+        ("Europe/Berlin", "HOP(ts, INTERVAL '1' DAY, INTERVAL '7' DAY)", "1d in Europe/Berlin"),
+        ("UTC", "TUMBLE(ts, INTERVAL '1' DAY, timezone => 'Asia/Tokyo')", "of 1d in Asia/Tokyo"),
+        ("UTC", "TUMBLE(ts, INTERVAL '1' DAY, timezone => z)", "1d in the time zone of each row"),
+        ("UTC", "TUMBLE(ts, INTERVAL '1' DAY, timezone => 'Mars')", "unknown time zone `Mars`"),
+        ("UTC", "SESSION(ts, INTERVAL '1' DAY, timezone => z)", "does not take"),
     ] {
         let spec = sql(&format!("SELECT COUNT(*) FROM s GROUP BY {window}"));
         let compiled = World::new().compile(&with(spec, &json!({"timezone": zone})));

@@ -54,8 +54,8 @@ fn queries_are_refused_with_all_their_faults() {
             &["window.size unit", "window.gap not used"],
         ),
         (
-            json!({"window": {"type": "tumbling", "size": "1h", "timezone": "Asia/Tokyo"}}),
-            &["window.timezone days"],
+            json!({"window": {"type": "tumbling", "size": "1h", "timezone": "Asia/Tokio"}}),
+            &["window.timezone unknown"],
         ),
         (
             json!({"window": {"type": "sliding", "size": "100001s", "slide": "1s"}}),

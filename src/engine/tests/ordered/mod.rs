@@ -2,6 +2,7 @@
 
 mod over;
 mod patterns;
+mod zones;
 
 use fastrand::Rng;
 use serde_json::{Value, json};
