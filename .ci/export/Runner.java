@@ -19,14 +19,6 @@ import org.apache.flink.table.api.TableEnvironment;
  */
 public final class Runner {
   private static final Pattern SET = Pattern.compile("SET '(.*)' = '(.*)'");
-  private static final List<String> ADDRESSES =
-      List.of(
-          "rest.address",
-          "rest.bind-address",
-          "jobmanager.rpc.address",
-          "jobmanager.bind-host",
-          "taskmanager.host",
-          "taskmanager.bind-host");
 
   private Runner() {}
 
@@ -34,15 +26,8 @@ public final class Runner {
     // Flink logs to standard output, where a line would pass for an answer.
     var answers = System.out;
     System.setOut(System.err);
-    var settings = new Configuration();
-    ADDRESSES.forEach(key -> settings.setString(key, "127.0.0.1"));
-    settings.setString("rest.bind-port", "0");
+    var settings = Cluster.onLoopback();
     settings.setString("web.submit.enable", "false");
-    settings.setString("restart-strategy.type", "none");
-    settings.setString("taskmanager.memory.managed.size", "512m");
-    // A busy machine must not look like a lost one.
-    settings.setString("heartbeat.timeout", "10 min");
-    settings.setString("pekko.ask.timeout", "10 min");
     var layout = new MiniClusterConfiguration.Builder().setConfiguration(settings);
     try (var cluster = new MiniCluster(layout.setNumSlotsPerTaskManager(4).build())) {
       cluster.start();

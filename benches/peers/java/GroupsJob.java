@@ -1,8 +1,6 @@
 import java.io.IOException;
-import java.nio.file.Files;
 import java.time.Duration;
-import java.util.*;
-import java.util.concurrent.*;
+import java.util.List;
 import java.util.concurrent.atomic.*;
 import org.apache.flink.api.common.eventtime.WatermarkStrategy;
 import org.apache.flink.api.common.functions.*;
@@ -12,15 +10,7 @@ import org.apache.flink.configuration.Configuration;
 import org.apache.flink.connector.file.src.FileSource;
 import org.apache.flink.connector.file.src.reader.SimpleStreamFormat;
 import org.apache.flink.core.fs.*;
-import org.apache.flink.runtime.dispatcher.*;
-import org.apache.flink.runtime.dispatcher.runner.DefaultDispatcherRunnerFactory;
-import org.apache.flink.runtime.entrypoint.component.*;
-import org.apache.flink.runtime.minicluster.*;
-import org.apache.flink.runtime.resourcemanager.StandaloneResourceManagerFactory;
-import org.apache.flink.runtime.rest.RestEndpointFactory;
-import org.apache.flink.runtime.rest.handler.*;
 import org.apache.flink.shaded.jackson2.com.fasterxml.jackson.core.*;
-import org.apache.flink.shaded.netty4.io.netty.channel.ChannelInboundHandler;
 import org.apache.flink.streaming.api.environment.StreamExecutionEnvironment;
 import org.apache.flink.streaming.api.functions.sink.v2.DiscardingSink;
 import org.apache.flink.streaming.api.functions.windowing.WindowFunction;
@@ -35,30 +25,17 @@ public class GroupsJob {
   static final LongAdder TAKEN = new LongAdder();
 
   public static void main(String[] args) throws Exception {
-    var conf = new Configuration();
-    for (var host : List.of("rest.address", "rest.bind-address", "jobmanager.rpc.address",
-        "jobmanager.bind-host", "taskmanager.host", "taskmanager.bind-host")) {
-      conf.setString(host, "127.0.0.1");
-    }
-    conf.setString("rest.bind-port", "0");
-    conf.setString("parallelism.default", "2");
-    conf.setString("execution.runtime-mode", "streaming");
-    conf.setString("pipeline.object-reuse", "true");
-    conf.setString("pipeline.generic-types", "false");
+    var conf = Cluster.settings(args[0]);
     conf.setString("state.backend.type", "rocksdb");
     conf.setString("state.backend.rocksdb.localdir", args[0] + "/rocksdb");
     conf.setString("state.backend.rocksdb.use-bloom-filter", "true");
     conf.setString("execution.checkpointing.incremental", "true");
-    conf.setString("execution.checkpointing.interval", "10 s");
     conf.setString("execution.checkpointing.timeout", "1 d"); // firing all timers holds a checkpoint up
-    conf.setString("execution.checkpointing.dir", "file://" + args[0] + "/checkpoints");
-    conf.setString("restart-strategy.type", "none");
     conf.setString("taskmanager.memory.managed.size", args[1] + "m");
     conf.setString("taskmanager.memory.network.min", "32m");
     conf.setString("taskmanager.memory.network.max", "32m");
 
-    try (var cluster = cluster(conf)) {
-      cluster.start();
+    try (var cluster = Cluster.start(conf)) {
       for (var input : List.of(args[0] + "/warm", args[0] + "/events")) {
         var env = new StreamExecutionEnvironment(conf);
         var watermarks = WatermarkStrategy.<Event>forBoundedOutOfOrderness(Duration.ofSeconds(5))
@@ -69,21 +46,10 @@ public class GroupsJob {
         var job = env.getStreamGraph().getJobGraph();
         for (int i = 0; i < SUMS.length(); i++) SUMS.set(i, 0);
         TAKEN.reset();
-        long cpu = cpuNanos(), start = System.nanoTime();
-        var result = cluster.submitJob(job).thenCompose(it -> cluster.requestJobResult(it.getJobID()))
-            .completeOnTimeout(null, Long.parseLong(args[2]), TimeUnit.SECONDS).get();
-        if (result != null) result.toJobExecutionResult(GroupsJob.class.getClassLoader());
-        double wall = (System.nanoTime() - start) / 1e9, used = (cpuNanos() - cpu) / 1e9;
-        var peak = Files.readString(java.nio.file.Path.of("/proc/self/status")).split("VmHWM:\\s*")[1].split(" ")[0];
-        System.out.printf("{\"is_finished\": %s, \"seconds\": %s, \"events_taken\": %s, \"cpu_seconds\": %s, "
-            + "\"peak_rss_mb\": %s, \"answer\": %s}%n",
-            result != null, wall, TAKEN, used, Long.parseLong(peak) / 1024, SUMS);
+        var figures = Cluster.time(cluster, job, Long.parseLong(args[2]));
+        System.out.println(figures.put("events_taken", TAKEN.sum()).putPOJO("answer", Cluster.values(SUMS)));
       }
     }
-  }
-
-  static long cpuNanos() {
-    return ProcessHandle.current().info().totalCpuDuration().orElseThrow().toNanos();
   }
 
   /** Key, time, amount. */
@@ -155,27 +121,5 @@ public class GroupsJob {
     public void close() {
       for (int i = 0; i < sums.length; i++) SUMS.addAndGet(i, sums[i]);
     }
-  }
-
-  /** Flink has no setting that turns its web UI off, so this cluster's HTTP endpoint gets no routes. */
-  static MiniCluster cluster(Configuration conf) {
-    RestEndpointFactory<DispatcherGateway> noRoutes = (c, dispatcher, resources, blobs, pool, metrics, leader, fatal) -> {
-      var rest = RestHandlerConfiguration.fromConfiguration(c);
-      return new DispatcherRestEndpoint(dispatcher, c, rest, resources, blobs, pool, metrics, leader,
-          RestEndpointFactory.createExecutionGraphCache(rest), fatal) {
-        protected List<Tuple2<RestHandlerSpecification, ChannelInboundHandler>> initializeHandlers(
-            CompletableFuture<String> address) {
-          return new ArrayList<>();
-        }
-      };
-    };
-    var layout = new MiniClusterConfiguration.Builder().setConfiguration(conf).setNumSlotsPerTaskManager(2);
-    return new MiniCluster(layout.build()) {
-      protected DispatcherResourceManagerComponentFactory createDispatcherResourceManagerComponentFactory() {
-        return new DefaultDispatcherResourceManagerComponentFactory(
-            DefaultDispatcherRunnerFactory.createSessionRunner(SessionDispatcherFactory.INSTANCE),
-            StandaloneResourceManagerFactory.getInstance(), noRoutes);
-      }
-    };
   }
 }

@@ -1,0 +1,1 @@
+../faults/harness.py
