@@ -19,6 +19,9 @@ type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error + Send + 
 /// A wrong answer or a failed request fails the run. A missed target does not, since that depends
 /// on the machine.
 fn main() -> ExitCode {
+    if let Some(address) = harness::bare::asked_address() {
+        return harness::bare::serve(&address);
+    }
     let options = match Options::read(std::env::args().skip(1)) {
         Ok(Some(options)) => options,
         Ok(None) => {
@@ -36,7 +39,7 @@ fn main() -> ExitCode {
         println!("scale {}: the targets are meant for scale 1", options.scale);
     }
     let mut failed = Vec::new();
-    for scenario in scenarios::ALL.iter().filter(|scenario| options.includes(scenario.name)) {
+    for scenario in scenarios::ALL.iter().filter(|scenario| options.includes(scenario)) {
         println!("\n{}: {}", scenario.name, scenario.about);
         let start = Instant::now();
         match (scenario.run)(&options) {
@@ -46,6 +49,9 @@ fn main() -> ExitCode {
                 failed.push(scenario.name);
             }
         }
+    }
+    if let Some(flink) = &options.flink {
+        flink.summarize();
     }
     if failed.is_empty() {
         return ExitCode::SUCCESS;
@@ -57,6 +63,7 @@ fn main() -> ExitCode {
 fn print_usage() {
     println!("{}", options::USAGE);
     for scenario in scenarios::ALL {
-        println!("  {:<20}{}", scenario.name, scenario.about);
+        let length = if scenario.is_long { " (takes minutes)" } else { "" };
+        println!("  {:<20}{}{length}", scenario.name, scenario.about);
     }
 }

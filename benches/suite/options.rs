@@ -2,12 +2,17 @@
 
 use std::path::PathBuf;
 
-use crate::{Result, scenarios};
+use crate::Result;
+use crate::scenarios::nexmark::rival::Rival;
+use crate::scenarios::{self, Scenario};
 
 pub const USAGE: &str = "\
 cargo bench -- [NAME...] [OPTIONS]
 
-  NAME                run only the scenarios whose names start so
+  NAME                run only the scenario of that name, or else those whose names start so
+  --quick             leave out the scenarios that take minutes
+  --flink             run each Nexmark shape on Flink SQL too; needs Python 3.11 and JDK 17
+  --runs N            take the ratios of two rates as the median of so many; 3 by default
   --binary PATH       measure this build of tidegate
   --scale FACTOR      multiply the amount of work: 0.01 for a quick trial
   --scratch FOLDER    make the data folders here; on a tmpfs, syncs would cost nothing
@@ -18,6 +23,9 @@ pub struct Options {
     pub binary: PathBuf,
     pub scale: f64,
     pub scratch: PathBuf,
+    pub runs: usize,
+    pub flink: Option<Rival>,
+    is_quick: bool,
     names: Vec<String>,
 }
 
@@ -29,6 +37,9 @@ impl Options {
             binary: option_env!("CARGO_BIN_EXE_tidegate").unwrap_or("tidegate").into(),
             scale: 1.0,
             scratch: option_env!("CARGO_TARGET_TMPDIR").map_or_else(std::env::temp_dir, Into::into),
+            runs: 3,
+            flink: None,
+            is_quick: false,
             names: Vec::new(),
         };
         let mut is_wanted = false;
@@ -40,6 +51,12 @@ impl Options {
                 "--bench" => is_wanted = true,
                 "--binary" => (options.binary, is_wanted) = (value()?.into(), true),
                 "--scratch" => options.scratch = value()?.into(),
+                "--quick" => options.is_quick = true,
+                "--flink" => options.flink = Some(Rival::default()),
+                "--runs" => {
+                    let runs = value()?.parse().ok().filter(|runs| *runs > 0);
+                    options.runs = runs.ok_or("--runs needs a whole number above 0")?;
+                }
                 "--scale" => {
                     let scale =
                         value()?.parse().ok().filter(|scale| *scale > 0.0 && *scale <= 10.0);
@@ -59,8 +76,13 @@ impl Options {
         }
     }
 
-    pub fn includes(&self, scenario: &str) -> bool {
-        self.names.is_empty() || self.names.iter().any(|name| scenario.starts_with(name))
+    pub fn includes(&self, scenario: &Scenario) -> bool {
+        let selects = |name: &String| match scenarios::ALL.iter().any(|known| known.name == name) {
+            true => scenario.name == name,
+            false => scenario.name.starts_with(name),
+        };
+        let is_named = self.names.is_empty() || self.names.iter().any(selects);
+        is_named && !(self.is_quick && scenario.is_long)
     }
 
     pub fn scaled(&self, amount: u64) -> u64 {

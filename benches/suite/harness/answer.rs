@@ -1,10 +1,14 @@
 //! Compares a query's rows with a model's, in any order, keeping only a hash of each that can still change.
 
+use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use foldhash::HashMap;
 use serde_json::Value;
+use serde_json::value::RawValue;
+use xxhash_rust::xxh3::Xxh3;
 
+use super::http::{Connection, request};
 use super::server::Server;
 use crate::Result;
 
@@ -40,11 +44,37 @@ impl<'a> Cell<'a> {
 pub struct Answer {
     pub rows: u64,
     sum_of_hashes: u64,
+    ignores_windows: bool,
 }
 
 impl Answer {
+    /// For comparing with rows that come with no window beside them.
+    pub fn without_windows() -> Self {
+        Self { ignores_windows: true, ..Self::default() }
+    }
+
     pub fn add(&mut self, window: Option<Window>, row: &[Cell]) {
-        self.add_hash(hash(window, row));
+        self.add_hash(hash(window.filter(|_| !self.ignores_windows), row));
+    }
+
+    /// What is left by a changelog, whose lines are arrays: whether a row is added, and its cells.
+    pub fn of_changelog(lines: &str) -> Result<Self> {
+        let mut answer = Self::without_windows();
+        let (mut taken_back, mut their_hashes) = (0, 0u64);
+        for line in lines.lines() {
+            let change: Vec<Value> = serde_json::from_str(line)?;
+            let row: Option<Vec<_>> = change.iter().skip(1).map(Cell::read).collect();
+            let row = row.ok_or_else(|| format!("{line} has a cell that is no text or number"))?;
+            if change.first() == Some(&Value::Bool(true)) {
+                answer.add(None, &row);
+            } else {
+                taken_back += 1;
+                their_hashes = their_hashes.wrapping_add(hash(None, &row));
+            }
+        }
+        answer.rows = answer.rows.checked_sub(taken_back).ok_or("too many rows are taken back")?;
+        answer.sum_of_hashes = answer.sum_of_hashes.wrapping_sub(their_hashes);
+        Ok(answer)
     }
 
     fn add_hash(&mut self, hash: u64) {
@@ -103,6 +133,23 @@ pub fn for_each_result(
         }
         results.iter().try_for_each(&mut visit)?;
         after += results.len();
+    }
+}
+
+/// The number of a query's results and a hash of their bytes, however they are cut into pages.
+pub fn digest(server: &Server, query: &str) -> Result<(u64, u64)> {
+    let (mut connection, mut hasher, mut after) = (Connection::open(server.port)?, Xxh3::new(), 0);
+    loop {
+        let path = format!("/v1/queries/{query}/results?after={after}&limit=10000");
+        connection.send(&request("GET", &path, "application/json", b""))?;
+        let page: BTreeMap<&str, &RawValue> = serde_json::from_slice(connection.receive()?)?;
+        let results = page.get("results").ok_or("a page has no `results`")?;
+        let results: Vec<&RawValue> = serde_json::from_str(results.get())?;
+        if results.is_empty() {
+            return Ok((after, hasher.digest()));
+        }
+        results.iter().for_each(|result| hasher.update(result.get().as_bytes()));
+        after += results.len() as u64;
     }
 }
 

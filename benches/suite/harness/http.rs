@@ -24,6 +24,13 @@ pub fn append(stream: &str, partition: Option<u64>, lines: &[u8]) -> Request {
     request("POST", &path, "application/x-ndjson", lines)
 }
 
+/// The stream and the lines of an [`append`] with no partition.
+pub fn appended(request: &[u8]) -> Result<(&str, &[u8])> {
+    let end = memchr::memmem::find(request, b"\r\n\r\n").ok_or("a request has no body")?;
+    let stream = str::from_utf8(&request[..end])?.split('/').nth(3).ok_or("not an append")?;
+    Ok((stream, &request[end + 4..]))
+}
+
 /// The same request with one more header.
 pub fn with_header(request: &[u8], header: &str) -> Request {
     let first_line = request.iter().position(|byte| *byte == b'\n').map_or(0, |end| end + 1);

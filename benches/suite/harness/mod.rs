@@ -1,7 +1,9 @@
 //! Drives a server from outside, over plain sockets. Nothing here uses the tidegate library.
 
 pub mod answer;
+pub mod bare;
 pub mod feed;
+pub mod flink;
 pub mod http;
 pub mod load;
 pub mod report;

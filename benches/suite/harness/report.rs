@@ -3,6 +3,8 @@
 use std::fmt::Display;
 
 use super::usage::Usage;
+use crate::Result;
+use crate::options::Options;
 
 #[derive(Clone, Copy)]
 pub enum Target {
@@ -29,6 +31,22 @@ pub fn rate(what: &str, events: u64, usage: &Usage, target: Target) -> f64 {
     figure(what, rate, "events/s", target);
     note(format_args!("{} events in {usage}", number(events as f64)));
     rate
+}
+
+/// Prints the median of `--runs` ratios. Each run takes its two rates one right after the other, so
+/// that a machine whose speed drifts slows both.
+pub fn ratio(
+    options: &Options,
+    what: &str,
+    target: Target,
+    mut run: impl FnMut() -> Result<f64>,
+) -> Result {
+    let mut ratios = (0..options.runs).map(|_| run()).collect::<Result<Vec<_>>>()?;
+    ratios.sort_by(f64::total_cmp);
+    let median = ratios[(ratios.len() - 1) / 2].midpoint(ratios[ratios.len() / 2]);
+    figure(what, median, "times", target);
+    note(format_args!("the median of {ratios:.2?}"));
+    Ok(())
 }
 
 pub fn note(text: impl Display) {

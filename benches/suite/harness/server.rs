@@ -32,17 +32,22 @@ impl Server {
     }
 
     pub fn start_with(options: &Options, flags: &[&str]) -> Result<Self> {
+        Self::launch(&options.binary, options, flags)
+    }
+
+    /// A [bare HTTP server](super::bare) in the place of tidegate.
+    pub fn start_bare(options: &Options) -> Result<Self> {
+        Self::launch(&std::env::current_exe()?, options, &[])
+    }
+
+    fn launch(binary: &Path, options: &Options, flags: &[&str]) -> Result<Self> {
         let folder = TempDir::with_prefix_in("tidegate-bench-", &options.scratch)?;
         let port = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?.port();
-        let log = File::create(folder.path().join("log"))?;
-        let mut command = Command::new(&options.binary);
-        command.env_clear().stdout(log.try_clone()?).stderr(log);
+        let mut command = Command::new(binary);
         command.args(["serve", "--listen", &format!("127.0.0.1:{port}"), "--data-dir"]);
         command.arg(folder.path().join("data")).args(flags);
         let started = Instant::now();
-        let process = command
-            .spawn()
-            .map_err(|error| format!("cannot start {}: {error}", options.binary.display()))?;
+        let process = spawn(&mut command, &folder)?;
         let mut server = Self { port, started, command, process, folder };
         server.wait_until_ready()?;
         Ok(server)
@@ -50,10 +55,21 @@ impl Server {
 
     /// Sends SIGKILL, starts it again on the same data, and waits until it is ready.
     pub fn crash_and_restart(&mut self) -> Result {
+        self.restart_as(Command::new(self.command.get_program()))
+    }
+
+    /// The same, and the new process has only the first `count` of the cores that this one has.
+    pub fn restart_on_cores(&mut self, count: usize) -> Result {
+        let mut taskset = Command::new("taskset");
+        taskset.args(["--cpu-list", &first_cores(count)?]).arg(self.command.get_program());
+        self.restart_as(taskset)
+    }
+
+    fn restart_as(&mut self, mut command: Command) -> Result {
         self.process.kill()?;
         self.process.wait()?;
         self.started = Instant::now();
-        self.process = self.command.spawn()?;
+        self.process = spawn(command.args(self.command.get_args()), &self.folder)?;
         self.wait_until_ready()
     }
 
@@ -102,7 +118,8 @@ impl Server {
     }
 
     fn wait_for(&self, query: &str, is_reached: impl Fn(&Value) -> bool) -> Result<Value> {
-        let (mut moved, mut progress) = (Instant::now(), (None, None));
+        let began = Instant::now();
+        let (mut moved, mut progress) = (began, (None, None));
         loop {
             let status = self.get(&format!("/v1/queries/{query}"))?;
             if is_reached(&status) {
@@ -115,7 +132,8 @@ impl Server {
             if status["state"] == "failed" || moved.elapsed() > PATIENCE {
                 return Err(format!("a query is stuck: {status}").into());
             }
-            sleep(Duration::from_millis(2));
+            // Asking takes time from the server, so a long wait asks less often.
+            sleep(Duration::from_millis(2).max(began.elapsed() / 100));
         }
     }
 
@@ -143,6 +161,24 @@ impl Drop for Server {
             println!("  the server logged: {line}");
         }
     }
+}
+
+fn spawn(command: &mut Command, folder: &TempDir) -> Result<Child> {
+    let log = File::options().create(true).append(true).open(folder.path().join("log"))?;
+    let process = command.env_clear().stdout(log.try_clone()?).stderr(log).spawn();
+    Ok(process.map_err(|error| format!("cannot start {:?}: {error}", command.get_program()))?)
+}
+
+/// As a list for `taskset`.
+fn first_cores(count: usize) -> Result<String> {
+    let status = fs::read_to_string("/proc/self/status")?;
+    let allowed = status.lines().find_map(|line| line.strip_prefix("Cpus_allowed_list:"));
+    let mut cores = Vec::new();
+    for range in allowed.ok_or("/proc does not say which cores are allowed")?.trim().split(',') {
+        let (first, last) = range.split_once('-').unwrap_or((range, range));
+        cores.extend((first.parse::<u32>()?..=last.parse()?).map(|core| core.to_string()));
+    }
+    Ok(cores.get(..count).ok_or(format!("this needs {count} cores"))?.join(","))
 }
 
 fn allocated_bytes(folder: &Path) -> Result<u64> {

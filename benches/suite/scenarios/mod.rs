@@ -1,12 +1,13 @@
 //! The scenarios, in the order that they run.
 
+mod cores;
 mod folder;
 mod idle;
 mod keys;
 mod latency;
 mod leaderboard;
 mod many_groups;
-mod nexmark;
+pub mod nexmark;
 mod readers;
 mod startup;
 mod throughput;
@@ -18,6 +19,8 @@ pub struct Scenario {
     pub name: &'static str,
     pub about: &'static str,
     pub run: fn(&Options) -> Result,
+    /// Whether `--quick` leaves it out.
+    pub is_long: bool,
 }
 
 const fn scenario(
@@ -25,12 +28,16 @@ const fn scenario(
     run: fn(&Options) -> Result,
     about: &'static str,
 ) -> Scenario {
-    Scenario { name, about, run }
+    Scenario { name, about, run, is_long: false }
+}
+
+const fn long(name: &'static str, run: fn(&Options) -> Result, about: &'static str) -> Scenario {
+    Scenario { is_long: true, ..scenario(name, run, about) }
 }
 
 pub const ALL: &[Scenario] = &[
     scenario("empty", startup::empty, "a server with no data starts"),
-    scenario("single-posts", throughput::single_posts, "one event to a request, 64 connections"),
+    scenario("single-posts", throughput::single_posts, "one event to a request, and bare axum"),
     scenario("leaderboard", leaderboard::run, "an updating top-10 of 1M keys, and no ranking"),
     scenario("latency-steady", latency::steady, "from a POST to its SSE row, at 100,000 events/s"),
     scenario("latency-checkpoint", latency::checkpoint, "the same, in a query with 1M groups"),
@@ -39,6 +46,9 @@ pub const ALL: &[Scenario] = &[
     scenario("partitions", throughput::partitions, "50,000 partitions with an idle timeout, and 4"),
     scenario("readers", readers::run, "1,000 SSE readers, one stalled, at 100 rows a second"),
     scenario("catch-up", throughput::catch_up, "a new query reads the stored log"),
+    scenario("cores-session", cores::session, "sessions catch up on 2 cores, and on 1"),
+    scenario("cores-many-keys", cores::many_keys, "the same for windows of 1M keys"),
+    scenario("cores-expressions", cores::expressions, "the same for costly expressions"),
     scenario("ten-times", throughput::ten_times, "ten times the events"),
     scenario("varied", throughput::varied, "shuffled fields, ISO times, nesting and escapes"),
     scenario("folder", folder::run, "a folder source reads NDJSON files"),
@@ -71,9 +81,9 @@ pub const ALL: &[Scenario] = &[
     scenario("nexmark-q22", nexmark::rows::url_parts, "the parts of each URL"),
     scenario("idle", idle::idle, "1,000 queries with timers, and no events"),
     scenario("clock-jump", idle::clock_jump, "the clock of those queries jumps a year"),
-    scenario("restart", startup::restart, "kill -9 with 1M open groups and 10 GB of events"),
-    scenario("many-groups", many_groups::run, "50M open groups in 1 GiB, and kill -9"),
-    scenario("keyed-posts", keys::run, "single POSTs with idempotency keys, past 20M of them"),
+    long("restart", startup::restart, "kill -9 with 1M open groups and 10 GB of events"),
+    long("many-groups", many_groups::run, "50M open groups in 1 GiB, and kill -9"),
+    long("keyed-posts", keys::run, "single POSTs with idempotency keys, past 20M of them"),
 ];
 
 /// The name of the query, where there is just one.

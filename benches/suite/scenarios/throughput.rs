@@ -22,7 +22,6 @@ struct Trial {
     settings: Value,
     /// The model of each query, and its spec.
     queries: Vec<(Question, Value)>,
-    target: Target,
 }
 
 struct Outcome {
@@ -37,7 +36,6 @@ impl Trial {
             connections: CONNECTIONS,
             settings: clicks.stream_settings(),
             queries: questions.iter().map(|question| (*question, question.spec())).collect(),
-            target: Target::None,
         }
     }
 
@@ -53,7 +51,7 @@ impl Trial {
             pool.send(requests)?;
             names.iter().try_for_each(|name| server.drain(name))
         })?;
-        let rate = report::rate(what, self.clicks.count, &usage, self.target);
+        let rate = report::rate(what, self.clicks.count, &usage, Target::None);
         let mut rows = 0;
         for (name, (question, _)) in names.iter().zip(&self.queries) {
             rows += question.check(&server, name, self.clicks.all())?;
@@ -67,9 +65,15 @@ impl Trial {
 pub fn single_posts(options: &Options) -> Result {
     let clicks = Clicks { is_partitioned: false, ..Clicks::new(options.scaled(200_000)) };
     let requests: Vec<_> = clicks.requests(1, Click::plain).collect();
-    let usual = Trial::new(clicks, &[Question::USUAL]);
-    let trial = Trial { connections: 64, target: Target::AtLeast(40_000.0), ..usual };
-    trial.run(options, "synced POSTs", &requests).map(drop)
+    let trial = Trial { connections: 64, ..Trial::new(clicks, &[Question::USUAL]) };
+    report::ratio(options, "against bare axum", Target::AtLeast(0.7), || {
+        let server = Server::start_bare(options)?;
+        let mut pool = Pool::open(server.port, trial.connections)?;
+        let usage = Usage::of(&server, || pool.send(&requests))?;
+        let bare = report::rate("a bare axum handler", clicks.count, &usage, Target::None);
+        drop(server);
+        Ok(trial.run(options, "synced POSTs", &requests)?.rate / bare)
+    })
 }
 
 pub fn ten_queries(options: &Options) -> Result {
@@ -87,10 +91,11 @@ pub fn ten_queries(options: &Options) -> Result {
     ];
     let clicks = Clicks::new(options.scaled(5_000_000));
     let requests = clicks.bulk();
-    let one = Trial::new(clicks, &TEN[..1]).run(options, "one query", &requests)?;
-    let ten = Trial::new(clicks, &TEN).run(options, "ten queries", &requests)?;
-    report::figure("ten against one", ten.rate / one.rate, "times", HALF);
-    Ok(())
+    report::ratio(options, "ten against one", Target::AtLeast(0.6), || {
+        let one = Trial::new(clicks, &TEN[..1]).run(options, "one query", &requests)?;
+        let ten = Trial::new(clicks, &TEN).run(options, "ten queries", &requests)?;
+        Ok(ten.rate / one.rate)
+    })
 }
 
 pub fn sliding(options: &Options) -> Result {
@@ -142,15 +147,16 @@ pub fn ten_times(options: &Options) -> Result {
 
 pub fn varied(options: &Options) -> Result {
     let clicks = Clicks::new(options.scaled(3_000_000));
-    let mut trial = Trial::new(clicks, &[Question::USUAL]);
-    let plain = trial.run(options, "plain events", &clicks.bulk())?;
-    trial.queries[0].1["select"] = json!({
+    let [plain, mut varied] = [(); 2].map(|()| Trial::new(clicks, &[Question::USUAL]));
+    varied.queries[0].1["select"] = json!({
         "n": "count(*)", "total": "sum(`order`.amount)", "peak": "max(`order`.amount)",
     });
-    let requests: Vec<_> = clicks.requests(BATCH, Click::varied).collect();
-    let varied = trial.run(options, "varied events", &requests)?;
-    report::figure("varied against plain", varied.rate / plain.rate, "times", Target::None);
-    Ok(())
+    let plain_requests = clicks.bulk();
+    let varied_requests: Vec<_> = clicks.requests(BATCH, Click::varied).collect();
+    report::ratio(options, "varied against plain", Target::AtLeast(0.65), || {
+        let plain = plain.run(options, "plain events", &plain_requests)?;
+        Ok(varied.run(options, "varied events", &varied_requests)?.rate / plain.rate)
+    })
 }
 
 pub fn catch_up(options: &Options) -> Result {

@@ -22,8 +22,9 @@ pub struct Click {
 #[derive(Clone, Copy)]
 pub struct Clicks {
     pub count: u64,
-    /// Each has clicked once before any clicks again.
     pub users: u64,
+    /// Whether each user has clicked once before any clicks again. If not, they come at random.
+    pub users_take_turns: bool,
     pub pages: u64,
     pub start: i64,
     /// The event time that they cover.
@@ -40,6 +41,7 @@ impl Clicks {
         Self {
             count,
             users: 100_000,
+            users_take_turns: true,
             pages: 1000,
             start: EPOCH,
             span_ms: count / 10,
@@ -62,7 +64,10 @@ impl Clicks {
         let place = self.start + (index * self.span_ms / self.count) as i64;
         Click {
             time: place - draw(index, 0, self.disorder_ms + 1) as i64,
-            user: index * PRIME % self.users,
+            user: match self.users_take_turns {
+                true => index * PRIME % self.users,
+                false => draw(index, 14, self.users),
+            },
             page: draw(index, 1, self.pages),
             country: draw(index, 2, COUNTRIES.len() as u64),
             cents: draw(index, 3, 10_000),

@@ -16,6 +16,29 @@ pub const TABLES: &str = "
     CREATE TABLE IF NOT EXISTS bid (auction BIGINT, bidder BIGINT, price BIGINT, channel STRING,
         url STRING, ts TIMESTAMP(3), WATERMARK FOR ts AS ts - INTERVAL '4' SECOND);";
 
+/// The same fields for Flink, whose JSON format reads a number as a time only through a computed
+/// column: each stream, its fields other than `ts`, and how a query sees those.
+pub const FLINK_TABLES: [(&str, &str, &str); 3] = [
+    (
+        "person",
+        "id BIGINT, name STRING, email STRING, city STRING, state STRING",
+        "id, name, email, city, state",
+    ),
+    (
+        "auction",
+        "id BIGINT, item STRING, reserve BIGINT, seller BIGINT, category BIGINT, expires BIGINT",
+        "id, item, reserve, seller, category, TO_TIMESTAMP_LTZ(expires, 3) AS expires",
+    ),
+    (
+        "bid",
+        "auction BIGINT, bidder BIGINT, price BIGINT, channel STRING, url STRING",
+        "auction, bidder, price, channel, url",
+    ),
+];
+
+/// The rows of the table that q13 looks up in.
+pub const LABELS: u64 = 10_000;
+
 /// The day of every event.
 pub const DAY: &str = "2020-01-01";
 
@@ -132,6 +155,11 @@ fn pick_person(index: u64, latest: u64) -> u64 {
 
 fn hot(latest: u64) -> u64 {
     latest / 100 * 100
+}
+
+pub fn labels() -> Request {
+    let lines = (0..LABELS).map(|id| format!("{{\"id\":{id},\"label\":\"Label {id}\"}}\n"));
+    append("labels", None, String::from_iter(lines).as_bytes())
 }
 
 pub fn bids(count: u64) -> Vec<Request> {

@@ -31,6 +31,11 @@ pub struct Question {
     filter: Option<Filter>,
 }
 
+/// The same totals for each user's session.
+pub struct Sessions {
+    pub gap_ms: i64,
+}
+
 #[derive(Clone, Copy, Default)]
 struct Totals {
     count: u64,
@@ -89,7 +94,7 @@ impl Question {
         for click in clicks.filter(|click| self.filter.is_none_or(|filter| filter.keeps(click))) {
             let start = click.time - click.time % self.slide_ms;
             let totals = panes.entry((self.key.of(&click), start)).or_default();
-            *totals = totals.plus(&Totals { count: 1, cents: click.cents, peak: click.cents });
+            *totals = totals.plus(&Totals::of(&click));
         }
         let mut panes: Vec<_> = panes.into_iter().collect();
         panes.sort_unstable_by_key(|(place, _)| *place);
@@ -109,18 +114,52 @@ impl Question {
             for start in (first..=pane).step_by(self.slide_ms as usize) {
                 let end = start + self.size_ms;
                 let inside = panes[index..].iter().take_while(|((_, pane), _)| *pane < end);
-                let Totals { count, cents, peak } =
-                    inside.fold(Totals::default(), |sum, (_, totals)| sum.plus(totals));
-                let (total, peak) = (Cell::Hundredths(cents), Cell::Hundredths(peak));
-                answer
-                    .add(Some((start, end)), &[Cell::Text(&key), Cell::whole(count), total, peak]);
+                let totals = inside.fold(Totals::default(), |sum, (_, totals)| sum.plus(totals));
+                answer.add(Some((start, end)), &totals.row(&key));
             }
             previous = pane;
         }
     }
 }
 
+impl Sessions {
+    pub fn spec(&self) -> Value {
+        let mut spec = Question::tumbling(Key::User, self.gap_ms).spec();
+        spec["window"] = json!({"type": "session", "gap": format!("{}ms", self.gap_ms)});
+        spec
+    }
+
+    pub fn check(
+        &self,
+        server: &Server,
+        query: &str,
+        clicks: impl Iterator<Item = Click>,
+    ) -> Result {
+        let mut clicks: Vec<_> = clicks.collect();
+        clicks.sort_unstable_by_key(|click| (click.user, click.time));
+        let goes_on = |a: &Click, b: &Click| a.user == b.user && b.time - a.time <= self.gap_ms;
+        let mut answer = Answer::default();
+        for session in clicks.chunk_by(goes_on) {
+            let (first, last) = (session[0], session[session.len() - 1]);
+            let totals =
+                session.iter().fold(Totals::default(), |sum, it| sum.plus(&Totals::of(it)));
+            let window = (first.time, last.time + self.gap_ms);
+            answer.add(Some(window), &totals.row(&Key::User.text(first.user)));
+        }
+        answer.check(server, query, &[Key::User.field(), "n", "total", "peak"])
+    }
+}
+
 impl Totals {
+    fn of(click: &Click) -> Self {
+        Self { count: 1, cents: click.cents, peak: click.cents }
+    }
+
+    fn row(self, key: &str) -> [Cell<'_>; 4] {
+        let (total, peak) = (Cell::Hundredths(self.cents), Cell::Hundredths(self.peak));
+        [Cell::Text(key), Cell::whole(self.count), total, peak]
+    }
+
     fn plus(self, other: &Self) -> Self {
         Self {
             count: self.count + other.count,

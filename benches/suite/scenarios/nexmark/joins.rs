@@ -4,14 +4,13 @@ use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 
-use super::{Case, QUERY, execute};
+use super::{Case, Ending, execute};
 use crate::Result;
 use crate::harness::answer::{Answer, Cell};
-use crate::harness::http::append;
 use crate::harness::load::Pool;
 use crate::harness::server::Server;
 use crate::options::Options;
-use crate::workload::nexmark::{self, Auction, Bid, Listing, trades};
+use crate::workload::nexmark::{self, Auction, Bid, LABELS, Listing, trades};
 
 pub fn local_items(options: &Options) -> Result {
     let sql = "
@@ -104,7 +103,6 @@ pub fn winning_bids(options: &Options) -> Result {
 }
 
 pub fn labelled(options: &Options) -> Result {
-    const LABELS: u64 = 10_000;
     let sql = "
         SELECT b.auction, b.bidder, b.price, b.ts, l.label
         FROM (SELECT *, PROCTIME() AS seen FROM bid) b
@@ -120,14 +118,9 @@ pub fn labelled(options: &Options) -> Result {
         &server,
         "CREATE TABLE labels (id BIGINT, label STRING, PRIMARY KEY (id) NOT ENFORCED)",
     )?;
-    let lines = (0..LABELS).map(|id| format!("{{\"id\":{id},\"label\":\"Label {id}\"}}\n"));
-    Pool::open(server.port, 1)?.send([append(
-        "labels",
-        None,
-        String::from_iter(lines).as_bytes(),
-    )])?;
+    Pool::open(server.port, 1)?.send([nexmark::labels()])?;
     let case = Case { sql, columns: &["price", "label"], requests: nexmark::bids, model };
-    case.run_on(&server, options, |server| server.catch_up(QUERY).map(drop))
+    case.run_on(&server, options, Ending::CaughtUp)
 }
 
 pub fn bids_in_full(options: &Options) -> Result {

@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde_json::json;
 use tempfile::TempDir;
 
-use super::{Case, QUERY, execute};
+use super::{Case, Ending, QUERY, execute};
 use crate::Result;
 use crate::harness::answer::{Answer, Cell};
 use crate::harness::server::Server;
@@ -64,7 +64,7 @@ pub fn logged(options: &Options) -> Result {
                       "format": "bare", "trigger_interval": "100ms"});
     server.call("PUT", "/v1/sinks/log", Some(&sink))?;
     let case = Case { sql, columns: &["price", "on_day", "at_minute"], requests: bids, model };
-    case.run_on(&server, options, wait_for_sink)?;
+    case.run_on(&server, options, Ending::InFiles)?;
     let mut lines = 0;
     for file in fs::read_dir(root.path().join("out"))? {
         lines += fs::read_to_string(file?.path())?.lines().count() as u64;
@@ -73,7 +73,7 @@ pub fn logged(options: &Options) -> Result {
     if is_whole { Ok(()) } else { Err(format!("the files have only {lines} rows").into()) }
 }
 
-fn wait_for_sink(server: &Server) -> Result {
+pub(super) fn wait_for_sink(server: &Server) -> Result {
     let query = server.catch_up(QUERY)?;
     loop {
         let sink = server.get("/v1/sinks/log")?;

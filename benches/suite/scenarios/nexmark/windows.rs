@@ -2,7 +2,7 @@
 
 use foldhash::{HashMap, HashSet};
 
-use super::{Case, QUERY, measure};
+use super::{Case, Ending, QUERY};
 use crate::Result;
 use crate::harness::answer::{Answer, Cell, for_each_result};
 use crate::harness::server::Server;
@@ -123,6 +123,7 @@ pub fn sessions(options: &Options) -> Result {
 }
 
 /// Which window a bid falls in depends on when it arrives, so only each bidder's total is checked.
+/// Flink's answer is not, since it drops the window that is open when its input ends.
 pub fn by_arrival(options: &Options) -> Result {
     let sql = "
         WITH arrivals AS (SELECT *, PROCTIME() AS seen FROM bid)
@@ -130,7 +131,8 @@ pub fn by_arrival(options: &Options) -> Result {
         FROM TABLE(TUMBLE(TABLE arrivals, DESCRIPTOR(seen), INTERVAL '10' SECOND))
         GROUP BY bidder, window_start, window_end";
     let server = Server::start(options)?;
-    let events = measure(&server, options, (sql, nexmark::bids), |server| server.drain(QUERY))?;
+    let case = Case { sql, columns: &[], requests: nexmark::bids, model: |_, _| {} };
+    let events = case.measure(&server, options, Ending::Drained)?;
     let [mut expected, mut found] = [(); 2].map(|()| HashMap::<u64, u64>::default());
     (0..events).for_each(|index| *expected.entry(Bid::at(index).bidder).or_default() += 1);
     for_each_result(&server, QUERY, |result| {
