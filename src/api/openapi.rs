@@ -36,6 +36,7 @@ use crate::wire::{EndEvent, FeedResult, GapEvent, Problem, WatermarkEvent};
         (name = "results", description = "What queries give."),
         (name = "insight", description = "What queries wait for, lose and cost."),
         (name = "connectors", description = "Sources that feed streams, and sinks that deliver from them and from queries."),
+        (name = "functions", description = "Code in JavaScript that queries can call."),
         (name = "sql", description = "The same, as SQL statements."),
         (name = "server", description = "Health and the clock."),
     ),
@@ -95,8 +96,13 @@ fn members(object: &mut Value) -> impl Iterator<Item = (&String, &mut Value)> {
 }
 
 fn add_path_name(path: &str, operation: &mut Value) {
-    let names =
-        [("stream", "clicks"), ("query", "per_page"), ("source", "drop"), ("sink", "alerts")];
+    let names = [
+        ("stream", "clicks"),
+        ("query", "per_page"),
+        ("source", "drop"),
+        ("sink", "alerts"),
+        ("function", "celsius"),
+    ];
     let Some((name, example)) =
         names.iter().find(|(name, _)| path.contains(&format!("{{{name}}}")))
     else {

@@ -19,6 +19,10 @@ pub enum Error {
     StreamNotFound(String),
     #[error("there is no query `{0}`: check the name, or register it first")]
     QueryNotFound(String),
+    #[error("there is no function `{0}`: check the name, or create it first")]
+    FunctionNotFound(String),
+    #[error("function `{0}` exists with another definition: write CREATE OR REPLACE FUNCTION")]
+    FunctionExists(String),
     #[error("query `{reader}` reads stream `{name}`: delete that query first")]
     StreamInUse { name: String, reader: String },
     #[error("query `{reader}` reads query `{name}`: delete `{reader}` first")]
@@ -174,6 +178,8 @@ impl Error {
             Self::StreamNotKeyed(_) => (Conflict, "stream_not_keyed"),
             Self::StreamNotFound(_) => (NotFound, "stream_not_found"),
             Self::QueryNotFound(_) => (NotFound, "query_not_found"),
+            Self::FunctionNotFound(_) => (NotFound, "function_not_found"),
+            Self::FunctionExists(_) => (Conflict, "function_exists"),
             Self::StreamInUse { .. } => (Conflict, "stream_in_use"),
             Self::QueryInUse { .. } => (Conflict, "query_in_use"),
             Self::QueryExists(_) => (Conflict, "query_exists"),

@@ -22,6 +22,11 @@ pub fn check_stream(name: &str) -> Result<(), Error> {
     check_query(name)
 }
 
+/// As the catalog spells it.
+pub fn of_function(name: &str) -> Result<String, Error> {
+    crate::plan::function_name(name).map_err(|rule| refusal(name, rule))
+}
+
 fn refusal(name: &str, rule: &'static str) -> Error {
     Error::BadName { name: name.chars().take(LONGEST + 1).collect(), rule }
 }

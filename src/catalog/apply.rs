@@ -35,6 +35,8 @@ impl Catalog {
             Record::QueryDeleted { name, .. } => self.remove_query(name, &mut applied),
             Record::Connector(connector) => self.put_connector(connector)?,
             Record::ConnectorDeleted { id } => self.remove_connectors(|other| other == *id),
+            Record::Function(function) => self.put_function(function),
+            Record::FunctionDeleted { name } => drop(self.functions.write().remove(name)),
             Record::Leap(_) => {}
             Record::Snapshot(definitions) => self.put_all(definitions, &mut applied)?,
         }
@@ -43,6 +45,8 @@ impl Catalog {
 
     /// The records that led to a snapshot may be gone, so a name in it may mean something new.
     fn put_all(&self, all: &Definitions, applied: &mut Applied) -> Result<(), Error> {
+        self.functions.write().retain(|name, _| all.functions.contains_key(name));
+        all.functions.values().for_each(|record| self.put_function(record));
         self.remove_connectors(|id| !all.connectors.contains_key(&id));
         for query in self.queries() {
             let log = all.queries.get(&query.name).map(|record| record.feeds.log);

@@ -1,4 +1,4 @@
-//! The streams, queries, sources and sinks that exist, and how long their logs are kept.
+//! The streams, queries, sources, sinks and functions that exist, and how long their logs are kept.
 //!
 //! Nothing changes it but [`Catalog::apply`], with a record of the control log.
 
@@ -6,6 +6,7 @@ mod apply;
 pub mod cleaner;
 pub mod connector;
 pub mod disk_use;
+mod functions;
 mod open;
 mod trash;
 
@@ -16,6 +17,7 @@ use parking_lot::{Mutex, MutexGuard, RwLock};
 
 use self::connector::Connector;
 use self::disk_use::Samples;
+use self::functions::Function;
 use self::trash::Trash;
 use crate::base::{Error, Limits, Role};
 use crate::control::ConnectorRecord;
@@ -32,6 +34,7 @@ pub struct Catalog {
     streams: RwLock<BTreeMap<String, Arc<Stream>>>,
     queries: RwLock<BTreeMap<String, Arc<Query>>>,
     connectors: RwLock<BTreeMap<(Role, String), Arc<Connector>>>,
+    functions: RwLock<BTreeMap<String, Function>>,
     trash: Mutex<Vec<Trash>>,
     trimming: Mutex<()>,
     disk_samples: Mutex<Samples>,

@@ -21,6 +21,7 @@ impl Catalog {
             streams: RwLock::default(),
             queries: RwLock::default(),
             connectors: RwLock::default(),
+            functions: RwLock::default(),
             trash: Mutex::default(),
             trimming: Mutex::default(),
             disk_samples: Mutex::default(),

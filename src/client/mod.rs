@@ -31,6 +31,7 @@ mod connectors;
 mod error;
 mod export;
 mod feed;
+mod functions;
 mod observe;
 mod options;
 mod rows;

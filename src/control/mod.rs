@@ -1,4 +1,4 @@
-//! The control log: streams, queries, their commands, sources, sinks and the clock's marks.
+//! The control log: streams, queries, their commands, sources, sinks, functions and the clock's marks.
 
 mod runs;
 
@@ -13,7 +13,7 @@ use crate::base::{Error, Role};
 use crate::clock::time_of_day::Leap;
 use crate::clock::timeline::BEGINNING;
 use crate::engine::{Cursor, Place, Stamp};
-use crate::plan::spec::{QuerySpec, StreamSettings};
+use crate::plan::spec::{FunctionSpec, QuerySpec, StreamSettings};
 use crate::plan::{BadPlan, Checked, Origin, StoredPlan};
 use crate::store::{Log, LogId, LogOptions, NewFrame, Payload, Seek, Store, StoreError};
 use crate::time::{ClockTime, Timestamp};
@@ -38,6 +38,10 @@ pub enum Record {
     ConnectorDeleted {
         id: u64,
     },
+    Function(Arc<FunctionRecord>),
+    FunctionDeleted {
+        name: String,
+    },
     Leap(Leap),
     /// Replaces all that came before.
     Snapshot(Definitions),
@@ -49,6 +53,14 @@ pub struct StreamRecord {
     pub name: String,
     pub created: ClockTime,
     pub settings: StreamSettings,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct FunctionRecord {
+    /// In lower case.
+    pub name: String,
+    pub defined: ClockTime,
+    pub spec: FunctionSpec,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -258,6 +270,8 @@ pub struct Definitions {
     pub seq_floor: u64,
     #[serde(default)]
     pub connectors: BTreeMap<u64, Arc<ConnectorRecord>>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub functions: BTreeMap<String, Arc<FunctionRecord>>,
     /// The clock's latest.
     #[serde(default)]
     pub leap: Option<Leap>,
@@ -285,6 +299,8 @@ impl Definitions {
                 self.connectors.insert(connector.id, connector);
             }
             Record::ConnectorDeleted { id } => drop(self.connectors.remove(&id)),
+            Record::Function(it) => drop(self.functions.insert(it.name.clone(), it)),
+            Record::FunctionDeleted { name } => drop(self.functions.remove(&name)),
             Record::Leap(leap) => self.leap = Some(leap),
             Record::Snapshot(definitions) => *self = definitions,
         }

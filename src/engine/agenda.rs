@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::round::{Fates, Round, Times};
 use super::{Engine, Entry, Failure, Forecast, Ports, Reject, ResultRow, Sink, Stamp};
+use crate::expr::RunawayWatch;
 use crate::paged::Space;
 use crate::time::Watermark;
 
@@ -73,12 +74,14 @@ impl Engine {
         !self.agenda.is_empty() || !self.graph.is_idle()
     }
 
-    /// After a fault of the space nothing reaches the sink, and any other failure may stem from it.
+    /// After a fault of the space, or too many runaway calls, nothing reaches the sink, and any other
+    /// failure may stem from that.
     pub(super) fn work(&mut self, ports: &mut Ports) -> Result<(), Failure> {
-        let space = self.space().clone();
-        let sink = &mut Checked { sink: ports.sink, space: &space };
+        let (space, watch) = (self.space().clone(), self.runaways.watch());
+        let sink = &mut Checked { sink: ports.sink, space: &space, watch: &watch };
         let outcome = self.do_tasks(&mut Ports { input: ports.input, sink });
-        space.check().map_err(Failure::Paging).and(outcome)
+        let runaways = self.runaways.note(watch, (self.counts.read, self.clock));
+        space.check().map_err(Failure::Paging).and(runaways).and(outcome)
     }
 
     /// The operators finish each round before the next task, so few rounds ever wait.
@@ -120,23 +123,31 @@ impl Engine {
 struct Checked<'a> {
     sink: &'a mut dyn Sink,
     space: &'a Space,
+    watch: &'a RunawayWatch,
+}
+
+impl Checked<'_> {
+    #[inline]
+    fn is_sound(&self) -> bool {
+        self.space.check().is_ok() && !self.watch.has_cut_off()
+    }
 }
 
 impl Sink for Checked<'_> {
     fn result(&mut self, result: &ResultRow<'_>) {
-        if self.space.check().is_ok() {
+        if self.is_sound() {
             self.sink.result(result);
         }
     }
 
     fn reject(&mut self, reject: &Reject<'_>) {
-        if self.space.check().is_ok() {
+        if self.is_sound() {
             self.sink.reject(reject);
         }
     }
 
     fn end_batch(&mut self, stamp: Stamp, forecast: Forecast) {
-        if self.space.check().is_ok() {
+        if self.is_sound() {
             self.sink.end_batch(stamp, forecast);
         }
     }

@@ -12,6 +12,7 @@ mod codec;
 mod counts;
 mod decode;
 pub mod format_1;
+mod generator;
 mod graph;
 mod input;
 mod inspect;
@@ -30,6 +31,7 @@ mod read;
 mod render;
 mod round;
 mod row;
+mod runaways;
 mod saving;
 mod settled;
 mod size;
@@ -74,6 +76,7 @@ use self::alignment::Backlogs;
 use self::graph::Graph;
 use self::local_time::HighestTimes;
 use self::publish::Publisher;
+use self::runaways::Runaways;
 use self::saving::Saving;
 use self::tally::Tally;
 use self::trigger::MicroBatch;
@@ -127,6 +130,7 @@ pub struct Engine {
     last_round_size: usize,
     settled: Option<Arc<Settled>>,
     deviations: Deviations,
+    runaways: Runaways,
 
     // One of each for every source.
     fields: Vec<FieldReader>,
@@ -170,6 +174,7 @@ impl Engine {
             last_round_size: 0,
             settled: None,
             deviations: Deviations::default(),
+            runaways: Runaways::default(),
             highest_times: sources.clone().map(|_| HighestTimes::default()).collect(),
             fields: sources.clone().map(decode::field_reader).collect(),
             cursors: (0..sources.len())

@@ -10,7 +10,7 @@ use super::chunk::{CHUNK_BYTES, CHUNK_ROWS, Chunk};
 use super::decode::{Decoded, Decoder};
 use super::round::{Fault, Round, RoundEvents, Times};
 use super::watermark::{self, PartitionId};
-use super::{Content, Cursor, Engine, Entry, Forecast};
+use super::{Content, Cursor, Engine, Entry, Forecast, generator};
 use crate::event::Events;
 use crate::expr::{BadValue, Scope, Value};
 use crate::plan::{Source, Strategy};
@@ -55,6 +55,7 @@ impl Engine {
         let most = match self.is_aligned {
             _ if rule.time.uses_watermark() => 1,
             true if !rule.time_format.zone().is_utc() => 1,
+            _ if generator::is_scripted(rule) => generator::EVENTS_PER_ROUND,
             true => 2 * self.last_round_size.max(1),
             false => CHUNK_ROWS,
         };
@@ -121,6 +122,7 @@ impl Engine {
         watermarks.push(self.watermark);
         let follows_highest =
             !self.is_aligned && matches!(rule.watermark.strategy, Strategy::Bounded { .. });
+        let generator = rule.generator();
         let is_history = events.is_backfill() || matches!(entry.content, Content::Kept { .. });
         loop {
             if let (true, [Some(_)], Some(highest)) =
@@ -152,7 +154,14 @@ impl Engine {
                 continue;
             }
             let scope = Scope { watermark: self.watermark, ..scope };
-            let mark = mark_of(rule, &chunk, row, time, &scope).unwrap_or_else(|bad| {
+            let mark = match generator {
+                None => mark_of(rule, &chunk, row, time, &scope),
+                Some(call) => {
+                    let partition = events.partition_name(first + row);
+                    self.generate((source, call), (partition, time), (&chunk, row), &scope)
+                }
+            };
+            let mark = mark.unwrap_or_else(|bad| {
                 fates.fail(row, Fault::BadValue(bad));
                 None
             });

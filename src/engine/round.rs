@@ -10,6 +10,7 @@ use std::sync::Arc;
 use super::chunk::Chunk;
 use super::{Entry, Place, Reason, Settled};
 use crate::expr::{BadValue, Scope};
+use crate::plan::StepId;
 use crate::time::{ClockTime, Timestamp, Watermark};
 
 /// A point in a round. Event `n` has moment `2n + 1`, and the watermark rises at the even moments.
@@ -159,10 +160,23 @@ pub enum Fault {
     Refused { reason: Reason, detail: String, time: Option<Timestamp> },
 }
 
+/// What is wrong with a row that was held, or with a timer. Its event has had its verdict by then.
+pub struct HeldFault {
+    pub moment: Moment,
+    pub step: StepId,
+    pub source: usize,
+    pub offset: u64,
+    pub time: Timestamp,
+    /// A JSON object.
+    pub event: String,
+    pub detail: String,
+}
+
 #[derive(Default)]
 pub struct Fates {
     pub outcomes: Vec<Outcome>,
     pub faults: BTreeMap<usize, Fault>,
+    pub held: Vec<HeldFault>,
     /// For each event, once any has such.
     elements: Vec<Option<Elements>>,
     has_exclusions: bool,

@@ -14,6 +14,8 @@ const WATERMARK: TableName = TableName { name: "watermark", version: 1 };
 const BACKLOGS: TableName = TableName { name: "backlogs", version: 1 };
 /// A source's outage, and its partitions that are behind.
 pub const EXCEPTIONS: TableName = TableName { name: "exceptions", version: 1 };
+/// The state of a watermark generator, for each partition.
+const GENERATED: TableName = TableName { name: "generated", version: 1 };
 pub const HIGHEST_TIMES: TableName = TableName { name: "highest times", version: 1 };
 
 /// An engine's state at one moment. It shares the runs of its paged tables with the engine.
@@ -87,6 +89,11 @@ impl Engine {
             watermark.save(own.table(WATERMARK));
             watermark.save_exceptions(own.table(EXCEPTIONS));
             times.save(own.table(HIGHEST_TIMES));
+            if let Some((_, partitions)) =
+                self.plan.sources[source].generator().zip(watermark.partitions())
+            {
+                partitions.save_generated(own.table(GENERATED));
+            }
         }
         self.graph.save(&mut saver);
         saver
@@ -126,6 +133,11 @@ impl Engine {
             own.table(WATERMARK, |reader| watermark.load(reader, self.clock))?;
             own.table(EXCEPTIONS, |reader| watermark.load_exceptions(reader, self.clock))?;
             own.table(HIGHEST_TIMES, |reader| self.highest_times[source].load(reader))?;
+            if let Some((_, partitions)) =
+                self.plan.sources[source].generator().zip(watermark.partitions_mut())
+            {
+                own.table(GENERATED, |reader| partitions.load_generated(reader))?;
+            }
         }
         Loader { tables, owner: Owner::Query }
             .table(BACKLOGS, |reader| self.backlogs.load(reader, &self.watermarks))?;

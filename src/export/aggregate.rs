@@ -123,6 +123,7 @@ impl Script<'_> {
             Function::JsonArrayAgg { .. } | Function::JsonObjectAgg => refuse(
                 "json_arrayagg, json_objectagg and array_agg go by arrival, and not by event time",
             ),
+            Function::Script => refuse(super::steps::NO_JAVASCRIPT),
             Function::Collect => refuse("collect gives a multiset, which is not exported"),
             Function::Percentile => refuse("percentile is not exported: use approx_percentile"),
             Function::Corr | Function::CovarPop | Function::CovarSamp => {

@@ -66,6 +66,7 @@ impl Translator<'_> {
             Expr::Coalesce(values) => self.coalesce(values),
             Expr::Cast { value, to, or_null: _ } => self.one(value, |it| cast(it, to)),
             Expr::Call(call) => self.call(expr, call.name(), call.zone()),
+            Expr::Script(_) => refuse(super::steps::NO_JAVASCRIPT),
             Expr::Collate { value, .. } => self.term(value),
             Expr::ReadTime { value, near: _, reading } => {
                 self.one(value, |it| read_time(it, reading))

@@ -10,11 +10,15 @@ use crate::expr::Expr;
 use crate::plan::{self, Checked, Grouping, Schedule, Step, StepId};
 
 const NO_TABLES: &str = "there is no keyed stream, temporal join or lookup in an export";
+pub const NO_JAVASCRIPT: &str = "an export has no JavaScript function";
 const NO_UNNEST: &str = "there is no UNNEST in an export";
 
 impl Script<'_> {
     pub fn query(&mut self, checked: &Checked) -> Written<Results> {
         let plan = &*checked.plan;
+        if let Some(name) = checked.functions.first() {
+            return refuse(format_args!("{NO_JAVASCRIPT}, such as `{name}`"));
+        }
         // Before the sources, whose time may lie in the elements.
         if plan.steps.iter().any(|step| matches!(step, Step::Unnest(_))) {
             return refuse(NO_UNNEST);
@@ -54,6 +58,7 @@ impl Script<'_> {
             Step::Scan(plan::Scan { source }) => self.unite("scan", &[nth(sources, *source)?]),
             Step::Filter(plan::Filter { input, predicate }) => self.filter(rows(input)?, predicate),
             Step::Project(plan::Project { input, columns }) => self.project(rows(input)?, columns),
+            Step::Process(_) => refuse(NO_JAVASCRIPT),
             Step::Unnest(_) => refuse(NO_UNNEST),
             Step::Sort(_) | Step::Over(_) | Step::Recognize(_) => {
                 refuse("there is no OVER, MATCH_RECOGNIZE or ORDER BY event time in an export")

@@ -148,6 +148,8 @@ impl Expr {
                 cast => cast,
             },
             Self::Call(call) => call.eval(row, scope),
+            // Looking for an operand to blame would run the functions within it again.
+            Self::Script(call) => call.eval(row, scope).map_err(|bad| bad.blaming(self)),
             Self::Collate { value, .. } => eval(value),
             Self::ReadTime { value, near, reading } => Ok(reading.read(eval(value)?, &eval(near)?)),
             Self::Watermark => Ok(scope.watermark.timestamp().map_or(Value::Null, Value::from)),

@@ -7,6 +7,7 @@ mod function;
 pub mod json;
 mod number;
 mod operator;
+mod script;
 mod stored;
 pub mod syntax;
 #[cfg(test)]
@@ -20,5 +21,9 @@ pub use evaluate::Scope;
 pub use function::{Asked, Function, Reads, Returns, RowNames};
 pub use number::{Number, Rounding};
 pub use operator::{Arithmetic, Comparison, Shift};
+pub use script::{
+    Accumulator, Declared, Definition, Flaw, FunctionKind, Reaction, RunawayWatch, Script,
+    ScriptCall, TimerChange,
+};
 pub use tree::{Expr, TimeReading};
 pub use value::{Collation, Value, ValueType, write_unsigned};

@@ -7,7 +7,10 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::function::{Call, Function};
 use super::syntax::MAX_DEPTH;
-use super::{Arithmetic, Collation, Comparison, DataType, Expr, Number, Shift, TimeReading, Value};
+use super::{
+    Arithmetic, Collation, Comparison, DataType, Expr, Number, Script, ScriptCall, Shift,
+    TimeReading, Value,
+};
 use crate::time::{Instant, Zone};
 
 /// A level of SQL is at most two of these, and a path to a field adds a few.
@@ -56,6 +59,8 @@ enum Term {
     ReadTime(TimeReading),
     Watermark,
     Now,
+    /// It has an operand for each parameter.
+    Script(Script),
 }
 
 impl Serialize for Expr {
@@ -118,6 +123,7 @@ impl Term {
             Expr::ReadTime { reading, .. } => Self::ReadTime((**reading).clone()),
             Expr::Watermark => Self::Watermark,
             Expr::Now => Self::Now,
+            Expr::Script(call) => Self::Script(call.script.clone()),
         }
     }
 }
@@ -193,6 +199,10 @@ impl Stack {
             }
             Term::Watermark => Expr::Watermark,
             Term::Now => Expr::Now,
+            Term::Script(script) => {
+                let arguments = self.pop_many(script.parameters.len())?;
+                Expr::Script(Box::new(ScriptCall { script, arguments }))
+            }
         })
     }
 

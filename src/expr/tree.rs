@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::function::Call;
-use super::{Arithmetic, Collation, Comparison, DataType, Shift, Value};
+use super::{Arithmetic, Collation, Comparison, DataType, ScriptCall, Shift, Value};
 use crate::time::TimeFormat;
 
 /// No operand is ever copied into two places, so a tree is no larger than its text.
@@ -57,6 +57,7 @@ pub enum Expr {
         or_null: bool,
     },
     Call(Box<Call>),
+    Script(Box<ScriptCall>),
     /// The value as it is. Whatever compares it goes by the collation.
     Collate {
         value: Box<Expr>,
@@ -103,6 +104,7 @@ macro_rules! for_each_operand {
                 list.$iter().for_each($visit)
             }
             Expr::Call(call) => call.arguments.$iter().for_each($visit),
+            Expr::Script(call) => call.arguments.$iter().for_each($visit),
             Expr::Between { value, low, high } => {
                 $visit(value);
                 $visit(low);

@@ -6,6 +6,7 @@
 
 mod appends;
 mod connectors;
+mod functions;
 mod outages;
 mod queries;
 mod replacement;

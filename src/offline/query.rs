@@ -9,6 +9,7 @@ use super::OfflineError;
 use super::clock::machine_time;
 use crate::event::Shape;
 use crate::event::file::FileOptions;
+use crate::expr::Script;
 use crate::plan::spec::{OutputKind, QuerySpec, StreamSettings};
 use crate::plan::sql::{self, CreateTable, ScriptQuery, Statement, Table};
 use crate::plan::{
@@ -18,7 +19,7 @@ use crate::plan::{
 /// A query as its user gave it.
 pub struct QueryDefinition {
     pub spec: Value,
-    /// Whether the spec's `sql` is a script: any `CREATE TABLE`s, and one `SELECT` or view.
+    /// Whether the spec's `sql` is a script: any tables and functions, and one `SELECT` or view.
     pub is_script: bool,
     /// For every stream, in place of what its `CREATE TABLE` says.
     pub partitions: Option<Vec<String>>,
@@ -44,6 +45,7 @@ pub(super) struct Stream {
 struct Tables<'a> {
     definition: &'a QueryDefinition,
     created: BTreeMap<String, StreamSettings>,
+    functions: BTreeMap<String, Script>,
 }
 
 impl Tables<'_> {
@@ -64,6 +66,10 @@ impl Catalog for Tables<'_> {
     fn query(&self, _: &str) -> Option<Arc<Checked>> {
         None
     }
+
+    fn function(&self, name: &str) -> Option<Script> {
+        self.functions.get(name).cloned()
+    }
 }
 
 impl OfflineQuery {
@@ -71,7 +77,8 @@ impl OfflineQuery {
         definition: &QueryDefinition,
         limits: &PlanLimits,
     ) -> Result<Self, OfflineError> {
-        let mut tables = Tables { definition, created: BTreeMap::new() };
+        let mut tables =
+            Tables { definition, created: BTreeMap::new(), functions: BTreeMap::new() };
         let mut statement = None;
         let Checked { plan, warnings, start, fields, objections, .. } =
             match definition.spec["sql"].as_str() {
@@ -126,14 +133,23 @@ impl OfflineQuery {
 /// Gives the script's query, and whether that is a view.
 fn read_script(script: &str, tables: &mut Tables<'_>) -> Result<(ScriptQuery, bool), OfflineError> {
     let unsupported = OfflineError::Unsupported(
-        "a script for `run` holds any SETs and CREATE TABLEs and then one SELECT or CREATE VIEW: write \
-         other views as WITH clauses, and leave other statements out",
+        "a script for `run` holds any SETs, CREATE TABLEs and CREATE FUNCTIONs, and then one SELECT or \
+         CREATE VIEW: write other views as WITH clauses, and leave other statements out",
     );
     let mut found = None;
     for statement in sql::parse_script(script)? {
         match statement {
             _ if found.is_some() => return Err(unsupported),
             Statement::Set { .. } => {}
+            Statement::CreateFunction(create) => {
+                let (script, name) = (create.check()?, &create.name);
+                let first = tables.functions.entry(name.clone()).or_insert(script.clone());
+                if create.or_replace {
+                    *first = script;
+                } else if !create.if_not_exists && *first != script {
+                    return Err(created_twice(name));
+                }
+            }
             Statement::CreateTable(create) if create.query.is_none() => {
                 let settings =
                     create.like.as_ref().map(|like| tables.created.get(&like.table).cloned());
@@ -151,11 +167,7 @@ fn read_script(script: &str, tables: &mut Tables<'_>) -> Result<(ScriptQuery, bo
                 let CreateTable { name, if_not_exists, .. } = *create;
                 let first = tables.created.entry(name.clone()).or_insert(table.settings.clone());
                 if !if_not_exists && *first != table.settings {
-                    return Err(Faults::from(plan::Fault::new(
-                        "sql",
-                        format!("creates `{name}` twice"),
-                    ))
-                    .into());
+                    return Err(created_twice(&name));
                 }
             }
             Statement::CreateView { query, .. } => found = Some((query, true)),
@@ -164,6 +176,10 @@ fn read_script(script: &str, tables: &mut Tables<'_>) -> Result<(ScriptQuery, bo
         }
     }
     found.ok_or(unsupported)
+}
+
+fn created_twice(name: &str) -> OfflineError {
+    Faults::from(plan::Fault::new("sql", format!("creates `{name}` twice"))).into()
 }
 
 /// As on a server, a bare `SELECT` runs once and a view runs continuously. So does a `SELECT` that

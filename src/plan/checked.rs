@@ -1,11 +1,13 @@
 //! What compiling takes besides a spec, and what it gives.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
 use super::spec::{QuerySpec, StreamSettings};
 use super::{Faults, Fields, Plan, Windows};
+use crate::expr::Script;
 use crate::time::{ClockTime, Duration};
 
 /// The streams and queries that a spec may name.
@@ -18,6 +20,11 @@ pub trait Catalog {
 
     /// That of a query, for one that needs more of it than its results.
     fn spec(&self, _name: &str) -> Option<QuerySpec> {
+        None
+    }
+
+    /// One that a user has defined. `name` is in lower case.
+    fn function(&self, _name: &str) -> Option<Script> {
         None
     }
 }
@@ -56,6 +63,9 @@ pub struct Checked {
     pub has_window: bool,
     /// What kind of window that is, if all results have the same kind.
     pub window_shape: Option<Windows>,
+    /// The names of the users' functions that it calls. Their code is in the plan.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub functions: BTreeSet<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -55,9 +55,13 @@ pub(super) fn faults_of_spec_alone(spec: &QuerySpec) -> Faults {
     // What SQL means, beyond its syntax, rests on the streams' time fields and columns.
     let reads_query = spec.from.as_ref().is_some_and(|name| name.starts_with("queries."));
     faults.0.retain(|fault| {
-        fault.path != "sql"
-            && !fault.path.starts_with("join[")
-            && !(reads_query && fault.path == "from")
+        let path = fault.path.as_str();
+        let needs_catalog = path == "sql"
+            || path.starts_with("join[")
+            || path.starts_with("process.")
+            || path.ends_with("generator")
+            || (reads_query && path == "from");
+        !needs_catalog
     });
     if let Some(text) = &spec.sql {
         faults.take_sql("sql", super::sql::parse_query(text));
@@ -125,6 +129,7 @@ fn check(context: Context<'_>) -> Result<Checked, Faults> {
         window_shape: rows.window.as_ref().and_then(|window| window.shape.clone()),
         warnings: lowering.warnings,
         objections: lowering.objections,
+        functions: lowering.functions,
     };
     lowering.faults.or(checked)
 }
@@ -141,6 +146,7 @@ fn check_clauses(spec: &QuerySpec, faults: &mut Faults) {
         ("from", spec.from.is_some()),
         ("join", spec.join.is_some()),
         ("where", spec.filter.is_some()),
+        ("process", spec.process.is_some()),
         ("window", spec.window.is_some()),
         ("group_by", spec.group_by.is_some()),
         ("select", spec.select.is_some()),

@@ -10,7 +10,10 @@ pub fn check_spec_depth(spec: &QuerySpec, max_depth: usize) -> Result<(), Faults
     let gap = spec.window.iter().flat_map(|window| &window.gap_expr);
     let sources = spec.sources.iter().flatten().map(|(_, source)| source);
     let sources = sources.flat_map(|source| timing_sql(&source.time, &source.watermark));
-    let fields: [(&str, Vec<&String>); 10] = [
+    let process = spec.process.iter().flat_map(|it| {
+        it.partition_by.iter().flatten().chain(it.arguments.iter().flatten().map(|(_, text)| text))
+    });
+    let fields: [(&str, Vec<&String>); 11] = [
         ("sql", spec.sql.iter().collect()),
         ("where", spec.filter.iter().collect()),
         ("having", spec.having.iter().collect()),
@@ -19,6 +22,7 @@ pub fn check_spec_depth(spec: &QuerySpec, max_depth: usize) -> Result<(), Faults
         ("order_by", spec.order_by.iter().flatten().collect()),
         ("select", spec.select.iter().flatten().map(|(_, text)| text).collect()),
         ("window.gap_expr", gap.collect()),
+        ("process", process.collect()),
         ("sources", sources.collect()),
         ("", timing_sql(&spec.time, &spec.watermark).collect()),
     ];
@@ -39,6 +43,6 @@ fn timing_sql<'a>(
     time: &'a Option<TimeSpec>,
     watermark: &'a Option<WatermarkSpec>,
 ) -> impl Iterator<Item = &'a String> {
-    let marks = watermark.iter().flat_map(|watermark| watermark.when.iter().chain(&watermark.at));
+    let marks = watermark.iter().flat_map(|it| it.when.iter().chain(&it.at).chain(&it.generator));
     time.iter().flat_map(|time| &time.expr).chain(marks)
 }

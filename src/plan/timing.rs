@@ -97,15 +97,17 @@ pub fn field_text(name: &str) -> String {
 }
 
 pub struct Watermark {
-    /// A punctuated strategy is still `Never` here; `when` and `at` make it.
+    /// A punctuated strategy is still `Never` here; `when` and `at`, or `generator`, make it.
     pub rule: WatermarkRule,
     pub when: Option<Parsed>,
     pub at: Option<Parsed>,
+    pub generator: Option<Parsed>,
 }
 
 impl WatermarkSpec {
     pub(super) fn strategy(&self) -> Option<StrategyKind> {
-        self.strategy.or(self.delay.as_ref().map(|_| StrategyKind::Bounded))
+        let generated = self.generator.as_ref().map(|_| StrategyKind::Punctuated);
+        self.strategy.or(generated).or(self.delay.as_ref().map(|_| StrategyKind::Bounded))
     }
 
     /// A spec with a strategy stands alone. One without only changes options of the one `below`.
@@ -116,6 +118,7 @@ impl WatermarkSpec {
         Self {
             strategy: below.strategy,
             delay: below.delay,
+            generator: below.generator,
             when: self.when.or(below.when),
             at: self.at.or(below.at),
             max_delay: self.max_delay.or(below.max_delay),
@@ -173,7 +176,8 @@ pub fn watermark(spec: &WatermarkSpec, path: &str, faults: &mut Faults) -> Water
     let mut parse = |field, text: &Option<String>| {
         Parsed::new(options.path(field), text.as_ref()?, options.faults)
     };
-    Watermark { rule, when: parse("when", &spec.when), at: parse("at", &spec.at) }
+    let generator = parse("generator", &spec.generator);
+    Watermark { rule, when: parse("when", &spec.when), at: parse("at", &spec.at), generator }
 }
 
 /// `None` if it is `off`.
@@ -206,6 +210,11 @@ fn strategy(spec: &WatermarkSpec, options: &mut Options<'_>) -> Strategy {
         Some(StrategyKind::Bounded) => {
             options.require("the bounded strategy", "delay", spec.delay.is_some(), "\"10s\"");
             Strategy::Bounded { delay }
+        }
+        Some(StrategyKind::Punctuated) if spec.generator.is_some() => {
+            let marks = [("when", spec.when.is_some()), ("at", spec.at.is_some())];
+            options.refuse("a watermark with a `generator`", &marks);
+            Strategy::Never
         }
         Some(StrategyKind::Punctuated) => {
             let example = "\"type = 'mark'\"";
@@ -241,10 +250,11 @@ fn emit(spec: &WatermarkSpec, options: &mut Options<'_>) -> Emit {
 fn refuse_unused(spec: &WatermarkSpec, options: &mut Options<'_>) {
     use StrategyKind::{Adaptive, Bounded, Monotonous, ProcessingTime, Punctuated, Source};
     let by_partition = &[Bounded, Monotonous, Punctuated, Adaptive, Source][..];
-    let users: [(&str, bool, &[StrategyKind]); 11] = [
+    let users: [(&str, bool, &[StrategyKind]); 12] = [
         ("delay", spec.delay.is_some(), &[Bounded, ProcessingTime]),
         ("when", spec.when.is_some(), &[Punctuated]),
         ("at", spec.at.is_some(), &[Punctuated]),
+        ("generator", spec.generator.is_some(), &[Punctuated]),
         ("max_delay", spec.max_delay.is_some(), &[Adaptive]),
         ("completeness", spec.completeness.is_some(), &[Adaptive]),
         ("emit", spec.emit.is_some(), &[by_partition, &[ProcessingTime]].concat()),

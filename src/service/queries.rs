@@ -10,6 +10,7 @@ use super::{Change, Parts, Service};
 use crate::base::{Error, names};
 use crate::control::FeedsRecord;
 use crate::diagnose::explain::FieldCheck;
+use crate::expr::Script;
 use crate::ingest::{Amendment, Candidate, HeldState, Replacement};
 use crate::plan::spec::{QuerySpec, StreamSettings};
 use crate::plan::{self, Checked, Retention, Start, StoredPlan};
@@ -33,6 +34,7 @@ pub struct CatalogView<'a> {
     /// These stand in for the streams' present settings.
     registered: BTreeMap<String, StreamSettings>,
     settings: RefCell<BTreeMap<String, StreamSettings>>,
+    functions: RefCell<BTreeMap<String, Script>>,
     pub queries: RefCell<BTreeMap<String, Arc<Query>>>,
 }
 
@@ -43,6 +45,7 @@ impl<'a> CatalogView<'a> {
             hidden,
             registered: BTreeMap::new(),
             settings: RefCell::default(),
+            functions: RefCell::default(),
             queries: RefCell::default(),
         }
     }
@@ -59,6 +62,14 @@ impl plan::Catalog for CatalogView<'_> {
     fn query(&self, name: &str) -> Option<Arc<Checked>> {
         let query = self.parts.catalog.query(name).ok().filter(|_| name != self.hidden)?;
         self.queries.borrow_mut().entry(name.to_owned()).or_insert(query).checked.clone().ok()
+    }
+
+    fn function(&self, name: &str) -> Option<Script> {
+        let mut seen = self.functions.borrow_mut();
+        if !seen.contains_key(name) {
+            seen.insert(name.to_owned(), self.parts.catalog.function(name).ok()?.script?);
+        }
+        seen.get(name).cloned()
     }
 
     fn spec(&self, name: &str) -> Option<QuerySpec> {
@@ -79,7 +90,12 @@ impl Service {
         loop {
             let existing = parts.catalog.query(name).ok();
             let spec = keep_retention(&parts, existing.as_deref(), spec.clone());
-            if let Some(query) = existing.clone().filter(|query| query.record().spec == spec) {
+            // The same spec takes up its functions' present code, if it may replace the query.
+            let is_settled = |query: &Arc<Query>| {
+                let has_code = query.checked.as_ref().is_ok_and(|it| !it.functions.is_empty());
+                query.record().spec == spec && !(has_code && options.replace)
+            };
+            if let Some(query) = existing.clone().filter(is_settled) {
                 return Ok((Change::Unchanged, unchanged(parts, query).await?));
             }
             let change = if existing.is_some() { Change::Changed } else { Change::Created };

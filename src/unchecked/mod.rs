@@ -1,6 +1,7 @@
 //! All the `unsafe` in the crate, behind safe interfaces.
 
 mod heap;
+pub mod javascript;
 pub mod lanes;
 mod prefetch;
 mod text;

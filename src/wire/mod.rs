@@ -7,6 +7,7 @@ mod connector;
 mod connector_settings;
 mod export;
 mod feed;
+mod function;
 mod lateness;
 mod object;
 mod preview;
@@ -22,6 +23,7 @@ pub use self::connector::*;
 pub use self::connector_settings::*;
 pub use self::export::*;
 pub use self::feed::*;
+pub use self::function::*;
 pub use self::lateness::*;
 pub use self::object::JsonObject;
 pub use self::preview::*;
@@ -33,8 +35,8 @@ pub use self::sql::*;
 pub use self::stream::*;
 pub use self::watermark::*;
 pub use crate::plan::spec::{
-    AsOf, ChangeFormat, ColumnSpec, EmitKind, IdleKind, JoinSpec, JoinType, MetadataKey,
-    OutputKind, QuerySpec, RetentionSpec, SourceSpec, StartKind, StrategyKind, StreamSettings,
-    TimeSpec, TimestampType, TriggerKind, TriggerSpec, WatermarkSpec, WindowKind, WindowSize,
-    WindowSpec,
+    AsOf, ChangeFormat, ColumnSpec, EmitKind, FunctionKind, FunctionSpec, IdleKind, JoinSpec,
+    JoinType, MetadataKey, OutputKind, ProcessSpec, QuerySpec, RetentionSpec, SourceSpec,
+    StartKind, StrategyKind, StreamSettings, TimeSpec, TimestampType, TriggerKind, TriggerSpec,
+    TypedName, WatermarkSpec, WindowKind, WindowSize, WindowSpec,
 };

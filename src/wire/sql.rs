@@ -31,10 +31,11 @@ pub struct SqlResults {
 #[non_exhaustive]
 pub struct StatementResult {
     /// `table_created`, `table_altered`, `table_dropped`, `view_created`, `view_dropped`,
+    /// `function_created`, `function_dropped`,
     /// `job_started`, `job_stopped`, `rows_inserted`, `set`, `unchanged`, `rows`, `definition` or
     /// `explanation`.
     pub kind: String,
-    /// The table, view, job or key that the statement is about.
+    /// The table, view, function, job or key that the statement is about.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub name: Option<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]

@@ -56,6 +56,7 @@ fn needed_scope(operation: &str) -> Option<&'static str> {
         "list_sources" | "get_source" | "get_source_rejects" | "list_sinks" | "get_sink" => {
             "inspect"
         }
+        "list_functions" | "get_function" => "inspect",
         _ => "admin",
     })
 }
@@ -74,7 +75,10 @@ async fn every_route_needs_its_scope_on_its_name() {
         let id = operation["operationId"].as_str().unwrap();
         let path = template.replace("{stream}", "mine").replace("{query}", "mine");
         let path = path.replace("/v1/feed", "/v1/feed?queries=mine");
-        let path = path.replace("{source}", "mine").replace("{sink}", "mine");
+        let path = path
+            .replace("{source}", "mine")
+            .replace("{sink}", "mine")
+            .replace("{function}", "mine");
         let anonymous = guarded.app.request(method, &path).answer().await;
         let needed = needed_scope(id);
         assert_eq!(operation["security"][0]["bearer"][0].as_str(), needed, "{id}");
@@ -89,9 +93,11 @@ async fn every_route_needs_its_scope_on_its_name() {
         for (scope, pattern, token) in &tokens {
             // These reach outside the server, where names mean nothing.
             let is_named = path != template && !["put_source", "put_sink"].contains(&id);
+            // Any query may call any function.
+            let is_shared = id.contains("function");
             let covers = *pattern == "*"
-                || (is_named && *pattern == "mi*")
-                || (!is_named && id.starts_with("list_"));
+                || (is_named && !is_shared && *pattern == "mi*")
+                || (!is_named && !is_shared && id.starts_with("list_"));
             let is_allowed = covers && (*scope == needed || *scope == "admin");
             let status = guarded.call(token, method, &path, json!({})).await.status;
             assert_eq!(status == 403, !is_allowed, "{id} with {scope}:{pattern} gave {status}");

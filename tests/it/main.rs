@@ -18,6 +18,7 @@ mod explanations;
 mod export;
 mod feed_options;
 mod feeds;
+mod functions;
 mod joins;
 mod lateness;
 mod limits;

@@ -67,7 +67,10 @@ async fn real_answers_fit_their_schemas() {
     for (method, template, operation) in routes {
         let stream = if template.ends_with("/rows") { "prices" } else { "clicks" };
         let path = template.replace("{stream}", stream).replace("{query}", "per_page");
-        let path = path.replace("{source}", "drop").replace("{sink}", "alerts");
+        let path = path
+            .replace("{source}", "drop")
+            .replace("{sink}", "alerts")
+            .replace("{function}", "celsius");
         let mut request = app.request(method, &path);
         if let Some(example) = operation.pointer("/requestBody/content/application~1json/example") {
             request = request.json(example);

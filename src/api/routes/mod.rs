@@ -6,6 +6,7 @@ mod clock;
 mod export;
 mod feeds;
 mod filter;
+mod functions;
 mod health;
 mod joint_feed;
 mod lateness;
@@ -57,6 +58,7 @@ pub fn router() -> Router<Arc<Api>> {
         metrics::routes(),
         sources::routes(),
         sinks::routes(),
+        functions::routes(),
         sql::routes(),
         clock::routes(),
         status::routes(),

@@ -42,8 +42,8 @@ impl ReadParams for SqlParams {
     request_body = SqlScript,
     responses(
         (status = 200, description = "Every statement ran.", body = SqlResults),
-        (status = 404, description = "`stream_not_found`, `query_not_found`, or `sink_not_found`."),
-        (status = 409, description = "`stream_exists`, `query_exists`, `source_exists`, `stream_in_use`, `query_in_use`, or `would_lose_state`."),
+        (status = 404, description = "`stream_not_found`, `query_not_found`, `function_not_found`, or `sink_not_found`."),
+        (status = 409, description = "`stream_exists`, `query_exists`, `function_exists`, `source_exists`, `stream_in_use`, `query_in_use`, or `would_lose_state`."),
         (status = 422, description = "`invalid_spec`, with line and column; or `select_failed`."),
     ),
 )]
@@ -53,7 +53,7 @@ async fn run_sql(
     api: State,
     body: JsonBody,
 ) -> Result<Object, Refusal> {
-    // A script can name any stream or query, and make sources and sinks.
+    // A script can name any stream or query, and make sources, sinks and functions.
     caller.require_everywhere(Scope::Admin)?;
     let SqlScript { sql } = body.read()?;
     check_sql_depth("sql", &sql, api.limits.max_expression_depth)?;
@@ -112,6 +112,8 @@ fn kind_of(action: SqlAction) -> &'static str {
         SqlAction::TableDropped => "table_dropped",
         SqlAction::ViewCreated => "view_created",
         SqlAction::ViewDropped => "view_dropped",
+        SqlAction::FunctionCreated => "function_created",
+        SqlAction::FunctionDropped => "function_dropped",
         SqlAction::JobStarted => "job_started",
         SqlAction::JobStopped => "job_stopped",
         SqlAction::RowsInserted => "rows_inserted",

@@ -108,6 +108,10 @@ fn leaves_out(step: &Step) -> Option<&'static str> {
             "no rows have matched the pattern, or a later condition dropped each. A match takes \
              consecutive rows of one partition: check DEFINE, and filter out the rows between",
         ),
+        Step::Process(_) => Some(
+            "the process function has emitted no row, or a later condition dropped each. Check its \
+             calls of ctx.emit, and whether the watermark has reached its timers",
+        ),
         Step::Over(over) if over.reach() == Reach::Ahead => Some(
             "each waits for a later row of its partition, for LEAD, or a later condition dropped \
              it. A drain gives those that wait",

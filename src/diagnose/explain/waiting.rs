@@ -47,6 +47,8 @@ pub fn explain(facts: &Facts) -> Option<Explanation> {
                 |it: &Step| matches!(it, Step::Recognize(it) if it.pattern.shows_timeouts);
             let or =
                 if facts.plan.steps.iter().any(times_out) { ", or a match times out," } else { "" };
+            let has_timers = facts.plan.steps.iter().any(|step| matches!(step, Step::Process(_)));
+            let or = if has_timers { ", or a timer fires," } else { or };
             (format!("The next row is put in order{or}"), now)
         }
         None => ("The next row that has no match is given".to_owned(), now),
@@ -323,6 +325,12 @@ impl Wait<'_> {
         let time = self.time(self.due.at + delay);
         match self.source.rule.watermark.strategy {
             Strategy::Heartbeats => format!("a heartbeat of {time} or later"),
+            _ if let Some(call) = self.source.rule.generator() => {
+                format!(
+                    "an event for which the function `{}` gives {time} or later",
+                    call.script.name
+                )
+            }
             Strategy::Punctuated { .. } => {
                 format!("an event that satisfies watermark.when and marks {time} or later")
             }

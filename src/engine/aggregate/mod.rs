@@ -15,6 +15,7 @@ mod multiset;
 mod outlying;
 mod percentile;
 mod recent;
+mod script;
 mod shape;
 mod sketch;
 mod tally;
@@ -84,7 +85,8 @@ fn states_for(call: &AggregateCall, intake: Intake, outlying: Shared) -> Box<dyn
             retracting(firsts::Firsts { call: function, shape, identities, may_retract, outlying })
         }
         (_, Some(_)) => {
-            let list = call.listed_at_most().map(|limit| (limit, shape));
+            let folded = call.script.as_ref().map(|_| u64::MAX);
+            let list = call.listed_at_most().or(folded).map(|limit| (limit, shape));
             retracting(bag::OverBag { call: function, list, collation, identities, outlying })
         }
         (
@@ -95,6 +97,11 @@ fn states_for(call: &AggregateCall, intake: Intake, outlying: Shared) -> Box<dyn
         (Call::ListAgg | Call::JsonArrayAgg { .. }, None) => {
             adding(list::ArrayAgg { limit: None, shape, outlying })
         }
+        (Call::Script, None) => match shape {
+            Shape::Folded(script) => adding(script::Scripted(script)),
+            // No valid plan has one with no script.
+            _ => retracting(totals::Count),
+        },
         (Call::CountDistinct, None) => adding(distinct::CountDistinct { identities, outlying }),
         (Call::ApproxCountDistinct, None) => {
             let may_join_inherited = intake.may_join_inherited;

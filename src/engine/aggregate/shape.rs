@@ -1,6 +1,6 @@
 //! What the aggregates that list values make of them.
 
-use crate::expr::Value;
+use crate::expr::{Accumulator, Script, Value};
 use crate::plan::{AggregateCall, AggregateFunction as Call};
 
 #[derive(Clone)]
@@ -11,6 +11,8 @@ pub enum Shape {
     JsonArray { is_wrapped: bool },
     /// With this separator. NULL if there is no value.
     Text(String),
+    /// What a user's aggregate makes of them, one after another.
+    Folded(Script),
 }
 
 /// A result in the making.
@@ -18,6 +20,7 @@ pub struct Listing<'a> {
     shape: &'a Shape,
     /// `None` before the first value.
     bytes: Option<Vec<u8>>,
+    accumulator: Accumulator,
 }
 
 impl Shape {
@@ -25,12 +28,12 @@ impl Shape {
         match (call.function, call.setting()) {
             (Call::JsonArrayAgg { keeps_null }, _) => Self::JsonArray { is_wrapped: keeps_null },
             (Call::ListAgg, Some(Value::Text(separator))) => Self::Text(separator.to_string()),
-            _ => Self::Array,
+            _ => call.script.clone().map_or(Self::Array, Self::Folded),
         }
     }
 
     pub fn begin(&self) -> Listing<'_> {
-        Listing { shape: self, bytes: None }
+        Listing { shape: self, bytes: None, accumulator: Accumulator::Empty }
     }
 
     pub fn list<'a>(&self, values: impl Iterator<Item = Value<'a>>) -> Value<'static> {
@@ -42,6 +45,9 @@ impl Shape {
 
 impl Listing<'_> {
     pub fn push(&mut self, value: &Value<'_>) {
+        if let Shape::Folded(script) = self.shape {
+            return script.add(&mut self.accumulator, value);
+        }
         let is_first = self.bytes.is_none();
         let out = self.bytes.get_or_insert_default();
         if let Shape::Text(separator) = self.shape {
@@ -61,6 +67,7 @@ impl Listing<'_> {
 
     pub fn finish(self) -> Value<'static> {
         match (self.shape, self.bytes.and_then(|bytes| String::from_utf8(bytes).ok())) {
+            (Shape::Folded(script), _) => script.finish(&self.accumulator),
             (Shape::JsonArray { .. }, None) => Value::Json("[]".into()),
             (_, None) => Value::Null,
             (Shape::Text(_), Some(text)) => Value::Text(text.into()),

@@ -83,7 +83,10 @@ fn convert_all(mut old: Old, mut engine: Engine) -> Result<Snapshot, Unreadable>
             Step::Expand(_) | Step::SetOperation(_) | Step::FirstRow(_) | Step::TopN(_) => {
                 return Err(Unreadable);
             }
-            Step::CurrentRows(_) | Step::TemporalJoin(_) | Step::LookupJoin(_) => {
+            Step::CurrentRows(_)
+            | Step::TemporalJoin(_)
+            | Step::LookupJoin(_)
+            | Step::Process(_) => {
                 return Err(Unreadable);
             }
             Step::Dedupe(step) => dedupes.push((id, step, dedupe::read(old)?)),

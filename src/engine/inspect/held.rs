@@ -40,6 +40,7 @@ impl Engine {
             }
             Step::Dedupe(dedupe) => Some(held - dedupe.within),
             Step::Collect(_) | Step::WindowJoin(_) => Some(held),
+            Step::Process(_) => Some(Timestamp::MIN),
             Step::Sort(_) => Some(held),
             Step::Over(over) => match over.lifetime().filter(|_| over.sequence.time.is_some()) {
                 Some(lifetime) => Some(held - lifetime),

@@ -19,6 +19,7 @@ mod lodged;
 mod lookup_join;
 mod over;
 mod preparing;
+mod process;
 mod project;
 mod recognize;
 mod regular_join;
@@ -135,6 +136,7 @@ pub fn build(plan: &Plan, id: StepId, space: &Space) -> Built {
         Step::Sort(step) => operator(sort::Sort::new(step, space)),
         Step::Over(step) => Built::Operator(over::build(step, plan.ttl_of(id), space)),
         Step::Recognize(step) => Built::Operator(recognize::build(step, plan.ttl_of(id), space)),
+        Step::Process(step) => Built::Operator(process::build(step, id, plan.ttl_of(id), space)),
         Step::Collect(step) => operator(collect::Collect::new(&step, space)),
         Step::CurrentRows(step) => {
             let upserts = filter::Filter(Expr::IsNull(Expr::Column(step.effect).into()));

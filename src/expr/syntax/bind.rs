@@ -5,7 +5,7 @@
 use sqlparser::ast::{self, BinaryOperator as Binary, Expr as Sql};
 
 use super::literal::{constant, signed_interval};
-use super::{SqlError, call, data_type, rewrites, rows, types};
+use super::{Defined, SqlError, call, data_type, rewrites, rows, types};
 use crate::expr::{Arithmetic, Comparison, DataType, Expr, Value};
 
 /// Says what names mean in one clause of a query.
@@ -20,6 +20,11 @@ pub trait Resolver {
     /// tell the row from all others. Nothing if the expression is never evaluated.
     fn draw(&mut self, _call: &ast::Expr) -> Result<Vec<Expr>, SqlError> {
         Ok(Vec::new())
+    }
+
+    /// For a call of a function that is not built in. The name is in lower case.
+    fn defined(&mut self, _name: &str) -> Defined {
+        Defined::No
     }
 }
 

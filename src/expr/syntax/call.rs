@@ -71,7 +71,10 @@ pub(super) fn operands<'a>(
 }
 
 pub(super) fn function(node: &Sql, function: &ast::Function, names: &mut dyn Resolver) -> Bound {
-    let name = known_name(node, &function.name)?;
+    let name = match known_name(node, &function.name) {
+        Ok(name) => name,
+        Err(unknown) => return super::script::bind(node, function, names).unwrap_or(Err(unknown)),
+    };
     let refuse = |what| SqlError::unsupported(node, format_args!("{what} in a call of {name}"));
     if let Some(list) = argument_list(function).map_err(refuse)?
         && let Some(bound) = json::with_clauses(node, name, list, names)

@@ -13,6 +13,7 @@ mod missing;
 mod refusal;
 mod rewrites;
 mod rows;
+mod script;
 mod types;
 mod versioned;
 
@@ -24,6 +25,7 @@ pub use call::{function_names, objection};
 pub use dialect::{Dialect, table_argument};
 pub use error::{SqlError, nearest};
 pub use literal::{interval, signed_interval};
+pub use script::Defined;
 pub use types::data_type;
 pub use versioned::VersionedTable;
 

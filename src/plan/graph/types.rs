@@ -1,7 +1,7 @@
 //! The type of a value, where that is sure.
 
 use super::Graph;
-use crate::expr::{Expr, Returns, Value, ValueType};
+use crate::expr::{DataType, Expr, Returns, Value, ValueType};
 
 impl Graph {
     /// The type that the value has unless it is NULL.
@@ -24,6 +24,7 @@ impl Graph {
                 Returns::Argument => self.common_type(call.arguments()),
                 returns => returns.value_type(),
             },
+            Expr::Script(call) => call.data_type().map(DataType::value_type),
             Expr::Coalesce(values) => self.common_type(values.iter().filter(not_null)),
             Expr::Case { branches, otherwise, .. } => {
                 let results = branches.iter().map(|[_, result]| result).chain([&**otherwise]);

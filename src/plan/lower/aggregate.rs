@@ -71,8 +71,10 @@ impl Lowering<'_> {
         names: Names<'_>,
     ) -> Result<AggregateCall, SqlError> {
         let call = Call::new(syntax)?;
-        let &(_, function, usage) = (FUNCTIONS.iter().find(|(known, ..)| *known == name))
-            .ok_or_else(|| error_at(call.span, format!("{name} is no aggregate")))?;
+        let Some(&(_, function, usage)) = FUNCTIONS.iter().find(|(known, ..)| *known == name)
+        else {
+            return self.script_aggregate(name, &call, names);
+        };
         let misuse = || error_at(call.span, format!("call {name} as {name}{usage}"));
         let (function, arguments) = signature(name, function, &call)?.ok_or_else(misuse)?;
         let mut bind = |expr| self.try_bind(expr, names);
@@ -96,7 +98,7 @@ fn keeps_null(clause: &Clause) -> Option<bool> {
 /// Puts the arguments in the order of the stored call, and settles `DISTINCT` and NULL.
 fn arrange(bound: &mut AggregateCall, call: &Call<'_>) {
     let keeps_null = call.clauses.first().and_then(keeps_null);
-    let AggregateCall { function, arguments, filter, is_distinct } = bound;
+    let AggregateCall { function, arguments, filter, is_distinct, script: _ } = bound;
     match *function {
         Function::Count if call.is_distinct => *function = Function::CountDistinct,
         Function::Count => {

@@ -6,10 +6,12 @@ use super::bounds::EventWindow;
 use super::group::Groups;
 use super::mentions::Surroundings;
 use super::names::{Table, find_column};
+use super::script::is_any_aggregate;
 use super::syntax::{Clause, column_path, function_name};
-use super::{Lowering, TOO_LARGE, aggregate, over, window_function};
-use crate::expr::syntax::{self, Resolver, SqlError};
+use super::{Lowering, TOO_LARGE, over, window_function};
+use crate::expr::syntax::{self, Defined, Resolver, SqlError};
 use crate::expr::{Expr, Value};
+use crate::plan::Catalog;
 use crate::plan::constant::local_literal;
 use crate::plan::fields::quoting_advice;
 use crate::plan::graph::Variable;
@@ -122,6 +124,10 @@ impl Resolver for Binder<'_, '_> {
         }
     }
 
+    fn defined(&mut self, name: &str) -> Defined {
+        self.lowering.script(name).map_or(Defined::No, Defined::Script)
+    }
+
     fn draw(&mut self, call: &ast::Expr) -> Result<Vec<Expr>, SqlError> {
         self.lowering.draw(call, self.names)
     }
@@ -228,13 +234,14 @@ impl<'a, 'context> Binder<'a, 'context> {
             return refusal(format!("{} needs OVER (ORDER BY …)", function.name));
         }
         let tables = self.names.tables;
+        let is_aggregate = is_any_aggregate(&name, self.lowering.context.catalog);
         match self.names.groups {
-            Some(groups) if aggregate::is_aggregate(&name) => {
+            Some(groups) if is_aggregate => {
                 let call =
                     self.lowering.aggregate_call(&name, function, self.names.before_grouping())?;
                 Ok(Some(self.lowering.graph.call(groups.node, call)))
             }
-            None if aggregate::is_aggregate(&name) => refusal(format!(
+            None if is_aggregate => refusal(format!(
                 "the aggregate {name} cannot be used here: use it in `select`, `having` or \
                  `order_by` of a query that groups, and not within another aggregate"
             )),
@@ -247,19 +254,24 @@ impl<'a, 'context> Binder<'a, 'context> {
 }
 
 /// Whether the expression calls an aggregate.
-pub fn has_aggregate(expr: &ast::Expr) -> bool {
-    struct Probe(bool);
+pub fn has_aggregate(expr: &ast::Expr, catalog: &dyn Catalog) -> bool {
+    struct Probe<'a>(bool, &'a dyn Catalog);
 
-    impl Resolver for Probe {
+    impl Resolver for Probe<'_> {
+        fn defined(&mut self, _: &str) -> Defined {
+            Defined::Perhaps
+        }
+
         fn intercept(&mut self, expr: &ast::Expr) -> Result<Option<Expr>, SqlError> {
             if let ast::Expr::Function(function) = expr {
                 self.0 |=
-                    function.over.is_none() && aggregate::is_aggregate(&function_name(function));
+                    function.over.is_none() && is_any_aggregate(&function_name(function), self.1);
             }
             // The aggregates within a subquery are its own.
             let asked = super::subquery::asked(expr);
-            self.0 |=
-                asked.as_ref().is_some_and(|it| it.question.operands().iter().any(has_aggregate));
+            self.0 |= asked.as_ref().is_some_and(|it| {
+                it.question.operands().iter().any(|it| has_aggregate(it, self.1))
+            });
             Ok((self.0 || asked.is_some()).then_some(Expr::Column(0)))
         }
 
@@ -268,7 +280,7 @@ pub fn has_aggregate(expr: &ast::Expr) -> bool {
         }
     }
 
-    let mut probe = Probe(false);
+    let mut probe = Probe(false, catalog);
     // Its faults are found when it is bound in earnest.
     let _ = syntax::bind(expr, &mut probe);
     probe.0

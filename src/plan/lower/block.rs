@@ -12,6 +12,7 @@ use super::subquery::Subquery;
 use super::syntax::{Clause, SortClause};
 use super::{Lowering, Relation};
 use crate::expr::Expr;
+use crate::plan::Catalog;
 use crate::plan::Fault;
 use crate::plan::graph::{Rows, Variable, conjuncts};
 
@@ -99,8 +100,8 @@ impl Block<'_> {
         self.open.extend(table.open.iter().filter(|open| !open.is_listed()).cloned());
     }
 
-    pub fn is_grouped(&self) -> bool {
-        let aggregates = |item: &Item<'_>| matches!(item.value, Selected::Expression(value) if has_aggregate(value.syntax));
+    pub fn is_grouped(&self, catalog: &dyn Catalog) -> bool {
+        let aggregates = |item: &Item<'_>| matches!(item.value, Selected::Expression(value) if has_aggregate(value.syntax, catalog));
         self.window.is_some()
             || self.having.is_some()
             || !self.group_by.is_empty()
@@ -116,7 +117,7 @@ impl Lowering<'_> {
         tables: &[Table],
         mut block: Block<'_>,
     ) -> Result<Relation, Fault> {
-        let is_grouped = block.is_grouped();
+        let is_grouped = block.is_grouped(self.context.catalog);
         let has_star = block.items.iter().any(|item| matches!(item.value, Selected::Column(_)));
         if is_grouped && (has_star || !block.open.is_empty()) {
             return Err(block

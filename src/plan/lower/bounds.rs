@@ -5,7 +5,7 @@ use sqlparser::ast::{self, Ident};
 use super::Lowering;
 use super::names::{Table, find_column, find_table};
 use crate::expr::Expr;
-use crate::expr::syntax::{self, Resolver, SqlError};
+use crate::expr::syntax::{self, Defined, Resolver, SqlError};
 use crate::plan::graph::{Bounds, Rows, Variable};
 use crate::plan::sql::error_at;
 
@@ -106,6 +106,10 @@ impl Lowering<'_> {
 struct Probe<F>(F);
 
 impl<F: FnMut(&[Ident])> Resolver for Probe<F> {
+    fn defined(&mut self, _: &str) -> Defined {
+        Defined::Perhaps
+    }
+
     fn intercept(&mut self, _: &ast::Expr) -> Result<Option<Expr>, SqlError> {
         Ok(None)
     }

@@ -195,13 +195,16 @@ impl Lowering<'_> {
             }
             link.conditions.push(condition);
         }
-        let has = |test: fn(&ast::Expr) -> bool| {
+        let has = |test: &dyn Fn(&ast::Expr) -> bool| {
             let is_item =
                 |it: &Item| matches!(it.value, Selected::Expression(it) if test(it.syntax));
             block.items.iter().any(is_item) || block.having.is_some_and(|it| test(it.syntax))
         };
-        let is_total = block.group_by.is_empty() && block.window.is_none() && has(has_aggregate);
-        if (has_qualify || has(has_over)) && (!keys.is_empty() || link.unequal.is_some()) {
+        let catalog = self.context.catalog;
+        let is_total = block.group_by.is_empty()
+            && block.window.is_none()
+            && has(&|it| has_aggregate(it, catalog));
+        if (has_qualify || has(&has_over)) && (!keys.is_empty() || link.unequal.is_some()) {
             let message = "OVER in a correlated subquery is not supported: use ORDER BY and LIMIT, \
                            or join a subquery that is partitioned by the key";
             return Err(block.place.saying(message));
@@ -210,7 +213,7 @@ impl Lowering<'_> {
         block.order.take_if(|it| it.offset == 0 && (keeps_all || it.limit.is_none()));
         block.sql_only.is_distinct &=
             !is_total && (wanted == Wanted::Rows || block.order.is_some());
-        let is_grouped = block.is_grouped();
+        let is_grouped = block.is_grouped(catalog);
         if is_grouped || block.order.is_some() || block.sql_only.is_distinct {
             link.unequal.take().map_or(Ok(()), Err)?;
         }

@@ -373,6 +373,9 @@ impl<'q> Queries<'q, '_, '_> {
         arguments: &'q [ast::FunctionArg],
         sight: Sight,
     ) -> Result<Relation, Fault> {
+        if let Some(processed) = self.processed(name, arguments, sight) {
+            return processed;
+        }
         let arguments = Arguments::of_table_function(name, arguments)?;
         let windows = self.lowering.windows(&arguments)?;
         let data = arguments.required("data")?;

@@ -36,15 +36,24 @@ impl Lowering<'_> {
             .map(|spec| window::window(spec, self.context.limits, &mut self.faults));
         let Relation { mut rows, table } = self.json_source()?;
         let mut tables = vec![table];
-        let joined = self.json_joins(&mut rows, &mut tables)?;
+        let mut joined = self.json_joins(&mut rows, &mut tables)?;
         let mut filter = clauses.filter.as_ref().map(Clause::from);
-        let on_windows = filter
-            .take_if(|it| spec.window.is_some() && self.names_bound(it.syntax, &tables, None));
+        let on_windows = filter.take_if(|it| {
+            spec.window.is_some()
+                && spec.process.is_none()
+                && self.names_bound(it.syntax, &tables, None)
+        });
         self.filter_events(&mut rows, filter, Names::of(&tables));
+        if let Some(process) = &spec.process {
+            let emitted = self.json_process(process, rows, &tables)?;
+            (rows, tables, joined) = (emitted.rows, vec![emitted.table], Vec::new());
+        }
         let window = rule.map(|rule| self.json_window(rule, &rows, &tables)).transpose()?;
         let mut block = self.json_block(&clauses);
         match window {
-            window if block.is_grouped() => (block.window, block.filter) = (window, on_windows),
+            window if block.is_grouped(self.context.catalog) => {
+                (block.window, block.filter) = (window, on_windows)
+            }
             None => {}
             Some(GroupWindow::Count { .. }) => {
                 return Err(Fault::new(
@@ -63,7 +72,7 @@ impl Lowering<'_> {
                     .retain(|(name, _)| !bounds.iter().any(|(bound, _)| bound == name));
             }
         }
-        if spec.select.is_none() && !block.is_grouped() {
+        if spec.select.is_none() && !block.is_grouped(self.context.catalog) {
             block.select_all(&tables[0]);
             block.select_all(&Table { columns: joined, ..Table::default() });
         }
@@ -196,7 +205,7 @@ impl Lowering<'_> {
         }
     }
 
-    fn parse(&mut self, path: String, text: &str) -> Parsed {
+    pub(super) fn parse(&mut self, path: String, text: &str) -> Parsed {
         let null = sqlparser::ast::Expr::value(sqlparser::ast::Value::Null);
         Parsed::new(path.clone(), text, &mut self.faults).unwrap_or(Parsed { path, syntax: null })
     }

@@ -20,12 +20,14 @@ mod lateral_query;
 mod mentions;
 mod names;
 mod over;
+mod process;
 mod qualify;
 mod query;
 mod random;
 mod ranking;
 mod recognize;
 mod results;
+mod script;
 mod set_operation;
 mod shape;
 mod source;
@@ -40,13 +42,14 @@ mod using;
 mod values;
 mod window_function;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 pub use self::aggregate::aggregate_names;
 use self::binder::Names;
 use self::mentions::Mention;
 use self::names::Table;
 use self::ranking::RankBounds;
+pub use self::script::is_built_in;
 use self::source::Input;
 use super::graph::{Graph, NodeId, Rows, Variable};
 use super::spec::QuerySpec;
@@ -101,6 +104,8 @@ pub struct Lowering<'a> {
     pub warnings: Vec<String>,
     /// See [`Checked::objections`](super::Checked::objections).
     pub objections: Faults,
+    /// The users' functions that it calls.
+    pub functions: BTreeSet<String>,
     mentions: Vec<Mention>,
     /// The nodes of each SELECT and where it starts, an inner one before those around it.
     selects: Vec<(std::ops::Range<NodeId>, sqlparser::tokenizer::Span)>,
@@ -136,6 +141,7 @@ pub fn lower(context: Context<'_>) -> (Lowering<'_>, Option<Selection>) {
             faults: Faults::default(),
             warnings: Vec::new(),
             objections: Faults::default(),
+            functions: BTreeSet::new(),
             mentions: Vec::new(),
             selects: Vec::new(),
             nodes_of_steps: Vec::new(),

@@ -222,6 +222,8 @@ impl Lowering<'_> {
             let when = self.bind(when.into(), &tables);
             let at = watermark.at.as_ref().map(|at| self.bind(at.into(), &tables));
             source.watermark.strategy = Strategy::Punctuated { when, at };
+        } else if let Some(generator) = &watermark.generator {
+            source.watermark.strategy = self.generator(generator.into(), &tables);
         }
         let input = &mut self.inputs[index];
         if input.upstream.is_some() && !goes_by_arrival {

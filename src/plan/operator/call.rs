@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::expr::{Expr, Value, ValueType, json};
+use crate::expr::{DataType, Expr, Script, Value, ValueType, json};
 use crate::plan::graph::{Graph, Layout, LostColumn};
 use crate::plan::stored::is_default;
 use crate::plan::typing::{Facts, Row};
@@ -17,6 +17,9 @@ pub struct AggregateCall {
     /// It takes each value once. Never set where that changes nothing, or for a count.
     #[serde(default, skip_serializing_if = "is_default")]
     pub is_distinct: bool,
+    /// That of [`AggregateFunction::Script`].
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub script: Option<Script>,
 }
 
 /// They bound a result by what its group holds.
@@ -62,10 +65,12 @@ pub enum AggregateFunction {
     Corr,
     CovarPop,
     CovarSamp,
+    /// A user's, of one value that holds all its arguments.
+    Script,
 }
 
 impl AggregateFunction {
-    /// `None` for one that gives a value of its first argument.
+    /// `None` for a user's, and for one that gives a value of its first argument.
     fn returns(self) -> Option<ValueType> {
         match self {
             Self::Count
@@ -90,14 +95,15 @@ impl AggregateFunction {
             | Self::FirstValue
             | Self::LastValue
             | Self::MinBy
-            | Self::MaxBy => None,
+            | Self::MaxBy
+            | Self::Script => None,
         }
     }
 }
 
 impl AggregateCall {
     pub fn new(function: AggregateFunction, arguments: Vec<Expr>) -> Self {
-        Self { function, arguments, filter: None, is_distinct: false }
+        Self { function, arguments, filter: None, is_distinct: false, script: None }
     }
 
     /// The constant that leads the arguments of `listagg` and `percentile`.
@@ -145,6 +151,7 @@ impl AggregateCall {
                 | Function::ListAgg
                 | Function::JsonArrayAgg { .. }
                 | Function::JsonObjectAgg
+                | Function::Script
         )
     }
 
@@ -155,6 +162,8 @@ impl AggregateCall {
     pub(super) fn value_type(&self, graph: &Graph) -> Option<ValueType> {
         if matches!(self.setting(), Some(Value::Json(_))) {
             return Some(ValueType::Array);
+        } else if let Some(script) = &self.script {
+            return script.returns.as_ref().map(DataType::value_type);
         }
         self.function.returns().or_else(|| graph.type_of(self.arguments.first()?))
     }
@@ -165,6 +174,7 @@ impl AggregateCall {
             arguments: layout.exprs(&self.arguments)?,
             filter: layout.optional(self.filter.as_ref())?,
             is_distinct: self.is_distinct,
+            script: self.script.clone(),
         })
     }
 
@@ -172,6 +182,9 @@ impl AggregateCall {
         use AggregateFunction as Function;
         row.annotate_all(&mut self.filter);
         let mut arguments = Vec::from_iter(self.arguments.iter_mut().map(|it| row.operand(it)));
+        if let Some(script) = &self.script {
+            return Facts::of_type(script.returns.as_ref());
+        }
         match (self.function, arguments.as_mut_slice()) {
             (Function::Min | Function::Max, [value]) => value.make_ordered(),
             (Function::MinBy | Function::MaxBy, [_, rank]) => {
@@ -221,6 +234,7 @@ impl AggregateCall {
                 Function::JsonObjectAgg | Function::Corr | Function::CovarPop | Function::CovarSamp,
                 count,
             ) => count == 2,
+            (function, _) if (function == Function::Script) != self.script.is_some() => false,
             (Function::Count, count) => count <= 1,
             (Function::CountDistinct, count) => count >= 1,
             (Function::MinBy | Function::MaxBy, count) => count == 2,

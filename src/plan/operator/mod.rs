@@ -18,6 +18,7 @@ mod join;
 mod keyed_lookup;
 mod lookup_join;
 mod over;
+mod process;
 mod project;
 mod recognize;
 mod regular_join;
@@ -52,6 +53,7 @@ pub use self::interval_join::IntervalJoin;
 pub use self::join::{Gives, Join, JoinKind, JoinSide};
 pub use self::lookup_join::LookupJoin;
 pub use self::over::{Frame, Neighbour, Over, OverCall, Reach};
+pub use self::process::Process;
 pub use self::project::Project;
 pub use self::recognize::{
     MOST_PATTERN_OFFSET, MOST_PATTERN_TERMS, Pattern, Read, Reading, Recognize, Skip, Term,
@@ -135,6 +137,7 @@ steps! {
     SetOperation,
     FirstRow,
     TopN,
+    Process,
 }
 
 /// All that the planner asks of a step.

@@ -1,11 +1,13 @@
 //! Specs as users write them. Nothing here is checked beyond its shape.
 
+mod function;
 mod join;
 mod query;
 mod read;
 mod stream;
 mod time;
 
+pub use function::*;
 pub use join::*;
 pub use query::*;
 pub use read::{

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{ColumnSpec, JoinSpec, RetentionSpec, TimeSpec, WatermarkSpec};
+use super::{ColumnSpec, JoinSpec, ProcessSpec, RetentionSpec, TimeSpec, WatermarkSpec};
 
 /// A continuous query: give `from` and its clauses, or `sql`. Expressions are SQL, and durations
 /// are text such as `500ms`, `1h30m` or `PT10M`.
@@ -48,6 +48,9 @@ pub struct QuerySpec {
     /// Keeps the events for which this holds.
     #[serde(rename = "where", skip_serializing_if = "Option::is_none")]
     pub filter: Option<String>,
+    /// A function with a state and timers for each key, whose rows take the events' place.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub process: Option<ProcessSpec>,
     /// Counts only the first event with each combination of these values.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub dedupe: Option<Vec<String>>,

@@ -42,6 +42,10 @@ pub struct WatermarkSpec {
     /// `punctuated`: an expression that gives the new watermark. By default, the event's time.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub at: Option<String>,
+    /// In place of `when` and `at`: the call of a watermark function, such as `my_watermark(kind)`.
+    /// It implies `punctuated`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub generator: Option<String>,
     /// `adaptive`: the first and the longest delay.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max_delay: Option<String>,

@@ -284,6 +284,10 @@ fn watermark(parser: &mut Parser<'_>) -> Result<(Ident, WatermarkSpec), Stop> {
         {
             (StrategyKind::Bounded, Some(delay.to_string()))
         }
+        ast::Expr::Function(call) if crate::plan::function_name(&call.name.to_string()).is_ok() => {
+            let generator = Some(call.to_string());
+            return Ok((column, WatermarkSpec { generator, ..WatermarkSpec::default() }));
+        }
         _ if is_column(&rule) => (StrategyKind::Monotonous, None),
         _ => {
             let message = format!(

@@ -3,6 +3,7 @@
 mod connector;
 mod elements;
 mod explain;
+mod function;
 mod hints;
 mod insert;
 mod options;
@@ -21,6 +22,7 @@ use sqlparser::tokenizer::{Span, Token, TokenWithSpan};
 
 pub use connector::TableConnector;
 pub use explain::{Explanation, explain};
+pub use function::{CreateFunction, function_definition};
 pub(super) use hints::Hints;
 pub use insert::{Insert, InsertPlan, output_columns};
 pub(super) use pattern::{AfterMatch, Quantified, Recognition};

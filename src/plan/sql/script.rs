@@ -116,6 +116,9 @@ impl<'a> Script<'a> {
     }
 
     fn parse(&mut self, parser: &mut Parser<'_>) -> Result<Statement, Stop> {
+        if let Some(statement) = super::function::parse(parser) {
+            return statement;
+        }
         let first = parser.peek_token();
         // With no session to end, a temporary table or view is one like any other.
         let mut begins = |verb: &str, object: &str| {

@@ -24,6 +24,7 @@ pub enum Show {
     Columns(String, NameFilter),
     CreateTable(String),
     CreateView(String),
+    CreateFunction(String),
     Settings(Vec<(&'static str, String)>),
 }
 
@@ -33,6 +34,7 @@ pub enum Listing {
     Views,
     Jobs,
     Functions,
+    UserFunctions,
 }
 
 /// `[NOT] LIKE 'pattern'`, as a condition on a row of just the name.
@@ -47,6 +49,7 @@ impl Show {
             ("VIEWS", Listing::Views),
             ("JOBS", Listing::Jobs),
             ("FUNCTIONS", Listing::Functions),
+            ("USER FUNCTIONS", Listing::UserFunctions),
         ];
         if let Some((_, listing)) = listings.into_iter().find(|(it, _)| take_word(parser, it)) {
             Ok(Self::Names(listing, NameFilter::parse(parser)?))
@@ -56,6 +59,8 @@ impl Show {
             name(parser).map(Self::CreateTable)
         } else if take_word(parser, "CREATE VIEW") {
             name(parser).map(Self::CreateView)
+        } else if take_word(parser, "CREATE FUNCTION") {
+            super::function::name(parser).map(Self::CreateFunction)
         } else {
             let remedy =
                 "show TABLES, VIEWS, JOBS, FUNCTIONS, COLUMNS, CREATE TABLE or CREATE VIEW";
@@ -202,6 +207,7 @@ fn watermark(settings: &StreamSettings) -> Option<(String, String)> {
     let rule = match watermark.strategy()? {
         StrategyKind::Monotonous => column,
         StrategyKind::Source => "SOURCE_WATERMARK()".to_owned(),
+        StrategyKind::Punctuated => watermark.generator.clone()?,
         StrategyKind::Bounded => {
             let millis = watermark.delay.as_ref()?.parse::<Duration>().ok()?.millis();
             let seconds = format!("{}.{:03}", millis / 1000, millis % 1000);

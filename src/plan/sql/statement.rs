@@ -2,7 +2,7 @@
 
 use sqlparser::ast;
 
-use super::{AlterTable, CreateTable, Insert, Show};
+use super::{AlterTable, CreateFunction, CreateTable, Insert, Show};
 use crate::expr::syntax::SqlError;
 use crate::plan::spec::{OutputKind, QuerySpec};
 use crate::plan::{Catalog, Checked, Faults, PlanLimits, compile};
@@ -23,6 +23,11 @@ pub enum Statement {
         if_exists: bool,
     },
     DropView {
+        name: String,
+        if_exists: bool,
+    },
+    CreateFunction(Box<CreateFunction>),
+    DropFunction {
         name: String,
         if_exists: bool,
     },

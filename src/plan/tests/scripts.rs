@@ -275,7 +275,7 @@ fn statements_are_refused_by_name_and_place() {
     ];
     let statements = [
         ("^DELETE FROM t", "DELETE FROM is not supported"),
-        ("^CREATE TEMPORARY SYSTEM FUNCTION f AS 'a.B'", "CREATE TEMPORARY SYSTEM FUNCTION is not"),
+        ("CREATE TEMPORARY SYSTEM FUNCTION ^f AS 'a.B'", "a class or a JAR is not supported"),
         ("DROP VIEW v;\n  ^USE CATALOG c", "USE CATALOG is not"),
         ("INSERT ^OVERWRITE t SELECT k FROM s", "INSERT OVERWRITE is not"),
         ("INSERT INTO t ^PARTITION (d = 'x') SELECT k FROM s", "PARTITION is not"),

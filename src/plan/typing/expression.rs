@@ -70,6 +70,10 @@ impl<'a> Row<'a> {
             Expr::Coalesce(values) => self.any_of(values),
             Expr::Case { operand, branches, otherwise } => self.case(operand, branches, otherwise),
             Expr::Call(_) => self.call_in_zone(expr).unwrap_or_else(|| self.call(expr)),
+            Expr::Script(call) => {
+                self.annotate_all(&mut call.arguments);
+                Facts::of_type(call.data_type())
+            }
             Expr::Literal(_)
             | Expr::Arithmetic { .. }
             | Expr::And(_)

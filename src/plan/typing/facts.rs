@@ -38,6 +38,12 @@ impl Facts {
         Self { is_timestamp: true, may_be_timestamp: true, ..Self::default() }
     }
 
+    /// Of what a user's function gives.
+    pub fn of_type(declared: Option<&DataType>) -> Self {
+        let unknown = Self { may_be_timestamp: true, ..Self::default() };
+        declared.map_or(unknown, |to| Self::default().cast(to))
+    }
+
     /// Of a window's start, end and time.
     pub fn of_window() -> [Self; 3] {
         [(); 3].map(|()| Self::timestamp())

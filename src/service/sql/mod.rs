@@ -1,5 +1,6 @@
 //! Runs the statements of a SQL script.
 
+mod functions;
 mod inserts;
 mod show;
 mod tables;
@@ -48,6 +49,8 @@ pub enum SqlAction {
     TableDropped,
     ViewCreated,
     ViewDropped,
+    FunctionCreated,
+    FunctionDropped,
     JobStarted,
     JobStopped,
     RowsInserted,
@@ -145,6 +148,10 @@ impl Run<'_> {
                 Err(Error::QueryNotFound(_)) if if_exists => Ok(SqlAction::Unchanged.of(name)),
                 deleted => deleted.map(|()| SqlAction::ViewDropped.of(name)),
             },
+            Statement::CreateFunction(create) => self.create_function(*create).await,
+            Statement::DropFunction { name, if_exists } => {
+                self.drop_function(name, if_exists).await
+            }
             Statement::Insert(inserts) => return self.insert(inserts).await,
             Statement::InsertValues { insert, timezone } => {
                 self.insert_values(insert, timezone).await

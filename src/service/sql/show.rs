@@ -31,6 +31,10 @@ impl Run<'_> {
                 let definition = sql::view_definition(&view.name, &view.record().spec);
                 return definition.map(SqlOutcome::Definition).ok_or(Error::fault("sql", message));
             }
+            Show::CreateFunction(name) => {
+                let spec = &parts.catalog.function(&name)?.record.spec;
+                return Ok(SqlOutcome::Definition(sql::function_definition(&name, spec)));
+            }
             Show::Settings(all) => {
                 let row = |(key, value): (&str, String)| {
                     vec![("key", key.into()), ("value", value.into())]
@@ -56,9 +60,11 @@ impl Run<'_> {
         let queries = catalog.queries().into_iter().map(|query| query.name.clone());
         let views =
             Vec::from_iter(queries.filter(|name| jobs.iter().all(|job| job.inside != *name)));
+        let defined = catalog.functions().into_iter().map(|it| it.record.name.clone());
         let (column, mut names) = match listing {
             Listing::Views => ("view name", views),
-            Listing::Functions => ("function name", sql::function_names()),
+            Listing::Functions => ("function name", defined.chain(sql::function_names()).collect()),
+            Listing::UserFunctions => ("function name", defined.collect()),
             Listing::Tables => (
                 "table name",
                 catalog.streams().iter().map(|it| it.name.clone()).chain(views).collect(),

@@ -255,6 +255,9 @@ impl<R: Rule> Operator for Sequencer<R> {
     }
 
     fn on_timer(&mut self, context: &mut Context) -> Flow {
+        if context.risen() == Watermark::End {
+            self.rule.begin_drain();
+        }
         if self.peers.is_due(context.risen()) && self.give_peers(context) == Flow::Paused {
             return Flow::Paused;
         }

@@ -87,7 +87,7 @@ impl<R: Rule> Partitions<R> {
     pub fn close(&mut self, slot: usize, timer: Option<Timestamp>) {
         self.resident = self.resident + self.size_of(slot);
         let slot = &mut self.slots[slot];
-        if let (None, Some(at)) = (slot.value.timer, timer) {
+        if let Some(at) = timer.filter(|at| slot.value.timer.is_none_or(|set| *at < set)) {
             slot.value.timer = timer;
             self.timers.push(at.into(), &[], &slot.key);
         }

@@ -63,7 +63,7 @@ pub trait Rule: Send + Sized + 'static {
 
     fn give(&mut self, _: &Self::State, _row: &[Value], _: &mut Context) {}
 
-    /// When it next has something to do. That is never sooner than it last said, while it holds anything.
+    /// When it next has something to do. It may also be called at a time that it gave earlier.
     fn timer(&self, _: &Self::State) -> Option<Timestamp> {
         None
     }
@@ -77,6 +77,9 @@ pub trait Rule: Send + Sized + 'static {
     fn gives_on_timer(&self) -> bool {
         false
     }
+
+    /// No row is left, and the timers that remain are about to fire.
+    fn begin_drain(&mut self) {}
 
     /// The partition has ended: gives the rows that still wait. It is told its key, and a time that
     /// is not yet late.

@@ -2,7 +2,10 @@
 
 mod over;
 mod patterns;
+mod scripts;
 mod zones;
+
+use std::sync::Arc;
 
 use fastrand::Rng;
 use serde_json::{Value, json};
@@ -10,6 +13,7 @@ use serde_json::{Value, json};
 use super::harness::{Log, Run, assert_same_lines, plan_of};
 use super::random::pick;
 use crate::engine::CommandKind;
+use crate::plan::Plan;
 
 /// The clock is far ahead of every event.
 const NOW: i64 = 100_000;
@@ -68,6 +72,15 @@ fn compare(
     random: &mut Rng,
     (sql, by): (&str, By),
     is_in_order: bool,
+    model: impl Fn(Input) -> Vec<Value>,
+) -> Run {
+    compare_plans(random, (sql, by), (is_in_order, plan_of), model)
+}
+
+fn compare_plans(
+    random: &mut Rng,
+    (sql, by): (&str, By),
+    (is_in_order, plan_of): (bool, fn(&Value) -> Arc<Plan>),
     model: impl Fn(Input) -> Vec<Value>,
 ) -> Run {
     let (delay, keys, grain) =

@@ -1,5 +1,6 @@
 //! The partitions of one source: each one's watermark, which are idle, and their minimum.
 
+mod generated;
 mod pace;
 mod silence;
 mod stored;
@@ -34,6 +35,7 @@ pub struct Partition {
     pub is_behind: bool,
     pace: Option<Box<Pace>>,
     disorder: Option<Box<Disorder>>,
+    generated: Box<[u8]>,
 }
 
 impl Partition {
@@ -47,6 +49,7 @@ impl Partition {
             is_behind: false,
             pace: None,
             disorder: None,
+            generated: Box::default(),
         }
     }
 }
@@ -144,6 +147,7 @@ impl Partitions {
         let samples = partition.disorder.as_ref().map_or(0, |disorder| disorder.sample_count());
         self.bytes += size_of::<Partition>()
             + 2 * (size_of::<Summary>() + partition.name.len())
+            + partition.generated.len()
             + samples * size_of::<Duration>();
         self.all.push(partition);
         id

@@ -11,7 +11,7 @@ pub use self::window::{Window, check_named};
 use super::binder::Names;
 use super::syntax::{Call, Clause, function_name, whole_number};
 use super::{Lowering, TOO_LARGE, aggregate, window_function};
-use crate::expr::syntax::{self, Resolver, SqlError};
+use crate::expr::syntax::{self, Defined, Resolver, SqlError};
 use crate::expr::{Expr, Value};
 use crate::plan::graph::{Rows, Variable};
 use crate::plan::sql::error_at;
@@ -27,6 +27,10 @@ fn over_calls(expr: &ast::Expr) -> Vec<(usize, ast::Function)> {
     struct Probe(Vec<(usize, ast::Function)>);
 
     impl Resolver for Probe {
+        fn defined(&mut self, _: &str) -> Defined {
+            Defined::Perhaps
+        }
+
         fn intercept(&mut self, expr: &ast::Expr) -> Result<Option<Expr>, SqlError> {
             let is_opaque = match expr {
                 ast::Expr::Function(function) if function.over.is_some() => {
@@ -188,7 +192,7 @@ impl Lowering<'_> {
         names: Names<'_>,
     ) -> Result<OverCall, SqlError> {
         let (name, span) = (function_name(function), function.name.span());
-        if aggregate::is_aggregate(&name) {
+        if super::script::is_any_aggregate(&name, self.context.catalog) {
             let call = self.aggregate_call(&name, function, names)?;
             return Ok(OverCall::Aggregate(call, window.frame(span)?));
         }

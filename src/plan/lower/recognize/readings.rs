@@ -3,11 +3,12 @@
 use sqlparser::ast::{self, Spanned};
 
 use super::{position, term_named};
-use crate::expr::syntax::{self, Resolver, SqlError};
+use crate::expr::syntax::{self, Defined, Resolver, SqlError};
 use crate::expr::{Expr, Value};
 use crate::plan::graph::{NodeId, Rows};
 use crate::plan::lower::binder::Names;
 use crate::plan::lower::names::Table;
+use crate::plan::lower::script::is_any_aggregate;
 use crate::plan::lower::syntax::{Call, function_name, whole_number};
 use crate::plan::lower::{Lowering, MOST_COLUMNS, TOO_LARGE, aggregate};
 use crate::plan::sql::{Recognition, error_at};
@@ -41,6 +42,10 @@ pub struct Reader<'a, 'context> {
 struct Variables<'a>(&'a Recognition, Vec<(usize, ast::Ident)>);
 
 impl Resolver for Variables<'_> {
+    fn defined(&mut self, _: &str) -> Defined {
+        Defined::Perhaps
+    }
+
     fn intercept(&mut self, expr: &ast::Expr) -> Result<Option<Expr>, SqlError> {
         let ast::Expr::Function(function) = expr else { return Ok(None) };
         let name = function_name(function);
@@ -201,11 +206,16 @@ impl<'a, 'context> Reader<'a, 'context> {
 }
 
 impl Resolver for Reader<'_, '_> {
+    fn defined(&mut self, name: &str) -> Defined {
+        self.lowering.script(name).map_or(Defined::No, Defined::Script)
+    }
+
     fn intercept(&mut self, expr: &ast::Expr) -> Result<Option<Expr>, SqlError> {
         self.lowering.terms += 1;
         if self.lowering.is_too_large() || self.readings.len() > MOST_COLUMNS {
             return Err(SqlError::at(expr, TOO_LARGE));
         }
+        let catalog = self.lowering.context.catalog;
         // A time that is written out, or `NOW()`, means what it does in any other clause.
         let mut as_usual = || self.lowering.try_bind(expr, Names::of(&[])).map(Some);
         let function = match expr {
@@ -225,7 +235,7 @@ impl Resolver for Reader<'_, '_> {
             name @ ("classifier" | "match_rowtime" | "match_proctime" | "match_timed_out") => {
                 self.of_match(name, function).map(Some)
             }
-            name if aggregate::is_aggregate(name) => self.aggregate(name, function).map(Some),
+            name if is_any_aggregate(name, catalog) => self.aggregate(name, function).map(Some),
             _ if matches!(&function.args, ast::FunctionArguments::List(it) if !it.args.is_empty()) => {
                 Ok(None)
             }
