@@ -61,15 +61,25 @@ impl Comparison {
             _ => compare(left, right),
         };
         Ok(Some(match (self, order) {
-            (Self::Equal, _) => order == Some(Ordering::Equal),
-            (Self::NotEqual, _) => order != Some(Ordering::Equal),
+            (_, Some(order)) => self.holds(order),
+            (Self::Equal, None) => false,
+            (Self::NotEqual, None) => true,
             (_, None) if lacks_number(left, right) => return Ok(None),
             (_, None) => return Err(unordered(left, right)),
-            (Self::Less, Some(order)) => order.is_lt(),
-            (Self::LessOrEqual, Some(order)) => order.is_le(),
-            (Self::Greater, Some(order)) => order.is_gt(),
-            (Self::GreaterOrEqual, Some(order)) => order.is_ge(),
         }))
+    }
+
+    /// Of values in this order.
+    #[inline]
+    pub fn holds(self, order: Ordering) -> bool {
+        match self {
+            Self::Equal => order.is_eq(),
+            Self::NotEqual => order.is_ne(),
+            Self::Less => order.is_lt(),
+            Self::LessOrEqual => order.is_le(),
+            Self::Greater => order.is_gt(),
+            Self::GreaterOrEqual => order.is_ge(),
+        }
     }
 
     /// Whether it asks for more than equality.
@@ -93,6 +103,7 @@ fn compare(left: &Value<'_>, right: &Value<'_>) -> Option<Ordering> {
     Some(match (left, right) {
         (Value::Number(left), Value::Number(right)) => left.cmp(right),
         (Value::Text(left), Value::Text(right)) => left.cmp(right),
+        (Value::Time(left), Value::Time(right)) => left.cmp(right),
         (Value::Json(_), Value::Json(_)) => left.sort_cmp(right),
         (Value::Time(_), _) | (_, Value::Time(_)) => time(left)?.cmp(&time(right)?),
         (Value::Bool(_), _) | (_, Value::Bool(_)) => {

@@ -19,14 +19,21 @@ pub fn evaluate_arguments(
     work: &mut Preparing,
 ) -> Result<Vec<Arc<Column>>, TooLarge> {
     const A_ROW: [Expr; 1] = [Expr::Literal(Value::Bool(true))];
-    let mut columns = Vec::new();
+    // Calls often have the same filter.
+    let (mut columns, mut filters) = (Vec::new(), Vec::<(&Expr, Vec<bool>)>::new());
     for call in calls {
-        let passes = call.filter.as_ref().map(|filter| work.test(filter, chunk));
+        let is_own = |known: &Expr| Some(known) == call.filter.as_ref();
+        if let Some(filter) = &call.filter
+            && !filters.iter().any(|it| is_own(it.0))
+        {
+            filters.push((filter, work.test(filter, chunk)));
+        }
+        let passes = filters.iter().find(|it| is_own(it.0)).map(|(_, passes)| passes.as_slice());
         let (is_numeric, stand_in) = (takes_numbers(call.function), A_ROW);
         let arguments =
             if call.arguments.is_empty() { &stand_in[..width(call)] } else { call.values() };
         for argument in arguments {
-            let column = work.evaluate_where(argument, chunk, passes.as_deref())?;
+            let column = work.evaluate_where(argument, chunk, passes)?;
             let is_ready = !is_numeric || column.numbers().is_some();
             columns.push(if is_ready { column } else { work.as_numbers(argument, chunk, &column) });
         }

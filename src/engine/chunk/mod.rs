@@ -1,11 +1,13 @@
 //! Rows on their way from one operator to the next, a column at a time.
 
 mod column;
+mod evaluate;
 mod keys;
 
 use std::sync::Arc;
 
 pub use self::column::Column;
+pub use self::evaluate::{Columnwise, Values, row_for};
 pub use self::keys::KeyColumn;
 use super::round::Moment;
 use super::row::Row;
@@ -138,6 +140,11 @@ impl Chunk {
 
     /// The rows that pass the test.
     pub fn filtered(&self, passes: impl Fn(usize) -> bool) -> Self {
+        let rows = self.rows_where(passes);
+        if rows.len() == self.len() { self.clone() } else { self.take(&rows) }
+    }
+
+    pub fn rows_where(&self, passes: impl Fn(usize) -> bool) -> Vec<usize> {
         let (mut rows, mut kept) = (vec![0; self.len()], 0);
         // With no branch, since which rows pass is hard to foresee.
         for row in 0..self.len() {
@@ -145,7 +152,7 @@ impl Chunk {
             kept += usize::from(passes(row));
         }
         rows.truncate(kept);
-        if rows.len() == self.len() { self.clone() } else { self.take(&rows) }
+        rows
     }
 }
 

@@ -2,17 +2,15 @@
 
 use std::sync::Arc;
 
-use smallvec::SmallVec;
-
 use crate::engine::Interrupt;
-use crate::engine::chunk::{Chunk, Column, KeyColumn};
+use crate::engine::chunk::{Chunk, Column, Columnwise, KeyColumn, Values, row_for};
 use crate::engine::key_index::KeyHash;
 use crate::engine::keying::append_key_at;
 use crate::engine::round::{Fates, Fault, Moment, Times};
-use crate::engine::row::Row;
 use crate::expr::{BadValue, Expr, Number, Scope, Value};
 use crate::plan::Gap;
 use crate::time::{Duration, Watermark};
+use crate::unchecked::Text;
 
 /// What a step may make of a chunk. The engine then tries again with half of it.
 const USUAL_BYTES: usize = 8 << 20;
@@ -67,11 +65,7 @@ impl Preparing<'_> {
         chunk: &Chunk,
         mut visit: impl FnMut(&mut Self, usize, &[Value], &Scope) -> Result<(), E>,
     ) -> Result<(), E> {
-        let mut read = SmallVec::<[usize; 8]>::new();
-        expr.visit_columns(&mut |column| read.push(column));
-        read.sort_unstable();
-        read.dedup();
-        let mut row = Row::from_elem(Value::Null, read.last().map_or(0, |last| last + 1));
+        let (read, mut row) = row_for(expr);
         (0..chunk.len()).try_for_each(|number| {
             read.iter().for_each(|&column| row[column].set(|| chunk.value(column, number)));
             let scope = self.times.scope(chunk.moment(number), self.bad_is_null);
@@ -95,16 +89,11 @@ impl Preparing<'_> {
             (Expr::Collate { value, .. }, _) => return self.evaluate_where(value, chunk, passes),
             _ => self.spend(chunk.len(), 0)?,
         }
-        let mut lender = None;
-        expr.visit_columns(&mut |read| lender = lender.or(chunk.columns.get(read)));
-        let shared = lender.map(|column| column.shared().clone()).unwrap_or_default();
-        let mut column = Column::sharing(&shared, chunk.len());
-        if let (Expr::Column(read), Some(passes)) = (expr, passes) {
-            for (row, is_wanted) in passes.iter().enumerate() {
-                column.push(&if *is_wanted { chunk.value(*read, row) } else { Value::Null });
-            }
+        let shared = shared_text(expr, chunk);
+        if let Some(column) = self.evaluate_by_column(expr, chunk, passes, &shared) {
             return self.spend(0, column.own_bytes()).map(|()| Arc::new(column));
         }
+        let mut column = Column::sharing(&shared, chunk.len());
         self.each_row(expr, chunk, |work, number, row, scope| {
             if work.interrupt.is_raised() {
                 return Err(TooLarge);
@@ -123,13 +112,40 @@ impl Preparing<'_> {
         Ok(Arc::new(column))
     }
 
+    fn evaluate_by_column(
+        &self,
+        expr: &Expr,
+        chunk: &Chunk,
+        passes: Option<&[bool]>,
+        shared: &Text,
+    ) -> Option<Column> {
+        let mut columnwise = Columnwise::new(expr, chunk, shared, self.interrupt)?;
+        let rows = chunk.rows_where(|row| passes.is_none_or(|passes| passes[row]));
+        let values = match columnwise.values(expr, &rows)? {
+            Values::Made(column) if rows.len() == chunk.len() => return Some(column),
+            values => values,
+        };
+        let mut column = Column::sharing(shared, chunk.len());
+        for (at, row) in rows.iter().enumerate() {
+            (column.len()..*row).for_each(|_| column.push(&Value::Null));
+            column.push(&values.get(&rows, at));
+            if column.own_bytes() > USUAL_BYTES {
+                return None;
+            }
+        }
+        (column.len()..chunk.len()).for_each(|_| column.push(&Value::Null));
+        Some(column)
+    }
+
     /// For each row, whether the condition is true.
     pub fn test(&mut self, condition: &Expr, chunk: &Chunk) -> Vec<bool> {
-        let mut passes = vec![true; chunk.len()];
-        if test_by_column(condition, chunk, &mut passes).is_some() {
-            return passes;
+        let shared = shared_text(condition, chunk);
+        if let Some(mut columnwise) = Columnwise::new(condition, chunk, &shared, self.interrupt)
+            && let Some(truths) = columnwise.truths(condition, &Vec::from_iter(0..chunk.len()))
+        {
+            return truths.into_iter().map(|truth| truth == Some(true)).collect();
         }
-        passes.clear();
+        let mut passes = Vec::with_capacity(chunk.len());
         let Ok(()) = self.each_row(condition, chunk, |work, number, row, scope| {
             let holds =
                 if work.interrupt.is_raised() { Ok(false) } else { condition.holds(row, scope) };
@@ -201,28 +217,11 @@ impl Preparing<'_> {
     }
 }
 
-/// Clears `passes` where a condition is not true. `None` unless it only holds columns against
-/// literals, and finds no bad value.
-fn test_by_column(condition: &Expr, chunk: &Chunk, passes: &mut [bool]) -> Option<()> {
-    let mut rows = passes.iter_mut().enumerate();
-    match condition {
-        Expr::And(all) => all.iter().try_for_each(|one| test_by_column(one, chunk, passes)),
-        Expr::Column(column) => rows.try_for_each(|(row, passes)| {
-            *passes &= chunk.value(*column, row).to_bool().ok()? == Some(true);
-            Some(())
-        }),
-        Expr::Compare { operator, left, right } => {
-            let (Expr::Column(column), Expr::Literal(literal)) = (&**left, &**right) else {
-                return None;
-            };
-            let column = chunk.columns.get(*column)?;
-            rows.try_for_each(|(row, passes)| {
-                *passes &= operator.apply(&column.get(row), literal).ok()? == Some(true);
-                Some(())
-            })
-        }
-        _ => None,
-    }
+/// The events' text, in which the expression's values may lie.
+fn shared_text(expr: &Expr, chunk: &Chunk) -> Text {
+    let mut lender = None;
+    expr.visit_columns(&mut |read| lender = lender.or(chunk.columns.get(read)));
+    lender.map(|column| column.shared().clone()).unwrap_or_default()
 }
 
 /// `columns` hold the values of `parts`.

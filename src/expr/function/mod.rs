@@ -16,6 +16,7 @@ mod registry;
 mod similar;
 mod text;
 mod time;
+mod time_digits;
 mod time_text;
 
 use std::borrow::Cow;
@@ -106,8 +107,7 @@ impl Call {
     }
 
     pub(super) fn eval<'a>(&'a self, row: &'a [Value<'a>], scope: &Scope) -> Outcome<'a> {
-        let collation = self.arguments.first().map_or(&Collation::Natural, Expr::collation);
-        let mut arguments = Arguments(SmallVec::new(), &self.zone, collation);
+        let mut arguments = self.no_arguments();
         let mut computed_bytes = 0;
         for argument in &self.arguments {
             let value = argument.eval(row, scope)?;
@@ -117,11 +117,44 @@ impl Call {
             }
             arguments.0.push(value);
         }
-        self.apply(&mut arguments)
+        self.settle(self.apply(&mut arguments))
     }
 
+    /// Gives `take` the result for each of so many rows, until one fails or `take` refuses it.
+    /// `argument` is given the numbers of an argument and of a row.
+    #[inline]
+    pub fn apply_to_rows<'a>(
+        &'a self,
+        rows: usize,
+        argument: impl Fn(usize, usize) -> Value<'a>,
+        mut take: impl FnMut(&Value<'a>) -> Option<()>,
+    ) -> Option<()> {
+        let mut arguments = self.no_arguments();
+        for row in 0..rows {
+            if arguments.0.len() != self.arguments.len() {
+                arguments.0.resize(self.arguments.len(), Value::Null);
+            }
+            // Values are made and read where they lie, since moving one stalls the processor.
+            for (number, value) in arguments.0.iter_mut().enumerate() {
+                value.set(|| argument(number, row));
+            }
+            let result = self.apply(&mut arguments);
+            match &result {
+                Ok(value) if value.heap_bytes() <= MOST_TEXT_BYTES => take(value)?,
+                _ => take(&self.settle(result).ok()?)?,
+            }
+        }
+        Some(())
+    }
+
+    fn no_arguments(&self) -> Arguments<'_> {
+        let collation = self.arguments.first().map_or(&Collation::Natural, Expr::collation);
+        Arguments(SmallVec::new(), &self.zone, collation)
+    }
+
+    #[inline]
     fn apply<'a>(&self, arguments: &mut Arguments<'a>) -> Outcome<'a> {
-        let result = match (&self.function.body, &self.prepared) {
+        match (&self.function.body, &self.prepared) {
             _ if arguments.0.iter().take(self.function.strict).any(Value::is_null) => {
                 Ok(Value::Null)
             }
@@ -130,7 +163,11 @@ impl Call {
             (Body::Staged { prepare, .. }, None) => {
                 prepare(arguments).and_then(|body| body(arguments))
             }
-        };
+        }
+    }
+
+    #[inline]
+    fn settle<'a>(&self, result: Outcome<'a>) -> Outcome<'a> {
         match result.and_then(|value| check_size(value.heap_bytes()).map(|()| value)) {
             Err(bad) if bad.is_missing_number() => Ok(Value::Null),
             result => result.map_err(|bad| bad.within(self.function.name)),
@@ -206,9 +243,13 @@ impl<'a> Arguments<'a> {
         self.0.get_mut(index).map(std::mem::take).unwrap_or_default()
     }
 
-    /// Takes the value as text; an absent one is empty.
+    /// Takes the value as text, and may leave NULL. An absent one is empty.
+    #[inline]
     fn text(&mut self, index: usize) -> Cow<'a, str> {
-        self.take(index).into_text().unwrap_or_default()
+        match self.0.get(index) {
+            Some(Value::Text(Cow::Borrowed(text))) => Cow::Borrowed(text),
+            _ => self.take(index).into_text().unwrap_or_default(),
+        }
     }
 
     fn number(&self, index: usize) -> Result<Number, BadValue> {

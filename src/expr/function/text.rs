@@ -10,10 +10,15 @@ use super::{
     strict,
 };
 use crate::expr::{BadValue, Value};
+use crate::unchecked::short_text;
 
 pub(super) const FUNCTIONS: &[Function] = &[
-    strict("UPPER", (1, 1), Returns::Text, |call| owned(call.text(0).to_uppercase())),
-    strict("LOWER", (1, 1), Returns::Text, |call| owned(call.text(0).to_lowercase())),
+    strict("UPPER", (1, 1), Returns::Text, |call| {
+        recased(call.text(0), u8::is_ascii_lowercase, str::to_uppercase)
+    }),
+    strict("LOWER", (1, 1), Returns::Text, |call| {
+        recased(call.text(0), u8::is_ascii_uppercase, str::to_lowercase)
+    }),
     strict("INITCAP", (1, 1), Returns::Text, capitalize),
     strict("REVERSE", (1, 1), Returns::Text, |call| owned(call.text(0).chars().rev().collect())),
     strict("CHAR_LENGTH", (1, 1), Returns::Number, |call| Ok(length(&call.text(0)).into())),
@@ -105,6 +110,17 @@ pub(super) fn owned(text: String) -> Outcome<'static> {
     Ok(Value::Text(text.into()))
 }
 
+/// Text that is in that case already is not copied.
+#[inline]
+fn recased(
+    text: Cow<'_, str>,
+    is_other: fn(&u8) -> bool,
+    change: fn(&str) -> String,
+) -> Outcome<'_> {
+    let stays = text.bytes().all(|byte| byte.is_ascii() && !is_other(&byte));
+    if stays { Ok(Value::Text(text)) } else { owned(change(&text)) }
+}
+
 pub(super) fn length(text: &str) -> i64 {
     text.chars().count() as i64
 }
@@ -136,6 +152,10 @@ fn split_index<'a>(call: &mut Arguments<'a>) -> Outcome<'a> {
     };
     part(call.text(0), |text| match &*separator {
         "" if !text.is_empty() => text.split(char::is_whitespace).nth(index?),
+        // A search for text takes longer to set up than this takes.
+        one if one.len() == 1 && !text.is_empty() => {
+            short_text(text.as_bytes().split(|byte| *byte == one.as_bytes()[0]).nth(index?)?)
+        }
         _ => pieces(text, &separator).nth(index?),
     })
 }

@@ -6,6 +6,7 @@ use jiff::fmt::strtime;
 use jiff::{SignedDuration, civil};
 
 use super::text::owned;
+use super::time_digits::Digits;
 use super::{ANY_NUMBER, Arguments, Asked, Function, Prepared, Reads, Returns, prepared, staged};
 use crate::expr::{BadValue, DataType, Expr, Value, json};
 use crate::time::calendar::MILLIS_PER_DAY;
@@ -171,10 +172,13 @@ fn writer(
         Some(java) => (java.to_writing(zone.is_utc()).map_err(BadValue::new)?, java.has('w')),
         None => (pattern.to_owned(), false),
     };
-    let zone = zone.clone();
+    let (zone, digits) = (zone.clone(), Digits::new(&pattern));
     let write = move |time: Instant| {
         let utc = time.timestamp().clamp(Timestamp::MIN, Timestamp::MAX);
         let millis = if zone.is_utc() { utc.millis() } else { zone.to_local(utc) };
+        if let Some(text) = digits.as_ref().and_then(|digits| digits.write(millis)) {
+            return Ok(text);
+        }
         let since_1970 =
             SignedDuration::from_millis(millis) + SignedDuration::from_nanos(time.nanos().into());
         let shown = civil::date(1970, 1, 1).at(0, 0, 0, 0).saturating_add(since_1970);
