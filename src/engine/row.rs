@@ -43,6 +43,14 @@ pub fn extend_row<'a>(row: &mut Row<'a>, mut encoded: &'a [u8], width: usize) {
     }
 }
 
+/// Appends all the values of an encoded row.
+#[inline]
+pub fn push_encoded<'a>(row: &mut Row<'a>, mut encoded: &'a [u8]) {
+    while let Some(value) = Value::read(&mut encoded) {
+        row.push(value);
+    }
+}
+
 /// Encoded rows in the order that they came, each with a key, packed in one buffer.
 #[derive(Default)]
 pub struct RowBuffer {

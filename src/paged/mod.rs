@@ -5,6 +5,7 @@
 //! whoever calls [`Pool::turn`], writes runs out and merges them. A table that gets ahead of the
 //! pager does that work itself.
 
+mod arena;
 mod batch;
 mod cursor;
 mod files;
@@ -24,6 +25,7 @@ mod tree;
 
 use std::cmp::Ordering;
 
+pub use self::arena::Arena;
 #[cfg(test)]
 pub use self::files::fake::MemoryFiles;
 pub use self::files::{File, Files};
@@ -38,7 +40,7 @@ type Entry<'a> = (&'a [u8], Option<&'a [u8]>);
 
 /// The first 16 bytes. Keys with different heads sort as their heads do.
 #[inline]
-fn head(key: &[u8]) -> u128 {
+pub fn head(key: &[u8]) -> u128 {
     if let Some(bytes) = key.first_chunk() {
         return u128::from_be_bytes(*bytes);
     }

@@ -32,7 +32,15 @@ impl Layer {
     /// None of its keys is below this.
     #[inline]
     pub fn start(&self) -> &[u8] {
-        self.run.pages().map_or(&[][..], |pages| &pages.summary.first).max(&self.cut)
+        let first = self.run.pages().map_or(&[][..], |pages| &pages.summary.first);
+        if self.keeps(first) { first } else { &self.cut }
+    }
+
+    /// Whether the key is not cut off. Most layers have no cut, and `memcmp` is slowest on an empty
+    /// slice, whose address is not mapped.
+    #[inline]
+    pub fn keeps(&self, key: &[u8]) -> bool {
+        self.cut.is_empty() || *self.cut <= *key
     }
 
     #[inline]
@@ -47,7 +55,7 @@ impl Layer {
 
 #[inline]
 pub fn get(layers: &[Layer], key: &[u8], hash: u64, reuse: Reuse) -> Result<Option<Bytes>, Fault> {
-    for layer in layers.iter().rev().take_while(|it| it.cut.is_empty() || *it.cut <= *key) {
+    for layer in layers.iter().rev().take_while(|it| it.keeps(key)) {
         if let Some(value) = layer.run.get(key, hash, reuse)? {
             return Ok(value);
         }

@@ -13,7 +13,7 @@ use super::run::{Reuse, Run, Unwritten};
 use super::space::Holding;
 use super::stack::{self, Layer, Layers, Stack};
 use super::tree::{Position, Tree};
-use super::{Fault, Frozen, Scan, Space};
+use super::{Arena, Fault, Frozen, Scan, Space};
 
 /// What an entry takes in a tree, besides its bytes.
 const BYTES_PER_ENTRY: usize = 64;
@@ -70,13 +70,23 @@ impl Table {
     }
 
     pub fn get(&self, key: &[u8]) -> Option<Bytes> {
+        self.get_by(key, Bytes::copy_from_slice)
+    }
+
+    /// As [`Self::get`], for a value that is soon dropped.
+    pub fn get_into(&self, key: &[u8], arena: &mut Arena) -> Option<Bytes> {
+        self.get_by(key, |value| arena.copy(value))
+    }
+
+    #[inline(always)]
+    fn get_by(&self, key: &[u8], copy: impl FnOnce(&[u8]) -> Bytes) -> Option<Bytes> {
         self.streak.set(0);
         if let Some(value) = self.tree.get(key) {
-            return value.map(Bytes::copy_from_slice);
+            return value.map(copy);
         }
         let hash = xxh3_64(key);
         if let Some(value) = self.batch.as_ref().and_then(|batch| batch.get(key, hash)) {
-            return Some(Bytes::copy_from_slice(value));
+            return Some(copy(value));
         }
         self.stack()?.read(|layers| stack::get(layers, key, hash, Reuse::Unlikely))?
     }
@@ -165,7 +175,7 @@ impl Table {
     #[inline]
     fn bytes_below(&self, key: &[u8]) -> Option<u64> {
         self.stack()?.read(|layers| {
-            let (uncut, hash) = (layers.iter().rev().filter(|it| *it.cut <= *key), xxh3_64(key));
+            let (uncut, hash) = (layers.iter().rev().filter(|it| it.keeps(key)), xxh3_64(key));
             uncut
                 .filter_map(|layer| layer.run.entry_bytes(key, hash).transpose())
                 .next()

@@ -8,7 +8,7 @@ use hashbrown::HashSet;
 use super::function::{EMPTY, Function, HELD, OUTLYING, RestOfRow, load_held, put, take};
 use super::outlying::{MOST_INLINE_BYTES, Outlying, Set, Shared};
 use crate::engine::keying::{decode_values, write_identity};
-use crate::expr::{Expr, Value};
+use crate::expr::{Collation, Expr, Value};
 
 /// A pointer and length, spare room in the table, and the allocator's header.
 const BYTES_PER_KEY: usize = 40;
@@ -23,6 +23,13 @@ pub struct Identities {
 impl Identities {
     pub fn new(arguments: &[Expr]) -> Self {
         Self { arguments: arguments.to_vec(), scratch: RefCell::default() }
+    }
+
+    /// The value of a call's last argument, if that is an integer and is all of the key.
+    #[inline]
+    fn lone_integer(&self, value: &Value<'_>) -> Option<i64> {
+        let ([only], Value::Number(number)) = (&self.arguments[..], value) else { return None };
+        number.plain_integer().filter(|_| !matches!(only.collation(), Collation::Time(_)))
     }
 
     /// Values with a NULL among them have none.
@@ -101,9 +108,21 @@ impl CountDistinct {
 impl Function for CountDistinct {
     type State = Option<Box<Distinct>>;
 
-    fn add(&self, state: &mut Self::State, _: &Value<'_>, row: RestOfRow<'_>) {
-        self.identities
-            .with(row.arguments(), |key| self.insert(state.get_or_insert_default(), key));
+    #[inline]
+    fn add(&self, state: &mut Self::State, value: &Value<'_>, row: RestOfRow<'_>) {
+        let Some(integer) = self.identities.lone_integer(value) else {
+            let insert = |key: &[u8]| self.insert(state.get_or_insert_default(), key);
+            return self.identities.with(row.arguments(), insert);
+        };
+        let key = &mut *self.identities.scratch.borrow_mut();
+        match &mut **state.get_or_insert_default() {
+            Distinct::Outlying(set) => self.outlying.lock().include_integer(set, integer, key),
+            distinct => {
+                key.clear();
+                value.write_key(key);
+                self.insert(distinct, key);
+            }
+        }
     }
 
     fn merge(&self, into: &mut Self::State, from: &Self::State) {

@@ -15,6 +15,7 @@ use crate::engine::codec::Unreadable;
 use crate::engine::ordered::{TableKey, take_number};
 use crate::engine::row::RowBuffer;
 use crate::engine::state::{Loader, OwnSaver, TableName};
+use crate::expr::Value;
 use crate::paged::{Space, Table};
 
 const VALUES: TableName = TableName { name: "large sets", version: 1 };
@@ -122,9 +123,23 @@ impl Outlying {
     /// Adds the key unless it is there, to a set that is only ever changed in this way.
     #[inline]
     pub fn include(&mut self, set: &mut Set, key: &[u8]) {
-        if !self.recent.note(set.number, key)
-            && self.values.put_if_absent(&start_of(set.number).clustered(key), &[])
-        {
+        if !self.recent.note(set.number, key) {
+            self.look_up_and_include(set, key);
+        }
+    }
+
+    /// The same for the key of an integer, which is written to `scratch` if that is needed.
+    #[inline]
+    pub fn include_integer(&mut self, set: &mut Set, integer: i64, scratch: &mut Vec<u8>) {
+        if !self.recent.note_integer(set.number, integer) {
+            scratch.clear();
+            Value::from(integer).write_key(scratch);
+            self.look_up_and_include(set, scratch);
+        }
+    }
+
+    fn look_up_and_include(&mut self, set: &mut Set, key: &[u8]) {
+        if self.values.put_if_absent(&start_of(set.number).clustered(key), &[]) {
             self.count_entry(set, key);
         }
     }

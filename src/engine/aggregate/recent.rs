@@ -3,7 +3,8 @@
 
 use crate::paged::{Claim, Space};
 
-/// A set's number, and a key behind a 1 that marks its length. One that is all zeros is free.
+/// A set's number, and a key behind a 1 that marks its length, or an integer and all ones.
+/// One that is all zeros is free.
 type Entry = [u64; 3];
 const MOST_KEY_BYTES: usize = 15;
 const GOLDEN_RATIO: u64 = 0x9E37_79B9_7F4A_7C15;
@@ -29,7 +30,17 @@ impl Recent {
             return false;
         }
         let word = key.iter().fold(1, |word, byte| word << 8 | u128::from(*byte));
-        let entry = [set, word as u64, (word >> 64) as u64];
+        self.note_entry([set, word as u64, (word >> 64) as u64])
+    }
+
+    /// The same for a key that is one integer, which need not be encoded for it.
+    #[inline]
+    pub fn note_integer(&mut self, set: u64, integer: i64) -> bool {
+        self.note_entry([set, integer.cast_unsigned(), u64::MAX])
+    }
+
+    #[inline]
+    fn note_entry(&mut self, entry: Entry) -> bool {
         if self.misses >= self.entries.len() {
             self.grow();
         }

@@ -9,7 +9,7 @@ use crate::engine::chunk::{Chunk, KeyColumn};
 use crate::engine::keying::decode_values;
 use crate::engine::keys::is_spelled_alike;
 use crate::engine::row::{Row, decode_row, extend_row};
-use crate::expr::{Comparison, Value};
+use crate::expr::{Collation, Comparison, Value};
 use crate::plan::{Gives, Join, JoinSide};
 
 pub const LEFT: usize = 0;
@@ -69,34 +69,48 @@ impl Joiner {
         work: &mut Preparing,
     ) -> Result<Prepared, TooLarge> {
         let columns = work.columns(&self.side(side).keys, chunk)?;
-        let (mut keys, mut encoded) = (KeyColumn::with_capacity(chunk.len()), Vec::new());
+        let mut keys = KeyColumn::with_capacity(chunk.len());
         for row in 0..chunk.len() {
-            let values = columns.iter().map(|column| column.get(row));
-            encoded.clear();
-            match values.clone().any(|value| value.is_null()) {
-                true => encoded.extend_from_slice(UNMATCHABLE),
-                false => values.for_each(|value| value.write_exact(&mut encoded)),
-            }
-            keys.push_with(|key| self.write_key(&encoded, key));
+            let values = || columns.iter().map(|column| column.get(row));
+            keys.push_with(|key| match values().any(|value| value.is_null()) {
+                true => self.write_key(UNMATCHABLE, key),
+                false => {
+                    self.write_class(&[], values(), key);
+                    values().for_each(|value| value.write_exact(key));
+                }
+            });
         }
         Ok(Prepared { chunk: chunk.clone(), keys })
     }
 
     /// Appends the class of these encoded values, and then the values.
     pub fn write_key(&self, values: &[u8], key: &mut Vec<u8>) {
+        let mark = if values == UNMATCHABLE { UNMATCHABLE } else { &[] };
+        self.write_class(mark, decode_values(values), key);
+        key.extend_from_slice(values);
+    }
+
+    #[inline(always)]
+    fn write_class<'a>(
+        &self,
+        mark: &[u8],
+        values: impl Iterator<Item = Value<'a>>,
+        key: &mut Vec<u8>,
+    ) {
         let start = key.len();
         key.extend_from_slice(&[0; LENGTH_BYTES]);
-        if values == UNMATCHABLE {
-            key.extend_from_slice(UNMATCHABLE);
-        }
-        for (part, value) in self.0.left.keys.iter().zip(decode_values(values)) {
+        key.extend_from_slice(mark);
+        for (part, value) in self.0.left.keys.iter().zip(values) {
+            if let (Value::Number(_), Collation::Natural) = (&value, part.collation()) {
+                value.write_key(key);
+                continue;
+            }
             let value = part.collation().read(value);
             let number = value.spelled_number().map(Value::Number);
             number.or(value.spelled_bool().map(Value::Bool)).unwrap_or(value).write_key(key);
         }
         let length = (key.len() - start - LENGTH_BYTES) as u32;
         key[start..][..LENGTH_BYTES].copy_from_slice(&length.to_be_bytes());
-        key.extend_from_slice(values);
     }
 
     /// Whether more of a right row counts than its key.

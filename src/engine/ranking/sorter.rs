@@ -1,7 +1,7 @@
 //! Sorts entries of bytes: in memory while they are few, and through a scratch table beyond that.
 
 use crate::engine::row::RowBuffer;
-use crate::paged::{Claim, Space, Table};
+use crate::paged::{Claim, Space, Table, head};
 
 /// It bounds the memory of a sorter, and the time of a sort that cannot give way.
 const MOST_BYTES: usize = 1 << 20;
@@ -62,9 +62,12 @@ impl Sorter {
     }
 
     fn sort(&mut self) {
+        // Most keys differ in their heads, so the sort seldom reads one.
+        let key = |number: usize| self.entries.get(number).0;
+        let mut heads = Vec::from_iter((0..self.entries.len()).map(|it| (head(key(it)), it)));
+        heads.sort_unstable_by(|a, b| a.0.cmp(&b.0).then_with(|| key(a.1).cmp(key(b.1))));
         self.order.clear();
-        self.order.extend(0..self.entries.len());
-        self.order.sort_unstable_by_key(|number| self.entries.get(*number).0);
+        self.order.extend(heads.iter().map(|(_, number)| number));
     }
 
     fn spill(&mut self) {

@@ -23,6 +23,9 @@ const JSON: u8 = 8;
 /// As a time, then the nanoseconds past that as a varint.
 const FINE_TIME: u8 = 9;
 
+/// In each byte of a varint, the bit that says that another follows.
+const GOES_ON: u64 = 0x8080_8080_8080_8080;
+
 impl<'a> Value<'a> {
     /// Writes the same bytes for values of one type that are equal, and only for those.
     #[inline(always)]
@@ -119,14 +122,15 @@ fn write_signed(integer: i128, out: &mut Vec<u8>) {
 /// Seven bits to a byte, lowest first, as postcard writes them too.
 #[inline(always)]
 pub fn write_unsigned(integer: u128, out: &mut Vec<u8>) {
-    let Ok(short @ ..0x1000_0000) = u32::try_from(integer) else {
+    let Ok(short @ ..0x100_0000_0000_0000) = u64::try_from(integer) else {
         return write_long(integer, out);
     };
-    // All four bytes are written and some taken back, since the length is hard to foresee.
-    let spread =
-        short & 0x7f | (short & 0x3f80) << 1 | (short & 0x1f_c000) << 2 | (short & 0xfe0_0000) << 3;
+    // All eight bytes are written and some taken back, since the length is hard to foresee.
+    let spread = short & 0xfff_ffff | (short & 0xff_ffff_f000_0000) << 4;
+    let spread = spread & 0x3fff_0000_3fff | (spread & 0xfff_c000_0fff_c000) << 2;
+    let spread = spread & 0x7f_007f_007f_007f | (spread & 0x3f80_3f80_3f80_3f80) << 1;
     let unused = (spread | 1).leading_zeros() / 8;
-    out.extend_from_slice(&(spread | 0x0080_8080 >> (8 * unused)).to_le_bytes());
+    out.extend_from_slice(&(spread | GOES_ON >> 8 >> (8 * unused)).to_le_bytes());
     out.truncate(out.len() - unused as usize);
 }
 
@@ -149,8 +153,22 @@ fn read_signed(input: &mut &[u8]) -> Option<i128> {
     read_unsigned(input).map(|folded| (folded >> 1) as i128 ^ -((folded & 1) as i128))
 }
 
-#[inline]
+#[inline(always)]
 fn read_unsigned(input: &mut &[u8]) -> Option<u128> {
+    let word = input.first_chunk().map_or(GOES_ON, |bytes| u64::from_le_bytes(*bytes));
+    let ends = !word & GOES_ON;
+    if ends == 0 {
+        return read_by_byte(input);
+    }
+    *input = input.get(ends.trailing_zeros() as usize / 8 + 1..)?;
+    let own = word & (ends ^ (ends - 1));
+    let packed = own & 0x7f_007f_007f_007f | (own & 0x7f00_7f00_7f00_7f00) >> 1;
+    let packed = packed & 0x3fff_0000_3fff | (packed & 0x3fff_0000_3fff_0000) >> 2;
+    Some((packed & 0xfff_ffff | (packed & 0xfff_ffff_0000_0000) >> 4).into())
+}
+
+#[inline]
+fn read_by_byte(input: &mut &[u8]) -> Option<u128> {
     let mut integer = 0;
     for shift in (0..128).step_by(7) {
         let byte = *input.split_off_first()?;
@@ -160,4 +178,24 @@ fn read_unsigned(input: &mut &[u8]) -> Option<u128> {
         }
     }
     None
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::{read_unsigned, write_unsigned};
+
+    proptest! {
+        #[test]
+        fn varints_are_postcards_whatever_follows(bits: u128, shift in 0..128_u32, after: Vec<u8>) {
+            let (integer, mut bytes) = (bits >> shift, Vec::new());
+            write_unsigned(integer, &mut bytes);
+            prop_assert_eq!(&bytes, &postcard::to_stdvec(&integer).unwrap());
+            bytes.extend(&after);
+            let mut rest = &bytes[..];
+            prop_assert_eq!(read_unsigned(&mut rest), Some(integer));
+            prop_assert_eq!(rest, after);
+        }
+    }
 }

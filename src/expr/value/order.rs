@@ -54,9 +54,12 @@ impl Value<'_> {
     /// A quick test that most text fails, unless it is just how a number prints.
     #[inline(always)]
     pub fn may_print_number(&self) -> bool {
-        let is_numeral = |byte: &u8| matches!(byte, b'0'..=b'9' | b'.' | b'e' | b'+' | b'-');
-        matches!(self, Self::Text(text)
-            if matches!(text.as_bytes(), [b'-' | b'0'..=b'9', rest @ ..] if rest.iter().all(is_numeral)))
+        let Self::Text(text) = self else { return false };
+        // Only an exponent has a sign within, so a date fails too.
+        let goes_on =
+            |pair: &[u8]| matches!(pair, [_, b'0'..=b'9' | b'.' | b'e'] | [b'e', b'+' | b'-']);
+        matches!(text.as_bytes(), [b'-' | b'0'..=b'9', ..])
+            && text.as_bytes().windows(2).all(goes_on)
     }
 
     /// The time that it spells in `format`, or else in the way that `auto` reads in the same zone.

@@ -6,6 +6,7 @@ use bytes::Bytes;
 use smallvec::SmallVec;
 
 use crate::expr::write_unsigned;
+use crate::paged::Arena;
 
 /// Encoded rows in the order that they came, each with how many times it is there.
 #[derive(Clone, Default)]
@@ -44,10 +45,10 @@ impl Copies {
         self.0.iter().find(is_there).map(|(row, _)| &**row)
     }
 
-    pub fn add(&mut self, row: &[u8]) {
+    pub fn add(&mut self, row: &[u8], arena: &mut Arena) {
         match self.0.iter_mut().find(|(known, _)| known == row) {
             Some((_, count)) => *count = count.saturating_add(1),
-            None => self.0.push((Bytes::copy_from_slice(row), 1)),
+            None => self.0.push((arena.copy(row), 1)),
         }
     }
 

@@ -17,12 +17,12 @@ use crate::engine::ordered::TableKey;
 use crate::engine::ranking::Sorter;
 use crate::engine::render::Renderer;
 use crate::engine::round::Outcome;
-use crate::engine::row::Row;
+use crate::engine::row::{Row, push_encoded};
 use crate::engine::stages::run_row;
 use crate::engine::state::{Loader, OwnSaver, TableName};
 use crate::engine::{Kind, StateSize, TablePage, TableRow, Window};
 use crate::expr::{Scope, Value};
-use crate::paged::{Space, Table};
+use crate::paged::{Arena, Space, Table};
 use crate::plan::{self, OutputMode, Plan, Stage};
 use crate::time::{Duration, Timestamp, Watermark};
 
@@ -58,6 +58,8 @@ struct Rows {
     table: Table,
     size: StateSize,
     scratch: Vec<u8>,
+    /// For the rows of the keys that a micro-batch changes.
+    arena: Arena,
 }
 
 struct Difference {
@@ -74,8 +76,11 @@ struct Giving {
 }
 
 impl Rows {
-    fn get(&self, key: &[u8]) -> Copies {
-        self.table.get(key).map(|stored| Copies::read(&stored)).unwrap_or_default()
+    fn get(&mut self, key: &[u8]) -> Copies {
+        self.table
+            .get_into(key, &mut self.arena)
+            .map(|stored| Copies::read(&stored))
+            .unwrap_or_default()
     }
 
     fn replace(&mut self, key: &[u8], before: &Copies, after: &Copies) {
@@ -117,8 +122,11 @@ impl Giving {
                 _ => continue,
             };
             numbered(key, number, scratch);
-            let (row, scope) = (Row::from_iter(decode_values(row)), context.scope());
-            run_row(stages, &row, &scope, &mut |row| context.out.push(context.moment, change, row));
+            let (mut values, scope) = (Row::new(), context.scope());
+            push_encoded(&mut values, row);
+            run_row(stages, &values, &scope, &mut |row| {
+                context.out.push(context.moment, change, row)
+            });
             context.out.head(heading, scratch);
         }
         Flow::Done
@@ -132,7 +140,12 @@ impl ResultTable {
             stages: step.stages,
             is_rehearsal: plan.output.mode == OutputMode::Append,
             follows_expiry: plan.forgets_rows(),
-            rows: Rows { table: space.table(), size: StateSize::default(), scratch: Vec::new() },
+            rows: Rows {
+                table: space.table(),
+                size: StateSize::default(),
+                scratch: Vec::new(),
+                arena: Arena::default(),
+            },
             expiry: Expiry::new(ttl, space),
             changes: Sorter::new(space),
             arrivals: 0,
@@ -222,14 +235,18 @@ impl Operator for ResultTable {
                     let mut before = self.rows.get(key);
                     // Consumers still hold a row that has expired here.
                     if takes_back && before.len() == 0 && self.expiry.is_on() {
-                        before.add(row);
+                        before.add(row, &mut self.rows.arena);
                     }
                     Difference { key: TableKey::default().rest(key), after: before.clone(), before }
                 });
-                if takes_back { open.after.remove(row) } else { open.after.add(row) }
+                if takes_back {
+                    open.after.remove(row)
+                } else {
+                    open.after.add(row, &mut self.rows.arena)
+                }
             } else if finished.is_none() {
                 self.changes.clear();
-                (self.arrivals, self.giving) = (0, None);
+                (self.arrivals, self.giving, self.rows.arena) = Default::default();
                 return Flow::Done;
             }
             finished.into_iter().for_each(|difference| self.close(difference, context));
@@ -243,7 +260,8 @@ impl Operator for ResultTable {
             return Flow::Done;
         }
         self.expiry.sweep(context, |key, _| {
-            self.rows.replace(key, &self.rows.get(key), &Copies::default());
+            let stored = self.rows.get(key);
+            self.rows.replace(key, &stored, &Copies::default());
             Flow::Done
         })
     }

@@ -1,6 +1,7 @@
 //! One partition of a top-N: which of its rows are within the limit.
 
 use bytes::Bytes;
+use smallvec::SmallVec;
 
 use super::pile::{Pile, Place, Shelf, Zone};
 use crate::engine::StateSize;
@@ -24,7 +25,7 @@ pub struct Board {
     /// That number when it was read.
     pub used_before: u64,
     /// Each row that has come within the limit since then, with 1, or has left, with -1.
-    pub moves: Vec<(Place, i64)>,
+    pub moves: SmallVec<[(Place, i64); 2]>,
     pub is_changed: bool,
 }
 
@@ -34,7 +35,7 @@ impl Board {
         let (used, mut rest) = postcard::take_from_bytes(stored).unwrap_or_default();
         let [within, beyond] =
             [Zone::Within, Zone::Beyond].map(|zone| Pile::read(zone, stored, &mut rest));
-        Self { within, beyond, used, used_before: used, moves: Vec::new(), is_changed: false }
+        Self { within, beyond, used, used_before: used, moves: SmallVec::new(), is_changed: false }
     }
 
     pub fn write(&self, out: &mut Vec<u8>) {

@@ -15,10 +15,10 @@ use crate::engine::keys::KeySet;
 use crate::engine::operator::expiry::delete_prefixed;
 use crate::engine::operator::{Context, Flow};
 use crate::engine::ordered::TableKey;
-use crate::engine::row::{Row, decode_row};
+use crate::engine::row::{Row, extend_row};
 use crate::engine::state::{Loader, OwnSaver, TableName};
 use crate::expr::Value;
-use crate::paged::{Space, Table};
+use crate::paged::{Arena, Space, Table};
 use crate::plan::Numbering;
 
 /// By the identity of a partition, its [`Board`].
@@ -58,6 +58,8 @@ pub struct Boards {
     partitions: KeySet,
     open: VecDeque<Board>,
     open_bytes: usize,
+    /// For the rows of the open boards.
+    arena: Arena,
     /// That of the board which was closed last.
     report: Option<Report>,
     notices: VecDeque<Notice>,
@@ -80,6 +82,7 @@ impl Boards {
             partitions: KeySet::default(),
             open: VecDeque::new(),
             open_bytes: 0,
+            arena: Arena::default(),
             report: None,
             notices: VecDeque::new(),
             scratch: Vec::new(),
@@ -87,20 +90,21 @@ impl Boards {
     }
 
     /// Not while they are being [closed](Self::close).
-    pub fn open(&mut self, partition: &[u8]) -> (&mut Board, &mut Shelf) {
+    pub fn open(&mut self, partition: &[u8]) -> (&mut Board, &mut Shelf, &mut Arena) {
         let (number, is_new) = self.partitions.insert(partition);
         if is_new {
-            let stored = self.stored.get(&key_of(partition)).unwrap_or_default();
+            let stored =
+                self.stored.get_into(&key_of(partition), &mut self.arena).unwrap_or_default();
             self.open_bytes += BYTES_PER_BOARD + partition.len() + 2 * stored.len();
             self.open.push_back(Board::read(&stored));
         }
-        self.shelf.partition = TableKey::default().bytes(partition);
-        (&mut self.open[number], &mut self.shelf)
+        self.shelf.turn_to(partition);
+        (&mut self.open[number], &mut self.shelf, &mut self.arena)
     }
 
     /// Moves one row of the partition across the limit, if one is on the wrong side.
     pub fn balance(&mut self, partition: &[u8]) -> bool {
-        let (rule, (board, shelf)) = (self.rule, self.open(partition));
+        let (rule, (board, shelf, _)) = (self.rule, self.open(partition));
         let has_moved = board.balance(rule, shelf);
         let moved = board.moves.last().filter(|_| has_moved).map(|(place, _)| place.bytes.len());
         moved.inspect(|bytes| self.note_row(*bytes)).is_some()
@@ -130,7 +134,7 @@ impl Boards {
                 self.report = Some(Report::new(board, self.showing.numbering));
             } else {
                 self.partitions.clear();
-                (self.open_bytes, self.report) = (0, None);
+                (self.open_bytes, self.report, self.arena) = Default::default();
                 return Flow::Done;
             }
         }
@@ -139,7 +143,7 @@ impl Boards {
 
     fn store(&mut self, board: &Board, number: usize) {
         let partition = self.partitions.key(number);
-        self.shelf.partition = TableKey::default().bytes(partition);
+        self.shelf.turn_to(partition);
         self.scratch.clear();
         if board.is_changed && board.is_empty() {
             self.stored.delete(&key_of(partition));
@@ -154,13 +158,13 @@ impl Boards {
         if self.partitions.find(partition).is_some() && self.close(context) == Flow::Paused {
             return Flow::Paused;
         }
-        let (Shelf { table, size, .. }, prefix) =
-            (&mut self.shelf, TableKey::default().bytes(partition));
+        self.shelf.turn_to(partition);
+        let Shelf { table, size, partition: prefix } = &mut self.shelf;
         if let Some(stored) = self.stored.get(&key_of(partition)) {
             *size -= Board::read(&stored).size_at_hand();
             self.stored.delete(&key_of(partition));
         }
-        delete_prefixed(table, &prefix, context, |key, _| {
+        delete_prefixed(table, prefix, context, |key, _| {
             *size -= Shelf::size_of(key.get(prefix.len()..).unwrap_or_default());
         })
     }
@@ -192,7 +196,7 @@ impl Showing {
         let Notice { change, place, copies, rank } = notice;
         let values = place.bytes.get(place.sort_end.saturating_add(self.tie_bytes)..);
         let mut row = Row::new();
-        decode_row(values.unwrap_or_default(), self.width).for_each(|value| row.push(value));
+        extend_row(&mut row, values.unwrap_or_default(), self.width);
         row.push(Value::Number((*rank).into()));
         context.out.push(context.moment, *change, &row);
         *copies -= 1;

@@ -11,8 +11,6 @@ mod report;
 
 use std::ops::Range;
 
-use bytes::Bytes;
-
 use self::board::Rule;
 use self::boards::{Boards, Showing};
 use self::pile::Place;
@@ -86,12 +84,12 @@ impl TopN {
     /// Tells whether the partition may have changed.
     fn take(&mut self, partition: &[u8], chunk: &Chunk, row: usize) -> bool {
         let (sort_end, rule) = (self.begin_place(chunk, row), self.boards.rule);
-        let (board, shelf) = self.boards.open(partition);
+        let (board, shelf, arena) = self.boards.open(partition);
         if !rule.keeps_all && !board.admits(&self.place, sort_end, rule) {
             return false;
         }
         chunk.values(row).take(self.step.width).for_each(|it| it.write_exact(&mut self.place));
-        let place = Place { bytes: Bytes::copy_from_slice(&self.place), sort_end };
+        let place = Place { bytes: arena.copy(&self.place), sort_end };
         match chunk.rows.changes[row].takes_back() {
             true => board.remove(place, rule, shelf),
             false => board.add(place, rule, shelf),

@@ -6,9 +6,9 @@
 use std::cmp::Ordering;
 
 use bytes::Bytes;
+use smallvec::SmallVec;
 
 use crate::engine::StateSize;
-use crate::engine::ordered::TableKey;
 use crate::engine::ranking::turn_round;
 use crate::engine::size::BYTES_PER_PAGED_ENTRY;
 use crate::expr::write_unsigned;
@@ -56,12 +56,20 @@ pub enum Zone {
 pub struct Shelf {
     pub table: Table,
     pub size: StateSize,
-    pub partition: TableKey,
+    /// What leads its keys.
+    pub partition: Vec<u8>,
 }
 
 impl Shelf {
+    #[inline]
+    pub fn turn_to(&mut self, partition: &[u8]) {
+        self.partition.clear();
+        self.partition.extend_from_slice(&(partition.len() as u32).to_be_bytes());
+        self.partition.extend_from_slice(partition);
+    }
+
     fn key(&self, zone: Zone, bytes: &[u8]) -> Vec<u8> {
-        let mut key = [&self.partition, &[zone as u8][..], bytes].concat();
+        let mut key = [&self.partition[..], &[zone as u8], bytes].concat();
         if zone == Zone::Within {
             turn_round(&mut key[self.partition.len() + 1..]);
         }
@@ -122,7 +130,7 @@ fn size_of_row(place: &[u8]) -> StateSize {
 pub struct Pile {
     zone: Zone,
     /// From the limit outwards. It is empty only if the pile is.
-    at_hand: Vec<Entry>,
+    at_hand: SmallVec<[Entry; 1]>,
     /// How many entries follow those on the shelf.
     shelved: u64,
 }
@@ -130,14 +138,18 @@ pub struct Pile {
 impl Pile {
     /// Takes one off the front of `rest`, which is a part of `stored`. With no bytes it is empty.
     pub fn read(zone: Zone, stored: &Bytes, rest: &mut &[u8]) -> Self {
-        let ((shelved, entries), after): ((u64, Vec<StoredEntry>), _) =
-            postcard::take_from_bytes(rest).unwrap_or_default();
-        *rest = after;
-        let entry = |(copies, sort_end, bytes)| {
-            let place = Place { bytes: stored.slice_ref(bytes), sort_end };
-            Entry { place, copies }
-        };
-        Self { zone, at_hand: entries.into_iter().map(entry).collect(), shelved }
+        let (shelved, count): (u64, usize);
+        ((shelved, count), *rest) = postcard::take_from_bytes(rest).unwrap_or_default();
+        let mut at_hand = SmallVec::with_capacity(count.min(MOST_AT_HAND));
+        while at_hand.len() < count
+            && let Ok(((copies, sort_end, bytes), after)) =
+                postcard::take_from_bytes::<StoredEntry>(rest)
+        {
+            at_hand
+                .push(Entry { place: Place { bytes: stored.slice_ref(bytes), sort_end }, copies });
+            *rest = after;
+        }
+        Self { zone, at_hand, shelved }
     }
 
     pub fn write(&self, out: &mut Vec<u8>) {
@@ -221,7 +233,8 @@ impl Pile {
         }
         shelf.size -= size_of_row(&place.bytes);
         if self.at_hand.is_empty() && self.shelved > 0 {
-            self.at_hand = shelf.entries(self.zone, &shelf.key(self.zone, &[]), FETCHED_AT_ONCE);
+            self.at_hand =
+                shelf.entries(self.zone, &shelf.key(self.zone, &[]), FETCHED_AT_ONCE).into();
             for Entry { place, .. } in &self.at_hand {
                 shelf.table.delete(&shelf.key(self.zone, &place.bytes));
             }

@@ -66,7 +66,8 @@ impl Report {
             Some(Numbering::RowNumber) => self.used,
             Some(numbering) => self.rank_of_ties(&place, numbering, shelf),
         };
-        let change = self.board.moves.pop_if(|(moved, _)| *moved == place).map_or(0, |it| it.1);
+        let has_moved = self.board.moves.last().is_some_and(|(moved, _)| *moved == place);
+        let change = if has_moved { self.board.moves.pop().map_or(0, |it| it.1) } else { 0 };
         let mut copies = [copies.saturating_add_signed(-change), copies];
         self.passed = place.bytes.clone();
         if self.numbering == Some(Numbering::RowNumber) {
