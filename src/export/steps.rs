@@ -66,6 +66,8 @@ impl Script<'_> {
             Step::ResultTable(_) | Step::Settle(_) => {
                 refuse("an export has no results that change, other than those of an aggregate")
             }
+            Step::Fill(_) => refuse("there is no `window.fill` in an export"),
+            Step::Alert(_) => refuse("there is no `alert` in an export"),
             Step::Expand(_) => refuse("there is no GROUPING SETS, ROLLUP or CUBE in an export"),
             Step::SetOperation(plan::SetOperation { rule: plan::SetRule::First(_), .. })
             | Step::FirstRow(_)

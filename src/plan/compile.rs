@@ -249,7 +249,7 @@ fn set_changes(
     if let Ok(changes) = changes {
         let is_update_needless = changes == Changes::Appended
             && plan.output.mode == OutputMode::Update
-            && plan.last_aggregate().is_none();
+            && plan.result_aggregate().is_none();
         if is_update_needless && plan.steps.iter().any(|step| step.accepts_update()) {
             plan.output.mode = OutputMode::Append;
         }
@@ -259,7 +259,7 @@ fn set_changes(
 }
 
 fn check_mode(plan: &Plan, changes: Changes) -> Result<(), &'static str> {
-    let grouping = plan.last_aggregate().map(|last| &last.grouping);
+    let grouping = plan.result_aggregate().map(|(_, last)| &last.grouping);
     let passes_changes_on = grouping.is_none() && changes != Changes::Appended;
     match (grouping, plan.output.mode) {
         (Some(Grouping::Running), OutputMode::Append) => {

@@ -8,12 +8,13 @@ use crate::expr::syntax::{MAX_DEPTH, tokenize};
 
 pub fn check_spec_depth(spec: &QuerySpec, max_depth: usize) -> Result<(), Faults> {
     let gap = spec.window.iter().flat_map(|window| &window.gap_expr);
+    let alert = spec.alert.iter().flat_map(|it| it.when.iter().chain(it.by.iter().flatten()));
     let sources = spec.sources.iter().flatten().map(|(_, source)| source);
     let sources = sources.flat_map(|source| timing_sql(&source.time, &source.watermark));
     let process = spec.process.iter().flat_map(|it| {
         it.partition_by.iter().flatten().chain(it.arguments.iter().flatten().map(|(_, text)| text))
     });
-    let fields: [(&str, Vec<&String>); 11] = [
+    let fields: [(&str, Vec<&String>); 13] = [
         ("sql", spec.sql.iter().collect()),
         ("where", spec.filter.iter().collect()),
         ("having", spec.having.iter().collect()),
@@ -23,6 +24,8 @@ pub fn check_spec_depth(spec: &QuerySpec, max_depth: usize) -> Result<(), Faults
         ("select", spec.select.iter().flatten().map(|(_, text)| text).collect()),
         ("window.gap_expr", gap.collect()),
         ("process", process.collect()),
+        ("window.timezone", spec.window.iter().flat_map(|window| &window.timezone).collect()),
+        ("alert", alert.collect()),
         ("sources", sources.collect()),
         ("", timing_sql(&spec.time, &spec.watermark).collect()),
     ];

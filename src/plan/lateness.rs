@@ -17,7 +17,11 @@ pub(super) fn set(
         return Ok(());
     }
     let needs_window = "needs an aggregation by time window as the last step: leave it out";
-    let Some(Step::Aggregate(last)) = plan.steps.last_mut() else { return Err(needs_window) };
+    if matches!(plan.steps.last(), Some(Step::Alert(_))) {
+        return Err("cannot change an alert that has been given: use a longer watermark.delay");
+    }
+    let last = plan.result_aggregate().map(|(id, _)| id).and_then(|id| plan.steps.get_mut(id));
+    let Some(Step::Aggregate(last)) = last else { return Err(needs_window) };
     if plan.output.mode == OutputMode::Complete {
         return Err("is not used by `complete` output, where nothing is late: leave it out");
     } else if !last.grouping.is_by_time() {

@@ -226,10 +226,12 @@ pub fn window(spec: &WindowSpec, limits: &PlanLimits, faults: &mut Faults) -> Op
 
 fn check_fields(spec: &WindowSpec, kind: WindowKind, options: &mut Options<'_>) {
     let (user, required, optional): (_, &[&str], &[&str]) = match kind {
-        WindowKind::Tumbling => ("a tumbling window", &["size"], &["offset", "timezone"]),
-        WindowKind::Sliding => ("a sliding window", &["size", "slide"], &["offset", "timezone"]),
+        WindowKind::Tumbling => ("a tumbling window", &["size"], &["offset", "timezone", "fill"]),
+        WindowKind::Sliding => {
+            ("a sliding window", &["size", "slide"], &["offset", "timezone", "fill"])
+        }
         WindowKind::Cumulative => {
-            ("a cumulative window", &["size", "step"], &["offset", "timezone"])
+            ("a cumulative window", &["size", "step"], &["offset", "timezone", "fill"])
         }
         WindowKind::Count => ("a count window", &["size"], &["slide"]),
         WindowKind::Session if spec.gap_expr.is_some() => {
@@ -243,6 +245,7 @@ fn check_fields(spec: &WindowSpec, kind: WindowKind, options: &mut Options<'_>) 
         ("step", spec.step.is_some()),
         ("offset", spec.offset.is_some()),
         ("timezone", spec.timezone.is_some()),
+        ("fill", spec.fill.is_some()),
         ("gap", spec.gap.is_some()),
         ("gap_expr", spec.gap_expr.is_some()),
     ];

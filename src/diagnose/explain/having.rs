@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use super::sample::BUDGET;
 use crate::engine::{Engine, Forecast, Reject, ResultRow, Sink, Stamp};
+use crate::expr::{Expr, Value};
 use crate::plan::{Plan, Stage, Step, Windows};
 use crate::runtime::Runtime;
 use crate::runtime::admission::Cancellation;
@@ -41,7 +42,17 @@ pub fn has_dropped_rows(runtime: &Runtime, query: &Query, plan: &Plan, reached: 
 /// `None` if it has none.
 fn without_having(plan: &Plan) -> Option<Plan> {
     let mut lenient = plan.clone();
+    let mut is_filled = false;
     for step in &mut lenient.steps {
+        match step {
+            // No rows are what it gives while all is well.
+            Step::Alert(_) => return None,
+            Step::Fill(_) => is_filled = true,
+            Step::Filter(filter) if is_filled => {
+                filter.predicate = Expr::Literal(Value::Bool(true))
+            }
+            _ => {}
+        }
         if let Step::Aggregate(aggregate) = step {
             aggregate.stages.retain(|stage| !matches!(stage, Stage::Filter(_)));
         }

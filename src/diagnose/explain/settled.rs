@@ -15,6 +15,10 @@ pub fn explain(facts: &Facts) -> Explanation {
     }
     has_windows |= grouping.is_some_and(|grouping| *grouping != Grouping::Running);
     let text = match grouping {
+        _ if matches!(facts.plan.steps.last(), Some(Step::Alert(_))) => {
+            "No alert is about to fire or to be resolved: a row comes only when a key's state has \
+             changed for long enough. The query's table lists those that are firing."
+        }
         Some(Grouping::Count { slide, .. }) => &format!(
             "A count window waits for no watermark: it gives a row after every {} of one key.",
             count(*slide, "event")

@@ -36,6 +36,12 @@ pub fn explain(facts: &Facts) -> Option<Explanation> {
             let (start, end) = (time(window.start, now), time(window.end, window.start));
             (format!("[{start}, {end}) closes"), window.start)
         }
+        None if matches!(facts.plan.steps.last(), Some(Step::Alert(_))) => {
+            ("The alert looks at its next row or deadline".to_owned(), now)
+        }
+        None if facts.plan.steps.iter().any(|step| matches!(step, Step::Fill(_))) => {
+            ("The next empty window is filled, or its key forgotten,".to_owned(), now)
+        }
         None if facts.plan.steps.iter().any(|step| matches!(step, Step::TemporalJoin(_))) => {
             ("The next row that waits for its time is looked up".to_owned(), now)
         }

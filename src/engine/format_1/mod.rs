@@ -89,6 +89,7 @@ fn convert_all(mut old: Old, mut engine: Engine) -> Result<Snapshot, Unreadable>
             | Step::Process(_) => {
                 return Err(Unreadable);
             }
+            Step::Fill(_) | Step::Alert(_) => return Err(Unreadable),
             Step::Dedupe(step) => dedupes.push((id, step, dedupe::read(old)?)),
             Step::Aggregate(step) => match step.grouping {
                 Grouping::Count { size, slide } => {

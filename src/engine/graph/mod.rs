@@ -25,6 +25,8 @@ pub struct Graph {
     nodes: Vec<Node>,
     /// For each step, how far its input's watermark is behind the query's.
     lags: Vec<Duration>,
+    /// The step that holds the rows of the query's table.
+    shown: StepId,
     rounds: VecDeque<Round>,
     /// How many events of the first round the nodes are done with.
     events_done: usize,
@@ -76,6 +78,9 @@ impl Graph {
         nodes.push(Node::new(Owner::Query, Box::new(Results), inlets, lag, false));
         Self {
             nodes,
+            shown: plan
+                .filled_results()
+                .map_or(lags.len().saturating_sub(1), |(aggregate, _)| aggregate),
             lags,
             rounds: VecDeque::new(),
             events_done: 0,
@@ -203,7 +208,7 @@ impl Graph {
     }
 
     pub fn table(&mut self, page: &mut TablePage, publisher: &Publisher, scope: &Scope) {
-        let last = Owner::Step(self.lags.len() - 1);
+        let last = Owner::Step(self.shown);
         if let Some(node) = self.nodes.iter_mut().find(|node| node.owner == last) {
             node.operator.table(page, &publisher.renderer, scope.watermark - node.lag, scope);
         }

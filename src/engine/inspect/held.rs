@@ -41,6 +41,8 @@ impl Engine {
             Step::Dedupe(dedupe) => Some(held - dedupe.within),
             Step::Collect(_) | Step::WindowJoin(_) => Some(held),
             Step::Process(_) => Some(Timestamp::MIN),
+            Step::Fill(fill) => Some(held - fill.span() - self.plan.patience(step)),
+            Step::Alert(_) => Some(Timestamp::MIN),
             Step::Sort(_) => Some(held),
             Step::Over(over) => match over.lifetime().filter(|_| over.sequence.time.is_some()) {
                 Some(lifetime) => Some(held - lifetime),

@@ -1,6 +1,7 @@
 //! The steps of a plan at work, one to a file. Chunks go in and chunks come out.
 
 mod aggregation;
+mod alert;
 mod assign;
 mod changelog;
 mod collect;
@@ -10,6 +11,7 @@ mod current_rows;
 mod dedupe;
 mod expand;
 mod expiry;
+mod fill;
 mod filter;
 mod first_row;
 mod held;
@@ -133,6 +135,8 @@ pub fn build(plan: &Plan, id: StepId, space: &Space) -> Built {
         }
         Step::FirstRow(step) => operator(first_row::FirstRow::new(step, plan.ttl_of(id), space)),
         Step::TopN(step) => operator(top_n::TopN::new(step, (plan, id), space)),
+        Step::Fill(step) => operator(fill::Fill::new(step, plan, space)),
+        Step::Alert(step) => operator(alert::Alert::new(step, plan.ttl_of(id), space)),
         Step::Sort(step) => operator(sort::Sort::new(step, space)),
         Step::Over(step) => Built::Operator(over::build(step, plan.ttl_of(id), space)),
         Step::Recognize(step) => Built::Operator(recognize::build(step, plan.ttl_of(id), space)),

@@ -4,6 +4,7 @@
 //! `TIDEGATE_TEST_SEED=17` runs only the one that a failure named.
 
 mod agreement;
+mod alerts;
 mod answers;
 mod backfill;
 mod bounds;
@@ -12,6 +13,7 @@ mod changes;
 mod compositions;
 mod draws;
 mod expiry;
+mod fills;
 mod harness;
 mod invariant;
 mod joins;
@@ -32,3 +34,4 @@ mod subqueries;
 mod tables;
 mod unnest;
 mod unwindowed;
+mod zones;

@@ -43,11 +43,13 @@ pub fn emit(
     let columns =
         columns.iter().map(|(name, variable)| Ok((name.clone(), layout.position(*variable)?)));
     let key_of_table = || graph.get::<ResultNode>(holder?).map(|table| table.names.clone());
+    let other_key =
+        || key_of_table().or(graph.filled_key(rows.node)).or(graph.alert_key(rows.node));
     let output = Output {
         mode: OutputMode::Append,
         columns: columns.collect::<Result<_, _>>()?,
         spreads: spreads.iter().map(|spread| layout.position(*spread)).collect::<Result<_, _>>()?,
-        key: aggregate.map_or_else(key_of_table, AggregateNode::key),
+        key: aggregate.map_or_else(other_key, AggregateNode::key),
         window: window.map(|window| layout.window(window)).transpose()?,
         time: time.map(|time| layout.position(time)).transpose()?,
         listed: Vec::new(),

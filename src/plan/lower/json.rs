@@ -50,6 +50,7 @@ impl Lowering<'_> {
         }
         let window = rule.map(|rule| self.json_window(rule, &rows, &tables)).transpose()?;
         let mut block = self.json_block(&clauses);
+        self.ungroup_for_alert(&mut block, &tables[0]);
         match window {
             window if block.is_grouped(self.context.catalog) => {
                 (block.window, block.filter) = (window, on_windows)

@@ -1,6 +1,7 @@
 //! Resolves the names of a spec, in either form, and builds its graph.
 
 mod aggregate;
+mod alert;
 mod as_of;
 mod binder;
 mod block;
@@ -8,6 +9,7 @@ mod bounds;
 mod clocks;
 mod correlation;
 mod declared;
+mod fill;
 mod from;
 mod from_syntax;
 mod group;
@@ -184,6 +186,7 @@ impl Lowering<'_> {
         let shown = Vec::from_iter(table.columns.iter().map(|(_, column)| *column));
         self.graph.drop_ranks_from_key(&mut rows, &shown);
         self.shape(&mut rows, &mut table)?;
+        self.alert(&mut rows, &mut table)?;
         let listed = table.open.iter().map(names::Open::columns).collect();
         let spreads = table.open.iter().map(|open| self.whole_event(open)).collect();
         if self.is_too_large() {

@@ -296,6 +296,9 @@ impl Lowering<'_> {
                     (watermark.over(settings.watermark.0), format!("{prefix}watermark"));
             }
         }
+        if self.purpose == Purpose::Events {
+            super::alert::go_on_in_silence(spec, &mut settings.watermark.0);
+        }
         if let Some(field) = self.time_fields.get(name).filter(|it| *it != PROCTIME) {
             settings.time.0.field = Some(field.clone());
         }

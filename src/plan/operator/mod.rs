@@ -5,12 +5,14 @@
 //! window of its rows. Its [`Operator`] is the step that is stored and run, and reads positions.
 
 mod aggregate;
+mod alert;
 mod assign;
 mod call;
 mod collect;
 mod current_rows;
 mod dedupe;
 mod expand;
+mod fill;
 mod filter;
 mod first_row;
 mod interval_join;
@@ -41,12 +43,14 @@ use std::ops::{Deref, DerefMut};
 use serde::{Deserialize, Serialize};
 
 pub use self::aggregate::{Aggregate, AggregateNode, Grouping};
+pub use self::alert::{ALERT_COLUMNS, Alert, AlertRule};
 pub use self::assign::AssignWindows;
 pub use self::call::{AggregateCall, AggregateFunction};
 pub use self::collect::Collect;
 pub use self::current_rows::CurrentRows;
 pub use self::dedupe::{Dedupe, DedupeHold, Held};
 pub use self::expand::Expand;
+pub use self::fill::{Fill, Filling};
 pub use self::filter::Filter;
 pub use self::first_row::FirstRow;
 pub use self::interval_join::IntervalJoin;
@@ -137,6 +141,8 @@ steps! {
     SetOperation,
     FirstRow,
     TopN,
+    Fill,
+    Alert,
     Process,
 }
 

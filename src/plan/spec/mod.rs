@@ -1,5 +1,7 @@
 //! Specs as users write them. Nothing here is checked beyond its shape.
 
+mod alert;
+mod fill;
 mod function;
 mod join;
 mod query;
@@ -7,6 +9,8 @@ mod read;
 mod stream;
 mod time;
 
+pub use alert::*;
+pub use fill::*;
 pub use function::*;
 pub use join::*;
 pub use query::*;

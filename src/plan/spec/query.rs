@@ -5,7 +5,9 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{ColumnSpec, JoinSpec, ProcessSpec, RetentionSpec, TimeSpec, WatermarkSpec};
+use super::{
+    AlertSpec, ColumnSpec, FillSpec, JoinSpec, ProcessSpec, RetentionSpec, TimeSpec, WatermarkSpec,
+};
 
 /// A continuous query: give `from` and its clauses, or `sql`. Expressions are SQL, and durations
 /// are text such as `500ms`, `1h30m` or `PT10M`.
@@ -77,6 +79,9 @@ pub struct QuerySpec {
     /// Keeps this many rows of each window.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub limit: Option<u64>,
+    /// Gives a row when these rows have shown trouble or silence for long enough, and one when that ends.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub alert: Option<AlertSpec>,
     /// How long after it closes a window still takes events. By default, not at all.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub allowed_lateness: Option<String>,
@@ -137,9 +142,13 @@ pub struct WindowSpec {
     /// Shifts the starts of windows away from the epoch.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub offset: Option<String>,
-    /// `tumbling`, `cumulative`: days, weeks and months follow the calendar of this IANA zone.
+    /// `tumbling`, `sliding`, `cumulative`: the IANA zone whose clocks and calendar the windows
+    /// follow, or an expression that gives each event's, such as `customer.zone`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub timezone: Option<String>,
+    /// `tumbling`, `sliding`, `cumulative`: gives rows for a key's empty windows.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fill: Option<FillSpec>,
     /// `session`: the silence that ends a session.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub gap: Option<String>,

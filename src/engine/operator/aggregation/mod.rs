@@ -144,6 +144,7 @@ impl<S: WindowStore> Aggregation<S> {
         let mode = match (results, &step.grouping) {
             (Some(results), _) => results.mode,
             (None, Grouping::Running) => OutputMode::Update,
+            (None, _) if plan.shows_early_rows_of(id) => OutputMode::Update,
             (None, _) => OutputMode::Append,
         };
         let fires_again = mode == OutputMode::Update
@@ -179,7 +180,7 @@ impl<S: WindowStore> Aggregation<S> {
             arrivals: 0,
             disuse: Disuse::default(),
             is_paging_out: false,
-            pages: Pages::new(space),
+            pages: Pages::new(plan.filled_results().map(|(_, stages)| stages), space),
             watch: Watch::default(),
             entered: Vec::new(),
             merges: Merges::default(),

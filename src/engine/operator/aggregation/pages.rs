@@ -7,24 +7,28 @@ use super::index::Reach;
 use super::rows::{Members, Next, Source, WindowRows};
 use crate::engine::ranking::{Ranking, Ties};
 use crate::engine::render::Renderer;
-use crate::engine::stages::run_row;
+use crate::engine::stages::{has_rank, run_row};
 use crate::engine::table::RankedPages;
 use crate::engine::window::{Walk, WindowStore};
 use crate::engine::{TablePage, TableRow, Window};
 use crate::expr::{Scope, Value};
 use crate::paged::Space;
+use crate::plan::Stage;
 
 /// What spares a page the work of those before it.
 pub struct Pages {
     /// A batch of a window's members: the position of its first, and the walk that gives it.
     bookmark: Option<(Window, usize, Walk)>,
     ranked: RankedPages,
+    /// Those that follow a fill, in place of the aggregate's own.
+    later_stages: Option<Arc<[Stage]>>,
     space: Space,
 }
 
 impl Pages {
-    pub fn new(space: &Space) -> Self {
-        Self { bookmark: None, ranked: RankedPages::new(space), space: space.clone() }
+    pub fn new(later_stages: Option<Vec<Stage>>, space: &Space) -> Self {
+        let later_stages = later_stages.map(Arc::from);
+        Self { bookmark: None, ranked: RankedPages::new(space), later_stages, space: space.clone() }
     }
 
     /// Offers the window's rows until the page is over. Tells whether it used the index.
@@ -39,10 +43,10 @@ impl Pages {
         let show =
             |key: &[u8], row: &[Value]| TableRow::of(renderer, window.shown(), Some(key), row);
         let mut is_indexed = false;
-        if firing.has_rank {
+        let stages = Arc::clone(self.later_stages.as_ref().unwrap_or(&firing.stages));
+        if has_rank(&stages) {
             self.ranked.fill(page, window, scope, show, |page| {
-                let mut ranking =
-                    Ranking::new(Arc::clone(&firing.stages), Ties::ByKey, &self.space);
+                let mut ranking = Ranking::new(Arc::clone(&stages), Ties::ByKey, &self.space);
                 is_indexed = gather(page, rows, firing, scope, &mut ranking);
                 ranking
             });
@@ -58,7 +62,7 @@ impl Pages {
             for member in members.drain(..) {
                 if position >= skip {
                     rows.visit(member, |key, row| {
-                        run_row(&firing.stages, row, scope, &mut |row| {
+                        run_row(&stages, row, scope, &mut |row| {
                             page.offer(window, position, || show(key, row));
                         });
                     });

@@ -7,7 +7,7 @@ mod rule;
 
 use std::ops::Range;
 
-use self::partitions::Partitions;
+pub use self::partitions::{Keeper, Partitions};
 pub use self::rule::{Next, Rule};
 use super::expiry::Expiry;
 use super::sort::order_of;

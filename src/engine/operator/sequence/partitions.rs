@@ -50,8 +50,31 @@ impl<S: Pageable> Pageable for Partition<S> {
     }
 }
 
+/// Whose states they are: a [`Rule`], or an operator that puts rows and timers in order itself.
+pub trait Keeper: Sized {
+    type State: Pageable<Pool = Self>;
+
+    fn heap_bytes(state: &Self::State) -> usize;
+
+    fn resident_bytes(&self) -> u64 {
+        0
+    }
+}
+
+impl<R: Rule> Keeper for R {
+    type State = <R as Rule>::State;
+
+    fn heap_bytes(state: &Self::State) -> usize {
+        <R as Rule>::heap_bytes(state)
+    }
+
+    fn resident_bytes(&self) -> u64 {
+        Rule::resident_bytes(self)
+    }
+}
+
 /// A slot is *open* while it changes, and is not counted meanwhile.
-pub struct Partitions<R: Rule> {
+pub struct Partitions<R: Keeper> {
     pub slots: PagedSlots<Partition<R::State>>,
     pub timers: Sorter,
     resident: StateSize,
@@ -61,7 +84,7 @@ pub struct Partitions<R: Rule> {
     openings: u64,
 }
 
-impl<R: Rule> Partitions<R> {
+impl<R: Keeper> Partitions<R> {
     pub fn new(space: &Space) -> Self {
         let (slots, timers, claim) = (PagedSlots::new(space), Sorter::new(space), space.claim());
         let (resident, disuse, openings) = Default::default();
@@ -91,31 +114,6 @@ impl<R: Rule> Partitions<R> {
             slot.value.timer = timer;
             self.timers.push(at.into(), &[], &slot.key);
         }
-    }
-
-    /// Has the partition of this key give the rows that still wait, and removes it.
-    pub fn end(&mut self, rule: &mut R, key: &[u8], context: &mut Context) -> Flow {
-        let Some(slot) = self.open(rule, Key::new(key)) else { return Flow::Done };
-        let held = &mut self.slots[slot];
-        let now = held.value.last.max(context.watermark_at(context.moment).timestamp());
-        let flow =
-            rule.finish(&mut held.value.state, (&held.key, now.unwrap_or(Timestamp::MIN)), context);
-        match flow {
-            Flow::Paused => self.close(slot, None),
-            Flow::Done => rule.discard(self.slots.remove(slot).value.state, context),
-        }
-        flow
-    }
-
-    /// They go by key, which is the one order that does not depend on what is resident.
-    pub fn end_all(&mut self, rule: &mut R, context: &mut Context) -> Flow {
-        self.page_out(rule);
-        while let Some(key) = self.slots.first_paged_from(&[]).filter(|_| self.slots.has_paged()) {
-            if context.must_pause() || self.end(rule, &key, context) == Flow::Paused {
-                return Flow::Paused;
-            }
-        }
-        Flow::Done
     }
 
     pub fn is_empty(&self) -> bool {
@@ -172,5 +170,32 @@ impl<R: Rule> Partitions<R> {
         self.slots.load(rule, tables)?;
         self.resident = self.slots.in_use().into_iter().map(|slot| self.size_of(slot)).sum();
         self.timers.load(TIMERS, tables)
+    }
+}
+
+impl<R: Rule> Partitions<R> {
+    /// Has the partition of this key give the rows that still wait, and removes it.
+    pub fn end(&mut self, rule: &mut R, key: &[u8], context: &mut Context) -> Flow {
+        let Some(slot) = self.open(rule, Key::new(key)) else { return Flow::Done };
+        let held = &mut self.slots[slot];
+        let now = held.value.last.max(context.watermark_at(context.moment).timestamp());
+        let flow =
+            rule.finish(&mut held.value.state, (&held.key, now.unwrap_or(Timestamp::MIN)), context);
+        match flow {
+            Flow::Paused => self.close(slot, None),
+            Flow::Done => rule.discard(self.slots.remove(slot).value.state, context),
+        }
+        flow
+    }
+
+    /// They go by key, which is the one order that does not depend on what is resident.
+    pub fn end_all(&mut self, rule: &mut R, context: &mut Context) -> Flow {
+        self.page_out(rule);
+        while let Some(key) = self.slots.first_paged_from(&[]).filter(|_| self.slots.has_paged()) {
+            if context.must_pause() || self.end(rule, &key, context) == Flow::Paused {
+                return Flow::Paused;
+            }
+        }
+        Flow::Done
     }
 }

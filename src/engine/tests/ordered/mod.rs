@@ -3,7 +3,6 @@
 mod over;
 mod patterns;
 mod scripts;
-mod zones;
 
 use std::sync::Arc;
 

@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
 
-use crate::engine::tests::harness::{Log, Run, assert_same_lines, plan_of};
-use crate::engine::tests::random::{for_each_seed, pick};
+use super::harness::{Log, Run, assert_same_lines, plan_of};
+use super::random::{for_each_seed, pick};
 use crate::engine::{CommandKind, Reason};
 use crate::time::{Timestamp, Zone};
 

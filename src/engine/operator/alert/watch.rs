@@ -1,0 +1,113 @@
+//! One key's alert. It is told of the key's rows and deadlines in the order of their times.
+
+use crate::engine::codec::{Reader, Unreadable, Writer};
+use crate::engine::operator::sequence::Keeper;
+use crate::engine::slots::Pageable;
+use crate::expr::Value;
+use crate::plan::AlertRule;
+use crate::time::Timestamp;
+
+#[derive(Default)]
+pub struct Watch {
+    /// When the episode began, once it has fired.
+    firing: Option<Timestamp>,
+    /// Since when the rows have said the opposite.
+    turning: Option<Timestamp>,
+    /// The time of the last row, if silence is what is wrong.
+    heard: Option<Timestamp>,
+    /// That of the last row that met the condition. It outweighs others of its time, which must follow it.
+    wrong_at: Option<Timestamp>,
+    /// The last row.
+    pub row: Vec<u8>,
+}
+
+/// An episode has lasted long enough, or has been over for long enough.
+#[derive(Clone, Copy)]
+pub struct Turn {
+    since: Timestamp,
+    until: Option<Timestamp>,
+    at: Timestamp,
+}
+
+impl Turn {
+    pub fn is_firing(self) -> bool {
+        self.until.is_none()
+    }
+
+    /// As [`ALERT_COLUMNS`](crate::plan::ALERT_COLUMNS) names them.
+    pub fn values(self) -> [Value<'static>; 4] {
+        let state = Value::Text(if self.is_firing() { "firing" } else { "resolved" }.into());
+        [state, self.since.into(), self.until.map_or(Value::Null, Value::from), self.at.into()]
+    }
+}
+
+impl Watch {
+    /// `is_wrong` is never so if the rule is one of silence.
+    pub fn take(&mut self, rule: &AlertRule, time: Timestamp, is_wrong: bool, row: &[u8]) {
+        if is_wrong {
+            self.wrong_at = Some(time);
+        } else if self.wrong_at == Some(time) {
+            return;
+        }
+        let is_opposite = is_wrong != self.firing.is_some();
+        self.turning = self.turning.or(Some(time)).filter(|_| is_opposite);
+        self.heard = rule.when.is_none().then_some(time);
+        row.clone_into(&mut self.row);
+    }
+
+    /// When something comes of it, unless a row of that time or before says otherwise.
+    pub fn deadline(&self, rule: &AlertRule) -> Option<Timestamp> {
+        let silent = self.heard.map(|heard| heard + rule.fires_after);
+        match (self.firing, self.turning) {
+            (None, turning) => silent.or(turning.map(|since| since + rule.fires_after)),
+            (Some(_), turning) => {
+                let well = turning? + rule.resolves_after;
+                Some(silent.map_or(well, |silent| silent.min(well)))
+            }
+        }
+    }
+
+    /// Its deadline has come.
+    pub fn turn(&mut self, rule: &AlertRule, at: Timestamp) -> Option<Turn> {
+        let turning = self.turning.take();
+        let Some(since) = self.firing else {
+            self.firing = turning.or(self.heard);
+            return Some(Turn { since: self.firing?, until: None, at });
+        };
+        // Otherwise it has fallen silent again too soon.
+        let until = turning.filter(|until| *until + rule.resolves_after <= at)?;
+        self.firing = None;
+        Some(Turn { since, until: Some(until), at })
+    }
+
+    pub fn is_firing(&self) -> bool {
+        self.firing.is_some()
+    }
+
+    /// Whether it is as good as a new one.
+    pub fn is_idle(&self) -> bool {
+        self.firing.or(self.turning).or(self.heard).is_none()
+    }
+}
+
+impl Keeper for AlertRule {
+    type State = Watch;
+
+    fn heap_bytes(watch: &Watch) -> usize {
+        watch.row.len()
+    }
+}
+
+impl Pageable for Watch {
+    type Pool = AlertRule;
+
+    fn write(&self, _: &AlertRule, writer: &mut Writer) {
+        writer.put(&(self.firing, self.turning, self.heard, self.wrong_at));
+        writer.put_bytes(&self.row);
+    }
+
+    fn read(_: &mut AlertRule, reader: &mut Reader) -> Result<Self, Unreadable> {
+        let (firing, turning, heard, wrong_at) = reader.take()?;
+        Ok(Self { firing, turning, heard, wrong_at, row: reader.take_bytes()?.to_vec() })
+    }
+}
