@@ -19,6 +19,14 @@ fn the_json_examples_compile() {
 }
 
 #[test]
+fn the_examples_of_fills_and_alerts_compile() {
+    let pages = [include_str!("../../../docs/filling.md"), include_str!("../../../docs/alerts.md")];
+    for example in pages.into_iter().flat_map(|page| examples(page, "```json")) {
+        assert_eq!(World::new().accept(&serde_json::from_str(example).unwrap()).warnings, [""; 0]);
+    }
+}
+
+#[test]
 fn the_sql_examples_compile() {
     let mut world = World::new();
     for example in examples(include_str!("../../../docs/sql.md"), "```sql") {
