@@ -4,7 +4,7 @@ use serde_json::json;
 use tidegate::client::Client;
 
 use crate::statements::{results, rows, run};
-use crate::support::{TestApp, each};
+use crate::support::{Process, TestApp, each, tidegate};
 
 fn scaling(factor: i64) -> String {
     format!(
@@ -99,7 +99,7 @@ async fn the_examples_of_the_manual_run() {
         let spec = serde_json::from_str(spec).unwrap();
         app.put(&format!("/v1/queries/q{number}"), spec).await.expect(201);
     }
-    let reading = |(device, second, f)| json!({"device": device, "ts": format!("2024-01-01T00:{second:02}:00Z"), "f": f, "weight": 2});
+    let reading = |(device, minute, f)| json!({"device": device, "ts": format!("1970-01-01T00:{minute:02}:00Z"), "f": f, "weight": 2});
     let readings = [("a", 0, 212), ("b", 1, 32), ("a", 2, 32), ("b", 9, 32)].map(reading);
     app.post("/v1/streams/readings/events", json!(readings)).await.expect(200);
     let silent = each(&app.results("silent").await, "/row/device");
@@ -110,4 +110,32 @@ async fn the_examples_of_the_manual_run() {
     assert_eq!(each(&app.results("means").await, "/row/mean"), json!([50, 0]));
     let once = "SELECT count(*) AS n FROM TABLE(silence(TABLE readings PARTITION BY device, minutes => 5))";
     assert_eq!(rows(&app, once).await, json!([{"n": 3}]));
+}
+
+#[tokio::test]
+async fn a_query_that_loops_holds_up_no_other_and_can_be_deleted() {
+    let app = TestApp::start().await;
+    let script = "CREATE FUNCTION spin(x) LANGUAGE JAVASCRIPT AS $$ while (x) {} $$;
+        CREATE VIEW stuck AS SELECT spin(x) AS y FROM s;
+        CREATE VIEW other AS SELECT count(*) AS n FROM s";
+    results(&app, script).await;
+    app.post("/v1/streams/s/events", json!(vec![json!({"x": 1}); 20_000])).await.expect(200);
+    assert_eq!(app.read("/v1/queries/other/table").await["rows"][0]["row"]["n"], 20_000);
+    app.delete("/v1/queries/stuck").await.expect(204);
+}
+
+#[tokio::test]
+async fn a_backup_and_a_run_with_no_server_have_functions() {
+    let root = tempfile::tempdir().unwrap();
+    let [live, copy, file] = ["live", "copy", "s.csv"].map(|name| root.path().join(name));
+    let server = Process::serve(&live, &[]);
+    results(&server, &scaling(2)).await;
+    crate::backup::run("backup", &live, Some(&copy)).unwrap();
+    let restored = Process::serve(&copy, &[]);
+    assert_eq!(rows(&restored, "SELECT scaled(4) AS y").await, json!([{"y": 8}]));
+
+    std::fs::write(&file, "x\n5\n").unwrap();
+    let script = format!("{}; SELECT scaled(x) AS y FROM s", scaling(3));
+    let output = tidegate().args(["run", &script]).arg(file).output().unwrap();
+    assert!(String::from_utf8_lossy(&output.stdout).contains(r#""row":{"y":15}"#), "{output:?}");
 }
