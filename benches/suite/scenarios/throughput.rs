@@ -159,6 +159,27 @@ pub fn varied(options: &Options) -> Result {
     })
 }
 
+/// The amounts are whole cents already, so the usual model checks the answer.
+pub fn javascript(options: &Options) -> Result {
+    let clicks = Clicks::new(options.scaled(5_000_000));
+    let (server, requests) = (Server::start(options)?, clicks.bulk());
+    let function = json!({
+        "parameters": [{"name": "amount"}], "code": "return Math.round(amount * 100) / 100",
+    });
+    server.call("PUT", "/v1/functions/rounded", Some(&function))?;
+    server.create_stream(STREAM, &clicks.stream_settings())?;
+    let mut spec = Question::USUAL.spec();
+    spec["select"]["total"] = json!("sum(rounded(amount))");
+    server.register(QUERY, &spec)?;
+    let mut pool = Pool::open(server.port, CONNECTIONS)?;
+    let usage = Usage::of(&server, || {
+        pool.send(&requests)?;
+        server.drain(QUERY)
+    })?;
+    report::rate("through HTTP", clicks.count, &usage, Target::AtLeast(500_000.0));
+    Question::USUAL.check(&server, QUERY, clicks.all()).map(drop)
+}
+
 pub fn catch_up(options: &Options) -> Result {
     let clicks = Clicks::new(options.scaled(10_000_000));
     let server = Server::start(options)?;

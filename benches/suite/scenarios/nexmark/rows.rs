@@ -86,15 +86,26 @@ pub(super) fn wait_for_sink(server: &Server) -> Result {
     }
 }
 
-/// Nexmark's own also calls a function of the user's.
+/// Flink has no JavaScript, so beside it both sides count the letter in SQL.
 pub fn calculated(options: &Options) -> Result {
-    let sql = "
-        SELECT auction, bidder, 0.91 * price AS euros, ts, channel,
-            CASE WHEN SECOND(ts) >= 20 AND SECOND(ts) < 40 THEN 'middle'
-                 WHEN SECOND(ts) < 5 OR SECOND(ts) >= 55 THEN 'edge'
-                 ELSE 'other' END AS part
-        FROM bid
-        WHERE 0.91 * price > 2000000 AND 0.91 * price < 50000000";
+    macro_rules! counting_by {
+        ($count:literal) => {
+            concat!(
+                "SELECT auction, bidder, 0.91 * price AS euros, ts, channel,
+                    CASE WHEN SECOND(ts) >= 20 AND SECOND(ts) < 40 THEN 'middle'
+                         WHEN SECOND(ts) < 5 OR SECOND(ts) >= 55 THEN 'edge'
+                         ELSE 'other' END AS part, ",
+                $count,
+                " AS letters
+                FROM bid
+                WHERE 0.91 * price > 2000000 AND 0.91 * price < 50000000"
+            )
+        };
+    }
+    let sql = match options.flink {
+        Some(_) => counting_by!("CHAR_LENGTH(channel) - CHAR_LENGTH(REPLACE(channel, 'r', ''))"),
+        None => counting_by!("count_char(channel, 'r')"),
+    };
     let model = |events, answer: &mut Answer| {
         for bid in (0..events).map(Bid::at) {
             let part = match bid.time / 1000 % 60 {
@@ -102,12 +113,23 @@ pub fn calculated(options: &Options) -> Result {
                 ..5 | 55.. => "edge",
                 _ => "other",
             };
+            let letters = Cell::whole(bid.channel.matches('r').count() as u64);
             if (200_000_001..5_000_000_000).contains(&(91 * bid.price)) {
-                answer.add(None, &[Cell::Hundredths(91 * bid.price), Cell::Text(part)]);
+                answer.add(None, &[Cell::Hundredths(91 * bid.price), Cell::Text(part), letters]);
             }
         }
     };
-    Case { sql, columns: &["euros", "part"], requests: bids, model }.run(options)
+    let server = Server::start(options)?;
+    execute(
+        &server,
+        "CREATE FUNCTION count_char(text STRING, letter STRING) RETURNS INT LANGUAGE JAVASCRIPT AS $$
+            let count = 0;
+            for (let at = 0; at < text.length; at++) if (text[at] === letter) count++;
+            return count;
+        $$",
+    )?;
+    let case = Case { sql, columns: &["euros", "part", "letters"], requests: bids, model };
+    case.run_on(&server, options, Ending::CaughtUp)
 }
 
 pub fn referrers(options: &Options) -> Result {
