@@ -251,7 +251,10 @@ fn alerts_and_fills_that_cannot_work_are_refused() {
         (json!({"window": window(json!("zero")), "select": count, "group_by": ["k"]}), "how long"),
         (json!({"window": window(json!("linear")), "select": count}), "how long"),
         (json!({"window": window(json!("zeros")), "select": count}), "`zero`"),
-        (json!({"window": window(json!({"for": "2d"})), "select": count}), "window.fill.for"),
+        (
+            json!({"window": window(json!({"for": "2d"})), "select": count}),
+            "a fill of 100000 windows",
+        ),
         (
             json!({"window": window(json!("zero")), "select": count, "output": "complete"}),
             "`complete`",

@@ -20,6 +20,7 @@ struct Case {
     lateness: i64,
     has_keys: bool,
     is_update: bool,
+    is_sql: bool,
     /// Rows whose count is this are dropped.
     dropped: Option<i64>,
     top: Option<usize>,
@@ -48,6 +49,7 @@ impl Case {
             has_keys: !one_in(random, 4),
             is_update: top.is_none() && one_in(random, 3),
             dropped: one_in(random, 4).then(|| random.i64(0..2)),
+            is_sql: one_in(random, 3),
             top,
         }
     }
@@ -64,7 +66,22 @@ impl Case {
             "order_by": self.top.map(|_| ["n desc"]),
             "limit": self.top,
         });
-        spec(window, &more)
+        let mut spec = spec(window, &more);
+        if self.is_sql {
+            let (key, also) = if self.has_keys { ("k, ", ", k") } else { ("", "") };
+            let Self { size, slide, method, reach, .. } = self;
+            let mut sql = format!(
+                "SELECT {key}COUNT(*) AS n, MAX(v) AS `top` FROM HOP(TABLE s, DESCRIPTOR(ts), '{slide}ms', \
+                 '{size}ms', fill => '{method}', fill_for => '{reach}ms') GROUP BY window_end{also}"
+            );
+            sql.extend(self.dropped.map(|count| format!(" HAVING n <> {count}")));
+            sql.extend(self.top.map(|top| format!(" ORDER BY n DESC LIMIT {top}")));
+            for clause in ["from", "window", "select", "group_by", "having", "order_by", "limit"] {
+                spec[clause] = Value::Null;
+            }
+            spec["sql"] = sql.into();
+        }
+        spec
     }
 
     /// The rows that a consumer holds once the windows up to `closed` have closed.

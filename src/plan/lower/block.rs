@@ -125,7 +125,7 @@ impl Lowering<'_> {
                 .saying("`*` cannot be selected from groups: name keys and aggregates"));
         }
         let groups = is_grouped.then(|| self.group(&mut rows, tables, &block));
-        self.fill(&mut rows, groups.as_ref(), block.order.is_some());
+        groups.iter().for_each(|groups| self.fill(&mut rows, groups, &block));
         let window = groups.as_ref().and_then(|groups| groups.event_window);
         let names = Names { tables, groups: groups.as_ref(), selected: &[], window };
         for subquery in std::mem::take(&mut block.sql_only.subqueries) {

@@ -396,6 +396,7 @@ impl<'q> Queries<'q, '_, '_> {
         let tables = std::slice::from_ref(&table);
         let windows = self.lowering.in_own_zone(windows, &arguments, tables)?;
         let time = self.lowering.time_column(arguments.descriptor()?, &rows, tables)?;
+        self.lowering.ask_fill(time, &windows, &arguments)?;
         let partition_by = partition_by
             .iter()
             .map(|key| rows.canonical(self.lowering.bind(Clause::sql(key), tables)));

@@ -125,6 +125,7 @@ impl Lowering<'_> {
             let timeless = "the rows of this query have no event time: use a count window";
             Fault::new("window", if rows.is_running { NOT_FINAL } else { timeless })
         })?;
+        self.ask_json_fill(time, &windows);
         Ok(GroupWindow::Time { time, windows, name: None })
     }
 

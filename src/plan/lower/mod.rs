@@ -109,6 +109,7 @@ pub struct Lowering<'a> {
     /// The users' functions that it calls.
     pub functions: BTreeSet<String>,
     mentions: Vec<Mention>,
+    fills: Vec<fill::AskedFill>,
     /// The nodes of each SELECT and where it starts, an inner one before those around it.
     selects: Vec<(std::ops::Range<NodeId>, sqlparser::tokenizer::Span)>,
     /// For the plan that was last made of the graph.
@@ -145,6 +146,7 @@ pub fn lower(context: Context<'_>) -> (Lowering<'_>, Option<Selection>) {
             objections: Faults::default(),
             functions: BTreeSet::new(),
             mentions: Vec::new(),
+            fills: Vec::new(),
             selects: Vec::new(),
             nodes_of_steps: Vec::new(),
             time_fields,
@@ -186,6 +188,7 @@ impl Lowering<'_> {
         let shown = Vec::from_iter(table.columns.iter().map(|(_, column)| *column));
         self.graph.drop_ranks_from_key(&mut rows, &shown);
         self.shape(&mut rows, &mut table)?;
+        self.refuse_unused_fills();
         self.alert(&mut rows, &mut table)?;
         let listed = table.open.iter().map(names::Open::columns).collect();
         let spreads = table.open.iter().map(|open| self.whole_event(open)).collect();

@@ -6,6 +6,7 @@ use sqlparser::ast::{self, Spanned};
 use super::Lowering;
 use super::binder::Names;
 use super::block::NOT_FINAL;
+use super::fill::AskedFill;
 use super::group::{GroupWindow, Groups};
 use super::names::Table;
 use super::syntax::{Call, function_name};
@@ -14,6 +15,7 @@ use crate::expr::{Expr, Shift};
 use crate::plan::Windows;
 use crate::plan::fault::suggest;
 use crate::plan::graph::{Rows, Variable};
+use crate::plan::spec::FillMethod;
 use crate::plan::sql::error_at;
 use crate::plan::timing::field_text;
 use crate::plan::window::{Shape, WindowLengths, signed_duration};
@@ -27,8 +29,9 @@ const TABLE_FUNCTIONS: [(&str, &[&str]); 4] = [
     ("SESSION", &["data", "timecol", "gap"]),
 ];
 
-/// A parameter of each window that has an `offset`. It is given only by name.
 const ZONE: &str = "timezone";
+/// Parameters of each window that has an `offset`. They are given only by name.
+const OPTIONS: [&str; 3] = [ZONE, "fill", "fill_for"];
 
 /// The arguments of a window function, by parameter.
 pub struct Arguments<'a> {
@@ -70,8 +73,8 @@ impl<'a> Arguments<'a> {
             let (parameter, value) = match argument {
                 ast::FunctionArg::Unnamed(value) => (parameters.get(position), value),
                 ast::FunctionArg::Named { name, arg, operator: _ } => {
-                    let zone = parameters.contains(&"offset").then_some(&ZONE);
-                    let mut known = parameters.iter().chain(zone);
+                    let options = OPTIONS.iter().filter(|_| parameters.contains(&"offset"));
+                    let mut known = parameters.iter().chain(options);
                     (known.find(|known| known.eq_ignore_ascii_case(&name.value)), arg)
                 }
                 ast::FunctionArg::ExprNamed { arg, .. } => (None, arg),
@@ -213,6 +216,34 @@ impl Lowering<'_> {
         windows.in_zone_of(name).map_err(|it| SqlError::at(zone, format!("the {ZONE}: {it}")))
     }
 
+    pub(super) fn ask_fill(
+        &mut self,
+        time: Variable,
+        windows: &Windows,
+        arguments: &Arguments<'_>,
+    ) -> Result<(), SqlError> {
+        let (fill, lasting) = (arguments.get("fill"), arguments.get("fill_for"));
+        let Some(first) = fill.or(lasting) else { return Ok(()) };
+        let method = match fill.map_or(Some("null"), quoted).map(str::to_ascii_lowercase).as_deref()
+        {
+            Some("null") => FillMethod::Null,
+            Some("zero") => FillMethod::Zero,
+            Some("previous") => FillMethod::Previous,
+            Some("linear") => FillMethod::Linear,
+            _ => {
+                return Err(SqlError::at(first, "fill with 'null', 'zero', 'previous' or 'linear'"));
+            }
+        };
+        let reach = lasting.map(|value| {
+            let reach =
+                arguments.length("fill_for")?.fixed().ok().filter(|it| *it > Duration::ZERO);
+            reach.ok_or_else(|| SqlError::at(value, "fill_for must be a fixed length above zero"))
+        });
+        let (windows, place) = (windows.clone(), SqlError::at(first, "").into());
+        self.fills.push(AskedFill { time, windows, method, reach: reach.transpose()?, place });
+        Ok(())
+    }
+
     /// The event time that `column` names.
     pub(super) fn time_column(
         &mut self,
@@ -295,6 +326,10 @@ impl Lowering<'_> {
         let windows = self.windows(&arguments)?;
         let windows = self.in_own_zone(windows, &arguments, tables)?;
         let time = self.time_column(arguments.required("ts")?, rows, tables)?;
+        // `TUMBLE_START` and its kin only repeat the arguments.
+        if function_name(function) == group {
+            self.ask_fill(time, &windows, &arguments)?;
+        }
         Ok(Some(GroupWindow::Time { time, windows, name }))
     }
 

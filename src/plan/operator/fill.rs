@@ -47,6 +47,11 @@ impl Fill {
         self.methods.contains(&FillMethod::Linear)
     }
 
+    fn is_regrouped_by(&self, aggregate: &Aggregate) -> bool {
+        let Aggregate { grouping, keys, calls, .. } = regrouped(self, aggregate.input);
+        (&grouping, &keys, &calls) == (&aggregate.grouping, &aggregate.keys, &aggregate.calls)
+    }
+
     /// No row depends on a window that ends more than this before or after its own.
     pub fn span(&self) -> Duration {
         let (_, usual) = self.windows.usual_lengths().unwrap_or_default();
@@ -107,17 +112,22 @@ impl Plan {
     /// If the results are an aggregate's rows and those that fill its gaps: that aggregate, and what is
     /// done to each of them.
     pub fn filled_results(&self) -> Option<(StepId, Vec<Stage>)> {
-        let id = self.steps.iter().position(|step| matches!(step, Step::Fill(_)))?;
-        let mut stages = Vec::new();
-        for (_, step) in self.steps_after(id) {
-            match step {
-                Step::Filter(filter) => stages.push(Stage::Filter(filter.predicate.clone())),
-                Step::Project(project) => stages.push(Stage::Project(project.columns.clone())),
-                Step::Aggregate(ranker) => stages.extend_from_slice(&ranker.stages),
+        let (mut step, mut stages) = (self.steps.last()?, Vec::new());
+        loop {
+            let input = self.steps.get(*step.inputs().first()?)?;
+            match (step, input) {
+                (Step::Fill(fill), _) => {
+                    return Some((fill.input, stages.into_iter().rev().collect()));
+                }
+                (Step::Filter(filter), _) => stages.push(Stage::Filter(filter.predicate.clone())),
+                (Step::Project(project), _) => stages.push(Stage::Project(project.columns.clone())),
+                (Step::Aggregate(ranker), Step::Fill(fill)) if fill.is_regrouped_by(ranker) => {
+                    stages.extend(ranker.stages.iter().rev().cloned());
+                }
                 _ => return None,
             }
+            step = input;
         }
-        Some((*self.steps[id].inputs().first()?, stages))
     }
 
     /// The aggregate whose rows are the results, at once or after a fill.
@@ -226,8 +236,9 @@ impl Graph {
         let input = *self.inputs(node).first()?;
         match self.node(node).staging() {
             _ if self.get::<FillNode>(node).is_some() => self.get::<AggregateNode>(input)?.key(),
-            Staging::Joins | Staging::JoinsOrHolds => self.filled_key(input),
-            Staging::Apart | Staging::Holds => None,
+            Staging::Joins => self.filled_key(input),
+            Staging::JoinsOrHolds if self.is_staged(input) => self.filled_key(input),
+            Staging::Apart | Staging::JoinsOrHolds | Staging::Holds => None,
         }
     }
 }

@@ -39,9 +39,8 @@ pub struct Fill {
 
 impl Fill {
     pub fn new(step: plan::Fill, plan: &Plan, space: &Space) -> Self {
-        let lateness = plan.steps[step.input].allowed_lateness();
         let (latest, key, arrival, revision, timer) = Default::default();
-        let (filler, tracks) = (Filler::new(step, lateness), Partitions::new(space));
+        let (filler, tracks) = (Filler::new(step, plan), Partitions::new(space));
         Self { filler, tracks, latest, key, arrival, revision, timer }
     }
 

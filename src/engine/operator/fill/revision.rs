@@ -17,10 +17,12 @@ pub fn give(
 ) {
     let mut key = Vec::new();
     let mut push = |row: &[Value], change, heading| {
-        key.clear();
-        row.iter().take(filler.step.keys.len()).for_each(|part| part.write_key(&mut key));
         context.out.push(context.moment, change, row);
-        context.out.head(heading, &key);
+        if filler.has_headings {
+            key.clear();
+            row.iter().take(filler.step.keys.len()).for_each(|part| part.write_key(&mut key));
+            context.out.head(heading, &key);
+        }
     };
     if let Some(old) = old {
         let change = if new.is_some() { Change::UpdateBefore } else { Change::Delete };

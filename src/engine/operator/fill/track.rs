@@ -14,7 +14,7 @@ use crate::engine::slots::Pageable;
 use crate::engine::window::{Layout, ZoneLayouts};
 use crate::expr::{Number, Value};
 use crate::plan::spec::FillMethod;
-use crate::plan::{self, Period};
+use crate::plan::{self, Period, Plan, Step};
 use crate::time::{Duration, Timestamp, Watermark};
 
 /// What all keys share.
@@ -22,6 +22,8 @@ pub struct Filler {
     pub step: plan::Fill,
     /// How long after its end a window can still change.
     pub lateness: Duration,
+    /// Whether its rows are given headings. They would outlast a later step that makes other windows.
+    pub has_headings: bool,
     layout: Layout,
     zones: ZoneLayouts,
 }
@@ -58,10 +60,13 @@ pub struct Next {
 }
 
 impl Filler {
-    pub fn new(step: plan::Fill, lateness: Duration) -> Self {
+    pub fn new(step: plan::Fill, plan: &Plan) -> Self {
+        let lateness = plan.steps[step.input].allowed_lateness();
+        let has_headings = matches!(plan.steps.last(), Some(Step::Alert(_)))
+            || plan.filled_results().is_some_and(|(aggregate, _)| aggregate == step.input);
         let never = Layout::Tumbling { size: Period::Fixed(Duration::MAX), offset: Duration::ZERO };
         let layout = Layout::of(&step.windows).unwrap_or(never);
-        Self { zones: ZoneLayouts::new(step.windows.clone()), step, lateness, layout }
+        Self { zones: ZoneLayouts::new(step.windows.clone()), step, lateness, has_headings, layout }
     }
 
     pub fn decode<'a>(&self, values: &'a [u8]) -> Row<'a> {
