@@ -1,5 +1,6 @@
 //! The life of a query, and queries over queries.
 
+mod alerts;
 mod fields;
 mod ordered;
 mod replacing;

@@ -231,7 +231,10 @@ impl Lowering<'_> {
             Some("previous") => FillMethod::Previous,
             Some("linear") => FillMethod::Linear,
             _ => {
-                return Err(SqlError::at(first, "fill with 'null', 'zero', 'previous' or 'linear'"));
+                return Err(SqlError::at(
+                    first,
+                    "fill with 'null', 'zero', 'previous' or 'linear'",
+                ));
             }
         };
         let reach = lasting.map(|value| {

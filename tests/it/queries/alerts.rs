@@ -1,0 +1,96 @@
+//! Alerts, filled windows and each row's time zone beside the rest of the server.
+
+use serde_json::{Value, json};
+
+use crate::support::{TestApp, each, with};
+
+async fn register(app: &TestApp, name: &str, more: Value) {
+    let base = json!({"from": "s", "time": {"field": "ts"}, "watermark": {"delay": "0s"}});
+    app.put(&format!("/v1/queries/{name}"), with(base, more)).await.expect(201);
+}
+
+/// Each event is a key, a value and a minute.
+async fn post(app: &TestApp, events: &[(&str, i64, u32)]) {
+    let event = |(k, v, minute): &_| json!({"k": k, "v": v, "ts": format!("2024-05-01T11:{minute:02}:00Z")});
+    app.post("/v1/streams/s/events", events.iter().map(event).collect()).await.expect(200);
+}
+
+async fn select(app: &TestApp, sql: &str) -> Value {
+    app.post("/v1/sql", json!({"sql": sql})).await.expect(200)["results"][0]["rows"].take()
+}
+
+async fn start() -> TestApp {
+    let app = TestApp::start().await;
+    app.set_clock("2024-05-01T12:00:00Z").await;
+    app
+}
+
+#[tokio::test]
+async fn an_alert_reads_filled_windows_across_a_restart_and_is_read_in_turn() {
+    let app = start().await;
+    let window = json!({"type": "tumbling", "size": "1m", "fill": {"with": "linear", "for": "5m"}});
+    register(
+        &app,
+        "means",
+        json!({"window": window, "group_by": ["k"], "select": {"v": "avg(v)"}}),
+    )
+    .await;
+    let hot = json!({"from": "queries.means", "alert": {"when": "v > 15", "for": "1m"}});
+    app.put("/v1/queries/hot", hot).await.expect(201);
+    let pages = json!({"from": "queries.hot", "where": "alert = 'firing'", "select": {"k": "k"},
+        "window": {"type": "tumbling", "size": "1h"}});
+    app.put("/v1/queries/pages", pages).await.expect(201);
+    post(&app, &[("a", 10, 0), ("a", 40, 3), ("b", 0, 20)]).await;
+    assert_eq!(each(&app.read("/v1/queries/hot/table").await["rows"], "/key"), json!([{"k": "a"}]));
+    let app = app.restart().await;
+    post(&app, &[("a", 0, 21), ("b", 0, 40)]).await;
+
+    let means = select(&app, "SELECT v FROM queries.means WHERE k = 'a' AND v > 0").await;
+    assert_eq!(each(&means, "/v").to_string().replace(".0", ""), "[10,20,30,40]");
+    let alerts = app.results("hot").await;
+    assert_eq!(each(&alerts, "/row/alert"), json!(["firing", "resolved"]));
+    assert_eq!(
+        each(&alerts, "/row/at"),
+        json!(["2024-05-01T11:03:00.000Z", "2024-05-01T11:23:00.000Z"])
+    );
+    assert_eq!(each(&app.results("pages").await, "/row/k"), json!(["a"]));
+    for query in ["hot", "pages"] {
+        assert_eq!(app.read(&format!("/v1/queries/{query}/rejects")).await["rejects"], json!([]));
+    }
+}
+
+#[tokio::test]
+async fn a_silent_stream_fires_by_the_clock_and_the_explanations_say_why_not_yet() {
+    let app = start().await;
+    register(&app, "quiet", json!({"group_by": ["k"], "alert": {"absent": "5m"}})).await;
+    register(&app, "hot", json!({"alert": {"when": "v > 5"}})).await;
+    post(&app, &[("a", 1, 59)]).await;
+    let why = async |query| app.read(&format!("/v1/queries/{query}/watermark")).await.to_string();
+    assert!(why("quiet").await.contains("The alert looks at its next row or deadline when"));
+    app.set_clock("2024-05-01T12:06:00Z").await;
+    assert_eq!(
+        each(&app.results("quiet").await, "/row/since"),
+        json!(["2024-05-01T11:59:00.000Z"])
+    );
+    let heartbeat = json!({"watermark": "2024-05-01T12:00:00Z"});
+    app.post("/v1/streams/s/heartbeats", heartbeat).await.expect(200);
+    assert!(why("hot").await.contains("No alert is about to fire"));
+}
+
+#[tokio::test]
+async fn a_select_fills_its_windows_and_can_go_on_with_them() {
+    let app = start().await;
+    post(&app, &[("a", 8, 3), ("a", 2, 0)]).await;
+    let window = "TUMBLE(ts, INTERVAL '1' MINUTE, fill => 'previous')";
+    let rows = select(&app, &format!("SELECT MAX(v) v FROM s GROUP BY {window}")).await;
+    assert_eq!(each(&rows, "/v"), json!([2, 2, 2, 8]));
+    let minutes = format!(
+        "SELECT MAX(v) v, TUMBLE_ROWTIME(ts, INTERVAL '1' MINUTE) t FROM s GROUP BY {window}"
+    );
+    let sums = format!("SELECT SUM(v) v FROM ({minutes}) GROUP BY TUMBLE(t, INTERVAL '2' MINUTE)");
+    assert_eq!(each(&select(&app, &sums).await, "/v"), json!([4, 10]));
+    let ungrouped =
+        "SELECT v FROM TUMBLE(TABLE s, DESCRIPTOR(ts), INTERVAL '1' MINUTE, fill => 'zero')";
+    let refusal = app.post("/v1/sql", json!({"sql": ungrouped})).await.expect(422).to_string();
+    assert!(refusal.contains("needs an aggregate"), "{refusal}");
+}
