@@ -40,6 +40,16 @@ pub enum Error {
     StreamExists(String),
     #[error("query `{0}` was drained: replace it, or delete it and register it again")]
     QueryFinished(String),
+    #[error("query `{0}` is paused: resume it first")]
+    QueryPaused(String),
+    #[error("query `{name}` cannot be repaired, since {cause}")]
+    NotRepairable { name: String, cause: &'static str },
+    #[error("query `{0}` is being repaired: wait for that to end, or cancel it")]
+    RepairRunning(String),
+    #[error("query `{name}` cannot be repaired there, since {cause}")]
+    RepairInputRemoved { name: String, cause: String },
+    #[error("the repair of query `{name}` failed: {cause}")]
+    RepairFailed { name: String, cause: String },
     #[error("query `{name}` has no state to show: {cause}")]
     QueryNotReadable { name: String, cause: String },
     #[error("there is no {role} `{name}`: check the name, or create it first")]
@@ -186,6 +196,11 @@ impl Error {
             Self::WouldLoseState { .. } => (Conflict, "would_lose_state"),
             Self::StreamExists(_) => (Conflict, "stream_exists"),
             Self::QueryFinished(_) => (Conflict, "query_finished"),
+            Self::QueryPaused(_) => (Conflict, "query_paused"),
+            Self::NotRepairable { .. } => (Unprocessable, "not_repairable"),
+            Self::RepairRunning(_) => (Conflict, "repair_running"),
+            Self::RepairInputRemoved { .. } => (Conflict, "repair_input_removed"),
+            Self::RepairFailed { .. } => (Unprocessable, "repair_failed"),
             Self::QueryNotReadable { .. } => (Conflict, "query_not_readable"),
             Self::ConnectorNotFound { role: Role::Source, .. } => (NotFound, "source_not_found"),
             Self::ConnectorNotFound { role: Role::Sink, .. } => (NotFound, "sink_not_found"),

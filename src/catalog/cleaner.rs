@@ -184,7 +184,11 @@ impl Cleaner {
         for query in self.catalog.queries() {
             let index = query.sources.iter().position(|read| Some(read.id()) == source);
             let held = index.and_then(|index| query.saves.borrow().holds.get(index).copied());
-            let frame = held.map_or(Ok(u64::MAX), &frame_of_entry)?;
+            let is_its_past = index.is_some() || source == Some(query.id);
+            let frame = match is_its_past && query.holds_its_past() {
+                true => 0,
+                false => held.map_or(Ok(u64::MAX), &frame_of_entry)?,
+            };
             if frame < limit {
                 (limit, holder) = (frame, Some(query.name.clone()));
             }

@@ -36,7 +36,7 @@ pub struct Tail {
     #[arg(long, conflicts_with_all = ["after", "no_follow"])]
     latest: bool,
 
-    /// Only results of these kinds: early, on_time, late, retract or snapshot. A reset always passes
+    /// Only results of these kinds: early, on_time, late, correction, retract or snapshot. A reset always passes
     #[arg(long, value_name = "KIND,...", value_delimiter = ',')]
     kinds: Vec<String>,
 

@@ -34,6 +34,7 @@ mod feed;
 mod functions;
 mod observe;
 mod options;
+mod repair;
 mod rows;
 #[cfg(test)]
 mod tests;

@@ -124,7 +124,11 @@ fn convert(
             ("retract", _) if table.primary_key.is_none() => {
                 Err("it takes a row back, which only a stream with a `primary_key` can".to_owned())
             }
-            ("retract", _) => {
+            ("retract", row) => {
+                // A repair takes back rows that have no key of their own.
+                let of_row = table.primary_key.as_deref().zip(row.filter(|_| key.is_none()));
+                let of_row = of_row.and_then(|(names, row)| key_of(names, row));
+                let key = key.or(of_row.as_deref());
                 events.push_delete("{}", Envelope { key, ..envelope }).map_err(|it| it.to_string())
             }
             ("reset", _) | (_, None) => continue,

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-pub use self::runs::{EarlierRuns, RunLog};
+pub use self::runs::{EarlierRuns, RepairEntry, RunLog};
 use crate::base::{Error, Role};
 use crate::clock::time_of_day::Leap;
 use crate::clock::timeline::BEGINNING;
@@ -80,8 +80,11 @@ pub struct QueryRecord {
     pub feeds: FeedsRecord,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub withheld: Option<Withheld>,
-    /// Of `available_now`, those after `earlier_runs`. Each new one takes their place.
+    /// The latest of `available_now`. Each new one takes their place.
     pub runs: Vec<Stamp>,
+    /// The latest step of its repairs.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub repair: Option<RepairEntry>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub earlier_runs: Option<EarlierRuns>,
     pub drained: Option<Stamp>,

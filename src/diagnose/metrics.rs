@@ -13,6 +13,7 @@ use prometheus_client::registry::Registry;
 use crate::catalog::Catalog;
 use crate::clock::time_of_day::{ClockState, ClockStatus};
 use crate::clock::timeline::Timeline;
+use crate::engine::RepairStatus;
 use crate::ingest::Writes;
 use crate::paged::{Pool, Usage};
 use crate::runtime::Runtime;
@@ -105,6 +106,11 @@ struct Queries {
     events: Counters,
     rejects: Counters,
     results: Counters,
+    lost: Gauges,
+    repairs: Counters,
+    repairing: Gauges,
+    repaired: Counters,
+    repair_results: Counters,
     watermark_lag: Gauges,
     backlog: Gauges,
     state_rows: Gauges,
@@ -118,6 +124,11 @@ impl Queries {
             events: family(registry, "events", "Events read, by what became of them"),
             rejects: family(registry, "rejects", "Events set aside, by reason"),
             results: family(registry, "results", "Results given"),
+            lost: family(registry, "lost_events", "Late rejects that no repair has brought in"),
+            repairs: family(registry, "repairs", "Repairs begun"),
+            repairing: family(registry, "repairing", "1 while a repair is running"),
+            repaired: family(registry, "repaired_events", "Late rejects that repairs brought in"),
+            repair_results: family(registry, "repair_results", "Results of repairs, by kind"),
             watermark_lag: family(
                 registry,
                 "watermark_lag_seconds",
@@ -160,6 +171,14 @@ impl Queries {
             self.rejects.get_or_create(&with("reason", reason)).inc_by(count);
         }
         self.results.get_or_create(&own).inc_by(status.last_seq);
+        let RepairStatus { begun, totals, .. } = status.repairs;
+        self.lost.get_or_create(&own).set(status.lost_events() as f64);
+        self.repairs.get_or_create(&own).inc_by(begun);
+        self.repairing.get_or_create(&own).set(f64::from(u8::from(query.record().is_repairing())));
+        self.repaired.get_or_create(&own).inc_by(totals.events_repaired);
+        for (kind, count) in [("correction", totals.corrections), ("retract", totals.retractions)] {
+            self.repair_results.get_or_create(&with("kind", kind)).inc_by(count);
+        }
         for (source, unread) in query.sources.iter().zip(query.backlog(runtime)) {
             self.backlog.get_or_create(&with("source", &source.label())).set(unread as f64);
         }

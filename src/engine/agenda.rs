@@ -10,7 +10,7 @@ use crate::paged::Space;
 use crate::time::Watermark;
 
 /// About how many rows the engine handles before it gives way.
-const BUDGET: isize = 16_384;
+pub(super) const BUDGET: isize = 16_384;
 /// What a task counts as, besides its rows.
 const ROWS_PER_TASK: isize = 16;
 
@@ -111,6 +111,9 @@ impl Engine {
                     }
                     Some(Task::EndBatch { has_remainder }) => self.end_micro_batch(has_remainder),
                     Some(Task::Publish { has_remainder }) => {
+                        if !has_remainder && self.repair_before_publishing(ports)? {
+                            return Ok(());
+                        }
                         self.publish_batch(has_remainder, ports.sink)?
                     }
                 }
@@ -149,6 +152,16 @@ impl Sink for Checked<'_> {
     fn end_batch(&mut self, stamp: Stamp, forecast: Forecast) {
         if self.is_sound() {
             self.sink.end_batch(stamp, forecast);
+        }
+    }
+
+    fn results_given(&self) -> Option<u64> {
+        self.sink.results_given()
+    }
+
+    fn flush_results(&mut self) {
+        if self.space.check().is_ok() {
+            self.sink.flush_results();
         }
     }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Forecast, Heading};
+use super::{Forecast, Heading, Past, RepairStep};
 use crate::event::Events;
 use crate::time::{ClockTime, Timestamp, Watermark};
 
@@ -125,6 +125,11 @@ pub trait Input {
     fn piece(&mut self, source: usize, at: Cursor) -> Result<Option<Arc<Entry>>, String> {
         self.entry(source, at.entry)
     }
+
+    /// Without it, nothing is repaired.
+    fn past(&mut self) -> Option<&mut dyn Past> {
+        None
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -138,6 +143,7 @@ pub enum CommandKind {
     /// One run of `available_now`.
     Run,
     Drain,
+    Repair(RepairStep),
 }
 
 impl Entry {

@@ -29,6 +29,7 @@ mod publish;
 mod ranking;
 mod read;
 mod render;
+mod repair;
 mod round;
 mod row;
 mod runaways;
@@ -63,6 +64,10 @@ pub use interrupt::Interrupt;
 pub use keyed_table::{KeyedRecord, KeyedTable};
 pub use keys::{Key, KeySet};
 pub use output::{Kind, Reason, Reject, ResultRow, Sink, Window};
+pub use repair::{
+    CorrectedRun, Obstacle, Past, Repair, RepairCounts, RepairRehearsal, RepairState, RepairStatus,
+    RepairStep, Span,
+};
 pub use settled::{Deviations, Settled, StoredReject};
 pub use size::StateSize;
 pub use snapshot::Snapshot;
@@ -76,6 +81,7 @@ use self::alignment::Backlogs;
 use self::graph::Graph;
 use self::local_time::HighestTimes;
 use self::publish::Publisher;
+use self::repair::{GivenResults, Repairs};
 use self::runaways::Runaways;
 use self::saving::Saving;
 use self::tally::Tally;
@@ -130,6 +136,7 @@ pub struct Engine {
     last_round_size: usize,
     settled: Option<Arc<Settled>>,
     deviations: Deviations,
+    repairs: Repairs,
     runaways: Runaways,
 
     // One of each for every source.
@@ -164,9 +171,12 @@ impl Engine {
         let clock = ClockTime(Timestamp::MIN);
         let sources = plan.sources.iter();
         let schedule = plan.trigger.schedule;
+        let (repairs, mut publisher) = (Repairs::new(&plan, &space), Publisher::new(&plan));
+        publisher.given = GivenResults::new(&repairs, &space);
         Self {
             graph: Graph::new(&plan, space),
-            publisher: Publisher::new(&plan),
+            publisher,
+            repairs,
             agenda: VecDeque::new(),
             saving: None,
             max_state_bytes,

@@ -13,6 +13,14 @@ pub trait Sink {
     /// Ends a micro-batch or timer that gave a result or changed the watermark's forecast. The last
     /// result before it is `last_in_batch`. A query that reads this one gets an entry for each.
     fn end_batch(&mut self, stamp: Stamp, forecast: Forecast);
+
+    /// How many results lie before the next, if that is not just those that the engine gave.
+    fn results_given(&self) -> Option<u64> {
+        None
+    }
+
+    /// Lets [`Past`](super::Past) read all results so far. It is called between batches.
+    fn flush_results(&mut self) {}
 }
 
 /// `[start, end)`. Windows sort in the order that they close.
@@ -30,6 +38,7 @@ pub enum Kind {
     Retract,
     Snapshot,
     Reset,
+    Correction,
 }
 
 #[derive(Clone, Copy, Debug)]

@@ -2,6 +2,7 @@
 
 use super::chunk::{Chunk, Heading};
 use super::render::Renderer;
+use super::repair::GivenResults;
 use super::round::Times;
 use super::{Engine, Kind, ResultRow, Sink};
 use crate::plan::{Plan, WindowColumns};
@@ -14,7 +15,8 @@ pub struct Publisher {
     /// Whether the micro-batch or timer under way has given a result.
     pub has_published: bool,
     /// No result is given for a window that starts by the first time and ends by the second.
-    withheld: Option<(Timestamp, Timestamp)>,
+    pub withheld: Option<(Timestamp, Timestamp)>,
+    pub given: GivenResults,
     key: Vec<u8>,
     row: Vec<u8>,
 }
@@ -34,6 +36,7 @@ impl Publisher {
             time_column: plan.output.time,
             has_published: false,
             withheld: None,
+            given: GivenResults::default(),
             key: Vec::new(),
             row: Vec::new(),
         }
@@ -72,6 +75,7 @@ impl Publisher {
         let event_time =
             self.time_column.filter(|_| window.is_none()).and_then(|it| chunk.instant(it, row));
         self.has_published = true;
+        self.given.note(window, event_time, times.processing_time);
         sink.result(&ResultRow {
             kind,
             window,

@@ -8,6 +8,7 @@ use smallvec::{SmallVec, smallvec};
 use super::agenda::Task;
 use super::chunk::{CHUNK_BYTES, CHUNK_ROWS, Chunk};
 use super::decode::{Decoded, Decoder};
+use super::repair::set_corrections_aside;
 use super::round::{Fault, Round, RoundEvents, Times};
 use super::watermark::{self, PartitionId};
 use super::{Content, Cursor, Engine, Entry, Forecast, generator};
@@ -116,6 +117,7 @@ impl Engine {
             settled.reject_again(source, entry.first_offset + first as u64, &mut fates);
             self.deviations.note_fields(rule, &chunk);
         }
+        set_corrections_aside(entry, first, &mut fates);
         let ids = smallvec![None; events.partitions().len()];
         let mut speakers = Speakers { source, events, ids, highest: None };
         let mut watermarks = Vec::with_capacity(count + 2);

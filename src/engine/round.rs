@@ -143,6 +143,8 @@ pub enum Lateness {
     AfterItsRows,
     /// Elements of its array were late, by times of their own, and others were counted.
     SomeElements,
+    /// A repair has changed a final row of the query that is read.
+    Correction,
 }
 
 /// The elements of one event's arrays, where they have times of their own.

@@ -47,7 +47,7 @@ impl Engine {
         flow == Flow::Paused
     }
 
-    fn go_on_saving(&mut self, mut budget: isize) -> Flow {
+    pub(super) fn go_on_saving(&mut self, mut budget: isize) -> Flow {
         let Some(Saving { saver, operators_done }) = &mut self.saving else { return Flow::Done };
         self.graph.go_on_saving(saver, operators_done, &mut budget)
     }
@@ -64,6 +64,7 @@ impl Engine {
     pub(super) fn flush_tables(&mut self) {
         let _ = self.go_on_saving(isize::MAX);
         let mut saver = Saver::flushing();
+        self.save_repairs(&mut saver);
         self.graph.save(&mut saver);
         let _ = self.graph.go_on_saving(&mut saver, &mut 0, &mut { isize::MAX });
     }

@@ -95,6 +95,7 @@ impl Engine {
                 partitions.save_generated(own.table(GENERATED));
             }
         }
+        self.save_repairs(&mut saver);
         self.graph.save(&mut saver);
         saver
     }
@@ -141,6 +142,7 @@ impl Engine {
         }
         Loader { tables, owner: Owner::Query }
             .table(BACKLOGS, |reader| self.backlogs.load(reader, &self.watermarks))?;
+        self.load_repairs(tables)?;
         self.graph.load(tables)
     }
 }

@@ -80,6 +80,8 @@ impl Engine {
             self.forecast = Forecast { reached, rise };
             sink.end_batch(stamp, self.forecast);
         }
+        let given = &mut self.publisher.given;
+        given.count = sink.results_given().unwrap_or(given.count);
     }
 
     /// How the clock raises the watermark that is passed on. It stops short of the next thing due,

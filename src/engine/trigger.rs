@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::agenda::Task;
+use super::operator::Flow;
 use super::watermark::{earliest, share_furthest};
 use super::{
     Command, CommandKind, Content, Engine, Entry, Failure, Input, Ports, Progress, Sink, Stamp,
@@ -251,6 +252,16 @@ impl Engine {
             self.raise_watermark_to(Watermark::End);
         }
         self.agenda.push_front(Task::Publish { has_remainder });
+    }
+
+    /// Does a step of any repair that is due, and tells whether the micro-batch must wait for more.
+    pub(super) fn repair_before_publishing(&mut self, ports: &mut Ports) -> Result<bool, Failure> {
+        let Some(open) = &self.micro_batch else { return Ok(false) };
+        let flow = self.repair((open.closing, open.command), ports);
+        if flow != Ok(Flow::Done) {
+            self.agenda.push_front(Task::Publish { has_remainder: false });
+        }
+        Ok(flow? == Flow::Paused)
     }
 
     pub(super) fn publish_batch(

@@ -42,8 +42,9 @@ impl Engine {
         (clocks, mut fates, held): (&Times, Fates, &mut Vec<HeldFault>),
         sink: &mut dyn Sink,
     ) {
-        let RoundEvents { source, entry, first, times, .. } = events;
         fates.judge_elements();
+        self.note_for_repairs(&events, &clocks, &mut fates);
+        let RoundEvents { source, entry, first, times, .. } = events;
         let outcomes = &fates.outcomes[..times.len()];
         self.counts.read += times.len() as u64;
         if !self.tally.is_rehearsal() && outcomes.iter().all(|it| *it == Outcome::Counted) {
@@ -127,6 +128,11 @@ fn lateness(time: Timestamp, watermark: Watermark, why: Lateness) -> String {
                  been joined, and any of its key missed it; load the table first, give it a watermark \
                  of its own, or use a longer watermark.delay"
             );
+        }
+        Lateness::Correction => {
+            return "it corrects a final row, and this query cannot be repaired; replace it with one \
+                    that can"
+                .to_owned();
         }
         Lateness::MayBeRepeat => ("a first copy of it may be forgotten", "dedupe_within"),
     };

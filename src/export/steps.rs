@@ -26,6 +26,9 @@ impl Script<'_> {
         if plan.sources.iter().any(|source| source.is_table) {
             return refuse(NO_TABLES);
         }
+        if checked.repairs_unasked {
+            return refuse("Flink keeps no log from which to `repair` its results");
+        }
         if plan.forgets_rows() {
             return refuse("there is no `state_ttl` or STATE_TTL hint in an export");
         }

@@ -82,6 +82,10 @@ impl Sink for Audit<'_> {
             self.first_unstored.get_or_insert(stamp);
         }
     }
+
+    fn results_given(&self) -> Option<u64> {
+        Some(self.given.results.seq)
+    }
 }
 
 /// Whether the feed has that item as its `count`th. `None` if it does not hold one, any more or yet.

@@ -41,6 +41,7 @@ enum StoredKind {
     Retract,
     Snapshot,
     Reset,
+    Correction,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

@@ -6,6 +6,7 @@
 mod audit;
 mod batches;
 mod frame;
+mod given;
 mod numbering;
 mod owner;
 mod publisher;

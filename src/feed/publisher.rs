@@ -406,4 +406,13 @@ impl Sink for Publisher {
             self.put_end(stamp, forecast);
         }
     }
+
+    fn results_given(&self) -> Option<u64> {
+        Some(self.results.given.seq)
+    }
+
+    /// The next [`Self::check`] finds any failure.
+    fn flush_results(&mut self) {
+        drop(self.flush());
+    }
 }

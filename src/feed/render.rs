@@ -169,6 +169,7 @@ impl RowAffixes {
             Kind::Retract => b"retract",
             Kind::Snapshot => b"snapshot",
             Kind::Reset => b"reset",
+            Kind::Correction => b"correction",
         });
         head.extend_from_slice(br#"","window":"#);
         json::window(common.window, head);

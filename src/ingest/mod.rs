@@ -9,6 +9,7 @@ mod connectors;
 mod functions;
 mod outages;
 mod queries;
+mod repairs;
 mod replacement;
 mod streams;
 mod writes;
@@ -21,6 +22,7 @@ pub use self::appends::{Append, Part, Stored, Upload};
 pub use self::connectors::ConnectorDefinition;
 use self::outages::UnwrittenGap;
 pub use self::queries::{Amendment, Candidate};
+pub use self::repairs::check_repairable;
 pub use self::replacement::{HeldState, Replacement};
 pub use self::writes::Writes;
 use self::writes::{Job, Reply};
@@ -31,6 +33,7 @@ use crate::control::{ControlLog, Record};
 use crate::engine::{Place, Stamp};
 use crate::feed::Feeds;
 use crate::runtime::Runtime;
+use crate::runtime::repair::RepairOrder;
 use crate::stream::Stream;
 use crate::time::ClockTime;
 
@@ -65,6 +68,8 @@ pub struct Committer {
     fenced: Vec<(Arc<Feeds>, u64)>,
     /// The uptime before which no mark is tried for an alarm, after one failed.
     marks_resume: Duration,
+    /// Those that could not be written yet.
+    repair_orders: Vec<RepairOrder>,
 }
 
 impl Committer {
@@ -88,6 +93,7 @@ impl Committer {
             in_doubt: Vec::new(),
             fenced: Vec::new(),
             marks_resume: Duration::ZERO,
+            repair_orders: Vec::new(),
         };
         committer.resume_outages();
         committer
@@ -122,7 +128,7 @@ impl Committer {
             let marked = self.mark(latest);
             marks.into_iter().for_each(|(_, reply)| drop(reply.send(marked.clone())));
         }
-        let is_unsettled = self.settle_outages();
+        let is_unsettled = self.settle_outages() | self.follow_repair_orders();
         let wait = self.ring_alarms();
         self.control.compact_if_due(self.runtime.timeline.horizon());
         let needs_repair =

@@ -150,6 +150,7 @@ impl Candidate {
             feeds,
             withheld: registration.withheld,
             runs: runs_now.then_some(created).into_iter().collect(),
+            repair: None,
             earlier_runs: None,
             drained: None,
             paused: None,
@@ -260,6 +261,9 @@ impl Committer {
 
     pub fn amend(&mut self, name: &str, amendment: Amendment) -> Result<(), Error> {
         let query = self.catalog.query(name)?;
+        if amendment == Amendment::Drain {
+            self.repair_before_drain(&query)?;
+        }
         let mut record = QueryRecord::clone(&query.record());
         let (has_trouble, is_finished) = {
             let report = query.report.borrow();

@@ -3,6 +3,7 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Instant;
 
 use crate::base::{Error, Limits};
@@ -110,7 +111,7 @@ fn check_runs(runtime: &Runtime, query: u64) -> Result<(), String> {
 /// `horizons` says, by query id, how far the stored results of those replayed so far are complete.
 fn replay(
     runtime: &Runtime,
-    query: &Query,
+    query: &Arc<Query>,
     horizons: &mut BTreeMap<u64, Stamp>,
 ) -> Result<Comparison, String> {
     let mut horizon = runtime.timeline.opened_at;
@@ -163,7 +164,7 @@ enum Outcome {
 
 fn compare(
     runtime: &Runtime,
-    query: &Query,
+    query: &Arc<Query>,
     origin: Origin,
     horizon: Stamp,
 ) -> Result<Outcome, Abort> {
@@ -180,7 +181,7 @@ fn compare(
     // How far the stored results are complete matters only to the queries that read them.
     let is_unread = query.readers.is_empty();
     if checkpoint.is_none_or(|header| header.horizon.unwrap_or(record.created) <= horizon) {
-        let mut replay = Replay { engine, input: Inputs::new(runtime, &query.sources) };
+        let mut replay = Replay { engine, input: Inputs::with_past(runtime, query) };
         replay.run(
             |number| query.command(&record, number),
             horizon,

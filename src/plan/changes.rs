@@ -92,6 +92,11 @@ impl Plan {
         self.changes().ok().and_then(|mut all| all.pop()).unwrap_or(Changes::Appended)
     }
 
+    /// How long after its window's end a result can still change.
+    pub fn result_lateness(&self) -> Duration {
+        self.result_changes().lateness()
+    }
+
     /// Whether a row of this step can be taken back.
     pub fn takes_back(&self, step: StepId) -> bool {
         self.changes().is_ok_and(|all| all[step] != Changes::Appended)

@@ -57,6 +57,9 @@ pub struct Checked {
     /// Those of them that tell rows apart, if that is known.
     #[serde(skip)]
     pub key_columns: Option<Vec<usize>>,
+    /// The server goes by the spec, whose `repair` may change while the plan stays.
+    #[serde(skip)]
+    pub repairs_unasked: bool,
     /// Whether rows also hold the fields of whole events, whose names are not known.
     pub has_other_columns: bool,
     /// Whether results have a time window.

@@ -109,6 +109,9 @@ fn check(context: Context<'_>) -> Result<Checked, Faults> {
         lowering.warnings.extend(inputs.flat_map(|input| input.undeclared_fields(source)));
     }
     super::lateness::check_sessions(&plan, &mut lowering.objections);
+    if let Some(repair) = &spec.repair {
+        super::repair::check(repair, &plan, &mut lowering.faults);
+    }
     if !context.is_batch {
         check_watermarks(&plan, &mut lowering);
         plan.check_growth(&mut lowering.warnings, &mut lowering.faults);
@@ -124,6 +127,7 @@ fn check(context: Context<'_>) -> Result<Checked, Faults> {
         retention,
         columns: columns.collect(),
         key_columns,
+        repairs_unasked: spec.repair.is_some(),
         has_other_columns: !spreads.is_empty(),
         has_window: rows.window.is_some(),
         window_shape: rows.window.as_ref().and_then(|window| window.shape.clone()),

@@ -18,6 +18,7 @@ mod lower;
 mod numbers;
 mod operator;
 mod options;
+mod repair;
 mod source;
 pub mod spec;
 mod spread;

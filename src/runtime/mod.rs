@@ -6,6 +6,7 @@ pub mod excerpt;
 pub mod pool;
 pub mod progress;
 pub mod query;
+pub mod repair;
 pub mod replay;
 pub mod restore;
 pub mod runner;
@@ -22,6 +23,7 @@ use self::admission::Admission;
 use self::checkpoint::{Task, Timings};
 use self::pool::Pool;
 use self::query::Query;
+use self::repair::RepairOrder;
 use self::runner::{Runner, Strikes};
 use crate::base::queue::Queue;
 use crate::base::signal::{Signal, Turn};
@@ -49,6 +51,8 @@ pub struct Runtime {
     pub reading_cores: Arc<SpareCores>,
     pub writing_cores: Arc<SpareCores>,
     pub checkpoints: Queue<Task>,
+    /// For the committer.
+    pub repair_orders: Queue<RepairOrder>,
     /// Raised when retention may have something to do.
     pub cleaner: Signal,
     /// Queries that have no runner yet.
@@ -72,6 +76,7 @@ impl Runtime {
             pager: Arc::default(),
             cache: Arc::new(Cache::new(limits.memory)),
             limits,
+            repair_orders: Queue::raising(Arc::clone(&timeline.alarm_moved)),
             timeline: Arc::new(timeline),
             strikes: Arc::new(Strikes::open(store.clone())),
             store,

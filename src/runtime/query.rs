@@ -10,12 +10,15 @@ use tokio::sync::{oneshot, watch};
 
 use super::checkpoint::Saves;
 use super::progress::History;
+use super::repair::RehearsalRequest;
 use super::table::{FrozenTables, TableRequest};
 use crate::base::Error;
 use crate::base::queue::Queue;
 use crate::base::signal::{Chain, Readers};
 use crate::control::{QueryRecord, RunLog};
-use crate::engine::{Command, Counts, Cursor, Failure, Forecast, Inspection, Interrupt, Stamp};
+use crate::engine::{
+    Command, Counts, Cursor, Failure, Forecast, Inspection, Interrupt, RepairStatus, Stamp,
+};
 use crate::feed::{BatchReader, Feeds, Positions};
 use crate::plan::{Checked, Start};
 use crate::stream::Stream;
@@ -37,6 +40,9 @@ pub struct Query {
     pub table_requests: Queue<TableRequest>,
     pub frozen_tables: FrozenTables,
     pub inspections: Queue<InspectionRequest>,
+    pub rehearsal_requests: Queue<RehearsalRequest>,
+    /// Why the repair that began with that stamp was given up. It is not stored.
+    pub repair_failure: Mutex<Option<(Stamp, String)>>,
     pub history: History,
     record: Mutex<Arc<QueryRecord>>,
     halts: Arc<Halts>,
@@ -101,7 +107,7 @@ impl Source {
         }
     }
 
-    fn oldest_entry(&self) -> Result<u64, Error> {
+    pub(super) fn oldest_entry(&self) -> Result<u64, Error> {
         match self {
             Self::Stream(stream) => stream.events().map(|events| events.log.start().frame),
             Self::Query(upstream) => upstream.feeds.results.oldest_batch(),
@@ -135,6 +141,7 @@ pub struct Report {
     pub forecast: Option<Forecast>,
     pub next_wake: Option<ClockTime>,
     pub counts: Counts,
+    pub repairs: RepairStatus,
     pub state_rows: u64,
     pub state_bytes: u64,
     pub commands_done: usize,
@@ -194,6 +201,8 @@ impl Query {
             table_requests: Queue::default(),
             frozen_tables: FrozenTables::default(),
             inspections: Queue::default(),
+            rehearsal_requests: Queue::default(),
+            repair_failure: Mutex::default(),
             history: History::default(),
             halts: Arc::new(Halts {
                 is_retired: false.into(),
@@ -259,7 +268,7 @@ impl Query {
         entries.all(|(source, entry)| self.is_retained(source, entry).unwrap_or(false))
     }
 
-    fn is_retained(&self, index: usize, entry: u64) -> Result<bool, Error> {
+    pub(super) fn is_retained(&self, index: usize, entry: u64) -> Result<bool, Error> {
         let (source, record) = (&self.sources[index], self.record());
         match record.sources.get(index).map(|read| read.start) {
             Some(start) if start.is_in_kept_rows() && start.entry == entry => {
@@ -296,6 +305,7 @@ impl Query {
     pub fn release_waiters(&self) {
         self.table_requests.close();
         self.inspections.close();
+        self.rehearsal_requests.close();
         self.report.send_modify(|_| {});
         self.saves.send_modify(|_| {});
     }
@@ -306,7 +316,9 @@ impl Query {
             let report = self.report.borrow();
             report.trouble.is_none().then(|| report.needs.clone())
         };
-        needs.is_some_and(|needs| !needs.is_empty() && needs != self.saves.borrow().holds)
+        needs.filter(|needs| !needs.is_empty()).is_some_and(|needs| {
+            self.holds_its_past_needlessly() || needs != self.saves.borrow().holds
+        })
     }
 
     pub fn ask_for_checkpoint(&self) {
@@ -327,7 +339,7 @@ impl Query {
     }
 
     /// Itself, and each query that it reads, directly or not.
-    fn lineage(&self) -> impl Iterator<Item = &Self> {
+    pub(super) fn lineage(&self) -> impl Iterator<Item = &Self> {
         let (mut pending, mut seen) = (vec![self], std::collections::BTreeSet::new());
         std::iter::from_fn(move || {
             let query = pending.pop()?;

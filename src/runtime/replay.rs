@@ -4,7 +4,9 @@
 use std::ops::ControlFlow;
 
 use super::admission::Cancellation;
-use crate::engine::{Command, CommandKind, Engine, Failure, Input, Place, Progress, Sink, Stamp};
+use crate::engine::{
+    Command, CommandKind, CorrectedRun, Engine, Failure, Input, Place, Progress, Sink, Stamp,
+};
 
 pub struct Replay<I> {
     pub engine: Engine,
@@ -64,6 +66,26 @@ impl<I: Input> Replay<I> {
         match drained {
             Err(ReplayError::Failed(Failure::Interrupted)) => Err(ReplayError::Cancelled),
             outcome => outcome.map(drop),
+        }
+    }
+}
+
+/// As [`Replay::drain`], for a plan that reads queries whose results hold corrections. It gives the
+/// count of rejects.
+pub fn drain_corrected<S: Sink>(
+    mut run: CorrectedRun,
+    input: &mut dyn Input,
+    cancellation: &Cancellation,
+    sink: &mut S,
+    is_enough: impl Fn(&S) -> bool,
+) -> Result<u64, ReplayError> {
+    run.heed(&cancellation.interrupt);
+    loop {
+        cancellation.check()?;
+        match run.step(input, sink) {
+            Err(Failure::Interrupted) => {}
+            Ok(Progress::Working) if !is_enough(sink) => {}
+            progress => return Ok(progress.map(|_| run.rejected())?),
         }
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::query::{Query, Report};
 use crate::control::QueryRecord;
-use crate::engine::Counts;
+use crate::engine::{Counts, RepairStatus};
 use crate::plan::spec::QuerySpec;
 use crate::time::{ClockTime, Timestamp, Watermark};
 
@@ -40,6 +40,7 @@ pub struct QueryStatus {
     pub error: Option<String>,
     pub watermark: Option<Timestamp>,
     pub counts: Counts,
+    pub repairs: RepairStatus,
     pub state_rows: u64,
     pub state_bytes: u64,
     pub warnings: Vec<String>,
@@ -75,6 +76,7 @@ impl QueryStatus {
             error: trouble.map(|trouble| trouble.cause.clone()),
             watermark: report.watermark.and_then(Watermark::timestamp),
             counts: report.counts,
+            repairs: report.repairs,
             state_rows: report.state_rows,
             state_bytes: report.state_bytes,
             warnings: record.warnings.clone(),
@@ -83,6 +85,11 @@ impl QueryStatus {
             last_reject_seq: 0,
             caught_up,
         }
+    }
+
+    /// The late rejects that no repair has brought in.
+    pub fn lost_events(&self) -> u64 {
+        self.counts.late.saturating_sub(self.repairs.totals.events_repaired)
     }
 
     pub fn of(query: &Query, caught_up: bool) -> Self {

@@ -41,6 +41,7 @@ impl Service {
             return Err(Error::ClockNotManual);
         }
         parts.writes.commit(move |committer| committer.set_clock(now)).await?;
+        parts.await_due_repairs().await;
         apply_retention(&parts).await?;
         Ok(now)
     }

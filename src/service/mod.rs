@@ -16,6 +16,7 @@ mod link;
 mod memory;
 mod observe;
 mod queries;
+mod repair;
 mod room;
 mod select;
 #[cfg(test)]
@@ -48,6 +49,7 @@ pub use self::link::{AppendCounts, Appender, BadRecord, Link, SourceBatch};
 use self::memory::Memory;
 pub use self::observe::{Diagnosis, RecentProgress};
 pub use self::queries::PutQuery;
+pub use self::repair::RepairReport;
 pub use self::room::PartitionRoom;
 pub use self::select::Selected;
 pub use self::sql::{ConnectorHost, SqlAction, SqlOutcome};

@@ -220,7 +220,7 @@ impl Parts {
         }
     }
 
-    fn has_left(&self, query: &Query) -> bool {
+    pub fn has_left(&self, query: &Query) -> bool {
         query.is_retired() || self.runtime.stopping_for().is_some()
     }
 }

@@ -16,14 +16,14 @@ pub struct Window {
 }
 
 /// One change to a query's output. Upsert by `window` and `key`, delete on `retract`, and clear on
-/// `reset`. A row whose `key` is `null` is never updated: append it.
+/// `reset`. A row whose `key` is `null` is never updated: append it, and on `retract` delete one equal to it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[non_exhaustive]
 pub struct QueryResult {
     /// Counts from 1, and means this result for ever. It jumps only where numbers may have been
     /// given to results that were lost, as after a restore.
     pub seq: u64,
-    /// `early`, `on_time`, `late`, `retract`, `snapshot` or `reset`.
+    /// `early`, `on_time`, `late`, `correction`, `retract`, `snapshot` or `reset`.
     pub kind: String,
     /// `null` if there is no time window.
     #[schema(required)]
@@ -34,7 +34,7 @@ pub struct QueryResult {
     /// The `group_by` values and the `select` columns. `null` only in a `reset`.
     #[schema(required)]
     pub row: Option<JsonObject>,
-    /// Whether the row can no longer change.
+    /// Whether the row can no longer change, but by a repair.
     #[serde(rename = "final")]
     pub is_final: bool,
     /// Marks the end of a micro-batch or timer, which is the moment to redraw.

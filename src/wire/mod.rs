@@ -14,6 +14,7 @@ mod preview;
 mod problem;
 mod progress;
 mod query;
+mod repair;
 mod server;
 mod sql;
 mod stream;
@@ -30,13 +31,14 @@ pub use self::preview::*;
 pub use self::problem::*;
 pub use self::progress::*;
 pub use self::query::*;
+pub use self::repair::*;
 pub use self::server::*;
 pub use self::sql::*;
 pub use self::stream::*;
 pub use self::watermark::*;
 pub use crate::plan::spec::{
     AsOf, ChangeFormat, ColumnSpec, EmitKind, FunctionKind, FunctionSpec, IdleKind, JoinSpec,
-    JoinType, MetadataKey, OutputKind, ProcessSpec, QuerySpec, RetentionSpec, SourceSpec,
-    StartKind, StrategyKind, StreamSettings, TimeSpec, TimestampType, TriggerKind, TriggerSpec,
-    TypedName, WatermarkSpec, WindowKind, WindowSize, WindowSpec,
+    JoinType, MetadataKey, OutputKind, ProcessSpec, QuerySpec, RepairSpec, RetentionSpec,
+    SourceSpec, StartKind, StrategyKind, StreamSettings, TimeSpec, TimestampType, TriggerKind,
+    TriggerSpec, TypedName, WatermarkSpec, WindowKind, WindowSize, WindowSpec,
 };

@@ -21,7 +21,7 @@ use super::QuerySpec;
         "read": 5, "counted": 4, "filtered": 0, "duplicates": 0, "rejected": 1,
         "late": 1, "future": 0, "bad_time": 0, "bad_value": 0
     },
-    "state_rows": 1, "state_bytes": 96, "result_count": 1, "last_seq": 1, "last_reject_seq": 1,
+    "lost_events": 1, "state_rows": 1, "state_bytes": 96, "result_count": 1, "last_seq": 1, "last_reject_seq": 1,
     "caught_up": true, "warnings": []
 })))]
 pub struct Query {
@@ -42,6 +42,9 @@ pub struct Query {
     #[schema(format = DateTime, required)]
     pub watermark: Option<String>,
     pub counts: Counts,
+    /// The late rejects that no repair has brought in.
+    #[serde(default)]
+    pub lost_events: u64,
     /// The groups and rows that it holds in memory.
     pub state_rows: u64,
     /// Their size, which `--max-state-bytes` bounds.

@@ -49,8 +49,9 @@ fn needed_scope(operation: &str) -> Option<&'static str> {
         "get_health" | "get_readiness" => return None,
         "append_events" | "append_records" | "get_text_columns" => "ingest",
         "send_heartbeat" => "heartbeat",
-        "list_queries" | "get_query" | "get_results" | "stream_results" | "get_table"
-        | "list_checkpoints" | "list_progress" | "stream_queries" | "export_query" => "read",
+        "list_queries" | "get_query" | "get_repair" | "get_results" | "stream_results"
+        | "get_table" | "list_checkpoints" | "list_progress" | "stream_queries"
+        | "export_query" => "read",
         "list_streams" | "get_stream" | "get_records" | "get_rows" | "get_rejects"
         | "stream_rejects" | "get_watermark" | "get_lateness" | "get_metrics" => "inspect",
         "list_sources" | "get_source" | "get_source_rejects" | "list_sinks" | "get_sink" => {

@@ -62,6 +62,7 @@ async fn real_answers_fit_their_schemas() {
         ("post", path) if path.ends_with("/drain") => 3,
         ("post", _) => 2,
         ("get", _) => 4,
+        ("delete", path) if path.ends_with("/repair") => 4,
         _ => 5,
     });
     for (method, template, operation) in routes {

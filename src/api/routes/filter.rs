@@ -7,7 +7,7 @@ use crate::api::params::{Pairs, bad_parameter};
 use crate::api::problem::Refusal;
 use crate::service::ResultFilter;
 
-const KINDS: [&str; 6] = ["early", "on_time", "late", "retract", "snapshot", "reset"];
+const KINDS: [&str; 7] = ["early", "on_time", "late", "correction", "retract", "snapshot", "reset"];
 
 #[derive(IntoParams)]
 #[into_params(parameter_in = Query)]

@@ -14,6 +14,7 @@ mod metrics;
 mod preview;
 mod progress;
 mod queries;
+mod repair;
 mod rows;
 mod sinks;
 mod sources;
@@ -47,6 +48,7 @@ pub fn router() -> Router<Arc<Api>> {
         append::routes(),
         rows::routes(),
         queries::routes(),
+        repair::routes(),
         preview::routes(),
         checkpoints::routes(),
         export::routes(),

@@ -221,6 +221,7 @@ async fn drain_query(
 fn describe(status: QueryStatus) -> Query {
     let counts = status.counts;
     Query {
+        lost_events: status.lost_events(),
         name: status.name,
         id: status.id,
         created: status.created.to_string(),

@@ -75,7 +75,9 @@ pub fn of_results<'a>(
             item: item as u64,
             number: ("seq", result.seq),
             key: match key {
-                Some(key) => key.of(bare.or(result.key.map(RawValue::get))).map(Cow::from),
+                Some(key) => {
+                    key.of(bare.or(result.key.or(result.row).map(RawValue::get))).map(Cow::from)
+                }
                 None => result.identity(),
             },
             value: wholes.get(item).copied().or(bare),

@@ -8,6 +8,7 @@ mod facts;
 mod fields;
 mod having;
 mod input;
+mod losing;
 mod running;
 mod sample;
 mod settled;
@@ -85,5 +86,6 @@ pub fn explain(
         Some(trigger) if found.is_routine => trigger,
         trigger => found.and(trigger.map(|trigger| trigger.text)),
     };
-    input::with_absent_field(found.and(input::late_versions(facts)), facts)
+    let found = input::with_absent_field(found.and(input::late_versions(facts)), facts);
+    losing::with_losses(found, facts)
 }

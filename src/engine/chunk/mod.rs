@@ -50,6 +50,12 @@ impl Heading {
     pub fn retract(window: Option<Window>) -> Self {
         Self { kind: Kind::Retract, window, is_final: false }
     }
+
+    /// Whether a repair gave it, for a row that could not change otherwise.
+    #[inline]
+    pub fn corrects_final_row(self) -> bool {
+        self.is_final && matches!(self.kind, Kind::Correction | Kind::Retract)
+    }
 }
 
 /// All that the rows have besides their values.

@@ -63,6 +63,7 @@ pub fn convert(
 
 fn convert_all(mut old: Old, mut engine: Engine) -> Result<Snapshot, Unreadable> {
     position::load(&mut old.reader, &mut engine)?;
+    engine.assume_any_past();
     // The steps' tables are blank here, and those that format 1 has are then written anew.
     let mut saver = engine.save_whole();
     let (plan, old_steps) = (old.plan, &mut old);

@@ -6,6 +6,7 @@ mod function;
 mod join;
 mod query;
 mod read;
+mod repair;
 mod stream;
 mod time;
 
@@ -18,5 +19,6 @@ pub use read::{
     known_part_of, known_part_of_settings, known_part_of_spec, read_query_spec, read_settings,
     read_stream_settings,
 };
+pub use repair::*;
 pub use stream::*;
 pub use time::*;

@@ -89,6 +89,9 @@ pub struct QuerySpec {
     /// events are appended. By default, for ever.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub state_ttl: Option<String>,
+    /// Brings late events into closed windows unasked. By default, only when a request does.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub repair: Option<super::RepairSpec>,
     /// Which rows are emitted. By default, `append`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub output: Option<OutputKind>,

@@ -55,5 +55,6 @@ fn next_wake(runtime: &Runtime, query: &Query, execution: &Execution) -> Option<
     });
     let step = Duration::from_millis(if runtime.timeline.is_manual { 1 } else { 1000 });
     let tick = tick.map(|reached| ClockTime(reached.time.0.floor(step) + step));
-    [execution.engine().next_wake(), tick].into_iter().flatten().min()
+    let repair = query.repair_due(execution.engine().repair_status().waiting);
+    [execution.engine().next_wake(), tick, repair].into_iter().flatten().min()
 }

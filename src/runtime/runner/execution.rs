@@ -44,10 +44,12 @@ pub struct Execution {
     table_readers: Vec<oneshot::Sender<Snapshot>>,
     /// The uptime since which it has not said how far it has come, so as not to wait for its writes.
     pub put_off_since: Option<Duration>,
+    /// The query's latest step of a repair, and its latest resume, when it last asked for a step.
+    pub ordered_after: Option<(Option<Stamp>, Option<Stamp>)>,
 }
 
 impl Execution {
-    pub fn new(runtime: &Runtime, query: &Query, restored: Restored) -> Result<Self, Abort> {
+    pub fn new(runtime: &Runtime, query: &Arc<Query>, restored: Restored) -> Result<Self, Abort> {
         let Restored { engine, given, checkpoint } = restored;
         let runner = Arc::clone(&query.chain.own);
         engine.space().set_owner(move || runner.raise());
@@ -70,7 +72,7 @@ impl Execution {
             None => {}
         }
         let mut execution = Self {
-            replay: Replay { engine, input: Inputs::new(runtime, &query.sources) },
+            replay: Replay { engine, input: Inputs::with_past(runtime, query) },
             publisher,
             recorder,
             horizon: header.and_then(|header| header.horizon),
@@ -82,6 +84,7 @@ impl Execution {
             is_paging_out: false,
             table_readers: Vec::new(),
             put_off_since: None,
+            ordered_after: None,
         };
         execution.note_saved();
         Ok(execution)
@@ -144,7 +147,7 @@ impl Execution {
                 uptime = runtime.timeline.uptime();
                 Progress::Working
             }
-            Err(_) if replay.input.has_met_lost_results => return Err(Error::ResultsLost.into()),
+            Err(_) if replay.input.has_met_lost_results() => return Err(Error::ResultsLost.into()),
             Err(abort) => return Err(abort),
         };
         self.worked += uptime.saturating_sub(begun);

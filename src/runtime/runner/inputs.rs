@@ -4,17 +4,18 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use crate::base::Error;
-use crate::engine::{Cursor, Entry, Input, Stamp};
+use crate::engine::{Cursor, Entry, Input, Past, Stamp};
 use crate::feed::BatchReader;
 use crate::runtime::Runtime;
-use crate::runtime::query::Source;
+use crate::runtime::query::{Query, Source};
+use crate::runtime::repair::QueryPast;
 use crate::store::{Seek, StoreError};
 use crate::stream::StreamReader;
 
 pub struct Inputs {
     sources: Vec<SourceInput>,
-    /// Whether a read has failed only because a query that is read must write its results again.
-    pub has_met_lost_results: bool,
+    past: Option<Box<QueryPast>>,
+    has_met_lost_results: bool,
     time: Duration,
 }
 
@@ -76,7 +77,27 @@ impl Inputs {
             SourceInput { source: source.clone(), reader, latest: None }
         };
         let sources = sources.iter().map(input).collect();
-        Self { sources, has_met_lost_results: false, time: Duration::ZERO }
+        Self { sources, past: None, has_met_lost_results: false, time: Duration::ZERO }
+    }
+
+    /// For the query's own engine, which may repair its results.
+    pub fn with_past(runtime: &Runtime, query: &Arc<Query>) -> Self {
+        let past = Some(Box::new(QueryPast::new(runtime, query)));
+        Self { past, ..Self::new(runtime, &query.sources) }
+    }
+
+    /// Whether a read has failed only because a query that is read must write its results again.
+    pub fn has_met_lost_results(&self) -> bool {
+        self.has_met_lost_results
+            || self.past.as_ref().is_some_and(|past| past.inputs.has_met_lost_results)
+    }
+
+    /// Lets go of what a repair has read.
+    pub fn rest_past(&mut self) {
+        if let Some(past) = self.past.as_mut().filter(|past| past.is_in_use) {
+            past.is_in_use = false;
+            past.inputs.rest(&[]);
+        }
     }
 
     /// The time spent reading since the last call.
@@ -123,6 +144,12 @@ impl Inputs {
 }
 
 impl Input for Inputs {
+    fn past(&mut self) -> Option<&mut dyn Past> {
+        let past = self.past.as_deref_mut()?;
+        past.is_in_use = true;
+        Some(past)
+    }
+
     fn entry(&mut self, source: usize, number: u64) -> Result<Option<Arc<Entry>>, String> {
         self.piece(source, Cursor { entry: number, event: 0 })
     }

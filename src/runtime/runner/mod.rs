@@ -5,6 +5,7 @@ mod alarm;
 mod crash_loop;
 mod execution;
 mod inputs;
+mod repairing;
 mod report;
 mod saving;
 mod trouble;
@@ -118,6 +119,7 @@ impl Runner {
         execution.tend_space()?;
         show(runtime, query, execution, &outcome)?;
         probation.review(query, execution, outcome.is_idle, has_recovered || outcome.is_whole);
+        let is_repairing = execution.tend_repair(runtime, query, record)?;
         let wait = execution.checkpoint_if_due(runtime, query)?;
         let is_saving = execution.work_on_checkpoint(runtime, query, outcome.is_idle);
         if !outcome.is_idle {
@@ -125,6 +127,7 @@ impl Runner {
         }
         execution.publisher.shrink();
         if execution.is_still() || is_parked {
+            drop(query.rehearsal_requests.take());
             execution.replay.input.rest(&[]);
             alarm.set(runtime, query, None);
         } else {
@@ -134,8 +137,11 @@ impl Runner {
         // The target may have been older than the wake-up that began this turn.
         let is_behind = outcome.settled < Some(horizon)
             && outcome.settled < Frontier::of(&query.sources, horizon).settled;
-        let has_more =
-            is_behind || is_saving || execution.is_paging_out || execution.replay.engine.tidy();
+        let has_more = is_behind
+            || is_saving
+            || is_repairing
+            || execution.is_paging_out
+            || execution.replay.engine.tidy();
         Ok(if has_more { Turn::Again } else { Turn::Wait(wait) })
     }
 
@@ -160,7 +166,7 @@ impl Runner {
 
 fn restore(
     runtime: &Runtime,
-    query: &Query,
+    query: &Arc<Query>,
     probation: &mut Probation,
 ) -> Result<Execution, Abort> {
     probation.check()?;

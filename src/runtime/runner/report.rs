@@ -50,7 +50,7 @@ pub fn publish(
         report.watermark = watermark;
         report.forecast = Some(engine.forecast());
         report.next_wake = engine.next_wake();
-        report.counts = engine.counts();
+        (report.counts, report.repairs) = (engine.counts(), engine.repair_status());
         (report.state_rows, report.state_bytes) = (size.rows, size.bytes);
         report.commands_done = engine.commands_done();
         report.needs = execution.needs(query);

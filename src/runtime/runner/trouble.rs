@@ -58,6 +58,7 @@ impl Runner {
         }
         report::settle(&self.query, horizon);
         drop((self.query.inspections.take(), self.query.table_requests.take()));
+        drop(self.query.rehearsal_requests.take());
         Some(Turn::Wait(wait))
     }
 }

@@ -12,14 +12,14 @@ use super::waiting::{Patience, blocking};
 use super::{Parts, Service};
 use crate::base::Error;
 use crate::diagnose::explain::FieldCheck;
-use crate::engine::Engine;
+use crate::engine::{CorrectedRun, Engine};
 use crate::paged::Reservation;
 use crate::plan::spec::QuerySpec;
 use crate::plan::{self, Checked, Origin};
 use crate::runtime::admission::Cancellation;
 use crate::runtime::excerpt::describe_cut;
 use crate::runtime::query::Source;
-use crate::runtime::replay::{Replay, ReplayError, break_if};
+use crate::runtime::replay::{Replay, ReplayError, break_if, drain_corrected};
 use crate::runtime::runner::Inputs;
 
 /// Requests whose rows take more go on one at a time.
@@ -156,12 +156,17 @@ fn execute(
     Arc::make_mut(&mut plan).stop_ranking_after((most_rows as u64).saturating_add(1));
     let (updates, space) = (!plan.has_final_rows(), parts.runtime.space());
     let mut rows = Rows::new(Shape { most_rows, most_bytes, is_bare, updates }, &space);
-    let replay = Replay {
-        engine: Engine::new(plan, &starts, parts.runtime.limits.max_state_bytes, space),
-        input: Inputs::new(&parts.runtime, sources),
-    };
-    let is_full = |_: &mut Engine, rows: &Rows| break_if(rows.is_full());
-    let drained = replay.drain(parts.runtime.timeline.horizon(), cancellation, &mut rows, is_full);
+    let (horizon, limit) = (parts.runtime.timeline.horizon(), parts.runtime.limits.max_state_bytes);
+    let mut input = Inputs::new(&parts.runtime, sources);
+    let drained =
+        if sources.iter().any(|it| matches!(it, Source::Query(it) if it.has_been_repaired())) {
+            let run = CorrectedRun::new(&plan, &starts, horizon, limit, &space);
+            drain_corrected(run, &mut input, cancellation, &mut rows, Rows::is_full)
+                .map(|rejected| rows.rejected = rejected)
+        } else {
+            let replay = Replay { engine: Engine::new(plan, &starts, limit, space), input };
+            replay.drain(horizon, cancellation, &mut rows, |_, rows| break_if(rows.is_full()))
+        };
     drained.map_err(|error| match error {
         ReplayError::Cancelled => Error::ShuttingDown,
         error => Error::SelectFailed(error.to_string()),

@@ -11,6 +11,7 @@ mod migration;
 mod outages;
 mod paging;
 mod release;
+mod repairs;
 mod runaways;
 mod runs;
 mod scenario;

@@ -1,0 +1,249 @@
+//! Computes the results of some areas again, and compares them with those that were given.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+
+use super::area::Area;
+use super::difference::{Comparison, Differences, HeldRows};
+use super::index::Survey;
+use super::recomputation::Recomputation;
+use super::route::Route;
+use super::work::{Point, Setting};
+use super::{Obstacle, Past, Span, Spans};
+use crate::engine::graph::Graph;
+use crate::engine::operator::Flow;
+use crate::engine::{Cursor, Failure, Sink};
+use crate::time::{Duration, Timestamp, Watermark, Zone};
+
+const RESULTS_PER_STEP: u64 = 8192;
+const DAY: Duration = Duration::from_seconds(86_400);
+/// A longer span is taken to hold a change of the clocks.
+const MOST_DAYS_SEARCHED: usize = 400;
+
+/// Why a pass does not go on.
+pub enum Stop {
+    /// A session lies partly outside its area. These are the areas to try next.
+    Grown(Vec<Area>),
+    /// Those of the second list cannot be repaired.
+    Hindered(Obstacle, Vec<Area>, Vec<Area>),
+    Failed(Failure),
+}
+
+impl From<Failure> for Stop {
+    fn from(failure: Failure) -> Self {
+        Self::Failed(failure)
+    }
+}
+
+pub struct Pass {
+    pub areas: Vec<Area>,
+    focus: Spans,
+    wanted: Spans,
+    /// One for each source, and then one for the results. Only the last may be unfinished.
+    surveys: Vec<Survey>,
+    /// Once those are done.
+    run: Option<Box<Recomputation>>,
+    unread_results: VecDeque<Range<u64>>,
+    /// Each area has two edges.
+    edges_checked: usize,
+    grown: Vec<Option<Area>>,
+    is_closing: bool,
+    old: HeldRows,
+    new: HeldRows,
+    comparison: Comparison,
+}
+
+impl Pass {
+    pub fn new(areas: Vec<Area>, Setting { reach, space, .. }: &Setting) -> Self {
+        let focus = Spans::from_iter(areas.iter().map(|area| area.focus));
+        Self {
+            wanted: areas.iter().map(|area| area.needs(reach)).collect(),
+            surveys: vec![Survey::default()],
+            run: None,
+            unread_results: VecDeque::new(),
+            edges_checked: 0,
+            grown: vec![None; areas.len()],
+            is_closing: false,
+            old: HeldRows::new(reach, focus.clone(), space),
+            new: HeldRows::new(reach, focus.clone(), space),
+            comparison: Comparison::default(),
+            focus,
+            areas,
+        }
+    }
+
+    /// The entries and the events that it has read, and the entries left before `until`.
+    pub fn effort(&self, until: &[Cursor]) -> [u64; 3] {
+        let effort =
+            |run: &Recomputation| [run.entries_read, run.events_read, run.entries_before(until)];
+        self.run.as_deref().map(effort).unwrap_or_default()
+    }
+
+    pub fn into_graph(self) -> Option<Graph> {
+        self.run.map(|run| run.graph)
+    }
+
+    /// Finds what it must read, and whether that is still there.
+    pub fn survey(&mut self, setting: &Setting, past: &mut dyn Past) -> Result<Flow, Stop> {
+        let (number, sources) = (self.surveys.len().saturating_sub(1), &setting.plan.sources);
+        let Some(survey) = self.surveys.last_mut() else { return Ok(Flow::Done) };
+        let (flow, obstacle) = if let Some(source) = sources.get(number) {
+            let is_whole = source.is_table
+                || self.wanted.iter().any(|it| has_repeated_hour(source.time_format.zone(), it));
+            let index = setting.inputs.get(number).filter(|_| !is_whole);
+            let oldest = past.oldest_entry(number).map_err(Failure::Input)?;
+            (survey.go_on(index, &self.wanted, oldest), Obstacle::InputRemoved(number))
+        } else {
+            let flow = survey.go_on(setting.results.as_ref(), &self.focus, past.oldest_result());
+            (flow, Obstacle::ResultsRemoved)
+        };
+        if flow == Flow::Paused {
+            return Ok(Flow::Paused);
+        }
+        let (lost, kept): (Vec<Area>, _) = self.areas.iter().partition(|area| {
+            let needs =
+                if number < sources.len() { area.needs(&setting.reach) } else { area.focus };
+            survey.lacking.overlaps(needs)
+        });
+        if !lost.is_empty() {
+            return Err(Stop::Hindered(obstacle, kept, lost));
+        } else if number < sources.len() {
+            self.surveys.push(Survey::default());
+        } else {
+            self.begin(setting, past);
+        }
+        Ok(Flow::Paused)
+    }
+
+    fn begin(&mut self, setting: &Setting, past: &dyn Past) {
+        let Setting { plan, begun, space, .. } = setting;
+        let results = self.surveys.pop().unwrap_or_default().finish(begun.results);
+        let first = past.first_result();
+        self.unread_results = results.into_iter().map(|it| it.start.max(first)..it.end).collect();
+        let surveys = self.surveys.drain(..).zip(&begun.cursors).enumerate();
+        let routes = surveys
+            .map(|(source, (it, cursor))| Route::new(it.finish(cursor.entry), past.start(source)));
+        let mut run = Recomputation::new(plan, routes.collect(), Some(self.wanted.clone()), space);
+        run.publisher.withheld = setting.withheld;
+        self.run = Some(Box::new(run));
+    }
+
+    /// `until` may move on between calls, as long as nothing later has been called.
+    pub fn read(
+        &mut self,
+        setting: &Setting,
+        past: &mut dyn Past,
+        until: &[Cursor],
+    ) -> Result<Flow, Stop> {
+        let Some(run) = &mut self.run else { return self.survey(setting, past) };
+        run.graph.interrupt = setting.interrupt.clone();
+        let hindered = |obstacle| Stop::Hindered(obstacle, Vec::new(), self.areas.clone());
+        match run.read(past, until, &mut self.new) {
+            _ if run.graph.size().bytes > setting.max_state_bytes => {
+                Err(hindered(Obstacle::TooLarge))
+            }
+            Err(Failure::TooLarge(_)) => Err(hindered(Obstacle::TooLarge)),
+            flow => Ok(flow?),
+        }
+    }
+
+    /// Reads up to `point`, and sees that each session in focus lies within what was read. It moves
+    /// the watermark from edge to edge, and looks at the sessions that are left.
+    pub fn check(
+        &mut self,
+        setting: &Setting,
+        past: &mut dyn Past,
+        point: &Point,
+    ) -> Result<Flow, Stop> {
+        if self.read(setting, past, &point.cursors)? == Flow::Paused {
+            return Ok(Flow::Paused);
+        }
+        let (reach, damage, number) = (&*setting.reach, &point.damage, self.edges_checked / 2);
+        let Some(run) = self.run.as_mut().filter(|_| reach.gap.is_some()) else {
+            return Ok(Flow::Done);
+        };
+        let Some(&area) = self.areas.get(number) else {
+            let areas = self.areas.iter().zip(&self.grown).map(|(area, it)| it.unwrap_or(*area));
+            let has_grown = self.grown.iter().any(Option::is_some);
+            return if has_grown { Err(Stop::Grown(areas.collect())) } else { Ok(Flow::Done) };
+        };
+        let is_start = self.edges_checked.is_multiple_of(2);
+        let edge = match is_start {
+            true => area.focus.first - Duration::MILLISECOND,
+            false => area.deadline(damage, reach),
+        };
+        if (Timestamp::MIN..Timestamp::MAX).contains(&edge) {
+            let watermark = Watermark::At(edge + reach.lateness + run.graph.output_lag());
+            if run.raise_watermark(watermark, point.clock) {
+                return Ok(Flow::Paused);
+            }
+            let start = run.graph.earliest_start(setting.plan.steps.len() - 1, watermark);
+            let grown = match start {
+                Some(start) if is_start => area.grown_back(start, damage, reach),
+                Some(start) if start <= area.focus.last => Some(area.grown_forward(damage, reach)),
+                _ => None,
+            };
+            let known = &mut self.grown[number];
+            *known = [*known, grown].into_iter().flatten().reduce(Area::with);
+        }
+        self.edges_checked += 1;
+        Ok(Flow::Paused)
+    }
+
+    /// All that is left to do, with the watermark brought to `watermark`.
+    pub fn finish(
+        &mut self,
+        setting: &Setting,
+        past: &mut dyn Past,
+        (point, watermark): (&Point, Watermark),
+        differences: &mut Differences,
+    ) -> Result<Flow, Stop> {
+        if self.check(setting, past, point)? == Flow::Paused {
+            return Ok(Flow::Paused);
+        }
+        if let Some(run) = &mut self.run
+            && !std::mem::replace(&mut self.is_closing, true)
+        {
+            // A drain makes the rows final that the end of the batch has given.
+            if watermark == Watermark::End && self.focus.hull() == Some(Span::ALL) {
+                run.end_batch();
+            }
+            run.raise_watermark(watermark, point.clock);
+            if watermark != Watermark::End {
+                run.end_batch();
+            }
+            return Ok(Flow::Paused);
+        }
+        let Some(unread) = self.unread_results.front_mut() else {
+            return Ok(differences.find(&self.old, &self.new, &mut self.comparison));
+        };
+        let end = unread.end.min(point.results).min(unread.start.saturating_add(RESULTS_PER_STEP));
+        if unread.start >= end {
+            self.unread_results.pop_front();
+            return Ok(Flow::Paused);
+        }
+        let results = std::mem::replace(&mut unread.start, end)..end;
+        match past.read_results(results, &mut |result| self.old.result(result)) {
+            Ok(true) => Ok(Flow::Paused),
+            Ok(false) => {
+                Err(Stop::Hindered(Obstacle::ResultsRemoved, Vec::new(), self.areas.clone()))
+            }
+            Err(cause) => Err(Failure::Input(cause).into()),
+        }
+    }
+}
+
+/// Which pass of such an hour a time means depends on all the events before it.
+fn has_repeated_hour(zone: &Zone, span: Span) -> bool {
+    if zone.is_utc() {
+        return false;
+    }
+    let Span { first, last } = span.widened(DAY);
+    let offset = |time: Timestamp| {
+        let time = time.clamp(Timestamp::MIN, Timestamp::MAX);
+        zone.to_local(time) - time.millis()
+    };
+    let days = std::iter::successors(Some(first), |day| Some(*day + DAY));
+    let mut days = days.take_while(|day| *day < last).enumerate();
+    days.any(|(count, day)| count == MOST_DAYS_SEARCHED || offset(day + DAY) < offset(day))
+}
