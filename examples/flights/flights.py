@@ -9,10 +9,10 @@ import tempfile
 import urllib.error
 import urllib.request
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 from zoneinfo import ZoneInfo
@@ -52,14 +52,15 @@ class Server:
         }
         self.call("PUT", f"queries/{query}", json.dumps(spec).encode(), "application/json")
 
-    def post_csv(self, stream: str, file: Path) -> None:
+    def post_csv(self, stream: str, file: Path, between: Callable[[], None] = lambda: None) -> None:
         header, *rows = file.read_bytes().splitlines(keepends=True)
         for start in range(0, len(rows), ROWS_PER_REQUEST):
+            between()
             body = header + b"".join(rows[start : start + ROWS_PER_REQUEST])
             self.call("POST", f"streams/{stream}/events?null=NA", body, "text/csv")
 
     def results(self, query: str) -> Iterator[Any]:
-        """All results of a query that was drained."""
+        """All results so far."""
         after = 0
         while True:
             page = self.call("GET", f"queries/{query}/results?after={after}")
@@ -86,12 +87,16 @@ def count_with_duckdb(file: Path) -> Departures:
     return {(origin, day): departures for origin, day, departures in rows}
 
 
+def airport_and_day(result: Any) -> tuple[str, str]:
+    start = datetime.fromisoformat(result["window"]["start"]).astimezone(ZoneInfo(ZONE))
+    return (result["row"]["origin"], start.date().isoformat())
+
+
 def count_with_tidegate(server: Server, query: str) -> Departures:
     server.call("POST", f"queries/{query}/drain")
     counts: Departures = {}
     for result in server.results(query):
-        start = datetime.fromisoformat(result["window"]["start"]).astimezone(ZoneInfo(ZONE))
-        key = (result["row"]["origin"], start.date().isoformat())
+        key = airport_and_day(result)
         check(key not in counts, f"{key} came twice")
         counts[key] = result["row"]["departures"]
     return counts
@@ -125,6 +130,35 @@ def compare(server: Server, file: Path, cleanup: ExitStack) -> None:
     print(f"delay of 1 day: {counted:,} counted + {rejected:,} rejected = {flights:,}")
 
 
+def repair_beside_live_traffic(server: Server, file: Path, cleanup: ExitStack) -> None:
+    stream = query = f"flights_{secrets.token_hex(4)}"
+    server.call("PUT", f"streams/{stream}", b"{}", "application/json")
+    cleanup.callback(server.call, "DELETE", f"streams/{stream}")
+    server.register(query, stream, "10s")
+    cleanup.callback(server.call, "DELETE", f"queries/{query}")
+
+    def depart_now() -> None:
+        flight = {"origin": "live", "time_hour": datetime.now(UTC).isoformat()}
+        server.call("POST", f"streams/{stream}/events", json.dumps(flight).encode())
+
+    server.post_csv(stream, file, between=depart_now)
+    while not server.call("GET", f"queries/{query}")["caught_up"]:
+        depart_now()
+    repair = server.call("POST", f"queries/{query}/repair?wait=0s")
+    while repair["state"] == "running":
+        depart_now()
+        repair = server.call("GET", f"queries/{query}/repair?wait=100ms")
+    check(repair["state"] == "finished" and repair["lost_events"] == 0, f"the repair: {repair}")
+
+    history = (result for result in server.results(query) if result["row"]["origin"] != "live")
+    counts = {airport_and_day(result): result["row"]["departures"] for result in history}
+    check(counts == count_with_duckdb(file), "the repaired rows differ from DuckDB's")
+    print(
+        f"delay of 10 s beside live traffic: {repair['events_repaired']:,} late, "
+        f"repaired by {repair['corrections']:,} corrections, equal to DuckDB's"
+    )
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--url", default="http://127.0.0.1:7070", help="a running server")
@@ -132,6 +166,7 @@ def main() -> None:
     with ExitStack() as cleanup:
         file = unpack_flights(cleanup.enter_context(tempfile.TemporaryDirectory()))
         compare(server, file, cleanup)
+        repair_beside_live_traffic(server, file, cleanup)
 
 
 if __name__ == "__main__":

@@ -48,13 +48,24 @@ export class Rows {
       return this.#given.clear();
     }
     this.isRunning = Boolean(key) && !window;
-    const id = key ? identity({ window, key }) : String(seq);
+    const own = key ? identity({ window, key }) : String(seq);
+    const id = !key && kind === "retract" ? (this.#idOfEqual({ window, row }) ?? own) : own;
     const givenAt = Date.parse(processing_time);
     const closedAt = kind === "on_time" ? givenAt : this.#given.get(id)?.closedAt;
     this.#given.delete(id);
     if (row && kind !== "retract") {
       this.#given.set(id, { window, key, row, kind, final, givenAt, closedAt });
     }
+  }
+
+  /**
+   * A repair takes a row with no key back by its values.
+   * @param {Pick<QueryResult, "window" | "row">} taken
+   */
+  #idOfEqual(taken) {
+    /** @param {Pick<QueryResult, "window" | "row">} result */
+    const text = ({ window, row }) => JSON.stringify([window, row]);
+    return [...this.#given].find(([, given]) => text(given) === text(taken))?.[0];
   }
 
   /** The results that were skipped may have changed or retracted any row that is not final. */
