@@ -12,7 +12,7 @@ use serde_json::value::RawValue;
 
 use super::driver::{Attempt, AttemptError};
 use super::settings;
-use crate::service::{SinkCursor, Unconfirmed};
+use crate::service::{Items, SinkCursor, Unconfirmed};
 use crate::wire::SinkFormat;
 
 /// Opens a sink whose settings have been checked.
@@ -35,7 +35,7 @@ pub struct Batch {
     /// The same for each delivery of this batch, and unlike that of any other. It has only digits,
     /// letters and `-`, and those of one sink sort in the order of their batches.
     pub id: String,
-    /// An array of them as the API serves them.
+    /// An array of them as the API serves them. Each result has a line of its own.
     pub json: Vec<u8>,
     pub has_results: bool,
     /// Whether it was staged by an earlier instance of the sink, and may have been delivered.
@@ -45,41 +45,69 @@ pub struct Batch {
 }
 
 #[derive(Deserialize)]
-struct Bare<'a> {
-    kind: Option<&'a str>,
-    #[serde(borrow, alias = "value")]
-    row: Option<&'a RawValue>,
+struct Record<'a> {
+    #[serde(borrow)]
+    value: Option<&'a RawValue>,
 }
 
 impl Batch {
     /// Each item, read into the fields that a sink cares for.
     pub fn items<'a, T: Deserialize<'a>>(&'a self) -> Result<Vec<T>, AttemptError> {
-        serde_json::from_slice(&self.json)
-            .map_err(|error| AttemptError::Stop(format!("a stored item cannot be read: {error}")))
+        serde_json::from_slice(&self.json).map_err(unreadable)
     }
 
     /// The JSON of each item, on one line. A `reset` has no bare form, so there may be none.
     pub fn texts(&self, format: SinkFormat) -> Result<Vec<&str>, AttemptError> {
-        if format == SinkFormat::Full {
-            return Ok(self.items::<&RawValue>()?.into_iter().map(RawValue::get).collect());
+        match (self.has_results, format == SinkFormat::Full) {
+            (true, true) => self.results(),
+            (true, false) => self.bare_rows(),
+            (false, true) => Ok(self.items::<&RawValue>()?.into_iter().map(RawValue::get).collect()),
+            (false, false) => self.bare_events(),
         }
-        let items: Vec<Bare<'_>> = self.items()?;
-        if items.iter().any(|item| item.kind == Some("retract")) {
-            return Err(AttemptError::Stop(
-                "the query has retracted a row, which a bare row cannot say: create the sink with \
-                 \"format\": \"full\", or use a query whose output is `append`"
-                    .to_owned(),
-            ));
+    }
+
+    fn results(&self) -> Result<Vec<&str>, AttemptError> {
+        let text = simdutf8::basic::from_utf8(&self.json).map_err(unreadable)?;
+        let text = text.strip_prefix('[').and_then(|text| text.strip_suffix(']'));
+        let (text, mut start) = (text.ok_or_else(|| unreadable("it is in no array"))?, 0);
+        let ends = memchr::memchr_iter(b'\n', text.as_bytes()).chain([text.len()]);
+        let lines = ends.map(|end| &text[std::mem::replace(&mut start, end + 1)..end]);
+        Ok(lines.map(|line| line.strip_suffix(',').unwrap_or(line)).collect())
+    }
+
+    fn bare_rows(&self) -> Result<Vec<&str>, AttemptError> {
+        let mut rows = Vec::new();
+        for result in self.results()? {
+            match Items::kind_and_row(result).ok_or_else(|| unreadable("it has no row"))? {
+                ("retract", _) => {
+                    return Err(AttemptError::Stop(
+                        "the query has retracted a row, which a bare row cannot say: create the sink \
+                         with \"format\": \"full\", or use a query whose output is `append`"
+                            .to_owned(),
+                    ));
+                }
+                (_, "null") => {}
+                (_, row) => rows.push(row),
+            }
         }
-        if items.iter().any(|item| item.kind.is_none() && item.row.is_none()) {
-            return Err(AttemptError::Stop(
+        Ok(rows)
+    }
+
+    fn bare_events(&self) -> Result<Vec<&str>, AttemptError> {
+        let records: Vec<Record<'_>> = self.items()?;
+        let events: Option<_> = records.iter().map(|it| it.value.map(RawValue::get)).collect();
+        events.ok_or_else(|| {
+            AttemptError::Stop(
                 "a record deletes a row of the stream, which a bare event cannot say: create the sink \
                  with \"format\": \"full\""
                     .to_owned(),
-            ));
-        }
-        Ok(items.into_iter().filter_map(|item| item.row).map(RawValue::get).collect())
+            )
+        })
     }
+}
+
+fn unreadable(cause: impl std::fmt::Display) -> AttemptError {
+    AttemptError::Stop(format!("a stored item cannot be read: {cause}"))
 }
 
 pub fn run(attempt: &Attempt<'_>) -> Result<(), AttemptError> {
@@ -151,7 +179,7 @@ impl Delivery<'_> {
             if next == end {
                 link.wait_for_items(end, Some(Duration::from_secs(1)));
             } else if json.pop().is_some() {
-                json.push(b',');
+                json.extend_from_slice(b",\n");
                 json.extend(more.into_iter().skip(1));
             } else {
                 json = more;
@@ -242,5 +270,31 @@ impl Delivery<'_> {
             is_retry,
             range: self.delivered..end,
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_bare_row_is_found_whatever_its_key_and_row_hold() {
+        let tricky = r#"{"a":"},\"row\":","row":{"x":1,"final":true},"final":[1,2]}"#;
+        let window = r#"{"start":"2024-01-01T00:00:00.000Z","end":"2024-01-01T00:30:00.000Z"}"#;
+        let result = |kind, window, key, row| {
+            format!(
+                r#"{{"seq":1,"kind":"{kind}","window":{window},"key":{key},"row":{row},"final":true,{}}}"#,
+                r#""watermark":null,"processing_time":"2024-01-01T00:42:00.000Z","last_in_batch":false"#
+            )
+        };
+        let results = [
+            result("on_time", window, tricky, tricky),
+            result("reset", "null", "null", "null"),
+            result("snapshot", "null", "null", "{}"),
+        ];
+        let (id, json) = (String::new(), format!("[{}]", results.join(",\n")).into_bytes());
+        let batch = Batch { id, json, has_results: true, is_retry: false, range: 0..3 };
+        assert_eq!(batch.texts(SinkFormat::Full).ok().unwrap(), results);
+        assert_eq!(batch.texts(SinkFormat::Bare).ok().unwrap(), [tricky, "{}"]);
     }
 }

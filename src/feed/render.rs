@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use bytes::Bytes;
+use serde::de::IgnoredAny;
 
 use super::frame::{CommonFields, Item};
 use super::numbering::Numbering;
@@ -66,6 +67,23 @@ impl Items {
         let start = json.windows(NAME.len()).rposition(|name| name == NAME)? + NAME.len();
         let (time, _) = str::from_utf8(&json[start..]).ok()?.strip_prefix('"')?.split_once('"')?;
         Timestamp::parse_rfc3339(time).ok()
+    }
+
+    /// The `kind` and the `row` of one result. Nothing in the row is read, so its size costs nothing.
+    pub fn kind_and_row(result: &str) -> Option<(&str, &str)> {
+        const MEMBERS_AFTER_ROW: usize = 4;
+        let rest = result.split_once(',')?.1.strip_prefix(r#""kind":""#)?;
+        let (kind, rest) = rest.split_once('"')?;
+        let rest = rest.strip_prefix(r#","window":"#)?;
+        let rest = rest.strip_prefix("null").or_else(|| Some(rest.split_once('}')?.1))?;
+        let rest = rest.strip_prefix(r#","key":"#)?;
+        let rest = rest.strip_prefix("null").or_else(|| {
+            let mut key = serde_json::Deserializer::from_str(rest).into_iter::<IgnoredAny>();
+            key.next()?.ok().and_then(|_| rest.get(key.byte_offset()..))
+        })?;
+        let rest = rest.strip_prefix(r#","row":"#)?;
+        let end = memchr::memrchr_iter(b',', rest.as_bytes()).nth(MEMBERS_AFTER_ROW - 1)?;
+        rest[end..].starts_with(r#","final":"#).then_some((kind, &rest[..end]))
     }
 
     /// The objects with commas between them.

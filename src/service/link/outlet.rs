@@ -50,7 +50,7 @@ impl Link {
     }
 
     /// The results or records that follow a cursor, as a JSON array, and the cursor after them.
-    /// Large ones make them fewer than `limit`.
+    /// Each result has a line of its own. Large ones make them fewer than `limit`.
     pub fn read(&self, after: u64, limit: usize) -> Result<(Vec<u8>, u64), Error> {
         let _shared = self.service.parts()?;
         let oldest_after = self.connector.inside.extent()?.start;
@@ -63,7 +63,16 @@ impl Link {
             }
             LocalEnd::Results(feeds, _) => {
                 let items = feeds.results.read(after, Extent::page(limit))?;
-                Ok(([b"[", &*items.joined(), b"]"].concat(), after + items.len() as u64))
+                let mut json = Vec::with_capacity(items.joined().len() + items.len() + 2);
+                json.push(b'[');
+                for (number, (_, item)) in items.iter().enumerate() {
+                    if number > 0 {
+                        json.extend_from_slice(b",\n");
+                    }
+                    json.extend_from_slice(item);
+                }
+                json.push(b']');
+                Ok((json, after + items.len() as u64))
             }
         }
     }
