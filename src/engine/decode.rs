@@ -11,7 +11,7 @@ use super::versions::Effect;
 use super::{Content, Entry, Kind, Reason, Settled};
 use crate::event::{Events, FieldReader};
 use crate::expr::{BadValue, DataType, Expr, Scope, Value, json};
-use crate::plan::{Source, SourceColumn};
+use crate::plan::{Source, SourceColumn, Strategy};
 use crate::time::{Instant, TimeFormat, Timestamp};
 
 const MOST_FIELDS_NAMED: usize = 5;
@@ -241,6 +241,12 @@ impl Decoder<'_> {
 
     /// For the results of a query whose rows change. Those of no use to this one are left out.
     fn add_headings(&self, rows: &mut Rows, fates: &mut Fates) {
+        if let (Strategy::CarriedByKey { .. }, Content::Rows { results, .. }) =
+            (&self.rule.watermark.strategy, &self.entry.content)
+        {
+            let results = results.iter().skip(self.range.start).take(self.range.len());
+            rows.marks.extend(results.map(|result| result.mark));
+        }
         let (Some(rule), Content::Rows { results, .. }) =
             (self.rule.changelog, &self.entry.content)
         else {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Forecast, Heading, Past, RepairStep};
+use super::{Forecast, Heading, KeyMark, Past, RepairStep};
 use crate::event::Events;
 use crate::time::{ClockTime, Timestamp, Watermark};
 
@@ -98,6 +98,7 @@ pub struct RowHeader {
     pub key: String,
     /// [`ResultRow::prior_watermark`](super::ResultRow::prior_watermark)
     pub prior_watermark: Watermark,
+    pub mark: KeyMark,
 }
 
 /// What the server itself has to tell of a stream. It is stored, so new kinds go last.

@@ -2,9 +2,11 @@
 //! asks, at the cost of a few passes over the partitions.
 
 mod held;
+mod keys;
 
 use std::ops::Range;
 
+pub use self::keys::{KeyView, KeysView};
 use super::watermark::Partitions;
 use super::{Engine, Window};
 use crate::time::{ClockTime, Duration, Timestamp, Watermark};
@@ -27,6 +29,8 @@ pub struct Inspection {
     pub partitions: Vec<PartitionView>,
     /// See [`Engine::held_since`]. It is filled in only for those who ask.
     pub held_since: Option<Timestamp>,
+    /// See [`Engine::inspect_keys`]. The runner fills it in.
+    pub keys: Option<KeysView>,
 }
 
 /// The next thing that a rising watermark brings out.
@@ -104,6 +108,7 @@ impl Engine {
                 .find_map(|(source, watermark)| Some((source, watermark.unheard_since()?))),
             partitions: Vec::new(),
             held_since: None,
+            keys: None,
         };
         if page.end < ranks.len() {
             ranks.select_nth_unstable(page.end);

@@ -18,6 +18,7 @@ mod input;
 mod inspect;
 mod interrupt;
 mod key_index;
+mod key_time;
 mod keyed_table;
 mod keying;
 mod keys;
@@ -59,8 +60,9 @@ pub use counts::Counts;
 pub use input::{
     Command, CommandKind, Content, Cursor, Entry, Input, Notice, Piece, Place, RowHeader, Stamp,
 };
-pub use inspect::{Due, Inspection, PartitionState, PartitionView};
+pub use inspect::{Due, Inspection, KeyView, KeysView, PartitionState, PartitionView};
 pub use interrupt::Interrupt;
+pub use key_time::KeyMark;
 pub use keyed_table::{KeyedRecord, KeyedTable};
 pub use keys::{Key, KeySet};
 pub use output::{Kind, Reason, Reject, ResultRow, Sink, Window};

@@ -52,7 +52,8 @@ pub struct ResultRow<'a> {
     pub is_final: bool,
     pub watermark: Watermark,
     pub processing_time: ClockTime,
-    /// For a query that reads this one: the event time of a row that has no window.
+    /// For a query that reads this one: the event time of a row that has no window. Where keys have
+    /// their own time, a row with a window has [`KeyMark::since`](super::KeyMark::since) here.
     pub event_time: Option<Instant>,
     /// For a query that reads this one: the watermark that had been passed on before this row.
     pub prior_watermark: Watermark,

@@ -6,7 +6,7 @@ use super::repair::GivenResults;
 use super::round::Times;
 use super::{Engine, Kind, ResultRow, Sink};
 use crate::plan::{Plan, WindowColumns};
-use crate::time::{Duration, Timestamp};
+use crate::time::{Duration, Timestamp, Watermark};
 
 pub struct Publisher {
     pub renderer: Renderer,
@@ -74,6 +74,11 @@ impl Publisher {
         );
         let event_time =
             self.time_column.filter(|_| window.is_none()).and_then(|it| chunk.instant(it, row));
+        let (watermark, event_time) =
+            match (chunk.rows.marks.get(row), times.after(chunk.moment(row))) {
+                (Some(mark), Watermark::Unknown) if window.is_some() => mark.shown(),
+                (_, watermark) => (watermark, event_time),
+            };
         self.has_published = true;
         self.given.note(window, event_time, times.processing_time);
         sink.result(&ResultRow {
@@ -82,7 +87,7 @@ impl Publisher {
             key: has_key.then_some(&self.key),
             row: has_row.then_some(&self.row),
             is_final,
-            watermark: times.after(chunk.moment(row)),
+            watermark,
             processing_time: times.processing_time,
             event_time,
             prior_watermark: times.before(chunk.moment(row)) - lag,

@@ -181,6 +181,8 @@ pub struct Fates {
     pub held: Vec<HeldFault>,
     /// For each event, once any has such.
     elements: Vec<Option<Elements>>,
+    /// For each event, where keys have their own watermarks: the one that it met.
+    key_watermarks: Vec<Watermark>,
     has_exclusions: bool,
 }
 
@@ -200,6 +202,20 @@ impl Fates {
         {
             elements.has_late = true;
         }
+    }
+
+    #[inline(always)]
+    pub fn note_key_watermark(&mut self, moment: Moment, watermark: Watermark) {
+        if self.key_watermarks.is_empty() {
+            self.key_watermarks.resize(self.outcomes.len(), Watermark::Unknown);
+        }
+        if let Some(known) = moment.event().and_then(|event| self.key_watermarks.get_mut(event)) {
+            *known = watermark;
+        }
+    }
+
+    pub fn key_watermark(&self, event: usize) -> Option<Watermark> {
+        self.key_watermarks.get(event).copied()
     }
 
     pub fn note_element(&mut self, event: usize, time: Timestamp) {

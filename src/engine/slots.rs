@@ -162,6 +162,13 @@ impl<T: Pageable> PagedSlots<T> {
         Some(self.place(KeyHash::of(key), slot))
     }
 
+    /// What [`Pageable::write`] gave for a key that is paged out.
+    pub fn paged_value(&self, key: &[u8]) -> Option<bytes::Bytes> {
+        let entry = self.table.get(identity(key))?;
+        let (_, value) = postcard::take_from_bytes::<(&[u8], u64)>(&entry).ok()?;
+        Some(entry.slice_ref(value))
+    }
+
     /// For a key that is neither resident nor paged out.
     pub fn add(&mut self, key: Key) -> usize {
         self.births = self.births.saturating_add(1);

@@ -20,7 +20,7 @@ impl Engine {
         let (target, is_mid_batch) = (self.target(), self.is_mid_batch());
         let wakes = self.watermarks.iter();
         let wake = wakes.filter_map(|source| source.wake(target, self.clock, is_mid_batch)).min();
-        wake.filter(|wake| wake.0 <= Timestamp::MAX)
+        earliest(wake, self.graph.alarm()).filter(|wake| wake.0 <= Timestamp::MAX)
     }
 
     /// Brings the clock to `to`, which no timer is due before, and does what the watermark makes due.
@@ -32,6 +32,9 @@ impl Engine {
         }
         if from.0.floor(DAY) != self.clock.0.floor(DAY) {
             self.forget_gone_partitions();
+        }
+        if self.graph.alarm().is_some_and(|alarm| alarm <= self.clock) {
+            self.push_bare_round(self.watermark, false);
         }
         self.raise_watermark();
     }
@@ -47,6 +50,9 @@ impl Engine {
     }
 
     pub(super) fn read_notice(&mut self, source: usize, notice: &Notice) {
+        if let (Notice::Outage { until }, false) = (notice, self.plan.sources[source].is_passive) {
+            self.graph.note_outage(until.map(|until| until.max(self.clock)));
+        }
         let source = &mut self.watermarks[source];
         match notice {
             Notice::Outage { until } => source.note_outage(*until, self.clock),

@@ -245,7 +245,7 @@ impl Engine {
                 || self.is_full() && self.cursors.iter().any(|cursor| cursor.event > 0)
         };
         let has_remainder = has_remainder.unwrap_or_else(is_cut);
-        if !self.tally.is_rehearsal() {
+        if !self.tally.is_rehearsal() || self.plan.has_key_scope() {
             self.push_bare_round(self.watermark, true);
         }
         if !has_remainder && self.command() == Some(CommandKind::Drain) {

@@ -52,7 +52,8 @@ impl Engine {
             return self.tally.note_times(&times);
         }
         for (row, (outcome, &time)) in outcomes.iter().zip(&times).enumerate() {
-            let watermark = clocks.before(Moment::of_event(row));
+            let watermark =
+                fates.key_watermark(row).unwrap_or(clocks.before(Moment::of_event(row)));
             let offset = entry.offset(first + row);
             let refusal = match (outcome, fates.faults.remove(&row)) {
                 (Outcome::Late(why) | Outcome::HeldBack(why), _) => {

@@ -15,7 +15,10 @@ impl Script<'_> {
         columns: &[Column],
     ) -> Written<String> {
         let (rule, unmoving) = (&source.watermark, time::literal(Timestamp::MIN));
-        if self.wiring.is_bounded && matches!(self.wiring.medium, Medium::Folder { .. }) {
+        if !source.is_timed_by_key()
+            && self.wiring.is_bounded
+            && matches!(self.wiring.medium, Medium::Folder { .. })
+        {
             self.notes.differs(
                 "Flink reads files in any order, so the watermark stands still until their end. \
                  No event is late, and all windows are held until then.",
@@ -38,6 +41,9 @@ impl Script<'_> {
                 Duration::ZERO
             }
             Strategy::Never | Strategy::Carried => return Ok(unmoving),
+            Strategy::ByKey { .. } | Strategy::CarriedByKey { .. } => {
+                return refuse("a job has one watermark, so there is no watermark scope `key`");
+            }
             Strategy::Heartbeats => {
                 return refuse(
                     "no heartbeats reach Flink, so there is no watermark strategy `source`",

@@ -6,7 +6,9 @@ use std::sync::Arc;
 use super::frame::{BatchPoint, CommonFields, Item, Meta};
 use super::{Feed, Feeds, lost_frames};
 use crate::base::{Error, codec, json};
-use crate::engine::{Content, Cursor, Entry, Forecast, Heading, Kind, Piece, RowHeader, Stamp};
+use crate::engine::{
+    Content, Cursor, Entry, Forecast, Heading, KeyMark, Kind, Piece, RowHeader, Stamp,
+};
 use crate::event::{Envelope, EventsBuilder};
 use crate::expr::json::members;
 use crate::store::{FrameHeader, LogReader, Seek, StoreError};
@@ -293,7 +295,13 @@ impl Batch {
         let heading =
             Heading { kind: common.kind, window: common.window, is_final: common.is_final };
         let key = str::from_utf8(key).map_err(|_| unreadable())?.to_owned();
-        self.results.push(RowHeader { heading, key, prior_watermark: common.prior_watermark });
+        let mark = KeyMark::of_result(heading, common.watermark, common.event_time);
+        self.results.push(RowHeader {
+            heading,
+            key,
+            prior_watermark: common.prior_watermark,
+            mark,
+        });
         Ok(())
     }
 }

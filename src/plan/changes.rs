@@ -168,6 +168,8 @@ impl Checked {
             lateness: self.plan.result_changes().lateness(),
             is_running: self.is_running(),
             is_bounded: self.is_running() && self.plan.has_bounded_rows(),
+            is_provisional: self.plan.has_key_scope()
+                && self.plan.result_changes() != Changes::Appended,
         })
     }
 }

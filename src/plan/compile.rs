@@ -114,6 +114,7 @@ fn check(context: Context<'_>) -> Result<Checked, Faults> {
     }
     if !context.is_batch {
         check_watermarks(&plan, &mut lowering);
+        check_key_scope(&plan, &mut lowering);
         plan.check_growth(&mut lowering.warnings, &mut lowering.faults);
     }
     let columns = columns.iter().map(|(name, variable)| OutputColumn {
@@ -344,6 +345,23 @@ fn check_watermarks(plan: &Plan, lowering: &mut Lowering<'_>) {
             lowering.warnings.push(warning);
         }
     }
+}
+
+/// A reader did not choose the scope, and loses nothing by it, so it is only warned.
+fn check_key_scope(plan: &Plan, lowering: &mut Lowering<'_>) {
+    let Some(&(step, what)) = plan.steps_without_key_time().last() else { return };
+    if plan.sources.iter().all(|source| source.is_query() || !source.is_timed_by_key()) {
+        return lowering.warnings.push(format!(
+            "the query that is read has a watermark for each key and none for all, which {what} \
+             would need: state is held until that query is drained, and only `update` or \
+             `complete` output gives rows before"
+        ));
+    }
+    let place = lowering.nodes_of_steps.get(step).and_then(|node| lowering.place_of(*node));
+    let fault = place.unwrap_or_else(|| Fault::new("watermark.scope", ""));
+    lowering.faults.push(fault.saying(format!(
+        "a watermark for each key cannot be used with {what}: set the watermark's scope to `query`"
+    )));
 }
 
 fn column_kind(lowering: &Lowering<'_>, selection: &Selection, variable: Variable) -> ColumnKind {

@@ -43,12 +43,15 @@ pub struct Changelog {
     /// They do not pile up, as those of a keyed stream or of a total do not.
     #[serde(default, skip_serializing_if = "super::stored::is_default")]
     pub is_bounded: bool,
+    /// A window may be given before its key's watermark closes it, and change until then.
+    #[serde(default, skip_serializing_if = "super::stored::is_default")]
+    pub is_provisional: bool,
 }
 
 impl Changelog {
     /// Whether a row that is read may be replaced or taken back.
     pub fn changes(self) -> bool {
-        self.keeps_early || self.lateness > Duration::ZERO
+        self.keeps_early || self.is_provisional || self.lateness > Duration::ZERO
     }
 }
 
@@ -143,6 +146,10 @@ pub enum Strategy {
     Bounded {
         delay: Duration,
     },
+    /// As `Bounded`, for each key of the windows. The query itself has no watermark.
+    ByKey {
+        delay: Duration,
+    },
     Punctuated {
         when: Expr,
         at: Option<Expr>,
@@ -158,6 +165,10 @@ pub enum Strategy {
     },
     /// The watermark of the query that is read.
     Carried,
+    /// That query has one for each key, and these of its columns make up the key.
+    CarriedByKey {
+        key: Vec<String>,
+    },
     /// `none`, or no watermark spec.
     Never,
 }

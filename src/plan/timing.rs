@@ -3,7 +3,7 @@
 use sqlparser::ast;
 
 use super::options::Options;
-use super::spec::{EmitKind, IdleKind, StrategyKind, TimeSpec, WatermarkSpec};
+use super::spec::{EmitKind, IdleKind, ScopeKind, StrategyKind, TimeSpec, WatermarkSpec};
 use super::{Emit, Faults, SourceColumn, Strategy, WatermarkRule};
 use crate::expr::Expr;
 use crate::expr::syntax::{self, Resolver, SqlError};
@@ -118,6 +118,7 @@ impl WatermarkSpec {
         Self {
             strategy: below.strategy,
             delay: below.delay,
+            scope: self.scope.or(below.scope),
             generator: below.generator,
             when: self.when.or(below.when),
             at: self.at.or(below.at),
@@ -157,6 +158,8 @@ impl TimeSpec {
 
 pub fn watermark(spec: &WatermarkSpec, path: &str, faults: &mut Faults) -> Watermark {
     let mut options = Options::new(path, faults);
+    let is_by_key = spec.scope == Some(ScopeKind::Key);
+    let spec = &if is_by_key { for_keys(spec, &mut options) } else { spec.clone() };
     refuse_unused(spec, &mut options);
     let advances_when_idle = spec.on_idle == Some(IdleKind::Advance);
     if advances_when_idle {
@@ -164,7 +167,10 @@ pub fn watermark(spec: &WatermarkSpec, path: &str, faults: &mut Faults) -> Water
         options.require("\"on_idle\": \"advance\"", "idle_timeout", is_given, "\"1m\"");
     }
     let rule = WatermarkRule {
-        strategy: strategy(spec, &mut options),
+        strategy: match strategy(spec, &mut options) {
+            Strategy::Bounded { delay } if is_by_key => Strategy::ByKey { delay },
+            strategy => strategy,
+        },
         emit: emit(spec, &mut options),
         idle_timeout: options.positive_duration("idle_timeout", &spec.idle_timeout),
         advances_when_idle,
@@ -178,6 +184,29 @@ pub fn watermark(spec: &WatermarkSpec, path: &str, faults: &mut Faults) -> Water
     };
     let generator = parse("generator", &spec.generator);
     Watermark { rule, when: parse("when", &spec.when), at: parse("at", &spec.at), generator }
+}
+
+/// Refuses what scope `key` has no use for, and fills in its defaults. A clock that is far ahead
+/// harms no other key there, so its events need not be rejected.
+fn for_keys(spec: &WatermarkSpec, options: &mut Options<'_>) -> WatermarkSpec {
+    let strategy = spec.strategy().unwrap_or(StrategyKind::Monotonous);
+    if !matches!(strategy, StrategyKind::Bounded | StrategyKind::Monotonous) {
+        options.fault("scope", "`key` needs the strategy `bounded` or `monotonous`");
+    }
+    if spec.emit == Some(EmitKind::Periodic) {
+        options.fault("emit", "is `per_event` or `per_batch` with scope `key`");
+    }
+    if spec.on_idle == Some(IdleKind::Hold) {
+        let message = "cannot be `hold` with scope `key`, where `idle_timeout` closes a silent key's \
+                       windows: leave both out to have them wait";
+        options.fault("on_idle", message);
+    }
+    options.refuse(
+        "scope `key`, where no key waits for another",
+        &[("max_drift", spec.max_drift.is_some())],
+    );
+    let max_future = spec.max_future.clone().or_else(|| Some("off".to_owned()));
+    WatermarkSpec { strategy: Some(strategy), max_future, ..spec.clone() }
 }
 
 /// `None` if it is `off`.

@@ -137,13 +137,18 @@ fn validate_source(source: &Source) -> Result<(), Invalid> {
     let (width, rule) = (Width(source.columns.len()), &source.watermark);
     width.fits([&source.time])?;
     match &rule.strategy {
-        Strategy::Bounded { delay } | Strategy::ProcessingTime { delay } => unsigned(*delay)?,
+        Strategy::Bounded { delay }
+        | Strategy::ByKey { delay }
+        | Strategy::ProcessingTime { delay } => unsigned(*delay)?,
         Strategy::Punctuated { when, at } => width.fits(at.iter().chain([when]))?,
         Strategy::Adaptive { max_delay, completeness } => {
             positive(*max_delay)?;
             ensure(*completeness > 0.0 && *completeness <= 1.0, "a share is out of range")?;
         }
-        Strategy::Heartbeats | Strategy::Carried | Strategy::Never => {}
+        Strategy::Heartbeats
+        | Strategy::Carried
+        | Strategy::CarriedByKey { .. }
+        | Strategy::Never => {}
     }
     let period = if let Emit::Periodic(period) = rule.emit { Some(period) } else { None };
     [period, rule.idle_timeout, rule.max_drift].into_iter().flatten().try_for_each(positive)?;
@@ -151,8 +156,8 @@ fn validate_source(source: &Source) -> Result<(), Invalid> {
     [lateness, rule.max_future, rule.max_lag].into_iter().flatten().try_for_each(unsigned)?;
     let is_query = matches!(source.origin, Origin::Query(_));
     let fits_origin = match rule.strategy {
-        Strategy::Carried => is_query,
-        Strategy::ProcessingTime { .. } => is_query || lateness.is_none(),
+        Strategy::Carried | Strategy::CarriedByKey { .. } => is_query,
+        Strategy::ProcessingTime { .. } | Strategy::ByKey { .. } => is_query || lateness.is_none(),
         _ => !is_query && lateness.is_none(),
     };
     ensure(fits_origin, "a source mistakes a stream for a query")

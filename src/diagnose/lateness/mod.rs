@@ -93,11 +93,13 @@ pub fn measure(
     let dedupe_follows = query.record().spec.dedupe_within.is_none();
     let with_delay = |delay| with_delay(plan, delay, dedupe_follows);
     let mut candidates = BTreeMap::new();
-    if plan
-        .sources
-        .iter()
-        .any(|source| !source.is_passive && source.watermark.strategy != Strategy::Carried)
-    {
+    if plan.sources.iter().any(|source| {
+        !source.is_passive
+            && !matches!(
+                source.watermark.strategy,
+                Strategy::Carried | Strategy::CarriedByKey { .. }
+            )
+    }) {
         candidates = try_delays(&rehearsal, request, with_delay)?;
     }
     Ok(Lateness {
@@ -158,7 +160,8 @@ fn with_delay(plan: &Plan, delay: Duration, dedupe_follows: bool) -> Plan {
     let mut plan = plan.clone();
     for strategy in plan.sources.iter_mut().map(|source| &mut source.watermark.strategy) {
         *strategy = match strategy {
-            Strategy::Carried => Strategy::Carried,
+            Strategy::Carried | Strategy::CarriedByKey { .. } => continue,
+            Strategy::ByKey { .. } => Strategy::ByKey { delay },
             Strategy::ProcessingTime { .. } => Strategy::ProcessingTime { delay },
             _ => Strategy::Bounded { delay },
         };
@@ -172,8 +175,10 @@ fn with_delay(plan: &Plan, delay: Duration, dedupe_follows: bool) -> Plan {
 fn own_delay(plan: &Plan) -> Option<Duration> {
     let mut delays = plan.sources.iter().filter_map(|source| match source.watermark.strategy {
         _ if source.is_passive => None,
-        Strategy::Carried => None,
-        Strategy::Bounded { delay } | Strategy::ProcessingTime { delay } => Some(Some(delay)),
+        Strategy::Carried | Strategy::CarriedByKey { .. } => None,
+        Strategy::Bounded { delay }
+        | Strategy::ByKey { delay }
+        | Strategy::ProcessingTime { delay } => Some(Some(delay)),
         _ => Some(None),
     });
     let first = delays.next()?;

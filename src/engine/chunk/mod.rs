@@ -11,7 +11,7 @@ pub use self::evaluate::{Columnwise, Values, row_for};
 pub use self::keys::KeyColumn;
 use super::round::Moment;
 use super::row::Row;
-use super::{Kind, Window};
+use super::{KeyMark, Kind, Window};
 use crate::expr::Value;
 use crate::plan::WindowColumns;
 use crate::time::Instant;
@@ -67,6 +67,8 @@ pub struct Rows {
     /// With the keys, only for rows that become results with a key.
     pub headings: Vec<Heading>,
     pub keys: KeyColumn,
+    /// Only where each key has its own time.
+    pub marks: Vec<KeyMark>,
 }
 
 #[derive(Clone, Default)]
@@ -133,12 +135,13 @@ impl Chunk {
 
     /// These rows, which must be in order. One may come more than once.
     pub fn take(&self, rows: &[usize]) -> Self {
-        let Rows { moments, changes, headings, keys } = &*self.rows;
+        let Rows { moments, changes, headings, keys, marks } = &*self.rows;
         let taken = Rows {
             moments: rows.iter().map(|row| moments[*row]).collect(),
             changes: rows.iter().map(|row| changes[*row]).collect(),
             headings: rows.iter().filter_map(|row| headings.get(*row).copied()).collect(),
             keys: keys.take(rows),
+            marks: rows.iter().map_while(|row| marks.get(*row).copied()).collect(),
         };
         let columns = self.columns.iter().map(|column| Arc::new(column.take(rows)));
         Self { rows: Arc::new(taken), columns: columns.collect() }
@@ -227,6 +230,19 @@ impl ChunkBuilder {
         }
         self.rows.headings.push(heading);
         self.rows.keys.push(key);
+    }
+
+    /// As [`Self::head`].
+    #[inline]
+    pub fn mark(&mut self, mark: KeyMark) {
+        self.rows.marks.push(mark);
+    }
+
+    /// Gives each row that has no mark yet one by its time in that column.
+    pub fn mark_by_time(&mut self, column: usize, mark: impl Fn(Instant) -> KeyMark) {
+        let unmarked = self.rows.marks.len()..self.rows.moments.len();
+        let times = unmarked.map(|row| self.columns.get(column)?.instant(row));
+        self.rows.marks.extend(times.map(|time| time.map_or(KeyMark::NONE, &mark)));
     }
 
     pub fn bytes(&self) -> usize {

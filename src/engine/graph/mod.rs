@@ -10,15 +10,15 @@ use self::inlet::{Feeder, Inlet, Pipe};
 use self::node::{Node, Shared};
 use super::chunk::{CHUNK_ROWS, Chunk};
 use super::codec::Unreadable;
-use super::operator::{self, Built, Flow, Results, TooLarge};
+use super::operator::{self, Built, EVENTS, Flow, Results, TooLarge};
 use super::publish::Publisher;
 use super::round::{Fault, Moment, Round};
 use super::state::{Loader, Owner, Saver, Tables};
-use super::{Due, Failure, Interrupt, Sink, StateSize, TablePage};
-use crate::expr::{BadValue, Scope};
+use super::{Due, Failure, Interrupt, KeysView, Sink, StateSize, TablePage};
+use crate::expr::{BadValue, Scope, Value};
 use crate::paged::Space;
 use crate::plan::{Plan, StepId};
-use crate::time::{Duration, Timestamp, Watermark};
+use crate::time::{ClockTime, Duration, Timestamp, Watermark};
 
 pub struct Graph {
     /// The steps that hold state, each after those that feed it. The last takes the results.
@@ -63,6 +63,10 @@ impl Graph {
                     (inlets, lag)
                 }
                 Built::Operator(operator) => add(operator, inlets, false),
+                Built::Watching(source, operator) => {
+                    inlets.push(Inlet::new(Feeder::Scan(source)).on_side(EVENTS));
+                    add(operator, inlets, false)
+                }
                 Built::Relay(operator, tried) => {
                     let trials =
                         Pipe::fit(tried, lag, inlets.iter().filter_map(Inlet::trial).collect());
@@ -184,6 +188,24 @@ impl Graph {
     pub fn deadline(&self, watermark: Watermark) -> Option<Timestamp> {
         let of = |node: &Node| Some(node.operator.deadline(watermark - node.lag)? + node.lag);
         self.nodes.iter().filter_map(of).min()
+    }
+
+    /// When the clock next gives some step something to do.
+    pub fn alarm(&self) -> Option<ClockTime> {
+        self.nodes.iter().filter_map(|node| node.operator.alarm()).min()
+    }
+
+    pub fn hold_keys_open(&mut self, holds: bool) {
+        self.nodes.iter_mut().for_each(|node| node.operator.hold_keys_open(holds));
+    }
+
+    pub fn note_outage(&mut self, until: Option<ClockTime>) {
+        self.nodes.iter_mut().for_each(|node| node.operator.note_outage(until));
+    }
+
+    /// By the last step whose keys have their own time.
+    pub fn view_keys(&self, key: Option<&[Value]>) -> Option<KeysView> {
+        self.nodes.iter().rev().find_map(|node| node.operator.view_keys(key))
     }
 
     /// Of the rows that wait for the query's watermark, those that come first.

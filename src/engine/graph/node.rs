@@ -96,7 +96,8 @@ impl Node {
         budget: &mut isize,
     ) -> Result<(), TooLarge> {
         let start = Activity::AfterRow(Moment::of_rise(0));
-        self.activity = if self.inlets.is_empty() { start } else { Activity::Choosing };
+        let is_due = self.operator.alarm().is_some_and(|alarm| alarm <= times.clock);
+        self.activity = if self.inlets.is_empty() || is_due { start } else { Activity::Choosing };
         let taker = Taker { operator: &*self.operator, lag: self.lag, is_derived: self.is_derived };
         for inlet in &mut self.inlets {
             (inlet.ready, inlet.is_unchecked) = (None, true);

@@ -35,6 +35,13 @@ impl Context<'_> {
         self.times.after(self.moment) - self.lag
     }
 
+    /// For what a row brings out of other rows, which must not be taken for a row of its event.
+    #[inline(always)]
+    pub fn after_event(&self, moment: Moment) -> Moment {
+        let is_event = moment.event().is_some_and(|event| event < self.times.event_count());
+        if is_event { moment.next() } else { moment }
+    }
+
     /// Whether a timer at this time would be due within the round, and before the next that is known.
     #[inline(always)]
     pub fn comes_sooner(&self, timer: Timestamp) -> bool {

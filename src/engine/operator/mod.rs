@@ -3,6 +3,7 @@
 mod aggregation;
 mod alert;
 mod assign;
+mod by_key;
 mod changelog;
 mod collect;
 mod context;
@@ -32,6 +33,7 @@ mod sequence;
 mod sessions;
 mod set_operation;
 mod settle;
+mod silence;
 mod sort;
 mod sorter;
 mod temporal_join;
@@ -43,6 +45,7 @@ mod window_join;
 
 use std::ops::Range;
 
+pub use self::by_key::EVENTS;
 pub use self::context::Context;
 pub use self::preparing::{Preparing, TooLarge};
 pub use self::results::Results;
@@ -51,11 +54,11 @@ use super::codec::Unreadable;
 use super::render::Renderer;
 use super::state::{Loader, OwnSaver};
 use super::window::Layout;
-use super::{Due, StateSize, TablePage};
-use crate::expr::{BadValue, Expr, Scope};
+use super::{Due, KeysView, StateSize, TablePage};
+use crate::expr::{BadValue, Expr, Scope, Value};
 use crate::paged::Space;
 use crate::plan::{self, Grouping, Plan, Step, StepId};
-use crate::time::{Duration, Timestamp, Watermark};
+use crate::time::{ClockTime, Duration, Timestamp, Watermark};
 
 /// Those that the migration from format 1 has to make.
 pub mod tables {
@@ -83,6 +86,8 @@ pub enum Built {
     /// It gives the rows of its input as they are, and later takes them back. Those that pass the
     /// transform are first tried on the steps after it, while there is an event to reject.
     Relay(Box<dyn Operator>, Box<dyn Transform>),
+    /// Besides its input, it is shown all rows of a source, on the side [`EVENTS`].
+    Watching(usize, Box<dyn Operator>),
     /// It reads a source, not a step.
     Source(usize, Box<dyn Operator>),
 }
@@ -96,6 +101,10 @@ pub fn build(plan: &Plan, id: StepId, space: &Space) -> Built {
     }
     match plan.steps[id].clone() {
         Step::Scan(scan) => match plan.sources[scan.source].changelog.filter(|it| it.changes()) {
+            Some(rule) if rule.is_provisional && !rule.is_running => Built::Source(
+                scan.source,
+                Box::new(by_key::KeyedChangelog::new(rule.lateness, plan.state_ttl, space)),
+            ),
             Some(rule) => Built::Source(
                 scan.source,
                 Box::new(changelog::Changelog::new(rule.lateness, plan.ttl_of(id), space)),
@@ -106,6 +115,7 @@ pub fn build(plan: &Plan, id: StepId, space: &Space) -> Built {
         Step::Filter(step) => transform(filter::Filter(step.predicate)),
         Step::Project(step) => transform(project::Project(step.columns)),
         Step::Unnest(step) => transform(unnest::Unnest(step)),
+        Step::Dedupe(_) if plan.dedupes_by_key(id) => Built::Union,
         Step::Dedupe(step) => {
             Built::Gate(Box::new(dedupe::Dedupe::new(step, plan.dedupe_hold(id), space)))
         }
@@ -113,7 +123,10 @@ pub fn build(plan: &Plan, id: StepId, space: &Space) -> Built {
             Grouping::Count { size, slide } => operator(
                 count::CountWindows::new(step, size, slide, space).expiring(plan.ttl_of(id)),
             ),
-            _ => Built::Operator(aggregation::build(step, plan, id, space)),
+            _ => match plan.key_pace_at(id) {
+                Some(pace) => by_key::build(step, pace, (plan, id), space),
+                None => Built::Operator(aggregation::build(step, plan, id, space)),
+            },
         },
         Step::AssignWindows(plan::AssignWindows { width, time, windows, partition_by, .. }) => {
             match Layout::of(&windows) {
@@ -135,8 +148,14 @@ pub fn build(plan: &Plan, id: StepId, space: &Space) -> Built {
         }
         Step::FirstRow(step) => operator(first_row::FirstRow::new(step, plan.ttl_of(id), space)),
         Step::TopN(step) => operator(top_n::TopN::new(step, (plan, id), space)),
-        Step::Fill(step) => operator(fill::Fill::new(step, plan, space)),
-        Step::Alert(step) => operator(alert::Alert::new(step, plan.ttl_of(id), space)),
+        Step::Fill(step) => match plan.key_pace_at(id) {
+            Some(pace) => operator(fill::KeyedFill::new(step, &pace, plan, space)),
+            None => operator(fill::Fill::new(step, plan, space)),
+        },
+        Step::Alert(step) => match plan.key_pace_at(id) {
+            Some(pace) => operator(alert::KeyedAlert::new(step, &pace, plan, space)),
+            None => operator(alert::Alert::new(step, plan.ttl_of(id), space)),
+        },
         Step::Sort(step) => operator(sort::Sort::new(step, space)),
         Step::Over(step) => Built::Operator(over::build(step, plan.ttl_of(id), space)),
         Step::Recognize(step) => Built::Operator(recognize::build(step, plan.ttl_of(id), space)),
@@ -233,6 +252,22 @@ pub trait Operator: Send {
     /// Goes on with what the last row began. One that has no input is called at the start of each round.
     fn resume(&mut self, _: &mut Context) -> Flow {
         Flow::Done
+    }
+
+    /// When the log's clock next gives it something to do. [`Self::resume`] is called then.
+    fn alarm(&self) -> Option<ClockTime> {
+        None
+    }
+
+    /// While it holds, no key's time closes a window. They catch up by the end of the next micro-batch.
+    fn hold_keys_open(&mut self, _holds: bool) {}
+
+    /// No producer can be heard from now until then, or else until the next call.
+    fn note_outage(&mut self, _until: Option<ClockTime>) {}
+
+    /// Where the key of these values stands, if its keys have their own time.
+    fn view_keys(&self, _key: Option<&[Value]>) -> Option<KeysView> {
+        None
     }
 
     /// The least watermark above this one at which it has something to do.

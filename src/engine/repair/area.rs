@@ -97,6 +97,10 @@ impl Areas {
             Extent::Whole => {
                 return Self { closed: Vec::new(), open: Some(Area::of(Span::ALL, reach)) };
             }
+            Extent::Local if reach.is_local_by_key => {
+                let open = targets.hull().map(|span| Area::of(span, reach));
+                return Self { closed: Vec::new(), open };
+            }
             Extent::Local if reach.gap.is_some() => {
                 targets.shrink_to(MOST_SESSION_AREAS);
                 let closed = targets.iter().map(|span| Area::of(span, reach)).collect();

@@ -95,7 +95,10 @@ impl Engine {
         let harmful = if is_sound { &Spans::default() } else { &job.point.damage };
         let areas = Areas::of(&job.targets, harmful, gone, &reach);
         let setting = Setting {
-            plan: Arc::clone(&self.plan),
+            plan: match reach.is_local_by_key {
+                true => Arc::new(self.plan.without_key_scope()),
+                false => Arc::clone(&self.plan),
+            },
             inputs: self.repairs.inputs.iter_mut().map(|index| index.copy(space)).collect(),
             results: self.publisher.given.index().map(|index| index.copy(space)),
             withheld: self.publisher.withheld,
@@ -175,6 +178,9 @@ impl Engine {
     fn give_findings(&mut self, work: &mut Work, closing: Stamp, sink: &mut dyn Sink) {
         let Work { differences, counts, .. } = work;
         let flow = differences.take(|is_retraction, row| {
+            if self.repairs.reach.is_local_by_key && self.holds_by_key(row) == Some(true) {
+                return;
+            }
             counts.add_rows(is_retraction, row.copies);
             (0..row.copies).for_each(|_| self.give_correction(is_retraction, row, sink));
         });
@@ -191,10 +197,16 @@ impl Engine {
         self.pass_on_results(closing, sink);
     }
 
+    fn holds_by_key(&self, row: &HeldRow) -> Option<bool> {
+        self.key_holds(row.key?, row.window?).map(|holds| holds && self.watermark != Watermark::End)
+    }
+
     fn give_correction(&mut self, is_retraction: bool, row: &HeldRow, sink: &mut dyn Sink) {
         let passed_on = self.watermark - self.graph.output_lag();
         let closes = self.plan.output.mode != OutputMode::Complete;
+        let is_held = self.holds_by_key(row);
         let is_final = match row.window {
+            _ if is_held.is_some() => is_held == Some(false),
             _ if row.key.is_none() => true,
             Some(window) => {
                 closes && (passed_on - self.repairs.reach.lateness).has_reached(window.end)
@@ -209,6 +221,11 @@ impl Engine {
         sink.result(&ResultRow {
             kind: match (is_retraction, is_open) {
                 (true, _) => Kind::Retract,
+                (false, true)
+                    if is_held.is_some() && self.plan.output.mode == OutputMode::Append =>
+                {
+                    Kind::Late
+                }
                 (false, true) => Kind::Early,
                 (false, false) => Kind::Correction,
             },

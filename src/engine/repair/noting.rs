@@ -83,6 +83,7 @@ impl Engine {
         if clocks.last().has_reached(hull.first)
             || fates.has_exclusions()
             || reach.has_element_times
+            || self.plan.has_key_scope()
         {
             self.note_damage(events, clocks, fates);
         }
@@ -101,7 +102,8 @@ impl Engine {
                 continue;
             }
             let time = fates.earliest_element(row).unwrap_or(time);
-            let watermark = clocks.before(Moment::of_event(row));
+            let watermark =
+                fates.key_watermark(row).unwrap_or(clocks.before(Moment::of_event(row)));
             // A version of a table holds for all later rows.
             let damage = || match reach.grain_at(time) {
                 own if rule.is_table => Span { first: own.first, ..Span::ALL },

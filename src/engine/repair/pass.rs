@@ -204,6 +204,7 @@ impl Pass {
         if let Some(run) = &mut self.run
             && !std::mem::replace(&mut self.is_closing, true)
         {
+            run.graph.hold_keys_open(false);
             // A drain makes the rows final that the end of the batch has given.
             if watermark == Watermark::End && self.focus.hull() == Some(Span::ALL) {
                 run.end_batch();

@@ -45,6 +45,9 @@ pub struct Reach {
     /// Whether an event that is not rejected can still be missing from a result.
     pub loses_silently: bool,
     pub has_element_times: bool,
+    /// Whether each key has closed windows of its own, and its open ones lack nothing. The results are
+    /// then compared as of a repair's end, and only those of closed windows are corrected.
+    pub is_local_by_key: bool,
     /// Whether only the end of a window keeps an event out, and `widenings` say where those are.
     has_known_ends: bool,
 }
@@ -79,6 +82,12 @@ impl Reach {
             }
         }
         let is_window = |it: &Widening| matches!(it, Widening::Windows(_));
+        // Any other state that goes by key is made again from the start.
+        let is_by_key = plan.closes_by_key();
+        is_local &= !is_by_key
+            || gap.is_none()
+                && widenings.iter().filter(|it| is_window(it)).count() == 1
+                && plan.sources.iter().all(|source| !source.is_query());
         let has_only_windows = is_local && gap.is_none() && widenings.iter().all(is_window);
         // A join goes by the times that rows had before they were given their windows.
         if widenings.iter().skip_while(|it| !is_window(it)).any(|it| !is_window(it)) {
@@ -100,6 +109,7 @@ impl Reach {
             grain: GRAINS.into_iter().find(divides).unwrap_or(Duration::MILLISECOND),
             has_sound_state: has_only_windows && widenings.len() <= 1,
             loses_silently: !(has_only_windows && are_alike),
+            is_local_by_key: is_by_key && is_local,
             has_element_times: plan.steps.iter().any(times_elements),
             has_known_ends: has_only_windows
                 && plan.steps.iter().all(|step| step.windows().and_then(Windows::expr).is_none()),

@@ -57,8 +57,10 @@ impl Recomputation {
             fields: decode::field_reader(source),
             highest: HighestTimes::default(),
         });
+        let mut graph = Graph::new(plan, space.clone());
+        graph.hold_keys_open(true);
         Self {
-            graph: Graph::new(plan, space.clone()),
+            graph,
             publisher: Publisher::new(plan),
             sources: sources.collect(),
             wanted,

@@ -157,8 +157,11 @@ impl Work {
             return self.prepare(past, &now.cursors).map(|_| Flow::Paused);
         }
         let Some(pass) = &mut self.open else { return Ok(Flow::Done) };
-        match pass.finish(&self.setting, past, (now, now.watermark), &mut self.differences) {
+        let is_by_key = self.setting.reach.is_local_by_key;
+        let watermark = if is_by_key { Watermark::End } else { now.watermark };
+        match pass.finish(&self.setting, past, (now, watermark), &mut self.differences) {
             Ok(Flow::Paused) => {}
+            Ok(Flow::Done) if is_by_key => drop(self.complete(Part::Open)),
             Ok(Flow::Done) => self.rebuilt = self.complete(Part::Open).and_then(Pass::into_graph),
             Err(stop) => return self.deal_with(stop, Part::Open),
         }

@@ -10,7 +10,9 @@ use super::invariant;
 use super::joins::interval;
 use super::random::{self, for_each_seed};
 use super::scenario::{Action, Scenario, Schedule, Strategy, Write};
-use crate::engine::{Content, Forecast, Heading, Piece, Reject, ResultRow, RowHeader, Sink, Stamp};
+use crate::engine::{
+    Content, Forecast, Heading, KeyMark, Piece, Reject, ResultRow, RowHeader, Sink, Stamp,
+};
 use crate::event::{Envelope, EventsBuilder};
 use crate::time::Duration;
 
@@ -31,11 +33,9 @@ impl Sink for Relay {
         self.rows.get_or_insert_with(EventsBuilder::new).push(row, envelope).unwrap();
         let ResultRow { kind, window, is_final, prior_watermark, .. } = *result;
         let key = str::from_utf8(result.key.unwrap_or_default()).unwrap().to_owned();
-        self.results.push(RowHeader {
-            heading: Heading { kind, window, is_final },
-            key,
-            prior_watermark,
-        });
+        let (heading, since) = (Heading { kind, window, is_final }, result.event_time);
+        let mark = KeyMark::of_result(heading, result.watermark, since.map(|it| it.timestamp()));
+        self.results.push(RowHeader { heading, key, prior_watermark, mark });
     }
 
     fn reject(&mut self, _: &Reject<'_>) {}

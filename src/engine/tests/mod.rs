@@ -17,6 +17,7 @@ mod fills;
 mod harness;
 mod invariant;
 mod joins;
+mod key_time;
 mod large;
 mod long_keys;
 mod mixed_types;

@@ -46,8 +46,9 @@ impl SourceWatermark {
                     if source.columns.get(column) == Some(&SourceColumn::AppendTime));
                 Driver::Clock(ClockFollower::new(delay, !is_arrival))
             }
-            Strategy::Never => Driver::Never { is_idle: false },
-            Strategy::Carried => Driver::Carried(Forecast::UNKNOWN),
+            Strategy::ByKey { .. } if source.is_query() => Driver::Carried(Forecast::UNKNOWN),
+            Strategy::Never | Strategy::ByKey { .. } => Driver::Never { is_idle: false },
+            Strategy::Carried | Strategy::CarriedByKey { .. } => Driver::Carried(Forecast::UNKNOWN),
             _ => Driver::Partitions(Box::new(Partitions::new(source, now))),
         };
         let emit = source.watermark.emit;

@@ -33,6 +33,7 @@ pub(super) fn go_on_in_silence(spec: &QuerySpec, watermark: &mut WatermarkSpec) 
 /// The stream, of this source or behind it, whose watermark stands still when it is silent.
 fn stops_in_silence(source: &Source, catalog: &dyn Catalog) -> Option<String> {
     let goes_on = source.is_passive
+        || source.is_timed_by_key()
         || source.watermark.advances_when_idle
         || matches!(source.watermark.strategy, Strategy::ProcessingTime { .. } | Strategy::Never);
     match &source.origin {

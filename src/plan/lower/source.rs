@@ -228,6 +228,8 @@ impl Lowering<'_> {
         let input = &mut self.inputs[index];
         if input.upstream.is_some() && !goes_by_arrival {
             (source.watermark.strategy, source.watermark.max_future) = (Strategy::Carried, None);
+            let live = input.upstream.as_ref().filter(|_| self.context.now.is_none());
+            live.iter().for_each(|upstream| upstream.pass_key_scope_on(&mut source));
         } else if self.context.now.is_some() {
             source.watermark = timing::unmoving();
         }

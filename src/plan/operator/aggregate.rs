@@ -110,11 +110,14 @@ impl Operator for Aggregate {
         stage::annotate(&mut self.stages, group, typing)
     }
 
-    fn changes(&self, input: Changes, _: &Plan) -> Result<Changes, Unretractable> {
+    fn changes(&self, input: Changes, plan: &Plan) -> Result<Changes, Unretractable> {
         input.computing(self.exprs())?;
         self.windows().map(|windows| windows.admit(input)).transpose()?;
         match (&self.grouping, self.allowed_lateness) {
             (Grouping::Count { .. }, _) => input.appended_for("a count window"),
+            (_, lateness) if plan.key_pace(self).is_some_and(|pace| pace.may_correct()) => {
+                Ok(Changes::Upserted { lateness })
+            }
             (Grouping::Windows(_) | Grouping::Assigned(_), Duration::ZERO) => Ok(Changes::Appended),
             (_, lateness) => Ok(Changes::Upserted { lateness }),
         }
@@ -163,6 +166,10 @@ impl Operator for Aggregate {
             (Grouping::Count { size, .. }, _) => {
                 format!("aggregates of the last {size} events of each key")
             }
+            _ if plan.key_pace(self).is_some() => {
+                "the watermark of each key, and the aggregates of the windows that it has not closed"
+                    .to_owned()
+            }
             _ if self.growth(plan) == Growth::Endless => of_windows.to_owned(),
             (_, Duration::ZERO) => format!("{of_windows}, {UNTIL_CLOSED}"),
             (_, lateness) => format!("{of_windows}, {UNTIL_CLOSED} + {lateness}"),
@@ -173,6 +180,7 @@ impl Operator for Aggregate {
         let is_last = plan.last_aggregate().is_some_and(|last| std::ptr::eq(last, self));
         match (self.grouping.is_by_time(), plan.ttl_given(self.ttl)) {
             (true, _) if is_last && plan.output.mode == OutputMode::Complete => Growth::Endless,
+            (true, _) if plan.key_pace(self).is_some() => Growth::under(plan.state_ttl),
             (true, _) => Growth::Bounded,
             (false, None) if self.keys.is_empty() => Growth::Bounded,
             (false, _) => plan.growth_over(self.input, self.ttl),

@@ -88,6 +88,7 @@ impl Operator for Alert {
 
     fn growth(&self, plan: &Plan) -> Growth {
         match plan.state_ttl {
+            None if plan.has_key_scope() => Growth::Growing,
             None if self.rule.when.is_some() || self.rule.keys.is_empty() => Growth::Bounded,
             ttl => Growth::under(ttl),
         }

@@ -127,7 +127,11 @@ impl Plan {
     /// How far the first source's watermark may stay behind its events.
     pub fn watermark_delay(&self) -> Duration {
         match self.sources.first().map(|source| &source.watermark.strategy) {
-            Some(Strategy::Bounded { delay } | Strategy::ProcessingTime { delay }) => *delay,
+            Some(
+                Strategy::Bounded { delay }
+                | Strategy::ByKey { delay }
+                | Strategy::ProcessingTime { delay },
+            ) => *delay,
             Some(Strategy::Adaptive { max_delay, .. }) => *max_delay,
             _ => Duration::ZERO,
         }

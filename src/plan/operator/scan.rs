@@ -79,6 +79,8 @@ fn watermark(source: &Source) -> String {
     let strategy = match &source.watermark.strategy {
         _ if source.is_passive => return "not waited for".to_owned(),
         Strategy::Bounded { delay } => format!("{delay} behind the highest time"),
+        Strategy::ByKey { delay } => format!("{delay} behind the highest time of each key"),
+        Strategy::CarriedByKey { .. } => "carried over for each key".to_owned(),
         Strategy::Punctuated { .. } => "moved by marked events".to_owned(),
         Strategy::Heartbeats => "moved by heartbeats".to_owned(),
         Strategy::Adaptive { max_delay, .. } => {

@@ -36,6 +36,9 @@ pub struct WatermarkSpec {
     /// clock.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub delay: Option<String>,
+    /// With `key`, each key's windows close by that key's own events. By default, `query`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub scope: Option<ScopeKind>,
     /// `punctuated`: the condition that marks the events that move it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub when: Option<String>,
@@ -67,8 +70,8 @@ pub struct WatermarkSpec {
     /// Whether event times ahead of the server's clock count as the clock. By default they do.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cap_at_clock: Option<bool>,
-    /// Events further than this ahead of their append time are rejected. By default `1h`; `off`
-    /// lifts it.
+    /// Events further than this ahead of their append time are rejected. By default `1h`, or
+    /// with scope `key` `off`, which lifts it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max_future: Option<String>,
     /// A partition further than this ahead of the watermark waits in the log.
@@ -92,6 +95,15 @@ pub enum StrategyKind {
     Adaptive,
     ProcessingTime,
     None,
+}
+
+/// Whether the query has one watermark, or one for each key of its windows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum ScopeKind {
+    Query,
+    Key,
 }
 
 /// When the watermark is recomputed.

@@ -8,13 +8,14 @@ use super::options::{self, TableOption};
 use super::{Stop, error_at, parse_all};
 use crate::expr::syntax::{self, MAX_DEPTH, SqlError};
 use crate::plan::fault::suggest;
-use crate::plan::spec::{EmitKind, WatermarkSpec};
+use crate::plan::spec::{EmitKind, ScopeKind, WatermarkSpec};
 use crate::time::Duration;
 
 pub(super) const IDLE_TIMEOUT: &str = "scan.watermark.idle-timeout";
 pub(super) const EMIT_STRATEGY: &str = "scan.watermark.emit.strategy";
 pub(super) const MAX_DRIFT: &str = "scan.watermark.alignment.max-drift";
-/// Flink has no such option.
+/// Flink has neither of these.
+pub(super) const SCOPE: &str = "scan.watermark.scope";
 pub(super) const MAX_LAG: &str = "scan.watermark.max-lag";
 
 struct Hint {
@@ -140,6 +141,13 @@ pub(super) fn set_option(
         MAX_DRIFT => watermark.max_drift = Some(duration()?),
         MAX_LAG if value == "off" => watermark.max_lag = Some(value.to_owned()),
         MAX_LAG => watermark.max_lag = Some(duration()?),
+        SCOPE => {
+            watermark.scope = Some(match value.to_ascii_lowercase().as_str() {
+                "key" => ScopeKind::Key,
+                "query" => ScopeKind::Query,
+                _ => return Err(format!("'{name}' is 'key' or 'query'")),
+            });
+        }
         EMIT_STRATEGY => {
             let emit = match value.to_ascii_lowercase().as_str() {
                 "on-event" => EmitKind::PerEvent,
@@ -149,7 +157,8 @@ pub(super) fn set_option(
             watermark.emit = Some(emit);
         }
         _ => {
-            let suggestion = suggest(name, &[IDLE_TIMEOUT, EMIT_STRATEGY, MAX_DRIFT, MAX_LAG]);
+            let suggestion =
+                suggest(name, &[IDLE_TIMEOUT, EMIT_STRATEGY, MAX_DRIFT, MAX_LAG, SCOPE]);
             return Err(format!(
                 "the option '{name}' is not supported, so leave it out, or {suggestion}"
             ));

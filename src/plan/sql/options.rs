@@ -7,10 +7,10 @@ use sqlparser::parser::Parser;
 use sqlparser::tokenizer::{Location, Token};
 
 use super::Stop;
-use super::hints::{self, EMIT_STRATEGY, IDLE_TIMEOUT, MAX_DRIFT, MAX_LAG};
+use super::hints::{self, EMIT_STRATEGY, IDLE_TIMEOUT, MAX_DRIFT, MAX_LAG, SCOPE};
 use crate::expr::syntax::SqlError;
 use crate::plan::fault::suggest;
-use crate::plan::spec::{EmitKind, StreamSettings, WatermarkSpec};
+use crate::plan::spec::{EmitKind, ScopeKind, StreamSettings, WatermarkSpec};
 use crate::time::Duration;
 
 const MAX_AGE: &str = "retention.max-age";
@@ -119,6 +119,7 @@ pub(super) fn reset(name: &str, settings: &mut StreamSettings) -> bool {
         EMIT_STRATEGY => settings.watermark.iter_mut().for_each(|it| it.emit = None),
         MAX_DRIFT => settings.watermark.iter_mut().for_each(|it| it.max_drift = None),
         MAX_LAG => settings.watermark.iter_mut().for_each(|it| it.max_lag = None),
+        SCOPE => settings.watermark.iter_mut().for_each(|it| it.scope = None),
         _ => return false,
     }
     true
@@ -142,6 +143,10 @@ pub(super) fn of(settings: &StreamSettings) -> Vec<(&'static str, String)> {
         (EMIT_STRATEGY, emit),
         (MAX_DRIFT, watermark.max_drift),
         (MAX_LAG, watermark.max_lag),
+        (
+            SCOPE,
+            watermark.scope.map(|it| if it == ScopeKind::Key { "key" } else { "query" }.into()),
+        ),
     ];
     all.into_iter().filter_map(|(name, value)| Some((name, value?))).collect()
 }
@@ -149,7 +154,7 @@ pub(super) fn of(settings: &StreamSettings) -> Vec<(&'static str, String)> {
 /// The end of a message about an option that is not known.
 pub(super) fn advice(name: &str) -> String {
     let is_retention = name.contains("retention") || name.contains("ttl");
-    let known = [MAX_AGE, MAX_BYTES, IDLE_TIMEOUT, EMIT_STRATEGY, MAX_DRIFT, MAX_LAG];
+    let known = [MAX_AGE, MAX_BYTES, IDLE_TIMEOUT, EMIT_STRATEGY, MAX_DRIFT, MAX_LAG, SCOPE];
     if is_retention { format!("use '{MAX_AGE}' or '{MAX_BYTES}'") } else { suggest(name, &known) }
 }
 

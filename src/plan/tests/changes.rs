@@ -47,8 +47,13 @@ fn early_rows_are_read_only_by_a_query_that_can_show_them() {
     ];
     for (spec, keeps_early) in cases {
         let is_running = spec["from"] == "queries.totals";
-        let expected =
-            Changelog { keeps_early, lateness: Duration::ZERO, is_running, is_bounded: is_running };
+        let expected = Changelog {
+            keeps_early,
+            lateness: Duration::ZERO,
+            is_running,
+            is_bounded: is_running,
+            is_provisional: false,
+        };
         assert_eq!(world().accept(&spec).plan.sources[0].changelog, Some(expected), "{spec}");
     }
 }

@@ -17,7 +17,7 @@ use self::batch_end::{BatchEnd, Watch};
 pub use self::corrections::Corrections;
 use self::firing::{Firing, Job};
 use self::pages::Pages;
-use self::placing::Placing;
+pub use self::placing::Placing;
 use self::reader::Reader;
 use self::rows::WindowRows;
 pub use self::rows::group_row;

@@ -3,12 +3,15 @@
 //! Rows wait until the watermark has passed them, and then take turns with deadlines by their times.
 
 mod board;
+mod by_key;
+mod vigil;
 mod watch;
 
 use std::ops::Range;
 use std::sync::Arc;
 
 use self::board::Board;
+pub use self::by_key::KeyedAlert;
 use super::expiry::Expiry;
 use super::sequence::Partitions;
 use super::sorter::{Sorter, SorterTables};
@@ -121,17 +124,22 @@ fn verdicts(when: &Expr, chunk: &Chunk, work: &mut Preparing) -> Result<Column, 
     Ok(verdicts)
 }
 
+/// The input's columns, and then the condition's.
+fn prepare(
+    rule: &AlertRule,
+    width: usize,
+    chunk: &Chunk,
+    work: &mut Preparing,
+) -> Result<Prepared, TooLarge> {
+    let keys = work.keys(&rule.keys, chunk)?;
+    let verdicts = rule.when.as_ref().map(|when| verdicts(when, chunk, work)).transpose()?;
+    let input = (0..width).map(|column| chunk.column(column));
+    Ok(Prepared { chunk: chunk.with_columns(input.chain(verdicts.map(Arc::new)).collect()), keys })
+}
+
 impl Operator for Alert {
-    /// The input's columns, and then the condition's.
     fn prepare(&self, _: usize, chunk: &Chunk, work: &mut Preparing) -> Result<Prepared, TooLarge> {
-        let keys = work.keys(&self.rule.keys, chunk)?;
-        let verdicts =
-            self.rule.when.as_ref().map(|when| verdicts(when, chunk, work)).transpose()?;
-        let input = (0..self.width).map(|column| chunk.column(column));
-        Ok(Prepared {
-            chunk: chunk.with_columns(input.chain(verdicts.map(Arc::new)).collect()),
-            keys,
-        })
+        prepare(&self.rule, self.width, chunk, work)
     }
 
     fn apply(

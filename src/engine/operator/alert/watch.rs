@@ -1,13 +1,15 @@
 //! One key's alert. It is told of the key's rows and deadlines in the order of their times.
 
+use serde::{Deserialize, Serialize};
+
 use crate::engine::codec::{Reader, Unreadable, Writer};
 use crate::engine::operator::sequence::Keeper;
 use crate::engine::slots::Pageable;
 use crate::expr::Value;
 use crate::plan::AlertRule;
-use crate::time::Timestamp;
+use crate::time::{Duration, Timestamp};
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Watch {
     /// When the episode began, once it has fired.
     firing: Option<Timestamp>,
@@ -22,11 +24,11 @@ pub struct Watch {
 }
 
 /// An episode has lasted long enough, or has been over for long enough.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Turn {
     since: Timestamp,
     until: Option<Timestamp>,
-    at: Timestamp,
+    pub at: Timestamp,
 }
 
 impl Turn {
@@ -82,6 +84,20 @@ impl Watch {
 
     pub fn is_firing(&self) -> bool {
         self.firing.is_some()
+    }
+
+    /// What puts right a turn that was announced ahead of the rows, if they have said otherwise.
+    pub fn correction(&self, told: Turn, at: Timestamp) -> Option<Turn> {
+        match (self.firing, told.is_firing(), self.turning) {
+            (None, true, None) => Some(Turn { until: Some(at), at, ..told }),
+            (Some(since), false, None) => Some(Turn { since, until: None, at }),
+            _ => None,
+        }
+    }
+
+    /// The key's clock has been set, and what was under way goes on by the new one.
+    pub fn shift(&mut self, by: Duration) {
+        self.turning.iter_mut().chain(&mut self.heard).for_each(|time| *time = *time + by);
     }
 
     /// Whether it is as good as a new one.

@@ -2,11 +2,13 @@
 //!
 //! Both kinds leave by the timer of their key, so windows come out in the order that they close.
 
+mod by_key;
 mod revision;
 mod track;
 
 use std::ops::Range;
 
+pub use self::by_key::KeyedFill;
 use self::revision::{Revision, give};
 use self::track::{Filler, Real};
 use super::sequence::Partitions;

@@ -112,6 +112,12 @@ impl Track {
         Self { bytes: rows.iter().map(Real::bytes).sum(), rows, given }
     }
 
+    /// Takes over the rows of one that lies after it.
+    pub fn absorb(&mut self, later: Self) {
+        self.given = self.given.max(later.given);
+        later.rows.into_iter().for_each(|row| self.put(row));
+    }
+
     fn place(&self, window: Window) -> usize {
         self.rows.partition_point(|row| row.window < window)
     }

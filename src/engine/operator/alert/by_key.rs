@@ -1,0 +1,284 @@
+//! Alerts where each key has its own time: that of its events, or the one that its windows bring.
+//!
+//! A silent key's time stands still, so `absent` and `idle_timeout` go by the log's clock.
+
+use std::ops::Range;
+
+use super::board::Board;
+use super::vigil::{Announce, Shared, Vigil, Waiting};
+use crate::engine::chunk::Chunk;
+use crate::engine::codec::Unreadable;
+use crate::engine::key_time::Rule;
+use crate::engine::keys::{Key, is_same};
+use crate::engine::operator::sequence::Partitions;
+use crate::engine::operator::silence::{Silence, SilenceTables};
+use crate::engine::operator::{Context, Flow, Operator, Prepared, Preparing, TooLarge};
+use crate::engine::render::Renderer;
+use crate::engine::round::{Lateness, Moment, Outcome};
+use crate::engine::state::{Loader, OwnSaver};
+use crate::engine::{KeyMark, StateSize, TablePage, Window};
+use crate::expr::{Scope, Value};
+use crate::paged::Space;
+use crate::plan::{self, KeyPace, Plan};
+use crate::time::{ClockTime, Duration, Timestamp, Watermark};
+
+/// The kinds of silence: `idle_timeout`, `absent` and `state_ttl`.
+const ABSENT: usize = 1;
+const GONE: usize = 2;
+const TABLES: [SilenceTables; 3] = [
+    ["idle queue", "idle totals", "idle outage"],
+    ["absent queue", "absent totals", "absent outage"],
+    ["ttl queue", "ttl totals", "ttl outage"],
+];
+/// The rows of windows come a little unevenly, which is no absence.
+const WINDOW_JITTER: Duration = Duration::from_seconds(60);
+
+pub struct KeyedAlert {
+    rule: Shared,
+    width: usize,
+    time: usize,
+    /// `None` if its rows bring their keys' marks.
+    pace: Option<Rule>,
+    keys: Partitions<Shared>,
+    board: Board,
+    silences: [Option<Silence>; 3],
+    /// The open key whose rows are being taken, when, and whether it is then looked ahead of.
+    job: Option<(usize, Moment, bool)>,
+    space: Space,
+}
+
+impl KeyedAlert {
+    pub fn new(step: plan::Alert, pace: &KeyPace, plan: &Plan, space: &Space) -> Self {
+        let plan::Alert { width, time, rule, .. } = step;
+        let jitter =
+            if rule.is_by_window { rule.fires_after.min(WINDOW_JITTER) } else { Duration::ZERO };
+        let absent = rule.when.is_none().then(|| rule.fires_after + jitter);
+        let timeouts = [pace.idle_timeout, absent, plan.state_ttl];
+        let source = &plan.sources[pace.source].watermark;
+        Self {
+            pace: pace.delay.map(|delay| Rule::new(delay, source, Duration::ZERO)),
+            keys: Partitions::new(space),
+            board: Board::new(width, space),
+            silences: std::array::from_fn(|at| {
+                Some(Silence::new(timeouts[at]?, TABLES[at], space))
+            }),
+            rule: Shared(rule),
+            job: None,
+            space: space.clone(),
+            width,
+            time,
+        }
+    }
+
+    fn take(&mut self, Prepared { chunk, keys }: &Prepared, row: usize, context: &mut Context) {
+        let Some(time) = chunk.instant(self.time, row) else { return };
+        let time = if self.rule.0.is_by_window { time + Duration::MILLISECOND } else { time };
+        let (key, moment, now) = (keys.get(row), chunk.moment(row), context.times.clock);
+        let slot = self.keys.open(&mut self.rule, key).unwrap_or_else(|| self.keys.slots.add(key));
+        let (vigil, due) =
+            (&mut self.keys.slots[slot].value.state, self.rule.complete_at(time.timestamp()));
+        let waiting = match chunk.value(self.width, row) {
+            Value::Bool(is_wrong) => Some(is_wrong),
+            _ => self.rule.0.when.is_none().then_some(false),
+        };
+        let waiting = waiting.map(|is_wrong| {
+            let mut encoded = Vec::new();
+            chunk.values(row).take(self.width).for_each(|value| value.write_exact(&mut encoded));
+            Waiting {
+                time: time.timestamp(),
+                nanos: time.nanos(),
+                is_well: !is_wrong,
+                row: encoded,
+            }
+        });
+        if chunk.rows.changes[row].takes_back() {
+            waiting.iter().for_each(|waiting| vigil.take_back(waiting));
+            return self.keys.close(slot, None);
+        }
+        context.fates.note_key_watermark(moment, vigil.time.mark_at(time.timestamp()).shown().0);
+        let is_history = context.times.is_backfill
+            && vigil.time.stretches.first().is_some_and(|first| due <= first.since);
+        if is_history || vigil.time.has_closed(due, due) {
+            context.fates.note(moment, Outcome::Late(Lateness::OutOfOrder));
+        } else {
+            context.fates.note(moment, Outcome::Counted);
+            waiting.into_iter().for_each(|waiting| vigil.put(waiting));
+        }
+        let mark = chunk.rows.marks.get(row).copied().unwrap_or(KeyMark::NONE);
+        match &self.pace {
+            Some(_) if context.times.is_backfill => {}
+            Some(rule) => vigil.time.observe(time.timestamp(), now.0, vigil.earliest(), rule),
+            // A drain says nothing of the time after a key's last row.
+            None if context.times.last() == Watermark::End => {}
+            None => vigil.time.follow(mark),
+        }
+        vigil.close(self.pace.is_some());
+        if vigil.heard.is_none() || !(mark.is_idle || context.times.is_backfill) {
+            vigil.heard = Some(now);
+            for (silence, is_queued) in self.silences.iter_mut().zip(&mut vigil.is_queued) {
+                let silence = silence.as_mut().filter(|_| !std::mem::replace(is_queued, true));
+                silence.into_iter().for_each(|silence| silence.push(key.bytes, now));
+            }
+        }
+        // One look does for a run of such rows.
+        let is_followed = chunk.rows.marks.get(row + 1).is_some_and(|next| next.is_idle)
+            && chunk.moment(row + 1) == moment
+            && is_same(keys.bytes(row + 1), key.bytes)
+            && !chunk.rows.changes[row + 1].takes_back();
+        self.job = Some((slot, context.after_event(moment), mark.is_idle && !is_followed));
+    }
+
+    /// Lends the key's state a way to give its rows.
+    fn with_vigil<T>(
+        &mut self,
+        slot: usize,
+        context: &mut Context,
+        work: impl FnOnce(&mut Vigil, &Shared, Announce) -> T,
+    ) -> T {
+        let held = &mut self.keys.slots[slot];
+        work(&mut held.value.state, &self.rule, &mut |row, turn| {
+            self.board.announce(&held.key, row, turn, context);
+        })
+    }
+
+    fn work(&mut self, context: &mut Context) -> Flow {
+        let Some((slot, moment, looks_ahead)) = self.job else { return Flow::Done };
+        context.moment = moment;
+        while self.with_vigil(slot, context, |vigil, rule, announce| vigil.step(rule, announce)) {
+            if context.must_pause() {
+                return Flow::Paused;
+            }
+        }
+        if looks_ahead {
+            self.look_ahead(slot, false, context);
+        }
+        self.job = None;
+        self.keys.close(slot, None);
+        Flow::Done
+    }
+
+    fn look_ahead(&mut self, slot: usize, for_good: bool, context: &mut Context) {
+        self.with_vigil(slot, context, |vigil, rule, announce| {
+            vigil.look_ahead(for_good, rule, announce)
+        });
+    }
+
+    fn look_at_silent(&mut self, context: &mut Context) -> Option<()> {
+        let now = context.times.clock;
+        let pop = |kind: usize| Some((kind, self.silences[kind].as_mut()?.pop_due(now)?));
+        let (kind, due) = (0..TABLES.len()).find_map(pop)?;
+        let silence = self.silences[kind].as_mut()?;
+        let slot = self.keys.open(&mut self.rule, Key::new(due.value()))?;
+        let vigil = &mut self.keys.slots[slot].value.state;
+        match vigil.heard.filter(|_| vigil.is_queued[kind]) {
+            Some(heard) if silence.ends(heard).is_none_or(|end| end > now) => {
+                silence.push(due.value(), heard)
+            }
+            Some(_) if kind == GONE => {
+                self.board.remove(&self.keys.slots.remove(slot).key);
+                return None;
+            }
+            Some(_) => {
+                vigil.is_queued[kind] = false;
+                self.look_ahead(slot, kind == ABSENT, context);
+            }
+            None => {}
+        }
+        self.keys.close(slot, None);
+        Some(())
+    }
+}
+
+impl Operator for KeyedAlert {
+    fn prepare(&self, _: usize, chunk: &Chunk, work: &mut Preparing) -> Result<Prepared, TooLarge> {
+        super::prepare(&self.rule.0, self.width, chunk, work)
+    }
+
+    fn apply(
+        &mut self,
+        _: usize,
+        input: &Prepared,
+        rows: Range<usize>,
+        context: &mut Context,
+    ) -> usize {
+        for row in rows.clone() {
+            self.take(input, row, context);
+            if self.work(context) == Flow::Paused || context.is_spent() {
+                return row + 1;
+            }
+        }
+        rows.end
+    }
+
+    fn resume(&mut self, context: &mut Context) -> Flow {
+        while self.work(context) == Flow::Done {
+            if self.alarm().is_none_or(|alarm| alarm > context.times.clock) {
+                return Flow::Done;
+            } else if context.must_pause() {
+                break;
+            } else if self.holds_too_much() {
+                self.page_out();
+            }
+            self.look_at_silent(context);
+        }
+        Flow::Paused
+    }
+
+    fn alarm(&self) -> Option<ClockTime> {
+        self.silences.iter().flatten().filter_map(Silence::alarm).min()
+    }
+
+    fn note_outage(&mut self, until: Option<ClockTime>) {
+        self.silences[..GONE].iter_mut().flatten().for_each(|silence| silence.note_outage(until));
+    }
+
+    fn next_timer(&self, _: Watermark) -> Option<Timestamp> {
+        (!self.keys.is_empty()).then_some(Window::ALL_TIME.end)
+    }
+
+    fn on_timer(&mut self, context: &mut Context) -> Flow {
+        self.page_out();
+        while let Some(key) = self.keys.slots.first_paged_from(&[]) {
+            if context.must_pause() {
+                return Flow::Paused;
+            }
+            let Some(slot) = self.keys.open(&mut self.rule, Key::new(&key)) else { break };
+            self.look_ahead(slot, false, context);
+            self.keys.slots.remove(slot);
+        }
+        self.silences.iter_mut().flatten().for_each(|silence| silence.clear(&self.space));
+        Flow::Done
+    }
+
+    fn table(&mut self, page: &mut TablePage, renderer: &Renderer, _: Watermark, _: &Scope) {
+        self.board.fill(page, renderer);
+    }
+
+    fn holds_too_much(&mut self) -> bool {
+        self.keys.is_too_much(&self.rule)
+    }
+
+    fn page_out_some(&mut self, budget: &mut isize) -> Flow {
+        self.keys.page_out_some(&mut self.rule, budget)
+    }
+
+    fn page_out(&mut self) {
+        self.keys.page_out(&mut self.rule);
+    }
+
+    fn size(&self) -> StateSize {
+        self.keys.size() + self.board.size + self.silences.iter().flatten().map(Silence::size).sum()
+    }
+
+    fn save(&mut self, tables: &mut OwnSaver) {
+        self.keys.save(&mut self.rule, tables);
+        self.board.save(tables);
+        self.silences.iter_mut().flatten().for_each(|silence| silence.save(tables));
+    }
+
+    fn load(&mut self, tables: &mut Loader) -> Result<(), Unreadable> {
+        self.keys.load(&mut self.rule, tables)?;
+        self.silences.iter_mut().flatten().try_for_each(|silence| silence.load(tables))?;
+        self.board.load(tables)
+    }
+}
