@@ -61,7 +61,9 @@ impl Batch {
         match (self.has_results, format == SinkFormat::Full) {
             (true, true) => self.results(),
             (true, false) => self.bare_rows(),
-            (false, true) => Ok(self.items::<&RawValue>()?.into_iter().map(RawValue::get).collect()),
+            (false, true) => {
+                Ok(self.items::<&RawValue>()?.into_iter().map(RawValue::get).collect())
+            }
             (false, false) => self.bare_events(),
         }
     }

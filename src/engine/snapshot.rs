@@ -9,14 +9,14 @@ use crate::paged::{self, Fault, Frozen, Space};
 use crate::plan::Plan;
 use crate::time::Timestamp;
 
-const POSITION: TableName = TableName { name: "position", version: 1 };
-const WATERMARK: TableName = TableName { name: "watermark", version: 1 };
-const BACKLOGS: TableName = TableName { name: "backlogs", version: 1 };
+pub const POSITION: TableName = TableName { name: "position", version: 1 };
+pub const WATERMARK: TableName = TableName { name: "watermark", version: 1 };
+pub const BACKLOGS: TableName = TableName { name: "backlogs", version: 1 };
 /// A source's outage, and its partitions that are behind.
-pub const EXCEPTIONS: TableName = TableName { name: "exceptions", version: 1 };
+const EXCEPTIONS: TableName = TableName { name: "exceptions", version: 1 };
 /// The state of a watermark generator, for each partition.
 const GENERATED: TableName = TableName { name: "generated", version: 1 };
-pub const HIGHEST_TIMES: TableName = TableName { name: "highest times", version: 1 };
+const HIGHEST_TIMES: TableName = TableName { name: "highest times", version: 1 };
 
 /// An engine's state at one moment. It shares the runs of its paged tables with the engine.
 #[derive(Clone)]

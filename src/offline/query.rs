@@ -80,7 +80,7 @@ impl OfflineQuery {
         let mut tables =
             Tables { definition, created: BTreeMap::new(), functions: BTreeMap::new() };
         let mut statement = None;
-        let Checked { plan, warnings, start, fields, objections, .. } =
+        let Checked { plan, mut warnings, start, fields, objections, repairs_unasked, .. } =
             match definition.spec["sql"].as_str() {
                 Some(script) if definition.is_script => {
                     let (query, is_view) = read_script(script, &mut tables)?;
@@ -91,6 +91,9 @@ impl OfflineQuery {
                 _ => plan::compile(&plan::read_query_spec(&definition.spec)?, &tables, limits)?,
             };
         objections.or(())?;
+        let no_repair = "`repair` does nothing here: a run keeps no log, and loses events only if \
+                         it replays their arrival";
+        warnings.extend(repairs_unasked.then(|| no_repair.to_owned()));
         if matches!(start, Start::Offset(_) | Start::Time(_)) {
             return Err(OfflineError::Unsupported(
                 "files are read from their start: leave out `start_offset` and `start_time`",

@@ -38,8 +38,6 @@ impl Plan {
             )
         } else if self.state_ttl.is_some() || self.steps.iter().any(|step| step.has_ttl_hint()) {
             Some("what it forgets under `state_ttl` depends on when its rows were written")
-        } else if self.closes_by_key() && matches!(self.steps.last(), Some(Step::Alert(_))) {
-            Some("with a watermark for each key, its alerts depend on when each key was heard")
         } else if self.sources.iter().any(|it| it.watermark.max_drift.is_some())
             && !self.is_one_window()
         {

@@ -292,16 +292,19 @@ async fn every_recent_event_rejected() {
     let scene = Scene::with(json!({})).await;
     scene.send("a", &["01:45"]).await;
     scene.send("a", &["00:05"; 9]).await;
-    assert_eq!(scene.0.read(WATERMARK).await["cause"], "waiting_for_events");
+    assert_eq!(scene.0.read(WATERMARK).await["cause"], "losing_events");
     scene.send("a", &["00:05"]).await;
     let text = "The last 10 events were all rejected, the latest as `late`: 2024-01-01T00:05:00.000Z \
                 was 1h30m behind the watermark, and nothing that it belongs to was still open; a \
-                longer watermark.delay keeps such events. GET /v1/queries/q/lateness says how long.";
+                longer watermark.delay keeps such events. GET /v1/queries/q/lateness says how long. \
+                The results lack 10 events that came late, with times from 00:05 to 00:06. POST \
+                /v1/queries/q/repair brings them in.";
     scene.says("all_rejected", text).await;
     let scene = Scene(scene.0.restart().await);
     scene.says("all_rejected", text).await;
 
     scene.send("a", &["01:45"]).await;
+    scene.0.post_raw("/v1/queries/q/repair", "").await.expect(200);
     assert_eq!(scene.0.read(WATERMARK).await["cause"], "waiting_for_events");
     scene.send("a", &[&["01:45"][..], &["00:05"; 10]].concat()).await;
     scene.says("all_rejected", text).await;

@@ -28,6 +28,7 @@ mod preview;
 mod process;
 mod queries;
 mod readme;
+mod repair;
 mod sql;
 mod stalled;
 mod statements;

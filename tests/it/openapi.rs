@@ -59,6 +59,7 @@ async fn real_answers_fit_their_schemas() {
     routes.sort_by_key(|(method, path, _)| match (*method, *path) {
         ("post", "/v1/clock") => 0,
         ("put", _) => 1,
+        ("post", path) if path.ends_with("/repair") => 1,
         ("post", path) if path.ends_with("/drain") => 3,
         ("post", _) => 2,
         ("get", _) => 4,

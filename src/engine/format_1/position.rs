@@ -2,7 +2,7 @@
 
 use crate::engine::Engine;
 use crate::engine::codec::{Reader, Unreadable};
-use crate::engine::snapshot::{EXCEPTIONS, HIGHEST_TIMES};
+use crate::engine::snapshot::{BACKLOGS, POSITION, WATERMARK};
 use crate::engine::state::{Load, Owner, TableName, Tables};
 use crate::paged::Table;
 
@@ -12,8 +12,8 @@ struct EndToEnd<'r, 'a>(&'r mut Reader<'a>);
 impl Tables for EndToEnd<'_, '_> {
     fn load(&mut self, owner: Owner, table: TableName, load: Load) -> Result<(), Unreadable> {
         match (owner, table) {
-            (Owner::Step(_), _) | (_, EXCEPTIONS | HIGHEST_TIMES) => Ok(()),
-            (Owner::Query | Owner::Source(_), _) => load(self.0),
+            (Owner::Query, POSITION | BACKLOGS) | (Owner::Source(_), WATERMARK) => load(self.0),
+            _ => Ok(()),
         }
     }
 

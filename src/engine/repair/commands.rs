@@ -203,18 +203,21 @@ impl Engine {
 
     fn give_correction(&mut self, is_retraction: bool, row: &HeldRow, sink: &mut dyn Sink) {
         let passed_on = self.watermark - self.graph.output_lag();
+        // A fill may pass on less than its windows have met.
+        let aggregate = self.plan.result_aggregate().map(|(id, _)| self.graph.lag(id));
+        let closing = aggregate.map_or(passed_on, |lag| self.watermark - lag);
         let closes = self.plan.output.mode != OutputMode::Complete;
         let is_held = self.holds_by_key(row);
         let is_final = match row.window {
             _ if is_held.is_some() => is_held == Some(false),
             _ if row.key.is_none() => true,
             Some(window) => {
-                closes && (passed_on - self.repairs.reach.lateness).has_reached(window.end)
+                closes && (closing - self.repairs.reach.lateness).has_reached(window.end)
             }
             None => closes && passed_on == Watermark::End,
         };
         let is_open =
-            closes && !is_final && row.window.is_some_and(|it| !passed_on.has_reached(it.end));
+            closes && !is_final && row.window.is_some_and(|it| !closing.has_reached(it.end));
         let processing_time = self.shown_time().unwrap_or(self.clock);
         self.publisher.has_published = true;
         self.publisher.given.note(row.window, row.event_time(), processing_time);

@@ -205,6 +205,8 @@ impl Pass {
             && !std::mem::replace(&mut self.is_closing, true)
         {
             run.graph.hold_keys_open(false);
+            // Empty windows are filled only as far as the watermark has come before a drain.
+            run.raise_watermark(setting.begun.watermark, point.clock);
             // A drain makes the rows final that the end of the batch has given.
             if watermark == Watermark::End && self.focus.hull() == Some(Span::ALL) {
                 run.end_batch();

@@ -74,6 +74,9 @@ impl Reach {
                 (_, Step::LookupJoin(_)) => {}
                 (_, Step::TemporalJoin(_)) => widenings.push(Widening::By(Duration::ZERO)),
                 (_, Step::Dedupe(it)) => widenings.push(Widening::By(it.within)),
+                (_, Step::Fill(it)) if !plan.closes_by_key() => {
+                    widenings.push(Widening::By(it.span()));
+                }
                 (_, Step::IntervalJoin(it)) => {
                     lengths.extend([it.lower, it.upper]);
                     widenings.push(Widening::By(it.upper.max(Duration::ZERO - it.lower)));

@@ -27,7 +27,7 @@ fn window(random: &mut Rng) -> Value {
         0 | 1 => json!({"type": "tumbling", "size": size}),
         2 | 3 => json!({"type": "sliding", "size": size, "slide": step}),
         4 => json!({"type": "cumulative", "size": size, "step": step}),
-        5 => json!({"type": "session", "gap_expr": "abs(v) + 1"}),
+        5 => json!({"type": "session", "gap_expr": "abs(coalesce(v, 0)) + 1"}),
         _ => json!({"type": "session", "gap": step}),
     }
 }
@@ -96,6 +96,9 @@ fn first_query(random: &mut Rng) -> (Value, bool) {
             }
             if random.u8(..4) == 0 {
                 spec["output"] = json!("update");
+            } else if spec["window"]["type"] != "session" && random.u8(..3) == 0 {
+                let method = pick(random, &["zero", "previous", "linear"]);
+                spec["window"]["fill"] = json!({"with": method, "for": "30s"});
             }
             let is_final = random.u8(..4) > 0;
             if !is_final {
@@ -155,6 +158,10 @@ impl Case {
             if !can_be_read {
                 break;
             }
+        }
+        let is_by_key = |spec: &Value| spec["group_by"].is_array() && spec["limit"].is_null();
+        if specs.iter().all(is_by_key) && specs[0]["dedupe"].is_null() && random.u8(..3) == 0 {
+            specs[0]["watermark"] = json!({"delay": "2s", "scope": "key"});
         }
         let mut case = Self { world, random, specs, now: 100, events: 0 };
         case.register("q", &case.specs.clone());
