@@ -110,7 +110,8 @@ impl Cleaner {
             let (_, source) = sources.find(|(read, _)| read.id() == stream.id)?;
             let rule = &source.watermark;
             let has_partitions =
-                !matches!(rule.strategy, Strategy::ProcessingTime { .. } | Strategy::Never);
+                !matches!(rule.strategy, Strategy::ProcessingTime { .. } | Strategy::Never)
+                    && !source.is_timed_by_key();
             if has_partitions && record.drained.is_none() {
                 let never_heard = (checked.start == Start::Latest)
                     .then(|| record.created.time - crate::time::Duration::MILLISECOND);

@@ -28,8 +28,16 @@ const OF_PROGRESS: &[Column] = &[
 ];
 
 /// NDJSON is the whole report, and CSV its partitions.
-pub async fn watermark(client: &Client, query: &str, printer: &mut Printer) -> Result<(), Failure> {
-    let mut report = client.watermark(query, None).await?;
+pub async fn watermark(
+    client: &Client,
+    query: &str,
+    key: Option<&str>,
+    printer: &mut Printer,
+) -> Result<(), Failure> {
+    let mut report = match key {
+        Some(key) => client.key_watermark(query, key).await?,
+        None => client.watermark(query, None).await?,
+    };
     while printer.format != Format::Table
         && let Some(cursor) = report.next_cursor.take()
     {
@@ -44,9 +52,11 @@ pub async fn watermark(client: &Client, query: &str, printer: &mut Printer) -> R
     }
     printer.remark(&report.explanation)?;
     printer.remark("")?;
+    let own = report.key.as_ref().and_then(|key| key.watermark.as_deref());
+    let unknown = if report.key_count.is_some() { "one for each key" } else { "not known yet" };
     printer.remark(&format!(
         "watermark  {}",
-        report.watermark.as_deref().unwrap_or("not known yet")
+        report.watermark.as_deref().or(own).unwrap_or(unknown)
     ))?;
     printer.remark(&format!("clock      {}", report.now))?;
     if !report.partitions.is_empty() {

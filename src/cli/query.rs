@@ -34,7 +34,12 @@ pub enum QueryAction {
     /// Print a query's spec, state and counts
     Show { query: String },
     /// Say what the next window waits for, and where each partition stands
-    Explain { query: String },
+    Explain {
+        query: String,
+        /// With a watermark for each key, the one to explain: its value, or a JSON object
+        #[arg(long)]
+        key: Option<String>,
+    },
     /// Show how many events each watermark delay would have lost, and which to choose
     Lateness(explain::Lateness),
     /// List the latest micro-batches
@@ -86,7 +91,9 @@ impl Action for QueryAction {
             Self::Create(create) => create.run(client).await,
             Self::List => QUERIES.list(client, printer).await,
             Self::Show { query } => QUERIES.show(client, query, printer).await,
-            Self::Explain { query } => explain::watermark(client, query, printer).await,
+            Self::Explain { query, key } => {
+                explain::watermark(client, query, key.as_deref(), printer).await
+            }
             Self::Lateness(lateness) => lateness.run(client, printer).await,
             Self::Progress { query } => explain::progress(client, query, printer).await,
             Self::Pause { query } => Steering::Pause.apply(client, query).await,

@@ -18,6 +18,16 @@ impl Client {
         self.page(query, "watermark", ("cursor", cursor)).await
     }
 
+    /// The same for one key of a query that has a watermark for each: its one value as plain text,
+    /// or the JSON object that results have as `key`.
+    pub async fn key_watermark(
+        &self,
+        query: &str,
+        key: &str,
+    ) -> Result<WatermarkReport, ClientError> {
+        self.page(query, "watermark", ("key", Some(key))).await
+    }
+
     /// How many events other watermark delays would have lost. The server replays its log for this.
     pub async fn lateness(
         &self,

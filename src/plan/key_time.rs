@@ -9,6 +9,8 @@ use super::{
 use crate::expr::Expr;
 use crate::time::Duration;
 
+const AS_OF_EVENT_TIME: &str = "a join as of event time (one as of `arrival` will do)";
+
 /// How an aggregate or an alert learns its keys' time.
 pub struct KeyPace {
     pub source: usize,
@@ -20,7 +22,8 @@ pub struct KeyPace {
     pub window_length: Duration,
     /// If some events give it no row, and yet move their keys' watermarks.
     pub events: Option<KeyedEvents>,
-    dedupe: Option<StepId>,
+    /// With whether the values that it reads are left behind on the way.
+    dedupe: Option<(StepId, bool)>,
 }
 
 /// Where a source's rows have their key and their time.
@@ -44,9 +47,14 @@ impl KeyPace {
         self.idle_timeout.is_some() || self.delay.is_none()
     }
 
+    /// Whether the values of its `dedupe` must be taken from the source's rows.
+    pub fn dedupes_events(&self) -> bool {
+        self.dedupe.is_some_and(|(_, is_apart)| is_apart)
+    }
+
     /// The step that it does the work of.
     pub fn dedupe<'a>(&self, plan: &'a Plan) -> Option<&'a Dedupe> {
-        if let Step::Dedupe(dedupe) = &plan.steps[self.dedupe?] { Some(dedupe) } else { None }
+        if let Step::Dedupe(dedupe) = &plan.steps[self.dedupe?.0] { Some(dedupe) } else { None }
     }
 }
 
@@ -102,7 +110,7 @@ impl Plan {
         let aggregates =
             self.steps_after(dedupe).filter(|(_, it)| matches!(it, Step::Aggregate(_)));
         let mut paces = aggregates.filter_map(|(id, _)| self.key_pace_at(id));
-        paces.any(|pace| pace.dedupe == Some(dedupe))
+        paces.any(|pace| pace.dedupe.is_some_and(|(own, _)| own == dedupe))
     }
 
     /// Or else what keeps it from going by its keys.
@@ -113,11 +121,9 @@ impl Plan {
         } else if is_last && self.output.mode == OutputMode::Complete {
             return Err("`complete` output");
         } else if aggregate.keys.is_empty() {
-            return Err("a window with no `group_by`, which has no keys");
+            return Err("a window with no `group_by`");
         } else if aggregate.stages.iter().any(|stage| matches!(stage, Stage::Rank { .. })) {
-            return Err(
-                "`order_by`, `limit` or a ranking, since a window's keys close at different times",
-            );
+            return Err("`order_by`, `limit` or a ranking in a window");
         }
         self.pace_over(aggregate.input, aggregate.keys.clone(), aggregate.windows())
     }
@@ -146,7 +152,8 @@ impl Plan {
             match step {
                 Step::Scan(_) | Step::Aggregate(_) | Step::Fill(_) => break,
                 Step::Filter(_) => drops_events = true,
-                Step::Dedupe(_) if is_in_place => dedupe = Some(id),
+                Step::Dedupe(_) if is_in_place => dedupe = Some((id, false)),
+                Step::Dedupe(it) if self.has_source_rows(it.input) => dedupe = Some((id, true)),
                 Step::Dedupe(_) => {}
                 Step::Project(project) => columns = Some(project.columns.clone()),
                 Step::AssignWindows(assign) if !step.holds_rows() => {
@@ -167,6 +174,7 @@ impl Plan {
                 Step::AssignWindows(_) => {
                     return Err("sessions that are not grouped by their own keys");
                 }
+                Step::TemporalJoin(_) => return Err(AS_OF_EVENT_TIME),
                 Step::Expand(_) => return Err("grouping sets"),
                 Step::Union(_) => return Err("a window over a union"),
                 _ => {
@@ -200,6 +208,15 @@ impl Plan {
             "a window or an alert that drops a part of the key of the windows that it reads",
         )?;
         Ok(KeyPace { source, delay: None, idle_timeout, window_length, events: None, dedupe })
+    }
+
+    fn has_source_rows(&self, id: StepId) -> bool {
+        match &self.steps[id] {
+            Step::Filter(filter) => self.has_source_rows(filter.input),
+            step => {
+                matches!(step, Step::Scan(scan) if self.sources[scan.source].changelog.is_none())
+            }
+        }
     }
 
     fn marked(&self, id: StepId) -> Option<Marked> {
@@ -246,14 +263,13 @@ impl Plan {
             Step::Alert(alert) => self.pace_of_alert(alert).err(),
             Step::Dedupe(_) if self.dedupes_by_key(id) => None,
             Step::Dedupe(_) if matches!(self.dedupe_hold(id).held, Held::ForEver) => None,
-            Step::Dedupe(_) => {
-                Some("`dedupe` anywhere but right before an aggregation by window and key")
-            }
+            Step::Dedupe(_) => Some("`dedupe` with no aggregation by window and key after it"),
             Step::AssignWindows(_) => Some("sessions that are not grouped by their own keys"),
             Step::Collect(_) => Some("a ranking of each window's events"),
             Step::Sort(_) | Step::Over(_) | Step::Recognize(_) | Step::FirstRow(_) => {
                 Some("`OVER`, a pattern or anything else that puts rows in order of time")
             }
+            Step::TemporalJoin(_) => Some(AS_OF_EVENT_TIME),
             step if step.joins_tables() => Some("a join by time"),
             _ => Some("a step that waits for all keys"),
         };

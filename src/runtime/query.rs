@@ -58,6 +58,8 @@ struct Halts {
 /// A runner that has no engine drops it.
 pub struct InspectionRequest {
     pub partitions: Range<usize>,
+    /// The one to show in [`Inspection::keys`].
+    pub key: Option<String>,
     /// Whether to work out [`Inspection::held_since`].
     pub asks_held: bool,
     pub reply: oneshot::Sender<Inspection>,

@@ -37,11 +37,11 @@ impl Service {
     pub async fn diagnose(
         &self,
         name: &str,
-        partitions: Range<usize>,
+        (partitions, key): (Range<usize>, Option<String>),
         may_name: impl Fn(&str) -> bool + Send + 'static,
     ) -> Result<Diagnosis, Error> {
         let parts = self.parts()?;
-        let (query, situation) = inspect(&parts, name, partitions).await?;
+        let (query, situation) = inspect(&parts, name, partitions, key).await?;
         blocking(move || Diagnosis {
             explanation: explain(&parts.catalog, &parts.runtime, &query, &situation, &may_name),
             sources: query.sources.iter().map(Source::label).collect(),
@@ -61,7 +61,7 @@ impl Service {
         }
         let mut partitions = Vec::new();
         if lateness::needs_partitions(&query) {
-            partitions = inspect(&parts, name, 0..usize::MAX).await?.1.inspection.partitions;
+            partitions = inspect(&parts, name, 0..usize::MAX, None).await?.1.inspection.partitions;
         }
         let runtime = Arc::clone(&parts.runtime);
         let measure = move |cancellation| {
@@ -93,7 +93,11 @@ impl Service {
 /// A query that cannot tell in time is taken to hold all that it can.
 pub(super) async fn held_by(parts: &Parts, query: &Query, steering: Steering) -> HeldState {
     parts.catch_up(query, steering.before).await;
-    match parts.within(steering.in_all, query, ask_runner(query, 0..0, true)).await.flatten() {
+    match parts
+        .within(steering.in_all, query, ask_runner(query, (0..0, None), true))
+        .await
+        .flatten()
+    {
         Some(Inspection { held_since: since, .. }) => {
             HeldState { since, watermark: QueryStatus::of(query, false).watermark }
         }
@@ -105,10 +109,11 @@ async fn inspect(
     parts: &Arc<Parts>,
     name: &str,
     partitions: Range<usize>,
+    key: Option<String>,
 ) -> Result<(Arc<Query>, Situation), Error> {
     loop {
         let (query, caught_up) = parts.caught_up_query(name).await?;
-        let asked = ask_runner(&query, partitions.clone(), false);
+        let asked = ask_runner(&query, (partitions.clone(), key.clone()), false);
         let answer = parts.within(Patience::Read, &query, asked).await;
         let status = QueryStatus::of(&query, caught_up && answer.is_some());
         let is_dropped = matches!(answer, Some(None));
@@ -126,11 +131,11 @@ async fn inspect(
 /// `None` if the runner has no engine, or is gone.
 async fn ask_runner(
     query: &Query,
-    partitions: Range<usize>,
+    (partitions, key): (Range<usize>, Option<String>),
     asks_held: bool,
 ) -> Option<Inspection> {
     let (reply, answer) = oneshot::channel();
-    query.inspections.push(InspectionRequest { partitions, asks_held, reply });
+    query.inspections.push(InspectionRequest { partitions, key, asks_held, reply });
     query.chain.own.raise();
     answer.await.ok()
 }

@@ -21,7 +21,7 @@ use utoipa::ToSchema;
     "partition_count": 2, "next_cursor": "1", "caught_up": true
 })))]
 pub struct WatermarkReport {
-    /// `null` until it is known.
+    /// `null` until it is known. With a watermark for each key, until a drain.
     #[schema(format = DateTime, required)]
     pub watermark: Option<String>,
     /// The server's clock.
@@ -49,6 +49,37 @@ pub struct WatermarkReport {
     pub next_cursor: Option<String>,
     /// Whether this reflects every write that was acknowledged before the request.
     pub caught_up: bool,
+    /// With a watermark for each key: how many keys the query knows.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub key_count: Option<u64>,
+    /// The key that was asked for, if the query knows it. Unasked, the one that it heard last.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub key: Option<KeyWatermark>,
+}
+
+/// One key of a query that has a watermark for each.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct KeyWatermark {
+    /// One for each part of `group_by`.
+    pub values: Vec<serde_json::Value>,
+    /// `active`, or `idle` once `idle_timeout` has brought out its windows.
+    pub state: String,
+    #[schema(format = DateTime, required)]
+    pub watermark: Option<String>,
+    /// The highest time that its events gave the watermark.
+    #[schema(format = DateTime, required)]
+    pub max_event_time: Option<String>,
+    /// When the query read its latest event, in processing time.
+    #[schema(format = DateTime)]
+    pub last_seen: String,
+    /// When it went idle, or will unless it speaks. `null` with no `idle_timeout`, and during an
+    /// outage.
+    #[schema(format = DateTime, required)]
+    pub idle_at: Option<String>,
+    /// Its first window that has yet to give a row.
+    #[schema(required)]
+    pub next_window: Option<super::Window>,
 }
 
 /// One partition, as one query sees it.

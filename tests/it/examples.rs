@@ -1,5 +1,7 @@
 //! The jobs in `examples/` and the examples in `docs/watermarks.md` give what they say they give.
 
+mod device_fleet;
+
 use std::fs;
 use std::path::Path;
 

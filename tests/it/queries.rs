@@ -2,6 +2,7 @@
 
 mod alerts;
 mod fields;
+mod key_watermarks;
 mod ordered;
 mod replacing;
 mod windows;

@@ -44,6 +44,11 @@ pub const ALL: &[Scenario] = &[
     scenario("ten-queries", throughput::ten_queries, "ten different queries on a stream, and one"),
     scenario("sliding", throughput::sliding, "1 h sliding by 1 s, and tumbling with as many rows"),
     scenario("partitions", throughput::partitions, "50,000 partitions with an idle timeout, and 4"),
+    scenario(
+        "key-watermarks",
+        throughput::key_watermarks,
+        "one for each of 1M keys, and one for all",
+    ),
     scenario("readers", readers::run, "1,000 SSE readers, one stalled, at 100 rows a second"),
     scenario("catch-up", throughput::catch_up, "a new query reads the stored log"),
     scenario("cores-session", cores::session, "sessions catch up on 2 cores, and on 1"),

@@ -128,6 +128,21 @@ pub fn partitions(options: &Options) -> Result {
     Ok(())
 }
 
+pub fn key_watermarks(options: &Options) -> Result {
+    let users = options.scaled(1_000_000);
+    let clicks = Clicks { users, ..Clicks::new(options.scaled(5_000_000)) };
+    let (requests, question) = (clicks.bulk(), Question::tumbling(Key::User, 60_000));
+    let mut trial = Trial::new(clicks, &[question]);
+    let one = trial.run(options, &format!("{users} keys, one watermark"), &requests)?;
+    trial.queries[0].1["watermark"]["scope"] = json!("key");
+    let each = trial.run(options, "a watermark for each", &requests)?;
+    report::figure("each against one", each.rate / one.rate, "times", HALF);
+    trial.queries[0].1["watermark"]["idle_timeout"] = json!("10m");
+    let timed = trial.run(options, "with an idle timeout for each", &requests)?;
+    report::figure("that against one", timed.rate / one.rate, "times", HALF);
+    Ok(())
+}
+
 pub fn ten_times(options: &Options) -> Result {
     let run = |what, count| {
         let clicks = Clicks::new(options.scaled(count));

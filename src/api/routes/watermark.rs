@@ -8,9 +8,9 @@ use super::{DEFAULT_PAGE, Routes, State, read_limit, text};
 use crate::api::access::{Permitted, Scope, need};
 use crate::api::params::{Pairs, Params, ReadParams};
 use crate::api::problem::Refusal;
-use crate::engine::{PartitionState, PartitionView};
+use crate::engine::{self, KeyView, PartitionState, PartitionView};
 use crate::service::{self, Diagnosis};
-use crate::wire::{PartitionWatermark, WatermarkReport, Window};
+use crate::wire::{KeyWatermark, PartitionWatermark, WatermarkReport, Window};
 
 pub fn routes() -> Routes {
     Routes::new().routes(routes!(get_watermark))
@@ -24,11 +24,18 @@ struct WatermarkParams {
     /// The most partitions to give, by default 1,000.
     #[param(minimum = 1)]
     limit: Option<usize>,
+    /// With a watermark for each key: the key to explain. Its one value as plain text, or the JSON
+    /// object that results have as `key`.
+    key: Option<String>,
 }
 
 impl ReadParams for WatermarkParams {
     fn read(pairs: &mut Pairs<'_>) -> Result<Self, Refusal> {
-        Ok(Self { cursor: pairs.text("cursor")?, limit: read_limit(pairs)? })
+        Ok(Self {
+            cursor: pairs.text("cursor")?,
+            limit: read_limit(pairs)?,
+            key: pairs.text("key")?,
+        })
     }
 }
 
@@ -46,7 +53,7 @@ impl ReadParams for WatermarkParams {
 )]
 async fn get_watermark(
     Permitted { name, caller, .. }: Permitted<need::Inspect>,
-    Params(WatermarkParams { cursor, limit }): Params<WatermarkParams>,
+    Params(WatermarkParams { cursor, limit, key }): Params<WatermarkParams>,
     api: State,
 ) -> Result<Json<WatermarkReport>, Refusal> {
     let first: usize =
@@ -54,16 +61,17 @@ async fn get_watermark(
     let end = first.saturating_add(limit.unwrap_or(DEFAULT_PAGE));
     let may_name = move |stream: &str| caller.may(Scope::Inspect, stream);
     let Diagnosis { situation, sources, explanation } =
-        api.service.diagnose(&name, first..end, may_name).await?;
+        api.service.diagnose(&name, (first..end, key), may_name).await?;
     let inspection = situation.inspection;
     let partitions = inspection.partitions.into_iter().map(|view| describe(view, &sources));
     Ok(Json(WatermarkReport {
+        key_count: inspection.keys.as_ref().map(|keys| keys.count),
+        key: inspection.keys.and_then(|keys| keys.key).map(describe_key),
         watermark: text(situation.status.watermark),
         now: situation.now.to_string(),
         held_by: inspection.slowest.map(|partition| partition.name),
         held_by_source: inspection.slowest_source.and_then(|source| sources.get(source).cloned()),
-        next_window: (inspection.due.and_then(|due| due.window))
-            .map(|window| Window { start: window.start.to_string(), end: window.end.to_string() }),
+        next_window: inspection.due.and_then(|due| due.window).map(describe_window),
         cause: explanation.cause.to_owned(),
         explanation: explanation.text,
         partitions: partitions.collect(),
@@ -71,6 +79,23 @@ async fn get_watermark(
         next_cursor: (end < inspection.partition_count).then(|| end.to_string()),
         caught_up: situation.status.caught_up,
     }))
+}
+
+fn describe_window(window: engine::Window) -> Window {
+    Window { start: window.start.to_string(), end: window.end.to_string() }
+}
+
+fn describe_key(view: KeyView) -> KeyWatermark {
+    let value = |json: &String| serde_json::from_str(json).unwrap_or_default();
+    KeyWatermark {
+        values: view.values.iter().map(value).collect(),
+        state: if view.is_idle { "idle" } else { "active" }.to_owned(),
+        watermark: text(view.watermark),
+        max_event_time: text(view.highest),
+        last_seen: view.last_seen.0.to_string(),
+        idle_at: text(view.idle_from),
+        next_window: view.next_window.or(view.other_window).map(describe_window),
+    }
 }
 
 fn describe(view: PartitionView, sources: &[String]) -> PartitionWatermark {

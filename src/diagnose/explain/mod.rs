@@ -8,6 +8,7 @@ mod facts;
 mod fields;
 mod having;
 mod input;
+mod keys;
 mod losing;
 mod running;
 mod sample;
@@ -75,7 +76,8 @@ pub fn explain(
         return explanation;
     }
     let found = input::fault(facts).unwrap_or_else(|| {
-        let waits = waiting::explain(facts).unwrap_or_else(|| settled::explain(facts));
+        let waits = keys::explain(facts).or_else(|| waiting::explain(facts));
+        let waits = waits.unwrap_or_else(|| settled::explain(facts));
         if !facts.having_drops_all {
             return waits;
         }

@@ -10,7 +10,7 @@ use crate::time::{ClockTime, Duration, Timestamp};
 
 /// A partition that has not spoken for this long is called silent, and one that trails another by
 /// this much, slow.
-const NOTICEABLE: Duration = Duration::from_seconds(30);
+pub const NOTICEABLE: Duration = Duration::from_seconds(30);
 const CHECK_CLOCK: &str =
     "check the sender's clock and time.timezone, or set watermark.cap_at_clock to false";
 

@@ -10,7 +10,7 @@ use self::inlet::{Feeder, Inlet, Pipe};
 use self::node::{Node, Shared};
 use super::chunk::{CHUNK_ROWS, Chunk};
 use super::codec::Unreadable;
-use super::operator::{self, Built, EVENTS, Flow, Results, TooLarge};
+use super::operator::{self, Built, Flow, Results, TooLarge};
 use super::publish::Publisher;
 use super::round::{Fault, Moment, Round};
 use super::state::{Loader, Owner, Saver, Tables};
@@ -63,9 +63,10 @@ impl Graph {
                     (inlets, lag)
                 }
                 Built::Operator(operator) => add(operator, inlets, false),
-                Built::Watching(source, operator) => {
-                    inlets.push(Inlet::new(Feeder::Scan(source)).on_side(EVENTS));
-                    add(operator, inlets, false)
+                Built::Watching(source, sides, operator) => {
+                    let scan = Inlet::new(Feeder::Scan(source));
+                    let [before, after] = sides.map(|side| side.map(|side| scan.on_side(side)));
+                    add(operator, before.into_iter().chain(inlets).chain(after).collect(), false)
                 }
                 Built::Relay(operator, tried) => {
                     let trials =

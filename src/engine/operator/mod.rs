@@ -45,7 +45,6 @@ mod window_join;
 
 use std::ops::Range;
 
-pub use self::by_key::EVENTS;
 pub use self::context::Context;
 pub use self::preparing::{Preparing, TooLarge};
 pub use self::results::Results;
@@ -86,8 +85,9 @@ pub enum Built {
     /// It gives the rows of its input as they are, and later takes them back. Those that pass the
     /// transform are first tried on the steps after it, while there is an event to reject.
     Relay(Box<dyn Operator>, Box<dyn Transform>),
-    /// Besides its input, it is shown all rows of a source, on the side [`EVENTS`].
-    Watching(usize, Box<dyn Operator>),
+    /// Besides its input, it is shown each row of a source: on the one side before what comes of it,
+    /// and on the other after.
+    Watching(usize, [Option<usize>; 2], Box<dyn Operator>),
     /// It reads a source, not a step.
     Source(usize, Box<dyn Operator>),
 }

@@ -201,6 +201,7 @@ impl Execution {
         for request in query.inspections.take().unwrap_or_default() {
             if !request.asks_held || engine.is_at_rest() {
                 let mut inspection = engine.inspect(request.partitions);
+                inspection.keys = engine.inspect_keys(request.key.as_deref());
                 inspection.held_since = request.asks_held.then(|| engine.held_since()).flatten();
                 if engine.space().check().is_ok() {
                     drop(request.reply.send(inspection));

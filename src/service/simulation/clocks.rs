@@ -125,7 +125,7 @@ fn a_leap_that_is_taken_back_never_lasts_and_shows_as_a_clock_that_stands_still(
         (world.first_offset(), world.service().clock().state),
         (0, ClockState::StandingStill)
     );
-    let diagnosis = world.ask(async |service| service.diagnose("q", 0..0, |_| true).await);
+    let diagnosis = world.ask(async |service| service.diagnose("q", (0..0, None), |_| true).await);
     assert_eq!(diagnosis.unwrap().explanation.cause, "clock_stands_still");
     let mut metrics = String::new();
     let registry = world.ask(async |service| service.metrics(|registry| registry).await).unwrap();

@@ -223,8 +223,9 @@ fn the_outage_of_a_source_lasts_over_a_restart_and_ends_with_its_deletion() {
     fleet.world.start().unwrap();
     fleet.world.rest();
     assert_eq!(fleet.world.counts("advancing"), [0; 0]);
-    let diagnosis =
-        fleet.world.ask(async |service| service.diagnose("advancing", 0..0, |_| true).await);
+    let diagnosis = fleet
+        .world
+        .ask(async |service| service.diagnose("advancing", (0..0, None), |_| true).await);
     assert_eq!(diagnosis.unwrap().explanation.cause, "outage");
     fleet.world.ask(async |service| service.delete_connector(Role::Source, "in").await).unwrap();
     fleet.world.idle(3000);

@@ -189,8 +189,8 @@ fn reads_of_it_and_of_its_readers_answer_with_what_there_is() {
     assert!(all.len() == 2 && all.iter().all(|status| !status.caught_up));
     let table = world.ask_within(limit, async |service| service.table("q", None, 10).await);
     assert_eq!(table.map(|table| (table.seq, table.caught_up)).unwrap(), (1, false));
-    let found =
-        world.ask_within(limit, async |service| service.diagnose("q", 0..9, |_| true).await);
+    let found = world
+        .ask_within(limit, async |service| service.diagnose("q", (0..9, None), |_| true).await);
     let found = found.unwrap();
     assert_eq!(found.explanation.cause, "backfilling");
     assert_eq!(found.situation.inspection.partition_count, 1);

@@ -52,7 +52,9 @@ use crate::plan::{
 use crate::time::{ClockTime, Duration, Timestamp, Watermark};
 
 /// The side on which it is shown every event of its source, also those that give it no row.
-pub const EVENTS: usize = 1;
+const EVENTS: usize = 1;
+/// The side on which it is shown them first, if its rows lack the values of `dedupe`.
+const REPEATS: usize = 2;
 
 const TOTALS: TableName = TableName { name: "totals of keys", version: 1 };
 
@@ -67,6 +69,7 @@ pub struct KeyedWindows {
     /// `None` if its rows bring their keys' marks.
     rule: Option<Rule>,
     events: Option<KeyedEvents>,
+    dedupes_events: bool,
     /// Its rows change, and the last aggregate counts them.
     counts_rows: bool,
     may_correct: bool,
@@ -133,9 +136,12 @@ pub fn build(step: Aggregate, pace: KeyPace, (plan, id): (&Plan, StepId), space:
         let timeout = if wait == Wait::Idle { pace.idle_timeout } else { plan.ttl_of(id) };
         timeout.map(|timeout| Silence::new(timeout, wait.tables(), space))
     };
-    let (arguments, shown) = (calls.iter().map(argument_count).sum(), pace.events.is_some());
+    let dedupes_events = pace.dedupes_events();
+    let arguments = if dedupes_events { 0 } else { calls.iter().map(argument_count).sum() };
+    let sides = [dedupes_events.then_some(REPEATS), pace.events.is_some().then_some(EVENTS)];
     let operator = Box::new(KeyedWindows {
         counts_rows,
+        dedupes_events,
         may_correct: pace.may_correct(),
         gives_early,
         gives_late_per_batch: rule.is_none(),
@@ -169,7 +175,7 @@ pub fn build(step: Aggregate, pace: KeyPace, (plan, id): (&Plan, StepId), space:
         shape,
         rule,
     });
-    if shown { Built::Watching(pace.source, operator) } else { Built::Operator(operator) }
+    Built::Watching(pace.source, sides, operator)
 }
 
 impl KeyedWindows {
@@ -227,9 +233,13 @@ impl Operator for KeyedWindows {
             let columns = vec![Arc::clone(&times), Arc::clone(&times), times];
             return Ok(Prepared { chunk: chunk.with_columns(columns), keys });
         }
+        if let Some(repeats) = self.repeats.as_ref().filter(|_| side == REPEATS) {
+            work.bad_is_null = true;
+            return Ok((&chunk.with_columns(work.columns(&repeats.values, chunk)?)).into());
+        }
         let keys = work.keys(&self.keys, chunk)?;
         let mut columns = evaluate_arguments(&self.calls, chunk, work)?;
-        if let Some(repeats) = &self.repeats {
+        if let Some(repeats) = self.repeats.as_ref().filter(|_| !self.dedupes_events) {
             columns.extend(work.columns(&repeats.values, chunk)?);
         }
         columns.extend(self.shape.placing.prepare(self.time, (chunk, &keys), work)?);
@@ -243,6 +253,11 @@ impl Operator for KeyedWindows {
         rows: Range<usize>,
         context: &mut Context,
     ) -> usize {
+        if let Some(repeats) = self.repeats.as_mut().filter(|_| side == REPEATS) {
+            // Only the last of these events can have rows that are yet to come.
+            repeats.has_seen(&input.chunk, rows.end - 1);
+            return rows.end;
+        }
         self.take_rows(side, input, rows, context)
     }
 

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::model::Event;
 use super::{HOUR, START, YEAR, append, table_of};
 use crate::engine::tests::harness::{Feed, Log, Names, Run, plan_of};
-use crate::engine::{Kind, Notice, Window};
+use crate::engine::{CommandKind, Kind, Notice, Window};
 use crate::plan::{self, PlanLimits};
 use crate::time::Timestamp;
 
@@ -93,6 +93,22 @@ fn one_wrong_time_or_a_spell_of_them_loses_nothing() {
 }
 
 #[test]
+fn months_close_by_each_keys_own_events_and_zone() {
+    let window = json!({"type": "tumbling", "size": "1 month", "timezone": "'Asia/' || k"});
+    for window in [json!({"type": "tumbling", "size": "1 month"}), window] {
+        let (plan, mut log) =
+            (plan_of(&spec(json!({"window": window, "dedupe": ["id"]}))), Log::default());
+        let day = |key, day: i64| event(key, NOON - (200 - day) * 24 * HOUR);
+        append(&mut log, NOON, &[day("Tokyo", 10), day("Tokyo", 10), day("Tokyo", 45)]);
+        append(&mut log, NOON, &[day("Dubai", 11), day("Tokyo", 12)]);
+        let feed = Run::replay(&plan, &log, NOON).feed();
+        assert_eq!((feed.counted, feed.duplicates, feed.rejects.len()), (3, 1, 1));
+        assert_eq!(Vec::from_iter(feed.rows().map(|it| it.is_final)), [true]);
+        assert_eq!(feed.rejects[0].watermark, Some(day("Tokyo", 45).time));
+    }
+}
+
+#[test]
 fn state_ttl_gives_a_gone_keys_windows_and_forgets_it() {
     let (plan, mut log) =
         (plan_of(&spec(json!({"state_ttl": "1h", "dedupe": ["id"]}))), Log::default());
@@ -100,6 +116,23 @@ fn state_ttl_gives_a_gone_keys_windows_and_forgets_it() {
     let run = Run::replay(&plan, &log, NOON + HOUR);
     assert_eq!(rows(&run.feed()), [(Kind::OnTime, 0, 1, true)]);
     assert_eq!(run.engine.state_size(), Default::default());
+}
+
+#[test]
+fn windows_of_windows_in_one_query_close_by_the_same_key() {
+    let sql = "WITH w AS (SELECT k, window_time AS t, count(*) AS n \
+               FROM TUMBLE(TABLE s /*+ OPTIONS('scan.watermark.scope' = 'key') */, DESCRIPTOR(ts), \
+               INTERVAL '5' MINUTE) GROUP BY k, window_start, window_end, window_time) \
+               SELECT k, sum(n) AS n FROM TUMBLE(TABLE w, DESCRIPTOR(t), INTERVAL '1' HOUR) \
+               GROUP BY k, window_start, window_end";
+    let (time, watermark) = (json!({"format": "epoch_ms"}), json!({"delay": "0s"}));
+    let plan = plan_of(&json!({"sql": sql, "time": time, "watermark": watermark}));
+    let mut log = Log::default();
+    let events = (0..=60).map(|minute| event("a", NOON + minute * MINUTE));
+    append(&mut log, NOON + HOUR, &Vec::from_iter(events.chain([event("b", NOON)])));
+    assert_eq!(rows(&Run::replay(&plan, &log, NOON + HOUR).feed()), [(Kind::OnTime, 0, 60, true)]);
+    log.command(NOON + HOUR, CommandKind::Drain);
+    assert_eq!(Run::replay(&plan, &log, NOON + HOUR).feed().rows().count(), 3);
 }
 
 #[test]
@@ -127,6 +160,7 @@ fn what_needs_one_watermark_is_refused_by_name() {
         (json!({"group_by": null}), "no `group_by`"),
         (json!({"order_by": ["n"], "limit": 1}), "`order_by`"),
         (json!({"window": null, "group_by": null, "select": null, "dedupe": ["id"]}), "`dedupe`"),
+        (json!({"alert": {"when": "n > 1", "by": ["n"]}}), "drops a part of the key"),
         (watermark("strategy", "source"), "`bounded` or `monotonous`"),
         (watermark("emit", "periodic"), "`per_event` or `per_batch`"),
         (watermark("max_drift", "1m"), "no key waits for another"),

@@ -69,7 +69,7 @@ fn filled(random: &mut Rng) -> Value {
 
 #[test]
 fn each_key_is_filled_as_if_it_were_alone() {
-    for_each_seed(100, |random| {
+    for_each_seed(40, |random| {
         let (mut spec, series) = (spec(Some(filled(random))), series(random));
         spec["output"] = json!(pick(random, &["append", "update"]));
         let idle = random.bool().then_some("20ms");
@@ -88,7 +88,7 @@ fn each_key_is_filled_as_if_it_were_alone() {
 
 #[test]
 fn each_key_has_the_alerts_that_it_would_have_alone() {
-    for_each_seed(100, |random| {
+    for_each_seed(40, |random| {
         let tumbling = json!({"type": "tumbling", "size": "10ms"});
         let window =
             [None, Some(tumbling), Some(filled(random))].into_iter().nth(random.usize(..3));

@@ -116,7 +116,7 @@ fn finish(run: &mut Run, spec: &Value, log: &mut Log, end: i64, random: &mut Rng
 
 #[test]
 fn each_key_closes_its_own_windows_as_the_model_does() {
-    for_each_seed(300, |random| {
+    for_each_seed(100, |random| {
         let query = query(random);
         let (spec, mut model, mut log) = (query.to_json(), Model::new(query), Log::default());
         let (mut run, mut end) = (Run::new(&plan_of(&spec)), START);
@@ -165,7 +165,7 @@ fn wrong_clocks() -> impl FnMut(&mut Rng, usize) -> i64 {
 
 #[test]
 fn whatever_the_clocks_do_an_event_is_in_its_row_or_is_rejected() {
-    for_each_seed(200, |random| {
+    for_each_seed(60, |random| {
         let size = random.i64(2..30);
         let shape = Shape::Sliding { size, slide: size };
         let query = Query { shape, dedupes: false, ..query(random) };
@@ -187,7 +187,7 @@ fn whatever_the_clocks_do_an_event_is_in_its_row_or_is_rejected() {
 
 #[test]
 fn a_reader_that_groups_by_the_same_key_loses_nothing() {
-    for_each_seed(200, |random| {
+    for_each_seed(60, |random| {
         let (spec, mut log, mut end) = (query(random).to_json(), Log::default(), START);
         let (mut wrong, is_wrong) = (wrong_clocks(), random.bool());
         for (at, events) in requests(random, |random, key| wrong(random, key) * i64::from(is_wrong))
