@@ -43,7 +43,7 @@ impl Engine {
         sink: &mut dyn Sink,
     ) {
         fates.judge_elements();
-        self.note_for_repairs(&events, &clocks, &mut fates);
+        self.note_for_repairs(&events, clocks, &mut fates);
         let RoundEvents { source, entry, first, times, .. } = events;
         let outcomes = &fates.outcomes[..times.len()];
         self.counts.read += times.len() as u64;
