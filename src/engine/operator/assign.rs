@@ -8,7 +8,7 @@ use crate::engine::round::{Lateness, Outcome};
 use crate::engine::row::window_values;
 use crate::engine::window::{Layout, PaneFinder, ZoneLayouts};
 use crate::expr::Expr;
-use crate::plan::{Plan, StepId, Windows};
+use crate::plan::{Plan, Step, StepId, Windows};
 use crate::time::Duration;
 
 pub struct AssignWindows {
@@ -30,7 +30,7 @@ struct Zones {
 
 impl AssignWindows {
     pub fn new(time: usize, (windows, layout): (Windows, Layout), plan: &Plan, id: StepId) -> Self {
-        let mut earlier = plan.steps[..id].iter();
+        let mut earlier = plan.steps[..id].iter().filter(|it| !matches!(it, Step::CurrentRows(_)));
         let has_whole_events =
             earlier.all(|step| !step.holds_rows() || step.table_input().is_some());
         let zones = match windows {

@@ -94,3 +94,55 @@ async fn a_select_fills_its_windows_and_can_go_on_with_them() {
     let refusal = app.post("/v1/sql", json!({"sql": ungrouped})).await.expect(422).to_string();
     assert!(refusal.contains("needs an aggregate"), "{refusal}");
 }
+
+#[tokio::test]
+async fn a_zone_from_a_table_that_is_unknown_is_a_reject_with_its_cause() {
+    let app = start().await;
+    app.put("/v1/streams/customers", json!({"primary_key": ["k"]})).await.expect(201);
+    let customers = json!([{"k": "a", "zone": "Asia/Kolkata"}, {"k": "b", "zone": "Asia/Calcuta"}]);
+    app.post("/v1/streams/customers/events", customers).await.expect(200);
+    let sql = "SELECT s.k, SUM(s.v) v FROM s JOIN customers FOR SYSTEM_TIME AS OF PROCTIME() AS c ON s.k = c.k \
+               GROUP BY s.k, TUMBLE(s.ts, INTERVAL '1' HOUR, timezone => c.zone)";
+    register(&app, "hours", json!({"from": null, "sql": sql})).await;
+    post(&app, &[("a", 1, 29), ("b", 1, 29), ("a", 1, 30)]).await;
+    assert_eq!(
+        each(&app.results("hours").await, "/window/start"),
+        json!(["2024-05-01T10:30:00.000Z"])
+    );
+    let rejects = app.read("/v1/queries/hours/rejects").await["rejects"].to_string();
+    assert!(rejects.contains("unknown time zone `Asia/Calcuta`"), "{rejects}");
+}
+
+#[tokio::test]
+async fn a_repair_corrects_the_filled_rows_around_a_late_event() {
+    let app = start().await;
+    let window = json!({"type": "tumbling", "size": "1m", "fill": {"with": "linear", "for": "5m"}});
+    register(
+        &app,
+        "means",
+        json!({"window": window, "group_by": ["k"], "select": {"v": "avg(v)"}}),
+    )
+    .await;
+    post(&app, &[("a", 0, 0), ("a", 40, 4), ("b", 1, 20), ("b", 1, 40), ("a", 100, 2)]).await;
+    let report = app.post("/v1/queries/means/repair", json!({})).await.expect(200);
+    assert_eq!((&report["corrections"], &report["retractions"]), (&json!(3), &json!(0)));
+    let rows = select(&app, "SELECT v FROM queries.means WHERE v > 1 ORDER BY window_end").await;
+    let mut means = Vec::from_iter(rows.as_array().unwrap().iter().map(|row| row["v"].as_i64()));
+    means.sort();
+    assert_eq!(means, [40, 50, 70, 100].map(Some));
+}
+
+#[tokio::test]
+async fn a_key_on_its_own_time_is_filled_in_its_own_zone() {
+    let app = start().await;
+    let zone = "CASE k WHEN 'a' THEN 'Asia/Kathmandu' ELSE 'UTC' END";
+    let fill = json!({"with": "previous", "for": "1h"});
+    let window = json!({"type": "tumbling", "size": "10m", "timezone": zone, "fill": fill});
+    let watermark = json!({"delay": "0s", "scope": "key"});
+    let more = json!({"window": window, "watermark": watermark, "group_by": ["k"], "select": {"v": "max(v)"}});
+    register(&app, "highest", more).await;
+    post(&app, &[("b", 9, 59), ("a", 1, 6), ("a", 2, 26), ("a", 3, 36)]).await;
+    let results = app.results("highest").await;
+    assert_eq!(each(&results, "/row/v"), json!([1, 1, 2]));
+    assert_eq!(results[1]["window"]["start"], "2024-05-01T11:15:00.000Z");
+}
