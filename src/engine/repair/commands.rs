@@ -198,6 +198,10 @@ impl Engine {
     }
 
     fn holds_by_key(&self, row: &HeldRow) -> Option<bool> {
+        // A query that only passes such windows on differs only in those that were final.
+        if self.plan.has_key_scope() && !self.plan.steps.iter().any(|step| step.holds_rows()) {
+            return row.window.map(|_| false);
+        }
         self.key_holds(row.key?, row.window?).map(|holds| holds && self.watermark != Watermark::End)
     }
 

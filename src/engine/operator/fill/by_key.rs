@@ -15,12 +15,13 @@ use crate::engine::operator::sequence::{Keeper, Partitions};
 use crate::engine::operator::{Context, Flow, Operator, Prepared, Preparing, TooLarge};
 use crate::engine::round::Moment;
 use crate::engine::slots::Pageable;
-use crate::engine::state::{Loader, OwnSaver};
+use crate::engine::state::{Loader, OwnSaver, TableName};
 use crate::engine::{KeyMark, Kind, StateSize, Window};
 use crate::paged::Space;
 use crate::plan::{self, KeyPace, Plan};
 use crate::time::{ClockTime, Duration, Timestamp, Watermark};
 
+const LATEST: TableName = TableName { name: "latest window", version: 1 };
 const MOST_RUNS: usize = 8;
 
 pub struct KeyedFill {
@@ -31,6 +32,8 @@ pub struct KeyedFill {
     idle_timeout: Duration,
     /// How far the marks that it passes on stay behind, since a line changes with its later end.
     reserve: Duration,
+    /// The highest end of a window with events. A drain fills every key up to it.
+    latest: Timestamp,
     job: Option<Job>,
     space: Space,
 }
@@ -92,6 +95,7 @@ impl KeyedFill {
             keys: Partitions::new(space),
             expiry: Expiry::new(plan.state_ttl, space),
             idle_timeout: pace.idle_timeout.unwrap_or_default(),
+            latest: Timestamp::MIN,
             job: None,
             space: space.clone(),
         }
@@ -107,7 +111,7 @@ impl KeyedFill {
         };
         self.expiry.touch(identity(key.bytes), context);
         let (state, filler) = (&mut self.keys.slots[slot].value.state, &self.filler.0);
-        // A drain says nothing of the time after a key's last row.
+        // In a drain, what follows a key's last row waits until all keys have given theirs.
         if context.times.last() == Watermark::End {
             mark.watermark = window.map_or(mark.since, |window| window.end);
         } else if let (KeyMark::NONE, Some(window)) = (KeyMark { is_idle: false, ..mark }, window) {
@@ -127,6 +131,7 @@ impl KeyedFill {
             }
             return self.job = Some(job);
         };
+        self.latest = self.latest.max(window.end);
         let new = (chunk.rows.changes[row] != Change::Delete).then(|| {
             let mut values = Vec::new();
             chunk.encode(row, &mut values);
@@ -194,10 +199,14 @@ impl KeyedFill {
         }
     }
 
-    /// Gives the rows of the first key that wait for the other end of their line, and removes it.
+    /// Gives the rows that the key has left at a drain, and removes it.
     fn finish(&mut self, key: &[u8], context: &mut Context) -> Flow {
         let Some(slot) = self.keys.open(&mut self.filler, Key::new(key)) else { return Flow::Done };
-        let mut runs = self.keys.slots[slot].value.state.runs.iter_mut();
+        let (runs, mut limit) = (&mut self.keys.slots[slot].value.state.runs, self.latest);
+        for run in runs.iter_mut().rev() {
+            (run.closed, limit) = (run.closed.max(limit), run.since);
+        }
+        let mut runs = runs.iter_mut();
         let how = (&self.filler.0, self.reserve);
         if runs.any(|run| run.advance(Window::ALL_TIME.end, how, context) == Flow::Paused) {
             self.keys.close(slot, None);
@@ -338,14 +347,12 @@ impl Operator for KeyedFill {
     }
 
     fn on_timer(&mut self, context: &mut Context) -> Flow {
-        if self.filler.0.step.looks_ahead() {
-            self.page_out();
-            while let Some(key) =
-                self.keys.slots.first_paged_from(&[]).filter(|_| !self.keys.is_empty())
-            {
-                if context.must_pause() || self.finish(&key, context) == Flow::Paused {
-                    return Flow::Paused;
-                }
+        self.page_out();
+        while let Some(key) =
+            self.keys.slots.first_paged_from(&[]).filter(|_| !self.keys.is_empty())
+        {
+            if context.must_pause() || self.finish(&key, context) == Flow::Paused {
+                return Flow::Paused;
             }
         }
         self.keys = Partitions::new(&self.space);
@@ -371,10 +378,12 @@ impl Operator for KeyedFill {
 
     fn save(&mut self, tables: &mut OwnSaver) {
         self.keys.save(&mut self.filler, tables);
+        tables.table(LATEST).put(&self.latest);
         self.expiry.save(tables);
     }
 
     fn load(&mut self, tables: &mut Loader) -> Result<(), Unreadable> {
+        tables.table(LATEST, |reader| reader.take().map(|latest| self.latest = latest))?;
         self.expiry.load(tables).and_then(|()| self.keys.load(&mut self.filler, tables))
     }
 }

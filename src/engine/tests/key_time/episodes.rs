@@ -78,8 +78,8 @@ fn each_key_is_filled_as_if_it_were_alone() {
             let expected = table_of(alone(spec.clone(), events).rows());
             let ((key, last), _) = expected.last_key_value().unwrap();
             let mut own = table.clone();
-            // The clock may have filled more after its last event.
-            own.retain(|(other, window), _| other == key && (window <= last || idle.is_none()));
+            // The clock, or the other keys, may have filled more after its last event.
+            own.retain(|(other, window), _| other == key && window <= last);
             assert_eq!(own, expected, "{spec}");
             table.retain(|(other, _), _| other != key);
         }
@@ -101,7 +101,12 @@ fn each_key_has_the_alerts_that_it_would_have_alone() {
                 let own = feed.rows().filter(|it| it.key["k"] == events[0].key);
                 Vec::from_iter(own.map(|it| it.row.clone()))
             };
-            assert_eq!(rows(&feed), rows(&alone(spec.clone(), events)), "{spec}");
+            let (mut own, expected) = (rows(&feed), rows(&alone(spec.clone(), events)));
+            // The other keys may have had more filled after its last event.
+            if !spec["window"]["fill"].is_null() {
+                own.truncate(expected.len());
+            }
+            assert_eq!(own, expected, "{spec}");
         }
     });
 }

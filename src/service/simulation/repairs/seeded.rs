@@ -143,9 +143,16 @@ impl Case {
         let (mut world, mut random) = (World::new(seed), Rng::with_seed(seed));
         world.limits.memory = pick(&mut random, &[0, 1 << 30]);
         world.start().unwrap();
-        let (mut first, is_final) = first_query(&mut random);
+        let (mut first, mut is_final) = first_query(&mut random);
         first["time"] = json!({"field": "ts", "format": "epoch_ms"});
         first["watermark"] = json!({"delay": format!("{}s", random.u8(..6)), "max_lag": "off"});
+        if first["group_by"].is_array() && first["limit"].is_null() && random.bool() {
+            first["watermark"]["scope"] = json!("key");
+            // An idle key is filled by the clock, of which a query that runs once knows nothing.
+            let goes_idle = first["window"]["fill"].is_null() && random.bool();
+            first["watermark"]["idle_timeout"] = json!(goes_idle.then_some("1s"));
+            is_final = false;
+        }
         if random.u8(..8) == 0 {
             first["trigger"] = json!({"type": "interval", "every": "1s"});
         }
