@@ -3,6 +3,7 @@
 pub mod allowance;
 pub mod codec;
 mod config;
+pub mod crew;
 mod error;
 pub mod json;
 pub mod machine;
@@ -11,7 +12,6 @@ pub mod queue;
 pub mod retained;
 mod role;
 pub mod signal;
-pub mod spare_cores;
 pub mod spool;
 
 pub use self::config::{ClockKind, Config, Limits};

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::round::{Fates, Round, Times};
-use super::{Engine, Entry, Failure, Forecast, Ports, Reject, ResultRow, Sink, Stamp};
+use super::{Engine, Entry, Failure, Forecast, Ports, Reject, ResultRow, ResultRows, Sink, Stamp};
 use crate::expr::RunawayWatch;
 use crate::paged::Space;
 use crate::time::Watermark;
@@ -51,16 +51,7 @@ pub(super) enum Task {
 impl Engine {
     pub(super) fn times(&self, watermarks: Vec<Watermark>, stamp: Stamp) -> Times {
         let processing_time = self.shown_time().unwrap_or(self.clock);
-        let Stamp { time: appended, place } = stamp;
-        Times {
-            watermarks,
-            appended,
-            place,
-            clock: self.clock,
-            processing_time,
-            settled: None,
-            is_backfill: false,
-        }
+        Times { watermarks, clock: self.clock, processing_time, ..Times::unknown(stamp) }
     }
 
     /// A round with no events, in which the watermark comes to `watermark`.
@@ -107,7 +98,8 @@ impl Engine {
                         }
                     },
                     Some(Task::Read { source, entry, events }) => {
-                        self.read_some(source, entry, events)
+                        let head_start = ports.input.head_start(source, &entry);
+                        self.read_some(source, entry, events, head_start)
                     }
                     Some(Task::EndBatch { has_remainder }) => self.end_micro_batch(has_remainder),
                     Some(Task::Publish { has_remainder }) => {
@@ -140,6 +132,12 @@ impl Sink for Checked<'_> {
     fn result(&mut self, result: &ResultRow<'_>) {
         if self.is_sound() {
             self.sink.result(result);
+        }
+    }
+
+    fn results(&mut self, results: ResultRows) {
+        if self.is_sound() {
+            self.sink.results(results);
         }
     }
 

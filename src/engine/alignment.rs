@@ -162,7 +162,7 @@ impl Engine {
         }
         let event = at.event as usize;
         entry.content.events().filter(|events| event < events.len()).ok_or_else(missing)?;
-        self.read_round(source, &entry, event..event + 1);
+        self.read_round(source, &entry, event..event + 1, None);
         Ok(())
     }
 

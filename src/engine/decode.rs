@@ -3,12 +3,14 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use smallvec::SmallVec;
+
 use super::chunk::{Change, Chunk, Column, Rows};
 use super::local_time::HighestTimes;
 use super::round::{Fates, Fault, Moment, Outcome};
 use super::row::Row;
 use super::versions::Effect;
-use super::{Content, Entry, Kind, Reason, Settled};
+use super::{Content, Entry, Kind, Reason, Settled, SharedColumns};
 use crate::event::{Events, FieldReader};
 use crate::expr::{BadValue, DataType, Expr, Scope, Value, json};
 use crate::plan::{Source, SourceColumn, Strategy};
@@ -17,13 +19,15 @@ use crate::time::{Instant, TimeFormat, Timestamp};
 const MOST_FIELDS_NAMED: usize = 5;
 
 pub fn field_reader(source: &Source) -> FieldReader {
-    let fields = source.columns.iter().enumerate().filter_map(|(position, column)| match column {
-        SourceColumn::Field { name, .. } | SourceColumn::Dotted { name, .. } => {
-            Some((name.clone(), position))
-        }
+    let fields = source.columns.iter().enumerate();
+    FieldReader::new(fields.filter_map(|(at, it)| Some((field_of(it)?.to_owned(), at))).collect())
+}
+
+fn field_of(column: &SourceColumn) -> Option<&str> {
+    match column {
+        SourceColumn::Field { name, .. } | SourceColumn::Dotted { name, .. } => Some(name),
         _ => None,
-    });
-    FieldReader::new(fields.collect())
+    }
 }
 
 pub struct Decoder<'a> {
@@ -33,6 +37,7 @@ pub struct Decoder<'a> {
     pub range: Range<usize>,
     pub scope: Scope,
     pub settled: Option<&'a Settled>,
+    pub shared: Option<&'a SharedColumns>,
 }
 
 pub struct Decoded {
@@ -46,8 +51,7 @@ impl Decoder<'_> {
     /// Each of the events must then be read, since `highest` has seen them.
     pub fn decode(&self, fields: &FieldReader, highest: &mut HighestTimes) -> Decoded {
         let (count, mut fates) = (self.range.len(), Fates::new(self.range.len()));
-        let mut columns = Vec::from_iter(self.rule.columns.iter().map(|it| self.envelope(it)));
-        fields.bind(self.events).read_columns(self.range.clone(), &mut columns);
+        let mut columns = self.read_columns(fields);
         let instants = self.times(&columns, highest, &mut fates);
         for (position, column) in self.rule.columns.iter().enumerate() {
             if let Some((name, kind)) = column.declared() {
@@ -58,14 +62,36 @@ impl Decoder<'_> {
         self.add_effects(&mut columns, &instants, &mut fates);
         let times = instants.iter().map(|time| time.timestamp()).collect();
         if let Some(at) = self.rule.columns.iter().position(|it| *it == SourceColumn::EventTime) {
-            columns[at] = Column::of_times(instants);
+            columns[at] = Arc::new(Column::of_times(instants));
         }
         let (moments, changes) =
             ((0..count).map(Moment::of_event).collect(), vec![Change::Insert; count]);
         let mut rows = Rows { moments, changes, ..Rows::default() };
         self.add_headings(&mut rows, &mut fates);
-        let columns = columns.into_iter().map(Arc::new).collect();
         Decoded { chunk: Chunk { rows: Arc::new(rows), columns }, times, fates }
+    }
+
+    /// Reads only the fields that no other query has.
+    fn read_columns(&self, fields: &FieldReader) -> Vec<Arc<Column>> {
+        let kinds = self.rule.columns.iter();
+        let shared = |kind| self.shared.zip(field_of(kind));
+        let found = |kind| shared(kind).and_then(|(shared, field)| shared.get(field, &self.range));
+        let found = SmallVec::<[_; 8]>::from_iter(kinds.clone().map(found));
+        let blank = |(kind, found): (_, &Option<_>)| match found {
+            Some(_) => Column::default(),
+            None => self.envelope(kind),
+        };
+        let mut read = Vec::from_iter(kinds.clone().zip(&found).map(blank));
+        if kinds.clone().zip(&found).any(|(kind, it)| it.is_none() && field_of(kind).is_some()) {
+            let lacking = fields.bind(self.events).only(|column| found[column].is_none());
+            lacking.read_columns(self.range.clone(), &mut read);
+        }
+        let column = |((kind, found), read): ((_, Option<_>), _)| match (found, shared(kind)) {
+            (Some(found), _) => found,
+            (None, Some((shared, field))) => shared.keep(field, &self.range, read),
+            (None, None) => Arc::new(read),
+        };
+        kinds.zip(found).zip(read).map(column).collect()
     }
 
     /// A column of the records themselves, or else an empty one.
@@ -98,7 +124,7 @@ impl Decoder<'_> {
     }
 
     /// A query from before the stream had its key has no use for a delete.
-    fn add_effects(&self, columns: &mut [Column], times: &[Instant], fates: &mut Fates) {
+    fn add_effects(&self, columns: &mut [Arc<Column>], times: &[Instant], fates: &mut Fates) {
         let effect = |row: usize| match self.range.start + row {
             event if !self.events.is_delete(event) => Effect::Upsert,
             event if self.events.timestamp(event).is_some() => Effect::Delete,
@@ -107,7 +133,8 @@ impl Decoder<'_> {
         };
         let rows = 0..self.range.len();
         if let Some(at) = self.rule.columns.iter().position(|it| *it == SourceColumn::Effect) {
-            rows.for_each(|row| columns[at].push(&effect(row).to_value()));
+            let column = Arc::make_mut(&mut columns[at]);
+            rows.for_each(|row| column.push(&effect(row).to_value()));
         } else if self.events.has_deletes() {
             let deletes = rows.filter(|row| effect(*row) != Effect::Upsert);
             deletes.for_each(|row| fates.note(Moment::of_event(row), Outcome::Unwanted));
@@ -116,7 +143,7 @@ impl Decoder<'_> {
 
     fn times(
         &self,
-        columns: &[Column],
+        columns: &[Arc<Column>],
         highest: &mut HighestTimes,
         fates: &mut Fates,
     ) -> Vec<Instant> {
@@ -126,7 +153,7 @@ impl Decoder<'_> {
         let latest = lead.map_or(Timestamp::MAX, |it| self.entry.stamp.time.0 + it);
         let plain = if let Expr::Column(column) = spelled { columns.get(*column) } else { None };
         let (is_local, mut times) = (!format.zone().is_utc(), Vec::with_capacity(self.range.len()));
-        if let Some(counts) = plain.and_then(Column::numbers)
+        if let Some(counts) = plain.and_then(|column| column.numbers())
             && !is_local
             && !self.events.has_deletes()
         {
@@ -174,7 +201,7 @@ impl Decoder<'_> {
         times
     }
 
-    fn computed_time(&self, columns: &[Column], row: usize) -> Result<Instant, Box<Fault>> {
+    fn computed_time(&self, columns: &[Arc<Column>], row: usize) -> Result<Instant, Box<Fault>> {
         let mut values = Row::new();
         self.rule.time.visit_columns(&mut |read| {
             values.resize(values.len().max(read + 1), Value::Null);
@@ -202,7 +229,7 @@ impl Decoder<'_> {
         Fault::Refused { reason: Reason::Future, detail, time: Some(time) }
     }
 
-    fn cast(&self, column: &mut Column, declared: &Declared, fates: &mut Fates) {
+    fn cast(&self, column: &mut Arc<Column>, declared: &Declared, fates: &mut Fates) {
         let rows = 0..self.range.len();
         if column.values(rows.clone()).all(|value| value.is_already(declared.kind)) {
             return;
@@ -214,7 +241,7 @@ impl Decoder<'_> {
                 Value::Null
             }));
         }
-        *column = cast;
+        *column = Arc::new(cast);
     }
 
     fn as_declared<'v>(

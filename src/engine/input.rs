@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Forecast, Heading, KeyMark, Past, RepairStep};
+use super::{Forecast, HeadStart, Heading, KeyMark, Past, RepairStep};
 use crate::event::Events;
 use crate::time::{ClockTime, Timestamp, Watermark};
 
@@ -129,6 +129,11 @@ pub trait Input {
 
     /// Without it, nothing is repaired.
     fn past(&mut self) -> Option<&mut dyn Past> {
+        None
+    }
+
+    /// What has been done already to an entry that it gave.
+    fn head_start(&mut self, _source: usize, _: &Arc<Entry>) -> Option<&mut HeadStart> {
         None
     }
 }

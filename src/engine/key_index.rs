@@ -78,10 +78,17 @@ impl KeyIndex {
     #[inline]
     pub fn insert(&mut self, hash: KeyHash, number: usize) {
         self.count += 1;
-        if self.count * 2 > self.places.len() {
+        if self.places_needed() > self.places.len() {
             self.grow();
         }
         self.put(Place { hash, nth: (number as u32).wrapping_add(1) });
+    }
+
+    /// While it fits the processor's cache, a search that must go on is most of what a key costs.
+    #[inline(always)]
+    fn places_needed(&self) -> usize {
+        const SPARSE_PLACES: usize = 16_384;
+        (self.count * 2).max((self.count * 4).min(SPARSE_PLACES))
     }
 
     #[cold]
@@ -118,7 +125,7 @@ impl KeyIndex {
 
     /// Keeps room for as many keys as it had.
     pub fn clear(&mut self) {
-        self.places.truncate((self.count * 2).next_power_of_two().max(4));
+        self.places.truncate(self.places_needed().next_power_of_two().max(4));
         self.places.shrink_to_fit();
         self.places.fill(Place::default());
         self.count = 0;

@@ -97,7 +97,7 @@ impl KeyedTable {
         let (rule, events) = (&*self.source, entry.content.events()?);
         let scope =
             Scope { watermark: Watermark::Unknown, now: entry.stamp.time, bad_is_null: false };
-        let decoder = Decoder { rule, entry, events, range, scope, settled: None };
+        let decoder = Decoder { rule, entry, events, range, scope, settled: None, shared: None };
         Some(decoder.decode(&self.fields, &mut self.highest))
     }
 

@@ -49,7 +49,7 @@ impl<'a> Key<'a> {
 
 pub const INDEX_BYTES_PER_KEY: usize = 24;
 /// A table with no more keys than this stays in the processor's cache by itself.
-pub const CACHED_KEYS: usize = 256;
+pub const CACHED_KEYS: usize = 2048;
 /// The numbers that some keys most likely have.
 pub type Guesses = SmallVec<[usize; 64]>;
 

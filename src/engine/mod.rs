@@ -14,6 +14,7 @@ mod decode;
 pub mod format_1;
 mod generator;
 mod graph;
+mod head_start;
 mod input;
 mod inspect;
 mod interrupt;
@@ -36,6 +37,7 @@ mod row;
 mod runaways;
 mod saving;
 mod settled;
+mod shared_columns;
 mod size;
 mod slots;
 mod snapshot;
@@ -57,6 +59,7 @@ use std::sync::Arc;
 
 pub use chunk::Heading;
 pub use counts::Counts;
+pub use head_start::{Forerunner, HeadStart};
 pub use input::{
     Command, CommandKind, Content, Cursor, Entry, Input, Notice, Piece, Place, RowHeader, Stamp,
 };
@@ -66,11 +69,13 @@ pub use key_time::KeyMark;
 pub use keyed_table::{KeyedRecord, KeyedTable};
 pub use keys::{Key, KeySet};
 pub use output::{Kind, Reason, Reject, ResultRow, Sink, Window};
+pub use publish::ResultRows;
 pub use repair::{
     CorrectedRun, Obstacle, Past, Repair, RepairCounts, RepairRehearsal, RepairState, RepairStatus,
     RepairStep, Span,
 };
 pub use settled::{Deviations, Settled, StoredReject};
+pub use shared_columns::SharedColumns;
 pub use size::StateSize;
 pub use snapshot::Snapshot;
 use table::TablePage;

@@ -1,12 +1,17 @@
-//! What comes out of the engine. It lends each item once and keeps none.
+//! What comes out of the engine. It gives each item once and keeps none.
 
 use serde::{Deserialize, Serialize};
 
-use super::{Forecast, Stamp};
+use super::{Forecast, ResultRows, Stamp};
 use crate::time::{ClockTime, Instant, Timestamp, Watermark};
 
 pub trait Sink {
     fn result(&mut self, result: &ResultRow<'_>);
+
+    /// A sink may keep these, and have them rendered on another thread.
+    fn results(&mut self, results: ResultRows) {
+        results.for_each(|result| self.result(result));
+    }
 
     fn reject(&mut self, reject: &Reject<'_>);
 

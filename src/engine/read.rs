@@ -11,7 +11,7 @@ use super::decode::{Decoded, Decoder};
 use super::repair::set_corrections_aside;
 use super::round::{Fault, Round, RoundEvents, Times};
 use super::watermark::{self, PartitionId};
-use super::{Content, Cursor, Engine, Entry, Forecast, generator};
+use super::{Content, Cursor, Engine, Entry, Forecast, HeadStart, generator};
 use crate::event::Events;
 use crate::expr::{BadValue, Scope, Value};
 use crate::plan::{Source, Strategy};
@@ -32,7 +32,13 @@ struct Speakers<'a> {
 
 impl Engine {
     /// Reads the first of these events of the entry at the source's cursor, and moves that past them.
-    pub(super) fn read_some(&mut self, source: usize, entry: Arc<Entry>, mut wanted: Range<usize>) {
+    pub(super) fn read_some(
+        &mut self,
+        source: usize,
+        entry: Arc<Entry>,
+        mut wanted: Range<usize>,
+        head_start: Option<&mut HeadStart>,
+    ) {
         let Some(events) = entry.content.events().filter(|_| !wanted.is_empty()) else {
             return self.end_entry(source, &entry, wanted.end);
         };
@@ -44,7 +50,8 @@ impl Engine {
         {
             wanted.start += 1;
         } else {
-            wanted.start += self.read_round(source, &entry, wanted.start..wanted.start + count);
+            let range = wanted.start..wanted.start + count;
+            wanted.start += self.read_round(source, &entry, range, head_start);
         }
         self.cursors[source].event = entry.content.piece().before + wanted.start as u32;
         self.agenda.push_front(Task::Read { source, entry, events: wanted });
@@ -60,11 +67,7 @@ impl Engine {
             true => 2 * self.last_round_size.max(1),
             false => CHUNK_ROWS,
         };
-        let mut count = wanted.len().min(most).min(CHUNK_ROWS);
-        while count > 1 && events.bytes_of(wanted.start..wanted.start + count) > CHUNK_BYTES {
-            count /= 2;
-        }
-        count
+        chunk_size(events, wanted.start..wanted.end.min(wanted.start + most))
     }
 
     /// Moves the cursor to the next entry, unless a cap on the micro-batch has left some events.
@@ -103,6 +106,7 @@ impl Engine {
         source: usize,
         entry: &Arc<Entry>,
         range: Range<usize>,
+        mut head_start: Option<&mut HeadStart>,
     ) -> usize {
         let (plan, Some(events)) = (Arc::clone(&self.plan), entry.content.events()) else {
             return 0;
@@ -110,9 +114,17 @@ impl Engine {
         let (rule, first, count) = (&plan.sources[source], range.start, range.len());
         let scope = Scope { watermark: self.watermark, now: entry.stamp.time, bad_is_null: false };
         let settled = self.settled_at(entry.stamp);
-        let Decoded { mut chunk, mut times, mut fates } =
-            Decoder { rule, entry, events, range, scope, settled: settled.as_deref() }
-                .decode(&self.fields[source], &mut self.highest_times[source]);
+        let early =
+            head_start.as_mut().filter(|_| settled.is_none()).and_then(|it| it.take(&range));
+        let (Decoded { mut chunk, mut times, mut fates }, preparation) = match early {
+            Some(early) => (early.decoded, early.preparation),
+            None => {
+                let (settled, shared) =
+                    (settled.as_deref(), head_start.and_then(|it| it.shared.as_deref()));
+                let decoder = Decoder { rule, entry, events, range, scope, settled, shared };
+                (decoder.decode(&self.fields[source], &mut self.highest_times[source]), None)
+            }
+        };
         if let Some(settled) = &settled {
             settled.reject_again(source, entry.first_offset + first as u64, &mut fates);
             self.deviations.note_fields(rule, &chunk);
@@ -175,7 +187,8 @@ impl Engine {
             chunk = chunk.filtered(|row| row < read);
             times.truncate(read);
         }
-        let events_of_round = RoundEvents { source, entry: Arc::clone(entry), first, times, chunk };
+        let events_of_round =
+            RoundEvents { source, entry: Arc::clone(entry), first, times, chunk, preparation };
         let times = Times {
             settled,
             is_backfill: events.is_backfill(),
@@ -248,6 +261,15 @@ impl Engine {
             }
         }
     }
+}
+
+/// How many of these events, from the first, make one chunk.
+pub(super) fn chunk_size(events: &Events, wanted: Range<usize>) -> usize {
+    let mut count = wanted.len().min(CHUNK_ROWS);
+    while count > 1 && events.bytes_of(wanted.start..wanted.start + count) > CHUNK_BYTES {
+        count /= 2;
+    }
+    count
 }
 
 /// The time that an event gives its partition's watermark, if any.

@@ -1,12 +1,13 @@
 //! Writes a result's `key` and `row` as JSON.
 
+use super::chunk::Chunk;
 use super::keying::{decode_values, spelling};
 use crate::expr::{Value, json};
 use crate::plan::{Output, Plan, Stage, Step};
 
 pub struct Renderer {
     columns: Vec<(Label, usize)>,
-    output: Output,
+    pub output: Output,
     key_labels: Option<Vec<Label>>,
     /// How many members the key has, if the row begins with the same ones.
     key_prefix: Option<usize>,
@@ -41,6 +42,7 @@ impl Label {
         into.truncate(end);
         match value {
             Value::Number(number) => number.write(into),
+            Value::Text(text) => json::write_string(text, into),
             _ => value.write_json(into),
         }
         into.push(b',');
@@ -77,6 +79,17 @@ impl Renderer {
             key_labels: key.as_ref().map(|names| names.iter().map(|it| Label::new(it)).collect()),
             key_prefix: key_prefix(plan),
         }
+    }
+
+    /// About how long these rows and their keys will be.
+    pub fn json_bytes(&self, chunk: &Chunk, rows: &[usize]) -> usize {
+        let named = self.columns.iter().map(|(_, column)| column);
+        let columns = named.chain(&self.output.spreads).filter_map(|it| chunk.columns.get(*it));
+        let labels =
+            self.columns.iter().map(|(label, _)| label).chain(self.key_labels.iter().flatten());
+        columns.map(|column| column.json_bytes(rows)).sum::<usize>()
+            + rows.iter().map(|row| chunk.rows.keys.bytes(*row).len()).sum::<usize>()
+            + rows.len() * labels.fold(size_of::<u64>(), |sum, label| sum + label.length + 1)
     }
 
     /// `values` gives that of a column. Tells whether it wrote a key.

@@ -4,12 +4,14 @@
 //! moment at which it came about, and each operator takes its rows and timers in the order of moments.
 //! That gives the results of reading event by event, however the events are cut into rounds.
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::chunk::Chunk;
-use super::{Entry, Place, Reason, Settled};
-use crate::expr::{BadValue, Scope};
+use super::graph::Preparation;
+use super::{Entry, Place, Reason, Settled, Stamp};
+use crate::expr::{BadValue, Expr, Scope};
 use crate::plan::StepId;
 use crate::time::{ClockTime, Timestamp, Watermark};
 
@@ -56,6 +58,8 @@ pub struct RoundEvents {
     /// Each one's event time, if it has one.
     pub times: Vec<Timestamp>,
     pub chunk: Chunk,
+    /// If another thread has made it.
+    pub preparation: Option<Preparation>,
 }
 
 /// The query's watermark and the clocks at each moment.
@@ -72,9 +76,34 @@ pub struct Times {
     pub settled: Option<Arc<Settled>>,
     /// Whether its events are history, which neither moves nor holds any watermark.
     pub is_backfill: bool,
+    /// Whether a watermark was asked for that it lacks.
+    pub was_missed: Cell<bool>,
 }
 
 impl Times {
+    /// With no watermarks, as is all that can be known of an entry before the query comes to it.
+    pub fn unknown(Stamp { time, place }: Stamp) -> Self {
+        let (watermarks, settled, is_backfill, was_missed) = Default::default();
+        Self {
+            watermarks,
+            appended: time,
+            place,
+            clock: time,
+            processing_time: time,
+            settled,
+            is_backfill,
+            was_missed,
+        }
+    }
+
+    #[inline]
+    fn watermark(&self, index: usize) -> Watermark {
+        self.watermarks.get(index).copied().unwrap_or_else(|| {
+            self.was_missed.set(true);
+            Watermark::Unknown
+        })
+    }
+
     pub fn event_count(&self) -> usize {
         self.watermarks.len() - 2
     }
@@ -82,16 +111,16 @@ impl Times {
     /// The watermark that a row of this moment meets. It goes ahead of a rise that brought it out.
     #[inline]
     pub fn before(&self, moment: Moment) -> Watermark {
-        self.watermarks[moment.0.div_ceil(2) as usize]
+        self.watermark(moment.0.div_ceil(2) as usize)
     }
 
     #[inline]
     pub fn after(&self, moment: Moment) -> Watermark {
-        self.watermarks[moment.0 as usize / 2 + 1]
+        self.watermark(moment.0 as usize / 2 + 1)
     }
 
     pub fn last(&self) -> Watermark {
-        self.watermarks[self.watermarks.len() - 1]
+        self.watermark(self.watermarks.len().wrapping_sub(1))
     }
 
     /// The first rise from `from` on after which `is_reached` holds.
@@ -111,8 +140,22 @@ impl Times {
 
     #[inline]
     pub fn scope(&self, moment: Moment, bad_is_null: bool) -> Scope {
-        let now = if moment.event().is_some() { self.appended } else { self.clock };
-        Scope { watermark: self.after(moment), now, bad_is_null }
+        Scope { watermark: self.after(moment), now: self.now(moment), bad_is_null }
+    }
+
+    /// As [`Self::scope`], with a watermark only if the expression reads it.
+    #[inline]
+    pub fn scopes_for(&self, expr: &Expr, bad_is_null: bool) -> impl Fn(Moment) -> Scope + use<'_> {
+        let has_watermark = expr.uses_watermark();
+        move |moment| {
+            let watermark = if has_watermark { self.after(moment) } else { Watermark::Unknown };
+            Scope { watermark, now: self.now(moment), bad_is_null }
+        }
+    }
+
+    #[inline]
+    fn now(&self, moment: Moment) -> ClockTime {
+        if moment.event().is_some() { self.appended } else { self.clock }
     }
 }
 
@@ -155,6 +198,7 @@ struct Elements {
 }
 
 /// What is wrong with an event, whatever the query's state.
+#[derive(Clone)]
 pub enum Fault {
     /// It still moves the watermark.
     BadValue(BadValue),
@@ -163,6 +207,7 @@ pub enum Fault {
 }
 
 /// What is wrong with a row that was held, or with a timer. Its event has had its verdict by then.
+#[derive(Clone)]
 pub struct HeldFault {
     pub moment: Moment,
     pub step: StepId,
@@ -174,7 +219,7 @@ pub struct HeldFault {
     pub detail: String,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Fates {
     pub outcomes: Vec<Outcome>,
     pub faults: BTreeMap<usize, Fault>,
@@ -216,6 +261,16 @@ impl Fates {
 
     pub fn key_watermark(&self, event: usize) -> Option<Watermark> {
         self.key_watermarks.get(event).copied()
+    }
+
+    /// As [`Self::note`] of each as counted.
+    #[inline]
+    pub fn note_counted(&mut self, moments: &[Moment]) {
+        for event in moments.iter().filter_map(|moment| moment.event()) {
+            if let Some(known) = self.outcomes.get_mut(event) {
+                *known = Outcome::Counted.max(*known);
+            }
+        }
     }
 
     pub fn note_element(&mut self, event: usize, time: Timestamp) {

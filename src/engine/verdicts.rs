@@ -47,8 +47,12 @@ impl Engine {
         let RoundEvents { source, entry, first, times, .. } = events;
         let outcomes = &fates.outcomes[..times.len()];
         self.counts.read += times.len() as u64;
-        if !self.tally.is_rehearsal() && outcomes.iter().all(|it| *it == Outcome::Counted) {
-            self.counts.counted += times.len() as u64;
+        let count_of = |outcome| outcomes.iter().filter(|it| **it == outcome).count();
+        let counted = count_of(Outcome::Counted);
+        let filtered = if counted < times.len() { count_of(Outcome::Filtered) } else { 0 };
+        if !self.tally.is_rehearsal() && counted + filtered == times.len() {
+            self.counts.counted += counted as u64;
+            self.counts.filtered += filtered as u64;
             return self.tally.note_times(&times);
         }
         for (row, (outcome, &time)) in outcomes.iter().zip(&times).enumerate() {

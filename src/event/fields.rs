@@ -126,6 +126,18 @@ impl FieldReader {
 }
 
 impl<'a> BoundFields<'a> {
+    /// Leaves the other columns unread.
+    pub fn only(mut self, is_wanted: impl Fn(usize) -> bool) -> Self {
+        self.columns.retain(|column| is_wanted(*column));
+        self.searches.retain(|search| is_wanted(search.column));
+        for route in &mut self.routes {
+            if matches!(*route, Route::Column(column) if !is_wanted(column)) {
+                *route = Route::Unread;
+            }
+        }
+        self
+    }
+
     /// Sets each of the reader's columns in `row`, to NULL if the event lacks the field.
     #[inline]
     pub fn read(&self, event: usize, row: &mut [Value<'a>]) {

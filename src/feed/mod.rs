@@ -5,6 +5,7 @@
 
 mod audit;
 mod batches;
+mod draft;
 mod frame;
 mod given;
 mod numbering;
@@ -15,7 +16,6 @@ mod replay;
 mod stored;
 mod tail;
 mod transcript;
-mod write_behind;
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -24,7 +24,7 @@ use tokio::sync::watch;
 
 pub use self::audit::Audit;
 pub use self::batches::BatchReader;
-use self::frame::Meta;
+use self::draft::Outgoing;
 use self::numbering::Numbering;
 pub use self::numbering::unused_seq;
 use self::owner::{Owner, OwnerGuard};
@@ -39,7 +39,7 @@ use crate::base::retained::RetainedLog;
 use crate::base::{Error, codec};
 use crate::control::{FeedPosition, FeedsRecord, Jump, Seqs};
 use crate::plan::Retention;
-use crate::store::{LogId, LogOptions, NewFrame, Payload, Seek, Store, StoreError};
+use crate::store::{LogId, LogOptions, NewFrame, Seek, Store, StoreError};
 use crate::time::{ClockTime, Timestamp};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -287,22 +287,15 @@ impl Feed {
     }
 
     /// Publishes a frame, with no sync. `from` is where its writer takes the log to end.
-    fn append(
-        &self,
-        from: FeedPosition,
-        to: FeedPosition,
-        meta: Meta,
-        bytes: &[u8],
-        now: ClockTime,
-    ) -> Result<(), Error> {
-        let stored = self.stored()?;
-        let payload = &Payload::new(bytes)?;
+    fn append(&self, frame: &Outgoing, now: ClockTime) -> Result<(), Error> {
+        let (&Outgoing { from, to, ref meta, ref bytes, ref payload }, stored) =
+            (frame, self.stored()?);
         let time = stored.log.last_stamp().map_or(now, |(last, _)| last.max(now));
         stored.make_room(payload.stored_bytes(), time)?;
         if self.end() != from {
             return Err(lost_frames());
         }
-        let (items, meta) = ((to.seq - from.seq) as u32, &codec::to_bytes(&meta));
+        let (items, meta) = ((to.seq - from.seq) as u32, &codec::to_bytes(meta));
         stored.log.append(&[NewFrame { items, time, place: to.batches, meta, payload }])?;
         let mut tail = self.tail.lock();
         tail.highest = tail.highest.max(to);

@@ -5,19 +5,16 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::frame::{BatchPoint, CommonFields, Item, LAST_ROW, Meta};
+use super::draft::{Draft, Outgoing, Piece, Point};
 use super::replay::{GivenEarly, RejectsReplay, ResultsReplay};
 use super::stored::Row;
-use super::write_behind::{Outgoing, WriteBehind};
 use super::{FeedKind, Feeds, lost_frames, render};
 use crate::base::Error;
-use crate::base::spare_cores::SpareCores;
+use crate::base::crew::{Crew, Jobs};
 use crate::control::{FeedPosition, OlderItems};
-use crate::engine::{Engine, Forecast, Kind, Reject, ResultRow, Sink, Stamp};
+use crate::engine::{Engine, Forecast, Kind, Reject, ResultRow, ResultRows, Sink, Stamp};
 use crate::plan::Plan;
 use crate::time::{ClockTime, Watermark};
-
-const FRAME_BYTES: usize = 96 << 10;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Positions {
@@ -45,36 +42,21 @@ pub fn reset_row(processing_time: ClockTime) -> ResultRow<'static> {
     }
 }
 
-/// The next frame of one feed.
-#[derive(Default)]
-struct Draft {
-    /// Where the log ends, once what is being written behind is in it.
-    stored: FeedPosition,
-    /// After the last item that the engine gave. In a replay, after the last that the log agrees with.
-    given: FeedPosition,
-    bytes: Vec<u8>,
-    starts_inside: bool,
-    is_inside: bool,
-    common: Option<CommonFields>,
-    /// Where the tag of the open batch's latest row is.
-    last_row: Option<usize>,
-}
-
 pub struct Publisher {
     feeds: Arc<Feeds>,
     query: u64,
     source_names: Vec<String>,
+    /// Each ends after the last item that the engine gave. In a replay, after the last that the log agrees with.
     results: Draft,
     rejects: Draft,
+    /// Full frames of results, which the crew encodes while the engine gives the next.
+    behind: Jobs<Result<Outgoing, Error>>,
+    /// Where the logs end.
+    stored: Positions,
     /// Each is there until the engine has given again what its feed holds.
     results_replay: Option<Box<ResultsReplay>>,
     rejects_replay: Option<Box<RejectsReplay>>,
     given_early: GivenEarly,
-    /// The length of the results' draft at the last end of a batch, and the position there.
-    whole: Option<(usize, FeedPosition)>,
-    scratch: Vec<u8>,
-    pub spare_cores: Arc<SpareCores>,
-    behind: Option<WriteBehind>,
     /// What frames are stamped with, for retention.
     pub now: ClockTime,
     /// After an error nothing more is written.
@@ -89,6 +71,7 @@ impl Publisher {
         source_names: Vec<String>,
         (given, given_early): (Positions, GivenEarly),
         now: ClockTime,
+        crew: Arc<Crew>,
     ) -> Result<Self, Error> {
         let stored = feeds.end();
         let results = || ResultsReplay::new(&feeds.results, given.results).map(Box::new);
@@ -97,22 +80,20 @@ impl Publisher {
             results_replay: (given.results < stored.results).then(results).transpose()?,
             rejects_replay: (given.rejects < stored.rejects).then(rejects).transpose()?,
             given_early,
-            results: Draft { stored: stored.results, given: given.results, ..Draft::default() },
-            rejects: Draft { stored: stored.rejects, given: given.rejects, ..Draft::default() },
+            results: Draft::after(given.results),
+            rejects: Draft::after(given.rejects),
+            behind: Jobs::new(crew),
+            stored,
             feeds,
             query,
             source_names,
-            whole: None,
-            scratch: Vec::new(),
-            spare_cores: Arc::default(),
-            behind: None,
             now,
             error: None,
         })
     }
 
     pub fn given(&self) -> Positions {
-        Positions { results: self.results.given, rejects: self.rejects.given }
+        Positions { results: self.results.end.position, rejects: self.rejects.end.position }
     }
 
     pub fn given_early(&self) -> &GivenEarly {
@@ -138,7 +119,7 @@ impl Publisher {
 
     /// How far the engine may go before the replay of results is ended, if that is known.
     pub fn replays_until(&self, older: Option<OlderItems>) -> Option<Stamp> {
-        let older = older.filter(|older| self.results.stored.seq <= older.counts.results);
+        let older = older.filter(|older| self.stored.results.seq <= older.counts.results);
         self.results_replay.as_ref()?.until.or(older.map(|older| older.last_write))
     }
 
@@ -155,9 +136,8 @@ impl Publisher {
         let Some(mut replay) = self.results_replay.take() else { return Ok(0) };
         let (amends, end) = replay.finish(&self.feeds.results, plan, engine)?;
         engine.space().check().map_err(crate::store::StoreError::State)?;
-        (self.results.given, self.results.is_inside) = (self.results.stored, replay.is_inside);
-        self.whole = None;
-        amends.rows.iter().for_each(|row| self.put_row(row.borrowed()));
+        self.results.end = Point { position: self.stored.results, is_inside: replay.is_inside };
+        amends.rows.iter().for_each(|row| self.put_rows(row.borrowed().into()));
         if let Some(stamp) = end {
             self.put_end(stamp, engine.forecast());
         }
@@ -168,22 +148,22 @@ impl Publisher {
     /// Call once the engine has read all that the stored rejects came from.
     pub fn end_rejects_replay(&mut self) {
         self.rejects_replay = None;
-        self.rejects.given = self.rejects.given.max(self.rejects.stored);
+        self.rejects.end.position = self.rejects.end.position.max(self.stored.rejects);
     }
 
     /// Tells consumers to drop what an earlier query of this name gave.
     pub fn reset(&mut self, processing_time: ClockTime) {
         self.result(&reset_row(processing_time));
-        self.close_batch();
-        self.note_whole();
+        self.results.end.is_inside = false;
+        if !self.results.is_empty() {
+            self.results.push(Piece::Close);
+        }
     }
 
     /// Fails if a write failed, here or in another thread's sync of the same logs.
     pub fn check(&self) -> Result<(), Error> {
         self.error.clone().map_or(Ok(()), Err)?;
-        let results = self.behind.as_ref().map_or(self.results.stored, |behind| behind.from);
-        let stored = Positions { results, rejects: self.rejects.stored };
-        if self.feeds.end().covers(stored) { Ok(()) } else { Err(lost_frames()) }
+        if self.feeds.end().covers(self.stored) { Ok(()) } else { Err(lost_frames()) }
     }
 
     pub fn is_broken(&self) -> bool {
@@ -192,160 +172,93 @@ impl Publisher {
 
     /// Whether it holds anything that a client can see. Ends of batches alone can wait.
     pub fn has_items(&self) -> bool {
+        let (given, stored) = (self.given(), self.stored);
         self.is_writing_behind()
-            || [&self.results, &self.rejects].iter().any(|draft| draft.given.seq > draft.stored.seq)
+            || given.results.seq > stored.results.seq
+            || given.rejects.seq > stored.rejects.seq
     }
 
     pub fn is_writing_behind(&self) -> bool {
-        self.behind.is_some()
+        !self.behind.is_empty()
     }
 
     pub fn is_flushed(&self) -> bool {
-        self.results.bytes.is_empty() && !self.is_writing_behind()
+        self.results.is_empty() && !self.is_writing_behind()
     }
 
     /// Only between batches, since until then it is not known which row is the last.
     pub fn flush(&mut self) -> Result<(), Error> {
-        self.write(FeedKind::Rejects);
-        self.write(FeedKind::Results);
-        self.check()
-    }
-
-    /// Gives back its thread, and the memory of large frames.
-    pub fn shrink(&mut self) {
-        self.catch_up();
-        for bytes in [&mut self.results.bytes, &mut self.rejects.bytes, &mut self.scratch] {
-            bytes.shrink_to(4 << 10);
-        }
+        let results = self.results.take();
+        self.write_all(results)
     }
 
     /// Publishes the batches that have ended, while another is under way or has failed.
     pub fn flush_whole_batches(&mut self) -> Result<(), Error> {
-        self.write(FeedKind::Rejects);
-        if let Some((length, position)) = self.whole {
-            let draft = &mut self.results;
-            let open = Draft {
-                bytes: draft.bytes.split_off(length),
-                starts_inside: false,
-                last_row: draft.last_row.map(|tag| tag - length),
-                ..*draft
-            };
-            (draft.given, draft.is_inside) = (position, false);
-            self.write(FeedKind::Results);
-            self.results = Draft { stored: self.results.stored, ..open };
+        let results = self.results.take_whole_batches();
+        self.write_all(results)
+    }
+
+    /// Appends the frames that are with the crew.
+    pub fn catch_up(&mut self) {
+        while let Some(frame) = self.behind.pop() {
+            self.append(FeedKind::Results, frame);
         }
+    }
+
+    fn write_all(&mut self, results: Draft) -> Result<(), Error> {
+        self.write_rejects();
+        let last = (!results.is_empty()).then(|| results.encode());
+        self.catch_up();
+        last.into_iter().for_each(|frame| self.append(FeedKind::Results, frame));
         self.check()
     }
 
-    fn write(&mut self, kind: FeedKind) {
-        if kind == FeedKind::Results {
-            self.catch_up();
-        }
-        if let Some(frame) = self.take_frame(kind) {
-            self.error = frame.append(&self.feeds, self.query).err();
-            let mut bytes = frame.bytes;
-            bytes.clear();
-            self.draft(kind).bytes = bytes;
+    fn write_rejects(&mut self) {
+        if !self.rejects.is_empty() {
+            let frame = self.rejects.take().encode();
+            self.append(FeedKind::Rejects, frame);
         }
     }
 
-    /// For a full frame of results, after which more are likely.
-    #[cold]
-    fn write_behind(&mut self) {
-        let (cores, feeds) = (&self.spare_cores, (&self.feeds, self.query));
-        let start = || WriteBehind::start(cores, feeds, self.results.stored);
-        let Some(mut behind) = self.behind.take().or_else(start) else {
-            return self.write(FeedKind::Results);
-        };
-        if let Some(frame) = self.take_frame(FeedKind::Results) {
-            self.error = behind.push(frame).err();
-            self.results.bytes.reserve(FRAME_BYTES + FRAME_BYTES / 8);
-        }
-        self.behind = Some(behind);
-    }
-
-    fn catch_up(&mut self) {
-        if let Some(Err(error)) = self.behind.take().map(|mut behind| behind.finish()) {
-            self.error.get_or_insert(error);
+    fn write_behind_if_full(&mut self) {
+        if self.results.is_full() {
+            let draft = self.results.take();
+            self.behind.push(|| draft.encode());
+            let next = |it: &mut Jobs<_>| if it.is_full() { it.pop() } else { it.pop_if_done() };
+            while let Some(frame) = next(&mut self.behind) {
+                self.append(FeedKind::Results, frame);
+            }
         }
     }
 
-    fn draft(&mut self, kind: FeedKind) -> &mut Draft {
-        match kind {
-            FeedKind::Results => &mut self.results,
-            FeedKind::Rejects => &mut self.rejects,
+    fn append(&mut self, kind: FeedKind, frame: Result<Outgoing, Error>) {
+        if self.is_broken() {
+            return;
         }
-    }
-
-    /// Begins the next frame. `None` if this one is not to be written.
-    fn take_frame(&mut self, kind: FeedKind) -> Option<Outgoing> {
-        self.whole.take_if(|_| kind == FeedKind::Results);
-        let (now, is_broken) = (self.now, self.is_broken());
-        let draft = self.draft(kind);
-        (draft.common, draft.last_row) = (None, None);
-        if draft.bytes.is_empty() || is_broken {
-            draft.bytes.clear();
-            return None;
-        }
-        let (from, to) = (std::mem::replace(&mut draft.stored, draft.given), draft.given);
-        let meta = Meta {
-            start: BatchPoint { batches: from.batches, is_inside: draft.starts_inside },
-            end: BatchPoint { batches: to.batches, is_inside: draft.is_inside },
-        };
-        Some(Outgoing { kind, from, to, meta, bytes: std::mem::take(&mut draft.bytes), now })
-    }
-
-    fn close_batch(&mut self) {
-        if let Some(tag) = self.results.last_row.take() {
-            self.results.bytes[tag] = LAST_ROW;
-        }
-        // The next batch has a header of its own, so that a frame can end here.
-        (self.results.is_inside, self.results.common) = (false, None);
-    }
-
-    fn note_whole(&mut self) {
-        self.whole = Some((self.results.bytes.len(), self.results.given));
-    }
-}
-
-impl Draft {
-    /// Call before each item, while `is_inside` still speaks of the point before it.
-    #[inline]
-    fn begin_item(&mut self) {
-        if self.bytes.is_empty() {
-            self.starts_inside = self.is_inside;
+        let owner = self.feeds.owner();
+        let appended = frame.and_then(|frame| match *owner == Some(self.query) {
+            true => self.feeds.get(kind).append(&frame, self.now).map(|()| frame.to),
+            false => Err(Error::Internal("the query is being replaced or deleted".to_owned())),
+        });
+        match (appended, kind) {
+            (Ok(end), FeedKind::Results) => self.stored.results = end,
+            (Ok(end), FeedKind::Rejects) => self.stored.rejects = end,
+            (Err(error), _) => self.error = Some(error),
         }
     }
 }
 
 /// Appending.
 impl Publisher {
-    #[inline]
-    fn put_row(&mut self, Row { common, key, row }: Row) {
-        if self.results.bytes.len() >= FRAME_BYTES {
-            self.write_behind();
-        }
-        let draft = &mut self.results;
-        draft.begin_item();
-        draft.is_inside = true;
-        draft.given.seq += 1;
-        if draft.common != Some(common) {
-            Item::CommonFields(common).put(&mut draft.bytes);
-            draft.common = Some(common);
-        }
-        draft.last_row = Some(draft.bytes.len());
-        Item::Row { key, row, is_last: false }.put(&mut draft.bytes);
+    /// A frame never ends after them, since they may be the last of their batch.
+    fn put_rows(&mut self, rows: Piece) {
+        self.write_behind_if_full();
+        self.results.push(rows);
     }
 
     fn put_end(&mut self, stamp: Stamp, forecast: Forecast) {
-        self.results.begin_item();
-        self.close_batch();
-        self.results.given.batches += 1;
-        Item::End(stamp, forecast).put(&mut self.results.bytes);
-        self.note_whole();
-        if self.results.bytes.len() >= FRAME_BYTES {
-            self.write_behind();
-        }
+        self.results.push(Piece::End(stamp, forecast));
+        self.write_behind_if_full();
     }
 
     /// Hands an item to the replay of results, and says whether there is one.
@@ -355,22 +268,22 @@ impl Publisher {
         if self.error.is_none() {
             self.error = give(replay).err();
         }
-        self.results.given = replay.position().unwrap_or(self.results.given);
-        self.results.is_inside = replay.is_inside;
+        let position = replay.position().unwrap_or(self.results.end.position);
+        self.results.end = Point { position, is_inside: replay.is_inside };
         self.results_replay.take_if(|replay| replay.is_over());
         true
     }
 
-    /// Whether the log holds the reject that is in `scratch`.
-    fn replay_reject(&mut self, reject: &Reject<'_>) -> bool {
+    /// Whether the log holds the reject.
+    fn replay_reject(&mut self, reject: &Reject<'_>, json: &[u8]) -> bool {
         let Some(replay) = &mut self.rejects_replay else { return false };
         let stream = self.source_names.get(reject.source).map_or("", String::as_str);
-        let is_stored = replay.is_stored(reject, stream, &self.scratch).unwrap_or_else(|error| {
+        let is_stored = replay.is_stored(reject, stream, json).unwrap_or_else(|error| {
             self.error.get_or_insert(error);
             true
         });
-        let draft = &mut self.rejects;
-        draft.given = replay.position().unwrap_or(draft.given.max(draft.stored));
+        let given = &mut self.rejects.end.position;
+        *given = replay.position().unwrap_or((*given).max(self.stored.rejects));
         self.rejects_replay.take_if(|replay| replay.is_over());
         is_stored
     }
@@ -382,21 +295,27 @@ impl Sink for Publisher {
         let is_stored = !self.given_early.is_empty() && self.given_early.covers(row)
             || self.replay(|replay| replay.row(row));
         if !is_stored {
-            self.put_row(row);
+            self.put_rows(row.into());
+        }
+    }
+
+    fn results(&mut self, results: ResultRows) {
+        if self.results_replay.is_none() && self.given_early.is_empty() {
+            self.put_rows(Piece::Rows(results));
+        } else {
+            results.for_each(|result| self.result(result));
         }
     }
 
     fn reject(&mut self, reject: &Reject<'_>) {
         let stream = self.source_names.get(reject.source).map_or("", String::as_str);
-        self.scratch.clear();
-        render::write_reject(reject, stream, &mut self.scratch);
-        if self.replay_reject(reject) {
-            return;
+        let mut json = Vec::with_capacity(reject.event.len() + reject.detail.len() + 256);
+        render::write_reject(reject, stream, &mut json);
+        if !self.replay_reject(reject, &json) {
+            self.rejects.push(Piece::Reject(json));
         }
-        self.rejects.given.seq += 1;
-        Item::Reject(&self.scratch).put(&mut self.rejects.bytes);
-        if self.rejects.bytes.len() >= FRAME_BYTES {
-            self.write(FeedKind::Rejects);
+        if self.rejects.is_full() {
+            self.write_rejects();
         }
     }
 
@@ -408,11 +327,84 @@ impl Sink for Publisher {
     }
 
     fn results_given(&self) -> Option<u64> {
-        Some(self.results.given.seq)
+        Some(self.given().results.seq)
     }
 
     /// The next [`Self::check`] finds any failure.
     fn flush_results(&mut self) {
         drop(self.flush());
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::base::crew::tests::with_crew;
+    use crate::control::{FeedsRecord, Seqs};
+    use crate::plan::Retention;
+    use crate::store::Seek;
+    use crate::store::fake::FakeDisk;
+    use crate::time::Timestamp;
+
+    const NOW: ClockTime = ClockTime(Timestamp::from_millis(0));
+
+    fn publisher(disk: &FakeDisk, crew: Arc<Crew>) -> (Publisher, Arc<Feeds>) {
+        let record = FeedsRecord {
+            log: 1,
+            before_log: Seqs::default(),
+            results_start: FeedPosition::default(),
+            rejects_start: FeedPosition::default(),
+            starts_with_reset: false,
+            jumps: Vec::new(),
+        };
+        let feeds = Arc::new(Feeds::open(&disk.open().unwrap(), &record, Retention::default()));
+        feeds.set_owner(Some(1));
+        let publisher =
+            Publisher::new(Arc::clone(&feeds), 1, vec![], Default::default(), NOW, crew);
+        (publisher.unwrap(), feeds)
+    }
+
+    /// Seven rows make a frame.
+    fn give(publisher: &mut Publisher, rows: u8) {
+        for number in 0..rows {
+            let row = [number; 10_000];
+            publisher.result(&ResultRow { kind: Kind::OnTime, row: Some(&row), ..reset_row(NOW) });
+            if number % 35 == 0 {
+                publisher.end_batch(Stamp::of_timer(NOW), Forecast::UNKNOWN);
+            }
+        }
+    }
+
+    #[test]
+    fn the_log_is_the_same_with_and_without_a_crew() {
+        let [alone, helped] = [0, 3].map(|size| {
+            with_crew(size, |crew| {
+                let (mut publisher, feeds) = publisher(&FakeDisk::new(0), crew);
+                for rows in [75, 250] {
+                    give(&mut publisher, rows);
+                    publisher.check().and_then(|()| publisher.flush_whole_batches()).unwrap();
+                }
+                publisher.flush().unwrap();
+                assert_eq!((feeds.end().results.seq, publisher.is_flushed()), (325, true));
+                let mut reader = feeds.results.stored().unwrap().log.reader(Seek::Start);
+                Vec::from_iter(std::iter::from_fn(|| reader.next_frame().unwrap()))
+            })
+        });
+        assert!(alone == helped);
+    }
+
+    #[test]
+    fn a_write_that_fails_midway_is_reported_and_none_follows_it() {
+        let disk = FakeDisk::new(0);
+        let (mut publisher, feeds) = publisher(&disk, Arc::default());
+        give(&mut publisher, 15);
+        publisher.flush().unwrap();
+        disk.set_free_bytes(Some(0));
+        give(&mut publisher, 250);
+        publisher.catch_up();
+        disk.set_free_bytes(None);
+        give(&mut publisher, 15);
+        assert!(publisher.flush().is_err());
+        assert_eq!(feeds.end().results.seq, 15);
     }
 }

@@ -25,9 +25,9 @@ use self::pool::Pool;
 use self::query::Query;
 use self::repair::RepairOrder;
 use self::runner::{Runner, Strikes};
+use crate::base::crew::Crew;
 use crate::base::queue::Queue;
 use crate::base::signal::{Signal, Turn};
-use crate::base::spare_cores::SpareCores;
 use crate::base::{Error, Limits};
 use crate::clock::timeline::Timeline;
 use crate::paged::{self, Space};
@@ -47,9 +47,7 @@ pub struct Runtime {
     /// Raised when there are runs to write or merge.
     pub pager: Arc<Signal>,
     pub cache: Arc<Cache>,
-    /// For reading ahead, and for writing results behind. Each leaves its core idle most of the time.
-    pub reading_cores: Arc<SpareCores>,
-    pub writing_cores: Arc<SpareCores>,
+    pub crew: Arc<Crew>,
     pub checkpoints: Queue<Task>,
     /// For the committer.
     pub repair_orders: Queue<RepairOrder>,
@@ -80,8 +78,7 @@ impl Runtime {
             timeline: Arc::new(timeline),
             strikes: Arc::new(Strikes::open(store.clone())),
             store,
-            reading_cores: Arc::default(),
-            writing_cores: Arc::default(),
+            crew: Arc::default(),
             checkpoints: Queue::default(),
             cleaner: Signal::default(),
             unstarted: Mutex::default(),
@@ -151,11 +148,7 @@ impl Runtime {
     }
 
     pub fn reader(&self, stream: &Arc<Stream>) -> StreamReader {
-        StreamReader::new(
-            Arc::clone(stream),
-            Arc::clone(&self.cache),
-            Arc::clone(&self.reading_cores),
-        )
+        StreamReader::new(Arc::clone(stream), Arc::clone(&self.cache), Arc::clone(&self.crew))
     }
 
     fn check_free_disk(&self) -> Result<(), Error> {

@@ -21,7 +21,7 @@ use crate::engine::{
 };
 use crate::feed::{BatchReader, Feeds, Positions};
 use crate::plan::{Checked, Start};
-use crate::stream::Stream;
+use crate::stream::{Halt, Stream};
 use crate::time::{ClockTime, Watermark};
 
 pub struct Query {
@@ -238,6 +238,14 @@ impl Query {
         Interrupt::when(move || {
             halts.is_retired.load(Ordering::SeqCst)
                 || halts.is_paused.load(Ordering::SeqCst) && is_overdue()
+        })
+    }
+
+    /// Tells whether it is retired or paused.
+    pub fn halt(&self) -> Halt {
+        let halts = Arc::clone(&self.halts);
+        Arc::new(move || {
+            halts.is_retired.load(Ordering::SeqCst) || halts.is_paused.load(Ordering::SeqCst)
         })
     }
 

@@ -21,10 +21,13 @@ use crate::runtime::pool::{Pool, STACK_BYTES};
 const CLEANER_REST: Duration = Duration::from_millis(500);
 /// A committer that wakes this much too late was frozen, as by SIGSTOP or a paused container.
 const OVERSLEEP: Duration = Duration::from_millis(500);
+/// More would wait for the one that changes its state.
+const MOST_CORES_FOR_A_QUERY: usize = 16;
 
 pub struct Threads {
     committer: JoinHandle<()>,
     pool: Arc<Pool>,
+    crew: Vec<JoinHandle<()>>,
     pager: JoinHandle<()>,
     checkpointer: JoinHandle<()>,
     cleaner: JoinHandle<()>,
@@ -34,13 +37,14 @@ impl Threads {
     pub(super) fn start(parts: &Arc<Parts>, workers: Workers) -> Result<Self, Error> {
         let Workers { committer, checkpointer, cleaner, pool } = workers;
         let (parts, runtime) = (Arc::clone(parts), Arc::clone(&parts.runtime));
-        runtime.reading_cores.add(cores() - 1);
-        runtime.writing_cores.add(cores() - 1);
-        let paging = Arc::clone(&runtime);
+        let (paging, crew) = (Arc::clone(&runtime), Arc::clone(&runtime.crew));
         let started = || {
             pool.start()?;
             Ok(Self {
                 pool: Arc::clone(&pool),
+                crew: (1..cores().min(MOST_CORES_FOR_A_QUERY))
+                    .map(|_| spawn("crew", crew.hire()))
+                    .collect::<io::Result<_>>()?,
                 pager: spawn("pager", move || page(&paging))?,
                 checkpointer: spawn("checkpointer", || write_checkpoints(checkpointer))?,
                 cleaner: spawn("cleaner", move || clean(cleaner, &runtime))?,
@@ -57,6 +61,8 @@ impl Threads {
         let queries = parts.catalog.queries();
         parts.runtime.stop(&queries);
         self.pool.join();
+        parts.runtime.crew.close();
+        self.crew.into_iter().for_each(|member| drop(member.join()));
         drop(self.pager.join());
         queries.iter().for_each(|query| query.release_waiters());
         let last_checkpoints = parts.runtime.checkpoints.close();

@@ -1,14 +1,18 @@
-//! The newest entries of each stream as ingest parsed them, so that all queries share that parse.
+//! Entries that were parsed and that some query has yet to read, so that all queries share that parse.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use crate::engine::{Content, Entry};
+use crate::engine::{Entry, HeadStart, SharedColumns};
 
-/// It is what arrives at full speed while a window of half a million groups closes.
-const MOST_BYTES: u64 = 64 << 20;
+/// It is about what arrives at full speed while a window of half a million groups closes.
+const MOST_BYTES: u64 = 40 << 20;
+/// The fields of fewer events are converted sooner than found.
+const FEWEST_SHARED_EVENTS: usize = 16;
+/// Readers that are this many entries apart, or fewer, gain from each other's reading.
+const NEAR: u64 = 128;
 
 pub struct Cache(Mutex<State>);
 
@@ -17,29 +21,78 @@ struct State {
     budget: usize,
     bytes: usize,
     /// Only of streams that have a lease.
-    tails: BTreeMap<u64, Tail>,
+    streams: BTreeMap<u64, Held>,
 }
 
 #[derive(Default)]
-struct Tail {
-    first: u64,
-    entries: VecDeque<(Arc<Entry>, usize)>,
+struct Held {
+    /// None lies before the first lease.
+    entries: BTreeMap<u64, Cached>,
     bytes: usize,
     /// How many leases stand at each entry.
     leases: BTreeMap<u64, usize>,
 }
 
-impl Tail {
-    /// Gives the bytes freed.
-    fn drop_before(&mut self, number: u64) -> usize {
-        let count = number.saturating_sub(self.first).min(self.entries.len() as u64);
-        let freed: usize = self.entries.drain(..count as usize).map(|(_, bytes)| bytes).sum();
-        self.first += count;
-        self.bytes -= freed;
-        freed
+struct Cached {
+    entry: Arc<Entry>,
+    shared: Option<Arc<SharedColumns>>,
+    bytes: usize,
+}
+
+impl Cached {
+    fn new(entry: Entry, has_several_readers: bool) -> Self {
+        let (own, count) = entry.content.events().map_or((0, 0), |it| (it.heap_bytes(), it.len()));
+        let room = (has_several_readers && count >= FEWEST_SHARED_EVENTS).then_some(own);
+        Self {
+            entry: Arc::new(entry),
+            shared: room.map(|room| Arc::new(SharedColumns::new(room))),
+            bytes: 2 * size_of::<Self>() + size_of::<Entry>() + own + room.unwrap_or(0),
+        }
+    }
+
+    fn lend(&self) -> (Arc<Entry>, HeadStart) {
+        (Arc::clone(&self.entry), HeadStart::new(self.shared.clone()))
     }
 }
 
+impl Held {
+    /// How many readers have yet to pass that entry, as far as two.
+    fn readers_of(&self, number: u64) -> usize {
+        self.leases.range(..=number).take(2).map(|(_, count)| count).sum()
+    }
+
+    /// The entry that is furthest from the next reader to come to it.
+    fn needed_last(&self) -> Option<u64> {
+        let starts = self.leases.keys().copied();
+        let ends = starts.clone().skip(1).chain([u64::MAX]);
+        let last_of = |(start, end)| {
+            let (last, _) = self.entries.range(start..end).next_back()?;
+            Some((last - start, *last))
+        };
+        starts.zip(ends).filter_map(last_of).max().map(|(_, last)| last)
+    }
+}
+
+impl State {
+    /// Past the budget, the stream that has most loses what it needs last. Its readers go to the log for that.
+    fn insert(&mut self, stream: u64, number: u64, cached: Cached, dropped: &mut Vec<Cached>) {
+        let Some(held) = self.streams.get_mut(&stream) else { return };
+        if held.readers_of(number) == 0 || held.entries.contains_key(&number) {
+            return dropped.push(cached);
+        }
+        (held.bytes, self.bytes) = (held.bytes + cached.bytes, self.bytes + cached.bytes);
+        held.entries.insert(number, cached);
+        while self.bytes > self.budget
+            && let Some(most) = self.streams.values_mut().max_by_key(|held| held.bytes)
+            && let Some(last) = most.needed_last().and_then(|last| most.entries.remove(&last))
+        {
+            (most.bytes, self.bytes) = (most.bytes - last.bytes, self.bytes - last.bytes);
+            dropped.push(last);
+        }
+    }
+}
+
+/// What it drops is freed only after the lock is.
 impl Cache {
     /// It takes a share of the server's `memory`.
     pub fn new(memory: u64) -> Self {
@@ -47,86 +100,135 @@ impl Cache {
         Self(Mutex::new(State { budget, ..State::default() }))
     }
 
-    /// Takes consecutive entries. Past the budget the longest tail loses its oldest, whose readers
-    /// are behind and go to the log.
+    /// Takes consecutive entries that were just written.
     pub fn add(&self, stream: u64, first: u64, entries: impl Iterator<Item = Entry>) {
-        let State { budget, bytes, tails } = &mut *self.0.lock();
-        let Some(tail) = tails.get_mut(&stream) else { return };
-        if tail.first + tail.entries.len() as u64 != first {
-            *bytes -= tail.drop_before(u64::MAX);
-            tail.first = first;
+        let mut dropped = Vec::new();
+        let state = &mut *self.0.lock();
+        let Some(readers) = state.streams.get(&stream).map(|held| held.readers_of(u64::MAX)) else {
+            return;
+        };
+        for (number, entry) in (first..).zip(entries) {
+            state.insert(stream, number, Cached::new(entry, readers > 1), &mut dropped);
         }
-        for entry in entries {
-            let size = size_of::<Entry>()
-                + match &entry.content {
-                    Content::Events(events) => events.heap_bytes(),
-                    _ => 0,
-                };
-            tail.entries.push_back((Arc::new(entry), size));
-            tail.bytes += size;
-            *bytes += size;
-        }
-        while *bytes > *budget
-            && let Some(longest) = tails.values_mut().max_by_key(|tail| tail.bytes)
-        {
-            *bytes -= longest.drop_before(longest.first + 1);
-        }
+    }
+
+    /// Takes an entry that one reader had from the log, for those who follow it.
+    pub fn share(&self, stream: u64, number: u64, entry: Entry) -> (Arc<Entry>, HeadStart) {
+        let (cached, mut dropped) = (Cached::new(entry, true), Vec::new());
+        let lent = cached.lend();
+        self.0.lock().insert(stream, number, cached, &mut dropped);
+        lent
+    }
+
+    pub fn get(&self, stream: u64, number: u64) -> Option<(Arc<Entry>, HeadStart)> {
+        self.0.lock().streams.get(&stream)?.entries.get(&number).map(Cached::lend)
     }
 
     /// The earliest entry that a running query has yet to read, if any reads the stream.
     pub fn first_unread(&self, stream: u64) -> Option<u64> {
-        self.0.lock().tails.get(&stream)?.leases.keys().next().copied()
+        self.0.lock().streams.get(&stream)?.leases.keys().next().copied()
     }
 
-    fn move_lease(&self, stream: u64, from: Option<u64>, to: Option<u64>) {
-        let State { bytes, tails, .. } = &mut *self.0.lock();
-        let tail = tails.entry(stream).or_default();
-        if let Some(to) = to {
-            *tail.leases.entry(to).or_default() += 1;
-        }
+    /// Tells whether another lease is near the new place.
+    fn move_lease(&self, stream: u64, from: Option<u64>, to: Option<u64>) -> bool {
+        let mut dropped = Vec::new();
+        let State { bytes, streams, .. } = &mut *self.0.lock();
+        let held = streams.entry(stream).or_default();
         if let Some(from) = from
-            && let Some(count) = tail.leases.remove(&from).filter(|count| *count > 1)
+            && let Some(count) = held.leases.remove(&from).filter(|count| *count > 1)
         {
-            tail.leases.insert(from, count - 1);
+            held.leases.insert(from, count - 1);
         }
-        let needed = tail.leases.keys().next().copied();
-        *bytes -= tail.drop_before(needed.unwrap_or(u64::MAX));
+        let has_company = to.is_some_and(|to| {
+            held.leases.range(to.saturating_sub(NEAR)..=to.saturating_add(NEAR)).next().is_some()
+        });
+        if let Some(to) = to {
+            *held.leases.entry(to).or_default() += 1;
+        }
+        let needed = held.leases.keys().next().copied();
+        while let Some(first) = held.entries.first_entry()
+            && needed.is_none_or(|needed| *first.key() < needed)
+        {
+            (held.bytes, *bytes) = (held.bytes - first.get().bytes, *bytes - first.get().bytes);
+            dropped.push(first.remove());
+        }
         if needed.is_none() {
-            tails.remove(&stream);
+            streams.remove(&stream);
         }
+        has_company
     }
 }
 
 /// One reader's claim on a stream's entries from some number on.
 pub struct Lease {
-    cache: Arc<Cache>,
+    pub cache: Arc<Cache>,
     stream: u64,
     from: Option<u64>,
+    /// Whether another reader was near when it last moved.
+    pub has_company: bool,
 }
 
 impl Lease {
     pub fn new(cache: Arc<Cache>, stream: u64) -> Self {
-        Self { cache, stream, from: None }
+        Self { cache, stream, from: None, has_company: false }
     }
 
     /// `None` claims nothing.
     pub fn keep_from(&mut self, from: Option<u64>) {
         if from != self.from {
-            self.cache.move_lease(self.stream, self.from, from);
+            self.has_company = self.cache.move_lease(self.stream, self.from, from);
             self.from = from;
         }
-    }
-
-    pub fn get(&self, number: u64) -> Option<Arc<Entry>> {
-        let state = self.cache.0.lock();
-        let tail = state.tails.get(&self.stream)?;
-        let index = usize::try_from(number.checked_sub(tail.first)?).ok()?;
-        tail.entries.get(index).map(|(entry, _)| Arc::clone(entry))
     }
 }
 
 impl Drop for Lease {
     fn drop(&mut self) {
         self.keep_from(None);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::engine::{Content, Stamp};
+    use crate::time::{ClockTime, Timestamp};
+
+    fn entry() -> Entry {
+        let content = Content::Heartbeat { partition: None, watermark: Timestamp::EPOCH };
+        Entry { stamp: Stamp::of_timer(ClockTime(Timestamp::EPOCH)), first_offset: 0, content }
+    }
+
+    fn with_room_for(entries: usize, leases: &[u64]) -> (Arc<Cache>, Vec<Lease>) {
+        let cache = Arc::new(Cache::new(16 * (entries * Cached::new(entry(), false).bytes) as u64));
+        let mut held = Vec::from_iter(leases.iter().map(|_| Lease::new(Arc::clone(&cache), 1)));
+        held.iter_mut().zip(leases).for_each(|(lease, at)| lease.keep_from(Some(*at)));
+        (cache, held)
+    }
+
+    fn numbers(cache: &Cache) -> Vec<u64> {
+        (0..1000).filter(|number| cache.get(1, *number).is_some()).collect()
+    }
+
+    #[test]
+    fn a_full_cache_keeps_what_each_reader_needs_next() {
+        let (cache, mut leases) = with_room_for(4, &[0, 500]);
+        cache.add(1, 0, (0..600).map(|_| entry()));
+        assert_eq!(numbers(&cache), [0, 1, 500, 501]);
+        leases[0].keep_from(Some(1));
+        assert_eq!(numbers(&cache), [1, 500, 501]);
+        leases.clear();
+        assert_eq!((numbers(&cache), cache.0.lock().bytes), (vec![], 0));
+    }
+
+    #[test]
+    fn readers_that_are_behind_together_share_what_one_has_read() {
+        let (cache, mut leases) = with_room_for(4, &[7, 9, 900]);
+        assert_eq!([leases[1].has_company, leases[2].has_company], [true, false]);
+        let (read, _) = cache.share(1, 9, entry());
+        leases[1].keep_from(Some(10));
+        assert!(Arc::ptr_eq(&read, &cache.get(1, 9).unwrap().0));
+        leases[0].keep_from(Some(10));
+        assert_eq!(numbers(&cache), [0; 0]);
     }
 }

@@ -1,72 +1,100 @@
 //! One query's way through a stream: from the cache while it keeps up, else from the log.
 
-use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use super::cache::{Cache, Lease};
-use super::read_ahead::ReadAhead;
+use super::log_cursor::LogCursor;
+use super::read_ahead::{Halt, ReadAhead};
 use super::{Stream, frame};
 use crate::base::Error;
-use crate::base::spare_cores::SpareCores;
-use crate::engine::{Cursor, Entry};
-use crate::store::{LogReader, Seek};
+use crate::base::crew::Crew;
+use crate::engine::{Cursor, Entry, Forerunner, HeadStart};
+use crate::event::Events;
 
-/// A thread pays once this many entries in a row have come from the log, and as many wait.
+/// The crew pays once this many entries have come from the log, and as many wait.
 const LONG_RUN: u64 = 16;
+/// With entries from the cache, once about this many events wait.
+const LONG_BACKLOG: u64 = 32_768;
 
 pub struct StreamReader {
     stream: Arc<Stream>,
     lease: Lease,
-    /// With the numbers of the entries that it has given. The next one follows them.
-    log: Option<(Range<u64>, LogReader)>,
-    cores: Arc<SpareCores>,
+    log: LogCursor,
+    /// How many entries have come from the log since it last rested.
+    misses: u64,
+    crew: Arc<Crew>,
     ahead: Option<ReadAhead>,
+    pub forerunner: Option<(Arc<Forerunner>, Halt)>,
+    /// That of the entry which it gave last.
+    pub head_start: HeadStart,
 }
 
 impl StreamReader {
-    pub fn new(stream: Arc<Stream>, cache: Arc<Cache>, cores: Arc<SpareCores>) -> Self {
-        Self { lease: Lease::new(cache, stream.id), stream, log: None, cores, ahead: None }
+    pub fn new(stream: Arc<Stream>, cache: Arc<Cache>, crew: Arc<Crew>) -> Self {
+        let (lease, (log, misses, ahead, forerunner, head_start)) =
+            (Lease::new(cache, stream.id), Default::default());
+        Self { stream, lease, log, misses, crew, ahead, forerunner, head_start }
     }
 
     pub fn entry(&mut self, number: u64) -> Result<Option<Arc<Entry>>, Error> {
-        let events = self.stream.events()?;
+        self.stream.events()?;
         self.lease.keep_from(Some(number));
         let end = self.stream.entries.load(Ordering::SeqCst);
         if number >= end {
             return Ok(None);
         }
-        if let Some(entry) = self.lease.get(number) {
-            self.ahead = None;
-            return Ok(Some(entry));
-        }
-        if let Some(entry) = self.ahead.as_mut().and_then(|ahead| ahead.take(number)) {
-            return Ok(Some(Arc::new(entry)));
-        }
-        self.ahead = None;
-        let open = |number| events.log.reader(Seek::Frame(number));
-        let (first, mut log) = match self.log.take() {
-            Some((given, log)) if given.end == number => (given.start, log),
-            _ => (number, open(number)),
+        // Readers that go together keep the cores busy, and share what each reads.
+        self.ahead.take_if(|_| self.lease.has_company);
+        let found = match self.ahead.as_mut().and_then(|ahead| ahead.take(number)) {
+            Some(found) => Some(found),
+            None => self.read(number, end - number - 1)?,
         };
-        let Some(stored) = log.next_frame().map_err(|error| self.stream.report(error))? else {
-            return Ok(None);
-        };
-        let next = number + 1;
-        if (next - first).min(end - next) >= LONG_RUN {
-            self.ahead = ReadAhead::start(&self.cores, next..end, || open(next));
-        }
-        self.log = self.ahead.is_none().then_some((first..next, log));
-        Ok(Some(Arc::new(frame::decode(stored)?.0)))
+        let (entry, head_start) = found.unzip();
+        self.head_start = head_start.unwrap_or_default();
+        Ok(entry)
     }
 
-    pub fn kept_piece(&self, at: Cursor) -> Result<Arc<Entry>, Error> {
+    /// Begins to read ahead, if that pays with so many entries `waiting` after this one.
+    fn read(
+        &mut self,
+        number: u64,
+        waiting: u64,
+    ) -> Result<Option<(Arc<Entry>, HeadStart)>, Error> {
+        self.ahead = None;
+        let (cache, id, is_alone) = (&self.lease.cache, self.stream.id, !self.lease.has_company);
+        let (found, is_long) = if let Some(found) = cache.get(id, number) {
+            let events = found.0.content.events().map_or(0, Events::len) as u64;
+            (found, self.forerunner.is_some() && waiting * events >= LONG_BACKLOG)
+        } else if let Some(stored) = self.log.frame(&self.stream, number)? {
+            let (entry, _) = frame::decode(stored)?;
+            self.misses += 1;
+            let found = match is_alone {
+                true => (Arc::new(entry), HeadStart::default()),
+                false => cache.share(id, number, entry),
+            };
+            (found, self.misses.min(waiting) >= LONG_RUN)
+        } else {
+            return Ok(None);
+        };
+        if is_long && is_alone && self.crew.size() > 0 {
+            let (sources, crew) =
+                ((Arc::clone(&self.stream), Arc::clone(cache)), Arc::clone(&self.crew));
+            let next = (number + 1, std::mem::take(&mut self.log));
+            self.ahead = Some(ReadAhead::new(sources, next, self.forerunner.clone(), crew));
+        }
+        Ok(Some(found))
+    }
+
+    pub fn kept_piece(&mut self, at: Cursor) -> Result<Arc<Entry>, Error> {
+        self.head_start = HeadStart::default();
         self.stream.kept_piece(at).map(Arc::new)
     }
 
     /// Frees its buffers, and has the cache keep entries from `next` on, or none.
     pub fn rest(&mut self, next: Option<u64>) {
-        (self.log, self.ahead) = (None, None);
+        (self.log, self.misses, self.ahead, self.head_start) = Default::default();
+        self.forerunner.iter().for_each(|(forerunner, _)| forerunner.rest());
         self.lease.keep_from(next);
     }
 }

@@ -7,6 +7,9 @@ use crate::engine::operator::{Preparing, TooLarge};
 use crate::expr::{Expr, Value};
 use crate::plan::{AggregateCall, AggregateFunction as Call};
 
+/// An argument is compared with so many others.
+const MOST_REUSED: usize = 16;
+
 /// How many columns a call takes. `count(*)` has one only to say which rows its filter lets through.
 pub fn width(call: &AggregateCall) -> usize {
     call.values().len().max(call.filter.iter().len())
@@ -18,8 +21,9 @@ pub fn evaluate_arguments(
     chunk: &Chunk,
     work: &mut Preparing,
 ) -> Result<Vec<Arc<Column>>, TooLarge> {
-    const A_ROW: [Expr; 1] = [Expr::Literal(Value::Bool(true))];
-    // Calls often have the same filter.
+    static A_ROW: [Expr; 1] = [Expr::Literal(Value::Bool(true))];
+    // Calls often have the same filter, or the same argument.
+    let mut known = Vec::<(_, Arc<Column>)>::new();
     let (mut columns, mut filters) = (Vec::new(), Vec::<(&Expr, Vec<bool>)>::new());
     for call in calls {
         let is_own = |known: &Expr| Some(known) == call.filter.as_ref();
@@ -29,11 +33,21 @@ pub fn evaluate_arguments(
             filters.push((filter, work.test(filter, chunk)));
         }
         let passes = filters.iter().find(|it| is_own(it.0)).map(|(_, passes)| passes.as_slice());
-        let (is_numeric, stand_in) = (takes_numbers(call.function), A_ROW);
+        let is_numeric = takes_numbers(call.function);
         let arguments =
-            if call.arguments.is_empty() { &stand_in[..width(call)] } else { call.values() };
+            if call.arguments.is_empty() { &A_ROW[..width(call)] } else { call.values() };
         for argument in arguments {
-            let column = work.evaluate_where(argument, chunk, passes)?;
+            // A double equals the decimal that it prints as, yet arithmetic with them differs.
+            let is_double =
+                |it: &Expr| matches!(it, Expr::Literal(Value::Number(it)) if it.exact().is_none());
+            let source = (argument, &call.filter, argument.contains(&is_double));
+            let found =
+                known.iter().take(MOST_REUSED).find(|(other, _)| !source.2 && *other == source);
+            let column = match found {
+                Some((_, column)) => Arc::clone(column),
+                None => work.evaluate_where(argument, chunk, passes)?,
+            };
+            known.push((source, Arc::clone(&column)));
             let is_ready = !is_numeric || column.numbers().is_some();
             columns.push(if is_ready { column } else { work.as_numbers(argument, chunk, &column) });
         }

@@ -6,7 +6,7 @@
 use std::cmp::Ordering;
 
 use super::function::{Arrival, Function, RestOfRow, load_held, put, save_held, take};
-use crate::expr::{Collation, Value};
+use crate::expr::{Collation, Number, Value};
 use crate::plan::AggregateFunction as Call;
 
 const MIXED: u8 = 3;
@@ -189,6 +189,18 @@ impl Function for Extreme {
             }
             _ => self.offer(held, Bid { rank: &Value::Null, picked: Some((last, row.arrival())) }),
         }
+    }
+
+    #[inline(always)]
+    fn add_in_place(&self, held: &mut Best, number: &Number) -> bool {
+        let (Best::Value(Value::Number(best)), Collation::Natural) = (held, &self.collation) else {
+            return false;
+        };
+        let order = number.compare_if_small(best);
+        if order == Some(winning_order(self.call)) {
+            *best = *number;
+        }
+        order.is_some()
     }
 
     fn merge(&self, into: &mut Best, from: &Best) {

@@ -5,8 +5,9 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::engine::chunk::Column;
+use crate::engine::keys::CACHED_KEYS;
 use crate::engine::ordered::{TableKey, take_number, take_time};
-use crate::expr::Value;
+use crate::expr::{Number, Value};
 use crate::time::{Instant, Timestamp};
 use crate::unchecked::prefetch;
 
@@ -33,6 +34,12 @@ pub trait Function: Send + 'static {
 
     /// `value` is the call's last argument, and is never NULL.
     fn add(&self, state: &mut Self::State, value: &Value<'_>, row: RestOfRow<'_>);
+
+    /// As [`Self::add`], in the usual case of a number that changes nothing on the heap. `false`
+    /// leaves the row to that.
+    fn add_in_place(&self, _state: &mut Self::State, _: &Number) -> bool {
+        false
+    }
 
     /// Adds the rows of `from`. Windows share panes and sessions join, so every function can.
     fn merge(&self, into: &mut Self::State, from: &Self::State);
@@ -230,26 +237,33 @@ impl<F: Function> StatesOf<F> {
         (F::heap_bytes(into) + F::heap_bytes(from)).cast_signed() - before.cast_signed()
     }
 
+    /// `add_in_place` tells whether it has dealt with the row.
     #[inline(always)]
     fn each<'v>(
         &mut self,
         arguments: &[Arc<Column>],
         grouped: &GroupedRows,
         value: impl Fn(usize) -> Value<'v>,
+        add_in_place: impl Fn(&F, &mut F::State, usize) -> bool,
     ) -> isize {
         let (mut growth, retract) = (0, self.retract.filter(|_| grouped.takes_back));
+        let (function, states) = (&self.function, self.states.as_mut_slice());
+        let is_large = states.len() > CACHED_KEYS;
         for (position, &(row, group)) in grouped.rows.iter().enumerate() {
-            if let Some((_, ahead)) = grouped.rows.get(position + LOOK_AHEAD) {
-                prefetch(&self.states[ahead.0 as usize]);
+            if is_large && let Some((_, ahead)) = grouped.rows.get(position + LOOK_AHEAD) {
+                prefetch(&states[ahead.0 as usize]);
             }
-            let state = &mut self.states[group.0 as usize];
+            let state = &mut states[group.0 as usize];
+            if retract.is_none() && add_in_place(function, state, row as usize) {
+                continue;
+            }
             let taken = &value(row as usize);
             if !taken.is_null() {
                 let before = F::heap_bytes(state);
                 let rest = RestOfRow { arguments, grouped, position };
                 match retract {
-                    Some(retract) => retract(&self.function, state, &value(row as usize), rest),
-                    None => self.function.add(state, taken, rest),
+                    Some(retract) => retract(function, state, &value(row as usize), rest),
+                    None => function.add(state, taken, rest),
                 }
                 growth += F::heap_bytes(state).cast_signed() - before.cast_signed();
             }
@@ -277,9 +291,17 @@ impl<F: Function> States for StatesOf<F> {
     fn update(&mut self, arguments: &[Arc<Column>], grouped: &GroupedRows) -> isize {
         // With no argument, as in `count(*)`, every row counts.
         match (arguments.last(), arguments.last().and_then(|last| last.numbers())) {
-            (None, _) => self.each(arguments, grouped, |_| Value::Bool(true)),
-            (_, Some(numbers)) => self.each(arguments, grouped, |row| Value::Number(numbers[row])),
-            (Some(last), None) => self.each(arguments, grouped, |row| last.get(row)),
+            (None, _) => self.each(arguments, grouped, |_| Value::Bool(true), |_, _, _| false),
+            (_, Some(numbers)) => self.each(
+                arguments,
+                grouped,
+                |row| Value::Number(numbers[row]),
+                #[inline(always)]
+                |function, state, row| function.add_in_place(state, &numbers[row]),
+            ),
+            (Some(last), None) => {
+                self.each(arguments, grouped, |row| last.get(row), |_, _, _| false)
+            }
         }
     }
 

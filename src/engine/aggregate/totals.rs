@@ -81,6 +81,13 @@ impl Function for Sum {
         }
     }
 
+    #[inline(always)]
+    fn add_in_place(&self, total: &mut Total, number: &Number) -> bool {
+        let is_added = total.sum.add_if_small(number);
+        total.count = total.count.saturating_add(is_added.into());
+        is_added
+    }
+
     fn merge(&self, into: &mut Total, from: &Total) {
         into.add(from.sum);
         into.has_overflowed |= from.has_overflowed;

@@ -1,7 +1,9 @@
 //! The values of one column. It has one type while its values do, and is dynamic otherwise.
 
 use std::ops::Range;
+use std::sync::{Arc, OnceLock};
 
+use super::KeyColumn;
 use crate::event;
 use crate::expr::{Number, Value};
 use crate::time::{Duration, Instant};
@@ -14,6 +16,8 @@ pub struct Column {
     shared: Text,
     /// All other text. Its spans are counted on from the end of `shared`.
     own: String,
+    /// Its values as keys, if several queries may ask for those.
+    keys: Option<Arc<OnceLock<KeyColumn>>>,
 }
 
 #[derive(Clone)]
@@ -50,7 +54,7 @@ impl Column {
     /// For about `rows` values, many of which may be borrowed from `shared`.
     pub fn sharing(shared: &Text, rows: usize) -> Self {
         let cells = Cells::Numbers(Vec::with_capacity(rows));
-        Self { cells, shared: shared.clone(), own: String::new() }
+        Self { cells, shared: shared.clone(), own: String::new(), keys: None }
     }
 
     pub fn of_times(times: Vec<Instant>) -> Self {
@@ -69,6 +73,40 @@ impl Column {
             Cells::Texts(cells) => cells.len(),
             Cells::Mixed(cells) => cells.len(),
         }
+    }
+
+    /// For one that takes no more values.
+    pub fn remembering_keys(self) -> Self {
+        Self { keys: Some(Arc::default()), ..self }
+    }
+
+    /// `make` gives each value as a key.
+    #[inline]
+    pub fn keys(&self, make: impl FnOnce() -> KeyColumn) -> KeyColumn {
+        match &self.keys {
+            Some(keys) => keys.get_or_init(make).clone(),
+            None => make(),
+        }
+    }
+
+    /// About how long these rows' values are as JSON.
+    pub fn json_bytes(&self, rows: &[usize]) -> usize {
+        const SHORT: usize = 8;
+        let length = |row: &usize| match self.cell(*row) {
+            Cell::Text(span) | Cell::Json(span) => span.end - span.start + 2,
+            _ => SHORT,
+        };
+        match self.cells {
+            Cells::Numbers(_) => rows.len() * SHORT,
+            Cells::Times(_) => rows.len() * 3 * SHORT,
+            _ => rows.iter().map(length).sum(),
+        }
+    }
+
+    /// Its values, if all are times.
+    #[inline]
+    pub fn times(&self) -> Option<&[Instant]> {
+        if let Cells::Times(times) = &self.cells { Some(times) } else { None }
     }
 
     pub fn shared(&self) -> &Text {
@@ -211,7 +249,7 @@ impl Column {
             Cells::Texts(cells) => Cells::Texts(pick(cells, rows)),
             Cells::Mixed(cells) => Cells::Mixed(pick(cells, rows)),
         };
-        Self { cells, shared: self.shared.clone(), own: self.own.clone() }
+        Self { cells, shared: self.shared.clone(), own: self.own.clone(), keys: None }
     }
 
     pub fn values(&self, rows: Range<usize>) -> impl Iterator<Item = Value<'_>> {

@@ -28,6 +28,12 @@ impl KeyColumn {
         self.push_with(|packed| packed.extend_from_slice(key));
     }
 
+    pub fn clear(&mut self) {
+        self.packed.clear();
+        self.ends.clear();
+        self.hashes.clear();
+    }
+
     /// Apart from the writing, since reading bytes that were only just written stalls the processor.
     pub fn hashed_by(mut self, mut hash: impl FnMut(&[u8]) -> KeyHash) -> Self {
         self.hashes = (0..self.ends.len()).map(|row| hash(self.bytes(row))).collect();

@@ -2,17 +2,20 @@
 
 mod inlet;
 mod node;
+mod preparation;
 mod saving;
 
 use std::collections::VecDeque;
+use std::ops::Range;
 
 use self::inlet::{Feeder, Inlet, Pipe};
 use self::node::{Node, Shared};
+pub use self::preparation::Preparation;
 use super::chunk::{CHUNK_ROWS, Chunk};
 use super::codec::Unreadable;
 use super::operator::{self, Built, Flow, Results, TooLarge};
 use super::publish::Publisher;
-use super::round::{Fault, Moment, Round};
+use super::round::{Fates, Fault, Moment, Round, RoundEvents};
 use super::state::{Loader, Owner, Saver, Tables};
 use super::{Due, Failure, Interrupt, KeysView, Sink, StateSize, TablePage};
 use crate::expr::{BadValue, Scope, Value};
@@ -118,7 +121,9 @@ impl Graph {
                 if self.events_done == 0 {
                     self.nodes.iter_mut().for_each(|node| node.begin_round(&round.times));
                 }
-                self.begin_slice(self.events_done, budget)?;
+                if !self.take_preparation(budget) {
+                    self.begin_slice(self.events_done, budget)?;
+                }
                 continue;
             };
             let is_last = slice_end == count;
@@ -149,23 +154,8 @@ impl Graph {
         };
         let end = loop {
             let end = times.event_count().min(start + self.slice_events);
-            let moments = Moment::of_event(start)..Moment::of_event(end);
-            let is_wanted = |chunk: &Chunk, row| {
-                moments.contains(&chunk.moment(row)) && !fates.excludes(chunk.moment(row))
-            };
-            let rows = events.as_ref().map(|events| {
-                let is_whole = (start, end) == (0, times.event_count()) && !fates.has_exclusions();
-                let chunk = &events.chunk;
-                (
-                    events.source,
-                    if is_whole {
-                        chunk.clone()
-                    } else {
-                        chunk.filtered(|row| is_wanted(chunk, row))
-                    },
-                )
-            });
-            let (rows, is_alone) = (rows.filter(|(_, chunk)| chunk.len() > 0), end <= start + 1);
+            let rows = events.as_ref().and_then(|events| rows_of_slice(events, start..end, fates));
+            let is_alone = end <= start + 1;
             let mut nodes = self.nodes.iter_mut();
             match nodes.try_for_each(|node| {
                 node.begin_slice(rows.as_ref(), is_alone, (times, fates, &self.interrupt), budget)
@@ -257,4 +247,19 @@ impl Graph {
         let load = |node: &mut Node| node.operator.load(&mut Loader { tables, owner: node.owner });
         self.nodes.iter_mut().try_for_each(load)
     }
+}
+
+/// Those of these events that are not excluded, with their source. `None` if there are none.
+fn rows_of_slice(
+    events: &RoundEvents,
+    slice: Range<usize>,
+    fates: &Fates,
+) -> Option<(usize, Chunk)> {
+    let (chunk, moments) =
+        (&events.chunk, Moment::of_event(slice.start)..Moment::of_event(slice.end));
+    let is_wanted =
+        |row| moments.contains(&chunk.moment(row)) && !fates.excludes(chunk.moment(row));
+    let is_whole = slice == (0..chunk.len()) && !fates.has_exclusions();
+    let rows = if is_whole { chunk.clone() } else { chunk.filtered(is_wanted) };
+    (rows.len() > 0).then_some((events.source, rows))
 }

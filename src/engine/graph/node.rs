@@ -16,7 +16,7 @@ pub struct Node {
     /// How far its input's watermark is behind the query's.
     pub lag: Duration,
     pub is_gate: bool,
-    inlets: Vec<Inlet>,
+    pub inlets: Vec<Inlet>,
     is_derived: bool,
     out: ChunkBuilder,
     /// No timer is due before this moment, and the watermark has come this far without one.

@@ -7,7 +7,7 @@ use crate::engine::chunk::{Chunk, Column, Columnwise, KeyColumn, Values, row_for
 use crate::engine::key_index::KeyHash;
 use crate::engine::keying::append_key_at;
 use crate::engine::round::{Fates, Fault, Moment, Times};
-use crate::expr::{BadValue, Expr, Number, Scope, Value};
+use crate::expr::{BadValue, Collation, Expr, Number, Scope, Value};
 use crate::plan::Gap;
 use crate::time::{Duration, Watermark};
 use crate::unchecked::Text;
@@ -66,10 +66,10 @@ impl Preparing<'_> {
         mut visit: impl FnMut(&mut Self, usize, &[Value], &Scope) -> Result<(), E>,
     ) -> Result<(), E> {
         let (read, mut row) = row_for(expr);
+        let scope_at = self.times.scopes_for(expr, self.bad_is_null);
         (0..chunk.len()).try_for_each(|number| {
             read.iter().for_each(|&column| row[column].set(|| chunk.value(column, number)));
-            let scope = self.times.scope(chunk.moment(number), self.bad_is_null);
-            visit(self, number, &row, &scope)
+            visit(self, number, &row, &scope_at(chunk.moment(number)))
         })
     }
 
@@ -226,11 +226,17 @@ fn shared_text(expr: &Expr, chunk: &Chunk) -> Text {
 
 /// `columns` hold the values of `parts`.
 pub fn keys_of(parts: &[Expr], columns: &[Arc<Column>], rows: usize) -> KeyColumn {
-    let mut keys = KeyColumn::with_capacity(rows);
-    for row in 0..rows {
-        keys.push_with(|key| append_key_at(parts, columns, row, key));
+    let make = || {
+        let mut keys = KeyColumn::with_capacity(rows);
+        for row in 0..rows {
+            keys.push_with(|key| append_key_at(parts, columns, row, key));
+        }
+        keys.hashed_by(KeyHash::of)
+    };
+    match (parts, columns) {
+        ([part], [column]) if *part.collation() == Collation::Natural => column.keys(make),
+        _ => make(),
     }
-    keys.hashed_by(KeyHash::of)
 }
 
 fn gap_of(seconds: &Value<'_>) -> Result<Duration, BadValue> {

@@ -6,7 +6,6 @@ use super::{Context, Operator, Prepared};
 use crate::engine::StateSize;
 use crate::engine::chunk::{Change, Rows};
 use crate::engine::codec::Unreadable;
-use crate::engine::round::Outcome;
 use crate::engine::state::{Loader, OwnSaver};
 
 pub struct Results;
@@ -28,10 +27,11 @@ impl Operator for Results {
         context: &mut Context,
     ) -> usize {
         let Context { times, fates, publisher, sink, lag, .. } = context;
-        for row in rows.clone().filter(|row| !is_replaced(&input.chunk.rows, *row)) {
-            fates.note(input.chunk.moment(row), Outcome::Counted);
-            publisher.publish(&input.chunk, row, times, *lag, *sink);
-        }
+        let chunk = &input.chunk;
+        fates.note_counted(&chunk.rows.moments[rows.clone()]);
+        let mut given = Vec::from_iter(rows.clone());
+        given.retain(|row| !is_replaced(&chunk.rows, *row));
+        publisher.publish((chunk, given), times, *lag, *sink);
         rows.end
     }
 

@@ -38,6 +38,19 @@ impl GivenResults {
         self.count = self.count.wrapping_add(1);
     }
 
+    /// As [`Self::note`] of each. With no index they are only counted.
+    #[inline]
+    pub fn note_all(
+        &mut self,
+        now: ClockTime,
+        results: impl ExactSizeIterator<Item = (Option<Window>, Option<Instant>)>,
+    ) {
+        match self.index {
+            Some(_) => results.for_each(|(window, time)| self.note(window, time, now)),
+            None => self.count = self.count.wrapping_add(results.len() as u64),
+        }
+    }
+
     pub(super) fn index(&mut self) -> Option<&mut TimeIndex> {
         self.index.as_mut().map(|(_, index)| index)
     }

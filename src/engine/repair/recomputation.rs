@@ -129,16 +129,12 @@ impl Recomputation {
         self.graph.push(Round { events: None, times, fates: Fates::default(), ends_batch });
     }
 
-    fn times(&self, watermarks: Vec<Watermark>, Stamp { time: appended, place }: Stamp) -> Times {
-        let clock = self.clock;
+    fn times(&self, watermarks: Vec<Watermark>, stamp: Stamp) -> Times {
         Times {
             watermarks,
-            appended,
-            place,
-            clock,
-            processing_time: clock,
-            settled: None,
-            is_backfill: false,
+            clock: self.clock,
+            processing_time: self.clock,
+            ..Times::unknown(stamp)
         }
     }
 
@@ -201,7 +197,8 @@ impl Recomputation {
         let Reading { fields, highest, overruled, .. } = &mut self.sources[source];
         let scope = Scope { watermark: self.watermark, now: entry.stamp.time, bad_is_null: false };
         let Decoded { chunk, times, mut fates } =
-            Decoder { rule, entry, events, range, scope, settled: None }.decode(fields, highest);
+            Decoder { rule, entry, events, range, scope, settled: None, shared: None }
+                .decode(fields, highest);
         let wanted = self.wanted.as_ref().filter(|_| !rule.is_table);
         for (row, time) in times.iter().enumerate() {
             if wanted.is_some_and(|wanted| !wanted.overlaps(Span::at(*time)))
@@ -212,7 +209,14 @@ impl Recomputation {
         }
         self.events_read += times.len() as u64;
         let clocks = self.times(vec![self.watermark; times.len() + 2], entry.stamp);
-        let events = Some(RoundEvents { source, entry: Arc::clone(entry), first, times, chunk });
+        let events = Some(RoundEvents {
+            source,
+            entry: Arc::clone(entry),
+            first,
+            times,
+            chunk,
+            preparation: None,
+        });
         self.graph.push(Round { events, times: clocks, fates, ends_batch: false });
     }
 }

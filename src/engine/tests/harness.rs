@@ -7,7 +7,9 @@ use std::sync::atomic::{AtomicI32, Ordering::Relaxed};
 use fastrand::Rng;
 use serde_json::Value;
 
+use super::head_starts::HeadStarts;
 use super::scenario::{Action, Scenario};
+use crate::engine::HeadStart;
 use crate::engine::Interrupt;
 use crate::engine::{
     Command, CommandKind, Content, Cursor, Engine, Entry, Failure, Forecast, Input, Kind, Notice,
@@ -159,12 +161,16 @@ impl Log {
     }
 }
 
-struct Reader<'a>(&'a Log, &'a Plan);
+struct Reader<'a>(&'a Log, &'a Plan, &'a mut HeadStarts);
 
 impl Input for Reader<'_> {
     fn entry(&mut self, source: usize, number: u64) -> Result<Option<Arc<Entry>>, String> {
         let (Origin::Stream(name) | Origin::Query(name)) = &self.1.sources[source].origin;
         Ok(self.0.sources.get(name).and_then(|entries| entries.get(number as usize)).cloned())
+    }
+
+    fn head_start(&mut self, source: usize, entry: &Arc<Entry>) -> Option<&mut HeadStart> {
+        Some(self.2.of(source, entry))
     }
 }
 
@@ -192,6 +198,7 @@ pub struct Run<S = Recorder> {
     pub sink: S,
     pub steps: u64,
     plan: Arc<Plan>,
+    head_starts: HeadStarts,
 }
 
 impl<S: Sink + Default> Run<S> {
@@ -203,14 +210,25 @@ impl<S: Sink + Default> Run<S> {
         let starts = vec![Cursor::default(); plan.sources.len()];
         let engine =
             Engine::new(plan.clone(), &starts, max_state_bytes, Space::in_memory(u64::MAX));
-        Self { engine, sink: S::default(), steps: 0, plan: plan.clone() }
+        Self {
+            head_starts: HeadStarts::new(&engine, plan),
+            engine,
+            sink: S::default(),
+            steps: 0,
+            plan: plan.clone(),
+        }
     }
 
     pub fn step(&mut self, log: &Log, horizon: Stamp) -> Result<Progress, Failure> {
         self.steps += 1;
         assert!(self.steps < 1_000_000, "the engine never catches up");
         let command = log.commands.get(self.engine.commands_done()).copied();
-        self.engine.step(&mut Reader(log, &self.plan), command, horizon, &mut self.sink)
+        self.engine.step(
+            &mut Reader(log, &self.plan, &mut self.head_starts),
+            command,
+            horizon,
+            &mut self.sink,
+        )
     }
 
     pub fn catch_up(&mut self, log: &Log, horizon: Stamp) -> Result<(), Failure> {
@@ -252,7 +270,11 @@ impl<S: Sink + Default> Run<S> {
 
     /// Any limit on state is lifted, and the memory is of another size. Gives the engine it had.
     pub fn restore_from(&mut self, snapshot: &crate::engine::Snapshot) -> Engine {
-        let space = Space::in_memory([u64::MAX, 0, 2000][self.steps as usize % 3]);
+        self.restore_in(snapshot, [u64::MAX, 0, 2000][self.steps as usize % 3])
+    }
+
+    pub fn restore_in(&mut self, snapshot: &crate::engine::Snapshot, memory: u64) -> Engine {
+        let space = Space::in_memory(memory);
         let restored = Engine::restore(self.plan.clone(), snapshot, u64::MAX, space);
         std::mem::replace(&mut self.engine, restored.unwrap())
     }

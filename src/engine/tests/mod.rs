@@ -15,6 +15,7 @@ mod draws;
 mod expiry;
 mod fills;
 mod harness;
+mod head_starts;
 mod invariant;
 mod joins;
 mod key_time;

@@ -219,7 +219,8 @@ fn a_large_window_is_not_ranked_for_a_quick_page_but_gets_an_index_while_that_is
     assert_eq!(top(&mut run), None);
     send(&mut run, &mut log, 77, 0);
     assert_eq!(top(&mut run).unwrap(), r#"{"k":77,"n":2}{"k":0,"n":1}"#);
-    run.restore();
+    let snapshot = run.engine.snapshot();
+    run.restore_in(&snapshot, u64::MAX);
     send(&mut run, &mut log, 9000, 0);
     assert_eq!(top(&mut run).unwrap(), r#"{"k":77,"n":2}{"k":9000,"n":2}"#);
 

@@ -7,6 +7,7 @@ mod folds;
 mod layout;
 mod long_timeline;
 mod occupied;
+mod paned_rows;
 mod panes;
 mod running;
 mod series;
@@ -23,6 +24,7 @@ mod zones;
 use std::ops::Range;
 
 pub use layout::{Layout, PaneFinder};
+pub use paned_rows::PanedRows;
 pub use panes::Panes;
 pub use running::Running;
 pub use session::Sessions;
@@ -80,6 +82,14 @@ pub struct Merges {
     pub groups: Vec<GroupId>,
 }
 
+/// Members that have left a store.
+#[derive(Default)]
+pub struct Closed {
+    pub windows: Vec<Window>,
+    pub keys: KeyColumn,
+    pub groups: Vec<GroupId>,
+}
+
 /// A key's place in a store. It is good until the store is next asked for a batch of members, takes
 /// a row, pages out or expires something.
 pub type Member = usize;
@@ -87,6 +97,8 @@ pub type Member = usize;
 /// A batch pages in no more members than this, and stops once they take that many bytes.
 const BATCH_MEMBERS: usize = if cfg!(test) { 3 } else { 512 };
 const BATCH_BYTES: u64 = 1 << 20;
+/// The memory of this many rows is asked for at once.
+pub const ROWS_PER_PREFETCH: usize = 64;
 /// How much of the budget it takes to page out one group.
 const PAGE_OUT_COST: isize = 8;
 
@@ -129,6 +141,33 @@ pub trait WindowStore: Send + 'static {
         gone: Watermark,
         merges: &mut Merges,
     ) -> Option<(Window, GroupId)>;
+
+    /// As [`Self::enter`] of each row in turn, where none is late. Appends each row with its group.
+    #[inline]
+    fn enter_all(
+        &mut self,
+        groups: &mut Groups,
+        keys: &KeyColumn,
+        rows: &PanedRows,
+        entered: &mut Vec<(u32, GroupId)>,
+    ) {
+        let (merges, end) = (&mut Merges::default(), rows.rows().end);
+        for (row, place) in rows.rows().zip(&rows.places) {
+            if (row - rows.first).is_multiple_of(ROWS_PER_PREFETCH) {
+                self.prefetch(keys, row..end.min(row + ROWS_PER_PREFETCH));
+            }
+            let pane = rows.panes[usize::from(*place)];
+            if let Some((_, group)) =
+                self.enter(groups, keys.get(row), pane, Watermark::Unknown, merges)
+            {
+                entered.push((row as u32, group));
+            }
+        }
+    }
+
+    /// Takes out the next few windows that end after `passed` and by `watermark`, if they are many
+    /// and small. Their members come in the order of [`Self::members`]. The caller closes the groups.
+    fn take_closed(&mut self, _: &Groups, _passed: Watermark, _: Watermark, _: &mut Closed) {}
 
     /// Asks for the memory that these rows will need, so that the waits for it overlap.
     fn prefetch(&self, keys: &KeyColumn, rows: Range<usize>);

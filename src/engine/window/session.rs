@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::session_index::SessionIndex;
-use super::{Member, Merges, Walk, WindowStore};
+use super::{Closed, Member, Merges, Walk, WindowStore};
 use crate::engine::aggregate::{GroupId, Groups};
 use crate::engine::chunk::KeyColumn;
 use crate::engine::codec::{Reader, Unreadable, Writer};
@@ -53,6 +53,22 @@ impl WindowStore for Sessions {
         let absorb = |_: &mut _, later| merges.groups.extend(later);
         let (window, group) = self.0.enter(groups, key, span, gone, &mut merges.windows, absorb)?;
         Some((window, *group.get_or_insert_with(|| groups.open())))
+    }
+
+    fn take_closed(
+        &mut self,
+        groups: &Groups,
+        passed: Watermark,
+        watermark: Watermark,
+        into: &mut Closed,
+    ) {
+        self.0.take_closed(groups, (passed, watermark), |window, key, group| {
+            if let Some(group) = group {
+                into.windows.push(window);
+                into.keys.push(key);
+                into.groups.push(group);
+            }
+        });
     }
 
     fn prefetch(&self, keys: &KeyColumn, rows: Range<usize>) {

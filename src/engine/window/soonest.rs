@@ -41,15 +41,14 @@ impl Soonest {
     }
 
     #[inline]
-    pub fn nth_slot(&self, nth: usize) -> Option<usize> {
-        self.few.get(nth).map(|(_, slot)| slot).or_else(|| self.many.values().nth(nth)).copied()
+    pub fn nth(&self, nth: usize) -> Option<(Window, usize)> {
+        let few = self.few.get(nth).map(|(rank, slot)| (rank, slot));
+        few.or_else(|| self.many.iter().nth(nth)).map(|((window, _), slot)| (*window, *slot))
     }
 
     #[inline]
-    pub fn pop_first_if(&mut self, is_due: impl Fn(Window) -> bool) -> Option<(Rank, usize)> {
-        self.few.pop_front_if(|((window, _), _)| is_due(*window)).or_else(|| {
-            Some(self.many.first_entry().filter(|first| is_due(first.key().0))?.remove_entry())
-        })
+    pub fn pop_first(&mut self) -> Option<(Rank, usize)> {
+        self.few.pop_front().or_else(|| self.many.pop_first())
     }
 
     pub fn insert(&mut self, rank: Rank, slot: usize) {
@@ -93,18 +92,14 @@ mod tests {
                     soonest.remove(rank);
                     model.remove(&rank);
                 }
-                _ => {
-                    let first = model.first_entry().filter(|it| it.key().0.end <= end);
-                    let first = first.map(|it| it.remove_entry());
-                    assert_eq!(soonest.pop_first_if(|it| it.end <= end), first);
-                }
+                _ => assert_eq!(soonest.pop_first(), model.pop_first()),
             }
             assert!(
                 soonest
                     .starting_at(rank)
                     .eq(model.range(rank..).map(|(rank, slot)| (*rank, *slot)))
             );
-            assert_eq!(soonest.nth_slot(1), model.values().nth(1).copied());
+            assert_eq!(soonest.nth(1).map(|(_, slot)| slot), model.values().nth(1).copied());
         }
     }
 }

@@ -13,13 +13,17 @@ pub enum Rounding {
 
 impl Number {
     #[inline(always)]
-    pub fn checked_add(self, other: Self) -> Option<Self> {
-        if let Some((left, right, scale)) = self.align_small(other)
-            && let Some(units) = left.checked_add(right)
-        {
-            return Some(Self::of(Form::Small { units, scale }));
-        }
-        self.add_wide(other)
+    pub fn checked_add(mut self, other: Self) -> Option<Self> {
+        if self.add_if_small(&other) { Some(self) } else { self.add_wide(other) }
+    }
+
+    /// Tells whether both and their sum are small. Only that can be added with no copy.
+    #[inline(always)]
+    pub fn add_if_small(&mut self, other: &Self) -> bool {
+        let sum = self
+            .align_small(*other)
+            .and_then(|(left, right, scale)| Some((left.checked_add(right)?, scale)));
+        sum.map(|(units, scale)| *self = Self::of(Form::Small { units, scale })).is_some()
     }
 
     fn add_wide(self, other: Self) -> Option<Self> {

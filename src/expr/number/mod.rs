@@ -198,6 +198,12 @@ impl Number {
         Some((raise(left, most - scale)?, raise(right, most - right_scale)?, most))
     }
 
+    /// `None` unless both are small.
+    #[inline(always)]
+    pub fn compare_if_small(&self, other: &Self) -> Option<Ordering> {
+        self.align_small(*other).map(|(left, right, _)| left.cmp(&right))
+    }
+
     fn compare_wide(self, other: Self) -> Ordering {
         if self.exact().is_none() || other.exact().is_none() {
             // Rounding keeps order, so only a tie needs the digits.
@@ -242,10 +248,7 @@ impl From<u64> for Number {
 impl Ord for Number {
     #[inline]
     fn cmp(&self, other: &Self) -> Ordering {
-        match self.align_small(*other) {
-            Some((left, right, _)) => left.cmp(&right),
-            None => self.compare_wide(*other),
-        }
+        self.compare_if_small(other).unwrap_or_else(|| self.compare_wide(*other))
     }
 }
 

@@ -121,8 +121,11 @@ impl Number {
     #[inline]
     pub fn write(self, out: &mut Vec<u8>) {
         match self.form() {
+            Form::Small { units: units @ 0..100_000_000, scale: scale @ ..8 } => {
+                write_short(units.cast_unsigned(), scale.into(), out);
+            }
             Form::Small { units, scale } => {
-                let push = |piece: &[u8]| piece.iter().for_each(|byte| out.push(*byte));
+                let push = |piece: &[u8]| out.extend_from_slice(piece);
                 spell_decimal(itoa::Buffer::new().format(units), scale, push);
             }
             _ => out.extend_from_slice(self.spell().as_bytes()),
@@ -138,6 +141,29 @@ impl Number {
             None => text.push_double(self.to_f64()),
         }
         text
+    }
+}
+
+/// For up to eight digits, of which one at least is before the point. It has no branch on their
+/// number: too much is written, and then cut off.
+#[inline(always)]
+fn write_short(units: u64, scale: u32, out: &mut Vec<u8>) {
+    // Split into fours, then pairs, then digits, by multiplying with reciprocals. The first is lowest.
+    let fours = (units / 10_000) | ((units % 10_000) << 32);
+    let high = ((fours * 10_486) >> 20) & 0x0000_007f_0000_007f;
+    let pairs = high | ((fours - high * 100) << 16);
+    let tens = ((pairs * 103) >> 10) & 0x000f_000f_000f_000f;
+    let digits = tens | ((pairs - tens * 10) << 8);
+    let text = digits | 0x3030_3030_3030_3030;
+    let leading = (digits.trailing_zeros() / 8).min(7 - scale);
+    let point = out.len() + (8 - scale - leading) as usize;
+    out.extend_from_slice(&(text >> (8 * leading)).to_le_bytes());
+    out.truncate(point);
+    if scale > 0 {
+        let places = scale.saturating_sub(digits.leading_zeros() / 8) as usize;
+        let fraction = ((text >> (8 * (8 - scale))) << 8) | u64::from(b'.');
+        out.extend_from_slice(&fraction.to_le_bytes());
+        out.truncate(point + places + usize::from(places > 0));
     }
 }
 

@@ -11,12 +11,13 @@ thread_local! {
 /// While it lives, only so many calls on this thread may run into a limit.
 pub struct RunawayWatch {
     allowed: u32,
+    /// What is left to the watch that this one interrupts.
+    outer: Option<i64>,
 }
 
 impl RunawayWatch {
     pub fn allowing(allowed: u32) -> Self {
-        LEFT.set(Some(allowed.into()));
-        Self { allowed }
+        Self { allowed, outer: LEFT.replace(Some(allowed.into())) }
     }
 
     /// From then on expressions give wrong values, so nothing that is computed may be used.
@@ -34,7 +35,7 @@ impl RunawayWatch {
 
 impl Drop for RunawayWatch {
     fn drop(&mut self) {
-        LEFT.set(None);
+        LEFT.set(self.outer);
     }
 }
 

@@ -116,6 +116,14 @@ proptest! {
     }
 
     #[test]
+    fn short_numbers_are_written_as_long_ones_are(units in 0..1_000_000_000_i64, cut in 0..9_u32, zeros in 0..4_u32, scale in 0u8..10) {
+        let number = Number::from_short_decimal(units / 10_i64.pow(cut) * 10_i64.pow(zeros), scale);
+        let mut written = b"[".to_vec();
+        number.write(&mut written);
+        prop_assert_eq!(String::from_utf8(written).unwrap(), format!("[{number}"));
+    }
+
+    #[test]
     fn sums_are_exact(left: i64, right: i64, left_scale in 0u8..9, right_scale in 0u8..9) {
         let number = |units: i128, scale| Number::from_decimal(units, scale).unwrap();
         let aligned = |units: i64, scale: u8| i128::from(units) * 10i128.pow(8 - u32::from(scale));

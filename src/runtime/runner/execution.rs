@@ -58,8 +58,9 @@ impl Execution {
             header.map_or_else(GivenEarly::default, |it| it.replay.given_early.clone());
         let (feeds, now) = (query.feeds.clone(), runtime.timeline.now());
         let names = query.sources.iter().map(Source::label).collect();
-        let mut publisher = Publisher::new(feeds, query.id, names, (given, given_early), now)?;
-        publisher.spare_cores = Arc::clone(&runtime.writing_cores);
+        let crew = Arc::clone(&runtime.crew);
+        let mut publisher =
+            Publisher::new(feeds, query.id, names, (given, given_early), now, crew)?;
         let recorder = Recorder::new(&engine, given.results.seq);
         if header.is_none() {
             // Its checkpoints may have turned out damaged, and retention must keep more again.
@@ -71,8 +72,10 @@ impl Execution {
             None if record.feeds.starts_with_reset => publisher.reset(record.created.time),
             None => {}
         }
+        let mut input = Inputs::with_past(runtime, query);
+        input.prepare_ahead(&engine, query.halt());
         let mut execution = Self {
-            replay: Replay { engine, input: Inputs::with_past(runtime, query) },
+            replay: Replay { engine, input },
             publisher,
             recorder,
             horizon: header.and_then(|header| header.horizon),

@@ -4,13 +4,13 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use crate::base::Error;
-use crate::engine::{Cursor, Entry, Input, Past, Stamp};
+use crate::engine::{Cursor, Engine, Entry, HeadStart, Input, Past, Stamp};
 use crate::feed::BatchReader;
 use crate::runtime::Runtime;
 use crate::runtime::query::{Query, Source};
 use crate::runtime::repair::QueryPast;
 use crate::store::{Seek, StoreError};
-use crate::stream::StreamReader;
+use crate::stream::{Halt, StreamReader};
 
 pub struct Inputs {
     sources: Vec<SourceInput>,
@@ -100,6 +100,16 @@ impl Inputs {
         }
     }
 
+    /// Has the crew also prepare the events that it reads ahead, except while `halt` holds.
+    pub fn prepare_ahead(&mut self, engine: &Engine, halt: Halt) {
+        for (source, input) in self.sources.iter_mut().enumerate() {
+            if let Reader::Stream(reader) = &mut input.reader {
+                reader.forerunner =
+                    engine.forerunner(source).map(|it| (Arc::new(it), halt.clone()));
+            }
+        }
+    }
+
     /// The time spent reading since the last call.
     pub fn take_time(&mut self) -> Duration {
         std::mem::take(&mut self.time)
@@ -183,5 +193,14 @@ impl Input for Inputs {
         })?;
         input.latest = entry.clone().map(|entry| (number, entry));
         Ok(entry)
+    }
+
+    fn head_start(&mut self, source: usize, entry: &Arc<Entry>) -> Option<&mut HeadStart> {
+        let SourceInput { reader: Reader::Stream(reader), latest: Some((_, latest)), .. } =
+            self.sources.get_mut(source)?
+        else {
+            return None;
+        };
+        Arc::ptr_eq(latest, entry).then_some(&mut reader.head_start)
     }
 }

@@ -125,7 +125,7 @@ impl Runner {
         if !outcome.is_idle {
             return Ok(Turn::Again);
         }
-        execution.publisher.shrink();
+        execution.publisher.catch_up();
         if execution.is_still() || is_parked {
             drop(query.rehearsal_requests.take());
             execution.replay.input.rest(&[]);

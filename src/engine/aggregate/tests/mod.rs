@@ -67,6 +67,7 @@ impl Pool {
             processing_time: now,
             settled: None,
             is_backfill: false,
+            was_missed: Default::default(),
         };
         let (fates, lag, trace) = (&mut Fates::new(1), Duration::ZERO, &|bad| bad);
         let work = &mut Preparing {

@@ -1,6 +1,7 @@
 //! Aggregates rows by window and key, and decides when each window fires.
 
 mod batch_end;
+mod calm;
 mod corrections;
 mod firing;
 mod index;
@@ -36,7 +37,9 @@ use crate::engine::round::{Lateness, Outcome};
 use crate::engine::stages::{can_drop_rows, has_rank};
 use crate::engine::state::{Loader, OwnSaver, TableName};
 use crate::engine::watermark::earliest;
-use crate::engine::window::{Layout, Merges, Panes, Running, Sessions, Tumbling, WindowStore};
+use crate::engine::window::{
+    Layout, Merges, Panes, ROWS_PER_PREFETCH, Running, Sessions, Tumbling, WindowStore,
+};
 use crate::engine::{Due, Kind, StateSize, TablePage, Window};
 use crate::expr::{Expr, Scope};
 use crate::paged::Space;
@@ -52,9 +55,6 @@ pub const SKETCHES: TableName = TableName { name: "sketches", version: 1 };
 
 /// [`Watch::upkeep`]
 const UPKEEP: TableName = TableName { name: "index upkeep", version: 1 };
-
-/// The memory of this many rows is asked for at once.
-const ROWS_PER_PREFETCH: usize = 64;
 
 struct Aggregation<S> {
     keys: Vec<Expr>,
@@ -298,13 +298,14 @@ impl<S: WindowStore> Operator for Aggregation<S> {
         let Prepared { chunk, keys } = input;
         let takes_back = chunk.rows.changes[rows.start].takes_back();
         self.touched.make_room();
-        let (mut end, calm_until) = (rows.start, self.heeded(context.calm_until));
+        let calm_until = self.heeded(context.calm_until);
         // Corrections follow the first row, however many come together.
         let rows = if self.corrections.is_empty() { rows } else { rows.start..rows.start + 1 };
         // A group that has expired may be asked for a row that it no longer has.
         let may_lack = takes_back && self.firing.follows_expiry() && self.shedding.is_some();
         let rows = if may_lack { rows.start..rows.start + 1 } else { rows };
-        for row in rows {
+        let mut end = self.enter_calm(input, rows.clone(), context);
+        for row in end..rows.end {
             if self.intake.may_retract && chunk.rows.changes[row].takes_back() != takes_back {
                 break;
             } else if row % ROWS_PER_PREFETCH == 0 {
@@ -365,6 +366,14 @@ impl<S: WindowStore> Operator for Aggregation<S> {
             self.add_empty_total();
         }
         while self.resume(context) == Flow::Done {
+            if self.closed.is_none()
+                && self.lateness == Duration::ZERO
+                && !(self.fires_again || self.notes_keys)
+                && self.firing.close_small(&mut self.store, &mut self.groups, context)
+                    == Flow::Paused
+            {
+                break;
+            }
             let last = self.closed.unwrap_or(Window::bound(context.watermark_at(context.moment)));
             let next = self.store.next_window(last).filter(|it| watermark.has_reached(it.end));
             // Expiring along the way keeps each window's cost to what it holds.

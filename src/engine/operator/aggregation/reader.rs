@@ -68,7 +68,7 @@ impl Reader {
     #[inline]
     pub fn give_groups(
         &self,
-        heading: Heading,
+        heading_of: impl Fn(usize) -> Heading,
         (keys, key_width): (&[&[u8]], usize),
         (groups, ids): (&Groups, &[GroupId]),
         context: &mut Context,
@@ -84,13 +84,17 @@ impl Reader {
             }
             groups.finish_into(ids, rest);
             if let Some(of_window @ [_, ..]) = rest.get_mut(groups.calls()..) {
-                for (column, value) in of_window.iter_mut().zip(&window_values(heading.window)) {
-                    ids.iter().for_each(|_| column.push(value));
+                for nth in 0..ids.len() {
+                    let values = window_values(heading_of(nth).window);
+                    of_window
+                        .iter_mut()
+                        .zip(&values)
+                        .for_each(|(column, value)| column.push(value));
                 }
             }
         });
         if self.shown.is_some() {
-            keys.iter().for_each(|key| context.out.head(heading, key));
+            keys.iter().enumerate().for_each(|(nth, key)| context.out.head(heading_of(nth), key));
         }
     }
 

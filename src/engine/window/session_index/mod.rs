@@ -8,6 +8,7 @@ use smallvec::SmallVec;
 
 use super::closing::Closing;
 use super::shelf::{Shelf, ShelfTables, Shelved};
+use super::soonest::Soonest;
 use super::timeline::Timeline;
 use super::{BATCH_BYTES, BATCH_MEMBERS, Walk};
 use crate::engine::codec::Unreadable;
@@ -183,7 +184,7 @@ impl<T: Pageable> SessionIndex<T> {
     /// Gives the content of a session that will soon close, and asks for what closing it will need.
     pub fn prefetch_closing(&self, then: impl FnOnce(&T)) {
         const AHEAD: usize = 4;
-        if let Some(slot) = self.closing.borrow().sorted.nth_slot(AHEAD) {
+        if let Some((_, slot)) = self.closing.borrow().sorted.nth(AHEAD) {
             self.by_key.prefetch_removal(slot);
             if let Some((_, (_, content))) = self.by_key[slot].value.sessions.first() {
                 then(content);
@@ -296,19 +297,73 @@ impl<T: Pageable> SessionIndex<T> {
 
     #[inline]
     fn pop_resident(&mut self, pool: &T::Pool, watermark: Watermark) -> Option<(Window, u64, T)> {
+        self.first_resident().filter(|(window, _)| watermark.has_reached(window.end))?;
+        let ((_, born), slot) = self.closing.get_mut().sorted.pop_first()?;
+        self.remove_first(pool, slot, |window, _, content| (window, born, content))
+    }
+
+    /// The resident session that closes next, with its key's slot.
+    #[inline]
+    fn first_resident(&mut self) -> Option<(Window, usize)> {
         while self.closing.get_mut().sorted.is_empty() {
             self.sort_more(&mut self.closing.borrow_mut())?;
         }
-        let ((_, born), slot) =
-            self.closing.get_mut().sorted.pop_first_if(|first| watermark.has_reached(first.end))?;
+        self.closing.get_mut().sorted.nth(0)
+    }
+
+    /// Removes a key's first session, which has left `closing`, and gives it to `then` with the key.
+    #[inline(always)]
+    fn remove_first<R>(
+        &mut self,
+        pool: &T::Pool,
+        slot: usize,
+        then: impl FnOnce(Window, &[u8], T) -> R,
+    ) -> Option<R> {
         self.resident -= 1;
         self.by_key.before_change(pool, slot);
-        let session = self.by_key[slot].value.sessions.pop_first();
-        let OfKey { sessions, shelved, .. } = &self.by_key[slot].value;
+        let Slot { key, value: OfKey { sessions, shelved, .. }, .. } = &mut self.by_key[slot];
+        let first = sessions.pop_first();
+        let outcome =
+            first.map(|(start, (end, content))| then(Window { start, end }, key, content));
         if sessions.is_empty() && shelved.is_empty() {
             self.by_key.remove(slot);
         }
-        session.map(|(start, (end, content))| (Window { start, end }, born, content))
+        outcome
+    }
+
+    /// Removes the next few sessions that end after `passed` and by `watermark`, by window and then
+    /// by key. It stops short of a window that many keys have, and does nothing once some are paged out.
+    #[inline]
+    pub fn take_closed(
+        &mut self,
+        pool: &T::Pool,
+        (passed, watermark): (Watermark, Watermark),
+        mut take: impl FnMut(Window, &[u8], T),
+    ) {
+        const FEW: usize = if cfg!(test) { 3 } else { 64 };
+        let mut due = SmallVec::<[(Window, usize); 2 * FEW]>::new();
+        while due.len() < FEW
+            && !self.has_paged()
+            && let Some((window, _)) = self.first_resident()
+            && watermark.has_reached(window.end)
+            && !passed.has_reached(window.end)
+        {
+            let (sorted, start) = (&mut self.closing.get_mut().sorted, due.len());
+            let shares = |sorted: &Soonest, nth| sorted.nth(nth).is_some_and(|it| it.0 == window);
+            if shares(sorted, 1) && shares(sorted, FEW) {
+                break;
+            }
+            while shares(sorted, 0) {
+                due.extend(sorted.pop_first().map(|(_, slot)| (window, slot)));
+            }
+            if due.len() > start + 1 {
+                due[start..].sort_unstable_by_key(|(_, slot)| &self.by_key[*slot].key);
+            }
+        }
+        due.iter().for_each(|(_, slot)| self.by_key.prefetch_removal(*slot));
+        for (_, slot) in due {
+            self.remove_first(pool, slot, &mut take);
+        }
     }
 
     /// The number of sessions, and their memory without what each `T` points to.

@@ -9,6 +9,7 @@ use crate::engine::keying::identity;
 use crate::engine::keys::{Key, KeySet, clear_for_reuse};
 use crate::engine::operator::Flow;
 use crate::engine::{StateSize, Window};
+use crate::unchecked::prefetch;
 
 /// A window with this many groups is worth a checkpoint part of its own.
 const GROUPS_FOR_OWN_PART: usize = if cfg!(test) { 3 } else { 256 };
@@ -31,6 +32,30 @@ pub struct Members {
 }
 
 impl Members {
+    /// The group of a key that is about to take a row.
+    #[inline(always)]
+    pub fn enter(
+        &mut self,
+        tables: (&PagedGroups, Window),
+        key: Key,
+        groups: &mut Groups,
+        total: &mut StateSize,
+    ) -> GroupId {
+        let number = match self.paged.rows {
+            0 => self.number_of(key, total, || groups.open()),
+            _ => self.page_in_or_add(tables, key, groups, total),
+        };
+        if let Some(image) = &mut self.image {
+            image.before_change(groups, number, self.groups[number]);
+        }
+        self.groups[number]
+    }
+
+    #[inline]
+    pub fn prefetch<'a>(&self, keys: impl Iterator<Item = Key<'a>> + Clone) {
+        self.keys.prefetch(keys, |number| prefetch(&self.groups[number]));
+    }
+
     /// Gives the member's number. It is added if the key is new.
     #[inline(always)]
     pub fn number_of(
@@ -78,7 +103,7 @@ impl Members {
 
     /// As [`Self::number_of`], for a window that has groups in the tables.
     #[inline(never)]
-    pub fn page_in_or_add(
+    fn page_in_or_add(
         &mut self,
         tables: (&PagedGroups, Window),
         key: Key,

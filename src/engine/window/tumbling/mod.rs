@@ -10,7 +10,9 @@ use std::ops::{Bound, Range};
 
 use self::members::Members;
 use self::paged::{Entry, PagedGroups};
-use super::{BATCH_BYTES, BATCH_MEMBERS, Member, Merges, Walk, WindowStore};
+use super::{
+    BATCH_BYTES, BATCH_MEMBERS, Member, Merges, PanedRows, ROWS_PER_PREFETCH, Walk, WindowStore,
+};
 use crate::engine::agenda::rows_worth;
 use crate::engine::aggregate::{GroupId, Groups};
 use crate::engine::chunk::KeyColumn;
@@ -22,7 +24,6 @@ use crate::engine::state::{Loader, OwnSaver, TableName};
 use crate::engine::{StateSize, Window};
 use crate::paged::Space;
 use crate::time::Watermark;
-use crate::unchecked::prefetch;
 
 /// The size of what is paged out, and then each resident window with its members.
 const RESIDENT: TableName = TableName { name: "resident groups", version: 1 };
@@ -267,22 +268,44 @@ impl WindowStore for Tumbling {
                 self.windows.get_mut(&span)?
             }
         };
-        let number = match members.paged.rows {
-            0 => members.number_of(key, &mut self.resident, || groups.open()),
-            _ => members.page_in_or_add((&self.tables, span), key, groups, &mut self.resident),
-        };
-        if let Some(image) = &mut members.image {
-            image.before_change(groups, number, members.groups[number]);
+        Some((span, members.enter((&self.tables, span), key, groups, &mut self.resident)))
+    }
+
+    /// A window at a time, since they share nothing.
+    fn enter_all(
+        &mut self,
+        groups: &mut Groups,
+        keys: &KeyColumn,
+        rows: &PanedRows,
+        entered: &mut Vec<(u32, GroupId)>,
+    ) {
+        let (earlier, mut own) = (entered.len(), Vec::new());
+        entered.extend(rows.rows().map(|row| (row as u32, GroupId::default())));
+        let entered = &mut entered[earlier..];
+        for (place, &window) in rows.panes.iter().enumerate() {
+            rows.select(place, &mut own);
+            if !own.is_empty() && !self.windows.contains_key(&window) {
+                self.open(window);
+            }
+            let Some(members) = self.windows.get_mut(&window) else { continue };
+            for some in own.chunks(ROWS_PER_PREFETCH) {
+                members.prefetch(some.iter().map(|row| keys.get(*row)));
+                for &row in some {
+                    entered[row - rows.first].1 = members.enter(
+                        (&self.tables, window),
+                        keys.get(row),
+                        groups,
+                        &mut self.resident,
+                    );
+                }
+            }
         }
-        Some((span, members.groups[number]))
     }
 
     fn prefetch(&self, keys: &KeyColumn, rows: Range<usize>) {
         // The one before the last is wanted only while the last is still small.
         let largest = self.windows.values().rev().take(2).max_by_key(|it| it.groups.len());
-        if let Some(Members { keys: held, groups, .. }) = largest {
-            held.prefetch(rows.map(|row| keys.get(row)), |number| prefetch(&groups[number]));
-        }
+        largest.into_iter().for_each(|it| it.prefetch(rows.clone().map(|row| keys.get(row))));
     }
 
     fn next_window(&self, after: Window) -> Option<Window> {

@@ -21,7 +21,7 @@ use crate::engine::operator::{Context, Flow};
 use crate::engine::ranking::{Ranking, Ties};
 use crate::engine::stages::has_rank;
 use crate::engine::state::{Loader, OwnSaver};
-use crate::engine::window::WindowStore;
+use crate::engine::window::{Closed, WindowStore};
 use crate::engine::{Kind, StateSize, Window};
 use crate::paged::Space;
 use crate::plan::{Aggregate, Output, OutputMode, Stage};
@@ -65,6 +65,8 @@ pub struct Firing {
     jobs: VecDeque<Job>,
     current: Option<Current>,
     members: Members,
+    /// Empty between two uses.
+    closed: Closed,
     ranking: Ranking,
     doubts: Doubts,
 }
@@ -88,6 +90,7 @@ impl Firing {
             jobs: VecDeque::new(),
             current: None,
             members: Members::default(),
+            closed: Closed::default(),
             ranking: Ranking::new(Arc::clone(&stages), Ties::ByKey, space),
             doubts: Doubts::new(space),
             stages,
