@@ -87,6 +87,7 @@ impl Script<'_> {
                 windows,
                 partition_by,
                 width: _,
+                event: _,
             }) => {
                 let mut rows = rows(input)?;
                 let keys = self.over(&rows.columns).terms(partition_by)?;

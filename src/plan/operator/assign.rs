@@ -2,7 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Holding, Operator, Step, StepId, Windows};
+use super::process::EventColumns;
+use super::{Holding, Operator, ScanNode, Step, StepId, Windows};
 use crate::expr::Expr;
 use crate::plan::changes::{Changes, Unretractable};
 use crate::plan::graph::{
@@ -10,9 +11,9 @@ use crate::plan::graph::{
     Variable, WindowVariables, Written,
 };
 use crate::plan::typing::{Facts, Typing};
-use crate::plan::validate::{Invalid, Width};
+use crate::plan::validate::{Invalid, Width, ensure};
 use crate::plan::words::{UNTIL_CLOSED, step_name};
-use crate::plan::{OutputMode, Plan};
+use crate::plan::{OutputMode, Plan, SourceColumn};
 
 /// Rows of a session come when it closes; the others at once.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -23,6 +24,9 @@ pub struct AssignWindows {
     pub time: usize,
     pub windows: Windows,
     pub partition_by: Vec<Expr>,
+    /// What a reject needs of an event that has waited in a join, and found no zone there.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub event: Option<EventColumns>,
 }
 
 impl Operator for AssignWindows {
@@ -45,10 +49,14 @@ impl Operator for AssignWindows {
         self.windows.admit(input).map(Changes::unkeyed)
     }
 
-    fn validate(&self, inputs: &[Width], _: &Plan) -> Result<Width, Invalid> {
+    fn validate(&self, inputs: &[Width], plan: &Plan) -> Result<Width, Invalid> {
         let input = inputs[0];
         input.is(self.width)?;
-        input.has([self.time])?;
+        input.has(self.event.iter().flat_map(|it| [it.offset, it.whole]).chain([self.time]))?;
+        ensure(
+            self.event.is_none_or(|it| it.source < plan.sources.len()),
+            "an event has no source",
+        )?;
         input.fits(self.partition_by.iter().chain(self.windows.expr()))?;
         self.windows.validate().and(Ok(Width(self.width + 3)))
     }
@@ -76,17 +84,23 @@ pub(super) struct AssignNode {
     pub windows: Windows,
     pub partition_by: Vec<Expr>,
     pub bounds: Bounds,
+    event: Option<EventColumns>,
 }
 
 impl Node for AssignNode {
     fn reads(&self, _: &Demand, reads: &mut Needed) {
         reads.add_columns(self.partition_by.iter().chain(self.windows.expr()));
-        reads.add([self.time]);
+        reads.add(self.event.iter().flat_map(|it| [it.offset, it.whole]).chain([self.time]));
     }
 
     fn emit(&self, demand: &Demand, emitter: &mut Emitter) -> Emission {
         let (input, mut layout) = emitter.narrow_input(demand, 0)?;
+        let event = self.event.map(|it| {
+            let (offset, whole) = (layout.position(it.offset)?, layout.position(it.whole)?);
+            Ok(EventColumns { source: emitter.source(it.source)?.0, offset, whole })
+        });
         let step = AssignWindows {
+            event: event.transpose()?,
             input,
             width: layout.0.len(),
             time: layout.position(self.time)?,
@@ -123,11 +137,20 @@ impl Graph {
         windows: Windows,
         partition_by: Vec<Expr>,
     ) -> Rows {
+        let is_joined = matches!(windows, Windows::Zoned { .. }) && self.scans(rows.node).len() > 1;
+        let scan = self.owner(time);
+        let source = self.get::<ScanNode>(scan).filter(|_| is_joined).map(|it| it.source);
+        let event = source.map(|source| EventColumns {
+            source,
+            offset: self.scan_column(scan, SourceColumn::Offset),
+            whole: self.scan_column(scan, SourceColumn::WholeEvent),
+        });
         let bounds = self.define_bounds(self.next_node());
         let window = WindowVariables { bounds, shape: Some(windows.clone()) };
         // The rows of a session wait for it to close, and so fall behind the watermark.
         let times = if windows.is_session() { vec![bounds.time] } else { vec![bounds.time, time] };
-        let node = self.add(vec![rows.node], AssignNode { time, windows, partition_by, bounds });
+        let node =
+            self.add(vec![rows.node], AssignNode { time, windows, partition_by, bounds, event });
         Rows { node, time: Some(time), times, window: Some(window), key: None, ..rows }
     }
 }

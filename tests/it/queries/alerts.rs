@@ -98,19 +98,33 @@ async fn a_select_fills_its_windows_and_can_go_on_with_them() {
 #[tokio::test]
 async fn a_zone_from_a_table_that_is_unknown_is_a_reject_with_its_cause() {
     let app = start().await;
-    app.put("/v1/streams/customers", json!({"primary_key": ["k"]})).await.expect(201);
+    app.put(
+        "/v1/streams/customers",
+        json!({"primary_key": ["k"], "time": {"expr": "TIMESTAMP '2020-01-01 00:00:00'"}}),
+    )
+    .await
+    .expect(201);
     let customers = json!([{"k": "a", "zone": "Asia/Kolkata"}, {"k": "b", "zone": "Asia/Calcuta"}]);
     app.post("/v1/streams/customers/events", customers).await.expect(200);
     let sql = "SELECT s.k, SUM(s.v) v FROM s JOIN customers FOR SYSTEM_TIME AS OF PROCTIME() AS c ON s.k = c.k \
                GROUP BY s.k, TUMBLE(s.ts, INTERVAL '1' HOUR, timezone => c.zone)";
     register(&app, "hours", json!({"from": null, "sql": sql})).await;
+    let window = json!({"type": "tumbling", "size": "1h", "timezone": "customers.zone"});
+    let more = json!({"join": [{"table": "customers"}], "window": window, "group_by": ["k"]});
+    register(&app, "as_of_then", more).await;
     post(&app, &[("a", 1, 29), ("b", 1, 29), ("a", 1, 30)]).await;
     assert_eq!(
         each(&app.results("hours").await, "/window/start"),
         json!(["2024-05-01T10:30:00.000Z"])
     );
-    let rejects = app.read("/v1/queries/hours/rejects").await["rejects"].to_string();
-    assert!(rejects.contains("unknown time zone `Asia/Calcuta`"), "{rejects}");
+    for query in ["hours", "as_of_then"] {
+        let rejects = app.read(&format!("/v1/queries/{query}/rejects")).await["rejects"].take();
+        assert_eq!(
+            (each(&rejects, "/offset"), each(&rejects, "/event/k")),
+            (json!([1]), json!(["b"]))
+        );
+        assert!(rejects.to_string().contains("unknown time zone `Asia/Calcuta`"), "{rejects}");
+    }
 }
 
 #[tokio::test]
