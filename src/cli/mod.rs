@@ -12,6 +12,7 @@ mod input;
 mod logging;
 mod output;
 mod query;
+mod repair;
 mod reset_clock;
 mod resource;
 mod run;
@@ -50,6 +51,8 @@ enum Command {
     Tail(tail::Tail),
     /// Register, inspect and steer queries
     Query(Manage<query::QueryAction>),
+    /// Bring late events into a query's closed windows
+    Repair(repair::RepairCommand),
     /// Create, inspect and delete streams
     Stream(Manage<stream::StreamAction>),
     /// Manage the connectors that bring events in
@@ -84,6 +87,7 @@ pub fn run_cli() -> ExitCode {
         Command::Send(command) => command.run(),
         Command::Tail(command) => command.run(),
         Command::Query(command) => command.run(),
+        Command::Repair(command) => command.run(),
         Command::Stream(command) => command.run(),
         Command::Source(command) => command.run(),
         Command::Sink(command) => command.run(),

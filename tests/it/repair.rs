@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{TestApp, count_per_page, each, with};
+use crate::support::{TestApp, count_per_page, each, tidegate, with};
 
 const REPAIR: &str = "/v1/queries/q/repair";
 
@@ -119,4 +119,15 @@ async fn a_sink_takes_a_joined_row_back_by_its_values() {
     let selected =
         app.post("/v1/sql", json!({"sql": "SELECT id, paid FROM settled"})).await.expect(200);
     assert_eq!(selected["results"][0]["rows"], json!([{"id": 1, "paid": 7}]), "{selected}");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_command_says_what_it_brought_in() {
+    let app = losing(json!({})).await;
+    let url = format!("http://{}", app.address);
+    let run = move || tidegate().args(["repair", "q", "--url", &url]).output().unwrap();
+    let output = tokio::task::spawn_blocking(run).await.unwrap();
+    let said = "Repaired `q`; late events brought in: 2, corrections: 2, retractions: 0. Events still \
+                lost: 0.\n";
+    assert_eq!((output.status.success(), &*String::from_utf8_lossy(&output.stderr)), (true, said));
 }
