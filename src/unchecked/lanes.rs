@@ -7,9 +7,9 @@ pub const LANES: usize = 16;
 pub type Lanes = [u8; LANES];
 
 #[cfg(not(all(target_arch = "x86_64", target_feature = "sse2")))]
-pub use portable::{equal, non_digits, text_stops};
+pub use portable::{either, equal, non_digits, text_stops};
 #[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
-pub use sse2::{equal, non_digits, text_stops};
+pub use sse2::{either, equal, non_digits, text_stops};
 
 #[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
 mod sse2 {
@@ -27,6 +27,17 @@ mod sse2 {
             let left = _mm_loadu_si128(left.as_ptr().cast());
             let right = _mm_loadu_si128(right.as_ptr().cast());
             _mm_movemask_epi8(_mm_cmpeq_epi8(left, right)).cast_unsigned()
+        }
+    }
+
+    #[inline(always)]
+    pub fn either(bytes: &Lanes, one: u8, other: u8) -> u32 {
+        // SAFETY: as in `equal`.
+        unsafe {
+            let bytes = _mm_loadu_si128(bytes.as_ptr().cast());
+            let ones = _mm_cmpeq_epi8(bytes, _mm_set1_epi8(one.cast_signed()));
+            let others = _mm_cmpeq_epi8(bytes, _mm_set1_epi8(other.cast_signed()));
+            _mm_movemask_epi8(_mm_or_si128(ones, others)).cast_unsigned()
         }
     }
 
@@ -68,6 +79,11 @@ pub mod portable {
     #[inline(always)]
     pub fn equal(left: &Lanes, right: &Lanes) -> u32 {
         marks(|lane| left[lane] == right[lane])
+    }
+
+    #[inline(always)]
+    pub fn either(bytes: &Lanes, one: u8, other: u8) -> u32 {
+        marks(|lane| bytes[lane] == one || bytes[lane] == other)
     }
 
     #[inline(always)]

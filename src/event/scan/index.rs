@@ -10,8 +10,8 @@ pub struct Index {
     pub(super) names: Names,
     events: Vec<Event>,
     fields: Vec<Field>,
-    /// Whether all events have the same names in the same order.
-    is_uniform: bool,
+    /// Whether some event may lack the first one's names, in their order.
+    is_mixed: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -100,7 +100,7 @@ impl Index {
     #[inline]
     pub fn uniform_fields(&self, events: Range<usize>) -> Option<&[Field]> {
         let all = self.fields.get(self.fields_before(events.start)..self.fields_before(events.end));
-        all.filter(|_| self.is_uniform)
+        all.filter(|_| !self.is_mixed)
     }
 
     pub fn names(&self) -> impl Iterator<Item = &str> {
@@ -150,14 +150,17 @@ impl Index {
     pub(super) fn truncate(&mut self, events: usize) {
         self.events.truncate(events);
         self.fields.truncate(self.fields_before(self.events.len()));
+        self.is_mixed &= self.events.len() > 1;
+    }
+
+    /// Call it for each event that is not known to have the names of an earlier one.
+    #[inline]
+    pub(super) fn compare_last_event(&mut self) {
+        let names = |event| self.fields(event).iter().map(Field::name);
+        self.is_mixed = self.is_mixed || !names(0).eq(names(self.len() - 1));
     }
 
     pub(super) fn finish(&mut self) {
-        let width = self.fields(0).len();
-        let ends = self.events.iter().map(|event| event.fields_end as usize);
-        let repeated = self.fields.iter().zip(&self.fields[width..]);
-        self.is_uniform = ends.zip(1..).all(|(end, nth)| end == nth * width)
-            && repeated.fold(true, |same, (one, other)| same & (one.name() == other.name()));
         // A misleading sample may have reserved too much.
         self.events.shrink_to(self.events.len() * 2 + 4);
         self.fields.shrink_to(self.fields.len() * 2 + 4);

@@ -5,6 +5,7 @@
 
 mod fault;
 mod index;
+mod layout;
 mod names;
 mod nested;
 mod token;
@@ -14,7 +15,9 @@ pub use fault::{Fault, Problem};
 pub use index::{Field, Index, Kind};
 pub use token::skip_space;
 
+use self::layout::Layout;
 use self::names::NO_NAME;
+use self::nested::Nested;
 use self::usual::ScanPoint;
 use crate::expr::json::read_string;
 
@@ -25,13 +28,16 @@ pub const MAX_TEXT_BYTES: usize = u32::MAX as usize;
 #[derive(Debug)]
 pub struct Scanner {
     index: Index,
-    max_nesting: usize,
+    /// That of an event which is still in the index.
+    layout: Layout,
+    nested: Nested,
     line_break: bool,
 }
 
 impl Scanner {
     pub fn new(max_nesting: usize) -> Self {
-        Self { index: Index::default(), max_nesting, line_break: false }
+        let nested = Nested::new(max_nesting.saturating_sub(1));
+        Self { index: Index::default(), layout: Layout::default(), nested, line_break: false }
     }
 
     /// Adds the object that opens at `start`, and gives the offset just after it.
@@ -43,16 +49,35 @@ impl Scanner {
         if text.len() > MAX_TEXT_BYTES {
             return Err(Problem::BatchTooLarge.at(start));
         }
-        match self.scan_fields(text, start) {
-            Ok(end) => {
-                self.index.end_event(start..end, text.len());
-                Ok(end)
-            }
-            Err(fault) => {
-                self.index.truncate(self.index.len());
-                Err(fault)
-            }
+        let Some(end) = self.follow_layout(text.as_bytes(), start) else {
+            return self.scan_any_event(text, start);
+        };
+        self.index.end_event(start..end, text.len());
+        Ok(end)
+    }
+
+    #[inline(never)]
+    fn follow_layout(&mut self, bytes: &[u8], start: usize) -> Option<usize> {
+        let Self { index, layout, nested, .. } = self;
+        layout.follow(bytes, start, |name, at, ahead, start| {
+            let (kind, end) = usual::value(nested, name, bytes, at, ahead, start)?;
+            index.push_field(name, kind, at + start..end);
+            Some(end)
+        })
+    }
+
+    #[inline(never)]
+    fn scan_any_event(&mut self, text: &str, start: usize) -> Result<usize, Fault> {
+        let event = self.index.len();
+        self.index.truncate(event);
+        let end = self.scan_fields(text, start).inspect_err(|_| self.index.truncate(event))?;
+        self.index.end_event(start..end, text.len());
+        self.index.compare_last_event();
+        if self.layout.wants_to_learn() {
+            let values = self.index.fields(event).iter().map(|it| (it.name() as u32, it.span()));
+            self.layout.learn(text.as_bytes(), start..end, values);
         }
+        Ok(end)
     }
 
     #[inline]
@@ -67,7 +92,8 @@ impl Scanner {
         }
         let mut position = ScanPoint { at, previous: NO_NAME };
         loop {
-            if let Some(end) = usual::take_fields(&mut self.index, bytes, &mut position) {
+            let Self { index, nested, .. } = self;
+            if let Some(end) = usual::take_fields(index, nested, bytes, &mut position) {
                 return Ok(end);
             }
             let ScanPoint { at, previous } = self.take_any_field(text, position)?;
@@ -84,7 +110,7 @@ impl Scanner {
 
     /// Stops at whatever follows the field.
     fn take_any_field(&mut self, text: &str, position: ScanPoint) -> Result<ScanPoint, Fault> {
-        let Self { index, max_nesting, line_break } = self;
+        let Self { index, nested, line_break, .. } = self;
         let bytes = text.as_bytes();
         let start = skip_space(bytes, position.at, line_break);
         let (name_kind, name_end) = token::name(bytes, start)?;
@@ -95,10 +121,7 @@ impl Scanner {
         let name = index.names.intern_after(position.previous, &name);
         let value = skip_space(bytes, token::colon(bytes, name_end, line_break)?, line_break);
         let (kind, end) = match bytes.get(value) {
-            Some(b'{' | b'[') => {
-                let depth = max_nesting.saturating_sub(1);
-                (Kind::Nested, nested::skip(bytes, value, depth, line_break)?)
-            }
+            Some(b'{' | b'[') => (Kind::Nested, nested.skip(bytes, value, line_break)?),
             _ => token::scalar(bytes, value)?,
         };
         index.push_field(name, kind, value..end);
@@ -116,12 +139,13 @@ impl Scanner {
 
     /// Forgets all but the first `events`.
     pub fn truncate(&mut self, events: usize) {
-        self.index.truncate(events);
+        self.take_back(events);
         self.line_break = false;
     }
 
     /// As [`Self::truncate`], but it remembers that one of them may span lines.
     pub fn take_back(&mut self, events: usize) {
+        self.layout = Layout::default();
         self.index.truncate(events);
     }
 

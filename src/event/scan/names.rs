@@ -1,7 +1,7 @@
-//! The distinct field names of a batch, and which is likely to come next.
+//! The distinct field names of a batch, and how to recognize one without reading it.
 //!
-//! Producers mostly write fields in one order. So each name remembers the one that last followed
-//! it, and a right guess replaces scanning and hashing with one comparison.
+//! A short name is found by a hash of its spelling, in any order. For the others, each name
+//! remembers the one that last followed it, since producers mostly write fields in one order.
 
 use std::hash::BuildHasher;
 
@@ -12,6 +12,8 @@ use crate::unchecked::lanes::{LANES, Lanes, equal};
 
 /// Up to this many names are searched in turn, so that a small request builds no hash table.
 const FEW: usize = 16;
+/// This many names can be spotted.
+const TAGGED: usize = 2 * LANES;
 /// Stands before an event's first name, and for no guess.
 pub const NO_NAME: u32 = u32::MAX;
 
@@ -22,6 +24,8 @@ pub struct Names {
     names: Vec<Name>,
     /// The name that the last event began with.
     first: u32,
+    /// For each of the first names, a byte of the hash of its `head`.
+    tags: [Lanes; TAGGED / LANES],
     /// Empty while there are few names. Its seed is random, so no sender can choose collisions.
     numbers: HashTable<u32>,
     hasher: RandomState,
@@ -38,13 +42,12 @@ struct Name {
     next: u32,
 }
 
-/// A name that was recognized with its quotes and colon.
-#[derive(Clone, Copy, Debug)]
-pub struct Spotted {
-    pub number: u32,
-    pub width: usize,
-    /// The name that is expected after it.
-    pub next: u32,
+/// Of the first `width` bytes, of which there are 1 to 16.
+#[inline(always)]
+fn tag_of(lanes: &Lanes, width: usize) -> u8 {
+    let spelling = u128::from_le_bytes(*lanes) << (8 * (LANES - width));
+    let folded = (spelling as u64).rotate_left(29) ^ (spelling >> 64) as u64;
+    (folded.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 56) as u8
 }
 
 impl Name {
@@ -65,6 +68,7 @@ impl Default for Names {
             text: String::new(),
             names: Vec::new(),
             first: NO_NAME,
+            tags: Default::default(),
             numbers: HashTable::new(),
             hasher: RandomState::default(),
         }
@@ -72,37 +76,28 @@ impl Default for Names {
 }
 
 impl Names {
-    #[inline(always)]
-    pub fn expected_after(&self, previous: u32) -> u32 {
+    fn expected_after(&self, previous: u32) -> u32 {
         self.names.get(previous as usize).map_or(self.first, |name| name.next)
     }
 
-    pub fn expect_after(&mut self, previous: u32, name: u32) {
+    fn expect_after(&mut self, previous: u32, name: u32) {
         *self.names.get_mut(previous as usize).map_or(&mut self.first, |it| &mut it.next) = name;
     }
 
-    /// The short name that `lanes` start with, if it is the guess or one of the first few.
+    /// The number of the short name that `lanes` start with, and its width with quotes and colon.
     #[inline(always)]
-    pub fn spot(&mut self, lanes: &Lanes, previous: u32, guess: u32) -> Option<Spotted> {
-        let (number, name) = match self.names.get(guess as usize) {
-            Some(name) if name.starts(lanes) => (guess, name),
-            _ => {
-                let number = self.correct_guess(lanes, previous)?;
-                (number, self.names.get(number as usize)?)
+    pub fn spot(&self, lanes: &Lanes) -> Option<(u32, usize)> {
+        // The first quote opens it.
+        let width = (equal(lanes, &[b'"'; LANES]) & !1).trailing_zeros() as usize + 2;
+        let tag = [(width <= LANES).then(|| tag_of(lanes, width))?; LANES];
+        let mut candidates = equal(&self.tags[0], &tag) | equal(&self.tags[1], &tag) << LANES;
+        loop {
+            let number = (candidates != 0).then(|| candidates.trailing_zeros())?;
+            if self.names.get(number as usize)?.starts(lanes) {
+                return Some((number, width));
             }
-        };
-        Some(Spotted { number, width: name.length as usize + 3, next: name.next })
-    }
-
-    #[inline(never)]
-    fn correct_guess(&mut self, lanes: &Lanes, previous: u32) -> Option<u32> {
-        // With no early exit, there is no branch for a shuffled order to make unpredictable.
-        let few = self.names.iter().take(FEW).zip(1..);
-        let found =
-            few.fold(0_u32, |found, (name, nth)| found | (nth * u32::from(name.starts(lanes))));
-        let number = found.checked_sub(1)?;
-        self.expect_after(previous, number);
-        Some(number)
+            candidates &= candidates - 1;
+        }
     }
 
     /// The number of `name`, which is from now on expected after `previous`.
@@ -141,6 +136,9 @@ impl Names {
         let width = name.len() + 3;
         let head_lanes = if is_plain && width <= LANES { (1 << width) - 1 } else { u32::MAX };
         let (start, length) = (self.text.len() as u32, name.len() as u32);
+        if let Some(tag) = self.tags.as_flattened_mut().get_mut(self.names.len()) {
+            *tag = tag_of(&head, width.min(LANES));
+        }
         self.text.push_str(name);
         self.names.push(Name { head, head_lanes, start, length, next: NO_NAME });
         let count = self.names.len() as u32;

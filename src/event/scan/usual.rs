@@ -1,13 +1,14 @@
-//! The short way through the fields that most events consist of: a short name that was seen
-//! before, and a short scalar. Each is judged in a lookahead of fixed size, with one bounds check.
+//! The short way through what most events consist of: a short name that was seen before, and a
+//! short scalar. Each is judged in a lookahead of fixed size, with one bounds check.
 //!
-//! Nothing is refused here. At any other field it stops, and the general scan takes that one.
+//! Nothing is refused here. At anything else it stops, and the general scan takes that.
 
-use super::{Index, Kind};
+use super::nested::Nested;
+use super::{Index, Kind, token};
 use crate::unchecked::lanes::{LANES, Lanes, non_digits, text_stops};
 
 const LOOKAHEAD: usize = 6 * LANES;
-type Lookahead = [u8; LOOKAHEAD];
+pub type Lookahead = [u8; LOOKAHEAD];
 
 /// Where a scan stands in an event.
 #[derive(Clone, Copy, Debug)]
@@ -20,53 +21,101 @@ pub struct ScanPoint {
 
 /// Takes usual fields. Gives the offset after the event if they reach its end.
 #[inline(never)]
-pub fn take_fields(index: &mut Index, bytes: &[u8], position: &mut ScanPoint) -> Option<usize> {
+pub fn take_fields(
+    index: &mut Index,
+    nested: &mut Nested,
+    bytes: &[u8],
+    position: &mut ScanPoint,
+) -> Option<usize> {
     let ScanPoint { mut at, mut previous } = *position;
-    let mut guess = index.names.expected_after(previous);
-    while let Some(ahead) = bytes.get(at..).and_then(<[u8]>::first_chunk::<LOOKAHEAD>) {
-        let Some(name) = lanes(ahead, 0).and_then(|it| index.names.spot(it, previous, guess))
-        else {
+    while let Some(ahead) = lookahead(bytes, at) {
+        let Some((name, width)) = lanes(ahead, 0).and_then(|it| index.names.spot(it)) else {
             break;
         };
-        let start = name.width + usize::from(ahead.get(name.width) == Some(&b' '));
-        let Some((kind, end)) = scalar(ahead, start) else { break };
-        let next = match ahead.get(end..end + 2) {
+        let mut start = width;
+        if ahead.get(width) == Some(&b' ') {
+            // As a branch it is predicted. As a sum, the value would wait for it.
+            std::hint::cold_path();
+            start += 1;
+        }
+        let Some((kind, end)) = value(nested, name, bytes, at, ahead, start) else { break };
+        let next = match bytes.get(end..end + 2) {
             Some(b",\"") => end + 1,
             Some(b", ") => end + 2,
             Some([b'}', _]) => {
-                index.push_field(name.number, kind, at + start..at + end);
-                return Some(at + end + 1);
+                index.push_field(name, kind, at + start..end);
+                return Some(end + 1);
             }
             _ => break,
         };
-        index.push_field(name.number, kind, at + start..at + end);
-        (at, previous, guess) = (at + next, name.number, name.next);
+        index.push_field(name, kind, at + start..end);
+        (at, previous) = (next, name);
     }
     *position = ScanPoint { at, previous };
     None
 }
 
+/// The value of a field that starts at `start` in the lookahead from `at`, and the offset after it.
+#[inline(always)]
+pub fn value(
+    nested: &mut Nested,
+    name: u32,
+    bytes: &[u8],
+    at: usize,
+    ahead: &Lookahead,
+    start: usize,
+) -> Option<(Kind, usize)> {
+    match short_scalar(ahead, start) {
+        Some((kind, end)) => Some((kind, at + end)),
+        None if matches!(ahead.get(start), Some(b'{' | b'[')) => {
+            Some((Kind::Nested, nested.skip_usual(name, bytes, at + start)?))
+        }
+        None => other_scalar(bytes, at + start),
+    }
+}
+
+/// As [`value`], of a scalar alone.
+#[inline(always)]
+pub fn scalar_end(bytes: &[u8], at: usize, ahead: &Lookahead, start: usize) -> Option<usize> {
+    match short_scalar(ahead, start) {
+        Some((_, end)) => Some(at + end),
+        None => Some(other_scalar(bytes, at + start)?.1),
+    }
+}
+
+#[inline(never)]
+fn other_scalar(bytes: &[u8], at: usize) -> Option<(Kind, usize)> {
+    token::scalar(bytes, at).ok()
+}
+
 /// Stops before an exponent, which the caller then does not take for the end of a field.
 #[inline(always)]
-fn scalar(ahead: &Lookahead, start: usize) -> Option<(Kind, usize)> {
+fn short_scalar(ahead: &Lookahead, start: usize) -> Option<(Kind, usize)> {
     let value = lanes(ahead, start)?;
-    match value {
-        [b'"', ..] => text(ahead, start + 1),
-        [b'0', b'0'..=b'9', ..] => None,
-        [b'0'..=b'9', ..] => {
-            let marks = non_digits(value);
-            let whole = marks.trailing_zeros() as usize;
-            if *value.get(whole)? != b'.' {
-                return Some((Kind::Natural, start + whole));
-            }
-            let length = (marks & (marks - 1)).trailing_zeros() as usize;
-            (length > whole + 1 && length < LANES).then_some((Kind::Number, start + length))
-        }
-        [b't', b'r', b'u', b'e', ..] => Some((Kind::True, start + 4)),
-        [b'f', b'a', b'l', b's', b'e', ..] => Some((Kind::False, start + 5)),
-        [b'n', b'u', b'l', b'l', ..] => Some((Kind::Null, start + 4)),
-        _ => None,
+    if value[0] == b'"' {
+        return text(ahead, start + 1);
     }
+    if value[0].is_ascii_digit() {
+        let marks = non_digits(value);
+        let whole = marks.trailing_zeros() as usize;
+        // Neither test alone could be predicted.
+        if (value[0] == b'0') & (whole > 1) {
+            return None;
+        }
+        if *value.get(whole)? != b'.' {
+            return Some((Kind::Natural, start + whole));
+        }
+        let length = (marks & (marks - 1)).trailing_zeros() as usize;
+        return (length > whole + 1 && length < LANES).then_some((Kind::Number, start + length));
+    }
+    let (word, kind) = match value[0] {
+        b'f' => (u64::from_le_bytes(*b"false\0\0\0"), Kind::False),
+        b't' => (u64::from_le_bytes(*b"true\0\0\0\0"), Kind::True),
+        _ => (u64::from_le_bytes(*b"null\0\0\0\0"), Kind::Null),
+    };
+    let length = 4 + usize::from(kind == Kind::False);
+    let differs = u64::from_le_bytes(*value.first_chunk()?) ^ word;
+    (differs << (64 - 8 * length) == 0).then_some((kind, start + length))
 }
 
 #[inline(always)]
@@ -82,6 +131,11 @@ fn text(ahead: &Lookahead, mut at: usize) -> Option<(Kind, usize)> {
 }
 
 #[inline(always)]
-fn lanes(ahead: &Lookahead, at: usize) -> Option<&Lanes> {
+pub fn lookahead(bytes: &[u8], at: usize) -> Option<&Lookahead> {
+    bytes.get(at..)?.first_chunk()
+}
+
+#[inline(always)]
+pub fn lanes(ahead: &Lookahead, at: usize) -> Option<&Lanes> {
     ahead.get(at..)?.first_chunk()
 }

@@ -6,7 +6,7 @@ use proptest::sample::{Index, select};
 use proptest::test_runner::RngSeed;
 use serde_json::value::RawValue;
 
-use crate::event::scan::Scanner;
+use crate::event::scan::{Fault, Scanner};
 use crate::event::{Envelope, Events, EventsBuilder, FieldReader};
 use crate::expr::Value;
 use crate::unchecked::lanes::{self, Lanes, portable};
@@ -111,8 +111,39 @@ proptest! {
     #[test]
     fn vector_instructions_agree_with_the_portable_path(left: Lanes, right: Lanes) {
         prop_assert_eq!(lanes::equal(&left, &right), portable::equal(&left, &right));
+        let [one, other, ..] = left;
+        prop_assert_eq!(lanes::either(&left, one, other), portable::either(&left, one, other));
         prop_assert_eq!(lanes::text_stops(&left), portable::text_stops(&left));
         prop_assert_eq!(lanes::non_digits(&left), portable::non_digits(&left));
+    }
+
+    #[test]
+    fn a_learned_layout_changes_nothing(
+        [event, damaged] in event_and_damaged_copy(),
+        other in object_of(value()),
+        depth in 1..5_usize,
+    ) {
+        let outcome = |scanner: &mut Scanner, json: &str| {
+            let end = scanner.scan(&format!("{json}{:100}", ""), 0)?;
+            let index = scanner.index();
+            let fields = index.fields(index.len() - 1).iter();
+            let fields = fields.map(|it| (index.name_of(it).to_owned(), it.kind(), it.span()));
+            Ok::<_, Fault>((end, Vec::from_iter(fields)))
+        };
+        let [event, damaged] = [event, damaged].map(|json| json.replace("\r\n", " "));
+        let (mut scanner, mut orders) = (Scanner::new(depth), Vec::new());
+        for last in [&damaged, &other, &damaged] {
+            for json in [&event; 8].into_iter().chain([last]) {
+                let (seen, mut fresh) = (scanner.saw_line_break(), Scanner::new(depth));
+                let expected = outcome(&mut fresh, json);
+                prop_assert_eq!(&outcome(&mut scanner, json), &expected, "{}", json);
+                let Ok((_, fields)) = expected else { continue };
+                prop_assert_eq!(scanner.saw_line_break(), seen || fresh.saw_line_break());
+                orders.push(Vec::from_iter(fields.into_iter().map(|field| field.0)));
+                let is_uniform = orders.iter().all(|order| *order == orders[0]);
+                prop_assert_eq!(scanner.index().uniform_fields(0..1).is_some(), is_uniform);
+            }
+        }
     }
 
     #[test]
