@@ -172,36 +172,53 @@ impl<'a> BoundFields<'a> {
     /// Appends the values of these events to each of the reader's `columns`.
     #[inline]
     pub fn read_columns(&self, events: Range<usize>, columns: &mut [impl Cells<'a>]) {
-        let index = &self.events.index;
-        let first = index.fields(events.start);
-        let uniform = index.uniform_fields(events.clone()).filter(|_| self.searches.is_empty());
-        let (Some(fields), 1..) = (uniform, first.len()) else {
+        if !self.searches.is_empty() {
             let mut row = vec![Value::Null; columns.len()];
             for event in events {
                 self.read(event, &mut row);
                 self.columns.iter().for_each(|&column| columns[column].push(&row[column]));
             }
             return;
-        };
+        }
         // A column at a time, since then each value is of the kind of the one before.
-        let text = self.events.text.as_str();
+        let (index, text) = (&self.events.index, self.events.text.as_str());
+        let first = index.fields(events.start);
+        let (Some(fields), 1..) = (index.uniform_fields(events.clone()), first.len()) else {
+            let (found, width) = self.find_fields(events);
+            for (place, &column) in self.columns.iter().enumerate() {
+                let into = &mut columns[column];
+                found.chunks_exact(width).for_each(|row| push_field(row[place], text, into));
+            }
+            return;
+        };
         for &column in &self.columns {
             let is_its =
                 |field: &Field| self.routes.get(field.name()) == Some(&Route::Column(column));
             let (position, into) = (first.iter().rposition(is_its), &mut columns[column]);
             for fields in fields.chunks_exact(first.len()) {
-                match position.map(|position| &fields[position]) {
-                    Some(field) if let Some(number) = short_number(field, text) => {
-                        into.push_number(number)
-                    }
-                    Some(field) if let Some(inner) = plain_text(field, text) => {
-                        into.push(&Value::Text(inner.into()))
-                    }
-                    Some(field) => into.push(&value_of(field, text)),
-                    None => into.push(&Value::Null),
-                }
+                push_field(position.map(|position| &fields[position]), text, into);
             }
         }
+    }
+
+    /// For each event a row with the field of each column, and the width of those rows. Other fields
+    /// go to one more place, so that no order of fields makes a branch unpredictable.
+    fn find_fields(&self, events: Range<usize>) -> (Vec<Option<&'a Field>>, usize) {
+        let (index, unread) = (&self.events.index, self.columns.len());
+        let place_of = |route: &Route| match route {
+            Route::Column(column) => self.columns.iter().position(|it| it == column),
+            Route::Unread | Route::Family(_) => None,
+        };
+        let places = self.routes.iter().map(|route| place_of(route).unwrap_or(unread));
+        let places = SmallVec::<[usize; 16]>::from_iter(places);
+        let (places, mut found) = (places.as_slice(), vec![None; events.len() * (unread + 1)]);
+        for (event, row) in events.zip(found.chunks_exact_mut(unread + 1)) {
+            // In the event's order, so that the last of a repeated field wins.
+            for field in index.fields(event) {
+                row[places.get(field.name()).copied().unwrap_or(unread)] = Some(field);
+            }
+        }
+        (found, unread + 1)
     }
 
     /// The field of exactly that name, else the only one that differs from it just in case.
@@ -212,6 +229,18 @@ impl<'a> BoundFields<'a> {
             let last = kin.next()?;
             kin.all(|field| field.name() == last.name()).then_some(last)
         })
+    }
+}
+
+#[inline(always)]
+fn push_field<'a>(field: Option<&Field>, text: &'a str, into: &mut impl Cells<'a>) {
+    match field {
+        Some(field) if let Some(number) = short_number(field, text) => into.push_number(number),
+        Some(field) if let Some(inner) = plain_text(field, text) => {
+            into.push(&Value::Text(inner.into()));
+        }
+        Some(field) => into.push(&value_of(field, text)),
+        None => into.push(&Value::Null),
     }
 }
 

@@ -25,6 +25,29 @@ pub fn elements(array: &str) -> impl Iterator<Item = &str> {
 /// The member with exactly this name, else the only one that has it in another letter case.
 /// If a name is repeated, its last value counts.
 pub fn member<'a>(object: &'a str, wanted: &str) -> Option<&'a str> {
+    member_as_spelled(object, wanted).or_else(|| member_in_any_spelling(object, wanted))
+}
+
+/// Also `None` if some name has an escape.
+#[inline]
+fn member_as_spelled<'a>(object: &'a str, wanted: &str) -> Option<&'a str> {
+    let (bytes, mut at, mut found) = (object.as_bytes(), 1, None);
+    if bytes.first() != Some(&b'{') {
+        return None;
+    }
+    while let Some(name) = next_token(bytes, at) {
+        let rest = bytes[name..].strip_prefix(b"\"")?;
+        let (name_bytes, after) = rest.split_at(quote_or_backslash(rest)?);
+        let start = next_token(bytes, bytes.len() - after.strip_prefix(b"\"")?.len())?;
+        at = start + value_length(&bytes[start..]);
+        if name_bytes == wanted.as_bytes() {
+            found = Some(start..at);
+        }
+    }
+    object.get(found?)
+}
+
+fn member_in_any_spelling<'a>(object: &'a str, wanted: &str) -> Option<&'a str> {
     let (mut exact, mut loose, mut is_ambiguous) = (None, None::<(Cow<'_, str>, &str)>, false);
     for (name, raw) in members(object) {
         if name == wanted {
@@ -61,23 +84,46 @@ pub fn sorted_members(object: &str) -> BTreeMap<Cow<'_, str>, &str> {
 
 /// Takes the next name or value, or gives `None` at the closing bracket.
 fn take_value<'a>(rest: &mut &'a str) -> Option<&'a str> {
-    let start = rest.bytes().position(|byte| byte > b' ' && !matches!(byte, b',' | b':'))?;
-    let text = rest.get(start..)?;
-    let length = match text.as_bytes().first()? {
-        b']' | b'}' => return None,
-        b'"' => string_length(text.as_bytes()),
-        b'[' | b'{' => container_length(text.as_bytes()),
-        _ => text.bytes().take_while(|byte| !matches!(byte, 0..=b' ' | b',' | b']' | b'}')).count(),
-    };
-    let (value, after) = text.split_at_checked(length)?;
+    let text = rest.get(next_token(rest.as_bytes(), 0)?..)?;
+    let (value, after) = text.split_at_checked(value_length(text.as_bytes()))?;
     *rest = after;
     Some(value)
 }
 
+/// Where the next name or value starts, or `None` at the closing bracket.
+#[inline(always)]
+fn next_token(text: &[u8], mut at: usize) -> Option<usize> {
+    loop {
+        match text.get(at)? {
+            0..=b' ' | b',' | b':' => at += 1,
+            b']' | b'}' => return None,
+            _ => return Some(at),
+        }
+    }
+}
+
+#[inline(always)]
+fn value_length(text: &[u8]) -> usize {
+    match text.first() {
+        Some(b'"') => string_length(text),
+        Some(b'[' | b'{') => container_length(text),
+        _ => text.iter().take_while(|byte| !matches!(byte, 0..=b' ' | b',' | b']' | b'}')).count(),
+    }
+}
+
+/// Most strings end before `memchr` would have started.
+#[inline(always)]
+fn quote_or_backslash(text: &[u8]) -> Option<usize> {
+    let (near, far) = text.split_at(text.len().min(16));
+    let found = near.iter().position(|byte| matches!(byte, b'"' | b'\\'));
+    found.or_else(|| Some(near.len() + memchr::memchr2(b'"', b'\\', far)?))
+}
+
 /// With both quotes.
+#[inline]
 fn string_length(text: &[u8]) -> usize {
     let mut at = 1;
-    while let Some(skipped) = text.get(at..).and_then(|rest| memchr::memchr2(b'"', b'\\', rest)) {
+    while let Some(skipped) = text.get(at..).and_then(quote_or_backslash) {
         at += skipped;
         if text[at] == b'"' {
             return at + 1;
@@ -113,9 +159,14 @@ pub fn read_string(raw: &str) -> Cow<'_, str> {
 
 fn unescape(mut rest: &str) -> String {
     let mut text = String::with_capacity(rest.len());
-    while let Some(at) = rest.find('\\') {
+    while let Some(at) = quote_or_backslash(rest.as_bytes()) {
         text.push_str(&rest[..at]);
         rest = &rest[at..];
+        if let Some(&itself @ (b'"' | b'\\' | b'/')) = rest.as_bytes().get(1) {
+            text.push(itself.into());
+            rest = &rest[2..];
+            continue;
+        }
         let before = rest.len();
         let units = std::iter::from_fn(|| {
             let unit = u16::from_str_radix(rest.strip_prefix("\\u")?.get(..4)?, 16).ok()?;

@@ -111,7 +111,7 @@ fn pair(tens: u8, ones: u8) -> Option<i64> {
 }
 
 /// Milliseconds on the wall clock since 1970, the nanoseconds past them, and the text that follows.
-#[inline]
+#[inline(always)]
 fn read_wall_clock(text: &str) -> Option<(i64, u32, &str)> {
     let (&[y0, y1, y2, y3, dash, m0, m1, other_dash, d0, d1], rest) =
         text.as_bytes().split_first_chunk()?;
@@ -128,7 +128,7 @@ fn read_wall_clock(text: &str) -> Option<(i64, u32, &str)> {
     Some((days * MILLIS_PER_DAY + of_day, nanos, text.get(text.len() - rest.len()..)?))
 }
 
-#[inline]
+#[inline(always)]
 fn read_time_of_day(text: &[u8]) -> Option<(i64, u32, &[u8])> {
     let (hour, minute, rest) = match *text {
         [h0, h1, b':', m0, m1, ref rest @ ..] => (pair(h0, h1)?, pair(m0, m1)?, rest),
@@ -151,10 +151,15 @@ fn read_time_of_day(text: &[u8]) -> Option<(i64, u32, &[u8])> {
 }
 
 /// In nanoseconds.
-#[inline]
+#[inline(always)]
 fn read_fraction(text: &[u8]) -> Option<(u32, &[u8])> {
     const WORTHS: [u32; 9] =
         [100_000_000, 10_000_000, 1_000_000, 100_000, 10_000, 1000, 100, 10, 1];
+    if let [first @ b'0'..=b'9', second, third, b'Z'] = *text
+        && let Some(rest) = pair(second, third)
+    {
+        return Some(((u32::from(first - b'0') * 100 + rest as u32) * NANOS_PER_MILLI, &text[3..]));
+    }
     let (digits, rest) = text.split_at(text.iter().take_while(|at| at.is_ascii_digit()).count());
     let worth = |(digit, each): (&u8, u32)| u32::from(digit - b'0') * each;
     (!digits.is_empty()).then(|| (digits.iter().zip(WORTHS).map(worth).sum(), rest))
