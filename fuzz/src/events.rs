@@ -75,11 +75,11 @@ fn assert_survives_compression(few: &Events) {
         builder.push(few.json(event), Envelope::default()).unwrap();
     }
     let (events, mut stored) = (builder.finish(), Vec::new());
-    let (Some((starts, stride)), mut head) = (events.repeats(), Vec::new()) else { return };
+    let mut head = Vec::new();
     events.encode(&mut stored);
     events.encode_envelopes(&mut head);
-    let repeats = &Repeats { starts, stride };
-    let payload = &Payload::with_repeats(&head, &events.lines(), repeats).unwrap();
+    let repeats = events.repeats().map(|(starts, stride)| Repeats { starts, stride });
+    let payload = &Payload::of_json(&head, &events.lines(), repeats.as_ref()).unwrap();
     let store = FakeDisk::new(0).open().unwrap();
     let log = store.log(LogId::Stream(1), LogOptions::APPENDED).unwrap();
     let time = ClockTime(Timestamp::MIN);

@@ -17,6 +17,7 @@ use crate::stream::cache::Cache;
 use crate::time::ClockTime;
 
 const RETRY: Duration = Duration::from_secs(5);
+const BUSY_WAIT: Duration = Duration::from_millis(100);
 /// A wait is in uptime, so it misses a jump of the time of day.
 const LONGEST_WAIT: Duration = Duration::from_secs(600);
 
@@ -65,6 +66,7 @@ impl Cleaner {
 
     fn tend_stream(&self, stream: &Stream, now: ClockTime, pass: &mut Pass) -> Result<(), Error> {
         let (Ok(events), Ok(ledger)) = (stream.events(), stream.ledger()) else { return Ok(()) };
+        pass.wait_at_most(events.log.review().then_some(BUSY_WAIT));
         if let Some(unread) = self.cache.first_unread(stream.id) {
             events.log.uncache_before(unread);
         }

@@ -4,11 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
+use std::time::Instant;
 
 use super::{Committer, Reply};
 use crate::base::Error;
 use crate::engine::{Content, Entry, Stamp};
 use crate::store::{NewFrame, Payload, Position};
+use crate::stream::cache::Cache;
 use crate::stream::frame::{self, Meta};
 use crate::stream::keys::Receipt;
 use crate::stream::progress::Pending;
@@ -105,13 +107,17 @@ impl Committer {
 
     pub(super) fn store_group(&mut self, group: Vec<Append>) {
         let by_stream = self.stamp_all(group);
-        let appended: Vec<_> = by_stream.iter().map(StreamGroup::append).collect();
+        let append = |part: &StreamGroup| {
+            let begun = Instant::now();
+            Ok::<_, Error>((part.append(&self.runtime.cache)?, begun.elapsed()))
+        };
+        let appended = Vec::from_iter(by_stream.iter().map(append));
         let mut horizon = self.runtime.timeline.horizon();
         let (mut streams, mut replies) = (Vec::new(), Vec::new());
         for (part, appended) in by_stream.into_iter().zip(appended) {
-            let synced = appended.and_then(|first| {
+            let synced = appended.and_then(|(first, writing)| {
                 let log = &part.stream.events()?.log;
-                self.writes.time_sync(|| log.sync())?;
+                self.writes.time_sync(writing, || log.sync())?;
                 Ok(first)
             });
             match synced {
@@ -131,11 +137,12 @@ impl Committer {
     }
 
     fn stamp_all(&mut self, group: Vec<Append>) -> Vec<StreamGroup> {
-        let mut by_stream = BTreeMap::new();
+        let (mut by_stream, mut room) = (BTreeMap::new(), group.len());
         for append in group {
             let part = by_stream.entry(append.stream.id).or_insert_with(|| StreamGroup {
                 stream: Arc::clone(&append.stream),
-                requests: Vec::new(),
+                // Most groups are for one stream.
+                requests: Vec::with_capacity(std::mem::take(&mut room)),
                 heard: BTreeSet::new(),
                 new_partitions: 0,
             });
@@ -251,7 +258,7 @@ impl StreamGroup {
         Ok((meta, of_parts.collect()))
     }
 
-    fn append(&self) -> Result<Position, Error> {
+    fn append(&self, cache: &Cache) -> Result<Position, Error> {
         let events = self.stream.events()?;
         let mut frames = Vec::with_capacity(self.requests.len());
         self.requests.iter().for_each(|request| request.add_frames(&mut frames));
@@ -259,7 +266,14 @@ impl StreamGroup {
             let bytes = frames.iter().map(|frame| frame.payload.stored_bytes()).sum();
             events.make_room(bytes, first.time)?;
         }
-        Ok(events.log.append(&frames)?)
+        // Running queries take all but uploads from the cache.
+        let is_cached = cache.first_unread(self.stream.id).is_some()
+            && self.requests.iter().all(|request| request.append.upload.is_none());
+        Ok(if is_cached {
+            events.log.append_uncached(&frames)
+        } else {
+            events.log.append(&frames)
+        }?)
     }
 }
 

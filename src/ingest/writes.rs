@@ -1,7 +1,7 @@
 //! How anyone hands the committer a write, and waits for its answer.
 
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
@@ -94,10 +94,11 @@ impl Writes {
         self.sync_seconds.clone()
     }
 
-    pub(super) fn time_sync<T>(&self, sync: impl FnOnce() -> T) -> T {
+    /// A write that goes past the page cache waits for the disk too, so its time counts.
+    pub(super) fn time_sync<T>(&self, writing: Duration, sync: impl FnOnce() -> T) -> T {
         let begun = Instant::now();
         let outcome = sync();
-        self.sync_seconds.observe(begun.elapsed().as_secs_f64());
+        self.sync_seconds.observe((writing + begun.elapsed()).as_secs_f64());
         outcome
     }
 }

@@ -58,6 +58,8 @@ impl Threads {
     pub fn stop(self, parts: &Arc<Parts>) {
         parts.writes.close();
         drop(self.committer.join());
+        let streams = parts.catalog.streams();
+        streams.iter().flat_map(|stream| stream.events()).for_each(|events| events.log.rest());
         let queries = parts.catalog.queries();
         parts.runtime.stop(&queries);
         self.pool.join();

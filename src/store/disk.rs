@@ -14,6 +14,9 @@ use crate::unchecked::write_back;
 /// behind all that the disk has been given.
 pub const GENTLE_BYTES: u64 = 512 << 10;
 
+/// What the offset, the length and the address of a direct write are multiples of.
+pub const BLOCK_BYTES: usize = 4 << 10;
+
 /// Releases the lock when dropped.
 pub type FolderLock = Box<dyn Send + Sync>;
 
@@ -41,6 +44,12 @@ pub trait Disk: Send + Sync {
 
     /// Opens a file for writing, creating it if need be.
     fn open(&self, file: &Path) -> io::Result<Box<dyn DiskFile>>;
+
+    /// Opens a file for writes of whole blocks that go past the page cache. A sync through any
+    /// descriptor covers them.
+    fn open_direct(&self, _file: &Path) -> io::Result<Box<dyn DiskFile>> {
+        Err(ErrorKind::Unsupported.into())
+    }
 
     /// `None` if another process holds the lock.
     fn lock(&self, file: &Path) -> io::Result<Option<FolderLock>>;
@@ -162,6 +171,18 @@ impl Disk for RealDisk {
 
     fn open(&self, file: &Path) -> io::Result<Box<dyn DiskFile>> {
         Ok(Box::new(open_for_writing(file)?))
+    }
+
+    /// Only on ext4 and XFS, which overwrite in place and keep the page cache in step.
+    #[cfg(target_os = "linux")]
+    fn open_direct(&self, file: &Path) -> io::Result<Box<dyn DiskFile>> {
+        use rustix::fs::{Mode, OFlags, fstatfs, open};
+        let file = open(file, OFlags::WRONLY | OFlags::DIRECT | OFlags::CLOEXEC, Mode::empty())?;
+        let system = fstatfs(&file)?;
+        if !matches!(system.f_type, 0xEF53 | 0x5846_5342) || system.f_bsize as usize > BLOCK_BYTES {
+            return Err(ErrorKind::Unsupported.into());
+        }
+        Ok(Box::new(File::from(file)))
     }
 
     fn lock(&self, file: &Path) -> io::Result<Option<FolderLock>> {

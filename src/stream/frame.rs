@@ -12,6 +12,8 @@ use crate::event::Events;
 use crate::store::{Frame, FrameHeader, Log, Payload, Repeats, Seek};
 use crate::time::Timestamp;
 
+const USUAL_ENVELOPE_BYTES: usize = 56;
+
 /// What can be learned of a frame without reading its payload.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Meta {
@@ -99,17 +101,15 @@ impl<'a> ReceiptReader<'a> {
 }
 
 pub fn encode(content: &Content, note: &str) -> Result<Payload, Error> {
-    let mut bytes = note.as_bytes().to_vec();
+    let mut bytes = Vec::with_capacity(note.len() + USUAL_ENVELOPE_BYTES);
+    bytes.extend_from_slice(note.as_bytes());
     match content {
         Content::Events(events)
         | Content::Rows { rows: events, .. }
         | Content::Kept { rows: events, .. } => {
-            if let Some((starts, stride)) = events.repeats() {
-                events.encode_envelopes(&mut bytes);
-                let repeats = &Repeats { starts, stride };
-                return Ok(Payload::with_repeats(&bytes, &events.lines(), repeats)?);
-            }
-            events.encode(&mut bytes);
+            events.encode_envelopes(&mut bytes);
+            let repeats = events.repeats().map(|(starts, stride)| Repeats { starts, stride });
+            return Ok(Payload::of_json(&bytes, &events.lines(), repeats.as_ref())?);
         }
         Content::Heartbeat { partition, watermark } => {
             codec::put(&(partition, watermark), &mut bytes);

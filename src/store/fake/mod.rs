@@ -50,6 +50,7 @@ struct Machine {
     read_failure_rate: f64,
     capacity: Option<u64>,
     skipped_syncs: Option<String>,
+    lacks_direct_writes: bool,
     open_files: usize,
     bytes_read: u64,
 }
@@ -130,6 +131,10 @@ impl FakeDisk {
     /// Makes syncs of the paths that contain `part` do nothing, as if the code had left them out.
     pub fn skip_syncs(&self, part: &str) {
         self.0.lock().skipped_syncs = Some(part.to_owned());
+    }
+
+    pub fn forbid_direct_writes(&self) {
+        self.0.lock().lacks_direct_writes = true;
     }
 
     /// Undoes some of the checkpoint store's latest writes, synced or not. Call it between runs.

@@ -8,7 +8,7 @@ use parking_lot::{Mutex, MutexGuard};
 
 use super::{FakeFile, Machine, Node};
 use crate::store::checkpoint::KeyValues;
-use crate::store::disk::{Disk, DiskFile, DiskReader, FolderLock};
+use crate::store::disk::{BLOCK_BYTES, Disk, DiskFile, DiskReader, FolderLock};
 
 #[derive(Clone)]
 pub struct Process {
@@ -116,6 +116,13 @@ impl Disk for Process {
         Ok(Box::new(OpenFile { process: self.clone(), path: file.to_owned(), number }))
     }
 
+    fn open_direct(&self, file: &Path) -> io::Result<Box<dyn DiskFile>> {
+        if self.look()?.lacks_direct_writes {
+            return Err(ErrorKind::Unsupported.into());
+        }
+        Ok(Box::new(DirectFile(self.open(file)?)))
+    }
+
     fn lock(&self, _file: &Path) -> io::Result<Option<FolderLock>> {
         self.look().map(|_| Some(Box::new(()) as FolderLock))
     }
@@ -173,6 +180,23 @@ impl DiskFile for OpenFile {
             machine.files[self.number].sync();
         }
         outcome
+    }
+}
+
+struct DirectFile(Box<dyn DiskFile>);
+
+impl DiskFile for DirectFile {
+    fn write(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {
+        assert_eq!((offset as usize | bytes.len() | bytes.as_ptr().addr()) % BLOCK_BYTES, 0);
+        self.0.write(offset, bytes)
+    }
+
+    fn truncate(&self, length: u64) -> io::Result<()> {
+        self.0.truncate(length)
+    }
+
+    fn sync(&self) -> io::Result<()> {
+        self.0.sync()
     }
 }
 

@@ -3,6 +3,7 @@
 //! A general compressor searches for repeats at every byte. Each one given here is checked, so a
 //! wrong one costs only space.
 
+use super::anchors::find_repeats;
 use crate::unchecked::lanes::{LANES, Lanes, equal};
 
 /// Where bytes are expected to repeat.
@@ -22,9 +23,27 @@ const BYTES_PER_REPEAT: usize = 10;
 const REACH: usize = 2 * LANES;
 
 /// Of `head` and then `bytes`, in which the repeats lie. `None` if they are poor.
-pub fn compress(mut head: &[u8], bytes: &[u8], repeats: &Repeats) -> Option<Vec<u8>> {
-    let (mut earlier, mut later) = (&*repeats.starts, repeats.starts.get(repeats.stride..)?);
-    let allowed = *later.first()? as usize + later.len() * BYTES_PER_REPEAT + 4 * REACH;
+pub fn compress(head: &[u8], bytes: &[u8], repeats: &Repeats) -> Option<Vec<u8>> {
+    let later = repeats.starts.get(repeats.stride..)?;
+    write_block(head, bytes, later, &repeats.starts, *later.first()? as usize)
+}
+
+/// The same for lines of JSON, whose repeats it finds. That takes a third of a search's time.
+pub fn compress_json(head: &[u8], lines: &[u8]) -> Option<Vec<u8>> {
+    let (later, earlier) = find_repeats(lines);
+    write_block(head, lines, &later, &earlier, memchr::memchr(b'\n', lines)?)
+}
+
+/// The bytes from each of `later` are like those from the same of `earlier`. The `first_bytes` are
+/// like no others.
+fn write_block(
+    mut head: &[u8],
+    bytes: &[u8],
+    mut later: &[u32],
+    mut earlier: &[u32],
+    first_bytes: usize,
+) -> Option<Vec<u8>> {
+    let allowed = first_bytes + later.len() * BYTES_PER_REPEAT + 4 * REACH;
     let mut block = vec![0; head.len() + allowed.min(bytes.len() / 3 * 2)];
     let mut output = Output { room: &mut block, written: 0, done: 0 };
     // LZ4 wants no match near the end of a block.
@@ -34,7 +53,7 @@ pub fn compress(mut head: &[u8], bytes: &[u8], repeats: &Repeats) -> Option<Vec<
         let (&[from, ..], &[at, next, ..]) = (&earlier[usual..], &later[usual..]) else { break };
         (earlier, later) = (&earlier[usual + 1..], &later[usual + 1..]);
         let distance = u16::try_from(at.wrapping_sub(from)).ok().filter(|it| *it > 0)?;
-        let (at, most) = (at as usize, next.checked_sub(at)? as usize);
+        let (at, most) = (at as usize, next.saturating_sub(at) as usize);
         let length = count_all_equal(matchable, at, from as usize, most).min(most);
         if let Some(beyond) = length.checked_sub(SHORTEST_MATCH) {
             let literals = [std::mem::take(&mut head), bytes.get(output.done..at)?];
@@ -90,11 +109,10 @@ impl Output<'_> {
             let (distance, most) = (at.wrapping_sub(from), next.saturating_sub(at) as usize);
             let count = (at as usize).wrapping_sub(done);
             let (1..=0xffff, ..TOKEN_LIMIT) = (distance, count) else { break };
-            let Some(equal @ ..REACH) = count_equal(bytes, at as usize, from as usize) else {
-                break;
-            };
+            let Some(equal) = count_equal(bytes, at as usize, from as usize) else { break };
             // Stopping at the next repeat spares each turn a wait for the one before.
-            let Some(beyond) = equal.min(most).checked_sub(SHORTEST_MATCH) else { break };
+            let length @ SHORTEST_MATCH..REACH = equal.min(most) else { break };
+            let beyond = length - SHORTEST_MATCH;
             let (Some(literals), Some(sequence)) =
                 (bytes.get(done..done + LANES), room.first_chunk_mut::<{ LANES + 2 }>())
             else {
@@ -146,7 +164,7 @@ mod tests {
     use proptest::collection::vec;
     use proptest::prelude::*;
 
-    use super::{Repeats, compress};
+    use super::{Repeats, compress, compress_json};
 
     fn line_starts(bytes: &[u8], stride: usize) -> Repeats {
         Repeats { starts: memchr::memchr_iter(b'\n', bytes).map(|at| at as u32).collect(), stride }
@@ -166,7 +184,34 @@ mod tests {
         assert_eq!(compress(&[], &bytes, &line_starts(&bytes, 1)), None);
     }
 
+    #[test]
+    fn fields_in_any_order_shrink_and_long_values_are_left_to_a_search() {
+        let mut random = fastrand::Rng::with_seed(0);
+        let line = |n| {
+            let mut fields =
+                ["temperature", "humidity", "pressure"].map(|it| format!("{it:?}:{n}"));
+            random.shuffle(&mut fields);
+            format!("{{{}}}\n", fields.join(","))
+        };
+        let bytes = String::from_iter((0..3000).map(line)).into_bytes();
+        let block = compress_json(&[], &bytes).unwrap();
+        assert!(restored(&block, &bytes));
+        assert!(block.len() < bytes.len() / 2);
+        let line = |n| format!("{{\"text\":\"{n} times the same long sentence about nothing\"}}\n");
+        assert_eq!(compress_json(&[], String::from_iter((0..3000).map(line)).as_bytes()), None);
+    }
+
     proptest! {
+        #[test]
+        fn any_text_comes_back_as_it_was(
+            pieces in vec(proptest::sample::select(&[",", "\n", "\"}", "7", ",\"a_name\":", ",\"a_name_that_is_longer_than_one_comparison\":"][..]), 0..2000),
+            head in vec(any::<u8>(), 0..20),
+        ) {
+            let bytes = pieces.concat().into_bytes();
+            let block = compress_json(&head, &bytes);
+            prop_assert!(block.is_none_or(|block| restored(&block, &[head, bytes].concat())));
+        }
+
         #[test]
         fn any_bytes_come_back_as_they_were(
             run in 0..700_usize,

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::compress::{Repeats, compress};
+use super::compress::{Repeats, compress, compress_json};
 use crate::store::StoreError;
 use crate::store::error::Context;
 use crate::time::{ClockTime, Timestamp};
@@ -18,6 +18,8 @@ pub const MAGIC: [u8; 3] = [0xF7, b'T', b'G'];
 const PART: u8 = b'P';
 const MAX_PAYLOAD_BYTES: usize = 1 << 30;
 const MIN_COMPRESSED_BYTES: usize = 256;
+/// In less, too many names are there for the first time.
+const MIN_JSON_BYTES: usize = 4 << 10;
 /// No byte of an LZ4 block stands for more than this many.
 const MAX_EXPANSION: usize = 255;
 
@@ -65,16 +67,27 @@ impl Payload {
         Self::plain(bytes)
     }
 
-    /// As [`Payload::new`] of both in a row, but faster if the repeats in `bytes` are true, and
-    /// somewhat larger.
-    pub fn with_repeats(head: &[u8], bytes: &[u8], repeats: &Repeats) -> Result<Self, StoreError> {
-        let length = head.len() + bytes.len();
-        if length <= MAX_PAYLOAD_BYTES
-            && let Some(compressed) = compress(head, bytes, repeats)
-        {
-            return Ok(Self::checksummed(compressed, length));
+    /// As [`Payload::new`] of both in a row, but faster if `lines` are JSON, and somewhat larger.
+    /// It is faster still with their `repeats`.
+    pub fn of_json(
+        head: &[u8],
+        lines: &[u8],
+        repeats: Option<&Repeats>,
+    ) -> Result<Self, StoreError> {
+        let length = head.len() + lines.len();
+        let compressed = match repeats {
+            _ if length > MAX_PAYLOAD_BYTES => None,
+            Some(repeats) => compress(head, lines, repeats),
+            None if lines.len() >= MIN_JSON_BYTES => compress_json(head, lines),
+            None => None,
+        };
+        match compressed {
+            Some(compressed) => Ok(Self::checksummed(compressed, length)),
+            None if length < MIN_COMPRESSED_BYTES => {
+                Ok(Self::checksummed([head, lines].concat(), length))
+            }
+            None => Self::new(&[head, lines].concat()),
         }
-        Self::new(&[head, bytes].concat())
     }
 
     pub fn plain(bytes: &[u8]) -> Result<Self, StoreError> {

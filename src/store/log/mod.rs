@@ -1,7 +1,9 @@
 //! An append-only log of checksummed frames in segment files, with one writer and many readers.
 
+mod anchors;
 mod compress;
 mod copy;
+mod direct;
 mod frame;
 mod id;
 mod index;
@@ -47,10 +49,13 @@ pub struct LogOptions {
     pub visibility: Visibility,
     /// A segment takes no more appends once it is this large.
     pub segment_bytes: u64,
+    /// So many syncs between two reviews make a log busy: see [`Log::review`].
+    pub busy_syncs: u32,
 }
 
 impl LogOptions {
-    pub const SYNCED: Self = Self { visibility: Visibility::Synced, segment_bytes: 32 << 20 };
+    pub const SYNCED: Self =
+        Self { visibility: Visibility::Synced, segment_bytes: 32 << 20, busy_syncs: 64 };
     pub const APPENDED: Self = Self { visibility: Visibility::Appended, ..Self::SYNCED };
 }
 
@@ -62,7 +67,7 @@ pub struct SegmentInfo {
     pub last_time: ClockTime,
 }
 
-/// A handle to a log. It holds a file open only while there are frames to sync.
+/// A handle to a log. It holds a file open only while there are frames to sync, or it is busy.
 #[derive(Clone)]
 pub struct Log(Arc<LogInner>);
 
@@ -87,6 +92,10 @@ struct State {
     /// The file may hold bytes past `appended` that could not be cut yet.
     is_in_doubt: bool,
     is_deleted: bool,
+    /// The sync mark before `synced` may not be in the segment yet.
+    is_mark_aside: bool,
+    /// Since the writer last looked.
+    was_read: bool,
     /// The segments that begin before this frame have been dropped from the page cache.
     uncached_before: u64,
 }
@@ -146,6 +155,8 @@ impl Log {
             rollbacks: 0,
             is_in_doubt: false,
             is_deleted: false,
+            is_mark_aside: false,
+            was_read: false,
             uncached_before: 0,
         });
         Self(Arc::new(LogInner { disk, folder, options, writer: Mutex::default(), state }))
@@ -155,7 +166,24 @@ impl Log {
     ///
     /// Under [`Visibility::Appended`] this may sync in order to roll, and fail as a sync does.
     pub fn append(&self, frames: &[NewFrame<'_>]) -> Result<Position, StoreError> {
-        self.0.writer.lock().append(&self.0, frames)
+        self.0.writer.lock().append(&self.0, frames, false)
+    }
+
+    /// The same, for frames that their readers get in another way. While the log is busy and nobody
+    /// reads it, they go past the page cache. The caller must then see to [`Log::review`].
+    pub fn append_uncached(&self, frames: &[NewFrame<'_>]) -> Result<Position, StoreError> {
+        self.0.writer.lock().append(&self.0, frames, true)
+    }
+
+    /// Call about twice a second after a write, for as long as it says that the log is busy. One
+    /// that no longer is closes its files.
+    pub fn review(&self) -> bool {
+        self.0.writer.lock().review(&self.0)
+    }
+
+    /// Ends its being busy at once, so that its file ends with a sync mark.
+    pub fn rest(&self) {
+        self.0.writer.lock().rest(&self.0);
     }
 
     /// If it fails, every unsynced frame is dropped and the log goes on from the last good sync.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::frame::{Frame, FrameHeader};
+use super::frame::{Frame, FrameHeader, HEADER_BYTES};
 use super::index::{SPACING_BYTES, Seek};
 use super::segment::{Record, Walk};
 use super::{LogInner, State};
@@ -60,7 +60,7 @@ impl LogReader {
 
     /// A walk that stands before a visible frame, which is not past the target.
     fn resume(&mut self) -> Result<Option<Walk>, StoreError> {
-        let state = self.log.state.lock();
+        let mut state = self.log.state.lock();
         if state.is_deleted {
             return Err(StoreError::Deleted);
         }
@@ -75,6 +75,7 @@ impl LogReader {
             self.walk.iter_mut().for_each(Walk::release_buffer);
             return Ok(None);
         }
+        state.was_read = true;
         let slot = state.segments.partition_point(|segment| !self.target.is_before(&segment.start));
         let slot = slot.saturating_sub(1);
         let Some(segment) = state.segments.get(slot) else { return Ok(None) };
@@ -89,7 +90,8 @@ impl LogReader {
             Walk::new(&self.log.folder, segment, point)
         });
         self.rollbacks = state.rollbacks;
-        walk.limit = if slot + 1 == state.segments.len() { end.offset } else { segment.bytes };
+        let written = end.offset - if state.is_mark_aside { HEADER_BYTES as u64 } else { 0 };
+        walk.limit = if slot + 1 == state.segments.len() { written } else { segment.bytes };
         Ok(Some(walk))
     }
 

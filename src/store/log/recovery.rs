@@ -4,7 +4,7 @@ use std::io;
 use std::path::Path;
 
 use super::frame::{HEADER_BYTES, Header, Kind, MAGIC, Point};
-use super::segment::{self, Segment, Walk, write_mark};
+use super::segment::{self, Segment, Walk, read_mark_aside, write_mark};
 use crate::store::StoreError;
 use crate::store::disk::{Disk, parent};
 use crate::store::error::Context;
@@ -56,7 +56,9 @@ pub fn find_end(
             end = walk.point;
         }
     }
-    Ok((marked, end))
+    // What fails before that mark is damage, and not a torn write.
+    let aside = read_mark_aside(disk, folder, last).filter(|it| it.position > end.position);
+    Ok((marked, aside.unwrap_or(end)))
 }
 
 /// Gives the segments and the log's end, all of it durable.
@@ -72,6 +74,10 @@ pub fn recover(disk: &dyn Disk, folder: &Path) -> Result<(Vec<Segment>, Point), 
     if marked.is_none_or(|mark| mark.offset < last.bytes) {
         end = settle_tail(disk, folder, last, marked, end).context("recover", folder)?;
         last.bytes = end.offset;
+    }
+    let mark = segment::mark_path(folder);
+    if disk.length(&mark).is_ok() {
+        disk.remove(&mark).context("remove", &mark)?;
     }
     Ok((segments, end))
 }
@@ -117,8 +123,11 @@ fn settle_tail(
     let path = segment::path(folder, segment.first_frame());
     let file = disk.open(&path)?;
     if end.offset < segment.bytes {
-        let bytes = segment.bytes - end.offset;
-        tracing::info!(file = %path.display(), offset = end.offset, bytes, "cutting a torn tail");
+        let (offset, bytes) = (end.offset, segment.bytes - end.offset);
+        // A log that was busy ends in zeros.
+        if disk.read(&path, offset, CHUNK_BYTES as usize)?.iter().any(|byte| *byte != 0) {
+            tracing::info!(file = %path.display(), offset, bytes, "cutting a torn tail");
+        }
         file.truncate(end.offset)?;
     }
     let unsure = marked.map_or(0, |mark| mark.offset - HEADER_BYTES as u64);

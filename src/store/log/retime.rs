@@ -38,8 +38,8 @@ fn rewrite(
     while let Some(rest) = bytes.get(offset..).filter(|rest| !rest.is_empty()) {
         let salt = if offset == 0 { 0 } else { segment.salt };
         let Some((header, meta)) = Header::decode(rest, salt, offset as u64) else {
-            // The last sync mark may be torn.
-            if rest.len() <= HEADER_BYTES {
+            // The last sync mark may be torn, and zeros may follow it.
+            if rest.iter().skip(HEADER_BYTES).all(|byte| *byte == 0) {
                 break;
             }
             let reason = "a frame's header is cut off or fails its checksum";

@@ -15,12 +15,16 @@ pub struct Segment {
     /// Just after the start record.
     pub start: Point,
     pub salt: u32,
-    /// The file's length.
+    /// The file's length, but for zeros that this process has written past the end.
     pub bytes: u64,
 }
 
 pub fn path(folder: &Path, first_frame: u64) -> PathBuf {
     folder.join(format!("{first_frame:020}.log"))
+}
+
+pub fn mark_path(folder: &Path) -> PathBuf {
+    folder.join("MARK")
 }
 
 /// The first frame of each segment in the folder, in order.
@@ -71,6 +75,26 @@ pub fn write_mark(file: &dyn DiskFile, point: Point, salt: u32) -> Point {
     encode_mark_before(end, salt, &mut bytes);
     let _ = file.write(point.offset, &bytes);
     end
+}
+
+/// As [`write_mark`], but to the file at [`mark_path`], after the offset at which it belongs.
+pub fn write_mark_aside(file: &dyn DiskFile, point: Point, salt: u32) -> Point {
+    let end = Header::mark(point).end(point.offset);
+    let mut bytes = Vec::with_capacity(size_of::<u64>() + HEADER_BYTES);
+    bytes.extend(point.offset.to_le_bytes());
+    encode_mark_before(end, salt, &mut bytes);
+    let _ = file.write(0, &bytes);
+    end
+}
+
+/// The point before that mark, if there is a sound one and it belongs in this segment.
+pub fn read_mark_aside(disk: &dyn Disk, folder: &Path, segment: &Segment) -> Option<Point> {
+    let bytes = disk.read(&mark_path(folder), 0, size_of::<u64>() + HEADER_BYTES).ok()?;
+    let (offset, record) = bytes.split_first_chunk()?;
+    let offset = u64::from_le_bytes(*offset);
+    let (header, _) = Header::decode(record, segment.salt, offset)?;
+    let fits = offset <= segment.bytes.checked_sub(HEADER_BYTES as u64)?;
+    (fits && header.kind == Kind::Mark).then(|| Point { offset, ..header.end(offset) })
 }
 
 pub fn encode_mark_before(end: Point, salt: u32, into: &mut Vec<u8>) {

@@ -9,6 +9,8 @@ use crate::time::Timestamp;
 
 const ID: LogId = LogId::Stream(1);
 const SMALL: LogOptions = LogOptions { segment_bytes: 1000, ..LogOptions::SYNCED };
+/// Its writes go past the page cache from the second on.
+const BUSY: LogOptions = LogOptions { busy_syncs: 2, ..LogOptions::SYNCED };
 
 fn time(millis: u64) -> ClockTime {
     ClockTime(Timestamp::from_millis(millis as i64))
@@ -32,7 +34,7 @@ fn append_payloads(log: &Log, payloads: Vec<(u64, Payload)>) -> Result<Position,
         meta: &b"key"[..*number as usize % 4],
         payload,
     });
-    log.append(&frames.collect::<Vec<_>>())
+    log.append_uncached(&frames.collect::<Vec<_>>())
 }
 
 fn commit_each(log: &Log, numbers: Range<u64>) {
@@ -133,7 +135,7 @@ fn a_mark_that_claims_a_payload_is_no_record() {
 #[test]
 fn every_seek_finds_what_a_scan_finds() {
     let disk = FakeDisk::new(0);
-    let options = LogOptions { segment_bytes: 100_000, ..LogOptions::SYNCED };
+    let options = LogOptions { segment_bytes: 100_000, ..BUSY };
     let written = open(&disk, options);
     commit_each(&written, 0..1500);
     let mut scan = written.reader(Seek::Start);
@@ -270,9 +272,9 @@ fn append_in_parts(log: &Log, numbers: Range<u64>) -> Result<Position, StoreErro
 #[test]
 fn a_request_in_parts_survives_a_crash_or_a_failure_whole_or_not_at_all() {
     let mut outcomes = std::collections::BTreeSet::new();
-    for seed in 0..300 {
+    for (seed, options) in (0..300).flat_map(|seed| [(seed, SMALL), (seed, BUSY)]) {
         let disk = FakeDisk::new(seed);
-        let log = open(&disk, SMALL);
+        let log = open(&disk, options);
         commit_each(&log, 0..2);
         match seed % 3 {
             0 => disk.set_failure_rate(0.2),
@@ -326,11 +328,95 @@ fn a_failed_sync_drops_its_frames_and_a_reader_finds_their_replacements() {
     assert_eq!((log.is_in_doubt(), read(&mut reader).unwrap()), (false, vec![3, 4]));
 }
 
+fn length_of_segment(disk: &FakeDisk) -> u64 {
+    disk.edit_file(&disk.files(".log")[0], |bytes| bytes.len() as u64)
+}
+
+#[test]
+fn a_busy_log_that_falls_quiet_or_is_read_keeps_no_zeros_and_no_open_file() {
+    let by_reviews: fn(&Log) = |log| assert_eq!([log.review(), log.review()], [true, false]);
+    let by_reading: fn(&Log) = |log| {
+        read_all(log);
+        commit_each(log, 40..41);
+    };
+    for end in [by_reviews, by_reading, Log::rest] {
+        let disk = FakeDisk::new(0);
+        let log = open(&disk, BUSY);
+        commit_each(&log, 0..40);
+        assert!(length_of_segment(&disk) > log.bytes());
+        end(&log);
+        assert_eq!(length_of_segment(&disk), log.bytes());
+        assert_eq!((disk.files("logs").len(), disk.open_files()), (1, 0));
+        let before = disk.changes();
+        let store = disk.open().unwrap();
+        let opening = disk.changes() - before;
+        assert_eq!(read_all(&store.log(ID, BUSY).unwrap()), Vec::from_iter(0..log.end().frame));
+        assert_eq!(disk.changes() - before, opening, "it ends with a sync mark");
+    }
+}
+
+#[test]
+fn a_reader_keeps_nothing_from_where_a_sync_mark_is_still_to_come() {
+    let disk = FakeDisk::new(0);
+    let log = open(&disk, BUSY);
+    commit_each(&log, 0..4);
+    let mut reader = log.reader(Seek::Start);
+    reader.next_frame().unwrap();
+    commit_each(&log, 4..8);
+    assert_eq!(read(&mut reader).unwrap(), Vec::from_iter(1..8));
+}
+
+#[test]
+fn damage_to_the_last_write_of_a_busy_log_is_reported_after_a_kill() {
+    let disk = FakeDisk::new(0);
+    let log = open(&disk, BUSY);
+    commit_each(&log, 0..9);
+    let last_byte = log.bytes() as usize - frame::HEADER_BYTES - 1;
+    disk.kill();
+    disk.edit_file(&disk.files(".log")[0], |bytes| bytes[last_byte] ^= 1);
+    let store = disk.open().unwrap();
+    for log in [store.look_at_log(ID), store.log(ID, BUSY), store.log(ID, BUSY)].map(Result::unwrap)
+    {
+        assert_eq!(log.end().frame, 9);
+        assert!(matches!(read(&mut log.reader(Seek::Start)), Err(StoreError::Damaged { .. })));
+    }
+}
+
+#[test]
+fn a_busy_log_goes_on_without_direct_writes_and_after_a_full_disk() {
+    let disk = FakeDisk::new(0);
+    let log = open(&disk, BUSY);
+    commit_each(&log, 0..3);
+    disk.set_free_bytes(Some(200));
+    assert!(append(&log, 10..400).unwrap_err().is_disk_full());
+    disk.set_free_bytes(None);
+    disk.forbid_direct_writes();
+    commit_each(&log, 3..9);
+    assert_eq!(length_of_segment(&disk), log.bytes());
+    disk.power_cut();
+    assert_eq!(read_all(&open(&disk, BUSY)), Vec::from_iter(0..9));
+}
+
+#[test]
+fn a_busy_log_in_a_real_folder_is_looked_at_and_recovered() {
+    let folder = tempfile::tempdir().unwrap();
+    let store = Store::open(folder.path()).unwrap();
+    let log = store.log(ID, LogOptions { segment_bytes: 10_000, ..BUSY }).unwrap();
+    for end in (10..=100).step_by(10) {
+        commit_each(&log, end - 10..end);
+        assert_eq!(read_all(&store.look_at_log(ID).unwrap()), Vec::from_iter(0..end));
+    }
+    drop(log);
+    assert_eq!(read_all(&store.log(ID, BUSY).unwrap()), Vec::from_iter(0..100));
+}
+
 /// Appends, syncs, rolls and trims on a failing disk, and checks each recovery against a list.
 fn survives(seed: u64, disk: &FakeDisk) -> Result<(), String> {
     let mut random = Rng::with_seed(seed);
-    let options =
-        LogOptions { segment_bytes: 600, ..[SMALL, LogOptions::APPENDED][seed as usize % 2] };
+    let appended = LogOptions { segment_bytes: 600, ..LogOptions::APPENDED };
+    let synced = LogOptions { segment_bytes: 600, ..LogOptions::SYNCED };
+    let busy = |segment_bytes| LogOptions { segment_bytes, ..BUSY };
+    let options = [synced, appended, busy(600), busy(10_000)][seed as usize % 4];
     let (mut written, mut synced, mut trimmed, mut next) = (Vec::new(), 0, 0, 0);
     let mut may_have_ghosts = false;
     for _ in 0..8 {
@@ -352,8 +438,12 @@ fn survives(seed: u64, disk: &FakeDisk) -> Result<(), String> {
         disk.set_failure_rate([0.0, 0.1][random.usize(..2)]);
         disk.crash_after(random.u64(..60));
         while !disk.has_crashed() {
-            let _ = match random.u8(..10) {
+            let _ = match random.u8(..12) {
                 0 => log.roll(),
+                10 => {
+                    log.review();
+                    Ok(())
+                }
                 1 => {
                     trimmed = trimmed.max(random.usize(..=synced));
                     log.drop_before(trimmed as u64).map(drop)
@@ -376,7 +466,7 @@ fn survives(seed: u64, disk: &FakeDisk) -> Result<(), String> {
 
 #[test]
 fn what_was_synced_survives_any_faults() {
-    for seed in 0..400 {
+    for seed in 0..1200 {
         assert_eq!(survives(seed, &FakeDisk::new(seed)), Ok(()), "seed {seed}");
     }
 }

@@ -4,9 +4,10 @@ use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use super::direct::DirectWriter;
 use super::frame::{HEADER_BYTES, NewFrame, Point, Position};
 use super::index::SPACING_BYTES;
-use super::segment::{self, Segment, encode_mark_before, write_mark};
+use super::segment::{self, Segment, encode_mark_before, write_mark, write_mark_aside};
 use super::{LogInner, Visibility};
 use crate::store::StoreError;
 use crate::store::disk::{DiskFile, parent};
@@ -16,6 +17,10 @@ use crate::store::error::Context;
 pub struct Writer {
     /// Open from a write until its sync, since a descriptor opened later might miss its error.
     file: Option<Box<dyn DiskFile>>,
+    /// Only while the log is busy. `file` then stays open too.
+    direct: Option<Box<DirectWriter>>,
+    /// Of frames that need not be cached, since the last review or read.
+    syncs: u32,
     /// A failed roll may have left the next segment on disk, so the open one must not grow.
     must_roll: bool,
     /// The offset of the last point given to the index.
@@ -51,15 +56,24 @@ impl Tail {
 }
 
 impl Writer {
-    pub fn append(&mut self, log: &LogInner, frames: &[NewFrame]) -> Result<Position, StoreError> {
+    pub fn append(
+        &mut self,
+        log: &LogInner,
+        frames: &[NewFrame],
+        is_uncached: bool,
+    ) -> Result<Position, StoreError> {
         if frames.is_empty() {
             return Ok(log.state.lock().appended.position);
         }
         let tail = self.tail_with_room(log)?;
+        if tail.is_synced() {
+            self.choose_way(log, &tail, is_uncached);
+        }
         let mut landmarks = Vec::new();
         let end = match self.write(log, &tail, frames, &mut landmarks) {
             Ok(end) => end,
             Err(error) => {
+                self.direct = None;
                 log.state.lock().is_in_doubt |= self.file.is_some();
                 self.repair(log)?;
                 return Err(error);
@@ -96,10 +110,54 @@ impl Writer {
                 }
                 end = frame.encode(end, tail.segment.salt, &mut bytes)?;
             }
-            let file = self.open(log, tail).context("open", &tail.path)?;
-            file.write(offset, &bytes).context("write", &tail.path)?;
+            self.open(log, tail).context("open", &tail.path)?;
+            let written = match &mut self.direct {
+                Some(direct) => {
+                    debug_assert_eq!(direct.end(), offset);
+                    direct.append(&bytes)
+                }
+                None => self.open(log, tail).and_then(|file| file.write(offset, &bytes)),
+            };
+            written.context("write", &tail.path)?;
         }
         Ok(end)
+    }
+
+    /// Begins or ends direct writes, before the first append after a sync.
+    fn choose_way(&mut self, log: &LogInner, tail: &Tail, is_uncached: bool) {
+        let was_read = std::mem::take(&mut log.state.lock().was_read);
+        if was_read || !is_uncached || log.options.visibility != Visibility::Synced {
+            self.syncs = 0;
+            return self.rest(log);
+        }
+        self.syncs = self.syncs.saturating_add(1);
+        if self.direct.is_none() && self.syncs >= log.options.busy_syncs {
+            let mark = tail.synced.offset - HEADER_BYTES as u64;
+            match DirectWriter::open(&*log.disk, &log.folder, &tail.segment, mark) {
+                Ok(direct) => self.direct = Some(Box::new(direct)),
+                Err(_) => self.syncs = 0,
+            }
+        }
+    }
+
+    pub fn review(&mut self, log: &LogInner) -> bool {
+        if std::mem::take(&mut self.syncs) <= log.options.busy_syncs / 4 {
+            self.rest(log);
+        }
+        self.direct.is_some()
+    }
+
+    /// Ends direct writes, unless frames wait for their sync. If a step fails, the files are as a
+    /// crash could have left them.
+    pub fn rest(&mut self, log: &LogInner) {
+        let tail = self.direct.as_ref().and_then(|_| Tail::of(log));
+        let Some(tail) = tail.filter(Tail::is_synced) else { return };
+        self.direct = None;
+        let Some(file) = self.file.take() else { return };
+        let before = Point { offset: tail.synced.offset - HEADER_BYTES as u64, ..tail.synced };
+        let end = write_mark(&*file, before, tail.segment.salt);
+        let _ = file.truncate(end.offset);
+        let _ = log.disk.remove(&segment::mark_path(&log.folder));
     }
 
     fn tail_with_room(&mut self, log: &LogInner) -> Result<Tail, StoreError> {
@@ -128,6 +186,7 @@ impl Writer {
             return Ok(());
         };
         if let Err(cause) = self.open(log, &tail).and_then(DiskFile::sync) {
+            self.direct = None;
             Self::drop_unsynced(log);
             self.repair(log)?;
             return Err(cause).context("sync", &tail.path);
@@ -137,11 +196,18 @@ impl Writer {
     }
 
     fn finish_sync(&mut self, log: &LogInner, tail: &Tail) {
-        let end = match self.file.take() {
-            Some(file) if !tail.is_synced() => write_mark(&*file, tail.appended, tail.segment.salt),
-            _ => tail.appended,
+        let (point, salt) = (tail.appended, tail.segment.salt);
+        let end = match &self.direct {
+            Some(direct) => write_mark_aside(&*direct.mark_file, point, salt),
+            None => match self.file.take() {
+                Some(file) if !tail.is_synced() => write_mark(&*file, point, salt),
+                _ => point,
+            },
         };
         let mut state = log.state.lock();
+        if !tail.is_synced() {
+            state.is_mark_aside = self.direct.is_some();
+        }
         state.set_appended(end);
         state.synced = end;
     }
@@ -191,6 +257,11 @@ impl Writer {
 
     /// Everything appended must be synced.
     fn start_segment(&mut self, log: &LogInner) -> Result<Tail, StoreError> {
+        // A log that is busy stays so in its next segment.
+        if self.direct.is_some() {
+            self.syncs = self.syncs.max(log.options.busy_syncs);
+        }
+        self.rest(log);
         let point = log.state.lock().synced;
         let path = segment::path(&log.folder, point.position.frame);
         self.must_roll = true;
