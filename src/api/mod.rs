@@ -15,10 +15,12 @@ mod routes;
 mod sse;
 
 use std::panic::AssertUnwindSafe;
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use axum::Router;
+use axum::body::Body;
 use axum::http::Request;
 use axum::response::{IntoResponse, Response};
 use futures_util::FutureExt;
@@ -30,6 +32,7 @@ use tracing::Level;
 use self::access::{Access, CorsOrigin};
 use self::body::Bodies;
 use self::problem::Refusal;
+use self::render::Object;
 use crate::connectors::Connectors;
 use crate::service::{ClockKind, Service};
 
@@ -106,20 +109,29 @@ impl App {
         // Only the path is logged, since the query string may hold a token.
         let logged = tracing::enabled!(Level::DEBUG)
             .then(|| (request.method().clone(), request.uri().path().to_owned(), Instant::now()));
-        let admitted = self.api.access.admit(&request, &self.api.cors_origins);
-        let routed = admitted.map(|()| self.router.clone().oneshot(request));
-        let api = Arc::clone(&self.api);
+        let Self { api, router } = self;
+        let admitted = api.access.admit(&request, &api.cors_origins);
+        // CORS is a layer of the router.
+        let is_routed = !api.cors_origins.is_empty() || !routes::is_plain_append(&request);
+        let (api, router) = (Arc::clone(api), is_routed.then(|| router.clone()));
         async move {
-            let response = match routed {
-                Ok(routed) => match AssertUnwindSafe(routed).catch_unwind().await {
-                    // Boxed, so that other requests do not carry its state.
-                    Ok(Ok(response)) if parking::is_large(&response) => {
-                        Box::pin(parking::park(&api.service, response)).await
-                    }
-                    Ok(Ok(response)) => response,
-                    Err(_) => Refusal::internal().into_response(),
-                },
-                Err(refusal) => refusal.into_response(),
+            let answer = pin!(async {
+                admitted?;
+                let request = request.map(Body::new);
+                let Some(router) = router else {
+                    return routes::append_unrouted(&api, request).await.map(Object::into_response);
+                };
+                let Ok(response) = router.oneshot(request).await;
+                Ok::<_, Refusal>(response)
+            });
+            let response = match AssertUnwindSafe(answer).catch_unwind().await {
+                // Boxed, so that other requests do not carry its state.
+                Ok(Ok(response)) if parking::is_large(&response) => {
+                    Box::pin(parking::park(&api.service, response)).await
+                }
+                Ok(Ok(response)) => response,
+                Ok(Err(refusal)) => refusal.into_response(),
+                Err(_) => Refusal::internal().into_response(),
             };
             if let Some((method, path, began)) = logged {
                 let status = response.status().as_u16();

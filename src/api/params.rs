@@ -6,6 +6,7 @@ use std::ops::RangeInclusive;
 use std::str::FromStr;
 
 use axum::extract::FromRequestParts;
+use axum::http::Uri;
 use axum::http::request::Parts;
 use smallvec::SmallVec;
 
@@ -25,15 +26,20 @@ impl ReadParams for () {
 
 pub struct Params<T = ()>(pub T);
 
+impl<T: ReadParams> Params<T> {
+    pub fn of(uri: &Uri) -> Result<Self, Refusal> {
+        let unread = form_urlencoded::parse(uri.query().unwrap_or_default().as_bytes()).collect();
+        let mut pairs = Pairs { unread, known: SmallVec::new() };
+        let params = T::read(&mut pairs)?;
+        pairs.finish().map(|()| Self(params))
+    }
+}
+
 impl<T: ReadParams, S: Sync> FromRequestParts<S> for Params<T> {
     type Rejection = Refusal;
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Refusal> {
-        let text = parts.uri.query().unwrap_or_default();
-        let unread = form_urlencoded::parse(text.as_bytes()).collect();
-        let mut pairs = Pairs { unread, known: SmallVec::new() };
-        let params = T::read(&mut pairs)?;
-        pairs.finish().map(|()| Self(params))
+        Self::of(&parts.uri)
     }
 }
 

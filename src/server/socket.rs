@@ -10,6 +10,9 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
 use tokio::time::{Sleep, sleep};
 
+/// An answer this short costs less to copy together than to send in pieces.
+const JOINED_BYTES: usize = 256;
+
 pub struct Socket {
     stream: TcpStream,
     patience: Duration,
@@ -69,6 +72,14 @@ impl AsyncWrite for Socket {
         context: &mut Context<'_>,
         slices: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
+        if let [head, body] = slices
+            && head.len() + body.len() <= JOINED_BYTES
+        {
+            let (mut joined, length) = ([0; JOINED_BYTES], head.len() + body.len());
+            joined[..head.len()].copy_from_slice(head);
+            joined[head.len()..length].copy_from_slice(body);
+            return self.poll_write(context, &joined[..length]);
+        }
         let written = Pin::new(&mut self.stream).poll_write_vectored(context, slices);
         self.time(context, written)
     }

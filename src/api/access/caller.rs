@@ -30,6 +30,15 @@ impl Caller {
         Ok(Self(Some(token)))
     }
 
+    /// The check of [`Permitted`], for a request that did not pass the router.
+    pub fn permit<N: need::Need>(
+        parts: &Parts,
+        access: &Access,
+        name: &str,
+    ) -> Result<(), Refusal> {
+        Self::identify(parts, access, N::TOKEN_IN_URL)?.require(N::SCOPE, name)
+    }
+
     fn has(&self, scope: Scope, covers: impl Fn(&Grant) -> bool) -> bool {
         let is_enough = |grant: &Grant| grant.includes(scope) && covers(grant);
         self.0.as_ref().is_none_or(|token| token.grants.iter().any(is_enough))

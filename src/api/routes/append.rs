@@ -1,14 +1,16 @@
 //! Writes to a stream: events, records and heartbeats. This is the hot path.
 
 use axum::Json;
+use axum::body::Body;
 use axum::extract::Request;
-use axum::http::HeaderMap;
+use axum::http::request::Parts;
+use axum::http::{HeaderMap, Method, Uri};
 use utoipa::IntoParams;
 
 use super::table::routes;
 use super::{Routes, State, read_time};
 use crate::api::Api;
-use crate::api::access::{Permitted, need};
+use crate::api::access::{Caller, Permitted, need};
 use crate::api::body::{BodyKind, JsonBody};
 use crate::api::decoder::{AppendParams, Decoder, header};
 use crate::api::params::{Pairs, Params, ReadParams};
@@ -79,7 +81,27 @@ async fn append_events(
     api: State,
     request: Request,
 ) -> Result<Object, Refusal> {
-    append(&api, &stream.name, Shape::Events, params, request).await
+    let (Parts { headers, .. }, body) = request.into_parts();
+    append(&api, &stream.name, Shape::Events, params, headers, body).await
+}
+
+/// The stream of an address for [`append_events`], if its name needs no decoding.
+fn plain_stream(uri: &Uri) -> Option<&str> {
+    let name = uri.path().strip_prefix("/v1/streams/")?.strip_suffix("/events")?;
+    (!name.is_empty() && !name.contains(['/', '%'])).then_some(name)
+}
+
+pub fn is_plain_append<B>(request: &Request<B>) -> bool {
+    request.method() == Method::POST && plain_stream(request.uri()).is_some()
+}
+
+/// What the router would do with a plain append, without its allocations.
+pub async fn append_unrouted(api: &Api, request: Request) -> Result<Object, Refusal> {
+    let (parts, body) = request.into_parts();
+    let stream = plain_stream(&parts.uri).ok_or_else(Refusal::unknown_route)?;
+    Caller::permit::<need::Ingest>(&parts, &api.access, stream)?;
+    let Params(params) = Params::of(&parts.uri)?;
+    append(api, stream, Shape::Events, params, parts.headers, body).await
 }
 
 /// Append records
@@ -110,7 +132,8 @@ async fn append_records(
     request: Request,
 ) -> Result<Object, Refusal> {
     let shape = if api.service.is_keyed(&stream.name) { Shape::Changes } else { Shape::Records };
-    append(&api, &stream.name, shape, params, request).await
+    let (Parts { headers, .. }, body) = request.into_parts();
+    append(&api, &stream.name, shape, params, headers, body).await
 }
 
 async fn append(
@@ -118,16 +141,16 @@ async fn append(
     stream: &str,
     shape: Shape,
     params: AppendParams,
-    request: Request,
+    headers: HeaderMap,
+    body: Body,
 ) -> Result<Object, Refusal> {
-    let (parts, body) = request.into_parts();
-    let AppendHeaders { idempotency_key } = AppendHeaders::read(&parts.headers)?;
+    let AppendHeaders { idempotency_key } = AppendHeaders::read(&headers)?;
     let limits = DecodeLimits {
         max_body_bytes: api.limits.max_body_bytes,
         max_event_bytes: api.limits.max_event_bytes,
         max_nesting: api.limits.max_nesting,
     };
-    let decoder = Decoder::new(shape, params, parts.headers, limits)?;
+    let decoder = Decoder::new(shape, params, headers, limits)?;
     let received = api.bodies.read(body, BodyKind::Events).await?;
     let appended = decoder.append(&api.service, stream, idempotency_key, received).await?;
     let answer = Object::with_room(appended.skipped.len())

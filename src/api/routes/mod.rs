@@ -29,6 +29,7 @@ use std::sync::Arc;
 use axum::Router;
 use axum::http::{Method, StatusCode};
 
+pub use self::append::{append_unrouted, is_plain_append};
 use self::table::Routes;
 use super::access::Caller;
 use super::problem::Refusal;
