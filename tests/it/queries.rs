@@ -1,6 +1,7 @@
 //! The life of a query, and queries over queries.
 
 mod alerts;
+mod catching_up;
 mod fields;
 mod key_watermarks;
 mod ordered;
