@@ -11,12 +11,14 @@ use super::chunk::Column;
 /// About what a value takes, with the key that may be made of it.
 const BYTES_PER_VALUE: usize = 32;
 
+type Named = (String, Arc<Column>);
+
 pub struct SharedColumns(Mutex<Held>);
 
 struct Held {
     room: usize,
     /// By the start and end of their events.
-    columns: BTreeMap<(usize, usize), Vec<(String, Arc<Column>)>>,
+    columns: BTreeMap<(usize, usize), Vec<Named>>,
 }
 
 impl SharedColumns {

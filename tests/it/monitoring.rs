@@ -40,7 +40,8 @@ async fn each_micro_batch_has_a_report() {
     assert_eq!(*newest, expected);
     let phase = |name| newest["duration_ms"][name].as_f64().unwrap();
     let phases = ["read", "process", "publish"].map(phase);
-    assert!(phases.iter().all(|millis| *millis > 0.0), "{newest}");
+    // The entry may have been read before it was due.
+    assert!(phases[1..].iter().all(|millis| *millis > 0.0), "{newest}");
     assert!((phases.iter().sum::<f64>() - phase("total")).abs() < 1e-6, "{newest}");
     let limited = app.read(&format!("{PROGRESS}?limit=1")).await;
     assert_eq!(each(&limited["progress"], "/batch_id"), json!([1]));

@@ -5,9 +5,11 @@ use std::sync::Arc;
 use crate::engine::{Engine, Entry, Forerunner, HeadStart, Interrupt, SharedColumns};
 use crate::plan::Plan;
 
+type Ahead = [(Arc<Entry>, HeadStart); 1];
+
 pub struct HeadStarts {
     forerunners: Vec<Option<Forerunner>>,
-    latest: Option<(usize, [(Arc<Entry>, HeadStart); 1])>,
+    latest: Option<(usize, Ahead)>,
 }
 
 impl HeadStarts {

@@ -304,8 +304,9 @@ impl<S: WindowStore> Operator for Aggregation<S> {
         // A group that has expired may be asked for a row that it no longer has.
         let may_lack = takes_back && self.firing.follows_expiry() && self.shedding.is_some();
         let rows = if may_lack { rows.start..rows.start + 1 } else { rows };
-        let mut end = self.enter_calm(input, rows.clone(), context);
-        for row in end..rows.end {
+        let rest = self.enter_calm(input, rows.clone(), context)..rows.end;
+        let mut end = rest.start;
+        for row in rest {
             if self.intake.may_retract && chunk.rows.changes[row].takes_back() != takes_back {
                 break;
             } else if row % ROWS_PER_PREFETCH == 0 {
