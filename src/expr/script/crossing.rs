@@ -120,6 +120,10 @@ impl Reader {
 
     pub(super) fn value(&mut self, to: Option<&DataType>) -> Result<Value<'static>, String> {
         let number = |digits: &str| Number::parse(digits).ok_or("it gives too large a number");
+        /// What a few operations on doubles can be off by, as a share.
+        const ROUNDING_ERROR: f64 = 16.0 * f64::EPSILON;
+        use DataType::{BigInt, Int, SmallInt, TinyInt};
+        let is_whole_type = matches!(to, Some(TinyInt | SmallInt | Int | BigInt));
         let value = match self.token() {
             Token::Undefined | Token::Null => Value::Null,
             Token::Bool(truth) => Value::Bool(truth),
@@ -130,6 +134,13 @@ impl Reader {
                 if double.fract() == 0.0 && double.abs() <= SAFE_INTEGER as f64 =>
             {
                 (double as i64).into()
+            }
+            // A cast would cut 19.99 * 100, which is just under 1999, to 1998.
+            Token::Number(double) if is_whole_type && double.fract().abs() > 0.0 => {
+                if (double - double.round()).abs() > double.abs() * ROUNDING_ERROR {
+                    return Err(format!("it gives {double}, which is not whole: use Math.round or Math.trunc"));
+                }
+                (double.round() as i64).into()
             }
             Token::Number(double) => match Number::from_f64(double) {
                 // As a number in an event is the decimal that it spells.

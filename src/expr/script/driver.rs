@@ -30,6 +30,8 @@ pub struct Flaw {
     pub line: Option<u64>,
 }
 
+const MOST_DECLARATIONS_TRIED: usize = 16;
+
 const AGGREGATE: &str = "
 if ($a === undefined) $a = init();
 if ($request === 3) return typeof result === 'function' ? result($a) : $a;
@@ -111,14 +113,32 @@ fn own_lines(code: &str) -> u64 {
     code.split('\n').count() as u64
 }
 
+fn is_in_name(next: char) -> bool {
+    next.is_alphanumeric() || matches!(next, '_' | '$')
+}
+
+/// The names of the functions that the code declares at the start of a line.
+fn declared(code: &str) -> impl Iterator<Item = &str> {
+    code.lines().filter_map(|line| {
+        let (keyword, rest) = line.trim_start().split_once(' ')?;
+        let rest = rest.trim_start();
+        let (name, after) = rest.split_at(rest.find(|next| !is_in_name(next))?);
+        let value = after.trim_start().strip_prefix('=').map(str::trim_start);
+        let is_function = |value: &str| {
+            let parameters = value.split_once("=>").map(|(before, _)| before.trim_end());
+            value.starts_with("function")
+                || parameters.is_some_and(|it| {
+                    it.chars().all(is_in_name) || it.rfind('(') == Some(0) && it.ends_with(')')
+                })
+        };
+        let is_bound = matches!(keyword, "const" | "let" | "var") && value.is_some_and(is_function);
+        (keyword == "function" || is_bound).then_some(name)
+    })
+}
+
 /// A scalar's code may declare a function of the scalar's own name in place of returning a value.
 fn namesake<'a>(code: &'a str, name: &str) -> Option<&'a str> {
-    let is_in_name = |next: char| next.is_alphanumeric() || matches!(next, '_' | '$');
-    let mut declared = code.lines().filter_map(|line| {
-        let rest = line.trim_start().strip_prefix("function ")?.trim_start();
-        rest.split(|next| !is_in_name(next)).next()
-    });
-    declared.find(|declared| declared.eq_ignore_ascii_case(name))
+    declared(code).find(|declared| declared.eq_ignore_ascii_case(name))
 }
 
 impl Script {
@@ -130,7 +150,7 @@ impl Script {
         };
         running::compile(&self.0.1).map_err(flaw)?;
         if self.kind == FunctionKind::Scalar {
-            return Ok(());
+            return self.check_result();
         }
         let answer = running::call(&self.0.1, &[Request::Check.token()]).map_err(flaw)?;
         let Ok(Value::Text(lacking)) = Reader::of(answer).value(None) else { return Ok(()) };
@@ -138,5 +158,21 @@ impl Script {
         let message =
             format!("`{lacking}` is not declared: a function of the kind {kind} needs {all}");
         Err(Flaw { message, line: None })
+    }
+
+    /// A scalar whose code only declares a function of another name would give NULL for every row.
+    fn check_result(&self) -> Result<(), Flaw> {
+        let (code, own) = (&self.code, &self.name);
+        let is_unused = |name: &&str| code.split(|it| !is_in_name(it)).filter(|it| it == name).count() == 1;
+        let unused = declared(code).take(MOST_DECLARATIONS_TRIED).find(is_unused);
+        // A static block takes any statement but `return`.
+        let as_block = || Source::new(format!("function () {{ class $ {{ static {{{code}\n}} }} }}"), 0);
+        match unused.filter(|_| namesake(code, own).is_none() && running::compile(&as_block()).is_ok()) {
+            Some(name) => {
+                let message = format!("it never calls `{name}` and returns nothing: name that function `{own}`");
+                Err(Flaw { message, line: None })
+            }
+            None => Ok(()),
+        }
     }
 }

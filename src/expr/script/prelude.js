@@ -65,7 +65,8 @@
     toLocaleTimeString`)) {
     delete date[name];
   }
-  date.toString = date.toLocaleString = date.toUTCString;
+  date.toString = date.toUTCString;
+  date.toLocaleString = refusal("there are no locales or zones: use DATE_FORMAT or CONVERT_TZ");
   date.getTimezoneOffset = () => 0;
   date.constructor = UtcDate;
   Object.assign(UtcDate, { prototype: date, parse, UTC: ZonedDate.UTC, now: noClock });

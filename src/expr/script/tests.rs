@@ -241,3 +241,28 @@ fn code_is_checked_for_its_kind() {
         Script::from(Definition { kind: FunctionKind::Aggregate, code, ..Default::default() });
     assert!(script.check().unwrap_err().message.starts_with("`merge` is not declared"));
 }
+
+#[test]
+fn a_whole_result_loses_nothing_to_the_error_of_a_double() {
+    let cents = scalar(None, Some(DataType::BigInt), "return x * 100");
+    assert_eq!([apply(&cents, "19.99"), apply(&cents, "-19.99")], ["1999", "-1999"]);
+    assert!(apply(&cents, "0.125").contains("12.5, which is not whole"));
+}
+
+#[test]
+fn a_scalar_that_only_declares_a_function_calls_it_or_is_refused() {
+    for code in ["const f = x => x * 2", "let f = function (y) { return y * 2 }", "const f = (y) => y * 2;"] {
+        assert_eq!(run(code), "2");
+    }
+    let flaw = scalar(None, None, "function g(x) { return x }").check().unwrap_err();
+    assert!(flaw.message.contains("never calls `g`"), "{flaw:?}");
+    for sound in ["function g() {}\nreturn x", "function g() { g() }\ng()", "const f = [1].map((y) => y);\nreturn f"] {
+        assert_eq!(scalar(None, None, sound).check(), Ok(()));
+    }
+}
+
+#[test]
+fn a_date_is_not_shown_in_a_zone_that_it_would_ignore() {
+    let shown = run("return new Date(0).toLocaleString('en-US', { timeZone: 'Asia/Tokyo' })");
+    assert!(shown.contains("no locales or zones"), "{shown}");
+}
