@@ -138,7 +138,9 @@ impl Reader {
             // A cast would cut 19.99 * 100, which is just under 1999, to 1998.
             Token::Number(double) if is_whole_type && double.fract().abs() > 0.0 => {
                 if (double - double.round()).abs() > double.abs() * ROUNDING_ERROR {
-                    return Err(format!("it gives {double}, which is not whole: use Math.round or Math.trunc"));
+                    return Err(format!(
+                        "it gives {double}, which is not whole: use Math.round or Math.trunc"
+                    ));
                 }
                 (double.round() as i64).into()
             }

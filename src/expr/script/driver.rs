@@ -163,13 +163,19 @@ impl Script {
     /// A scalar whose code only declares a function of another name would give NULL for every row.
     fn check_result(&self) -> Result<(), Flaw> {
         let (code, own) = (&self.code, &self.name);
-        let is_unused = |name: &&str| code.split(|it| !is_in_name(it)).filter(|it| it == name).count() == 1;
+        let is_unused =
+            |name: &&str| code.split(|it| !is_in_name(it)).filter(|it| it == name).count() == 1;
         let unused = declared(code).take(MOST_DECLARATIONS_TRIED).find(is_unused);
         // A static block takes any statement but `return`.
-        let as_block = || Source::new(format!("function () {{ class $ {{ static {{{code}\n}} }} }}"), 0);
-        match unused.filter(|_| namesake(code, own).is_none() && running::compile(&as_block()).is_ok()) {
+        let as_block =
+            || Source::new(format!("function () {{ class $ {{ static {{{code}\n}} }} }}"), 0);
+        match unused
+            .filter(|_| namesake(code, own).is_none() && running::compile(&as_block()).is_ok())
+        {
             Some(name) => {
-                let message = format!("it never calls `{name}` and returns nothing: name that function `{own}`");
+                let message = format!(
+                    "it never calls `{name}` and returns nothing: name that function `{own}`"
+                );
                 Err(Flaw { message, line: None })
             }
             None => Ok(()),

@@ -251,12 +251,18 @@ fn a_whole_result_loses_nothing_to_the_error_of_a_double() {
 
 #[test]
 fn a_scalar_that_only_declares_a_function_calls_it_or_is_refused() {
-    for code in ["const f = x => x * 2", "let f = function (y) { return y * 2 }", "const f = (y) => y * 2;"] {
+    for code in
+        ["const f = x => x * 2", "let f = function (y) { return y * 2 }", "const f = (y) => y * 2;"]
+    {
         assert_eq!(run(code), "2");
     }
     let flaw = scalar(None, None, "function g(x) { return x }").check().unwrap_err();
     assert!(flaw.message.contains("never calls `g`"), "{flaw:?}");
-    for sound in ["function g() {}\nreturn x", "function g() { g() }\ng()", "const f = [1].map((y) => y);\nreturn f"] {
+    for sound in [
+        "function g() {}\nreturn x",
+        "function g() { g() }\ng()",
+        "const f = [1].map((y) => y);\nreturn f",
+    ] {
         assert_eq!(scalar(None, None, sound).check(), Ok(()));
     }
 }
