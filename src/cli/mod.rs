@@ -12,6 +12,7 @@ mod input;
 mod logging;
 mod output;
 mod query;
+mod rejected;
 mod repair;
 mod reset_clock;
 mod resource;

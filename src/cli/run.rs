@@ -35,7 +35,15 @@ pub struct RunCommand {
     #[arg(value_name = "FILE", default_value = "-")]
     files: Vec<PathBuf>,
 
-    /// The field that says when each event arrived. Without it, all arrive now
+    /// Let watermarks move as they would on a server that got the files in this order, so that events can be late
+    #[arg(long)]
+    replay_arrival: bool,
+
+    /// Take a pipe as a file: no event is late, and windows close when it ends
+    #[arg(long, conflicts_with_all = ["replay_arrival", "arrival_field"])]
+    backfill: bool,
+
+    /// Replay arrival by this field, which says when each event arrived
     #[arg(long, value_name = "FIELD")]
     arrival_field: Option<String>,
 
@@ -130,6 +138,9 @@ impl RunCommand {
         unless_closed(outcome.map_err(Failure::from).and_then(|summary| {
             terminal.flush()?;
             summarize(&summary, &terminal.skips);
+            if summary.counts.late > 0 && !self.replay_arrival && self.arrival_field.is_none() {
+                tell("A pipe is read as live traffic. With --backfill, no event is late.");
+            }
             Ok(())
         }))
     }
@@ -180,7 +191,9 @@ impl RunCommand {
             None if has_pipe => Timing::Running,
             None => Timing::Still,
         };
+        let is_unordered = matches!(timing, Timing::Still) && !self.replay_arrival;
         Ok(OfflineOptions {
+            is_backfill: self.backfill || is_unordered,
             timing,
             batch_bytes: self.input.batch_bytes,
             memory: self.limits.memory.unwrap_or_else(default_memory),

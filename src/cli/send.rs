@@ -12,13 +12,15 @@ use super::Failure;
 use super::connection::{Connection, describe};
 use super::input::{InputFile, InputFlags, Skips, progress_bar};
 use super::output::{counted, tell, warn};
+use super::rejected::{Baseline, Offsets};
+use super::repair::repair;
 use super::serve::allow_all_open_files;
 use crate::client::{AppendBody, Client, ClientError};
 use crate::event::Shape;
 use crate::event::file::{BatchReader, FileBatch, FileError};
 use crate::outbound::Backoff;
 use crate::server::units;
-use crate::wire::{Appended, TextColumns};
+use crate::wire::{Appended, RepairRequest, TextColumns};
 
 const BACKOFF: Backoff =
     Backoff { first: Duration::from_millis(100), longest: Duration::from_secs(5) };
@@ -35,6 +37,14 @@ pub struct Send {
     /// JSON, NDJSON, CSV or TSV, plain or compressed. `-` is standard input
     #[arg(value_name = "FILE", default_value = "-")]
     files: Vec<PathBuf>,
+
+    /// The events are history: they neither move nor hold any watermark
+    #[arg(long)]
+    backfill: bool,
+
+    /// Then repair each query that found some of them late, and wait for that
+    #[arg(long)]
+    repair: bool,
 
     /// With the same key, the same command stores nothing twice for 24 hours
     #[arg(long, value_name = "KEY", value_parser = idempotency_key)]
@@ -67,6 +77,7 @@ struct Sent {
     /// The file and line of the last event.
     last: Option<String>,
     skips: Skips,
+    offsets: Offsets,
     /// Whether a batch may have been stored without an answer.
     is_in_doubt: bool,
 }
@@ -82,19 +93,47 @@ impl Send {
             let outcome = async {
                 let texts = self.text_columns(client, &files).await.map_err(|it| describe(&it))?;
                 self.check(&files, &texts)?;
-                self.send_files(client, &files, &texts, &key, &mut tally).await
+                // Under a key of the user's, the events may have been stored long ago.
+                let baseline = match self.idempotency_key {
+                    None => Baseline::take(client).await,
+                    Some(_) => Baseline::default(),
+                };
+                self.send_files(client, &files, &texts, &key, &mut tally).await.map(|()| baseline)
             };
             let outcome = outcome.await;
             let sent = format!("Sent {} to `{}`", counted(tally.events, "event"), self.stream);
-            let Err(failure) = outcome else {
-                tell(format_args!("{sent}.{}", tally.skips.summary()));
-                return Ok(());
+            let failure = match outcome {
+                Ok(baseline) => {
+                    tell(format_args!("{sent}.{}", tally.skips.summary()));
+                    return self.follow_up(client, &baseline, &tally).await;
+                }
+                Err(failure) => failure,
             };
             let last = tally.last.map(|last| format!(", the last from {last}")).unwrap_or_default();
             let doubt =
                 if tally.is_in_doubt { " The next batch may also have been stored." } else { "" };
             Err(format!("{failure}\n{sent}{last}.{doubt}").into())
         })
+    }
+
+    /// Tells what each query rejected, and how to bring in the events that were late.
+    async fn follow_up(
+        &self,
+        client: &Client,
+        baseline: &Baseline,
+        sent: &Sent,
+    ) -> Result<(), Failure> {
+        if sent.events == 0 {
+            return Ok(());
+        }
+        for query in baseline.report(client, (&self.stream, &sent.offsets), self.retry_for).await {
+            if self.repair {
+                repair(client, &query, &RepairRequest::default()).await?;
+            } else {
+                tell(format_args!("To count the late ones, run: tidegate repair {query}"));
+            }
+        }
+        Ok(())
     }
 
     fn key_for(&self, files: &[InputFile]) -> Result<String, Failure> {
@@ -195,6 +234,7 @@ impl Send {
                     }
                 };
                 tally.events += appended.accepted;
+                tally.offsets.add(&appended);
                 tally.last = Some(format!("{}, line {line}", batch.file));
                 let skipped = appended.skipped.iter().map(|it| (it.line, it.detail.as_str()));
                 batch.note_skipped(skipped, appended.skipped_count.unwrap_or(0));
@@ -218,6 +258,7 @@ impl Send {
             content_type,
             partition: self.input.partition.as_deref(),
             skip_invalid: self.input.skip_invalid,
+            is_backfill: self.backfill,
         };
         let append = async || {
             let outcome = client.append_body(&self.stream, batch.body.clone(), how, key).await;

@@ -29,6 +29,7 @@ pub(crate) struct AppendBody<'a> {
     pub content_type: &'a str,
     pub partition: Option<&'a str>,
     pub skip_invalid: bool,
+    pub is_backfill: bool,
 }
 
 impl Client {
@@ -57,6 +58,7 @@ impl Client {
         let on_invalid = how.skip_invalid.then_some("skip");
         let request = (self.transport.request(Method::POST, &["streams", stream, how.route]))
             .query(&[("partition", how.partition), ("on_invalid", on_invalid)])
+            .query(&[("backfill", how.is_backfill.then_some(true))])
             .header(CONTENT_TYPE, how.content_type)
             .header("idempotency-key", idempotency_key)
             .timeout(APPEND_TIMEOUT);

@@ -1,7 +1,7 @@
 //! Runs one query over files, with no data folder and no threads.
 //!
-//! The engine gets what a server's would get if each batch were a request and a drain followed. A
-//! request is read only once the engine has taken the one before, so memory holds little but state.
+//! The engine gets what a server's would get if each batch were a request, or a backfill, and a drain
+//! followed. One is read only once the engine has taken the one before, so memory holds little but state.
 
 mod arrivals;
 mod clock;
@@ -24,10 +24,10 @@ use crate::engine::{Engine, Failure, Progress};
 use crate::event::file::{BatchReader, FileError};
 use crate::feed::Transcript;
 use crate::paged::Pool;
-use crate::plan::Faults;
+use crate::plan::{Faults, Plan, Strategy};
 use crate::runtime::replay::{Replay, break_if};
 use crate::store::SpillFiles;
-use crate::time::TimeFormat;
+use crate::time::{TimeFormat, Watermark};
 
 /// How many batches that `max_drift` left unread stay in memory.
 const LOADED_BATCHES: usize = 32;
@@ -41,6 +41,8 @@ pub struct OfflineFile {
 
 pub struct OfflineOptions {
     pub timing: Timing,
+    /// No watermark moves before the drain, so the order of the events makes none late.
+    pub is_backfill: bool,
     pub batch_bytes: usize,
     pub memory: u64,
     pub max_state_bytes: u64,
@@ -84,6 +86,17 @@ impl From<Failure> for OfflineError {
 }
 
 impl OfflineQuery {
+    /// A watermark that follows the clock would move all the same.
+    fn plan_for_backfill(&self) -> Arc<Plan> {
+        let mut plan = Plan::clone(&self.plan);
+        for source in &mut plan.sources {
+            if matches!(source.watermark.strategy, Strategy::ProcessingTime { .. }) {
+                source.watermark.strategy = Strategy::Never;
+            }
+        }
+        Arc::new(plan)
+    }
+
     /// # Errors
     /// At the first thing that cannot be read or written. What was given before is right.
     pub fn run(
@@ -97,7 +110,7 @@ impl OfflineQuery {
         let max_loaded_bytes = options.batch_bytes.saturating_mul(LOADED_BATCHES);
         let mut replay = Replay {
             engine: Engine::new(
-                Arc::clone(&self.plan),
+                if options.is_backfill { self.plan_for_backfill() } else { Arc::clone(&self.plan) },
                 &[],
                 options.max_state_bytes,
                 Pool::new(options.memory).space(Arc::new(SpillFiles::default())),
@@ -113,10 +126,16 @@ impl OfflineQuery {
             outlet.check()?;
             let Replay { engine, input: log } = &mut replay;
             if log.trim(engine) && clock.takes_requests() {
-                let watermark = |source| engine.source_watermark(source);
+                let watermark = |source: usize| match options.is_backfill {
+                    // A lookup finds only the rows that were read before it.
+                    true if self.plan.sources[source].is_passive => Watermark::Unknown,
+                    true => Watermark::End,
+                    false => engine.source_watermark(source),
+                };
                 match arrivals.next(watermark, &mut clock, &outlet)? {
                     Arrival::Request(request) => {
-                        let Request { source, time, events, origin } = *request;
+                        let Request { source, time, mut events, origin } = *request;
+                        events.set_backfill(options.is_backfill);
                         clock.reach(time).map_err(|cause| origin.locate(cause))?;
                         fields.add(source, &events, &outlet);
                         let offset =

@@ -88,7 +88,7 @@ async fn with_arrival_times_it_gives_a_servers_results_and_rejects_to_the_letter
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn without_them_it_gives_the_rows_of_a_send_and_a_drain() {
+async fn replaying_arrival_gives_the_rows_of_a_send_and_a_drain() {
     let app = TestApp::with_flags(&[]).await;
     app.set_clock("2024-01-01T00:00:00Z").await;
     let shell = Shell::at(app.address);
@@ -105,8 +105,13 @@ async fn without_them_it_gives_the_rows_of_a_send_and_a_drain() {
         let name = format!("q{}", spec.len());
         shell.run(&["query", "create", &name, &spec]).said("");
         shell.run(&["query", "drain", &name]).said("finished");
-        let run = shell
-            .run(&[&["run", &spec, "e.ndjson", "--batch-bytes", "100"], &partitions[..]].concat());
+        let run = shell.run(
+            &[
+                &["run", &spec, "e.ndjson", "--batch-bytes", "100", "--replay-arrival"],
+                &partitions[..],
+            ]
+            .concat(),
+        );
         let (found, expected) = (run.items(), app.results(&name).await);
         for part in ["/kind", "/window", "/row", "/last_in_batch"] {
             assert_eq!(each(&found, part), each(&expected, part), "{spec}");
@@ -121,7 +126,13 @@ fn only_events_that_are_left_unread_go_to_a_temporary_file() {
     let run = |watermark: Value| -> Ran {
         let spec = with(count_per_page(), json!({"watermark": watermark})).to_string();
         let run = ["run", &spec, "e.ndjson", "--batch-bytes", "100", "--partition-field", "p"];
-        shell.command(&run).env("TMPDIR", "missing").output().unwrap().into()
+        shell
+            .command(&run)
+            .arg("--replay-arrival")
+            .env("TMPDIR", "missing")
+            .output()
+            .unwrap()
+            .into()
     };
     run(json!({"delay": "1s"})).said("Read 120 events");
     run(json!({"delay": "1s", "max_drift": "2s"})).failed("a temporary file cannot be written");
@@ -142,12 +153,47 @@ fn a_bare_select_loses_nothing_and_a_delay_makes_it_continuous() {
 
     let table = "CREATE TABLE clicks (ts TIMESTAMP, WATERMARK FOR ts AS ts - INTERVAL '10' SECOND)";
     shell.write("job.sql", format!("{table};\nCREATE VIEW v AS {select}"));
-    for run in [&["run", select, "any.csv", "--delay", "10s"][..], &["run", "job.sql", "-"]] {
+    for run in [
+        &["run", select, "any.csv", "--delay", "10s", "--replay-arrival"][..],
+        &["run", "job.sql", "-"],
+    ] {
         let events = std::fs::read_to_string(shell.folder.path().join("any.csv")).unwrap();
         let ran =
             shell.pipe(&events.replace("never,/b\n", ""), run).said("1 late").said(", line 4: ");
         assert_eq!(each(&ran.items(), "/row/n"), json!([1, 1]));
     }
+}
+
+#[test]
+fn an_unsorted_file_loses_nothing() {
+    let (shell, mut events) = (Shell::offline(), arrivals());
+    events.retain(|event| event["ts"].is_number());
+    events.sort_by_key(|event| event["ts"].as_i64());
+    shell.write("sorted.ndjson", lines(&events));
+    fastrand::Rng::with_seed(1).shuffle(&mut events);
+    shell.write("shuffled.ndjson", lines(&events));
+    let rows = |ran: Ran| each(&ran.said(" 0 rejected.").items(), "/row");
+    let (spec, ordered) = (count_per_page().to_string(), json!({"order_by": ["page"]}));
+    let ordered = with(count_per_page(), ordered);
+    let expected =
+        rows(shell.run(&["run", &ordered.to_string(), "sorted.ndjson", "--replay-arrival"]));
+    for watermark in [json!({"delay": "0s"}), json!({"strategy": "processing_time"})] {
+        let spec = with(ordered.clone(), json!({"watermark": watermark})).to_string();
+        assert_eq!(rows(shell.run(&["run", &spec, "shuffled.ndjson"])), expected);
+        assert_eq!(rows(shell.pipe(&lines(&events), &["run", &spec, "--backfill"])), expected);
+    }
+    shell.pipe(&lines(&events), &["run", &spec]).said(" late).").said("With --backfill");
+}
+
+#[test]
+fn a_table_is_read_before_the_events_that_look_it_up() {
+    let shell = Shell::offline();
+    shell.write("orders.csv", "sku\ntea\n");
+    shell.write("prices.csv", "sku,price\ntea,4\n");
+    let view = "CREATE VIEW v AS SELECT p.price FROM orders o \
+                JOIN prices FOR SYSTEM_TIME AS OF PROCTIME() p ON o.sku = p.sku";
+    let rows = shell.run(&["run", view, "orders.csv", "prices.csv"]).items();
+    assert_eq!(each(&rows, "/row/price"), json!([4]));
 }
 
 #[test]

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::relay::Relay;
 use super::{Shell, stored};
-use crate::support::{Process, TestApp, each};
+use crate::support::{Process, TestApp, count_per_page, each};
 
 fn numbered(count: u64) -> String {
     (0..count).map(|n| format!("{{\"n\":{n}}}\n")).collect()
@@ -150,4 +150,48 @@ fn a_key_that_no_header_can_hold_is_refused() {
         let send = ["send", "s", "n.ndjson", "--idempotency-key", key];
         Shell::offline().run(&send).misused("1 to 200 printable ASCII");
     }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn it_says_which_of_its_own_events_each_query_rejected() {
+    let app = TestApp::start().await;
+    let shell = Shell::at(app.address);
+    app.put("/v1/queries/pages", count_per_page()).await.expect(201);
+    app.put("/v1/queries/all", json!({"from": "clicks"})).await.expect(201);
+    app.put("/v1/queries/resting", json!({"from": "clicks"})).await.expect(201);
+    app.steer("resting", "pause").await;
+    let live = json!([{"ts": 1000, "page": "/a"}, {"ts": 1, "page": "/late"}]);
+    app.post("/v1/streams/clicks/events", live).await.expect(200);
+    let watermark = async || app.read("/v1/queries/pages").await["watermark"].take();
+    let before = watermark().await;
+
+    shell.write("old.csv", "ts,page\n2,/a\n3,/a\n1001,/a\n2000,/a\nnever,/a\n");
+    let send =
+        ["send", "clicks", "old.csv", "--backfill", "--partition", "archive", "--batch-bytes", "1"];
+    let keyed = [&send[..], &["--idempotency-key", "k"]].concat();
+    for arguments in [&send[..], &keyed, &keyed] {
+        let sent = shell.run(arguments).said("`pages` rejected 3 of them (1 bad_time, 2 late).");
+        let sent = sent.said("`all` rejected none of them.").said("`resting` is paused");
+        sent.said("tidegate repair pages");
+    }
+    assert_eq!(watermark().await, before);
+    assert_eq!(app.read("/v1/streams/clicks").await["partition_count"], 1);
+    let unflagged = Vec::from_iter(keyed.into_iter().filter(|it| *it != "--backfill"));
+    shell.run(&unflagged).failed("was used for other events or flags");
+    shell.run(&[&send[..], &["--repair"]].concat()).said("Repaired `pages`");
+    assert_eq!(app.read("/v1/queries/pages").await["lost_events"], 0);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_backfill_of_any_size_moves_no_watermark() {
+    let app = TestApp::start().await;
+    app.put("/v1/queries/pages", count_per_page()).await.expect(201);
+    let event = format!("{}\n", json!({"ts": 5, "page": "/a", "padding": "x".repeat(100_000)}));
+    for count in [1, 200] {
+        let path = "/v1/streams/clicks/events?backfill=true";
+        app.post_raw(path, event.repeat(count).into_bytes()).await.expect(200);
+    }
+    let status = app.read("/v1/queries/pages").await;
+    assert_eq!((&status["watermark"], &status["counts"]["counted"]), (&Value::Null, &json!(201)));
+    assert_eq!(app.read("/v1/streams/clicks").await["partition_count"], 0);
 }
