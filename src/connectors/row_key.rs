@@ -25,6 +25,13 @@ impl RowKey {
         Some(Self { fields: settings.key_fields.clone()?, is_raw })
     }
 
+    /// Whether a result's `key` is this one and a `_copy`. Of such rows a topic has only the latest,
+    /// which has no number: taking another back must not delete it.
+    pub fn is_further_copy(&self, key: &str) -> bool {
+        let is_own = |name: &str| name == "_copy" || self.fields.iter().any(|field| field == name);
+        json::member(key, "_copy").is_some() && json::members(key).all(|(name, _)| is_own(&name))
+    }
+
     /// `object` is the row, or the key of a row that is taken back.
     pub fn of(&self, object: Option<&str>) -> Option<String> {
         let object = object?;
@@ -54,6 +61,8 @@ mod tests {
             let key =
                 RowKey::check(&settings, &mut Options::new("", &mut Faults::default())).unwrap();
             assert_eq!(key.of(Some(r#"{"a":"x","b":2,"c":3}"#)).unwrap(), expected);
+            let keys = [r#"{"a":1,"_copy":2}"#, r#"{"a":1}"#, r#"{"_row":"0f","_copy":2}"#];
+            assert_eq!(keys.map(|it| key.is_further_copy(it)), [true, false, false]);
         }
     }
 }

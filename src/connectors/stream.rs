@@ -114,7 +114,7 @@ fn convert(
     let envelope = Envelope { partition: Some(&attempt.record.name), ..Envelope::default() };
     for (place, result) in results.iter().enumerate() {
         let key = result.key.map(RawValue::get);
-        // Of the present rows that share a key, the table has the first.
+        // Of the present rows that share a key, the table has the latest, which has no number.
         if key
             .is_some_and(|key| table.primary_key.is_some() && json::member(key, "_copy").is_some())
         {

@@ -18,6 +18,11 @@ pub trait Catalog {
     /// `name` is without the `queries.` prefix.
     fn query(&self, name: &str) -> Option<Arc<Checked>>;
 
+    /// Whether the events of a stream that sets no `max_age` expire.
+    fn has_default_retention(&self) -> bool {
+        false
+    }
+
     /// That of a query, for one that needs more of it than its results.
     fn spec(&self, _name: &str) -> Option<QuerySpec> {
         None

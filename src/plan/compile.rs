@@ -102,6 +102,7 @@ fn check(context: Context<'_>) -> Result<Checked, Faults> {
     let (mut plan, lateness) = (Plan { state_ttl, ..plan }, lateness.unwrap_or_default());
     let Selection { rows, columns, spreads, .. } = &selection;
     set_changes(&mut plan, context, lateness, &mut lowering);
+    super::lateness::set_late_rows(&mut plan, spec, &mut lowering.faults);
     check_sources(&plan, spec, start, &mut lowering.faults);
     for source in &plan.sources {
         let inputs =

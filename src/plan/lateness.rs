@@ -1,6 +1,7 @@
 //! Gives `allowed_lateness` to the windows that a late event must pass on its way to the results.
 
 use super::changes::Unretractable;
+use super::spec::{LateRowsKind, QuerySpec};
 use super::{Aggregate, Catalog, Faults, Grouping, OutputMode, Plan, Step, StepId};
 use crate::time::Duration;
 
@@ -51,6 +52,14 @@ pub(super) fn set(
             .add(FIELD, format!("has no effect after {step}, which takes no late event: {REMEDY}"));
     }
     Ok(())
+}
+
+pub(super) fn set_late_rows(plan: &mut Plan, spec: &QuerySpec, faults: &mut Faults) {
+    let gives_any = plan.last_aggregate().is_some_and(|it| it.allowed_lateness > Duration::ZERO);
+    if spec.late_rows.is_some() && !gives_any {
+        faults.add("late_rows", "needs a window with `allowed_lateness`: set that, or leave this out");
+    }
+    plan.output.has_late_rows_per_batch = spec.late_rows == Some(LateRowsKind::PerBatch);
 }
 
 /// What keeps late events from a step, if every way to it has such a thing.

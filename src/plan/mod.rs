@@ -97,6 +97,9 @@ pub struct Output {
     pub window: Option<WindowColumns>,
     /// The event time of a row with no window, for a query that reads this one.
     pub time: Option<usize>,
+    /// A last [`Aggregate`] gives one `late` row for each window and key in a micro-batch.
+    #[serde(default, skip_serializing_if = "stored::is_default")]
+    pub has_late_rows_per_batch: bool,
     /// For a query that reads this one: what is known of each column, and then of each spread.
     pub facts: Vec<typing::Facts>,
 }

@@ -72,6 +72,10 @@ impl plan::Catalog for CatalogView<'_> {
         seen.get(name).cloned()
     }
 
+    fn has_default_retention(&self) -> bool {
+        self.parts.runtime.limits.event_retention.max_age.is_some()
+    }
+
     fn spec(&self, name: &str) -> Option<QuerySpec> {
         Some(self.queries.borrow().get(name)?.record().spec.clone())
     }

@@ -70,6 +70,9 @@ pub fn of_results<'a>(
     let partitions = if sends_reset { count_partitions()? } else { 0 };
     let mut messages = Vec::with_capacity(results.len());
     for (item, result) in results.into_iter().enumerate() {
+        if !is_full && key.zip(result.key).is_some_and(|(key, it)| key.is_further_copy(it.get())) {
+            continue;
+        }
         let bare = result.row.filter(|_| result.kind != "retract").map(RawValue::get);
         let message = Message {
             item: item as u64,

@@ -20,6 +20,7 @@ mod invariant;
 mod joins;
 mod key_time;
 mod large;
+mod late_rows;
 mod long_keys;
 mod mixed_types;
 mod model;

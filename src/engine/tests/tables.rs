@@ -411,6 +411,17 @@ fn a_keyed_row_counts_in_the_window_of_its_latest_event() {
 }
 
 #[test]
+fn of_the_rows_that_share_a_key_the_latest_has_no_copy_number() {
+    let spec = json!({"sql": "SELECT v, k FROM prices", "key": ["v"], "output": "update"});
+    let (plan, mut log) = (plan_of(spec), Log::default());
+    for (k, v, latest) in [(1, 5, 1), (2, 5, 2), (3, 5, 3), (1, 6, 3), (3, 6, 2)] {
+        append(&mut log, "prices", [json!({"k": k, "v": v, "ts": START})]);
+        let table = table_of(&Run::replay(&plan, &log, START + 100));
+        assert_eq!(table[r#"None {"v":5}"#], json!({"v": 5, "k": latest}));
+    }
+}
+
+#[test]
 fn a_bad_value_is_a_reject_in_a_table_and_on_either_side_of_a_join() {
     let mut log = Log::default();
     append(

@@ -53,6 +53,7 @@ pub fn emit(
         window: window.map(|window| layout.window(window)).transpose()?,
         time: time.map(|time| layout.position(time)).transpose()?,
         listed: Vec::new(),
+        has_late_rows_per_batch: false,
         facts: Vec::new(),
     };
     let sources = emitter.sources.into_iter().map(|(_, source)| source).collect();

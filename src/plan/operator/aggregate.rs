@@ -172,6 +172,9 @@ impl Operator for Aggregate {
             }
             _ if self.growth(plan) == Growth::Endless => of_windows.to_owned(),
             (_, Duration::ZERO) => format!("{of_windows}, {UNTIL_CLOSED}"),
+            (_, lateness) if plan.output.has_late_rows_per_batch => {
+                format!("{of_windows}, {UNTIL_CLOSED} + {lateness}, with late rows for each micro-batch")
+            }
             (_, lateness) => format!("{of_windows}, {UNTIL_CLOSED} + {lateness}"),
         })
     }

@@ -85,6 +85,9 @@ pub struct QuerySpec {
     /// How long after it closes a window still takes events. By default, not at all.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub allowed_lateness: Option<String>,
+    /// How often a closed window that takes events gives a `late` row. By default, `per_event`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub late_rows: Option<LateRowsKind>,
     /// How long state that no watermark frees is kept once it stays unchanged, by the time at which
     /// events are appended. By default, for ever.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -190,6 +193,16 @@ pub enum OutputKind {
     Append,
     Update,
     Complete,
+}
+
+/// `per_event` gives a `late` row for each event. `per_batch` gives one for each window and key in a
+/// micro-batch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum LateRowsKind {
+    PerEvent,
+    PerBatch,
 }
 
 /// What makes a micro-batch.

@@ -5,6 +5,7 @@ mod calm;
 mod corrections;
 mod firing;
 mod index;
+mod late;
 mod pages;
 mod placing;
 mod reader;
@@ -13,6 +14,8 @@ mod shedding;
 mod touched;
 
 use std::ops::Range;
+
+use smallvec::SmallVec;
 
 use self::batch_end::{BatchEnd, Watch};
 pub use self::corrections::Corrections;
@@ -23,7 +26,7 @@ use self::reader::Reader;
 use self::rows::WindowRows;
 pub use self::rows::group_row;
 use self::shedding::{Shedding, has_no_rows};
-use self::touched::{Keys, Touched};
+use self::touched::{Dealt, Touched};
 use super::held::HeldRows;
 use super::residence::{Disuse, PAGED_AT_ONCE_BYTES};
 use super::{Context, Flow, Operator, Prepared, Preparing, TooLarge};
@@ -83,6 +86,9 @@ struct Aggregation<S> {
     /// What [`Self::wants_keys`] says.
     notes_keys: bool,
     touched: Touched,
+    has_late_rows_per_batch: bool,
+    /// The keys whose `late` rows wait for the end of the micro-batch.
+    late: Option<Dealt>,
     corrections: Corrections,
     batch_end: BatchEnd,
     has_counted: bool,
@@ -187,6 +193,8 @@ impl<S: WindowStore> Aggregation<S> {
             closed: None,
             notes_keys: false,
             touched: Touched::new(space),
+            has_late_rows_per_batch: results.is_some_and(|it| it.has_late_rows_per_batch),
+            late: None,
             corrections: Corrections::default(),
             batch_end: BatchEnd::Done,
             has_counted: false,
@@ -219,7 +227,8 @@ impl<S: WindowStore> Aggregation<S> {
 
     /// Sees to what is due at once when a row has entered `span`.
     fn announce(&mut self, key: Key, span: Window, watermark: Watermark, is_half_done: bool) {
-        for &window in &self.merges.windows {
+        for merged in 0..self.merges.windows.len() {
+            let window = self.merges.windows[merged];
             let held = self
                 .store
                 .member(&mut self.groups, span, key.bytes)
@@ -228,18 +237,18 @@ impl<S: WindowStore> Aggregation<S> {
             // Another key's session may move up into the place that this one leaves.
             if self.firing.retract(window, key) && self.firing.has_rank {
                 if watermark.has_reached(window.end) {
-                    self.firing.push(Job::fire(Kind::Late, window, Some(Keys::of([]))));
+                    self.fire_late(window, None);
                 } else {
                     self.touched.note(window, None);
                 }
             }
         }
         if self.lateness > Duration::ZERO && watermark.has_reached(span.end) && !is_half_done {
-            let (keys, held) =
-                (Keys::of([key.bytes]), self.placing.windows(span, watermark - self.lateness));
-            for window in held.take_while(|held| watermark.has_reached(held.end)) {
+            let held = self.placing.windows(span, watermark - self.lateness);
+            let closed = held.take_while(|held| watermark.has_reached(held.end));
+            for window in SmallVec::<[Window; 4]>::from_iter(closed) {
                 if !self.corrections.repeats(window, key.bytes) {
-                    self.firing.push(Job::fire(Kind::Late, window, Some(keys.clone())));
+                    self.fire_late(window, Some(key.bytes));
                 }
             }
         }
@@ -351,10 +360,7 @@ impl<S: WindowStore> Operator for Aggregation<S> {
     }
 
     fn resume(&mut self, context: &mut Context) -> Flow {
-        match self.correct(context) {
-            Flow::Done => self.firing.run(&mut self.store, &mut self.groups, context),
-            Flow::Paused => Flow::Paused,
-        }
+        self.finish_firing(context)
     }
 
     fn next_timer(&self, watermark: Watermark) -> Option<Timestamp> {
@@ -366,7 +372,7 @@ impl<S: WindowStore> Operator for Aggregation<S> {
         if self.is_total && self.arrivals == 0 {
             self.add_empty_total();
         }
-        while self.resume(context) == Flow::Done {
+        while self.give_late(gone, context) == Flow::Done {
             if self.closed.is_none()
                 && self.lateness == Duration::ZERO
                 && !(self.fires_again || self.notes_keys)
@@ -394,7 +400,7 @@ impl<S: WindowStore> Operator for Aggregation<S> {
     }
 
     fn on_batch_end(&mut self, context: &mut Context) -> Flow {
-        let is_told = self.correct(context) == Flow::Done && self.end_batch(context) == Flow::Done;
+        let is_told = self.give_late(Watermark::End, context) == Flow::Done && self.end_batch(context) == Flow::Done;
         if is_told { self.drop_emptied(context) } else { Flow::Paused }
     }
 

@@ -86,12 +86,47 @@ pub struct Touched {
 struct Paged {
     /// Each span alone, and then with a number for each of its keys. A key may come again.
     noted: Table,
-    dealt: Arc<Mutex<Table>>,
     count: u64,
+    dealt: Dealt,
     /// Where dealing goes on.
     from: TableKey,
+}
+
+/// Each window's keys in the order that they came, in a scratch table.
+pub struct Dealt {
+    table: Arc<Mutex<Table>>,
+    count: u64,
     /// Where the windows begin that have not been taken.
     untaken: TableKey,
+}
+
+impl Dealt {
+    pub fn new(space: &Space) -> Self {
+        Self { table: Arc::new(Mutex::new(space.table())), count: 0, untaken: TableKey::default() }
+    }
+
+    /// With no key, the window is due all the same.
+    pub fn add(&mut self, window: Window, key: Option<&[u8]>) {
+        let mut table = self.table.lock();
+        let Some(key) = key else { return table.put(&key_in(window, &[]), &[]) };
+        let known = key_in(window, BY_IDENTITY).rest(identity(key));
+        if table.get(&known).is_none() {
+            self.count += 1;
+            table.put(&known, &[]);
+            table.put(&key_in(window, IN_ORDER).number(self.count), key);
+        }
+    }
+
+    /// Of those that have not been taken.
+    pub fn first_window(&self) -> Option<Window> {
+        take_window(&mut &*self.table.lock().first_from(&self.untaken)?.0)
+    }
+
+    /// Windows are taken in order.
+    pub fn take(&mut self, window: Window) -> Keys {
+        self.untaken = TableKey::default().after_window(window);
+        Keys::Paged(Arc::clone(&self.table), window)
+    }
 }
 
 impl Touched {
@@ -121,9 +156,8 @@ impl Touched {
 
     fn page_out(&mut self) {
         let paged = self.paged.get_or_insert_with(|| {
-            let (noted, dealt) = (self.space.table(), Arc::new(Mutex::new(self.space.table())));
-            let (count, from, untaken) = Default::default();
-            Box::new(Paged { noted, dealt, count, from, untaken })
+            let (noted, dealt) = (self.space.table(), Dealt::new(&self.space));
+            Box::new(Paged { noted, dealt, count: 0, from: TableKey::default() })
         });
         for (span, keys) in std::mem::take(&mut self.by_span) {
             let span = TableKey::default().window(span);
@@ -155,10 +189,10 @@ impl Touched {
                 self.by_window.entry(window).or_default().push(Arc::clone(&keys));
             }
         }
-        let Some(Paged { noted, dealt, count, from, .. }) = self.paged.as_deref_mut() else {
+        let Some(Paged { noted, dealt, from, .. }) = self.paged.as_deref_mut() else {
             return Flow::Done;
         };
-        let (mut entries, mut dealt) = (noted.scan(from), dealt.lock());
+        let mut entries = noted.scan(from);
         while let Some((mut place, key)) = entries.next_entry() {
             if context.must_pause() {
                 *from = TableKey::default().rest(place);
@@ -166,14 +200,7 @@ impl Touched {
             }
             for window in take_window(&mut place).into_iter().flat_map(&windows_of) {
                 *context.budget -= 1;
-                let known = key_in(window, BY_IDENTITY).rest(identity(key));
-                if place.is_empty() {
-                    dealt.put(&key_in(window, &[]), &[]);
-                } else if dealt.get(&known).is_none() {
-                    *count += 1;
-                    dealt.put(&known, &[]);
-                    dealt.put(&key_in(window, IN_ORDER).number(*count), key);
-                }
+                dealt.add(window, (!place.is_empty()).then_some(key));
             }
         }
         Flow::Done
@@ -182,7 +209,7 @@ impl Touched {
     /// Of those that have been dealt keys, and have not been taken.
     pub fn first_window(&self) -> Option<Window> {
         match &self.paged {
-            Some(paged) => take_window(&mut &*paged.dealt.lock().first_from(&paged.untaken)?.0),
+            Some(paged) => paged.dealt.first_window(),
             None => self.by_window.keys().next().copied(),
         }
     }
@@ -190,8 +217,7 @@ impl Touched {
     /// Windows are taken in order.
     pub fn take(&mut self, window: Window) -> Keys {
         if let Some(paged) = &mut self.paged {
-            paged.untaken = TableKey::default().after_window(window);
-            return Keys::Paged(Arc::clone(&paged.dealt), window);
+            return paged.dealt.take(window);
         }
         match &self.by_window.remove(&window).unwrap_or_default()[..] {
             [only] => Keys::Resident(Arc::clone(only)),

@@ -9,6 +9,9 @@ use crate::expr::write_unsigned;
 use crate::paged::Arena;
 
 /// Encoded rows in the order that they came, each with how many times it is there.
+///
+/// The latest has number 0, since a table by that key shows it. The others follow from the oldest, so
+/// that one more renumbers none but the latest.
 #[derive(Clone, Default)]
 pub struct Copies(SmallVec<[(Bytes, u64); 1]>);
 
@@ -38,7 +41,11 @@ impl Copies {
         self.0.iter().map(|(row, _)| row.len()).sum()
     }
 
-    pub fn get(&self, mut number: u64) -> Option<&[u8]> {
+    pub fn get(&self, number: u64) -> Option<&[u8]> {
+        let Some(mut number) = number.checked_sub(1) else { return Some(&self.0.last()?.0) };
+        if number + 1 >= self.len() {
+            return None;
+        }
         let is_there = |(_, count): &&(_, u64)| {
             number.checked_sub(*count).inspect(|later| number = *later).is_none()
         };
@@ -63,7 +70,7 @@ impl Copies {
         self.0 = self.0.pop().map(|(row, _)| (row, 1)).into_iter().collect();
     }
 
-    /// The numbers from the first at which the two differ to the last that either has.
+    /// The numbers at which the two may differ. Unless there are none, they may at 0 too.
     pub fn differences(&self, other: &Self) -> Range<u64> {
         let mut same = 0_u64;
         for ((row, count), (other_row, other_count)) in self.0.iter().zip(&other.0) {

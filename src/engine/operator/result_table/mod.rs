@@ -72,6 +72,8 @@ struct Difference {
 struct Giving {
     difference: Difference,
     numbers: Range<u64>,
+    /// Whether number 0 goes before those.
+    has_latest: bool,
     kind: Kind,
 }
 
@@ -111,8 +113,9 @@ impl Giving {
             if context.must_pause() {
                 return Flow::Paused;
             }
-            let (number, kind) = (self.numbers.start, self.kind);
-            self.numbers.start += 1;
+            let is_latest = std::mem::take(&mut self.has_latest);
+            let number = if is_latest { 0 } else { self.numbers.next().unwrap_or_default() };
+            let kind = self.kind;
             let (change, heading, row) = match (before.get(number), after.get(number)) {
                 (old, Some(row)) if old != Some(row) => {
                     let is_final = kind == Kind::OnTime;
@@ -183,7 +186,8 @@ impl ResultTable {
         } else {
             self.expiry.touch(key, context)
         }
-        self.giving = Some(Giving { difference, numbers, kind: Kind::Early });
+        let has_latest = numbers.start > 0;
+        self.giving = Some(Giving { difference, numbers, has_latest, kind: Kind::Early });
     }
 
     fn give(&mut self, context: &mut Context) -> Flow {
@@ -288,7 +292,7 @@ impl Operator for ResultTable {
             let (key, after) = (TableKey::default().rest(&key), Copies::read(&stored));
             let (numbers, before) = (0..after.len(), Copies::default());
             let difference = Difference { key, before, after };
-            self.giving = Some(Giving { difference, numbers, kind: Kind::OnTime });
+            self.giving = Some(Giving { difference, numbers, has_latest: false, kind: Kind::OnTime });
         }
         Flow::Paused
     }
