@@ -102,6 +102,10 @@ impl Engine {
                         self.read_some(source, entry, events, head_start)
                     }
                     Some(Task::EndBatch { has_remainder }) => self.end_micro_batch(has_remainder),
+                    Some(task @ Task::Publish { .. }) if !self.graph.rejects.is_empty() => {
+                        self.graph.rejects.give(&mut self.counts, ports.sink, &mut budget);
+                        self.agenda.push_front(task);
+                    }
                     Some(Task::Publish { has_remainder }) => {
                         if !has_remainder && self.repair_before_publishing(ports)? {
                             return Ok(());

@@ -3,7 +3,8 @@
 use super::Reason;
 use super::codec::{Reader, Unreadable, Writer, require};
 
-/// `read` is `counted + filtered + duplicates + rejected`, and `rejected` the sum of the rest.
+/// `read` is `counted + filtered + duplicates + rejected`, and `rejected` the sum of the rest. A
+/// row that is rejected when it comes from state counts as one more event.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Counts {
     pub read: u64,

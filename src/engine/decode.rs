@@ -309,14 +309,21 @@ struct Declared<'a> {
 /// The detail of a reject, led by the fields that the value came from.
 #[cold]
 pub fn describe(bad: &BadValue, source: &Source) -> String {
-    fn name_fields(expr: &Expr, source: &Source, fields: &mut Vec<String>) {
-        match source.path_of(expr).map(|path| path.join(".")) {
+    describe_with(bad, &mut |expr| source.path_of(expr).map(|path| path.join(".")))
+}
+
+/// Gives the path of the field that an expression reads, if that is all it does.
+type PathOf<'a> = &'a mut dyn FnMut(&Expr) -> Option<String>;
+
+pub fn describe_with(bad: &BadValue, path_of: PathOf) -> String {
+    fn name_fields(expr: &Expr, path_of: PathOf, fields: &mut Vec<String>) {
+        match path_of(expr) {
             Some(path) if fields.contains(&path) || fields.len() >= MOST_FIELDS_NAMED => {}
             Some(path) => fields.push(path),
-            None => expr.for_each_operand(&mut |operand| name_fields(operand, source, fields)),
+            None => expr.for_each_operand(&mut |operand| name_fields(operand, path_of, fields)),
         }
     }
     let mut fields = Vec::new();
-    bad.culprit().into_iter().for_each(|culprit| name_fields(culprit, source, &mut fields));
+    bad.culprit().into_iter().for_each(|culprit| name_fields(culprit, path_of, &mut fields));
     if fields.is_empty() { bad.to_string() } else { format!("{}: {bad}", fields.join(", ")) }
 }

@@ -34,6 +34,7 @@ mod render;
 mod repair;
 mod round;
 mod row;
+mod row_rejects;
 mod runaways;
 mod saving;
 mod settled;

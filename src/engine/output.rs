@@ -78,8 +78,9 @@ pub struct Reject<'a> {
     pub detail: &'a str,
     /// An index into the plan's sources.
     pub source: usize,
-    pub offset: u64,
-    /// A JSON object, as stored.
+    /// A row from state has none.
+    pub offset: Option<u64>,
+    /// A JSON object: the event as stored, or what such a row has of it.
     pub event: &'a str,
     pub event_time: Option<Timestamp>,
     pub watermark: Watermark,

@@ -12,7 +12,6 @@ use super::chunk::Chunk;
 use super::graph::Preparation;
 use super::{Entry, Place, Reason, Settled, Stamp};
 use crate::expr::{BadValue, Expr, Scope};
-use crate::plan::StepId;
 use crate::time::{ClockTime, Timestamp, Watermark};
 
 /// A point in a round. Event `n` has moment `2n + 1`, and the watermark rises at the even moments.
@@ -143,13 +142,13 @@ impl Times {
         Scope { watermark: self.after(moment), now: self.now(moment), bad_is_null }
     }
 
-    /// As [`Self::scope`], with a watermark only if the expression reads it.
+    /// As a strict [`Self::scope`], with a watermark only if the expression reads it.
     #[inline]
-    pub fn scopes_for(&self, expr: &Expr, bad_is_null: bool) -> impl Fn(Moment) -> Scope + use<'_> {
+    pub fn scopes_for(&self, expr: &Expr) -> impl Fn(Moment) -> Scope + use<'_> {
         let has_watermark = expr.uses_watermark();
         move |moment| {
             let watermark = if has_watermark { self.after(moment) } else { Watermark::Unknown };
-            Scope { watermark, now: self.now(moment), bad_is_null }
+            Scope { watermark, now: self.now(moment), bad_is_null: false }
         }
     }
 
@@ -206,24 +205,10 @@ pub enum Fault {
     Refused { reason: Reason, detail: String, time: Option<Timestamp> },
 }
 
-/// What is wrong with a row that was held, or with a timer. Its event has had its verdict by then.
-#[derive(Clone)]
-pub struct HeldFault {
-    pub moment: Moment,
-    pub step: StepId,
-    pub source: usize,
-    pub offset: u64,
-    pub time: Timestamp,
-    /// A JSON object.
-    pub event: String,
-    pub detail: String,
-}
-
 #[derive(Clone, Default)]
 pub struct Fates {
     pub outcomes: Vec<Outcome>,
     pub faults: BTreeMap<usize, Fault>,
-    pub held: Vec<HeldFault>,
     /// For each event, once any has such.
     elements: Vec<Option<Elements>>,
     /// For each event, where keys have their own watermarks: the one that it met.

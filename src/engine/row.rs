@@ -97,3 +97,7 @@ impl RowBuffer {
         (0..self.len()).map(|number| self.get(number))
     }
 }
+
+pub fn owned(row: &[Value]) -> Vec<Value<'static>> {
+    row.iter().map(|value| value.borrowed().into_owned()).collect()
+}

@@ -1,49 +1,15 @@
 //! Counts what became of a round's events, and gives the rejects.
 
 use super::decode::describe;
-use super::round::{Fates, Fault, HeldFault, Lateness, Moment, Outcome, Round, RoundEvents, Times};
+use super::round::{Fault, Lateness, Moment, Outcome, Round, RoundEvents};
 use super::{Engine, Observation, Reason, Reject, Sink};
 use crate::time::{Timestamp, Watermark};
 
 impl Engine {
     pub(super) fn close_round(&mut self, round: Round, sink: &mut dyn Sink) {
-        let Round { events, times: clocks, mut fates, .. } = round;
-        let mut held = std::mem::take(&mut fates.held);
-        // In the order of moments, they lie among the other rejects as they would in any other cut.
-        held.sort_by_key(|fault| (fault.moment, fault.step));
-        held.reverse();
-        if let Some(events) = events {
-            self.judge_events(events, (&clocks, fates, &mut held), sink);
-        }
-        held.iter().rev().for_each(|fault| self.reject_held(fault, &clocks, sink));
-    }
-
-    /// It counts as read once more, so that the counts add up and none falls.
-    #[cold]
-    fn reject_held(&mut self, fault: &HeldFault, clocks: &Times, sink: &mut dyn Sink) {
-        self.counts.read += 1;
-        self.counts.reject(Reason::BadValue);
-        sink.reject(&Reject {
-            reason: Reason::BadValue,
-            detail: &fault.detail,
-            source: fault.source,
-            offset: fault.offset,
-            event: &fault.event,
-            event_time: Some(fault.time),
-            watermark: clocks.before(fault.moment),
-            processing_time: clocks.processing_time,
-        });
-    }
-
-    /// `held` has the earliest last.
-    fn judge_events(
-        &mut self,
-        events: RoundEvents,
-        (clocks, mut fates, held): (&Times, Fates, &mut Vec<HeldFault>),
-        sink: &mut dyn Sink,
-    ) {
+        let Round { events: Some(events), times: clocks, mut fates, .. } = round else { return };
         fates.judge_elements();
-        self.note_for_repairs(&events, clocks, &mut fates);
+        self.note_for_repairs(&events, &clocks, &mut fates);
         let RoundEvents { source, entry, first, times, .. } = events;
         let outcomes = &fates.outcomes[..times.len()];
         self.counts.read += times.len() as u64;
@@ -93,9 +59,6 @@ impl Engine {
                 });
             }
             if let Some((reason, detail, event_time)) = refusal {
-                while let Some(earlier) = held.pop_if(|it| it.moment < Moment::of_event(row)) {
-                    self.reject_held(&earlier, clocks, sink);
-                }
                 self.counts.reject(reason);
                 self.deviations.has_new_rejects |=
                     clocks.settled.as_ref().is_some_and(|it| !it.has_reject(source, offset));
@@ -105,7 +68,7 @@ impl Engine {
                     reason,
                     detail,
                     source,
-                    offset,
+                    offset: Some(offset),
                     event,
                     event_time,
                     watermark,

@@ -61,6 +61,8 @@ enum Term {
     Now,
     /// It has an operand for each parameter.
     Script(Script),
+    /// Its one operand is the value of that aggregate.
+    ScriptOutcome(Script),
 }
 
 impl Serialize for Expr {
@@ -123,6 +125,7 @@ impl Term {
             Expr::ReadTime { reading, .. } => Self::ReadTime((**reading).clone()),
             Expr::Watermark => Self::Watermark,
             Expr::Now => Self::Now,
+            Expr::Script(call) if call.is_outcome => Self::ScriptOutcome(call.script.clone()),
             Expr::Script(call) => Self::Script(call.script.clone()),
         }
     }
@@ -201,7 +204,11 @@ impl Stack {
             Term::Now => Expr::Now,
             Term::Script(script) => {
                 let arguments = self.pop_many(script.parameters.len())?;
-                Expr::Script(Box::new(ScriptCall { script, arguments }))
+                Expr::Script(Box::new(ScriptCall { script, arguments, is_outcome: false }))
+            }
+            Term::ScriptOutcome(script) => {
+                let arguments = self.pop_many(1)?;
+                Expr::Script(Box::new(ScriptCall { script, arguments, is_outcome: true }))
             }
         })
     }

@@ -220,7 +220,10 @@ pub fn write_reject(reject: &Reject<'_>, stream: &str, out: &mut Vec<u8>) {
     out.extend_from_slice(br#","stream":"#);
     write_string(stream, out);
     out.extend_from_slice(br#","offset":"#);
-    json::number(reject.offset, out);
+    match reject.offset {
+        Some(offset) => json::number(offset, out),
+        None => out.extend_from_slice(b"null"),
+    }
     out.extend_from_slice(br#","event":"#);
     out.extend_from_slice(reject.event.as_bytes());
     out.extend_from_slice(br#","event_time":"#);

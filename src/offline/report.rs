@@ -79,11 +79,12 @@ impl<Inner: Sink> Sink for Examples<Inner> {
         self.reasons.push(reject.reason);
         let Reject { source, offset, detail, .. } = *reject;
         let (first, request) = &self.latest[source];
-        self.found.push(match offset.checked_sub(*first) {
+        self.found.push(match offset.and_then(|offset| offset.checked_sub(*first)) {
             Some(event) => request.locate(&format!("record {}: {detail}", event + 1)),
-            // `max_drift` left it unread until a later request.
+            // `max_drift` left it unread until a later request, or it was held as a row.
             None => {
-                let place = format!("`{}`, offset {offset}", self.stream_names[source]);
+                let which = offset.map_or(reject.event.to_owned(), |it| format!("offset {it}"));
+                let place = format!("`{}`, {which}", self.stream_names[source]);
                 FileError::new(&place, None, detail)
             }
         });

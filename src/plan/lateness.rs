@@ -57,7 +57,10 @@ pub(super) fn set(
 pub(super) fn set_late_rows(plan: &mut Plan, spec: &QuerySpec, faults: &mut Faults) {
     let gives_any = plan.last_aggregate().is_some_and(|it| it.allowed_lateness > Duration::ZERO);
     if spec.late_rows.is_some() && !gives_any {
-        faults.add("late_rows", "needs a window with `allowed_lateness`: set that, or leave this out");
+        faults.add(
+            "late_rows",
+            "needs a window with `allowed_lateness`: set that, or leave this out",
+        );
     }
     plan.output.has_late_rows_per_batch = spec.late_rows == Some(LateRowsKind::PerBatch);
 }

@@ -79,7 +79,10 @@ pub struct Reject {
     pub reason: String,
     pub detail: String,
     pub stream: String,
-    pub offset: u64,
+    /// `null` for a bad value that was met after a join, a pattern or a grouping.
+    #[schema(required)]
+    pub offset: Option<u64>,
+    /// With no `offset`, only the fields that the query still had of it.
     pub event: JsonObject,
     /// `null` if it could not be read.
     #[schema(format = DateTime, required)]

@@ -38,7 +38,7 @@ pub use self::stream::*;
 pub use self::watermark::*;
 pub use crate::plan::spec::{
     AsOf, ChangeFormat, ColumnSpec, EmitKind, FunctionKind, FunctionSpec, IdleKind, JoinSpec,
-    JoinType, MetadataKey, OutputKind, ProcessSpec, QuerySpec, RepairSpec, RetentionSpec,
-    SourceSpec, StartKind, StrategyKind, StreamSettings, TimeSpec, TimestampType, TriggerKind,
-    TriggerSpec, TypedName, WatermarkSpec, WindowKind, WindowSize, WindowSpec,
+    JoinType, LateRowsKind, MetadataKey, OutputKind, ProcessSpec, QuerySpec, RepairSpec,
+    RetentionSpec, SourceSpec, StartKind, StrategyKind, StreamSettings, TimeSpec, TimestampType,
+    TriggerKind, TriggerSpec, TypedName, WatermarkSpec, WindowKind, WindowSize, WindowSpec,
 };

@@ -55,7 +55,7 @@ pub struct SourceFacts<'a> {
 #[derive(Deserialize)]
 pub struct StoredReject {
     pub stream: String,
-    pub offset: u64,
+    pub offset: Option<u64>,
     pub reason: String,
     pub detail: String,
 }

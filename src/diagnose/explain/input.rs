@@ -231,8 +231,9 @@ fn describe_lack(source: &SourceFacts, field: &str, searched: u64) -> String {
 fn run_of_rejects<'a>(facts: &'a Facts, source: &SourceFacts) -> Option<&'a StoredReject> {
     let own = || facts.rejects.iter().filter(|reject| reject.stream == source.label);
     let last = own().max_by_key(|reject| reject.offset)?;
-    let run = own().filter(|reject| last.offset - reject.offset < RUN_OF_REJECTS).count();
-    (run as u64 >= RUN_OF_REJECTS && last.offset + 1 >= source.read_to).then_some(last)
+    let end = last.offset? + 1;
+    let run = own().filter_map(|it| it.offset).filter(|it| end - it <= RUN_OF_REJECTS).count();
+    (run as u64 >= RUN_OF_REJECTS && end >= source.read_to).then_some(last)
 }
 
 fn all_rejected(facts: &Facts) -> Option<Explanation> {

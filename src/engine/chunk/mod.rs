@@ -245,6 +245,10 @@ impl ChunkBuilder {
         self.rows.marks.extend(times.map(|time| time.map_or(KeyMark::NONE, &mark)));
     }
 
+    pub fn rows(&self) -> usize {
+        self.rows.moments.len()
+    }
+
     pub fn bytes(&self) -> usize {
         self.bytes
     }

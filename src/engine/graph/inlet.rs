@@ -21,7 +21,6 @@ pub enum Feeder {
 pub struct Pipe {
     transform: Box<dyn Transform>,
     lag: Duration,
-    is_derived: bool,
 }
 
 pub struct Inlet {
@@ -43,20 +42,14 @@ pub struct Inlet {
 pub struct Taker<'a> {
     pub operator: &'a dyn Operator,
     pub lag: Duration,
-    pub is_derived: bool,
 }
 
 impl Pipe {
     pub fn fit(transform: Box<dyn Transform>, lag: Duration, mut inlets: Vec<Inlet>) -> Vec<Inlet> {
-        let pipe = Arc::new(Self { transform, lag, is_derived: are_derived(&inlets) });
+        let pipe = Arc::new(Self { transform, lag });
         inlets.iter_mut().for_each(|inlet| inlet.pipes.push(Arc::clone(&pipe)));
         inlets
     }
-}
-
-/// Whether some of their rows come from held state.
-pub fn are_derived(inlets: &[Inlet]) -> bool {
-    inlets.iter().any(|inlet| matches!(inlet.feeder, Feeder::Node(_)))
 }
 
 impl Inlet {
@@ -89,6 +82,8 @@ impl Inlet {
         prepared.chunk.rows.moments.get(*row).copied()
     }
 
+    /// Events that have a bad value are noted in their fates. At one in a row from state it stops, and
+    /// gives that.
     pub fn prepare(
         &mut self,
         chunk: &Chunk,
@@ -96,23 +91,19 @@ impl Inlet {
         is_alone: bool,
         (times, fates, interrupt): (&Times, &mut Fates, &Interrupt),
         budget: &mut isize,
-    ) -> Result<(), TooLarge> {
-        let mut chunk = chunk.clone();
-        let is_strict =
-            taker.operator.judges_sides_apart() && matches!(self.feeder, Feeder::Scan(_));
+    ) -> Result<Option<BadValue>, TooLarge> {
+        let (mut chunk, mut prepared) = (chunk.clone(), None);
+        self.ready = None;
         for position in 0..=self.pipes.len() {
             let (earlier, pipe) = (&self.pipes[..position], self.pipes.get(position));
             let trace =
                 &|bad: BadValue| earlier.iter().rfold(bad, |bad, it| it.transform.trace(bad));
-            let (lag, bad_is_null) = pipe
-                .map_or((taker.lag, taker.is_derived && !is_strict), |pipe| {
-                    (pipe.lag, pipe.is_derived)
-                });
             let work = &mut Preparing {
                 times,
                 fates,
-                lag,
-                bad_is_null: bad_is_null && !self.is_trial,
+                lag: pipe.map_or(taker.lag, |pipe| pipe.lag),
+                has_events: matches!(self.feeder, Feeder::Scan(_)),
+                fault: None,
                 is_alone,
                 trace,
                 spent_bytes: 0,
@@ -124,12 +115,46 @@ impl Inlet {
             }
             match pipe {
                 Some(pipe) => chunk = pipe.transform.prepare(&chunk, work)?,
-                None => self.ready = Some((taker.operator.prepare(self.side, &chunk, work)?, 0)),
+                None => prepared = Some((taker.operator.prepare(self.side, &chunk, work)?, 0)),
             }
             *budget -= rows.cast_signed() + rows_worth(work.spent_bytes);
+            if work.fault.is_some() {
+                return Ok(work.fault.take());
+            }
         }
-        self.ready.take_if(|_| self.is_trial);
-        Ok(())
+        self.ready = prepared.filter(|_| !self.is_trial);
+        Ok(None)
+    }
+
+    /// Prepares rows from state without those that have a bad value, and gives their numbers and faults.
+    /// A step may drop or repeat rows, so they are found by trying ever smaller parts.
+    pub fn prepare_sound(
+        &mut self,
+        chunk: &Chunk,
+        taker: Taker,
+        is_alone: bool,
+        (times, fates, interrupt): (&Times, &mut Fates, &Interrupt),
+        budget: &mut isize,
+    ) -> Result<Vec<(usize, BadValue)>, TooLarge> {
+        let mut prepare = |rows: &Chunk| {
+            self.prepare(rows, taker, is_alone, (times, &mut *fates, interrupt), budget)
+        };
+        let mut faults = Vec::new();
+        let Some(bad) = prepare(chunk)? else { return Ok(faults) };
+        let mut faulty = vec![(0..chunk.len(), bad)];
+        while let Some((rows, bad)) = faulty.pop() {
+            if rows.len() <= 1 {
+                faults.extend(rows.last().map(|row| (row, bad)));
+                continue;
+            }
+            let middle = rows.start.midpoint(rows.end);
+            for half in [middle..rows.end, rows.start..middle] {
+                let bad = prepare(&chunk.take(&Vec::from_iter(half.clone())))?;
+                faulty.extend(bad.map(|bad| (half, bad)));
+            }
+        }
+        prepare(&chunk.filtered(|row| faults.binary_search_by_key(&row, |it| it.0).is_err()))?;
+        Ok(faults)
     }
 
     pub fn drop_excluded(&mut self, fates: &Fates) {

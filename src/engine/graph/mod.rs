@@ -16,6 +16,7 @@ use super::codec::Unreadable;
 use super::operator::{self, Built, Flow, Results, TooLarge};
 use super::publish::Publisher;
 use super::round::{Fates, Fault, Moment, Round, RoundEvents};
+use super::row_rejects::RowRejects;
 use super::state::{Loader, Owner, Saver, Tables};
 use super::{Due, Failure, Interrupt, KeysView, Sink, StateSize, TablePage};
 use crate::expr::{BadValue, Scope, Value};
@@ -39,6 +40,7 @@ pub struct Graph {
     slice_events: usize,
     pub interrupt: Interrupt,
     pub space: Space,
+    pub rejects: RowRejects,
 }
 
 impl Graph {
@@ -95,6 +97,7 @@ impl Graph {
             slice_end: None,
             slice_events: CHUNK_ROWS,
             interrupt: Interrupt::default(),
+            rejects: RowRejects::new(plan, &space),
             space,
         }
     }
@@ -129,8 +132,18 @@ impl Graph {
             let is_last = slice_end == count;
             let end = if is_last { Moment::of_event(count) } else { Moment::of_rise(slice_end) };
             let (times, fates, ends_batch) = (&round.times, &mut round.fates, round.ends_batch);
-            let mut shared =
-                Shared { times, fates, publisher, sink, budget, end, ends_batch, interrupt };
+            let rejects = &mut self.rejects;
+            let mut shared = Shared {
+                times,
+                fates,
+                rejects,
+                publisher,
+                sink,
+                budget,
+                end,
+                ends_batch,
+                interrupt,
+            };
             // Gates go first, since the others must not see what they exclude.
             for index in 0..self.nodes.len() {
                 let drives = self.nodes[index].is_gate || index + 1 == self.nodes.len();

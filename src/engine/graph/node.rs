@@ -1,13 +1,15 @@
 //! Gives one operator its rows and timers in the order of their moments, for as long as it may run.
 
-use super::inlet::{Feeder, Inlet, Taker, are_derived};
+use super::inlet::{Feeder, Inlet, Taker};
 use crate::engine::agenda::rows_worth;
 use crate::engine::chunk::{CHUNK_ROWS, Chunk, ChunkBuilder};
 use crate::engine::operator::{Context, Flow, Operator, TooLarge};
 use crate::engine::publish::Publisher;
 use crate::engine::round::{Fates, Moment, Times};
+use crate::engine::row_rejects::{LEFT_OUT, RowFault, RowRejects, Site};
 use crate::engine::state::Owner;
 use crate::engine::{Failure, Interrupt, Sink};
+use crate::plan::StepId;
 use crate::time::{Duration, Watermark};
 
 pub struct Node {
@@ -17,7 +19,6 @@ pub struct Node {
     pub lag: Duration,
     pub is_gate: bool,
     pub inlets: Vec<Inlet>,
-    is_derived: bool,
     out: ChunkBuilder,
     /// No timer is due before this moment, and the watermark has come this far without one.
     from: Moment,
@@ -44,6 +45,7 @@ enum Activity {
 pub struct Shared<'a> {
     pub times: &'a Times,
     pub fates: &'a mut Fates,
+    pub rejects: &'a mut RowRejects,
     pub publisher: &'a mut Publisher,
     pub sink: &'a mut dyn Sink,
     pub budget: &'a mut isize,
@@ -61,7 +63,7 @@ impl Node {
         lag: Duration,
         is_gate: bool,
     ) -> Self {
-        let (is_derived, out) = (are_derived(&inlets), ChunkBuilder::default());
+        let out = ChunkBuilder::default();
         let (from, watermark, activity) = (Moment::of_rise(0), Watermark::Unknown, Activity::Done);
         Self {
             owner,
@@ -69,13 +71,17 @@ impl Node {
             lag,
             is_gate,
             inlets,
-            is_derived,
             out,
             from,
             watermark,
             activity,
             has_taken_rows: false,
         }
+    }
+
+    /// The node that takes the results is none of the plan's.
+    fn step(&self) -> StepId {
+        if let Owner::Step(step) = self.owner { step } else { StepId::MAX }
     }
 
     pub fn begin_round(&mut self, times: &Times) {
@@ -98,7 +104,7 @@ impl Node {
         let start = Activity::AfterRow(Moment::of_rise(0));
         let is_due = self.operator.alarm().is_some_and(|alarm| alarm <= times.clock);
         self.activity = if self.inlets.is_empty() || is_due { start } else { Activity::Choosing };
-        let taker = Taker { operator: &*self.operator, lag: self.lag, is_derived: self.is_derived };
+        let taker = Taker { operator: &*self.operator, lag: self.lag };
         for inlet in &mut self.inlets {
             (inlet.ready, inlet.is_unchecked) = (None, true);
             if let Some((_, chunk)) = events.filter(|(it, _)| inlet.feeder == Feeder::Scan(*it)) {
@@ -110,14 +116,14 @@ impl Node {
 
     /// Has each inlet show its next row, or run dry.
     fn fill_inlets(&mut self, earlier: &mut [Self], shared: &mut Shared) -> Result<Flow, Failure> {
-        let taker = Taker { operator: &*self.operator, lag: self.lag, is_derived: self.is_derived };
+        let taker = Taker { operator: &*self.operator, lag: self.lag };
         for inlet in &mut self.inlets {
             inlet.drop_excluded(shared.fates);
             while let (None, Feeder::Node(feeder)) = (inlet.head(), inlet.feeder) {
                 if *shared.budget <= 0 {
                     return Ok(Flow::Paused);
                 } else if let Some(chunk) = inlet.unprepared.pop() {
-                    prepare_or_halve(inlet, &chunk, taker, shared)?;
+                    prepare_or_halve(inlet, (&chunk, earlier[feeder].step()), taker, shared)?;
                 } else if earlier[feeder].activity == Activity::Done {
                     inlet.ready = None;
                     break;
@@ -164,13 +170,14 @@ impl Node {
         let below_timer =
             timer.map_or(Watermark::End, |at| Watermark::At(at - Duration::MILLISECOND));
         let calm_until = below_timer.min(times.last() - lag);
+        let step = self.step();
         let Inlet { ready: Some((input, next)), side, .. } = &mut self.inlets[index] else {
             return;
         };
         let moments = &input.chunk.rows.moments;
         let waiting = &moments[*next..moments.len().min(*next + CHUNK_ROWS)];
         let rows = *next..*next + waiting.partition_point(is_due);
-        let context = &mut shared.lend(&mut self.out, moment, lag, calm_until);
+        let context = &mut shared.lend((step, &mut self.out), moment, lag, calm_until);
         *next = self.operator.apply(*side, input, rows.clone(), context);
         *shared.budget -= (*next - rows.start).cast_signed();
         let last = moments[*next - 1];
@@ -180,7 +187,8 @@ impl Node {
 
     fn go_on(&mut self, moment: Moment, shared: &mut Shared) {
         let (times, activity) = (shared.times, self.activity);
-        let context = &mut shared.lend(&mut self.out, moment, self.lag, Watermark::End);
+        let context =
+            &mut shared.lend((self.step(), &mut self.out), moment, self.lag, Watermark::End);
         let (flow, next) = match activity {
             Activity::Timer(_) => (self.operator.on_timer(context), Activity::Choosing),
             Activity::Expiring(_) => (self.operator.expire(context), Activity::Choosing),
@@ -199,13 +207,25 @@ impl Node {
 impl Shared<'_> {
     fn lend<'a>(
         &'a mut self,
-        out: &'a mut ChunkBuilder,
+        (step, out): (StepId, &'a mut ChunkBuilder),
         moment: Moment,
         lag: Duration,
         calm_until: Watermark,
     ) -> Context<'a> {
-        let Self { times, fates, publisher, sink, budget, .. } = self;
-        Context { times, fates, out, publisher, sink: *sink, moment, lag, calm_until, budget }
+        let Self { times, fates, rejects, publisher, sink, budget, .. } = self;
+        Context {
+            times,
+            fates,
+            rejects,
+            step,
+            out,
+            publisher,
+            sink: *sink,
+            moment,
+            lag,
+            calm_until,
+            budget,
+        }
     }
 }
 
@@ -240,13 +260,13 @@ pub fn run(nodes: &mut [Node], shared: &mut Shared) -> Result<Flow, Failure> {
 
 fn prepare_or_halve(
     inlet: &mut Inlet,
-    chunk: &Chunk,
+    (chunk, feeder): (&Chunk, StepId),
     taker: Taker,
     shared: &mut Shared,
 ) -> Result<(), Failure> {
     let (is_alone, middle) = (chunk.len() <= 1, chunk.len() / 2);
     let work = (shared.times, &mut *shared.fates, shared.interrupt);
-    match inlet.prepare(chunk, taker, is_alone, work, shared.budget) {
+    match inlet.prepare_sound(chunk, taker, is_alone, work, shared.budget) {
         _ if shared.interrupt.is_raised() => {
             inlet.ready = None;
             inlet.unprepared.push(chunk.clone());
@@ -258,7 +278,14 @@ fn prepare_or_halve(
                 .unprepared
                 .extend([chunk.filtered(|it| it >= middle), chunk.filtered(|it| it < middle)]);
         }
-        Ok(()) => {}
+        Ok(faults) => {
+            // One that is taken back was rejected when it came.
+            for (at, bad) in faults.iter().filter(|(at, _)| !chunk.rows.changes[*at].takes_back()) {
+                let (site, row) = (Site::After(feeder), &chunk.row(*at));
+                let fault = RowFault { site, row, bad, outcome: LEFT_OUT, group: None };
+                shared.rejects.add(&fault, shared.times, chunk.moment(*at));
+            }
+        }
     }
     Ok(())
 }

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use super::{Preparing, TooLarge, Transform};
-use crate::engine::chunk::{CHUNK_ROWS, Chunk, Column};
-use crate::engine::round::{HeldFault, Lateness, Outcome};
+use crate::engine::chunk::{Chunk, Column};
+use crate::engine::round::{Lateness, Outcome};
 use crate::engine::row::window_values;
 use crate::engine::window::{Layout, PaneFinder, ZoneLayouts};
-use crate::expr::{BadValue, Expr};
-use crate::plan::{Plan, Step, StepId, Windows};
+use crate::expr::Expr;
+use crate::plan::{Plan, StepId, Windows};
 use crate::time::Duration;
 
 pub struct AssignWindows {
@@ -23,31 +23,14 @@ pub struct AssignWindows {
 struct Zones {
     name: Expr,
     layouts: ZoneLayouts,
-    /// Whether an event has all its rows in one chunk, so that it can be rejected whole even if it
-    /// found its zone in a table.
-    has_whole_events: bool,
-    step: StepId,
-    time: usize,
-    /// The event's source, and the columns of its offset and of itself.
-    event: Option<(usize, usize, usize)>,
 }
 
 impl AssignWindows {
     pub fn new(time: usize, (windows, layout): (Windows, Layout), plan: &Plan, id: StepId) -> Self {
-        let mut earlier = plan.steps[..id].iter().filter(|it| !matches!(it, Step::CurrentRows(_)));
-        let has_whole_events =
-            earlier.all(|step| !step.holds_rows() || step.table_input().is_some());
-        let event = if let Step::AssignWindows(step) = &plan.steps[id] { step.event } else { None };
-        let event = event.map(|it| (it.source, it.offset, it.whole));
         let zones = match windows {
-            Windows::Zoned { in_utc, zone: name } => Some(Zones {
-                name,
-                layouts: ZoneLayouts::new(*in_utc),
-                has_whole_events,
-                step: id,
-                time,
-                event,
-            }),
+            Windows::Zoned { in_utc, zone: name } => {
+                Some(Zones { name, layouts: ZoneLayouts::new(*in_utc) })
+            }
             _ => None,
         };
         Self { time, layout, zones, patience: plan.patience(id) }
@@ -55,32 +38,6 @@ impl AssignWindows {
 }
 
 impl Zones {
-    /// A row with no zone is in no window, so it gets a reject even if its event has had its verdict.
-    #[cold]
-    fn reject(&self, bad: BadValue, (chunk, row): (&Chunk, usize), work: &mut Preparing) {
-        let (moment, step) = (chunk.moment(row), self.step);
-        if !work.bad_is_null && moment.event().is_some() {
-            return work.fail(moment, bad.blaming(&self.name));
-        }
-        let Some(time) = chunk.instant(self.time, row).map(|it| it.timestamp()) else { return };
-        let (source, offset, event) = match self.event {
-            Some((source, offset, whole)) => {
-                let offset = chunk.value(offset, row).to_number().ok().flatten();
-                let offset = offset.and_then(|it| it.to_i64()).unwrap_or(0).unsigned_abs();
-                (source, offset, chunk.value(whole, row).to_json())
-            }
-            None => (0, 0, "{}".to_owned()),
-        };
-        // A chunk that proves too large is prepared again.
-        let mut recent = work.fates.held.iter().rev().take(CHUNK_ROWS);
-        if !recent
-            .any(|it| (it.moment, it.step, it.offset, it.time) == (moment, step, offset, time))
-        {
-            let detail = bad.to_string();
-            work.fates.held.push(HeldFault { moment, step, source, offset, time, event, detail });
-        }
-    }
-
     /// Adds a finder for each zone that the rows name, and gives each row's, if it has one.
     fn find(
         &self,
@@ -88,21 +45,20 @@ impl Zones {
         finders: &mut Vec<PaneFinder>,
         work: &mut Preparing,
     ) -> Result<Vec<Option<usize>>, TooLarge> {
-        let (names, bad_is_null) = (work.evaluate(&self.name, chunk)?, work.bad_is_null);
+        let names = work.evaluate(&self.name, chunk)?;
         let mut known = foldhash::HashMap::<&str, usize>::default();
-        work.bad_is_null &= !self.has_whole_events;
         let of_rows = Vec::from_iter((0..chunk.len()).map(|row| {
             let name = names.text_at(row);
             if let Some(finder) = name.and_then(|name| known.get(name)) {
                 return Some(*finder);
             }
             let layout = self.layouts.of(&names.get(row));
-            let layout = layout.map_err(|bad| self.reject(bad, (chunk, row), work));
+            let layout =
+                layout.map_err(|bad| work.fail(chunk.moment(row), bad.blaming(&self.name)));
             finders.push(PaneFinder::new(layout.ok()?));
             known.extend(name.map(|name| (name, finders.len() - 1)));
             Some(finders.len() - 1)
         }));
-        work.bad_is_null = bad_is_null;
         Ok(of_rows)
     }
 }

@@ -1,15 +1,20 @@
 //! What an operator is lent while it changes its state.
 
-use crate::engine::Sink;
 use crate::engine::chunk::{Change, ChunkBuilder};
 use crate::engine::publish::Publisher;
 use crate::engine::round::{Fates, Moment, Times};
-use crate::expr::{Scope, Value};
+use crate::engine::row_rejects::{RowFault, RowRejects, Site};
+use crate::engine::stages::StageFault;
+use crate::engine::{Sink, Window};
+use crate::expr::{BadValue, Scope, Value};
+use crate::plan::StepId;
 use crate::time::{Duration, Timestamp, Watermark};
 
 pub struct Context<'a> {
     pub times: &'a Times,
     pub fates: &'a mut Fates,
+    pub rejects: &'a mut RowRejects,
+    pub step: StepId,
     pub out: &'a mut ChunkBuilder,
     pub publisher: &'a mut Publisher,
     pub sink: &'a mut dyn Sink,
@@ -48,10 +53,30 @@ impl Context<'_> {
         self.calm_until.has_reached(timer)
     }
 
-    /// For expressions over state, where no event can be rejected and so a bad value is NULL.
+    /// For expressions in which a bad value is NULL. It must be rejected where they are first computed.
     #[inline]
     pub fn scope(&self) -> Scope {
         self.times.scope(self.moment, true)
+    }
+
+    #[inline]
+    pub fn strict_scope(&self) -> Scope {
+        self.times.scope(self.moment, false)
+    }
+
+    /// Lists a row that it has made from its state among the rejects. `outcome` is a sentence.
+    #[cold]
+    pub fn reject(&mut self, row: &[Value], bad: &BadValue, outcome: &str) {
+        let fault = RowFault { site: Site::Within(self.step, 0), row, bad, outcome, group: None };
+        self.rejects.add(&fault, self.times, self.moment);
+    }
+
+    /// The same for a value that a stage has taken as NULL, in the row of a `group` if it is one.
+    #[cold]
+    pub fn reject_value(&mut self, fault: &StageFault, group: Option<(Window, &[u8])>) {
+        let (StageFault { stage, row, bad }, outcome) = (fault, "The operation gave NULL.");
+        let fault = RowFault { site: Site::Within(self.step, *stage), row, bad, outcome, group };
+        self.rejects.add(&fault, self.times, self.moment);
     }
 
     /// As [`Self::must_pause`], and counts nothing.

@@ -9,7 +9,7 @@ use crate::engine::chunk::{Chunk, KeyColumn};
 use crate::engine::keying::decode_values;
 use crate::engine::keys::is_spelled_alike;
 use crate::engine::row::{Row, decode_row, extend_row};
-use crate::expr::{Collation, Comparison, Value};
+use crate::expr::{Collation, Comparison, Expr, Value};
 use crate::plan::{Gives, Join, JoinSide};
 
 pub const LEFT: usize = 0;
@@ -19,6 +19,14 @@ pub const RIGHT: usize = 1;
 pub const UNMATCHABLE: &[u8] = &[u8::MAX];
 
 pub struct Joiner(pub Join);
+
+#[expect(clippy::large_enum_variant, reason = "a box would cost an allocation for each pair")]
+pub enum Match<'a> {
+    /// The two rows as one.
+    Pair(Row<'a>),
+    /// The rows have a match, and give no pair: the join is a test, or it has rejected the pair.
+    Unseen,
+}
 
 /// An encoded key and row.
 pub type KeyAndRow<'a> = (&'a [u8], &'a [u8]);
@@ -118,34 +126,46 @@ impl Joiner {
         !self.0.is_test() || self.0.condition.is_some()
     }
 
-    /// Two rows as one, if the condition holds for them. A test may get no values.
+    /// `None` unless the rows match. If the condition meets a bad value, the pair is rejected, and
+    /// neither row can be said to have no match. Only a semi join needs a sure one.
     #[inline]
     pub fn matched<'a>(
         &self,
-        left: KeyAndRow<'a>,
-        right: KeyAndRow<'a>,
+        (left, right): (KeyAndRow<'a>, KeyAndRow<'a>),
+        is_taken_back: bool,
         context: &mut Context,
-    ) -> Option<Row<'a>> {
+    ) -> Option<Match<'a>> {
         let is_equal = |(one, other)| Comparison::Equal.apply(&one, &other) == Ok(Some(true));
         if !is_spelled_alike(left.0, right.0)
             && !decode_values(left.0).zip(decode_values(right.0)).all(is_equal)
         {
             return None;
         } else if !self.reads_right_rows() {
-            return Some(Row::new());
+            return Some(Match::Unseen);
         }
         *context.budget -= rows_worth(left.1.len() + right.1.len());
         let row = self.joined(left.1, right.1);
-        let condition = self.0.condition.as_ref();
-        let holds = condition.is_none_or(|it| it.holds(&row, &context.scope()).unwrap_or(false));
-        holds.then_some(row)
+        let holds = |condition: &Expr| condition.holds(&row, &context.strict_scope());
+        match self.0.condition.as_ref().map_or(Ok(true), holds) {
+            Ok(false) => None,
+            Ok(true) if self.0.is_test() => Some(Match::Unseen),
+            Ok(true) => Some(Match::Pair(row)),
+            Err(bad) => {
+                if !is_taken_back {
+                    context.reject(&row, &bad, "The join left this pair of rows out.");
+                }
+                (self.0.gives != Gives::Matched).then_some(Match::Unseen)
+            }
+        }
     }
 
-    /// Tells whether two rows match. Unless the join is a test, it then emits them as one.
+    /// Tells whether two rows match, and emits their pair if they give one.
     pub fn pair(&self, left: KeyAndRow, right: KeyAndRow, context: &mut Context) -> bool {
-        let row = self.matched(left, right, context);
-        row.iter().filter(|_| !self.0.is_test()).for_each(|row| context.emit(row));
-        row.is_some()
+        let found = self.matched((left, right), false, context);
+        if let Some(Match::Pair(row)) = &found {
+            context.emit(row);
+        }
+        found.is_some()
     }
 
     /// What an encoded row gives apart from its pairs: itself with NULL for the other side, or with

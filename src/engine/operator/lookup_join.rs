@@ -28,7 +28,6 @@ const BYTES_PER_ENTRY: usize = 8;
 
 pub struct LookupJoin {
     joiner: Joiner,
-    numbers: [Vec<usize>; 2],
     held: TableRows,
     expiry: Expiry,
     /// A row that has yet to meet all that it may match.
@@ -76,23 +75,10 @@ impl TableRows {
 
 impl LookupJoin {
     /// With a `ttl`, the table's rows are forgotten so long after they came.
-    pub fn new(
-        step: plan::LookupJoin,
-        ttl: Option<Duration>,
-        numbers: [Vec<usize>; 2],
-        space: &Space,
-    ) -> Self {
+    pub fn new(step: plan::LookupJoin, ttl: Option<Duration>, space: &Space) -> Self {
         let held = TableRows { rows: space.table(), size: StateSize::default() };
         let (probe, key, row) = Default::default();
-        Self {
-            joiner: Joiner(step.join),
-            numbers,
-            held,
-            expiry: Expiry::new(ttl, space),
-            probe,
-            key,
-            row,
-        }
+        Self { joiner: Joiner(step.join), held, expiry: Expiry::new(ttl, space), probe, key, row }
     }
 
     fn change_table(&mut self, takes_back: bool, context: &mut Context) {
@@ -143,12 +129,7 @@ impl Operator for LookupJoin {
         chunk: &Chunk,
         work: &mut Preparing,
     ) -> Result<Prepared, TooLarge> {
-        work.try_numbers(&self.numbers[side], chunk);
         self.joiner.prepare(side, chunk, work)
-    }
-
-    fn judges_sides_apart(&self) -> bool {
-        true
     }
 
     fn apply(

@@ -159,27 +159,19 @@ pub fn build(plan: &Plan, id: StepId, space: &Space) -> Built {
         Step::Sort(step) => operator(sort::Sort::new(step, space)),
         Step::Over(step) => Built::Operator(over::build(step, plan.ttl_of(id), space)),
         Step::Recognize(step) => Built::Operator(recognize::build(step, plan.ttl_of(id), space)),
-        Step::Process(step) => Built::Operator(process::build(step, id, plan.ttl_of(id), space)),
+        Step::Process(step) => Built::Operator(process::build(step, plan.ttl_of(id), space)),
         Step::Collect(step) => operator(collect::Collect::new(&step, space)),
         Step::CurrentRows(step) => {
             let upserts = filter::Filter(Expr::IsNull(Expr::Column(step.effect).into()));
             Built::Relay(Box::new(current_rows::CurrentRows::new(step, space)), Box::new(upserts))
         }
-        Step::TemporalJoin(step) => operator(temporal_join::TemporalJoin::new(
-            step,
-            plan.patience(id),
-            plan.numbers_read_after(id),
-            space,
-        )),
-        Step::LookupJoin(step) => operator(lookup_join::LookupJoin::new(
-            step,
-            plan.ttl_of(id),
-            plan.numbers_read_after(id),
-            space,
-        )),
-        Step::RegularJoin(step) => {
-            operator(regular_join::RegularJoin::new(step, (plan, id), space))
+        Step::TemporalJoin(step) => {
+            operator(temporal_join::TemporalJoin::new(step, plan.patience(id), space))
         }
+        Step::LookupJoin(step) => {
+            operator(lookup_join::LookupJoin::new(step, plan.ttl_of(id), space))
+        }
+        Step::RegularJoin(step) => operator(regular_join::RegularJoin::new(step, plan, space)),
         Step::Values(step) => operator(values::Values::new(step.rows)),
         Step::WindowJoin(step) => operator(window_join::WindowJoin::new(step, space)),
         Step::IntervalJoin(step) => operator(interval_join::IntervalJoin::new(step, space)),
@@ -226,11 +218,6 @@ pub trait Operator: Send {
         _: &mut Preparing,
     ) -> Result<Prepared, TooLarge> {
         Ok(chunk.into())
-    }
-
-    /// Whether it rejects a side's bad events even if another side's rows come from state.
-    fn judges_sides_apart(&self) -> bool {
-        false
     }
 
     /// Takes the first of `rows` from its input number `side`, and as many more as it can. It stops

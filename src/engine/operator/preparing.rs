@@ -1,4 +1,4 @@
-//! Evaluates expressions over a chunk, and notes the events that have a bad value.
+//! Evaluates expressions over a chunk, and notes its bad values.
 
 use std::sync::Arc;
 
@@ -27,8 +27,10 @@ pub struct Preparing<'a> {
     pub fates: &'a mut Fates,
     /// How far the step's watermark is behind the query's.
     pub lag: Duration,
-    /// Its rows come from held state and not from one event, so no event can be rejected for them.
-    pub bad_is_null: bool,
+    /// Whether each row comes straight from the event of its moment, and not from held state.
+    pub has_events: bool,
+    /// If not: the first bad value.
+    pub fault: Option<BadValue>,
     /// The chunk cannot be cut any smaller.
     pub is_alone: bool,
     /// Takes the blame for a bad value back to the source's row.
@@ -53,9 +55,19 @@ impl Preparing<'_> {
 
     #[cold]
     pub fn fail(&mut self, moment: Moment, bad: BadValue) {
-        if let Some(event) = moment.event().filter(|_| !self.bad_is_null) {
+        if let Some(event) = moment.event().filter(|_| self.has_events) {
             self.fates.fail(event, Fault::BadValue((self.trace)(bad)));
+        } else if self.fault.is_none() {
+            self.fault = Some((self.trace)(bad));
         }
+    }
+
+    /// Does work whose bad values reject nothing. Tells whether it met any.
+    pub fn tentatively<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> (T, bool) {
+        let (has_events, fault) = (std::mem::take(&mut self.has_events), self.fault.take());
+        let made = work(self);
+        self.has_events = has_events;
+        (made, std::mem::replace(&mut self.fault, fault).is_some())
     }
 
     /// Gives `visit` each row's number and scope, and its values that `expr` reads.
@@ -66,7 +78,7 @@ impl Preparing<'_> {
         mut visit: impl FnMut(&mut Self, usize, &[Value], &Scope) -> Result<(), E>,
     ) -> Result<(), E> {
         let (read, mut row) = row_for(expr);
-        let scope_at = self.times.scopes_for(expr, self.bad_is_null);
+        let scope_at = self.times.scopes_for(expr);
         (0..chunk.len()).try_for_each(|number| {
             read.iter().for_each(|&column| row[column].set(|| chunk.value(column, number)));
             visit(self, number, &row, &scope_at(chunk.moment(number)))
@@ -169,16 +181,6 @@ impl Preparing<'_> {
             numbers.push(&number.map_or(Value::Null, Value::Number));
         }
         Arc::new(numbers)
-    }
-
-    /// Rejects each event that has something other than a number in one of these columns.
-    pub fn try_numbers(&mut self, columns: &[usize], chunk: &Chunk) {
-        for &at in columns {
-            let column = chunk.column(at);
-            if !self.bad_is_null && column.numbers().is_none() {
-                self.as_numbers(&Expr::Column(at), chunk, &column);
-            }
-        }
     }
 
     pub fn columns(&mut self, exprs: &[Expr], chunk: &Chunk) -> Result<Vec<Arc<Column>>, TooLarge> {

@@ -10,13 +10,13 @@ use crate::engine::agenda::rows_worth;
 use crate::engine::chunk::{Chunk, Column};
 use crate::engine::codec::{Reader, Unreadable, Writer, require};
 use crate::engine::keying::{decode_values, spelling};
-use crate::engine::round::HeldFault;
 use crate::engine::row::Row;
+use crate::engine::row_rejects::{RowReject, Site};
 use crate::engine::slots::Pageable;
 use crate::engine::state::{Loader, OwnSaver};
 use crate::expr::{BadValue, Reaction, TimerChange, Value, json};
 use crate::paged::Space;
-use crate::plan::{Process, StepId};
+use crate::plan::Process;
 use crate::time::{Duration, Instant, Timestamp};
 
 /// Of one key.
@@ -26,7 +26,6 @@ const ROWS_PER_CALL: isize = 16;
 
 pub struct Processor {
     step: Process,
-    id: StepId,
     /// No row is left, so a timer that set another could go on for ever.
     is_draining: bool,
 }
@@ -39,9 +38,9 @@ pub struct KeyState {
     offset: u64,
 }
 
-pub fn build(step: Process, id: StepId, ttl: Option<Duration>, space: &Space) -> Box<dyn Operator> {
+pub fn build(step: Process, ttl: Option<Duration>, space: &Space) -> Box<dyn Operator> {
     let shape = (step.sequence.clone(), step.width);
-    Box::new(Sequencer::new(Processor { step, id, is_draining: false }, shape, (None, ttl), space))
+    Box::new(Sequencer::new(Processor { step, is_draining: false }, shape, (None, ttl), space))
 }
 
 impl Processor {
@@ -91,17 +90,15 @@ impl Processor {
         (offset, time, event): (u64, Timestamp, String),
         context: &mut Context,
     ) {
-        let (moment, source) = (context.moment, self.step.event.map_or(0, |it| it.source));
-        let detail = bad.to_string();
-        context.fates.held.push(HeldFault {
-            moment,
-            step: self.id,
-            source,
-            offset,
-            time,
+        let reject = RowReject {
+            source: self.step.event.map_or(0, |it| it.source),
+            offset: self.step.event.map(|_| offset),
             event,
-            detail,
-        });
+            event_time: Some(time),
+            detail: bad.to_string(),
+        };
+        let site = Site::Within(context.step, 0);
+        context.rejects.put(&reject, (site, None), context.times, context.moment);
     }
 }
 

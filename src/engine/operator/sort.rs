@@ -46,13 +46,10 @@ pub fn order_of<'a>(
     &place.bytes
 }
 
-/// Notes the events that have a bad value, if the rows are still events.
+/// Finds the bad values that a later step would meet.
 pub fn check(checks: &Checks, chunk: &Chunk, work: &mut Preparing) -> Result<(), TooLarge> {
-    if !work.bad_is_null {
-        work.columns(&checks.values, chunk)?;
-        evaluate_arguments(&checks.calls, chunk, work)?;
-    }
-    Ok(())
+    work.columns(&checks.values, chunk)?;
+    evaluate_arguments(&checks.calls, chunk, work).map(drop)
 }
 
 impl Sort {
@@ -63,6 +60,7 @@ impl Sort {
 
 impl Operator for Sort {
     fn prepare(&self, _: usize, chunk: &Chunk, work: &mut Preparing) -> Result<Prepared, TooLarge> {
+        self.plan.then_by.iter().try_for_each(|key| work.evaluate(&key.value, chunk).map(drop))?;
         check(&self.plan.checks, chunk, work).map(|()| chunk.into())
     }
 

@@ -38,7 +38,6 @@ pub struct TemporalJoin {
     times: [usize; 2],
     effect: Option<usize>,
     left_effect: Option<usize>,
-    numbers: [Vec<usize>; 2],
     keeps_newest: bool,
     /// How far behind the watermark later steps still take rows.
     patience: Duration,
@@ -110,12 +109,7 @@ fn past(time: Timestamp) -> Timestamp {
 }
 
 impl TemporalJoin {
-    pub fn new(
-        step: plan::TemporalJoin,
-        patience: Duration,
-        numbers: [Vec<usize>; 2],
-        space: &Space,
-    ) -> Self {
+    pub fn new(step: plan::TemporalJoin, patience: Duration, space: &Space) -> Self {
         let plan::TemporalJoin { join, left_time, right_time, effect, left_effect, keeps_newest } =
             step;
         let (joiner, versions) = (Joiner(join), Versions::new(space));
@@ -124,7 +118,6 @@ impl TemporalJoin {
             times: [left_time, right_time],
             effect,
             left_effect,
-            numbers,
             keeps_newest,
             // Under `complete` output that would be for ever.
             patience: if patience < Duration::MAX { patience } else { Duration::ZERO },
@@ -224,12 +217,7 @@ impl Operator for TemporalJoin {
         chunk: &Chunk,
         work: &mut Preparing,
     ) -> Result<Prepared, TooLarge> {
-        work.try_numbers(&self.numbers[side], chunk);
         self.table.joiner.prepare(side, chunk, work)
-    }
-
-    fn judges_sides_apart(&self) -> bool {
-        true
     }
 
     fn apply(

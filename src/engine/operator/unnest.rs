@@ -109,13 +109,17 @@ impl Unnest {
                 ElementPart::Time { format, label, event_time, .. } => {
                     let near = chunk.instant(*event_time, row).map(Instant::timestamp);
                     let time = field().to_instant(format).map(|time| time.nearest_to(near));
-                    let event = chunk.moment(row).event().filter(|_| !work.bad_is_null);
-                    match (event, time) {
+                    let event = chunk.moment(row).event().filter(|_| work.has_events);
+                    match (event, &time) {
                         (Some(event), Ok(time)) => work.fates.note_element(event, time.timestamp()),
                         (Some(event), Err(bad)) if !work.fates.excludes(chunk.moment(row)) => {
                             let detail = format!("{label}, element {}: {bad}", element.ordinal);
                             let reason = Reason::BadTime;
                             work.fates.fail(event, Fault::Refused { reason, detail, time: None });
+                        }
+                        (None, Err(bad)) => {
+                            let bad = BadValue::new(format!("{label}: {bad}"));
+                            work.fail(chunk.moment(row), bad);
                         }
                         _ => {}
                     }

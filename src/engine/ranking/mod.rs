@@ -13,7 +13,7 @@ pub use self::order::{Columns, Markers, Order, Place, Ties, turn_round, write_so
 pub use self::sorter::Sorter;
 use super::keying::decode_values;
 use super::row::Row;
-use super::stages::run_row;
+use super::stages::{StageFault, fault_in_placing, ranks_by_computed_keys, watch_row};
 use crate::expr::{Scope, Value};
 use crate::paged::Space;
 use crate::plan::Stage;
@@ -25,11 +25,14 @@ pub struct Ranking {
     levels: Vec<Level>,
     /// The one that is being read.
     current: usize,
+    /// The bad value of the row that was pushed or stepped last, with its origin.
+    pub fault: Option<(Box<StageFault>, Vec<u8>)>,
 }
 
 struct Level {
     /// Where the stages that lead to it begin.
     first_stage: usize,
+    computes_keys: bool,
     ties: Ties,
     decided: Best,
     undecided: Best,
@@ -40,9 +43,15 @@ struct Level {
 
 impl Level {
     #[inline]
-    fn push(&mut self, stages: &[Stage], scope: &Scope, origin: &[u8], row: &[Value]) {
+    fn push(
+        &mut self,
+        stages: &[Stage],
+        scope: &Scope,
+        origin: &[u8],
+        row: &[Value],
+    ) -> Option<(Box<StageFault>, Vec<u8>)> {
         let (before, order, _) = Order::split(&stages[self.first_stage..]);
-        run_row(before, row, scope, &mut |row| {
+        let mut fault = watch_row(before, row, scope, &mut |row| {
             self.pushed += 1;
             let Some(order) = order else {
                 return self.decided.keep(&self.pushed.to_be_bytes(), 0, origin, row);
@@ -53,6 +62,10 @@ impl Level {
             let best = if is_undecided { &mut self.undecided } else { &mut self.decided };
             best.push(&mut self.place, self.ties, origin, row);
         });
+        if self.computes_keys {
+            fault = fault_in_placing(&stages[self.first_stage..], row, scope);
+        }
+        fault.map(|fault| located(fault, self.first_stage, origin))
     }
 
     /// Puts one undecided row in its place. Tells whether there was one.
@@ -70,18 +83,34 @@ impl Level {
     }
 }
 
+#[cold]
+fn located(mut fault: Box<StageFault>, stage: usize, origin: &[u8]) -> (Box<StageFault>, Vec<u8>) {
+    fault.stage = stage;
+    (fault, origin.to_vec())
+}
+
 impl Ranking {
     pub fn new(stages: Arc<[Stage]>, ties: Ties, space: &Space) -> Self {
         let (mut levels, mut rest) = (Vec::new(), &*stages);
         loop {
             let (first_stage, (_, order, after)) = (stages.len() - rest.len(), Order::split(rest));
             if order.is_none() && !levels.is_empty() {
-                return Self { stages, levels, current: 0 };
+                return Self { stages, levels, current: 0, fault: None };
             }
             let [decided, undecided] =
                 [(); 2].map(|()| Best::new(space, order.and_then(|it| it.limit)));
             let (numbers, place, pushed) = Default::default();
-            levels.push(Level { first_stage, ties, decided, undecided, numbers, place, pushed });
+            let computes_keys = ranks_by_computed_keys(rest);
+            levels.push(Level {
+                first_stage,
+                computes_keys,
+                ties,
+                decided,
+                undecided,
+                numbers,
+                place,
+                pushed,
+            });
             rest = after;
         }
     }
@@ -91,7 +120,7 @@ impl Ranking {
     pub fn push(&mut self, scope: &Scope, origin: &[u8], row: &[Value]) -> bool {
         let first = &mut self.levels[0];
         let before = first.pushed;
-        first.push(&self.stages, scope, origin, row);
+        self.fault = first.push(&self.stages, scope, origin, row);
         first.pushed > before
     }
 
@@ -103,6 +132,7 @@ impl Ranking {
     /// Does one row's worth of work, and may `give` the next row that leaves the stages, after its
     /// origin. Tells whether there was any work left.
     pub fn step(&mut self, scope: &Scope, give: &mut dyn FnMut(&[u8], &[Value])) -> bool {
+        self.fault = None;
         let [level, later @ ..] = &mut self.levels[self.current..] else { return false };
         let (_, order, after) = Order::split(&self.stages[level.first_stage..]);
         if !level.undecided.is_empty() && order.is_some_and(|order| level.decide(order, scope)) {
@@ -116,10 +146,11 @@ impl Ranking {
                 if order.is_some() {
                     row.push(Value::Number(rank.into()));
                 }
-                match later.first_mut() {
+                self.fault = match later.first_mut() {
                     Some(next) => next.push(&self.stages, scope, origin, &row),
-                    None => run_row(after, &row, scope, &mut |row| give(origin, row)),
-                }
+                    None => watch_row(after, &row, scope, &mut |row| give(origin, row))
+                        .map(|fault| located(fault, self.stages.len() - after.len(), origin)),
+                };
             }
             Some(_) if is_partitioned => {}
             _ if later.is_empty() => return false,

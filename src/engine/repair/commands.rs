@@ -192,6 +192,8 @@ impl Engine {
             // A snapshot that is under way is one of the operators that go.
             let _ = self.go_on_saving(isize::MAX);
             rebuilt.interrupt = self.graph.interrupt.clone();
+            // Those that the repair met were listed when their events came.
+            std::mem::swap(&mut rebuilt.rejects, &mut self.graph.rejects);
             self.graph = rebuilt;
         }
         self.pass_on_results(closing, sink);

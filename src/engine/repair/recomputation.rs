@@ -104,7 +104,7 @@ impl Recomputation {
             let Some(round) = self.graph.run(&mut self.publisher, sink, budget)? else {
                 return Ok(Flow::Paused);
             };
-            self.events_rejected += round.fates.faults.len() as u64;
+            self.events_rejected += round.fates.faults.len() as u64 + self.graph.rejects.discard();
         }
         Ok(Flow::Done)
     }

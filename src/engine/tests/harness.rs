@@ -23,6 +23,8 @@ use crate::time::{ClockTime, Timestamp, Watermark};
 
 /// [`Watermark::End`] as a number.
 pub const END_OF_TIME: i64 = i64::MAX;
+/// That of a rejected row.
+pub const NO_OFFSET: u64 = u64::MAX;
 
 /// Every stream declares the same partitions, and `queries.upstream` may be read.
 #[derive(Default)]
@@ -374,6 +376,8 @@ pub fn assert_same_lines(actual: &[String], expected: &[String], case: &dyn std:
 pub struct Recorder {
     pub batches: Vec<Vec<Row>>,
     rejects: Vec<Rejected>,
+    /// The event and the detail of each reject that has no offset.
+    pub rejected_rows: Vec<(Value, String)>,
     pub open_batch: Vec<Row>,
 }
 
@@ -391,7 +395,12 @@ impl Sink for Recorder {
         });
     }
 
-    fn reject(&mut self, &Reject { reason, source, offset, watermark, .. }: &Reject<'_>) {
+    fn reject(&mut self, reject: &Reject<'_>) {
+        let Reject { reason, source, offset, watermark, event, detail, .. } = *reject;
+        if offset.is_none() {
+            self.rejected_rows.push((serde_json::from_str(event).unwrap(), detail.to_owned()));
+        }
+        let offset = offset.unwrap_or(NO_OFFSET);
         self.rejects.push(Rejected { reason, source, offset, watermark: millis(watermark) });
     }
 

@@ -7,6 +7,7 @@ mod agreement;
 mod alerts;
 mod answers;
 mod backfill;
+mod bad_values;
 mod bounds;
 mod chains;
 mod changes;

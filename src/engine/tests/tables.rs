@@ -6,7 +6,7 @@ use std::sync::Arc;
 use fastrand::Rng;
 use serde_json::{Value, json};
 
-use super::harness::{Log, Run, assert_same_lines};
+use super::harness::{Log, NO_OFFSET, Run, assert_same_lines};
 use super::random::{START, for_each_seed, pick};
 use crate::engine::{CommandKind, Content, Kind, Reason};
 use crate::event::{Envelope, EventsBuilder};
@@ -442,10 +442,22 @@ fn a_bad_value_is_a_reject_in_a_table_and_on_either_side_of_a_join() {
     };
     let total = "SELECT SUM(v) * 3 AS x FROM prices".to_owned();
     let unbounded = "SELECT o.n * 2 AS x FROM orders o JOIN prices p ON o.k = p.k".to_owned();
-    for (sql, bad) in [(total, 1), (join("o.ts"), 2), (join("PROCTIME()"), 2), (unbounded, 1)] {
+    // The table has the bad price, so no order is billed at the one before it.
+    let cases = [
+        (total, vec![1], 1),
+        (join("o.ts"), vec![NO_OFFSET; 2], 0),
+        (join("PROCTIME()"), vec![NO_OFFSET; 2], 0),
+        (unbounded, vec![NO_OFFSET], 1),
+    ];
+    for (sql, offsets, rows) in cases {
         let run = Run::replay(&plan_of(json!({"sql": sql, "output": "update"})), &log, START + 100);
-        let rejects = Vec::from_iter(run.feed().rejects.iter().map(|it| (it.reason, it.offset)));
-        assert_eq!(rejects, vec![(Reason::BadValue, 1); bad], "{sql}");
-        assert_eq!(Vec::from_iter(table_of(&run).into_values()), [json!({"x": 6})], "{sql}");
+        let rejects = run.feed().rejects;
+        assert!(rejects.iter().all(|it| it.reason == Reason::BadValue), "{sql}");
+        assert_eq!(Vec::from_iter(rejects.iter().map(|it| it.offset)), offsets, "{sql}");
+        assert_eq!(
+            Vec::from_iter(table_of(&run).into_values()),
+            vec![json!({"x": 6}); rows],
+            "{sql}"
+        );
     }
 }

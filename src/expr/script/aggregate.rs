@@ -13,26 +13,45 @@ pub enum Accumulator {
     #[default]
     Empty,
     Held(Vec<u8>),
-    /// A call on it has thrown, when there was no longer an event to reject. Its result is NULL.
-    Failed,
+    /// A call on it has thrown this, when there was no longer an event to reject.
+    Failed(String),
 }
+
+/// An aggregate that has failed gives an object with this one member, which holds the cause. Only
+/// [`Script::outcome`] reads it.
+const FAILURE: &str = "\0failure";
 
 impl Accumulator {
     pub fn heap_bytes(&self) -> usize {
-        self.bytes().map_or(0, <[u8]>::len)
-    }
-
-    fn bytes(&self) -> Option<&[u8]> {
         match self {
-            Self::Empty => Some(&[]),
-            Self::Held(bytes) => Some(bytes),
-            Self::Failed => None,
+            Self::Empty => 0,
+            Self::Held(bytes) => bytes.len(),
+            Self::Failed(cause) => cause.len(),
         }
     }
 
-    fn of(outcome: Option<Tokens<'_>>) -> Self {
-        outcome.map_or(Self::Failed, |tokens| Self::Held(crossing::encode(&tokens)))
+    fn of(outcome: Result<Tokens<'_>, BadValue>) -> Self {
+        match outcome {
+            Ok(tokens) => Self::Held(crossing::encode(&tokens)),
+            Err(bad) => Self::Failed(bad.to_string()),
+        }
     }
+}
+
+fn failure(cause: &str) -> Value<'static> {
+    Value::Json(serde_json::json!({FAILURE: cause}).to_string().into())
+}
+
+/// Makes a bad value of an aggregate's failure.
+pub(super) fn unless_failed(value: Value<'_>) -> Result<Value<'_>, BadValue> {
+    if let Value::Json(object) = &value
+        && object.starts_with(r#"{"\u0000"#)
+        && let Ok(object) = serde_json::from_str::<serde_json::Value>(object)
+        && let Some(cause) = object[FAILURE].as_str()
+    {
+        return Err(BadValue::new(cause));
+    }
+    Ok(value)
 }
 
 impl Script {
@@ -69,30 +88,37 @@ impl Script {
     }
 
     pub fn add(&self, accumulator: &mut Accumulator, value: &Value<'_>) {
-        let added = accumulator.bytes().and_then(|state| self.added(state, value).ok());
-        *accumulator = Accumulator::of(added);
+        *accumulator = Accumulator::of(match &*accumulator {
+            Accumulator::Empty => self.added(&[], value),
+            Accumulator::Held(state) => self.added(state, value),
+            Accumulator::Failed(_) => return,
+        });
     }
 
     pub fn merge(&self, into: &mut Accumulator, from: &Accumulator) {
         *into = match (&*into, from) {
-            (_, Accumulator::Empty) => return,
-            (Accumulator::Empty, _) => from.clone(),
+            (_, Accumulator::Empty) | (Accumulator::Failed(_), _) => return,
+            (Accumulator::Empty, _) | (_, Accumulator::Failed(_)) => from.clone(),
             (Accumulator::Held(one), Accumulator::Held(other)) => {
                 let mut tokens = Tokens::from_iter([Request::MergeOrTimer.token()]);
                 push_state(one, &mut tokens);
                 push_state(other, &mut tokens);
-                Accumulator::of(self.run(&tokens).ok())
+                Accumulator::of(self.run(&tokens))
             }
-            _ => Accumulator::Failed,
         };
     }
 
     /// NULL for no rows, as `sum` gives.
     pub fn finish(&self, accumulator: &Accumulator) -> Value<'static> {
-        let Accumulator::Held(state) = accumulator else { return Value::Null };
+        let state = match accumulator {
+            Accumulator::Empty => return Value::Null,
+            Accumulator::Held(state) => state,
+            Accumulator::Failed(cause) => return failure(cause),
+        };
         let mut tokens = Tokens::from_iter([Request::Result.token()]);
         push_state(state, &mut tokens);
-        let result = self.run(&tokens).ok();
-        result.and_then(|it| Reader::of(it).value(self.returns.as_ref()).ok()).unwrap_or_default()
+        let read =
+            |it| Reader::of(it).value(self.returns.as_ref()).map_err(|cause| self.bad(cause));
+        self.run(&tokens).and_then(read).unwrap_or_else(|bad| failure(&bad.to_string()))
     }
 }

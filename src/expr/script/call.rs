@@ -1,5 +1,6 @@
 //! The call of a function within an expression.
 
+use super::aggregate::unless_failed;
 use super::crossing::Reader;
 use super::{FunctionKind, Script};
 use crate::expr::{BadValue, DataType, Expr, Scope, Value};
@@ -12,6 +13,8 @@ pub struct ScriptCall {
     pub script: Script,
     /// One for each parameter, and of its type.
     pub arguments: Vec<Expr>,
+    /// Then its one argument is the aggregate's value: see [`Script::outcome`].
+    pub is_outcome: bool,
 }
 
 fn cast_to(value: Expr, to: Option<&DataType>) -> Expr {
@@ -32,7 +35,14 @@ impl Script {
         Expr::Script(Box::new(ScriptCall {
             script: self.clone(),
             arguments: self.typed(arguments),
+            is_outcome: false,
         }))
+    }
+
+    /// How a plan reads this aggregate's value, so that a call that threw is a bad value.
+    pub fn outcome(&self, value: Expr) -> Expr {
+        let (script, arguments) = (self.clone(), vec![value]);
+        Expr::Script(Box::new(ScriptCall { script, arguments, is_outcome: true }))
     }
 }
 
@@ -41,6 +51,7 @@ impl ScriptCall {
     pub fn data_type(&self) -> Option<&DataType> {
         match self.script.kind {
             FunctionKind::Scalar => self.script.returns.as_ref(),
+            FunctionKind::Aggregate if self.is_outcome => self.script.returns.as_ref(),
             FunctionKind::Watermark => Some(&DataType::Timestamp),
             FunctionKind::Aggregate | FunctionKind::Process => None,
         }
@@ -51,7 +62,10 @@ impl ScriptCall {
         row: &'a [Value<'a>],
         scope: &Scope,
     ) -> Result<Value<'a>, BadValue> {
-        let Self { script, arguments } = self;
+        let Self { script, arguments, is_outcome } = self;
+        if let (true, [value]) = (*is_outcome, &arguments[..]) {
+            return unless_failed(value.eval(row, scope)?);
+        }
         let values = arguments.iter().map(|argument| argument.eval(row, scope));
         if script.kind == FunctionKind::Aggregate {
             return script.admit(values.collect::<Result<_, _>>()?);

@@ -15,13 +15,13 @@ use crate::time::{ClockTime, Timestamp};
 pub struct RejectsReplay {
     track: Track,
     /// From the first difference on: how often each event is stored and has not been given again.
-    unmatched: Option<HashMap<(String, u64), u32>>,
+    unmatched: Option<HashMap<(String, Option<u64>), u32>>,
 }
 
 #[derive(Deserialize)]
 pub struct Listed {
     pub stream: String,
-    pub offset: u64,
+    pub offset: Option<u64>,
     reason: String,
     detail: String,
     event_time: Option<String>,
@@ -86,7 +86,7 @@ impl RejectsReplay {
     }
 }
 
-fn read_the_rest(track: &mut Track) -> Result<HashMap<(String, u64), u32>, Error> {
+fn read_the_rest(track: &mut Track) -> Result<HashMap<(String, Option<u64>), u32>, Error> {
     let mut rest = HashMap::new();
     while let Some(stored) = &mut track.stored
         && let Some(item) = stored.next()?

@@ -42,7 +42,9 @@ pub fn read_settled(
             && let Some(listed) = rejects.next()?.and_then(Listed::of)
         {
             let source = sources.iter().position(|name| *name == listed.stream);
-            source.into_iter().for_each(|it| settled.add_reject(it, listed.offset, listed.cause()));
+            if let Some((source, offset)) = source.zip(listed.offset) {
+                settled.add_reject(source, offset, listed.cause());
+            }
         }
     }
     Ok(Some(settled).filter(|settled| settled.until.is_some()))

@@ -87,7 +87,9 @@ impl Resolver for Binder<'_, '_> {
         if let ast::Expr::Function(function) = expr
             && let Some(variable) = self.function(function)?
         {
-            return Ok(Some(Expr::Column(variable)));
+            return Ok(Some(
+                self.lowering.outcome(&function_name(function), Expr::Column(variable)),
+            ));
         }
         if let ast::Expr::Function(function) = expr
             && let Some(value) = self.lowering.grouping_call(function, self.names)?

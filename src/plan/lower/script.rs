@@ -90,6 +90,14 @@ impl Lowering<'_> {
         })
     }
 
+    /// `value` is that of a call of this name, which may be a user's aggregate.
+    pub(super) fn outcome(&mut self, name: &str, value: Expr) -> Expr {
+        match self.script(name).filter(|it| it.kind == FunctionKind::Aggregate) {
+            Some(script) => script.outcome(value),
+            None => value,
+        }
+    }
+
     /// Every event is a mark, and the function says of what time.
     pub(super) fn generator(&mut self, clause: Clause<'_>, tables: &[Table]) -> Strategy {
         let mut bind_call = || {

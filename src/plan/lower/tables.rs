@@ -112,8 +112,8 @@ impl Lowering<'_> {
         let (retention, own) =
             (stream.retention.unwrap_or_default(), stream.time.unwrap_or_default());
         let by_default = self.context.catalog.has_default_retention();
-        let expires =
-            retention.max_bytes.is_some() || retention.max_age.map_or(by_default, |age| age != "off");
+        let expires = retention.max_bytes.is_some()
+            || retention.max_age.map_or(by_default, |age| age != "off");
         let field = |time: &TimeSpec| time.field.as_deref().unwrap_or("_timestamp").to_lowercase();
         if stream.primary_key.is_none()
             || !expires

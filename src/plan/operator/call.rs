@@ -71,7 +71,7 @@ pub enum AggregateFunction {
 
 impl AggregateFunction {
     /// `None` for a user's, and for one that gives a value of its first argument.
-    fn returns(self) -> Option<ValueType> {
+    pub(in crate::plan) fn returns(self) -> Option<ValueType> {
         match self {
             Self::Count
             | Self::CountDistinct

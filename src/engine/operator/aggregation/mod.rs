@@ -400,7 +400,8 @@ impl<S: WindowStore> Operator for Aggregation<S> {
     }
 
     fn on_batch_end(&mut self, context: &mut Context) -> Flow {
-        let is_told = self.give_late(Watermark::End, context) == Flow::Done && self.end_batch(context) == Flow::Done;
+        let is_told = self.give_late(Watermark::End, context) == Flow::Done
+            && self.end_batch(context) == Flow::Done;
         if is_told { self.drop_emptied(context) } else { Flow::Paused }
     }
 

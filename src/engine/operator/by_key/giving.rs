@@ -5,12 +5,12 @@ use super::state::NextRow;
 use super::turn::mark_of;
 use crate::engine::chunk::{Change, Heading};
 use crate::engine::key_time::KeyMark;
-use crate::engine::keying::{decode_values, spelling};
+use crate::engine::keying::{decode_values, identity, spelling};
 use crate::engine::operator::Context;
 use crate::engine::operator::aggregation::group_row;
 use crate::engine::round::Moment;
 use crate::engine::row::Row;
-use crate::engine::stages::run_row;
+use crate::engine::stages::{StageFault, watch_row};
 use crate::engine::{Kind, Window};
 use crate::expr::{Scope, Value};
 use crate::plan::{Plan, Step, StepId};
@@ -67,30 +67,29 @@ impl Outlet {
 }
 
 impl KeyedWindows {
-    /// Gives `then` the key, and the window's row if it has one.
+    /// Gives `then` the key, and the window's row if it has one. Tells of a bad value in that.
     #[inline(always)]
     pub(super) fn visit(
         &mut self,
         slot: usize,
         (window, scope): (Window, &Scope),
         mut then: impl FnMut(&Outlet, &[u8], &[Value]),
-    ) {
-        let held = &mut self.slots[slot];
-        let Some((group, is_merged)) = self.shape.gather(&mut held.value, window, &mut self.groups)
-        else {
-            return;
-        };
+    ) -> Option<Box<StageFault>> {
+        let (held, mut fault) = (&mut self.slots[slot], None);
+        let (group, is_merged) = self.shape.gather(&mut held.value, window, &mut self.groups)?;
         let mut values = self.groups.finish(group);
         if !self.counts_rows || values.next_back() != Some(0.into()) {
             let mut row = Row::new();
             group_row(&held.key, values, Some(window), &mut row);
-            run_row(&self.stages, &row, scope, &mut |row| then(&self.outlet, &held.key, row));
+            fault =
+                watch_row(&self.stages, &row, scope, &mut |row| then(&self.outlet, &held.key, row));
         } else {
             drop(values);
         }
         if is_merged {
             self.groups.close(&[group]);
         }
+        fault
     }
 
     /// Tells whether the reader got anything.
@@ -117,7 +116,7 @@ impl KeyedWindows {
         let watermark = mark.shown().0.max(context.times.last());
         let scope = Scope { watermark, now: context.times.clock, bad_is_null: true };
         let mut given = None;
-        self.visit(slot, (window, &scope), |outlet, key, row| {
+        let fault = self.visit(slot, (window, &scope), |outlet, key, row| {
             if let Some(old) = old.as_deref().filter(|_| !outlet.is_results) {
                 outlet.take_back((Change::UpdateBefore, window), (key, old), when, context);
             }
@@ -129,6 +128,9 @@ impl KeyedWindows {
             }
         });
         let (held, is_told) = (&mut self.slots[slot], given.is_some() || old.is_some());
+        if let Some(fault) = fault {
+            context.reject_value(&fault, Some((window, identity(&held.key))));
+        }
         if let (None, Some(old)) = (&given, &old) {
             self.outlet.take_back((Change::Delete, window), (&held.key, old), when, context);
         } else if let Some(at) = entry.filter(|_| !is_final) {

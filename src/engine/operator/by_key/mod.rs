@@ -144,7 +144,8 @@ pub fn build(step: Aggregate, pace: KeyPace, (plan, id): (&Plan, StepId), space:
         dedupes_events,
         may_correct: pace.may_correct(),
         gives_early,
-        gives_late_per_batch: rule.is_none(),
+        gives_late_per_batch: rule.is_none()
+            || plan.results_of(id).is_some() && plan.output.has_late_rows_per_batch,
         closes_per_batch: rule.is_some() && source.emit == Emit::PerBatch,
         notes_changes: gives_early || rule.is_none() || shape.lateness > Duration::ZERO,
         outlet: Outlet::new(plan, id),
@@ -228,14 +229,14 @@ impl Operator for KeyedWindows {
     ) -> Result<Prepared, TooLarge> {
         if let Some(events) = self.events.as_ref().filter(|_| side == EVENTS) {
             // An event that gives it no row is not rejected for its key.
-            work.bad_is_null = true;
-            let (keys, times) = (work.keys(&events.keys, chunk)?, chunk.column(events.time));
+            let (keys, _) = work.tentatively(|work| work.keys(&events.keys, chunk));
+            let (keys, times) = (keys?, chunk.column(events.time));
             let columns = vec![Arc::clone(&times), Arc::clone(&times), times];
             return Ok(Prepared { chunk: chunk.with_columns(columns), keys });
         }
         if let Some(repeats) = self.repeats.as_ref().filter(|_| side == REPEATS) {
-            work.bad_is_null = true;
-            return Ok((&chunk.with_columns(work.columns(&repeats.values, chunk)?)).into());
+            let (values, _) = work.tentatively(|work| work.columns(&repeats.values, chunk));
+            return Ok((&chunk.with_columns(values?)).into());
         }
         let keys = work.keys(&self.keys, chunk)?;
         let mut columns = evaluate_arguments(&self.calls, chunk, work)?;

@@ -6,21 +6,25 @@ use std::ops::Range;
 
 use self::waiting::Reading;
 pub use self::waiting::Waiting;
-use super::{Context, Flow, Operator, Prepared};
+use super::{Context, Flow, Operator, Prepared, Preparing, TooLarge};
+use crate::engine::chunk::Chunk;
 use crate::engine::codec::Unreadable;
 use crate::engine::ranking::Ranking;
 use crate::engine::render::Renderer;
 use crate::engine::round::{Lateness, Outcome};
+use crate::engine::stages::{fault_in_placing, may_fail_in_placing};
 use crate::engine::state::{Loader, OwnSaver};
 use crate::engine::table::RankedPages;
 use crate::engine::{Due, StateSize, TablePage, TableRow};
 use crate::expr::{Scope, Value};
 use crate::paged::Space;
-use crate::plan::{self, WindowColumns};
+use crate::plan::{self, Stage, WindowColumns};
 use crate::time::Watermark;
 
 pub struct Collect {
     columns: WindowColumns,
+    /// Its stages, if a row can meet a bad value before it has its place.
+    tried: Option<Vec<Stage>>,
     waiting: Waiting,
     closing: Closing,
     ranking: Ranking,
@@ -37,11 +41,23 @@ impl Collect {
     pub fn new(step: &plan::Collect, space: &Space) -> Self {
         let (waiting, pages) = (Waiting::new(step, space), RankedPages::new(space));
         let (ranking, closing) = (waiting.ranking(), Closing::Nothing);
-        Self { columns: step.window, waiting, closing, ranking, pages }
+        let tried = may_fail_in_placing(&step.stages).then(|| step.stages.clone());
+        Self { columns: step.window, tried, waiting, closing, ranking, pages }
     }
 }
 
 impl Operator for Collect {
+    fn prepare(&self, _: usize, chunk: &Chunk, work: &mut Preparing) -> Result<Prepared, TooLarge> {
+        let Some(stages) = &self.tried else { return Ok(chunk.into()) };
+        for (row, &moment) in chunk.rows.moments.iter().enumerate() {
+            let scope = &work.times.scope(moment, true);
+            if let Some(fault) = fault_in_placing(stages, &chunk.row(row), scope) {
+                work.fail(moment, fault.bad);
+            }
+        }
+        Ok(chunk.into())
+    }
+
     fn apply(
         &mut self,
         _: usize,
@@ -91,6 +107,8 @@ impl Operator for Collect {
                     if !self.ranking.step(scope, &mut |_, row| context.emit(row)) {
                         self.ranking.clear();
                         self.closing = Closing::Nothing;
+                    } else if let Some((fault, _)) = self.ranking.fault.take() {
+                        context.reject_value(&fault, None);
                     }
                 }
             }

@@ -21,7 +21,7 @@ use crate::engine::keys::Key;
 use crate::engine::round::Outcome;
 use crate::engine::row::Row;
 use crate::engine::slots::{Pageable, PagedSlots, Slot};
-use crate::engine::stages::run_row;
+use crate::engine::stages::watch_row;
 use crate::engine::state::{Loader, OwnSaver, TableName};
 use crate::expr::Value;
 use crate::paged::Space;
@@ -172,7 +172,9 @@ impl CountWindows {
         let (stages, scope) = (&self.plan.stages, context.scope());
         let mut row = Row::new();
         group_row(key, self.groups.finish(group), None, &mut row);
-        run_row(stages, &row, &scope, &mut |row| context.emit(row));
+        if let Some(fault) = watch_row(stages, &row, &scope, &mut |row| context.emit(row)) {
+            context.reject_value(&fault, None);
+        }
         *context.budget -= rows_worth(row.iter().map(Value::heap_bytes).sum());
         drop(row);
         if is_own {

@@ -7,6 +7,7 @@ use super::Recognizer;
 use super::attempts::{Attempt, Attempts, Position, Progress};
 use super::memory::{Candidate, Memory};
 use crate::engine::operator::sequence::Next;
+use crate::engine::row::owned;
 use crate::expr::{Scope, Value};
 use crate::plan::Skip;
 
@@ -40,8 +41,12 @@ impl Recognizer {
         let row = Candidate { next: round.next, number: self.rows, term };
         self.passes(term, round.next)
             && self.terms[term].condition.as_ref().is_none_or(|condition| {
-                let holds =
-                    |columns: &[Value]| condition.holds(columns, round.scope).unwrap_or(false);
+                let holds = |columns: &[Value]| {
+                    condition.holds(columns, round.scope).unwrap_or_else(|bad| {
+                        self.fault.get_or_insert_with(|| (term, owned(columns), bad));
+                        false
+                    })
+                };
                 self.memories.trying(memory, row, holds)
             })
     }

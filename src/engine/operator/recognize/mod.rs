@@ -20,7 +20,7 @@ use crate::engine::keying::{decode_values, spelling};
 use crate::engine::row::Row;
 use crate::engine::slots::Pageable;
 use crate::engine::state::{Loader, OwnSaver, TableName};
-use crate::expr::{Scope, Value};
+use crate::expr::{BadValue, Value};
 use crate::paged::Space;
 use crate::plan::{Checks, Pattern, Recognize, Skip, Term};
 use crate::time::{Duration, Instant, Timestamp};
@@ -48,6 +48,8 @@ pub struct Recognizer {
     /// The row at hand has been taken, and the matches that it brought out are not all given.
     is_giving: bool,
     failure: Option<String>,
+    /// The first term whose condition met a bad value with the row at hand, and what it read.
+    fault: Option<(usize, Vec<Value<'static>>, BadValue)>,
     spare: Vec<Attempt>,
 }
 
@@ -75,6 +77,7 @@ pub fn build(step: Recognize, ttl: Option<Duration>, space: &Space) -> Box<dyn O
         rows: 0,
         is_giving: false,
         failure: None,
+        fault: None,
         spare: Vec::new(),
     };
     Box::new(Sequencer::new(rule, (step.sequence, step.width), (None, ttl), space))
@@ -194,17 +197,21 @@ impl Rule for Recognizer {
 
     /// Those of the memories, and then whether the row passes each term's filter.
     fn prepare(&self, chunk: &Chunk, work: &mut Preparing) -> Result<Vec<Arc<Column>>, TooLarge> {
-        check(&self.checks, chunk, work)?;
-        // The rest is also computed for rows that will not stand for its variable.
-        work.bad_is_null = true;
-        let mut columns = self.memories.prepare(chunk, work)?;
-        for term in &self.terms {
-            let mut column = Column::default();
-            let passes = term.filter.iter().flat_map(|filter| work.test(filter, chunk));
-            passes.for_each(|passes| column.push(&Value::Bool(passes)));
-            columns.push(Arc::new(column));
+        // Each is also computed for rows that will not stand for its variable.
+        let (columns, has_bad_value) = work.tentatively(|work| {
+            let mut columns = self.memories.prepare(chunk, work)?;
+            for term in &self.terms {
+                let mut column = Column::default();
+                let passes = term.filter.iter().flat_map(|filter| work.test(filter, chunk));
+                passes.for_each(|passes| column.push(&Value::Bool(passes)));
+                columns.push(Arc::new(column));
+            }
+            Ok(columns)
+        });
+        if has_bad_value {
+            check(&self.checks, chunk, work)?;
         }
-        Ok(columns)
+        columns
     }
 
     fn ignores(&self, next: Next) -> bool {
@@ -213,8 +220,11 @@ impl Rule for Recognizer {
 
     fn take(&mut self, attempts: &mut Attempts, next: Next, context: &mut Context) -> Flow {
         if !self.is_giving {
-            let scope = Scope { bad_is_null: true, ..context.scope() };
-            *context.budget -= self.advance(attempts, next, &scope).cast_signed();
+            *context.budget -= self.advance(attempts, next, &context.strict_scope()).cast_signed();
+            if let Some((term, readings, bad)) = self.fault.take() {
+                let outcome = format!("A row was not taken as {}.", self.terms[term].name);
+                context.reject(&readings, &bad, &outcome);
+            }
         }
         self.is_giving = true;
         if self.give_complete(attempts, (next.key, next.time), context) == Flow::Paused {

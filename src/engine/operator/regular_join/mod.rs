@@ -11,7 +11,7 @@ use std::ops::Range;
 
 use self::outbox::Outbox;
 use self::side::{Filing, Held, Side};
-use super::join::{JoinKey, Joiner, LEFT, RIGHT};
+use super::join::{JoinKey, Joiner, LEFT, Match, RIGHT};
 use super::{Context, Flow, Operator, Prepared, Preparing, TooLarge};
 use crate::engine::chunk::{Change, Chunk};
 use crate::engine::codec::Unreadable;
@@ -21,7 +21,7 @@ use crate::engine::state::{Loader, OwnSaver};
 use crate::engine::{StateSize, Window};
 use crate::expr::write_unsigned;
 use crate::paged::Space;
-use crate::plan::{self, Plan, StepId};
+use crate::plan::{self, Plan};
 use crate::time::{Timestamp, Watermark};
 
 pub struct RegularJoin {
@@ -31,7 +31,6 @@ pub struct RegularJoin {
     takes_back: [bool; 2],
     constant_side: Option<usize>,
     /// The columns of each side that must be numbers.
-    numbers: [Vec<usize>; 2],
     /// The row that is being joined, and how far that has come.
     current: Arrival,
     probe: Option<Probe>,
@@ -71,9 +70,7 @@ impl Arrival {
 }
 
 impl RegularJoin {
-    pub fn new(step: plan::RegularJoin, (plan, id): (&Plan, StepId), space: &Space) -> Self {
-        let numbers =
-            if step.join.is_test() { Default::default() } else { plan.numbers_read_after(id) };
+    pub fn new(step: plan::RegularJoin, plan: &Plan, space: &Space) -> Self {
         let takes_back = [&step.join.left, &step.join.right].map(|it| plan.takes_back(it.input));
         let sides = [LEFT, RIGHT].map(|side| {
             let ttl = step.growth_of(side, plan).ttl();
@@ -87,18 +84,7 @@ impl RegularJoin {
         });
         let (joiner, constant_side) = (Joiner(step.join), step.constant_side);
         let (current, probe, replaced, queued, outbox) = Default::default();
-        Self {
-            joiner,
-            sides,
-            takes_back,
-            constant_side,
-            numbers,
-            current,
-            probe,
-            replaced,
-            queued,
-            outbox,
-        }
+        Self { joiner, sides, takes_back, constant_side, current, probe, replaced, queued, outbox }
     }
 
     /// Whether a row of the other side can still come.
@@ -169,9 +155,11 @@ impl RegularJoin {
             }
             let its = held.key_and_row();
             let (left, right) = if side == LEFT { (own, its) } else { (its, own) };
-            let Some(pair) = joiner.matched(left, right, context) else { return true };
+            let Some(pair) = joiner.matched((left, right), current.is_taken_back, context) else {
+                return true;
+            };
             probe.matches += 1;
-            if !is_test {
+            if let Match::Pair(pair) = pair {
                 outbox.give(current.change(), &pair, held.copies, context);
             }
             if recounts && (takes_back[side] || held.matches == 0) {
@@ -252,12 +240,7 @@ impl Operator for RegularJoin {
         chunk: &Chunk,
         work: &mut Preparing,
     ) -> Result<Prepared, TooLarge> {
-        work.try_numbers(&self.numbers[side], chunk);
         self.joiner.prepare(side, chunk, work)
-    }
-
-    fn judges_sides_apart(&self) -> bool {
-        true
     }
 
     fn apply(

@@ -53,10 +53,9 @@ impl Copies {
     }
 
     pub fn add(&mut self, row: &[u8], arena: &mut Arena) {
-        match self.0.iter_mut().find(|(known, _)| known == row) {
-            Some((_, count)) => *count = count.saturating_add(1),
-            None => self.0.push((arena.copy(row), 1)),
-        }
+        let known = self.0.iter().position(|(known, _)| known == row).map(|at| self.0.remove(at));
+        let (row, count) = known.unwrap_or_else(|| (arena.copy(row), 0));
+        self.0.push((row, count.saturating_add(1)));
     }
 
     pub fn remove(&mut self, row: &[u8]) {

@@ -18,7 +18,7 @@ use crate::engine::ranking::Sorter;
 use crate::engine::render::Renderer;
 use crate::engine::round::Outcome;
 use crate::engine::row::{Row, push_encoded};
-use crate::engine::stages::run_row;
+use crate::engine::stages::{run_row, watch_row};
 use crate::engine::state::{Loader, OwnSaver, TableName};
 use crate::engine::{Kind, StateSize, TablePage, TableRow, Window};
 use crate::expr::{Scope, Value};
@@ -127,9 +127,12 @@ impl Giving {
             numbered(key, number, scratch);
             let (mut values, scope) = (Row::new(), context.scope());
             push_encoded(&mut values, row);
-            run_row(stages, &values, &scope, &mut |row| {
-                context.out.push(context.moment, change, row)
-            });
+            let give = &mut |row: &[Value]| context.out.push(context.moment, change, row);
+            if let Some(fault) =
+                watch_row(stages, &values, &scope, give).filter(|_| !change.takes_back())
+            {
+                context.reject_value(&fault, None);
+            }
             context.out.head(heading, scratch);
         }
         Flow::Done
@@ -292,7 +295,8 @@ impl Operator for ResultTable {
             let (key, after) = (TableKey::default().rest(&key), Copies::read(&stored));
             let (numbers, before) = (0..after.len(), Copies::default());
             let difference = Difference { key, before, after };
-            self.giving = Some(Giving { difference, numbers, has_latest: false, kind: Kind::OnTime });
+            self.giving =
+                Some(Giving { difference, numbers, has_latest: false, kind: Kind::OnTime });
         }
         Flow::Paused
     }

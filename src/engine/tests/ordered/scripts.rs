@@ -21,6 +21,11 @@ CREATE AGGREGATE FUNCTION total(x BIGINT) RETURNS BIGINT LANGUAGE JAVASCRIPT AS 
   const init = () => 0n, merge = (a, b) => a + b;
   function add(sum, x) { if (x < 0n) throw new Error('negative'); return sum + x }
 $$;
+CREATE AGGREGATE FUNCTION fragile(x INT) RETURNS INT LANGUAGE JAVASCRIPT AS $$
+  const init = () => 0, merge = (a, b) => a + b;
+  function add(sum, x) { if (sum && x === 2) throw new Error('in add'); return sum + x }
+  function result(sum) { if (sum === 4) throw new Error('in result'); return sum }
+$$;
 -- Its result shows every call that went into it.
 CREATE AGGREGATE FUNCTION trail(id INT, v) RETURNS INT LANGUAGE JAVASCRIPT AS $$
   const init = () => ({ hash: 1 }), result = (it) => it.hash;
@@ -216,6 +221,35 @@ fn a_process_function_that_throws_rejects_its_event_and_changes_nothing() {
             *count += 1;
             assert_eq!(row["n"], *count);
         }
+    }
+}
+
+#[test]
+fn a_call_that_throws_after_its_event_was_counted_is_a_reject() {
+    let mut log = Log::default();
+    let events = [(1, 1), (1, 2), (2, 1), (2, 3), (3, 1), (3, 5)].into_iter().zip(NOW..);
+    let events = events.map(|((k, v), ts)| json!({"k": k, "v": v, "ts": ts}).to_string());
+    log.append("s", NOW, events.map(|event| ("default", event)));
+    log.command(NOW + 9, CommandKind::Drain);
+    let window = json!({"type": "tumbling", "size": "1h"});
+    let grouped = |x| json!({"window": window, "group_by": ["k"], "select": {"x": x}});
+    let mut by_key = grouped("fragile(v)");
+    by_key["watermark"] = json!({"scope": "key"});
+    let over = "SELECT fragile(v) OVER (PARTITION BY k ORDER BY ts) AS x FROM s";
+    let cases = [
+        (grouped("fragile(v)"), &["in add", "in result"][..], 3),
+        (by_key, &["in add", "in result"], 3),
+        (grouped("spin(sum(v) = 4)"), &["function `spin`"], 3),
+        (json!({"from": null, "sql": over}), &["in add", "in result"], 4),
+    ];
+    for (clauses, causes, rows) in cases {
+        let run = Run::replay(&plan_of(&json_form(&clauses)), &log, NOW + 9);
+        let details = Vec::from_iter(run.sink.rejected_rows.iter().map(|(_, detail)| detail));
+        assert_eq!((details.len(), run.feed().rows().count()), (causes.len(), rows), "{clauses}");
+        assert!(
+            causes.iter().all(|cause| details.iter().any(|it| it.contains(cause))),
+            "{details:?}"
+        );
     }
 }
 

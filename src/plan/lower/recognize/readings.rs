@@ -170,7 +170,8 @@ impl<'a, 'context> Reader<'a, 'context> {
         if call.arguments.is_empty() {
             call.filter.get_or_insert(Expr::Literal(Value::Bool(true)));
         }
-        Ok(self.read(term, Read::Aggregate(call)))
+        let value = self.read(term, Read::Aggregate(call));
+        Ok(self.lowering.outcome(name, value))
     }
 
     /// A function of the match as a whole.

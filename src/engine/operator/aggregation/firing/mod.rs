@@ -19,7 +19,7 @@ use crate::engine::codec::Unreadable;
 use crate::engine::operator::held::HeldRows;
 use crate::engine::operator::{Context, Flow};
 use crate::engine::ranking::{Ranking, Ties};
-use crate::engine::stages::has_rank;
+use crate::engine::stages::{has_rank, may_fail_in_placing};
 use crate::engine::state::{Loader, OwnSaver};
 use crate::engine::window::{Closed, WindowStore};
 use crate::engine::{Kind, StateSize, Window};
@@ -60,6 +60,7 @@ pub struct Firing {
     pub index: Option<RankIndex>,
     /// The work that has gone into keeping up indexes for no result.
     pub upkeep: u64,
+    may_fail_in_placing: bool,
     key_width: usize,
     reader: Reader,
     jobs: VecDeque<Job>,
@@ -85,6 +86,7 @@ impl Firing {
                 space,
             ),
             upkeep: 0,
+            may_fail_in_placing: may_fail_in_placing(&stages),
             key_width: step.keys.len(),
             reader,
             jobs: VecDeque::new(),

@@ -3,12 +3,12 @@
 
 use super::Firing;
 use crate::engine::chunk::Heading;
-use crate::engine::keying::spelling;
+use crate::engine::keying::{identity, spelling};
 use crate::engine::operator::aggregation::index::{RankIndex, Reach};
 use crate::engine::operator::aggregation::rows::{Next, Source, WindowRows};
 use crate::engine::operator::aggregation::touched::Keys;
 use crate::engine::operator::{Context, Flow};
-use crate::engine::stages::run_row;
+use crate::engine::stages::{StageFault, fault_in_placing, watch_row};
 use crate::engine::window::{Walk, WindowStore};
 use crate::engine::{Kind, Window};
 use crate::expr::{Scope, Value};
@@ -53,6 +53,18 @@ enum Turn {
     Again,
     To(Phase),
     Done,
+}
+
+impl Current {
+    /// Rejects the bad value of a key that took an event, or whose row `is_given`. Whether any other
+    /// is looked at depends on the index.
+    #[cold]
+    fn reject(&self, fault: &StageFault, key: &[u8], is_given: bool, context: &mut Context) {
+        let is_due = is_given || self.took_event.as_ref().is_none_or(|keys| keys.contains(key));
+        if is_due && self.heading.is_some() {
+            context.reject_value(fault, Some((self.window, identity(key))));
+        }
+    }
 }
 
 impl Firing {
@@ -113,6 +125,7 @@ impl Firing {
     ) -> Flow {
         let scope = &context.scope();
         loop {
+            let given = context.out.rows();
             let next = match current.phase {
                 Phase::Streaming => return self.stream(current, rows, scope, context),
                 _ if context.must_pause() => return Flow::Paused,
@@ -123,6 +136,10 @@ impl Firing {
                 Phase::TakingBack => self.take_back(current.window, context),
                 Phase::Giving => self.give(current, scope, context),
             };
+            if let Some((fault, key)) = self.ranking.fault.take() {
+                let is_giving = matches!(current.phase, Phase::Giving);
+                current.reject(&fault, &key, is_giving && context.out.rows() > given, context);
+            }
             let is_building = matches!(current.phase, Phase::Placing { all: true });
             self.upkeep += u64::from(current.heading.is_none() && !is_building);
             match next {
@@ -152,8 +169,8 @@ impl Firing {
                     };
                     if self.stages.is_empty() {
                         give(row)
-                    } else {
-                        run_row(&self.stages, row, scope, &mut give)
+                    } else if let Some(fault) = watch_row(&self.stages, row, scope, &mut give) {
+                        current.reject(&fault, key, true, context);
                     }
                 }),
                 Next::End => return Flow::Done,
@@ -178,7 +195,12 @@ impl Firing {
                 let moved = &mut |key: &[u8]| self.doubts.add(key);
                 let mut work = None;
                 rows.visit(member, |key, row| {
-                    work = Some(index.place(key, Some((row, scope)), moved))
+                    work = Some(index.place(key, Some((row, scope)), moved));
+                    if self.may_fail_in_placing
+                        && let Some(fault) = fault_in_placing(&self.stages, row, scope)
+                    {
+                        current.reject(&fault, key, false, context);
+                    }
                 });
                 let work = work.unwrap_or_else(|| index.place(rows.key(member), None, moved));
                 *context.budget -= work.cast_signed();
