@@ -225,7 +225,7 @@ fn too_many_runaways_end_all_calls_until_the_watch_ends() {
     let watch = RunawayWatch::allowing(1);
     run("for (;;) {}");
     assert_eq!((run("return 1").as_str(), watch.has_cut_off()), ("1", false));
-    run("let n = 0;\nwhile (x) n++;");
+    run("let n = 0;\nfor (;;) n = Math.abs(x);");
     assert!(run("return 1") != "1" && watch.has_cut_off());
     let last = watch.end().unwrap_err();
     assert!(last.contains("line 2"), "{last}");
