@@ -7,7 +7,7 @@ import os
 import sys
 from typing import Any
 
-import duckdb  # type: ignore[import-not-found]
+import duckdb
 from figures import Figures, measured
 from workloads import ANSWER, WORKLOADS, Workload
 

@@ -70,6 +70,8 @@ impl Script {
             return Err(self.bad("the query has failed"));
         }
         call(&self.0.1, arguments).map_err(|Stop { cause, line }| {
+            // QuickJS does not know where it was when it is interrupted.
+            let line = line.filter(|_| !matches!(cause, Cause::Passed(Limit::Steps)));
             let place = line.map(|line| format!(", line {line}")).unwrap_or_default();
             let message = format!("function `{}`{place}: {}", self.name, describe(&cause));
             if matches!(cause, Cause::Passed(_)) {

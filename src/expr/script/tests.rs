@@ -225,10 +225,12 @@ fn too_many_runaways_end_all_calls_until_the_watch_ends() {
     let watch = RunawayWatch::allowing(1);
     run("for (;;) {}");
     assert_eq!((run("return 1").as_str(), watch.has_cut_off()), ("1", false));
-    run("let n = 0;\nfor (;;) n = Math.abs(x);");
+    let (name, code) = ("second".into(), "for (;;) {}".into());
+    let second = Script::from(Definition { name, code, ..Definition::default() });
+    assert!(second.run(&[]).is_err());
     assert!(run("return 1") != "1" && watch.has_cut_off());
     let last = watch.end().unwrap_err();
-    assert!(last.contains("line 2"), "{last}");
+    assert!(last.starts_with("function `second`: the call took more than"), "{last}");
     assert_eq!(run("return 1"), "1");
 }
 
