@@ -83,7 +83,10 @@ function listOf(rows) {
   if (rows.length === 0) return empty("No results yet.");
   /** @param {Row} row */
   const kind = ({ kind }) =>
-    badge(kind === "on_time" ? "good" : ["late", "correction"].includes(kind) ? "warn" : "quiet", kind);
+    badge(
+      kind === "on_time" ? "good" : ["late", "correction"].includes(kind) ? "warn" : "quiet",
+      kind,
+    );
   return table("Results", rows, [...columnsOf(rows), ["Kind", kind]]);
 }
 
