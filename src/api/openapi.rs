@@ -75,7 +75,8 @@ fn render(document: &Document) -> serde_json::Result<Bytes> {
             "description": "A token from `tidegate token`. Each route names the scope that it needs; \
                             `admin` includes the others. A server with no tokens asks for none.",
         },
-        "access_token": {
+        // `/docs` lists these by name, and its first box must be the one that every route takes.
+        "query_token": {
             "type": "apiKey", "in": "query", "name": "access_token",
             "description": "The same token, for `EventSource` and `sendBeacon`, which cannot set a header.",
         },

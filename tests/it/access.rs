@@ -108,7 +108,7 @@ async fn every_route_needs_its_scope_on_its_name() {
         let admin = &tokens.iter().find(|(scope, ..)| *scope == "admin").unwrap().2;
         let in_url = guarded.app.request(method, &path).query(&[("access_token", admin)]);
         let in_url = in_url.answer().await;
-        let takes_it = operation["security"][1].get("access_token").is_some();
+        let takes_it = operation["security"][1].get("query_token").is_some();
         assert_eq!(in_url.status == 401, !takes_it, "{id} with the token in the address");
         assert!(!in_url.text.contains("unknown_parameter"), "{id}");
     }

@@ -62,7 +62,7 @@ impl AppendHeaders {
 /// request is stored whole or not at all.
 #[utoipa::path(
     post, path = "/v1/streams/{stream}/events", tag = "streams",
-    security(("bearer" = ["ingest"]), ("access_token" = ["ingest"])),
+    security(("bearer" = ["ingest"]), ("query_token" = ["ingest"])),
     params(AppendParams, AppendHeaders),
     request_body(
         content = Vec<JsonObject>,
@@ -110,7 +110,7 @@ pub async fn append_unrouted(api: &Api, request: Request) -> Result<Object, Refu
 /// may be an array or NDJSON. In a stream with a `primary_key`, a `null` value deletes the key's row.
 #[utoipa::path(
     post, path = "/v1/streams/{stream}/records", tag = "streams",
-    security(("bearer" = ["ingest"]), ("access_token" = ["ingest"])),
+    security(("bearer" = ["ingest"]), ("query_token" = ["ingest"])),
     params(AppendParams, AppendHeaders),
     request_body(
         content = Vec<NewRecord>,
@@ -169,7 +169,7 @@ async fn append(
 /// into JSON itself needs to know them. A stream that does not exist has none.
 #[utoipa::path(
     get, path = "/v1/streams/{stream}/text-columns", tag = "streams",
-    security(("bearer" = ["ingest"]), ("access_token" = ["ingest"])),
+    security(("bearer" = ["ingest"]), ("query_token" = ["ingest"])),
     responses((status = 200, description = "Those declared `STRING`.", body = TextColumns)),
 )]
 async fn get_text_columns(
@@ -194,7 +194,7 @@ impl ReadParams for NoParams {
 /// Raises a partition's watermark with no event, so that windows close while a source is quiet.
 #[utoipa::path(
     post, path = "/v1/streams/{stream}/heartbeats", tag = "streams",
-    security(("bearer" = ["heartbeat"]), ("access_token" = ["heartbeat"])),
+    security(("bearer" = ["heartbeat"]), ("query_token" = ["heartbeat"])),
     request_body = Heartbeat,
     responses(
         (status = 200, description = "The heartbeat is on disk.", body = HeartbeatStored),

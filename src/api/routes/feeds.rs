@@ -203,7 +203,7 @@ async fn poll<N: Need + Sync>(
 /// `WatermarkEvent`, a `GapEvent` and an `EndEvent`.
 #[utoipa::path(
     get, path = "/v1/queries/{query}/results/stream", tag = "results",
-    security(("bearer" = ["read"]), ("access_token" = ["read"])),
+    security(("bearer" = ["read"]), ("query_token" = ["read"])),
     params(StartParams, FilterParams, FeedHeaders),
     responses(
         (status = 200, description = "The feed.", content_type = "text/event-stream", body = String,
@@ -227,7 +227,7 @@ async fn stream_results(
 /// Server-sent events as for results, with a `Reject` as the data of each unnamed event.
 #[utoipa::path(
     get, path = "/v1/queries/{query}/rejects/stream", tag = "results",
-    security(("bearer" = ["inspect"]), ("access_token" = ["inspect"])),
+    security(("bearer" = ["inspect"]), ("query_token" = ["inspect"])),
     params(StartParams, FeedHeaders),
     responses(
         (status = 200, description = "The feed.", content_type = "text/event-stream", body = String,

@@ -9,15 +9,16 @@ use crate::service::ResultFilter;
 
 const KINDS: [&str; 7] = ["early", "on_time", "late", "correction", "retract", "snapshot", "reset"];
 
+// A filter has no `example`, since `/docs` would fill it in and hide rows.
 #[derive(IntoParams)]
 #[into_params(parameter_in = Query)]
 pub struct FilterParams {
-    /// Gives only results of these kinds. A `reset` always passes.
-    #[param(value_type = Option<Vec<String>>, explode = false, example = json!(["on_time", "late"]))]
+    /// Gives only results of these kinds, such as `on_time,late`. A `reset` always passes.
+    #[param(value_type = Option<Vec<String>>, explode = false)]
     kinds: Vec<String>,
-    /// `FIELD:VALUE` gives only results whose `key` has that value. Repeat it to allow several
-    /// values of a field, or to test several fields. A `reset` always passes.
-    #[param(value_type = Option<Vec<String>>, example = json!(["page:/a"]))]
+    /// `FIELD:VALUE`, such as `page:/a`, gives only results whose `key` has that value. Repeat it to
+    /// allow several values of a field, or to test several fields. A `reset` always passes.
+    #[param(value_type = Option<Vec<String>>)]
     key: Vec<String>,
 }
 

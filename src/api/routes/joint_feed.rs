@@ -73,7 +73,7 @@ fn read_cursor(text: &str, queries: usize) -> Option<Vec<u64>> {
 /// connection closes once every query has ended.
 #[utoipa::path(
     get, path = "/v1/feed", tag = "results",
-    security(("bearer" = ["read"]), ("access_token" = ["read"])),
+    security(("bearer" = ["read"]), ("query_token" = ["read"])),
     params(
         JointParams, FilterParams,
         ("Last-Event-ID" = Option<String>, Header, nullable = false, pattern = "^[0-9]{1,19}(,[0-9]{1,19})*$",
