@@ -11,6 +11,7 @@ use axum::http::request::Parts;
 use smallvec::SmallVec;
 
 use super::problem::Refusal;
+use crate::base::wording::whole_numbers;
 
 /// The parameters of a route.
 pub trait ReadParams: Sized {
@@ -95,9 +96,8 @@ impl Pairs<'_> {
     ) -> Result<Option<T>, Refusal> {
         self.parsed(name, |text| {
             let number = text.parse().ok().filter(|number| range.contains(number));
-            number.ok_or_else(|| {
-                format!("give a whole number from {} to {}", range.start(), range.end())
-            })
+            number
+                .ok_or_else(|| whole_numbers(&range.start().to_string(), &range.end().to_string()))
         })
     }
 

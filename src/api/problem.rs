@@ -5,6 +5,7 @@ use axum::http::header::{CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
 use axum::http::{HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
 
+use crate::base::wording::without_os_codes;
 use crate::event::DecodeError;
 use crate::plan::Faults;
 use crate::service::{self, ErrorKind};
@@ -26,7 +27,7 @@ impl Refusal {
             title: status.canonical_reason().unwrap_or_default().to_owned(),
             status: status.as_u16(),
             code: code.to_owned(),
-            detail: detail.into(),
+            detail: without_os_codes(&detail.into()),
             line: None,
             column: None,
             errors: Vec::new(),
@@ -41,7 +42,10 @@ impl Refusal {
 
     /// For a body that is JSON, but whose field at `path` is not what the route takes.
     pub fn invalid_field(path: &str, message: impl ToString) -> Self {
-        let faults = Faults::from(crate::plan::Fault::new(path, message.to_string()));
+        Self::invalid_body(crate::plan::Fault::new(path, message.to_string()).into())
+    }
+
+    pub fn invalid_body(faults: Faults) -> Self {
         Self::new(StatusCode::UNPROCESSABLE_ENTITY, "invalid_body", faults.to_string())
             .with_faults(&faults)
     }

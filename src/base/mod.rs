@@ -13,6 +13,7 @@ pub mod retained;
 mod role;
 pub mod signal;
 pub mod spool;
+pub mod wording;
 
 pub use self::config::{ClockKind, Config, Limits};
 pub use self::error::{Error, ErrorKind};

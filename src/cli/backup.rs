@@ -63,7 +63,7 @@ impl Verify {
     pub fn run(self) -> Result<(), Failure> {
         let found = verify_data_folder(&self.data.data_dir)?;
         let mut out = io::stdout().lock();
-        writeln!(out, "{} frames pass their checksums.", found.frames)?;
+        writeln!(out, "{} stored writes pass their checksums.", found.frames)?;
         for Comparison { query, compared, is_from_checkpoint } in found.replays {
             let Some(compared) = compared else {
                 let reason = "an earlier release gave some of its items under other rules";

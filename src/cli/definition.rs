@@ -8,6 +8,7 @@ use encoding_rs::{Encoding, UTF_8};
 use serde_json::{Value, json};
 
 use super::Failure;
+use crate::base::wording::json_slip;
 
 /// Far more than a server takes. It stops a file of events that was named by mistake.
 const MOST_BYTES: u64 = 16 << 20;
@@ -48,8 +49,10 @@ impl Text {
     }
 
     pub fn object(&self) -> Result<Value, Failure> {
-        let members = serde_json::from_str(&self.text)
-            .map_err(|cause| format!("{} is not one JSON object: {cause}", self.origin))?;
+        let members = serde_json::from_str(&self.text).map_err(|error| {
+            let slip = json_slip(self.text.as_bytes(), &error);
+            format!("{} is not one JSON object: {slip}", self.origin)
+        })?;
         Ok(Value::Object(members))
     }
 

@@ -23,6 +23,7 @@ mod sql;
 mod stream;
 mod tail;
 mod token;
+mod usage;
 
 use std::process::ExitCode;
 
@@ -82,7 +83,7 @@ enum Command {
 
 /// Runs the `tidegate` command with this process's arguments and environment.
 pub fn run_cli() -> ExitCode {
-    let outcome = match Arguments::parse().command {
+    let outcome = match usage::parse::<Arguments>().command {
         Command::Serve(command) => command.run(),
         Command::Demo(command) => command.run(),
         Command::Send(command) => command.run(),

@@ -71,6 +71,10 @@ impl Cause {
             return Self::Http(error);
         };
         let cause = chain_of(&error).last().map(ToString::to_string).unwrap_or_default();
+        // This is what rustls makes of an answer in plain HTTP.
+        let is_plain = cause.contains("InvalidContentType");
+        let cause =
+            if is_plain { "it does not speak TLS, so try http://".to_owned() } else { cause };
         Self::Unreachable { server: url.origin().ascii_serialization(), cause }
     }
 

@@ -5,6 +5,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::driver::Health;
+use crate::base::wording::without_os_codes;
 use crate::service::{ConnectorRecord, Halt, Link};
 use crate::wire::{Sink, Source};
 
@@ -24,7 +25,7 @@ pub fn source(link: &Link, mut health: Health) -> Source {
         target: target(&record.settings),
         caught_up: health.is_caught_up && state == "running",
         state: state.to_owned(),
-        error: health.cause,
+        error: health.cause.as_deref().map(without_os_codes),
         failures: health.failures,
         next_retry: health.next_retry.map(|time| time.to_string()),
         events,
@@ -44,7 +45,7 @@ pub fn sink(link: &Link, mut health: Health) -> Sink {
         secrets,
         target: target(&record.settings),
         state: state(&record, query_replaced, &mut health).to_owned(),
-        error: health.cause,
+        error: health.cause.as_deref().map(without_os_codes),
         failures: health.failures,
         next_retry: health.next_retry.map(|time| time.to_string()),
         query_replaced,

@@ -1,6 +1,5 @@
 //! State that no watermark frees, and the time to live that bounds it.
 
-use super::words::step_name;
 use super::{Faults, Holding, Plan, Step, StepId};
 use crate::time::Duration;
 
@@ -109,7 +108,7 @@ impl Plan {
             let mut steps = (0..growths.len()).filter(|step| growths[*step] == growth);
             warnings.extend(steps.next().map(|step| {
                 let kept = self.steps[step].describe_state(self).unwrap_or_default();
-                format!("the state only grows, since {} keeps {kept}: {remedy}", step_name(step))
+                format!("the state only grows, since the query keeps {kept}: {remedy}")
             }));
         }
         let unbounded = Self { state_ttl: None, ..self.clone() };

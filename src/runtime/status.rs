@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::query::{Query, Report};
+use crate::base::wording::without_os_codes;
 use crate::control::QueryRecord;
 use crate::engine::{Counts, RepairStatus};
 use crate::plan::spec::QuerySpec;
@@ -73,7 +74,7 @@ impl QueryStatus {
             sources: sources.into_iter().collect(),
             created: record.created.time,
             state,
-            error: trouble.map(|trouble| trouble.cause.clone()),
+            error: trouble.map(|trouble| without_os_codes(&trouble.cause)),
             watermark: report.watermark.and_then(Watermark::timestamp),
             counts: report.counts,
             repairs: report.repairs,

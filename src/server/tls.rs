@@ -12,12 +12,20 @@ pub const HTTP2: &[u8] = b"h2";
 
 #[derive(Debug, thiserror::Error)]
 pub enum TlsError {
-    #[error("cannot read a PEM certificate from --tls-cert {}: {cause}", path.display())]
+    #[error("cannot read a PEM certificate from --tls-cert {}: {}", path.display(), why(cause))]
     Certificate { path: PathBuf, cause: pem::Error },
-    #[error("cannot read an unencrypted PEM key from --tls-key {}: {cause}", path.display())]
+    #[error("cannot read an unencrypted PEM key from --tls-key {}: {}", path.display(), why(cause))]
     Key { path: PathBuf, cause: pem::Error },
     #[error("--tls-cert and --tls-key are not a usable pair: {0}")]
     Pair(#[from] rustls::Error),
+}
+
+fn why(error: &pem::Error) -> String {
+    match error {
+        pem::Error::Io(cause) => cause.to_string(),
+        pem::Error::NoItemsFound => "it has no `-----BEGIN` line of that kind".to_owned(),
+        _ => "it is cut off or damaged".to_owned(),
+    }
 }
 
 pub fn acceptor(certificate: &Path, key: &Path) -> Result<TlsAcceptor, TlsError> {

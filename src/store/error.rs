@@ -44,7 +44,7 @@ pub enum StoreError {
     Trimmed { start: Position },
     #[error("the log has been deleted")]
     Deleted,
-    #[error("{bytes} bytes do not fit in one frame, where the limit is {limit}")]
+    #[error("{bytes} bytes are too many to store in one write, where the limit is {limit}")]
     TooLarge { bytes: usize, limit: usize },
     #[error("the checkpoint store failed: {0}")]
     Checkpoint(Arc<io::Error>),

@@ -95,7 +95,10 @@ impl Store {
         };
         // Before the lock file is made, so that a newer version's folder is left as it is.
         migration::stored_version(&*disk, folder)?;
-        disk.create_folder(folder).map_err(unwritable)?;
+        disk.create_folder(folder).map_err(|cause| match cause.kind() {
+            io::ErrorKind::AlreadyExists => unwritable(io::Error::other("a file has that name")),
+            _ => unwritable(cause),
+        })?;
         let lock = disk
             .lock(&folder.join(LOCK_FILE))
             .map_err(unwritable)?

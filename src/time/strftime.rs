@@ -41,7 +41,18 @@ pub(super) fn check(pattern: &str) -> Result<(), String> {
         let parts = BrokenDownTime::parse(pattern, strtime::format(pattern, &sample)?)?;
         parts.timestamp().map_or_else(|| parts.to_datetime().map(drop), |_| Ok(()))
     };
-    round_trip().map_err(|error: jiff::Error| error.to_string())
+    round_trip().map_err(|error: jiff::Error| {
+        unknown_directive(&error).unwrap_or_else(|| {
+            "it must give a whole date, and each `%` must begin a directive that can be read".into()
+        })
+    })
+}
+
+/// Names the directive, if that is what jiff stumbled over.
+pub fn unknown_directive(error: &jiff::Error) -> Option<String> {
+    let letter =
+        error.to_string().split_once("unrecognized specifier directive `")?.1.chars().next()?;
+    Some(format!("`%{letter}` is no strftime directive"))
 }
 
 pub(super) fn parse(pattern: &str, text: &str) -> Option<BrokenDownTime> {

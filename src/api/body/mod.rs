@@ -15,12 +15,15 @@ use http_body_util::BodyExt;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio::time::{Instant, timeout};
+use utoipa::ToSchema;
 
 pub use self::cloud_event::decode_attribute;
 use super::problem::Refusal;
 use super::{Api, Limits};
 use crate::base::allowance::{Allowance, Share};
 use crate::base::spool::Spool;
+use crate::base::wording::json_slip;
+use crate::plan::spec::check_shape;
 use crate::service::Service;
 
 /// A body up to this size waits for memory. A larger one takes only what is spare, or goes to disk.
@@ -169,12 +172,15 @@ fn is_compressed(headers: &HeaderMap) -> bool {
 pub struct JsonBody(pub Value);
 
 impl JsonBody {
-    pub fn read<T: DeserializeOwned>(self) -> Result<T, Refusal> {
+    pub fn read<T: DeserializeOwned + ToSchema>(self) -> Result<T, Refusal> {
         // Serde would also take an array as the fields in order.
         if !self.0.is_object() {
             return Err(Refusal::invalid_field("", "the body must be a JSON object"));
         }
-        serde_path_to_error::deserialize(self.0).map_err(|error| {
+        serde_path_to_error::deserialize(&self.0).map_err(|error| {
+            if let Err(faults) = check_shape::<T>(&self.0) {
+                return Refusal::invalid_body(faults);
+            }
             Refusal::invalid_field(error.path().to_string().trim_start_matches('.'), error.inner())
         })
     }
@@ -194,7 +200,8 @@ impl FromRequest<Arc<Api>> for JsonBody {
         let text = bytes.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(&bytes);
         let text = if text.trim_ascii().is_empty() { b"{}" } else { text };
         serde_json::from_slice(text).map(Self).map_err(|error| {
-            Refusal::bad_request("bad_json", format!("the body must be JSON in UTF-8: {error}"))
+            let detail = format!("the body is not a JSON object: {}", json_slip(text, &error));
+            Refusal::bad_request("bad_json", detail)
                 .at(Some(error.line() as u64), Some(error.column() as u64))
         })
     }

@@ -15,6 +15,7 @@ use tokio::net::unix::pipe;
 
 pub use self::printer::Printer;
 use super::Failure;
+use crate::base::wording::without_os_codes;
 
 #[derive(Args)]
 pub struct Output {
@@ -39,7 +40,7 @@ impl Output {
 
 /// Writes to stderr. With that closed there is no one left to tell.
 pub fn tell(message: impl Display) {
-    for line in message.to_string().lines() {
+    for line in without_os_codes(&message.to_string()).lines() {
         writeln!(io::stderr(), "{}", cell::printable(line)).ok();
     }
 }

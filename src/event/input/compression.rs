@@ -56,8 +56,12 @@ impl Codec {
             Self::Gzip => "gzip",
             Self::Zstd => "zstd",
         };
+        let why = match error.kind() {
+            io::ErrorKind::UnexpectedEof => "it ends too soon",
+            _ => "it is in another form, or damaged",
+        };
         DecodeError::Unreadable(format!(
-            "the body cannot be read as {name} ({error}); check Content-Encoding, send it whole \
+            "the body cannot be read as {name} ({why}); check Content-Encoding, send it whole \
              (with curl, by --data-binary), and for zstd use neither --long nor --ultra"
         ))
     }

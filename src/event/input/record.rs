@@ -54,8 +54,9 @@ pub fn read(cursor: &mut Cursor<'_>, place: &mut TextEnd, wrapper: Wrapper) -> D
         let key = key.transpose()?;
         let timestamp =
             members.timestamp.map(|field| value_of(&field, text).to_instant(time_format));
-        let timestamp = timestamp.transpose().map_err(|error| {
-            Cause::Other(format!("the record's time is not like 2024-01-01T00:00:00Z: {error}"))
+        let timestamp = timestamp.transpose().map_err(|_| {
+            let forms = "like 2024-01-01T00:00:00Z, or a count since 1970 such as 1704067200000";
+            Cause::Other(format!("the record's time must be {forms}"))
         })?;
         let labels = [&partition, &key].into_iter().flatten().map(|label| label.len());
         if event.len() + labels.sum::<usize>() > options.limits.max_event_bytes {

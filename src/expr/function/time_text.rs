@@ -11,7 +11,7 @@ use super::{ANY_NUMBER, Arguments, Asked, Function, Prepared, Reads, Returns, pr
 use crate::expr::{BadValue, DataType, Expr, Value, json};
 use crate::time::calendar::MILLIS_PER_DAY;
 use crate::time::java::{self, Dialect};
-use crate::time::strftime::LONGEST_PATTERN;
+use crate::time::strftime::{LONGEST_PATTERN, unknown_directive};
 use crate::time::{BadTime, Instant, Spelling, TimeFormat, Timestamp, Zone};
 
 /// The functions whose second argument is a time pattern.
@@ -188,7 +188,10 @@ fn writer(
         );
         let with_week =
             has_week.then(|| java::with_week(&pattern, millis.div_euclid(MILLIS_PER_DAY)));
-        parts.to_string(with_week.as_ref().unwrap_or(&pattern)).map_err(BadValue::new)
+        parts.to_string(with_week.as_ref().unwrap_or(&pattern)).map_err(|error| {
+            let otherwise = || "the pattern has a `%` directive that cannot be written".to_owned();
+            BadValue::new(unknown_directive(&error).unwrap_or_else(otherwise))
+        })
     };
     write(Timestamp::EPOCH.into())?;
     prepared(move |call| owned(write(read(call.get(0), slice::from_ref(&input))?)?))

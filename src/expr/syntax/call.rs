@@ -115,6 +115,8 @@ fn known_name(node: &Sql, name: &ast::ObjectName) -> Result<&'static str, SqlErr
         return Ok(known);
     } else if let Some(message) = missing::refusal(&typed) {
         return Err(SqlError::at(node, message));
+    } else if ["CAST", "TRY_CAST"].iter().any(|cast| cast.eq_ignore_ascii_case(&typed)) {
+        return Err(SqlError::at(node, "a cast needs its type: write CAST(value AS type)"));
     }
     let message = match nearest(&typed, scalars.chain(AGGREGATES)) {
         Some(near) if near.eq_ignore_ascii_case(&typed) => format!(

@@ -175,6 +175,9 @@ impl Stumble {
                     "{word} is not supported here: write {word} BY, in the order of SQL's clauses"
                 )
             }
+            (Some(_), Some(found)) if found == "`-`" => {
+                format!("{found} is not supported here: put a name that holds one in backticks")
+            }
             (Some(wanted), Some(found)) if wanted.starts_with("the end") => {
                 format!("{found} is not supported here: what stands before it is complete")
             }

@@ -16,8 +16,8 @@ pub use function::*;
 pub use join::*;
 pub use query::*;
 pub use read::{
-    known_part_of, known_part_of_settings, known_part_of_spec, read_query_spec, read_settings,
-    read_stream_settings,
+    check_shape, known_part_of, known_part_of_settings, known_part_of_spec, read_query_spec,
+    read_settings, read_stream_settings,
 };
 pub use repair::*;
 pub use stream::*;

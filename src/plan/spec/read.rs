@@ -68,6 +68,18 @@ pub fn read_settings<T: ToSchema + DeserializeOwned>(json: &Value) -> Result<T, 
     read(json, &Schemas::of::<T>(), |_| Faults::default())
 }
 
+/// Says why serde cannot read a request's body as a `T`, as far as the schema shows that.
+pub fn check_shape<T: ToSchema>(json: &Value) -> Result<(), Faults> {
+    let schemas = Schemas::of::<T>();
+    let mut reader = Reader { schemas: &schemas, faults: Faults::default(), dropped: Vec::new() };
+    reader.value(json, &schemas.root, "");
+    let required = schemas.root["required"].as_array().into_iter().flatten();
+    for name in required.filter_map(Value::as_str).filter(|name| json[name].is_null()) {
+        reader.faults.add(name, "is required");
+    }
+    reader.faults.or(())
+}
+
 /// If the shape is wrong, `check` adds the faults of what is left, to spare the user a round.
 fn read<T: DeserializeOwned>(
     json: &Value,
@@ -95,7 +107,9 @@ fn read<T: DeserializeOwned>(
 fn may_follow_from(fault: &Fault, dropped: &str) -> bool {
     let (object, field) = dropped.rsplit_once('.').unwrap_or(("", dropped));
     let decides_the_rest = matches!(field, "type" | "strategy" | "emit");
-    fault.path.starts_with(if decides_the_rest { object } else { dropped })
+    let is_emptied = fault.path == object && fault.message.starts_with("is empty");
+    is_emptied
+        || fault.path.starts_with(if decides_the_rest { object } else { dropped })
         || fault.message.contains(&format!("`{}`", field.split('[').next().unwrap_or(field)))
 }
 
@@ -172,7 +186,8 @@ impl Reader<'_> {
             }
             let wanted: Vec<_> = forms.iter().map(|form| describe(form)).collect();
             let subject = if path.is_empty() { "the body " } else { "" };
-            return self.drop(path, format!("{subject}must be {}", wanted.join(" or ")));
+            let hint = forms.iter().find_map(|form| self.hint(value, form)).unwrap_or_default();
+            return self.drop(path, format!("{subject}must be {}{hint}", wanted.join(" or ")));
         };
         match (value, form["enum"].as_array()) {
             (Value::String(name), Some(known)) if !known.contains(value) => {
@@ -189,6 +204,15 @@ impl Reader<'_> {
             (Value::Object(members), _) => Some(self.object(members, form, path).into()),
             _ => Some(value.clone()),
         }
+    }
+
+    /// How to give this form to a value that lacks it.
+    fn hint(&self, value: &Value, form: &Value) -> Option<String> {
+        if self.schemas.forms(&form["items"]).iter().any(|item| fits(value, item)) {
+            return Some(": put it between `[` and `]`".to_owned());
+        }
+        let fields = Vec::from_iter(form["properties"].as_object()?.keys().map(String::as_str));
+        Some(format!("; its fields are `{}`", fields.join("`, `")))
     }
 
     fn object(

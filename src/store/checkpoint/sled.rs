@@ -77,7 +77,7 @@ fn guarded<T>(work: impl FnOnce() -> sled::Result<T>) -> Result<T, Fault> {
         Ok(Ok(value)) => Ok(value),
         Ok(Err(sled::Error::Io(error))) => Err(error.into()),
         Ok(Err(error)) => Err(Fault::Damaged(error.to_string())),
-        Err(_) => Err(Fault::Damaged("sled panicked".to_owned())),
+        Err(_) => Err(Fault::Damaged("its files cannot be read".to_owned())),
     }
 }
 

@@ -42,7 +42,7 @@ fn rewrite(
             if rest.iter().skip(HEADER_BYTES).all(|byte| *byte == 0) {
                 break;
             }
-            let reason = "a frame's header is cut off or fails its checksum";
+            let reason = "a write's header is cut off or fails its checksum";
             return Err(StoreError::Damaged { file: path, offset: offset as u64, reason });
         };
         record.clear();

@@ -139,11 +139,11 @@ impl Walk {
             let decoded = Header::decode(self.bytes(disk, offset, length)?, salt, offset);
             let Some((header, meta)) = decoded.map(|(header, meta)| (header, meta.to_vec())) else {
                 return Err(
-                    self.damaged(offset, "a frame's header is cut off or fails its checksum")
+                    self.damaged(offset, "a write's header is cut off or fails its checksum")
                 );
             };
             if header.position != self.point.position {
-                return Err(self.damaged(offset, "a frame is out of sequence"));
+                return Err(self.damaged(offset, "a write is out of order"));
             }
             if header.kind == Kind::Frame {
                 return Ok(Record { header, meta, offset });
@@ -180,7 +180,7 @@ impl Walk {
         let Record { header, offset, .. } = record;
         let stored = self.bytes(disk, header.payload_offset(*offset), header.stored_bytes as usize);
         let payload = header.unpack(stored?);
-        payload.ok_or_else(|| self.damaged(*offset, "a frame is cut off or fails its checksum"))
+        payload.ok_or_else(|| self.damaged(*offset, "a write is cut off or fails its checksum"))
     }
 
     pub fn release_buffer(&mut self) {

@@ -3,6 +3,7 @@
 mod explain;
 mod export;
 mod manage;
+mod mistakes;
 mod relay;
 mod run;
 mod same_events;
