@@ -12,6 +12,8 @@ use parking_lot::{Condvar, Mutex, RwLock};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Turn {
     Again,
+    /// Again, but after all others that have work now.
+    GiveWay,
     /// Nothing to do until its signal is raised, or at most this long.
     Wait(Option<Duration>),
     Done,

@@ -90,7 +90,7 @@ fn spawn<T: Send + 'static>(
 fn drive(signal: &Signal, mut turn: impl FnMut() -> Turn) {
     loop {
         match turn() {
-            Turn::Again => {}
+            Turn::Again | Turn::GiveWay => {}
             Turn::Wait(limit) => signal.wait(limit),
             Turn::Done => return,
         }

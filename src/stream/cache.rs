@@ -1,6 +1,7 @@
 //! Entries that were parsed and that some query has yet to read, so that all queries share that parse.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -13,6 +14,8 @@ const MOST_BYTES: u64 = 40 << 20;
 const FEWEST_SHARED_EVENTS: usize = 16;
 /// Readers that are this many entries apart, or fewer, gain from each other's reading.
 const NEAR: u64 = 128;
+/// Among those, the first gives way once it has read this much that the last has yet to.
+const LEAD_BYTES: usize = 8 << 20;
 
 pub struct Cache(Mutex<State>);
 
@@ -31,6 +34,8 @@ struct Held {
     bytes: usize,
     /// How many leases stand at each entry.
     leases: BTreeMap<u64, usize>,
+    /// The entries that one reader has set out to get from the log for the others.
+    claimed: BTreeSet<u64>,
 }
 
 struct Cached {
@@ -59,6 +64,14 @@ impl Held {
     /// How many readers have yet to pass that entry, as far as two.
     fn readers_of(&self, number: u64) -> usize {
         self.leases.range(..=number).take(2).map(|(_, count)| count).sum()
+    }
+
+    /// Whether a reader at that entry is about to leave those who follow it behind.
+    fn is_far_ahead(&self, number: u64, budget: usize) -> bool {
+        self.leases.range(number.saturating_sub(NEAR)..number).next().is_some_and(|(&last, _)| {
+            let unread = self.entries.range(last..number).map(|(_, cached)| cached.bytes);
+            number - last >= NEAR / 2 || unread.sum::<usize>() >= LEAD_BYTES.min(budget / 2)
+        })
     }
 
     /// The entry that is furthest from the next reader to come to it.
@@ -120,6 +133,20 @@ impl Cache {
         lent
     }
 
+    /// The first of these entries that is not here and that no reader has claimed. With none, or if
+    /// the very first is here, there is nothing to do for others.
+    pub fn claim(&self, stream: u64, mut numbers: Range<u64>) -> Option<u64> {
+        let streams = &mut self.0.lock().streams;
+        let held =
+            streams.get_mut(&stream).filter(|it| !it.entries.contains_key(&numbers.start))?;
+        numbers.find(|number| !held.entries.contains_key(number) && held.claimed.insert(*number))
+    }
+
+    pub fn is_far_ahead(&self, stream: u64, number: u64) -> bool {
+        let state = self.0.lock();
+        state.streams.get(&stream).is_some_and(|held| held.is_far_ahead(number, state.budget))
+    }
+
     pub fn get(&self, stream: u64, number: u64) -> Option<(Arc<Entry>, HeadStart)> {
         self.0.lock().streams.get(&stream)?.entries.get(&number).map(Cached::lend)
     }
@@ -151,6 +178,12 @@ impl Cache {
         {
             (held.bytes, *bytes) = (held.bytes - first.get().bytes, *bytes - first.get().bytes);
             dropped.push(first.remove());
+        }
+        // A claim matters only for as long as its entry is being read.
+        while held.claimed.first().is_some_and(|first| Some(*first) < needed)
+            || held.claimed.len() > NEAR as usize
+        {
+            held.claimed.pop_first();
         }
         if needed.is_none() {
             streams.remove(&stream);
@@ -230,5 +263,24 @@ mod tests {
         assert!(Arc::ptr_eq(&read, &cache.get(1, 9).unwrap().0));
         leases[0].keep_from(Some(10));
         assert_eq!(numbers(&cache), [0; 0]);
+    }
+
+    #[test]
+    fn readers_that_miss_one_entry_claim_different_ones_until_it_is_here() {
+        let (cache, _leases) = with_room_for(4, &[7, 7]);
+        assert_eq!([7..9, 7..9, 7..9].map(|it| cache.claim(1, it)), [Some(7), Some(8), None]);
+        cache.share(1, 7, entry());
+        assert_eq!(cache.claim(1, 7..20), None);
+    }
+
+    #[test]
+    fn a_reader_is_far_ahead_once_half_the_cache_waits_for_one_that_is_near() {
+        let (cache, mut leases) = with_room_for(4, &[7, 9]);
+        cache.share(1, 7, entry());
+        assert!(!cache.is_far_ahead(1, 9));
+        cache.share(1, 8, entry());
+        assert!(cache.is_far_ahead(1, 9));
+        leases[1].keep_from(Some(8 + NEAR));
+        assert!(!cache.is_far_ahead(1, 8 + NEAR));
     }
 }

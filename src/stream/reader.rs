@@ -16,6 +16,8 @@ use crate::event::Events;
 const LONG_RUN: u64 = 16;
 /// With entries from the cache, once about this many events wait.
 const LONG_BACKLOG: u64 = 32_768;
+/// While another reader gets an entry from the log, this one gets one of so many after it.
+const HELPED_ENTRIES: u64 = 3;
 
 pub struct StreamReader {
     stream: Arc<Stream>,
@@ -28,18 +30,21 @@ pub struct StreamReader {
     pub forerunner: Option<(Arc<Forerunner>, Halt)>,
     /// That of the entry which it gave last.
     pub head_start: HeadStart,
+    /// Whether that came from the log, and is far ahead of the readers that share it.
+    pub leads: bool,
 }
 
 impl StreamReader {
     pub fn new(stream: Arc<Stream>, cache: Arc<Cache>, crew: Arc<Crew>) -> Self {
-        let (lease, (log, misses, ahead, forerunner, head_start)) =
+        let (lease, (log, misses, ahead, forerunner, head_start, leads)) =
             (Lease::new(cache, stream.id), Default::default());
-        Self { stream, lease, log, misses, crew, ahead, forerunner, head_start }
+        Self { stream, lease, log, misses, crew, ahead, forerunner, head_start, leads }
     }
 
     pub fn entry(&mut self, number: u64) -> Result<Option<Arc<Entry>>, Error> {
         self.stream.events()?;
         self.lease.keep_from(Some(number));
+        self.leads = false;
         let end = self.stream.entries.load(Ordering::SeqCst);
         if number >= end {
             return Ok(None);
@@ -62,6 +67,9 @@ impl StreamReader {
         waiting: u64,
     ) -> Result<Option<(Arc<Entry>, HeadStart)>, Error> {
         self.ahead = None;
+        if self.lease.has_company {
+            self.help_out(number, waiting);
+        }
         let (cache, id, is_alone) = (&self.lease.cache, self.stream.id, !self.lease.has_company);
         let (found, is_long) = if let Some(found) = cache.get(id, number) {
             let events = found.0.content.events().map_or(0, Events::len) as u64;
@@ -69,6 +77,7 @@ impl StreamReader {
         } else if let Some(stored) = self.log.frame(&self.stream, number)? {
             let (entry, _) = frame::decode(stored)?;
             self.misses += 1;
+            self.leads = !is_alone && cache.is_far_ahead(id, number);
             let found = match is_alone {
                 true => (Arc::new(entry), HeadStart::default()),
                 false => cache.share(id, number, entry),
@@ -86,6 +95,20 @@ impl StreamReader {
         Ok(Some(found))
     }
 
+    /// Gets later entries from the log for as long as another reader is getting this one. A fault
+    /// is left for the entry's own turn.
+    fn help_out(&mut self, number: u64, waiting: u64) {
+        let (cache, id) = (&self.lease.cache, self.stream.id);
+        let numbers = number..number + 1 + waiting.min(HELPED_ENTRIES);
+        while let Some(later) = cache.claim(id, numbers.clone()).filter(|it| *it != number)
+            && let Ok(Some(stored)) = self.log.frame(&self.stream, later)
+            && let Ok((entry, _)) = frame::decode(stored)
+        {
+            cache.share(id, later, entry);
+            self.leads = cache.is_far_ahead(id, later);
+        }
+    }
+
     pub fn kept_piece(&mut self, at: Cursor) -> Result<Arc<Entry>, Error> {
         self.head_start = HeadStart::default();
         self.stream.kept_piece(at).map(Arc::new)
@@ -93,7 +116,7 @@ impl StreamReader {
 
     /// Frees its buffers, and has the cache keep entries from `next` on, or none.
     pub fn rest(&mut self, next: Option<u64>) {
-        (self.log, self.misses, self.ahead, self.head_start) = Default::default();
+        (self.log, self.misses, self.ahead, self.head_start, self.leads) = Default::default();
         self.forerunner.iter().for_each(|(forerunner, _)| forerunner.rest());
         self.lease.keep_from(next);
     }

@@ -111,6 +111,9 @@ impl Schedule {
         let Status::Running { since, is_woken } = entry.status else { return };
         self.running.remove(&(since, id));
         entry.used += now.saturating_sub(since).min(LONGEST_CHARGE);
+        if let (Turn::GiveWay, Some((last, _))) = (turn, self.ready.keys().next_back()) {
+            entry.used = entry.used.max(*last);
+        }
         match turn {
             Turn::Done => drop(self.entries.remove(&id)),
             Turn::Wait(limit) if !is_woken => {
@@ -118,7 +121,7 @@ impl Schedule {
                 entry.status = Status::Waiting { until };
                 self.sleeping.extend(until.map(|until| (until, id)));
             }
-            Turn::Wait(_) | Turn::Again => {
+            Turn::Wait(_) | Turn::Again | Turn::GiveWay => {
                 entry.status = Status::Waiting { until: None };
                 self.wake(id);
             }

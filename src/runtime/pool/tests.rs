@@ -40,6 +40,16 @@ fn busy_tasks_get_equal_time_however_long_their_turns() {
 }
 
 #[test]
+fn a_task_that_gives_way_comes_after_all_others_however_short_its_turns() {
+    let (mut schedule, mut now) = (schedule(1, 3), Duration::ZERO);
+    let first_gives_way = |id| if id == 0 { (1, Turn::GiveWay) } else { (10, Turn::Again) };
+    turns(&mut schedule, &mut now, 3, first_gives_way);
+    let given = turns(&mut schedule, &mut now, 30, first_gives_way);
+    assert!(given.windows(2).all(|pair| pair != [0, 0]), "{given:?}");
+    assert!((10..=15).contains(&given.iter().filter(|id| **id == 0).count()), "{given:?}");
+}
+
+#[test]
 fn a_task_that_wakes_goes_ahead_of_busy_ones_and_has_saved_no_time_up() {
     let (mut schedule, mut now) = (schedule(1, 101), Duration::ZERO);
     let first_sleeps = |id| if id == 0 { (1, Turn::Wait(None)) } else { (5, Turn::Again) };

@@ -138,7 +138,9 @@ impl Execution {
                 let before = std::mem::replace(&mut uptime, runtime.timeline.uptime());
                 recorder.after_step(query, engine, publisher, before..uptime, input.take_time());
                 steps += 1;
-                let is_over = uptime >= begun + TIME_SLICE || steps == STEPS_PER_TURN;
+                let is_over = uptime >= begun + TIME_SLICE
+                    || steps == STEPS_PER_TURN
+                    || input.leads() && engine.is_at_rest();
                 Ok(break_if(
                     is_over || publisher.is_broken() || ends_at_rest && engine.is_at_rest(),
                 ))

@@ -110,6 +110,11 @@ impl Inputs {
         }
     }
 
+    /// Whether other queries should have a turn, to use what this one has read for them.
+    pub fn leads(&self) -> bool {
+        self.sources.iter().any(|it| matches!(&it.reader, Reader::Stream(reader) if reader.leads))
+    }
+
     /// The time spent reading since the last call.
     pub fn take_time(&mut self) -> Duration {
         std::mem::take(&mut self.time)

@@ -123,7 +123,7 @@ impl Runner {
         let wait = execution.checkpoint_if_due(runtime, query)?;
         let is_saving = execution.work_on_checkpoint(runtime, query, outcome.is_idle);
         if !outcome.is_idle {
-            return Ok(Turn::Again);
+            return Ok(if execution.replay.input.leads() { Turn::GiveWay } else { Turn::Again });
         }
         execution.publisher.catch_up();
         if execution.is_still() || is_parked {

@@ -253,7 +253,7 @@ impl World {
         let turn = (threads[index].turn)();
         let uptime = self.time.lock().uptime;
         match turn {
-            Turn::Again => threads[index].wakes = Some(uptime),
+            Turn::Again | Turn::GiveWay => threads[index].wakes = Some(uptime),
             Turn::Wait(limit) => threads[index].wakes = limit.map(|limit| uptime + limit),
             Turn::Done => drop(threads.remove(index)),
         }
