@@ -76,8 +76,23 @@ fn row_names(kind: &ColumnType) -> RowNames {
 }
 
 impl DeclaredColumn {
+    /// Whether it has no [objection](Self::objection). That is quick to tell for the usual values.
+    #[inline(always)]
+    pub fn takes(&self, value: &Value<'_>) -> bool {
+        let is_usual = match (value, &self.data_type, &self.time_format) {
+            (Value::Text(_), DataType::Text, None) => true,
+            (Value::Number(number), DataType::BigInt, None) => number.plain_integer().is_some(),
+            (Value::Number(number), DataType::Timestamp, format) => {
+                let format = format.as_ref().unwrap_or_else(|| TimeFormat::auto());
+                number.plain_integer().and_then(|count| format.read_millis(count)).is_some()
+            }
+            _ => false,
+        };
+        is_usual || self.objection(value).is_none()
+    }
+
     /// Why an event with this value in the column is refused, if it is.
-    #[inline]
+    #[inline(never)]
     pub fn objection(&self, value: &Value<'_>) -> Option<String> {
         let Self { name, data_type, within, not_null, time_format } = self;
         if is_absent(value, data_type) {

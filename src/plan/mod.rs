@@ -37,6 +37,7 @@ mod words;
 mod zones;
 
 pub use checked::*;
+pub use columns::DeclaredColumn;
 pub use compile::{compile, compile_batch};
 pub use depth::{check_spec_depth, check_sql_depth};
 pub use fault::{Fault, Faults};

@@ -2,10 +2,13 @@
 
 use super::keyed::{check_keys, read_changes};
 use crate::base::Error;
-use crate::event::{Events, FieldReader};
-use crate::expr::Value;
-use crate::plan::StreamRules;
+use crate::event::{Cells, Events, FieldReader};
+use crate::expr::{Number, Value};
+use crate::plan::{DeclaredColumn, StreamRules};
 use crate::time::ClockTime;
+
+/// The text of so many events stays in the processor's cache from one column to the next.
+const CHECKED_AT_ONCE: usize = 256;
 
 /// For a request that is refused whole, after `before` events of it that have passed.
 pub fn require_rules(
@@ -65,6 +68,24 @@ fn check_timestamps(
     Ok(())
 }
 
+/// Going through a column at a time is far quicker, but does not tell which event is at fault.
+struct Check<'a> {
+    column: &'a DeclaredColumn,
+    is_sound: bool,
+}
+
+impl Cells<'_> for Check<'_> {
+    #[inline(always)]
+    fn push(&mut self, value: &Value<'_>) {
+        self.is_sound = self.is_sound && self.column.takes(value);
+    }
+
+    #[inline(always)]
+    fn push_number(&mut self, number: Number) {
+        self.push(&Value::Number(number));
+    }
+}
+
 fn check_columns(
     events: &Events,
     StreamRules { columns, .. }: &StreamRules,
@@ -76,6 +97,13 @@ fn check_columns(
     let reader =
         FieldReader::new(columns.iter().map(|column| column.name.clone()).zip(0..).collect());
     let fields = reader.bind(events);
+    let mut checks = Vec::from_iter(columns.iter().map(|column| Check { column, is_sound: true }));
+    for first in (0..events.len()).step_by(CHECKED_AT_ONCE) {
+        fields.read_columns(first..events.len().min(first + CHECKED_AT_ONCE), &mut checks);
+    }
+    if checks.iter().all(|check| check.is_sound) {
+        return Ok(());
+    }
     let mut row = vec![Value::Null; columns.len()];
     for index in 0..events.len() {
         fields.read(index, &mut row);
