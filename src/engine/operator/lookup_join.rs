@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use xxhash_rust::xxh3::xxh3_128;
 
+use super::class_cache::ClassCache;
 use super::expiry::Expiry;
 use super::join::{JoinKey, Joiner, KeyAndRow, LEFT};
 use super::{Context, Flow, Operator, Prepared, Preparing, TooLarge};
@@ -39,12 +40,13 @@ pub struct LookupJoin {
 
 struct TableRows {
     rows: Table,
+    cache: ClassCache,
     size: StateSize,
 }
 
 struct Probe {
     is_matched: bool,
-    /// The entry to go on with, and how many of its copies have been met.
+    /// The hash of the row to go on with, and how many of its copies have been met.
     from: TableKey,
     met: u64,
 }
@@ -54,8 +56,9 @@ fn split(value: &[u8]) -> Option<(u64, KeyAndRow<'_>)> {
 }
 
 impl TableRows {
-    /// Gives how many copies the entry had.
+    /// Gives how many copies the entry had. It must come before any change to that.
     fn uncount(&mut self, entry: &[u8]) -> u64 {
+        self.cache.note_change(JoinKey::of(entry).class);
         let Some(value) = self.rows.get(entry) else { return 0 };
         let copies = split(&value).map_or(0, |(copies, _)| copies);
         self.size.remove(copies as usize, BYTES_PER_ENTRY + entry.len() + value.len());
@@ -76,7 +79,11 @@ impl TableRows {
 impl LookupJoin {
     /// With a `ttl`, the table's rows are forgotten so long after they came.
     pub fn new(step: plan::LookupJoin, ttl: Option<Duration>, space: &Space) -> Self {
-        let held = TableRows { rows: space.table(), size: StateSize::default() };
+        let held = TableRows {
+            rows: space.table(),
+            cache: ClassCache::new(space),
+            size: StateSize::default(),
+        };
         let (probe, key, row) = Default::default();
         Self { joiner: Joiner(step.join), held, expiry: Expiry::new(ttl, space), probe, key, row }
     }
@@ -101,19 +108,23 @@ impl LookupJoin {
 
     fn probe(&mut self, mut probe: Probe, context: &mut Context) -> Flow {
         let key = JoinKey::of(&self.key);
-        let mut entries = self.held.rows.scan(&probe.from);
-        while let Some((entry, value)) = entries.next_entry()
-            && entry.starts_with(key.class)
-            && let Some((copies, right)) = split(value)
-        {
-            for met in std::mem::take(&mut probe.met)..copies {
+        let Probe { is_matched, from, met } = &mut probe;
+        let (TableRows { rows, cache, .. }, mut stop) = (&mut self.held, None);
+        let meet = |hash: &[u8], value: &[u8]| {
+            let Some((copies, right)) = split(value) else { return false };
+            for met in std::mem::take(met)..copies {
                 if context.must_pause() {
-                    self.probe =
-                        Some(Probe { from: TableKey::default().rest(entry), met, ..probe });
-                    return Flow::Paused;
+                    stop = Some((TableKey::default().rest(hash), met));
+                    return false;
                 }
-                probe.is_matched |= self.joiner.pair((key.values, &self.row), right, context);
+                *is_matched |= self.joiner.pair((key.values, &self.row), right, context);
             }
+            true
+        };
+        cache.meet((key.class, from), rows, || true, meet);
+        if let Some((from, met)) = stop {
+            self.probe = Some(Probe { from, met, ..probe });
+            return Flow::Paused;
         }
         if !probe.is_matched {
             self.joiner.unmatched(LEFT, &self.row, context);
@@ -149,7 +160,7 @@ impl Operator for LookupJoin {
                 continue;
             }
             context.fates.note(context.moment, Outcome::Paired);
-            let from = TableKey::default().rest(JoinKey::of(&self.key).class);
+            let from = TableKey::default();
             let flow = self.probe(Probe { is_matched: false, from, met: 0 }, context);
             if flow == Flow::Paused || context.out.is_full() {
                 return row + 1;
@@ -168,6 +179,10 @@ impl Operator for LookupJoin {
             self.held.rows.delete(entry);
             Flow::Done
         })
+    }
+
+    fn page_out(&mut self) {
+        self.held.cache.clear();
     }
 
     fn size(&self) -> StateSize {

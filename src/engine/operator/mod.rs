@@ -5,6 +5,7 @@ mod alert;
 mod assign;
 mod by_key;
 mod changelog;
+mod class_cache;
 mod collect;
 mod context;
 mod count;

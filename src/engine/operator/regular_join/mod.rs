@@ -3,7 +3,6 @@
 //! A row that gives something by itself, as that of an outer side or of a subquery's test does, counts
 //! its matches. What it gave is replaced when the count leaves zero or comes back to it.
 
-mod cache;
 mod outbox;
 mod side;
 

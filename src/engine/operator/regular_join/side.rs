@@ -2,10 +2,10 @@
 
 use bytes::Bytes;
 
-use super::cache::Cache;
 use crate::engine::StateSize;
 use crate::engine::codec::Unreadable;
 use crate::engine::keys::KeySet;
+use crate::engine::operator::class_cache::ClassCache;
 use crate::engine::operator::expiry::Expiry;
 use crate::engine::operator::join::JoinKey;
 use crate::engine::operator::{Context, Flow};
@@ -63,7 +63,7 @@ pub struct Side {
     classes: Table,
     noted: KeySet,
     noted_bytes: usize,
-    cache: Cache,
+    cache: ClassCache,
     expiry: Expiry,
     arrivals: u64,
     size: StateSize,
@@ -92,7 +92,7 @@ impl Side {
             classes: space.table(),
             noted,
             noted_bytes,
-            cache: Cache::new(space),
+            cache: ClassCache::new(space),
             expiry: Expiry::named(ttl, EXPIRY_TABLES[side], space),
             arrivals,
             size,
@@ -161,20 +161,10 @@ impl Side {
     /// Gives `meet` the entries of a class from a place on, each with its place, while it wants more.
     pub fn meet(&mut self, class: &[u8], from: &[u8], mut meet: impl FnMut(&[u8], Held) -> bool) {
         let filing = self.filing;
-        let mut meet =
+        let meet =
             |place: &[u8], value: &[u8]| filing.read(place, value).is_none_or(|it| meet(place, it));
         let may_be_there = || filing != Filing::ForGood || self.classes.get(class).is_some();
-        self.cache.make_room();
-        if let Some(entries) = self.cache.get(class, &self.rows, may_be_there) {
-            entries
-                .filter(|(place, _)| from.is_empty() || *place >= from)
-                .all(|(place, value)| meet(place, value));
-            return;
-        }
-        let mut entries = self.rows.scan(&TableKey::default().rest(class).rest(from));
-        while let Some((key, value)) = entries.next_entry()
-            && key.strip_prefix(class).is_some_and(|place| meet(place, value))
-        {}
+        self.cache.meet((class, from), &self.rows, may_be_there, meet);
     }
 
     pub fn expires(&self) -> bool {

@@ -4,6 +4,7 @@
 use std::ops::Range;
 
 use crate::engine::keys::KeySet;
+use crate::engine::ordered::TableKey;
 use crate::engine::row::RowBuffer;
 use crate::paged::{Claim, Space, Table};
 
@@ -18,7 +19,7 @@ enum Known {
     TooLarge,
 }
 
-pub struct Cache {
+pub struct ClassCache {
     classes: KeySet,
     /// By the number of the class.
     known: Vec<Known>,
@@ -28,14 +29,37 @@ pub struct Cache {
     claim: Claim,
 }
 
-impl Cache {
+impl ClassCache {
     pub fn new(space: &Space) -> Self {
         let (classes, known, rows, class_bytes) = Default::default();
         Self { classes, known, rows, class_bytes, claim: space.claim() }
     }
 
-    /// The entries of a class, unless they are many. `may_be_there` can spare the scan.
-    pub fn get(
+    /// Gives `meet` the entries of a class from a place on, each with what follows the class in its
+    /// key, while it wants more. `may_be_there` can spare the scan.
+    #[inline]
+    pub fn meet(
+        &mut self,
+        (class, from): (&[u8], &[u8]),
+        table: &Table,
+        may_be_there: impl FnOnce() -> bool,
+        mut meet: impl FnMut(&[u8], &[u8]) -> bool,
+    ) {
+        self.make_room();
+        if let Some(entries) = self.get(class, table, may_be_there) {
+            entries
+                .filter(|(place, _)| from.is_empty() || *place >= from)
+                .all(|(place, value)| meet(place, value));
+            return;
+        }
+        let mut entries = table.scan(&TableKey::default().rest(class).rest(from));
+        while let Some((key, value)) = entries.next_entry()
+            && key.strip_prefix(class).is_some_and(|place| meet(place, value))
+        {}
+    }
+
+    /// `None` if they are many.
+    fn get(
         &mut self,
         class: &[u8],
         table: &Table,
@@ -77,7 +101,7 @@ impl Cache {
         }
     }
 
-    pub fn make_room(&mut self) {
+    fn make_room(&mut self) {
         let bytes = self.class_bytes + self.rows.bytes();
         if self.claim.is_too_much(bytes as u64) || bytes > MOST_BYTES {
             self.clear();
