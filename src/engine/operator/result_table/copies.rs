@@ -58,11 +58,14 @@ impl Copies {
         self.0.push((row, count.saturating_add(1)));
     }
 
-    pub fn remove(&mut self, row: &[u8]) {
-        self.0.retain(|(known, count)| {
-            *count = count.saturating_sub((known == row).into());
-            *count > 0
-        });
+    /// Tells whether it had a copy.
+    pub fn remove(&mut self, row: &[u8]) -> bool {
+        let Some(at) = self.0.iter().position(|(known, _)| known == row) else { return false };
+        match &mut self.0[at].1 {
+            count @ 2.. => *count -= 1,
+            _ => drop(self.0.remove(at)),
+        }
+        true
     }
 
     pub fn keep_last(&mut self) {

@@ -23,7 +23,7 @@ use crate::engine::state::{Loader, OwnSaver, TableName};
 use crate::engine::{Kind, StateSize, TablePage, TableRow, Window};
 use crate::expr::{Scope, Value};
 use crate::paged::{Arena, Space, Table};
-use crate::plan::{self, OutputMode, Plan, Stage};
+use crate::plan::{self, Numbering, OutputMode, Plan, Stage, Step, StepId};
 use crate::time::{Duration, Timestamp, Watermark};
 
 /// By the encoded parts of a key, its [`Copies`].
@@ -32,6 +32,8 @@ const SIZE: TableName = TableName { name: "size", version: 1 };
 
 /// Lengths and counts, and what a table adds to an entry.
 const BYTES_PER_KEY: usize = 16;
+/// A table with fewer rows is quickest changed in place.
+const FEWEST_ROWS_IN_BULK: u64 = if cfg!(test) { 2 } else { 32_768 };
 const ARRIVAL_BYTES: usize = size_of::<u64>();
 
 pub struct ResultTable {
@@ -56,6 +58,9 @@ pub struct ResultTable {
 
 struct Rows {
     table: Table,
+    /// Whether a key has at most one row, and loses it before it gets another. Its changes then tell
+    /// what it held, so the table is only written.
+    is_told_all: bool,
     size: StateSize,
     scratch: Vec<u8>,
     /// For the rows of the keys that a micro-batch changes.
@@ -94,7 +99,22 @@ impl Rows {
         self.size = self.size + size(after);
         self.scratch.clear();
         after.write(&mut self.scratch);
-        if after.len() == 0 { self.table.delete(key) } else { self.table.put(key, &self.scratch) }
+        if after.len() == 0 {
+            self.table.delete(key);
+        } else if self.is_told_all && self.size.rows >= FEWEST_ROWS_IN_BULK {
+            self.table.put_in_bulk(key, &self.scratch);
+        } else {
+            self.table.put(key, &self.scratch);
+        }
+    }
+}
+
+/// Whether that step gives the rows of a `ROW_NUMBER` over rows that never change.
+fn numbers_lasting_rows(plan: &Plan, step: StepId) -> bool {
+    match &plan.steps[step] {
+        Step::Project(project) => numbers_lasting_rows(plan, project.input),
+        Step::TopN(top) => top.numbering == Numbering::RowNumber && !plan.takes_back(top.input),
+        _ => false,
     }
 }
 
@@ -141,6 +161,7 @@ impl Giving {
 
 impl ResultTable {
     pub fn new(step: plan::ResultTable, plan: &Plan, ttl: Option<Duration>, space: &Space) -> Self {
+        let is_keyed_for_good = step.key.is_some() && ttl.is_none() && !plan.forgets_rows();
         Self {
             key: step.key,
             stages: step.stages,
@@ -148,6 +169,7 @@ impl ResultTable {
             follows_expiry: plan.forgets_rows(),
             rows: Rows {
                 table: space.table(),
+                is_told_all: is_keyed_for_good && numbers_lasting_rows(plan, step.input),
                 size: StateSize::default(),
                 scratch: Vec::new(),
                 arena: Arena::default(),
@@ -239,17 +261,18 @@ impl Operator for ResultTable {
             let finished = self.open.take_if(|open| next.is_none_or(|(key, ..)| *open.key != *key));
             if let Some((key, takes_back, row)) = next {
                 let open = self.open.get_or_insert_with(|| {
-                    let mut before = self.rows.get(key);
+                    let mut before =
+                        if self.rows.is_told_all { Copies::default() } else { self.rows.get(key) };
                     // Consumers still hold a row that has expired here.
                     if takes_back && before.len() == 0 && self.expiry.is_on() {
                         before.add(row, &mut self.rows.arena);
                     }
                     Difference { key: TableKey::default().rest(key), after: before.clone(), before }
                 });
-                if takes_back {
-                    open.after.remove(row)
-                } else {
-                    open.after.add(row, &mut self.rows.arena)
+                if !takes_back {
+                    open.after.add(row, &mut self.rows.arena);
+                } else if !open.after.remove(row) && self.rows.is_told_all {
+                    open.before.add(row, &mut self.rows.arena);
                 }
             } else if finished.is_none() {
                 self.changes.clear();
