@@ -11,6 +11,8 @@ use crate::time::{Instant, Timestamp};
 
 /// Where the records go that name no partition.
 pub const DEFAULT_PARTITION: &str = "default";
+/// Of a batch whose events name theirs.
+const EXPECTED_PARTITIONS: usize = 1024;
 /// Leads the stored nanoseconds. Without them an event follows, and none begins with this byte.
 const NANOS_FOLLOW: u8 = 1;
 /// The same for the records that delete, which are stored after those.
@@ -175,6 +177,8 @@ impl EnvelopesBuilder {
         events: usize,
         mut write_name: impl FnMut(usize, &mut String),
     ) -> Envelopes {
+        // Growing would hash each name again.
+        self.make_room(events.min(EXPECTED_PARTITIONS));
         let mut name = String::new();
         let partition_of = (0..events)
             .map(|event| {
@@ -189,6 +193,11 @@ impl EnvelopesBuilder {
             self.envelopes.partition_of = partition_of;
         }
         self.envelopes
+    }
+
+    fn make_room(&mut self, more: usize) {
+        let names = &self.envelopes.partitions;
+        self.numbers.reserve(more, |&number| self.hasher.hash_one(names[number as usize].as_str()));
     }
 
     fn number_of(&mut self, name: &str) -> u32 {
