@@ -12,7 +12,7 @@ use super::row::Row;
 use super::versions::Effect;
 use super::{Content, Entry, Kind, Reason, Settled, SharedColumns};
 use crate::event::{Events, FieldReader};
-use crate::expr::{BadValue, DataType, Expr, Scope, Value, json};
+use crate::expr::{BadValue, DataType, Expr, Number, Scope, Value, json};
 use crate::plan::{Source, SourceColumn, Strategy};
 use crate::time::{Instant, TimeFormat, Timestamp};
 
@@ -231,8 +231,16 @@ impl Decoder<'_> {
 
     fn cast(&self, column: &mut Arc<Column>, declared: &Declared, fates: &mut Fates) {
         let rows = 0..self.range.len();
-        if column.values(rows.clone()).all(|value| value.is_already(declared.kind)) {
+        if column.is_already(declared.kind) {
             return;
+        } else if let (DataType::Timestamp, Some(counts)) = (declared.kind, column.numbers()) {
+            let (auto, mut times) = (TimeFormat::auto(), Vec::with_capacity(rows.len()));
+            let read =
+                |count: &Number| Some(Instant::from(auto.read_millis(count.plain_integer()?)?));
+            times.extend(counts.iter().map_while(read));
+            if times.len() == rows.len() {
+                return *column = Arc::new(Column::of_times(times));
+            }
         }
         let mut cast = Column::sharing(self.events.text(), rows.len());
         for (row, value) in column.values(rows).enumerate() {

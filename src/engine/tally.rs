@@ -67,8 +67,10 @@ impl Tally {
 
     #[inline]
     pub(super) fn note_times(&mut self, times: &[Timestamp]) {
-        self.earliest = times.iter().copied().fold(self.earliest, Ord::min);
-        self.latest = times.iter().copied().fold(self.latest, Ord::max);
+        let widen = |(low, high): (Timestamp, Timestamp), time: &Timestamp| {
+            (low.min(*time), high.max(*time))
+        };
+        (self.earliest, self.latest) = times.iter().fold((self.earliest, self.latest), widen);
     }
 
     pub(super) fn is_rehearsal(&self) -> bool {

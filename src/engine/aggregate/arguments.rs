@@ -48,7 +48,7 @@ pub fn evaluate_arguments(
                 None => work.evaluate_where(argument, chunk, passes)?,
             };
             known.push((source, Arc::clone(&column)));
-            let is_ready = !is_numeric || column.numbers().is_some();
+            let is_ready = !is_numeric || column.is_numeric();
             columns.push(if is_ready { column } else { work.as_numbers(argument, chunk, &column) });
         }
     }

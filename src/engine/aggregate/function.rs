@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
 
 use crate::engine::chunk::Column;
 use crate::engine::keys::CACHED_KEYS;
@@ -105,6 +106,20 @@ pub struct GroupedRows<'a> {
     /// How many rows the step had taken before these.
     pub arrivals: u64,
     pub takes_back: bool,
+}
+
+impl GroupedRows<'_> {
+    /// With no branch, since a call's filter leaves NULL in rows that are hard to foresee.
+    fn positions_of_values(&self, column: &Column) -> SmallVec<[u32; 8]> {
+        let (mut positions, mut kept) = (SmallVec::from_elem(0, self.rows.len()), 0);
+        let places = positions.as_mut_slice();
+        for ((row, _), position) in self.rows.iter().zip(0..) {
+            places[kept] = position;
+            kept += usize::from(!column.is_null(*row as usize));
+        }
+        positions.truncate(kept);
+        positions
+    }
 }
 
 /// The rest of a row, for the few functions that ask.
@@ -242,14 +257,15 @@ impl<F: Function> StatesOf<F> {
     fn each<'v>(
         &mut self,
         arguments: &[Arc<Column>],
-        grouped: &GroupedRows,
+        (grouped, positions): (&GroupedRows, impl Iterator<Item = usize>),
         value: impl Fn(usize) -> Value<'v>,
         add_in_place: impl Fn(&F, &mut F::State, usize) -> bool,
     ) -> isize {
         let (mut growth, retract) = (0, self.retract.filter(|_| grouped.takes_back));
         let (function, states) = (&self.function, self.states.as_mut_slice());
         let is_large = states.len() > CACHED_KEYS;
-        for (position, &(row, group)) in grouped.rows.iter().enumerate() {
+        for position in positions {
+            let Some(&(row, group)) = grouped.rows.get(position) else { break };
             if is_large && let Some((_, ahead)) = grouped.rows.get(position + LOOK_AHEAD) {
                 prefetch(&states[ahead.0 as usize]);
             }
@@ -289,18 +305,21 @@ impl<F: Function> States for StatesOf<F> {
     }
 
     fn update(&mut self, arguments: &[Arc<Column>], grouped: &GroupedRows) -> isize {
+        let all = (grouped, 0..grouped.rows.len());
         // With no argument, as in `count(*)`, every row counts.
         match (arguments.last(), arguments.last().and_then(|last| last.numbers())) {
-            (None, _) => self.each(arguments, grouped, |_| Value::Bool(true), |_, _, _| false),
+            (None, _) => self.each(arguments, all, |_| Value::Bool(true), |_, _, _| false),
             (_, Some(numbers)) => self.each(
                 arguments,
-                grouped,
+                all,
                 |row| Value::Number(numbers[row]),
                 #[inline(always)]
                 |function, state, row| function.add_in_place(state, &numbers[row]),
             ),
             (Some(last), None) => {
-                self.each(arguments, grouped, |row| last.get(row), |_, _, _| false)
+                let some = grouped.positions_of_values(last);
+                let some = (grouped, some.iter().map(|position| *position as usize));
+                self.each(arguments, some, |row| last.get(row), |_, _, _| false)
             }
         }
     }

@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use super::KeyColumn;
 use crate::event;
-use crate::expr::{Number, Value};
+use crate::expr::{DataType, Number, Value};
 use crate::time::{Duration, Instant};
 use crate::unchecked::Text;
 
@@ -63,6 +63,12 @@ impl Column {
 
     pub fn nulls(rows: usize) -> Self {
         Self { cells: Cells::Mixed(vec![Cell::Null; rows]), ..Self::default() }
+    }
+
+    /// NULL in the rows that `passes` leaves out.
+    pub fn truths(truth: bool, passes: &[bool]) -> Self {
+        let cell = |passes: &bool| [Cell::Null, Cell::Bool(truth)][usize::from(*passes)];
+        Self { cells: Cells::Mixed(passes.iter().map(cell).collect()), ..Self::default() }
     }
 
     #[inline]
@@ -141,6 +147,18 @@ impl Column {
             Cell::Time(time) => Value::Time(time),
             Cell::Text(span) => Value::Text(self.text(span).into()),
             Cell::Json(span) => Value::Json(self.text(span).into()),
+        }
+    }
+
+    /// As [`Value::write_exact`]. It moves no value, which would stall the processor.
+    #[inline(always)]
+    pub fn encode(&self, row: usize, into: &mut Vec<u8>) {
+        match &self.cells {
+            Cells::Numbers(cells) if let Some(number) = cells.get(row) => number.write_exact(into),
+            Cells::Texts(cells) if let Some(span) = cells.get(row) => {
+                Value::Text(self.text(*span).into()).write_key(into);
+            }
+            _ => self.get(row).write_exact(into),
         }
     }
 
@@ -249,7 +267,44 @@ impl Column {
             Cells::Texts(cells) => Cells::Texts(pick(cells, rows)),
             Cells::Mixed(cells) => Cells::Mixed(pick(cells, rows)),
         };
+        let keys =
+            self.keys.as_ref().and_then(|keys| Some(Arc::new(keys.get()?.take(rows).into())));
+        Self { cells, shared: self.shared.clone(), own: self.own.clone(), keys }
+    }
+
+    /// With NULL in the rows that `passes` leaves out.
+    pub fn masked(&self, passes: &[bool]) -> Self {
+        // Looked up, since which rows pass is hard to foresee.
+        let cell =
+            |(row, passes): (usize, &bool)| [Cell::Null, self.cell(row)][usize::from(*passes)];
+        let cells = Cells::Mixed(passes.iter().enumerate().map(cell).collect());
         Self { cells, shared: self.shared.clone(), own: self.own.clone(), keys: None }
+    }
+
+    #[inline(always)]
+    pub fn is_null(&self, row: usize) -> bool {
+        matches!(self.cell(row), Cell::Null)
+    }
+
+    /// Whether each value is of that type, or NULL.
+    pub fn is_already(&self, kind: &DataType) -> bool {
+        match (&self.cells, kind) {
+            (Cells::Texts(_), DataType::Text) | (Cells::Times(_), DataType::Timestamp) => true,
+            (Cells::Numbers(numbers), DataType::BigInt) => {
+                numbers.iter().all(|number| number.plain_integer().is_some())
+            }
+            _ => self.values(0..self.len()).all(|value| value.is_already(kind)),
+        }
+    }
+
+    /// Whether it has only numbers and NULL.
+    pub fn is_numeric(&self) -> bool {
+        let is_number = |cell: &Cell| matches!(cell, Cell::Null | Cell::Number(_));
+        match &self.cells {
+            Cells::Numbers(_) => true,
+            Cells::Mixed(cells) => cells.iter().all(is_number),
+            Cells::Times(_) | Cells::Texts(_) => false,
+        }
     }
 
     pub fn values(&self, rows: Range<usize>) -> impl Iterator<Item = Value<'_>> {

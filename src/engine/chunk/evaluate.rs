@@ -3,6 +3,7 @@
 //! It gives up at the first bad value, and on anything large. The rows are then taken one by one,
 //! which finds the blame and applies the limits. So nothing here has a say in results.
 
+use std::borrow::Cow;
 use std::cmp::Ordering;
 
 use smallvec::SmallVec;
@@ -10,7 +11,7 @@ use smallvec::SmallVec;
 use super::{Chunk, Column};
 use crate::engine::Interrupt;
 use crate::engine::row::Row;
-use crate::expr::{Collation, Comparison, Expr, Number, Scope, Value};
+use crate::expr::{Collation, Comparison, Expr, Number, Scope, Value, json};
 use crate::time::{ClockTime, Timestamp, Watermark};
 use crate::unchecked::Text;
 
@@ -104,12 +105,28 @@ impl<'a> Columnwise<'a> {
             Expr::Case { operand: None, branches, otherwise } => {
                 self.choose(branches, otherwise, rows, &mut out)?;
             }
+            Expr::Member { of, key } if let Expr::Literal(Value::Text(name)) = &**key => {
+                let objects = self.values(of, rows)?;
+                self.row_by_row(expr, rows, &mut out, |at| match objects.get(rows, at) {
+                    Value::Json(Cow::Borrowed(text)) if text.starts_with('{') => {
+                        json::member(text, name).map_or(Value::Null, Value::from_json)
+                    }
+                    _ => Value::Null,
+                })?;
+            }
+            Expr::Coalesce(all) if let Some(first) = all.first() => {
+                let firsts = self.values(first, rows)?;
+                if matches!(&firsts, Values::Made(it) if (0..it.len()).all(|at| !it.is_null(at))) {
+                    return Some(firsts);
+                }
+                self.row_by_row(expr, rows, &mut out, |at| firsts.get(rows, at))?;
+            }
             _ if is_logical(expr) => {
                 for truth in self.truths(expr, rows)? {
                     out.push(&truth.map_or(Value::Null, Value::Bool));
                 }
             }
-            _ => self.row_by_row(expr, rows, &mut out)?,
+            _ => self.row_by_row(expr, rows, &mut out, |_| Value::Null)?,
         }
         self.text_bytes += out.own_bytes();
         Some(Values::Made(out))
@@ -188,11 +205,23 @@ impl<'a> Columnwise<'a> {
         Some(())
     }
 
-    fn row_by_row(&self, expr: &Expr, rows: &[usize], out: &mut Column) -> Option<()> {
+    /// `shortcut` gives the value at a position among the rows, or NULL if it cannot tell.
+    #[inline(always)]
+    fn row_by_row<'v>(
+        &self,
+        expr: &Expr,
+        rows: &[usize],
+        out: &mut Column,
+        shortcut: impl Fn(usize) -> Value<'v>,
+    ) -> Option<()> {
         let now = ClockTime(Timestamp::EPOCH);
         let unread = Scope { watermark: Watermark::Unknown, now, bad_is_null: false };
         let (read, mut values) = row_for(expr);
-        rows.iter().try_for_each(|row| {
+        rows.iter().enumerate().try_for_each(|(at, row)| {
+            let known = &shortcut(at);
+            if !known.is_null() {
+                return self.push(out, known);
+            }
             read.iter().for_each(|&column| values[column].set(|| self.chunk.value(column, *row)));
             self.push(out, expr.eval(&values, &unread).as_ref().ok()?)
         })
@@ -307,10 +336,11 @@ mod tests {
     }
 
     const ANY: &[&str] =
-        &["2", "1", "2.5", "\"2\"", "\"NA\"", "\"x\"", "true", "null", "1700000000000"];
+        &["2", "1", "2.5", "\"2\"", "\"NA\"", "\"x\"", "true", "null", "1700000000000", OBJECT];
+    const OBJECT: &str = r#"{"x": {"X": 2, "y": null}, "x.y": 1}"#;
 
     fn expression(random: &mut Rng, depth: usize) -> Expr {
-        let choice = random.usize(..if depth == 0 { 2 } else { 14 });
+        let choice = random.usize(..if depth == 0 { 2 } else { 16 });
         let (pick, flag) = (random.usize(..36), random.bool());
         let mut next = || expression(random, depth - 1);
         let operator = [Comparison::Equal, Comparison::Less, Comparison::GreaterOrEqual][pick % 3];
@@ -335,6 +365,10 @@ mod tests {
             10 => Expr::Cast { value: next().into(), to: DataType::Boolean, or_null: flag },
             11 => Expr::array_of(vec![next(), next()]),
             12 => next().date_as_text(),
+            13 | 14 => {
+                let key = Expr::Literal(Value::Text(if flag { "x" } else { "y" }.into())).into();
+                Expr::Member { of: next().into(), key }
+            }
             _ => Expr::Coalesce(vec![next(), next()]),
         }
     }

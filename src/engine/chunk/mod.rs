@@ -121,7 +121,10 @@ impl Chunk {
     }
 
     pub fn values(&self, row: usize) -> impl Iterator<Item = Value<'_>> {
-        self.columns.iter().map(move |column| column.get(row))
+        self.columns.iter().map(
+            #[inline(always)]
+            move |column| column.get(row),
+        )
     }
 
     pub fn row(&self, row: usize) -> Row<'_> {
@@ -130,7 +133,12 @@ impl Chunk {
 
     /// Appends a row's values as they are held in state.
     pub fn encode(&self, row: usize, into: &mut Vec<u8>) {
-        self.values(row).for_each(|value| value.write_exact(into));
+        self.encode_first(self.columns.len(), row, into);
+    }
+
+    /// The same for so many of them.
+    pub fn encode_first(&self, width: usize, row: usize, into: &mut Vec<u8>) {
+        self.columns.iter().take(width).for_each(|column| column.encode(row, into));
     }
 
     /// These rows, which must be in order. One may come more than once.

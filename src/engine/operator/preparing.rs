@@ -98,6 +98,15 @@ impl Preparing<'_> {
     ) -> Result<Arc<Column>, TooLarge> {
         match (expr, passes) {
             (Expr::Column(column), None) => return Ok(chunk.column(*column)),
+            (Expr::Column(column), Some(passes)) => {
+                let column = chunk.column(*column);
+                self.spend(chunk.len(), column.own_bytes())?;
+                return Ok(Arc::new(column.masked(passes)));
+            }
+            (Expr::Literal(Value::Bool(truth)), Some(passes)) => {
+                self.spend(chunk.len(), 0)?;
+                return Ok(Arc::new(Column::truths(*truth, passes)));
+            }
             (Expr::Collate { value, .. }, _) => return self.evaluate_where(value, chunk, passes),
             _ => self.spend(chunk.len(), 0)?,
         }

@@ -88,7 +88,7 @@ impl TopN {
         if !rule.keeps_all && !board.admits(&self.place, sort_end, rule) {
             return false;
         }
-        chunk.values(row).take(self.step.width).for_each(|it| it.write_exact(&mut self.place));
+        chunk.encode_first(self.step.width, row, &mut self.place);
         let place = Place { bytes: arena.copy(&self.place), sort_end };
         match chunk.rows.changes[row].takes_back() {
             true => board.remove(place, rule, shelf),
