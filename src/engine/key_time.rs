@@ -98,6 +98,12 @@ impl Stretch {
         Self { since, closed, watermark, highest, lead: Duration::ZERO, passed_over: 0 }
     }
 
+    /// Where `closed` is to go, if a repair lets it go no further than the limit.
+    #[inline(always)]
+    pub fn aim(&self, limit: Option<Timestamp>) -> Timestamp {
+        limit.map_or(self.watermark, |limit| self.watermark.min(limit).max(self.closed))
+    }
+
     pub fn mark(&self) -> KeyMark {
         KeyMark { since: self.since, watermark: self.closed, ..KeyMark::NONE }
     }

@@ -16,7 +16,7 @@ pub const BACKLOGS: TableName = TableName { name: "backlogs", version: 1 };
 const EXCEPTIONS: TableName = TableName { name: "exceptions", version: 1 };
 /// The state of a watermark generator, for each partition.
 const GENERATED: TableName = TableName { name: "generated", version: 1 };
-const HIGHEST_TIMES: TableName = TableName { name: "highest times", version: 1 };
+pub const HIGHEST_TIMES: TableName = TableName { name: "highest times", version: 1 };
 
 /// An engine's state at one moment. It shares the runs of its paged tables with the engine.
 #[derive(Clone)]

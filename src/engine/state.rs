@@ -23,6 +23,8 @@ pub enum Owner {
     Query,
     Source(usize),
     Step(StepId),
+    /// One paged table of a state that a repair has kept, by the numbers of both.
+    Base(usize, usize),
 }
 
 /// Reads all of one table.
@@ -109,6 +111,11 @@ impl OwnSaver<'_> {
             table.flush();
         }
         self.begin(name, (!table.is_blank()).then(|| table.freeze()));
+    }
+
+    /// It is loaded as a paged table.
+    pub fn view(&mut self, name: TableName, view: &Frozen) {
+        self.begin(name, Some(view.clone()));
     }
 
     /// Begins the table anew.

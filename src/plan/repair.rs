@@ -24,10 +24,10 @@ impl Plan {
             Some(
                 "it uses NOW() in or after a step that holds rows, where that is the time of each result",
             )
-        } else if self.steps.iter().any(|step| matches!(step, Step::Alert(_))) {
-            Some(
-                "it is an `alert`, whose rows say what was known at the time and are never taken back",
-            )
+        } else if self.has_key_scope()
+            && self.steps.iter().any(|it| matches!(it, Step::Alert(it) if it.rule.when.is_none()))
+        {
+            Some("with a watermark for each key, `absent` goes by when each event came")
         } else if self
             .steps
             .iter()

@@ -13,7 +13,7 @@ use self::node::{Node, Shared};
 pub use self::preparation::Preparation;
 use super::chunk::{CHUNK_ROWS, Chunk};
 use super::codec::Unreadable;
-use super::operator::{self, Built, Flow, Results, TooLarge};
+use super::operator::{self, Built, Flow, KeyHold, Results, TooLarge};
 use super::publish::Publisher;
 use super::round::{Fates, Fault, Moment, Round, RoundEvents};
 use super::row_rejects::RowRejects;
@@ -199,8 +199,8 @@ impl Graph {
         self.nodes.iter().filter_map(|node| node.operator.alarm()).min()
     }
 
-    pub fn hold_keys_open(&mut self, holds: bool) {
-        self.nodes.iter_mut().for_each(|node| node.operator.hold_keys_open(holds));
+    pub fn hold_keys(&mut self, hold: KeyHold) {
+        self.nodes.iter_mut().for_each(|node| node.operator.hold_keys(hold));
     }
 
     pub fn note_outage(&mut self, until: Option<ClockTime>) {

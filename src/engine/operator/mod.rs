@@ -209,6 +209,17 @@ pub enum Flow {
     Done,
 }
 
+/// How a repair keeps each key's own time from making its events late.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum KeyHold {
+    /// No key closes anything.
+    Open,
+    /// At the end of a micro-batch, they close what they would up to this time.
+    ClosingTo(Timestamp),
+    /// They catch up by the end of the next micro-batch, and are then held no more.
+    Released,
+}
+
 /// A step that holds state. Every watermark that it sees is that of its own input.
 pub trait Operator: Send {
     /// Does all that can fail, and reads no state. So no step takes any part of a bad event.
@@ -247,8 +258,7 @@ pub trait Operator: Send {
         None
     }
 
-    /// While it holds, no key's time closes a window. They catch up by the end of the next micro-batch.
-    fn hold_keys_open(&mut self, _holds: bool) {}
+    fn hold_keys(&mut self, _: KeyHold) {}
 
     /// No producer can be heard from now until then, or else until the next call.
     fn note_outage(&mut self, _until: Option<ClockTime>) {}

@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use super::area::Areas;
+use super::bases::Base;
 use super::difference::{Differences, HeldRow};
+use super::reach::Extent;
 use super::work::{Point, Setting, Work};
 use super::{Job, Past, Repair, RepairCounts, RepairState, RepairStep, Repairs, Span, Spans};
 use crate::engine::operator::Flow;
@@ -102,6 +104,8 @@ impl Engine {
             inputs: self.repairs.inputs.iter_mut().map(|index| index.copy(space)).collect(),
             results: self.publisher.given.index().map(|index| index.copy(space)),
             withheld: self.publisher.withheld,
+            base: self.repairs.bases.latest().cloned(),
+            next_site: None,
             begun: job.point.clone(),
             max_state_bytes: self.max_state_bytes,
             space: space.clone(),
@@ -113,7 +117,12 @@ impl Engine {
     }
 
     fn take_work(&mut self) -> Option<Box<Work>> {
-        let mut work = self.repairs.work.take().or_else(|| {
+        // What has come since it began may have undone its base.
+        let number = |base: Option<&Arc<Base>>| base.map(|base| base.site.number);
+        let latest = number(self.repairs.bases.latest());
+        let sound =
+            self.repairs.work.take().filter(|it| number(it.setting.base.as_ref()) == latest);
+        let mut work = sound.or_else(|| {
             let (job, space) = (self.repairs.state.job.clone()?, self.space().clone());
             Some(Box::new(self.work_for(&job, &space)))
         })?;
@@ -148,7 +157,12 @@ impl Engine {
             if !self.repairs.state.inherited.is_empty() {
                 work.restart_open();
             }
-            self.repairs.ending = Some(Box::new(self.point()));
+            let now = self.point();
+            if self.repairs.reach.extent == Extent::Whole {
+                work.setting.next_site =
+                    self.repairs.bases.next_site(&now, self.plan.closes_by_key());
+            }
+            self.repairs.ending = Some(Box::new(now));
             self.pass_on_results(closing, sink);
             return Ok(Flow::Paused);
         };
@@ -220,7 +234,7 @@ impl Engine {
             Some(window) => {
                 closes && (closing - self.repairs.reach.lateness).has_reached(window.end)
             }
-            None => closes && passed_on == Watermark::End,
+            None => self.repairs.reach.only_adds_rows || closes && passed_on == Watermark::End,
         };
         let is_open =
             closes && !is_final && row.window.is_some_and(|it| !closing.has_reached(it.end));
@@ -250,8 +264,14 @@ impl Engine {
     }
 
     fn end_repair(&mut self, outcome: RepairState) {
-        let Repairs { state, work, ending, .. } = &mut self.repairs;
-        let (Some(job), work, _) = (state.job.take(), work.take(), ending.take()) else { return };
+        let now = self.point();
+        let Repairs { state, work, ending, bases, reach, .. } = &mut self.repairs;
+        let (Some(job), mut work, _) = (state.job.take(), work.take(), ending.take()) else {
+            return;
+        };
+        if reach.extent == Extent::Whole {
+            bases.pass_milestone(&now, work.as_mut().and_then(|it| it.take_base(now.results)));
+        }
         let (mut left, mut counts) = (job.point.damage, RepairCounts::default());
         if let Some(work) = work.filter(|_| outcome != RepairState::Cancelled) {
             left = left.without(&work.repaired()).without(&work.hopeless);

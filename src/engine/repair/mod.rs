@@ -6,9 +6,11 @@
 //! that micro-batch.
 
 mod area;
+mod bases;
 mod commands;
 mod difference;
 mod index;
+mod laying;
 mod lost;
 mod noting;
 mod once;
@@ -26,6 +28,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use self::bases::Bases;
 use self::index::TimeIndex;
 use self::lost::LostEvents;
 pub(super) use self::noting::{GivenResults, set_corrections_aside};
@@ -91,6 +94,8 @@ pub(super) struct Repairs {
     reach: Arc<Reach>,
     /// One for each source, if a repair needs only some of the events.
     inputs: Vec<TimeIndex>,
+    /// Only if a repair would otherwise need all of them.
+    bases: Bases,
     lost: LostEvents,
     state: State,
     work: Option<Box<Work>>,
@@ -126,6 +131,7 @@ impl Repairs {
         let indexed = plan.sources.iter().filter(|_| reach.extent == Extent::Local);
         Self {
             inputs: indexed.map(|it| TimeIndex::new(space, is_in_order && !it.is_table)).collect(),
+            bases: Bases::default(),
             lost: LostEvents(space.table()),
             state: State::default(),
             work: None,
@@ -155,7 +161,10 @@ impl Engine {
 
     /// For a state from before repairs, which says neither when its events were nor which were late.
     pub(super) fn assume_any_past(&mut self) {
-        let Repairs { inputs, lost, state, reach, .. } = &mut self.repairs;
+        let Repairs { inputs, bases, lost, state, reach, .. } = &mut self.repairs;
+        if self.plan.sources.iter().any(|source| source.is_query()) {
+            bases.note_read(Span::ALL);
+        }
         inputs.iter_mut().chain(self.publisher.given.index()).for_each(TimeIndex::give_up);
         if self.counts.late > 0 && reach.extent != Extent::Nothing {
             lost.add(Timestamp::MIN, 0, self.counts.late);
@@ -163,8 +172,27 @@ impl Engine {
         }
     }
 
+    /// Whether [`Self::trim_indexes`] is worth a call.
+    pub fn has_indexes_to_trim(&self) -> bool {
+        self.repairs.inputs.iter().any(TimeIndex::is_due_for_trim)
+            || self.publisher.given.is_due_for_trim()
+    }
+
+    /// Does a step of forgetting where in the logs those times lay that retention has removed. Call it
+    /// at rest. It changes no result.
+    pub fn trim_indexes(&mut self, past: &dyn Past) {
+        for (source, index) in self.repairs.inputs.iter_mut().enumerate() {
+            // The query's own reading reports a source that cannot be read.
+            index.trim(past.oldest_entry(source).unwrap_or(0));
+        }
+        self.publisher.given.index().into_iter().for_each(|it| it.trim(past.oldest_result()));
+    }
+
     pub(super) fn save_repairs(&mut self, saver: &mut Saver) {
-        let Repairs { inputs, lost, state, .. } = &mut self.repairs;
+        let Repairs { inputs, bases, lost, state, reach, .. } = &mut self.repairs;
+        if reach.extent == Extent::Whole {
+            bases.save(saver);
+        }
         let own = &mut saver.of(Owner::Query);
         own.table(REPAIRS).put(&(&*state, self.publisher.given.count));
         own.paged(LOST, &mut lost.0);
@@ -175,8 +203,11 @@ impl Engine {
     }
 
     pub(super) fn load_repairs(&mut self, tables: &mut dyn Tables) -> Result<(), Unreadable> {
-        let (Repairs { inputs, lost, state, .. }, given) =
+        let (Repairs { inputs, bases, lost, state, reach, .. }, given) =
             (&mut self.repairs, &mut self.publisher.given);
+        if reach.extent == Extent::Whole {
+            bases.load(tables, self.cursors.len(), &self.graph.space)?;
+        }
         let own = &mut Loader { tables, owner: Owner::Query };
         own.table(REPAIRS, |reader| reader.take().map(|it| (*state, given.count) = it))?;
         own.paged(LOST, &mut lost.0)?;

@@ -9,7 +9,10 @@ use crate::engine::round::{Fates, Fault, Lateness, Moment, Outcome, RoundEvents,
 use crate::engine::{Content, Engine, Entry, Window};
 use crate::paged::Space;
 use crate::plan::Origin;
-use crate::time::{ClockTime, Instant, Timestamp};
+use crate::time::{ClockTime, Duration, Instant, Timestamp};
+
+/// Rows that come together and lie within this are noted as one span.
+const NARROW: Duration = Duration::from_seconds(3600);
 
 /// Where in the query's results each anchor lies.
 #[derive(Default)]
@@ -49,6 +52,10 @@ impl GivenResults {
             Some(_) => results.for_each(|(window, time)| self.note(window, time, now)),
             None => self.count = self.count.wrapping_add(results.len() as u64),
         }
+    }
+
+    pub(super) fn is_due_for_trim(&self) -> bool {
+        self.index.as_ref().is_some_and(|(_, index)| index.is_due_for_trim())
     }
 
     pub(super) fn index(&mut self) -> Option<&mut TimeIndex> {
@@ -92,14 +99,68 @@ impl Engine {
             let position = self.cursors[*source].entry;
             index.note_all(usable(), (hull, times.len()), position, clocks.appended);
         }
+        let has_bases = reach.extent == Extent::Whole;
         // Nothing that is ahead of the watermark is late, unless it is a correction.
         if clocks.last().has_reached(hull.first)
             || fates.has_exclusions()
             || reach.has_element_times
             || self.plan.has_key_scope()
         {
+            if has_bases {
+                self.note_times_behind(events, clocks, fates);
+            }
             self.note_damage(events, clocks, fates);
         }
+        if has_bases {
+            self.note_rows_read(events);
+        }
+    }
+
+    /// No base has closed what the query had not, so only these can undo one.
+    fn note_times_behind(&mut self, events: &RoundEvents, clocks: &Times, fates: &Fates) {
+        let is_table = self.plan.sources[events.source].is_table;
+        for (row, &time) in events.times.iter().enumerate() {
+            let time = fates.earliest_element(row).unwrap_or(time);
+            let watermark =
+                fates.key_watermark(row).unwrap_or(clocks.before(Moment::of_event(row)));
+            let is_behind = match fates.outcomes[row] {
+                Outcome::Late(_) | Outcome::HeldBack(_) => true,
+                // A watermark's own expression may have been all that failed.
+                Outcome::Faulty
+                    if matches!(fates.faults.get(&row), Some(Fault::Refused { .. })) =>
+                {
+                    false
+                }
+                _ => !is_table && watermark.has_reached(time),
+            };
+            if is_behind {
+                self.repairs.bases.note_behind(time, watermark);
+            }
+        }
+    }
+
+    /// Each row of a query is placed in time as any correction of it will be.
+    fn note_rows_read(&mut self, RoundEvents { source, entry, first, times, .. }: &RoundEvents) {
+        let Content::Rows { rows, results, .. } = &entry.content else { return };
+        let (bases, only_adds_rows) =
+            (&mut self.repairs.bases, self.plan.sources[*source].changelog.is_none());
+        let mut recent: Option<Span> = None;
+        for (row, result) in results.iter().enumerate().skip(*first).take(times.len()) {
+            let time = match result.heading.window {
+                Some(window) => Some(window.end),
+                None if only_adds_rows => rows.timestamp(row).map(Instant::timestamp),
+                None => None,
+            };
+            let span = time.map_or(Span::ALL, Span::at);
+            if result.heading.corrects_final_row() {
+                bases.note_corrected(span);
+            }
+            if let Some(far) = recent.take_if(|it| !it.widened(NARROW).overlaps(span)) {
+                bases.note_read(far);
+            }
+            recent = Some(recent.map_or(span, |recent| recent.with(span)));
+        }
+        recent.into_iter().for_each(|span| bases.note_read(span));
     }
 
     fn note_damage(&mut self, events: &RoundEvents, clocks: &Times, fates: &mut Fates) {

@@ -50,7 +50,7 @@ impl CorrectedRun {
             if self.run.run(sink, &mut { BUDGET })? == Flow::Done {
                 progress = Progress::Finished;
             }
-        } else if self.run.read(input, &self.until, sink)? == Flow::Done {
+        } else if self.run.read(input, &self.until, &self.until, sink)? == Flow::Done {
             self.has_read_all = true;
             self.run.end_batch();
             self.run.raise_watermark(Watermark::End, self.horizon.time);

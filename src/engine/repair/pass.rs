@@ -4,14 +4,18 @@ use std::collections::VecDeque;
 use std::ops::Range;
 
 use super::area::Area;
+use super::bases::Image;
 use super::difference::{Comparison, Differences, HeldRows};
 use super::index::Survey;
+use super::laying::{Computed, Laying};
+use super::reach::Extent;
 use super::recomputation::Recomputation;
 use super::route::Route;
 use super::work::{Point, Setting};
 use super::{Obstacle, Past, Span, Spans};
+use crate::engine::codec::Unreadable;
 use crate::engine::graph::Graph;
-use crate::engine::operator::Flow;
+use crate::engine::operator::{Flow, KeyHold};
 use crate::engine::{Cursor, Failure, Sink};
 use crate::time::{Duration, Timestamp, Watermark, Zone};
 
@@ -51,10 +55,12 @@ pub struct Pass {
     old: HeldRows,
     new: HeldRows,
     comparison: Comparison,
+    laying: Option<Laying>,
 }
 
 impl Pass {
-    pub fn new(areas: Vec<Area>, Setting { reach, space, .. }: &Setting) -> Self {
+    pub fn new(areas: Vec<Area>, setting: &Setting) -> Self {
+        let Setting { reach, space, .. } = setting;
         let focus = Spans::from_iter(areas.iter().map(|area| area.focus));
         Self {
             wanted: areas.iter().map(|area| area.needs(reach)).collect(),
@@ -67,6 +73,7 @@ impl Pass {
             old: HeldRows::new(reach, focus.clone(), space),
             new: HeldRows::new(reach, focus.clone(), space),
             comparison: Comparison::default(),
+            laying: (reach.extent == Extent::Whole).then(|| Laying::new(setting)),
             focus,
             areas,
         }
@@ -79,23 +86,29 @@ impl Pass {
         self.run.as_deref().map(effort).unwrap_or_default()
     }
 
-    pub fn into_graph(self) -> Option<Graph> {
-        self.run.map(|run| run.graph)
+    /// Its operators, and the base that it has laid.
+    pub fn into_state(self) -> (Option<Graph>, Option<Image>) {
+        (self.run.map(|run| run.graph), self.laying.and_then(Laying::finish))
     }
 
     /// Finds what it must read, and whether that is still there.
     pub fn survey(&mut self, setting: &Setting, past: &mut dyn Past) -> Result<Flow, Stop> {
         let (number, sources) = (self.surveys.len().saturating_sub(1), &setting.plan.sources);
         let Some(survey) = self.surveys.last_mut() else { return Ok(Flow::Done) };
+        let base = setting.base.as_deref();
         let (flow, obstacle) = if let Some(source) = sources.get(number) {
             let is_whole = source.is_table
                 || self.wanted.iter().any(|it| has_repeated_hour(source.time_format.zone(), it));
             let index = setting.inputs.get(number).filter(|_| !is_whole);
             let oldest = past.oldest_entry(number).map_err(Failure::Input)?;
-            (survey.go_on(index, &self.wanted, oldest), Obstacle::InputRemoved(number))
+            let start = base.map_or(0, |base| base.site.cursors[number].entry);
+            (survey.go_on(index, &self.wanted, start, oldest), Obstacle::InputRemoved(number))
         } else {
-            let flow = survey.go_on(setting.results.as_ref(), &self.focus, past.oldest_result());
-            (flow, Obstacle::ResultsRemoved)
+            let (index, start) = (setting.results.as_ref(), base.map_or(0, |base| base.results));
+            (
+                survey.go_on(index, &self.focus, start, past.oldest_result()),
+                Obstacle::ResultsRemoved,
+            )
         };
         if flow == Flow::Paused {
             return Ok(Flow::Paused);
@@ -110,22 +123,27 @@ impl Pass {
         } else if number < sources.len() {
             self.surveys.push(Survey::default());
         } else {
-            self.begin(setting, past);
+            self.begin(setting, past).map_err(|Unreadable| Failure::Damaged)?;
         }
         Ok(Flow::Paused)
     }
 
-    fn begin(&mut self, setting: &Setting, past: &dyn Past) {
-        let Setting { plan, begun, space, .. } = setting;
+    fn begin(&mut self, setting: &Setting, past: &dyn Past) -> Result<(), Unreadable> {
+        let Setting { plan, base, begun, space, .. } = setting;
         let results = self.surveys.pop().unwrap_or_default().finish(begun.results);
         let first = past.first_result();
         self.unread_results = results.into_iter().map(|it| it.start.max(first)..it.end).collect();
         let surveys = self.surveys.drain(..).zip(&begun.cursors).enumerate();
+        let start = |at: usize| base.as_ref().map_or(past.start(at), |it| it.site.cursors[at]);
         let routes = surveys
-            .map(|(source, (it, cursor))| Route::new(it.finish(cursor.entry), past.start(source)));
+            .map(|(source, (it, cursor))| Route::new(it.finish(cursor.entry), start(source)));
         let mut run = Recomputation::new(plan, routes.collect(), Some(self.wanted.clone()), space);
         run.publisher.withheld = setting.withheld;
+        if let Some((base, laying)) = base.as_deref().zip(self.laying.as_mut()) {
+            laying.take_up(base, &mut run, [&mut self.old, &mut self.new])?;
+        }
         self.run = Some(Box::new(run));
+        Ok(())
     }
 
     /// `until` may move on between calls, as long as nothing later has been called.
@@ -135,10 +153,21 @@ impl Pass {
         past: &mut dyn Past,
         until: &[Cursor],
     ) -> Result<Flow, Stop> {
+        self.read_knowing(setting, past, until, until)
+    }
+
+    /// It heeds the corrections up to `known`.
+    fn read_knowing(
+        &mut self,
+        setting: &Setting,
+        past: &mut dyn Past,
+        until: &[Cursor],
+        known: &[Cursor],
+    ) -> Result<Flow, Stop> {
         let Some(run) = &mut self.run else { return self.survey(setting, past) };
         run.graph.interrupt = setting.interrupt.clone();
         let hindered = |obstacle| Stop::Hindered(obstacle, Vec::new(), self.areas.clone());
-        match run.read(past, until, &mut self.new) {
+        match run.read(past, until, known, &mut Computed(&mut self.new, self.laying.as_mut())) {
             _ if run.graph.size().bytes > setting.max_state_bytes => {
                 Err(hindered(Obstacle::TooLarge))
             }
@@ -198,13 +227,22 @@ impl Pass {
         (point, watermark): (&Point, Watermark),
         differences: &mut Differences,
     ) -> Result<Flow, Stop> {
-        if self.check(setting, past, point)? == Flow::Paused {
+        if let Some(site) = &setting.next_site
+            && self.laying.as_ref().is_some_and(|laying| !laying.is_laid())
+        {
+            if self.read_knowing(setting, past, &site.cursors, &point.cursors)? == Flow::Done
+                && let Some((run, laying)) = self.run.as_mut().zip(self.laying.as_mut())
+            {
+                laying.go_on(run, site, setting);
+            }
+            return Ok(Flow::Paused);
+        } else if self.check(setting, past, point)? == Flow::Paused {
             return Ok(Flow::Paused);
         }
         if let Some(run) = &mut self.run
             && !std::mem::replace(&mut self.is_closing, true)
         {
-            run.graph.hold_keys_open(false);
+            run.graph.hold_keys(KeyHold::Released);
             // Empty windows are filled only as far as the watermark has come before a drain.
             run.raise_watermark(setting.begun.watermark, point.clock);
             // A drain makes the rows final that the end of the batch has given.
@@ -213,6 +251,8 @@ impl Pass {
             }
             run.raise_watermark(watermark, point.clock);
             if watermark != Watermark::End {
+                run.end_batch();
+                // An alert heeds silence only once its keys have caught up.
                 run.end_batch();
             }
             return Ok(Flow::Paused);

@@ -2,7 +2,7 @@
 //!
 //! A result is placed in time by its *anchor*: the last instant of its window, all of its session, or
 //! its own event time. A step that is not named here may tie any result to any event. That is never
-//! wrong, and costs a repair the whole log.
+//! wrong, and has a repair compute all that follows its [base](super::bases).
 
 use super::Span;
 use crate::engine::Window;
@@ -45,6 +45,10 @@ pub struct Reach {
     /// Whether an event that is not rejected can still be missing from a result.
     pub loses_silently: bool,
     pub has_element_times: bool,
+    /// Whether each result adds a row, so that one key with no window can have many, as an alert's does.
+    pub only_adds_rows: bool,
+    /// Whether each micro-batch gives all rows anew.
+    pub is_complete: bool,
     /// Whether each key has closed windows of its own, and its open ones lack nothing. The results are
     /// then compared as of a repair's end, and only those of closed windows are corrected.
     pub is_local_by_key: bool,
@@ -113,6 +117,8 @@ impl Reach {
             has_sound_state: has_only_windows && widenings.len() <= 1,
             loses_silently: !(has_only_windows && are_alike),
             is_local_by_key: is_by_key && is_local,
+            only_adds_rows: plan.has_final_rows(),
+            is_complete: plan.output.mode == OutputMode::Complete,
             has_element_times: plan.steps.iter().any(times_elements),
             has_known_ends: has_only_windows
                 && plan.steps.iter().all(|step| step.windows().and_then(Windows::expr).is_none()),

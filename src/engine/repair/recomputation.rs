@@ -6,18 +6,23 @@ use std::sync::Arc;
 use super::route::{Overruled, Route};
 use super::{Span, Spans};
 use crate::engine::agenda::BUDGET;
+use crate::engine::codec::Unreadable;
 use crate::engine::decode::{self, Decoded, Decoder};
 use crate::engine::graph::Graph;
 use crate::engine::local_time::HighestTimes;
-use crate::engine::operator::Flow;
+use crate::engine::operator::{Flow, KeyHold};
 use crate::engine::publish::Publisher;
 use crate::engine::round::{Fates, Moment, Outcome, Round, RoundEvents, Times};
+use crate::engine::snapshot::HIGHEST_TIMES;
+use crate::engine::state::{Loader, Owner, Saver, TableName, Tables};
 use crate::engine::{Cursor, Entry, Failure, Input, Sink, Stamp};
 use crate::event::FieldReader;
 use crate::expr::Scope;
 use crate::paged::Space;
 use crate::plan::{Origin, Plan};
 use crate::time::{ClockTime, Timestamp, Watermark};
+
+const CLOCKS: TableName = TableName { name: "clocks", version: 1 };
 
 /// What an entry counts as, besides its rows.
 const ROWS_PER_ENTRY: isize = 64;
@@ -52,13 +57,13 @@ impl Recomputation {
     pub fn new(plan: &Arc<Plan>, routes: Vec<Route>, wanted: Option<Spans>, space: &Space) -> Self {
         let sources = plan.sources.iter().zip(routes).map(|(source, route)| Reading {
             overruled: matches!(source.origin, Origin::Query(_))
-                .then(|| Overruled::new(route.clone(), space)),
+                .then(|| Overruled::new(route.clone(), source, space)),
             route,
             fields: decode::field_reader(source),
             highest: HighestTimes::default(),
         });
         let mut graph = Graph::new(plan, space.clone());
-        graph.hold_keys_open(true);
+        graph.hold_keys(KeyHold::Open);
         Self {
             graph,
             publisher: Publisher::new(plan),
@@ -79,16 +84,42 @@ impl Recomputation {
         self.sources.iter().zip(until).map(|(it, until)| it.route.entries_before(*until)).sum()
     }
 
-    /// One step towards `until`, which may move on between calls.
+    /// Call when it is idle, and a micro-batch has ended.
+    pub fn save(&mut self, saver: &mut Saver) {
+        saver.of(Owner::Query).table(CLOCKS).put(&(self.clock, self.watermark));
+        for (source, Reading { highest, overruled, .. }) in self.sources.iter_mut().enumerate() {
+            let own = &mut saver.of(Owner::Source(source));
+            highest.save(own.table(HIGHEST_TIMES));
+            overruled.iter_mut().for_each(|overruled| overruled.save(own));
+        }
+        self.graph.save(saver);
+        let _ = self.graph.go_on_saving(saver, &mut 0, &mut { isize::MAX });
+    }
+
+    /// Into a new one, whose routes begin where the saved one stood.
+    pub fn load(&mut self, tables: &mut dyn Tables) -> Result<(), Unreadable> {
+        Loader { tables, owner: Owner::Query }
+            .table(CLOCKS, |reader| reader.take().map(|it| (self.clock, self.watermark) = it))?;
+        for (source, Reading { highest, overruled, .. }) in self.sources.iter_mut().enumerate() {
+            let own = &mut Loader { tables, owner: Owner::Source(source) };
+            own.table(HIGHEST_TIMES, |reader| highest.load(reader))?;
+            overruled.iter_mut().try_for_each(|overruled| overruled.load(own))?;
+        }
+        self.graph.load(tables)
+    }
+
+    /// One step towards `until`. It leaves out the rows that were corrected before `known`, which is
+    /// no earlier. Both may move on between calls.
     pub fn read(
         &mut self,
         input: &mut dyn Input,
         until: &[Cursor],
+        known: &[Cursor],
         sink: &mut dyn Sink,
     ) -> Result<Flow, Failure> {
         let budget = &mut { BUDGET };
         while self.run(sink, budget)? == Flow::Done && *budget > 0 {
-            let rows = match self.look_ahead(input, until)? {
+            let rows = match self.look_ahead(input, known)? {
                 None => self.read_round(input, until)?,
                 rows => rows,
             };
@@ -109,7 +140,7 @@ impl Recomputation {
         Ok(Flow::Done)
     }
 
-    /// Tells whether it rose. No event may be read after this.
+    /// Tells whether it rose. No event that it has reached may be read after this.
     pub fn raise_watermark(&mut self, watermark: Watermark, clock: ClockTime) -> bool {
         self.clock = self.clock.max(clock);
         let rises = watermark > self.watermark;

@@ -5,11 +5,17 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use crate::engine::chunk::{CHUNK_BYTES, CHUNK_ROWS};
+use crate::engine::codec::Unreadable;
 use crate::engine::ordered::{TableKey, take_number};
+use crate::engine::state::{Loader, OwnSaver, TableName};
 use crate::engine::{Content, Cursor, Entry, Failure, Input, Kind, RowHeader, Window};
 use crate::event::Events;
 use crate::paged::{Space, Table};
+use crate::plan::Source;
 use crate::time::Timestamp;
+
+const OVERRULED: TableName = TableName { name: "overruled rows", version: 1 };
+const CORRECTIONS_READ: TableName = TableName { name: "corrections read", version: 1 };
 
 #[derive(Clone)]
 pub struct Route {
@@ -70,15 +76,40 @@ impl Route {
 /// What a query's repairs have said of its final rows. With this, a reader sees only those that hold,
 /// each as if it had never been otherwise.
 pub struct Overruled {
-    /// For a row with a key, where the last word on it lies. For any other, how often it was retracted.
+    /// For a row that replaces others, where the last word on it lies. For any other, how often it was
+    /// retracted. An entry goes once the reader has come to that.
     rows: Table,
+    only_adds_rows: bool,
     /// It goes ahead of the reader.
     pub route: Route,
 }
 
 impl Overruled {
-    pub fn new(route: Route, space: &Space) -> Self {
-        Self { rows: space.table(), route }
+    pub fn new(route: Route, source: &Source, space: &Space) -> Self {
+        Self { rows: space.table(), only_adds_rows: source.changelog.is_none(), route }
+    }
+
+    pub fn save(&mut self, tables: &mut OwnSaver) {
+        tables.paged(OVERRULED, &mut self.rows);
+        tables.table(CORRECTIONS_READ).put(&self.route.at);
+    }
+
+    pub fn load(&mut self, tables: &mut Loader) -> Result<(), Unreadable> {
+        tables.paged(OVERRULED, &mut self.rows)?;
+        tables.table(CORRECTIONS_READ, |reader| reader.take().map(|at| self.route.at = at))
+    }
+
+    fn replaces(&self, result: &RowHeader) -> bool {
+        !result.key.is_empty() && (result.heading.window.is_some() || !self.only_adds_rows)
+    }
+
+    fn identity(&self, result: &RowHeader, events: &Events, row: usize) -> TableKey {
+        let window = TableKey::default().window(result.heading.window.unwrap_or(Window::ALL_TIME));
+        if self.replaces(result) {
+            return window.rest(&[0]).rest(result.key.as_bytes());
+        }
+        let time = events.timestamp(row).map_or(Timestamp::MIN, |time| time.timestamp());
+        window.rest(&[1]).time(time).bytes(result.key.as_bytes()).rest(events.json(row).as_bytes())
     }
 
     /// `rows` are those of the entry with that number.
@@ -88,8 +119,8 @@ impl Overruled {
             let Some(result) = results.get(row).filter(|it| it.heading.corrects_final_row()) else {
                 continue;
             };
-            let key = identity(result, events, row);
-            if !result.key.is_empty() {
+            let key = self.identity(result, events, row);
+            if self.replaces(result) {
                 self.rows.put(&key, &place(entry, number, row));
             } else if result.heading.kind == Kind::Retract {
                 self.rows.put(&key, &self.count(&key).saturating_add(1).to_be_bytes());
@@ -101,17 +132,24 @@ impl Overruled {
     pub fn excludes(&mut self, entry: &Entry, number: u64, row: usize) -> bool {
         let Content::Rows { rows: events, results, .. } = &entry.content else { return false };
         let Some(result) = results.get(row) else { return false };
-        if result.heading.kind == Kind::Retract && result.heading.is_final {
-            return true;
-        } else if self.rows.is_blank() {
-            return false;
+        let is_retraction = result.heading.kind == Kind::Retract && result.heading.is_final;
+        if self.rows.is_blank() || is_retraction && !self.replaces(result) {
+            return is_retraction;
         }
-        let key = identity(result, events, row);
-        if !result.key.is_empty() {
-            return self.rows.get(&key).is_some_and(|last| *place(entry, number, row) < *last);
+        let key = self.identity(result, events, row);
+        let Some(known) = self.rows.get(&key) else { return is_retraction };
+        if self.replaces(result) {
+            let is_overruled = *place(entry, number, row) < *known;
+            if !is_overruled {
+                self.rows.delete(&key);
+            }
+            return is_overruled || is_retraction;
         }
-        let left = self.count(&key).checked_sub(1);
-        left.inspect(|left| self.rows.put(&key, &left.to_be_bytes())).is_some()
+        match take_number(&mut &*known).unwrap_or(0).saturating_sub(1) {
+            0 => self.rows.delete(&key),
+            left => self.rows.put(&key, &left.to_be_bytes()),
+        }
+        true
     }
 
     fn count(&self, key: &[u8]) -> u64 {
@@ -121,13 +159,4 @@ impl Overruled {
 
 fn place(entry: &Entry, number: u64, row: usize) -> TableKey {
     TableKey::default().number(number).number(u64::from(entry.content.piece().before) + row as u64)
-}
-
-fn identity(result: &RowHeader, events: &Events, row: usize) -> TableKey {
-    let key = TableKey::default().window(result.heading.window.unwrap_or(Window::ALL_TIME));
-    if !result.key.is_empty() {
-        return key.rest(&[0]).rest(result.key.as_bytes());
-    }
-    let time = events.timestamp(row).map_or(Timestamp::MIN, |time| time.timestamp());
-    key.rest(&[1]).time(time).rest(events.json(row).as_bytes())
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::area::{Area, Areas};
+use super::bases::{Base, Image, Site};
 use super::difference::Differences;
 use super::index::TimeIndex;
 use super::lost::Recovery;
@@ -36,6 +37,9 @@ pub struct Setting {
     pub inputs: Vec<TimeIndex>,
     pub results: Option<TimeIndex>,
     pub withheld: Option<(Timestamp, Timestamp)>,
+    /// The one that it takes up, and where it lays the next. That is known only at its end.
+    pub base: Option<Arc<Base>>,
+    pub next_site: Option<Site>,
     pub begun: Point,
     /// It has reached the end of each window that took no more events by then.
     pub gone: Watermark,
@@ -55,6 +59,7 @@ pub struct Work {
     pub has_findings: bool,
     /// The operators of the open area, whose state lacks nothing.
     pub rebuilt: Option<Graph>,
+    laid: Option<Image>,
     /// The times of the events that a pass has brought in, and of those for which one has failed.
     done: Spans,
     failed: Spans,
@@ -82,6 +87,7 @@ impl Work {
             differences: Differences::new(&setting.space),
             has_findings: false,
             rebuilt: None,
+            laid: None,
             done: Spans::default(),
             failed: Spans::default(),
             hopeless: Spans::default(),
@@ -162,10 +168,18 @@ impl Work {
         match pass.finish(&self.setting, past, (now, watermark), &mut self.differences) {
             Ok(Flow::Paused) => {}
             Ok(Flow::Done) if is_by_key => drop(self.complete(Part::Open)),
-            Ok(Flow::Done) => self.rebuilt = self.complete(Part::Open).and_then(Pass::into_graph),
+            Ok(Flow::Done) => {
+                (self.rebuilt, self.laid) =
+                    self.complete(Part::Open).map(Pass::into_state).unwrap_or_default();
+            }
             Err(stop) => return self.deal_with(stop, Part::Open),
         }
         Ok(Flow::Paused)
+    }
+
+    /// The one that it has laid. `results` lie before the repair's end.
+    pub fn take_base(&mut self, results: u64) -> Option<Base> {
+        Some(Base { site: self.setting.next_site.take()?, results, image: self.laid.take()? })
     }
 
     /// For when rows that it has read ahead have been corrected since.

@@ -6,11 +6,12 @@ use sqlparser::tokenizer::Token;
 use super::words::{take_text, take_word, text};
 use super::{Show, Statement, Stop, error_at};
 use crate::plan::fault::nearest;
-use crate::plan::spec::QuerySpec;
+use crate::plan::spec::{QuerySpec, RepairSpec};
 use crate::time::{Duration, Zone};
 
 const TIME_ZONE: &str = "table.local-time-zone";
 const STATE_TTL: &str = "table.exec.state.ttl";
+const REPAIR_EVERY: &str = "repair.every";
 /// How the keys begin that say only how Flink runs a job, and not what rows it gives.
 const WITHOUT_EFFECT: [&str; 19] = [
     "execution.checkpointing.",
@@ -44,12 +45,14 @@ const AS_IT_IS: [(&str, &str); 3] = [
 pub(super) struct Session {
     timezone: Option<String>,
     state_ttl: Option<String>,
+    repair_every: Option<String>,
 }
 
 impl Session {
     pub fn spec(&self) -> QuerySpec {
         let (timezone, state_ttl) = (self.timezone.clone(), self.state_ttl.clone());
-        QuerySpec { timezone, state_ttl, ..QuerySpec::default() }
+        let repair = self.repair_every.clone().map(|every| RepairSpec { every: Some(every) });
+        QuerySpec { timezone, state_ttl, repair, ..QuerySpec::default() }
     }
 
     /// From after `SET`.
@@ -58,7 +61,9 @@ impl Session {
         if parser.peek_token_ref().token == Token::EOF {
             let zone = self.timezone.clone().unwrap_or_else(|| "UTC".to_owned());
             let ttl = self.state_ttl.clone().unwrap_or_else(|| "0".to_owned());
-            return Ok(Statement::Show(Show::Settings(vec![(STATE_TTL, ttl), (TIME_ZONE, zone)])));
+            let repair = self.repair_every.clone().map(|every| (REPAIR_EVERY, every));
+            let settings = repair.into_iter().chain([(STATE_TTL, ttl), (TIME_ZONE, zone)]);
+            return Ok(Statement::Show(Show::Settings(settings.collect())));
         }
         let (key, value_span, value) = if take_word(parser, "TIME ZONE") {
             (TIME_ZONE.to_owned(), parser.peek_token_ref().span, text(parser)?)
@@ -71,7 +76,8 @@ impl Session {
         let mut note = None;
         match key.as_str() {
             TIME_ZONE => self.timezone = zone(&value).map_err(at_value)?,
-            STATE_TTL => self.state_ttl = time_to_live(&value).map_err(at_value)?,
+            STATE_TTL => self.state_ttl = length_of_time(&value).map_err(at_value)?,
+            REPAIR_EVERY => self.repair_every = length_of_time(&value).map_err(at_value)?,
             _ => note = Some(no_effect(&key, Some(&value)).map_err(|it| error_at(span, it))?),
         }
         Ok(Statement::Set { key, note })
@@ -88,6 +94,7 @@ impl Session {
         match key.as_str() {
             TIME_ZONE => self.timezone = None,
             STATE_TTL => self.state_ttl = None,
+            REPAIR_EVERY => self.repair_every = None,
             _ => note = Some(no_effect(&key, None).map_err(|it| error_at(span, it))?),
         }
         Ok(Statement::Set { key, note })
@@ -114,7 +121,7 @@ fn no_effect(key: &str, value: Option<&str>) -> Result<String, String> {
     if is_usual || WITHOUT_EFFECT.iter().any(|start| key.starts_with(start)) {
         return Ok(format!("'{key}' has no effect here: the rows are the same without it"));
     }
-    let remedy = match (key.as_str(), usual, nearest(&key, [TIME_ZONE, STATE_TTL])) {
+    let remedy = match (key.as_str(), usual, nearest(&key, [TIME_ZONE, STATE_TTL, REPAIR_EVERY])) {
         ("table.exec.source.idle-timeout", ..) => {
             "give the table the option 'scan.watermark.idle-timeout'".to_owned()
         }
@@ -122,7 +129,7 @@ fn no_effect(key: &str, value: Option<&str>) -> Result<String, String> {
         (_, _, Some(known)) if strsim::osa_distance(&key, known) <= 3 => {
             format!("did you mean '{known}'?")
         }
-        _ => format!("only '{TIME_ZONE}' and '{STATE_TTL}' can be set"),
+        _ => format!("only '{TIME_ZONE}', '{STATE_TTL}' and '{REPAIR_EVERY}' can be set"),
     };
     Err(format!("SET '{key}' is not supported: {remedy}"))
 }
@@ -140,7 +147,7 @@ fn zone(name: &str) -> Result<Option<String>, String> {
 }
 
 /// `None` for zero. As in Flink, a bare number counts milliseconds.
-fn time_to_live(text: &str) -> Result<Option<String>, String> {
+fn length_of_time(text: &str) -> Result<Option<String>, String> {
     let text = if text.parse::<u64>().is_ok() { format!("{text}ms") } else { text.to_owned() };
     let duration = text.parse::<Duration>().map_err(|error| error.to_string())?;
     Ok((duration != Duration::ZERO).then(|| duration.to_string()))
@@ -148,7 +155,9 @@ fn time_to_live(text: &str) -> Result<Option<String>, String> {
 
 /// The `SET` statements that give a view this spec.
 pub(super) fn statements_for(spec: &QuerySpec) -> String {
-    let settings = [(TIME_ZONE, &spec.timezone), (STATE_TTL, &spec.state_ttl)];
+    let every = spec.repair.as_ref().and_then(|repair| repair.every.clone());
+    let settings =
+        [(TIME_ZONE, &spec.timezone), (STATE_TTL, &spec.state_ttl), (REPAIR_EVERY, &every)];
     let set = |(key, value): (&str, &Option<String>)| {
         Some(format!("SET '{key}' = '{}';\n", value.as_ref()?))
     };

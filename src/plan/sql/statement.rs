@@ -61,15 +61,20 @@ pub struct ScriptQuery {
 }
 
 impl ScriptQuery {
-    /// The spec of a query that runs once, and so has no state to let expire.
+    /// The spec of a query that runs once, and so has no state to let expire and nothing to repair.
     pub fn spec(&self) -> QuerySpec {
-        QuerySpec { sql: Some(self.sql.clone()), state_ttl: None, ..(*self.rest).clone() }
+        QuerySpec {
+            sql: Some(self.sql.clone()),
+            state_ttl: None,
+            repair: None,
+            ..(*self.rest).clone()
+        }
     }
 
     /// The spec of a view, which has no place to name an output mode: rows that change are updates.
     /// It has the script's `state_ttl` if there is anything for that to bound.
     pub fn view_spec(&self, catalog: &dyn Catalog, limits: &PlanLimits) -> QuerySpec {
-        let mut spec = QuerySpec { state_ttl: self.rest.state_ttl.clone(), ..self.spec() };
+        let mut spec = QuerySpec { sql: Some(self.sql.clone()), ..(*self.rest).clone() };
         let is_at_fault = |spec: &QuerySpec, path: &str| {
             compile(spec, catalog, limits)
                 .is_err_and(|faults| faults.0.iter().any(|fault| fault.path == path))
@@ -89,7 +94,7 @@ impl ScriptQuery {
     /// Turns places within this query into places within the script.
     pub fn locate(&self, mut faults: Faults) -> Faults {
         for fault in &mut faults.0 {
-            if matches!(fault.path.as_str(), "columns" | "key") {
+            if matches!(fault.path.as_str(), "columns" | "key" | "repair" | "repair.every") {
                 (fault.path, fault.line) = ("sql".to_owned(), None);
             } else if fault.path != "sql" {
                 continue;

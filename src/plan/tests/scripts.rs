@@ -337,6 +337,27 @@ fn a_view_of_a_running_aggregate_updates_and_its_faults_point_into_the_script() 
 }
 
 #[test]
+fn a_setting_has_views_repaired_and_is_a_fault_in_one_that_cannot_be() {
+    let (world, limits) = (World::new(), PlanLimits::default());
+    let script = "SET 'repair.every' = '60 min';\nEXPLAIN SELECT k FROM s;\n\
+                  EXPLAIN SELECT k, CURRENT_WATERMARK(ts) AS w FROM s;\n\
+                  RESET 'repair.every'; EXPLAIN SELECT k FROM s";
+    let statements = parse_script(script).unwrap();
+    let [_, Statement::Explain(asking), Statement::Explain(unfit), _, Statement::Explain(plain)] =
+        &statements[..]
+    else {
+        panic!("{statements:?}");
+    };
+    let spec = asking.view_spec(&world, &limits);
+    let definition = crate::plan::sql::view_definition("v", &spec).unwrap();
+    assert!(definition.starts_with("SET 'repair.every' = '1h';\n"), "{definition}");
+    assert_eq!((asking.spec().repair, plain.view_spec(&world, &limits).repair), (None, None));
+    let faults = unfit.compile(&world, &limits).unwrap_err();
+    assert!(faults.to_string().contains("cannot be repaired"), "{faults}");
+    assert_eq!(faults.0[0].line, Some(3));
+}
+
+#[test]
 fn explain_gives_steps_columns_state_and_watermark() {
     let text = "SELECT k, SUM(v) AS total FROM HOP[s] WHERE v > 0 GROUP BY [window], k ORDER BY total DESC LIMIT 3";
     let expected = "\

@@ -27,6 +27,11 @@ impl Execution {
             return Ok(false);
         }
         self.answer_rehearsals(runtime, query)?;
+        if self.engine().has_indexes_to_trim()
+            && let Some(past) = self.replay.input.past()
+        {
+            self.replay.engine.trim_indexes(past);
+        }
         let has_begun = self.engine().commands_done() as u64 >= record.run_count();
         if self.is_still() {
             self.replay.engine.shelve_repair();

@@ -5,6 +5,7 @@
 use std::ops::Range;
 
 use super::board::Board;
+use super::holding::Holding;
 use super::vigil::{Announce, Shared, Vigil, Waiting};
 use crate::engine::chunk::Chunk;
 use crate::engine::codec::Unreadable;
@@ -12,7 +13,7 @@ use crate::engine::key_time::Rule;
 use crate::engine::keys::{Key, is_same};
 use crate::engine::operator::sequence::Partitions;
 use crate::engine::operator::silence::{Silence, SilenceTables};
-use crate::engine::operator::{Context, Flow, Operator, Prepared, Preparing, TooLarge};
+use crate::engine::operator::{Context, Flow, KeyHold, Operator, Prepared, Preparing, TooLarge};
 use crate::engine::render::Renderer;
 use crate::engine::round::{Lateness, Moment, Outcome};
 use crate::engine::state::{Loader, OwnSaver};
@@ -44,6 +45,7 @@ pub struct KeyedAlert {
     silences: [Option<Silence>; 3],
     /// The open key whose rows are being taken, when, and whether it is then looked ahead of.
     job: Option<(usize, Moment, bool)>,
+    holding: Holding,
     space: Space,
 }
 
@@ -64,6 +66,7 @@ impl KeyedAlert {
             }),
             rule: Shared(rule),
             job: None,
+            holding: Holding::new(space),
             space: space.clone(),
             width,
             time,
@@ -112,7 +115,9 @@ impl KeyedAlert {
             None if context.times.last() == Watermark::End => {}
             None => vigil.time.follow(mark),
         }
-        vigil.close(self.pace.is_some());
+        if self.holding.hold.is_none() {
+            vigil.close(self.pace.is_some(), None);
+        }
         if vigil.heard.is_none() || !(mark.is_idle || context.times.is_backfill) {
             vigil.heard = Some(now);
             for (silence, is_queued) in self.silences.iter_mut().zip(&mut vigil.is_queued) {
@@ -125,6 +130,10 @@ impl KeyedAlert {
             && chunk.moment(row + 1) == moment
             && is_same(keys.bytes(row + 1), key.bytes)
             && !chunk.rows.changes[row + 1].takes_back();
+        if self.holding.hold.is_some() {
+            self.holding.put(key.bytes, mark.is_idle);
+            return self.keys.close(slot, None);
+        }
         self.job = Some((slot, context.after_event(moment), mark.is_idle && !is_followed));
     }
 
@@ -225,7 +234,33 @@ impl Operator for KeyedAlert {
     }
 
     fn alarm(&self) -> Option<ClockTime> {
-        self.silences.iter().flatten().filter_map(Silence::alarm).min()
+        let alarms = self.silences.iter().flatten().filter_map(Silence::alarm);
+        alarms.min().filter(|_| self.holding.hold.is_none())
+    }
+
+    fn hold_keys(&mut self, hold: KeyHold) {
+        self.holding.hold = Some(hold);
+    }
+
+    /// The keys that a repair has held catch up, as far as it lets them.
+    fn on_batch_end(&mut self, context: &mut Context) -> Flow {
+        while self.holding.hold.is_some() {
+            if self.work(context) == Flow::Paused || context.must_pause() {
+                return Flow::Paused;
+            } else if self.holds_too_much() {
+                self.page_out();
+            }
+            let Some((key, limit, is_idle)) = self.holding.take() else { break };
+            let Some(slot) = self.keys.open(&mut self.rule, Key::new(&key)) else { continue };
+            let vigil = &mut self.keys.slots[slot].value.state;
+            vigil.close(self.pace.is_some() && limit.is_none(), limit);
+            let is_short = vigil.time.stretches.iter().any(|it| it.closed < it.watermark);
+            if limit.is_some() && (is_short || is_idle) {
+                self.holding.put(&key, is_idle);
+            }
+            self.job = Some((slot, context.moment, is_idle && limit.is_none()));
+        }
+        Flow::Done
     }
 
     fn note_outage(&mut self, until: Option<ClockTime>) {
@@ -273,12 +308,14 @@ impl Operator for KeyedAlert {
     fn save(&mut self, tables: &mut OwnSaver) {
         self.keys.save(&mut self.rule, tables);
         self.board.save(tables);
+        self.holding.save(tables);
         self.silences.iter_mut().flatten().for_each(|silence| silence.save(tables));
     }
 
     fn load(&mut self, tables: &mut Loader) -> Result<(), Unreadable> {
         self.keys.load(&mut self.rule, tables)?;
         self.silences.iter_mut().flatten().try_for_each(|silence| silence.load(tables))?;
+        self.holding.load(tables)?;
         self.board.load(tables)
     }
 }

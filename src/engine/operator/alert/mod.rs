@@ -4,6 +4,7 @@
 
 mod board;
 mod by_key;
+mod holding;
 mod vigil;
 mod watch;
 

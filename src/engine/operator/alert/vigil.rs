@@ -74,7 +74,7 @@ impl Vigil {
     }
 
     /// Brings each stretch to its watermark. The key's clock has left those that it then gives up.
-    pub fn close(&mut self, gives_up: bool) {
+    pub fn close(&mut self, gives_up: bool, limit: Option<Timestamp>) {
         let time = &mut self.time;
         let has_risen = time.stretches.get(time.current).is_some_and(|it| it.closed < it.watermark);
         if gives_up && has_risen && time.stretches.len() > 1 {
@@ -85,7 +85,7 @@ impl Vigil {
                 }
             }
         }
-        time.stretches.iter_mut().for_each(|stretch| stretch.closed = stretch.watermark);
+        time.stretches.iter_mut().for_each(|stretch| stretch.closed = stretch.aim(limit));
         time.join_adjacent();
     }
 

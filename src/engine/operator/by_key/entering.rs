@@ -3,14 +3,14 @@
 use std::ops::Range;
 
 use super::state::{KeyState, NextRow, Pane};
-use super::{EVENTS, KeyedWindows, Patience};
+use super::{EVENTS, KeyedWindows};
 use crate::engine::Window;
 use crate::engine::aggregate::GroupedRows;
 use crate::engine::chunk::{Change, Chunk, KeyColumn};
 use crate::engine::key_time::KeyMark;
 use crate::engine::keys::Key;
 use crate::engine::operator::aggregation::Placing;
-use crate::engine::operator::{Context, Flow, Prepared};
+use crate::engine::operator::{Context, Flow, KeyHold, Prepared};
 use crate::engine::round::{Lateness, Outcome};
 use crate::time::{Duration, Timestamp, Watermark};
 
@@ -266,7 +266,7 @@ impl KeyedWindows {
 
     #[inline(always)]
     fn waits_for_batch(&self) -> bool {
-        self.closes_per_batch || self.patience == Patience::Waiting
+        self.closes_per_batch || self.hold == Some(KeyHold::Open)
     }
 
     /// Tells whether the key has nothing to give just now, and brings it up to date if so.

@@ -31,8 +31,8 @@ use self::waits::Wait;
 use self::walk::Walk;
 use super::residence::{Disuse, PAGED_AT_ONCE_BYTES};
 use super::silence::Silence;
-use super::sorter::Sorter;
-use super::{Built, Context, Flow, Operator, Prepared, Preparing, TooLarge};
+use super::sorter::{Sorter, SorterTables};
+use super::{Built, Context, Flow, KeyHold, Operator, Prepared, Preparing, TooLarge};
 use crate::engine::agenda::rows_worth;
 use crate::engine::aggregate::{GroupId, Groups, Intake, argument_count, evaluate_arguments};
 use crate::engine::chunk::Chunk;
@@ -57,6 +57,11 @@ const EVENTS: usize = 1;
 const REPEATS: usize = 2;
 
 const TOTALS: TableName = TableName { name: "totals of keys", version: 1 };
+/// Only a repair's base has any.
+const LISTED: SorterTables = SorterTables {
+    entries: TableName { name: "held keys", version: 1 },
+    totals: TableName { name: "held totals", version: 1 },
+};
 
 pub struct KeyedWindows {
     keys: Vec<Expr>,
@@ -79,7 +84,7 @@ pub struct KeyedWindows {
     /// Whether a row can make a window due, even if its key has given none ahead of time.
     notes_changes: bool,
     outlet: Outlet,
-    patience: Patience,
+    hold: Option<KeyHold>,
 
     slots: PagedSlots<KeyState>,
     groups: Groups,
@@ -105,15 +110,6 @@ pub struct KeyedWindows {
     sorted: Option<Sorted>,
     last_key: Vec<u8>,
     space: Space,
-}
-
-/// See [`Operator::hold_keys_open`].
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Patience {
-    Usual,
-    Waiting,
-    /// Until the end of the micro-batch.
-    CatchingUp,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -149,7 +145,7 @@ pub fn build(step: Aggregate, pace: KeyPace, (plan, id): (&Plan, StepId), space:
         closes_per_batch: rule.is_some() && source.emit == Emit::PerBatch,
         notes_changes: gives_early || rule.is_none() || shape.lateness > Duration::ZERO,
         outlet: Outlet::new(plan, id),
-        patience: Patience::Usual,
+        hold: None,
         slots: PagedSlots::new(space),
         groups: Groups::new(&calls, intake, space),
         repeats: pace.dedupe(plan).map(|dedupe| Repeats::new(dedupe, arguments, space)),
@@ -276,8 +272,8 @@ impl Operator for KeyedWindows {
         self.next_alarm()
     }
 
-    fn hold_keys_open(&mut self, holds: bool) {
-        self.patience = if holds { Patience::Waiting } else { Patience::CatchingUp };
+    fn hold_keys(&mut self, hold: KeyHold) {
+        self.hold = Some(hold);
     }
 
     fn note_outage(&mut self, until: Option<ClockTime>) {
@@ -344,6 +340,7 @@ impl Operator for KeyedWindows {
         let bytes = self.resident_bytes();
         self.is_paging_out |= self.disuse.is_mostly_unchanged(bytes, self.totals.arrivals);
         tables.table(TOTALS).put(&self.totals);
+        self.listed.save(LISTED, tables);
         self.slots.begin_save(tables);
         self.groups.save_outlying(tables);
         self.repeats.iter_mut().for_each(|repeats| repeats.save(tables));
@@ -365,6 +362,7 @@ impl Operator for KeyedWindows {
     fn load(&mut self, tables: &mut Loader) -> Result<(), Unreadable> {
         tables.table(TOTALS, |reader| reader.take().map(|totals| self.totals = totals))?;
         self.disuse = Disuse::since(self.totals.arrivals);
+        self.listed.load(LISTED, tables)?;
         self.slots.load(&mut self.groups, tables)?;
         self.groups.load_outlying(tables)?;
         self.resident = self.slots.in_use().into_iter().map(|it| self.slots[it].value.size()).sum();

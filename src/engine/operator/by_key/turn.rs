@@ -79,11 +79,14 @@ impl KeyedWindows {
     }
 
     fn end_turn(&mut self, slot: usize, context: &mut Context) {
-        let (held, turn) = (&mut self.slots[slot], &mut self.turn);
+        let (place, held, turn) = (self.held_place(), &mut self.slots[slot], &mut self.turn);
         let state = &mut held.value;
         state.has_late &= !(turn.gives_late || turn.ends_batch);
         if turn.ends_batch {
-            state.is_listed = false;
+            let is_short = |_: &_| state.time.stretches.iter().any(|it| it.closed < it.watermark);
+            let place = place.filter(is_short);
+            place.into_iter().for_each(|place| self.listed.push(place.into(), &[], &held.key));
+            state.is_listed = place.is_some();
             state.panes.iter_mut().for_each(|pane| pane.is_touched = false);
         } else if turn.is_silent {
             let current = state.time.stretches.get(state.time.current);
@@ -127,9 +130,12 @@ impl KeyedWindows {
             return Flow::Paused;
         }
         loop {
-            let time = &self.slots[slot].value.time;
-            let Some(at) = time.stretches.iter().position(|it| it.closed < it.watermark) else {
-                if time.stretches.len() > 1 && std::mem::take(&mut self.turn.has_closed_current) {
+            let (time, limit) = (&self.slots[slot].value.time, self.limit());
+            let Some(at) = time.stretches.iter().position(|it| it.closed < it.aim(limit)) else {
+                if time.stretches.len() > 1
+                    && std::mem::take(&mut self.turn.has_closed_current)
+                    && limit.is_none()
+                {
                     self.give_up_others(slot);
                     continue;
                 }
@@ -148,7 +154,8 @@ impl KeyedWindows {
     #[inline]
     fn close_stretch(&mut self, slot: usize, at: usize, context: &mut Context) -> Flow {
         let state = &self.slots[slot].value;
-        let Stretch { since, closed, watermark, .. } = state.time.stretches[at];
+        let Stretch { since, closed, .. } = state.time.stretches[at];
+        let watermark = state.time.stretches[at].aim(self.limit());
         let (is_current, limit) = (at == state.time.current, state.time.limit(at));
         // No mark may pass a window that is yet to be corrected.
         let sealed = Window { start: since, end: watermark - self.shape.lateness };

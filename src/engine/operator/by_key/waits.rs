@@ -1,13 +1,13 @@
 //! The turns that no row brings about: after silence, at the end of a micro-batch, and in a drain.
 
+use super::KeyedWindows;
 use super::turn::Then;
 use super::walk::Walk;
-use super::{KeyedWindows, Patience};
 use crate::engine::keys::Key;
 use crate::engine::operator::silence::{Silence, SilenceTables};
 use crate::engine::operator::sorter::Sorter;
-use crate::engine::operator::{Context, Flow};
-use crate::time::ClockTime;
+use crate::engine::operator::{Context, Flow, KeyHold};
+use crate::time::{ClockTime, Duration, Timestamp};
 
 /// What a key's silence is timed for.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -53,7 +53,7 @@ impl KeyedWindows {
             .flatten()
             .filter_map(Silence::alarm)
             .min()
-            .filter(|_| self.patience != Patience::Waiting)
+            .filter(|_| self.hold != Some(KeyHold::Open))
     }
 
     /// Finishes the turn under way, and then gives one to each key whose silence has lasted.
@@ -93,23 +93,35 @@ impl KeyedWindows {
         self.turn.offer_all();
     }
 
+    /// How far a repair lets keys close just now, if it stops them short.
+    #[inline(always)]
+    pub(super) fn limit(&self) -> Option<Timestamp> {
+        if let Some(KeyHold::ClosingTo(limit)) = self.hold { Some(limit) } else { None }
+    }
+
+    /// Where in the list a key waits that has been stopped short: after all that have a turn now.
+    pub(super) fn held_place(&self) -> Option<Timestamp> {
+        Some(self.limit()?.max(Timestamp::EPOCH) + Duration::MILLISECOND)
+    }
+
     pub(super) fn serve_listed(&mut self, context: &mut Context) -> Flow {
-        if self.patience == Patience::Waiting {
+        if self.hold == Some(KeyHold::Open) {
             return Flow::Done;
         }
         while self.serve(context) == Flow::Done {
             if self.listed.first().is_some() && context.must_pause() {
                 break;
             }
-            let Some(listed) = self.listed.pop() else {
-                self.patience = Patience::Usual;
+            let is_held = self.held_place().is_some_and(|it| self.listed.first() >= Some(it));
+            let Some(listed) = (!is_held).then(|| self.listed.pop()).flatten() else {
+                self.hold.take_if(|hold| *hold == KeyHold::Released);
                 return Flow::Done;
             };
             if let Some((slot, then)) = self.open(Key::new(listed.value())) {
                 self.turn.begin(slot, then, context);
                 self.turn.ends_batch = true;
                 // One closing stands for all those that were put off.
-                if self.patience == Patience::CatchingUp {
+                if self.hold == Some(KeyHold::Released) {
                     self.slots[slot].value.time.pass_over_others();
                 }
             }

@@ -1,5 +1,6 @@
 //! Repairs in the shipped service: what they give, what they cost, and what stands in their way.
 
+mod bases;
 mod cases;
 mod seeded;
 
@@ -64,9 +65,14 @@ impl World {
 
     /// What a consumer of all its results holds.
     fn held_rows(&mut self, query: &str) -> Rows {
+        let own = self.parts().catalog.query(query).unwrap();
+        let only_adds_rows = own.checked.as_ref().is_ok_and(|it| it.plan.has_final_rows());
+        drop(own);
         let mut table = BTreeMap::<String, Vec<String>>::new();
         for result in self.items(query, FeedKind::Results) {
-            let has_key = !result["key"].is_null();
+            // An alert's key has a row for each thing that has happened to it.
+            let has_key =
+                !result["key"].is_null() && (!result["window"].is_null() || !only_adds_rows);
             let identity = if has_key { &result["key"] } else { &result["row"] };
             let copies = table.entry(format!("{} {identity}", result["window"])).or_default();
             match result["kind"].as_str().unwrap() {

@@ -56,7 +56,7 @@ fn first_query(random: &mut Rng) -> (Value, bool) {
         "FROM s a {side} JOIN t b ON a.k = b.k AND b.ts BETWEEN a.ts - {} AND a.ts + {reach}",
         seconds(random.i64(0..5))
     );
-    let sql = match random.u8(..20) {
+    let sql = match random.u8(..28) {
         0 | 1 => format!("SELECT a.k, a.v + b.v AS v {pairs}"),
         2 => format!(
             "WITH p AS (SELECT a.ts, a.k, b.v {}) SELECT k, sum(v) AS v FROM {} GROUP BY {by_window}, k",
@@ -87,6 +87,31 @@ fn first_query(random: &mut Rng) -> (Value, bool) {
                  GROUP BY k"
             );
             return (json!({"sql": sql, "output": "update"}), false);
+        }
+        9 => {
+            let over = "OVER (PARTITION BY k ORDER BY ts";
+            let value = match random.u8(..3) {
+                0 => format!("sum(v) {over})"),
+                1 => format!("max(v) {over} RANGE {size} PRECEDING)"),
+                _ => format!("lag(v) {over})"),
+            };
+            format!("SELECT k, {value} AS v FROM s")
+        }
+        10 => format!(
+            "SELECT k, v FROM s MATCH_RECOGNIZE (PARTITION BY k ORDER BY ts MEASURES b.v AS v \
+             PATTERN (a+ b) {} DEFINE a AS v < 5, b AS v >= 5)",
+            pick(random, &[String::new(), format!("WITHIN {size}")])
+        ),
+        11..=13 => {
+            // Rows of one time differ only in whether they meet the condition.
+            let select = json!({"k": "k", "v": "CASE WHEN v > 4 THEN 9 ELSE 1 END"});
+            let alert = json!({"when": "v > 4", "for": format!("{}s", random.u8(..6))});
+            let mut spec =
+                json!({"from": "s", "group_by": ["k"], "select": select, "alert": alert});
+            if random.bool() {
+                (spec["window"], spec["select"]) = (window(random), json!({"v": "sum(v)"}));
+            }
+            return (spec, true);
         }
         _ => {
             let mut spec = aggregation(random, "s");
@@ -136,6 +161,8 @@ struct Case {
     specs: Vec<Value>,
     now: i64,
     events: i64,
+    /// An event that is later than all before it has a repair begin at the start of the log.
+    most_behind: i64,
 }
 
 impl Case {
@@ -149,7 +176,9 @@ impl Case {
         if first["group_by"].is_array() && first["limit"].is_null() && random.bool() {
             first["watermark"]["scope"] = json!("key");
             // An idle key is filled by the clock, of which a query that runs once knows nothing.
-            let goes_idle = first["window"]["fill"].is_null() && random.bool();
+            // Nor does it give an alert for a window that then takes more events.
+            let is_watched = first["alert"].is_object() && first["window"].is_object();
+            let goes_idle = first["window"]["fill"].is_null() && !is_watched && random.bool();
             first["watermark"]["idle_timeout"] = json!(goes_idle.then_some("1s"));
             is_final = false;
         }
@@ -170,7 +199,8 @@ impl Case {
         if specs.iter().all(is_by_key) && specs[0]["dedupe"].is_null() && random.u8(..3) == 0 {
             specs[0]["watermark"] = json!({"delay": "2s", "scope": "key"});
         }
-        let mut case = Self { world, random, specs, now: 100, events: 0 };
+        let most_behind = pick(&mut random, &[8, 20, 40, i64::MAX]);
+        let mut case = Self { world, random, specs, now: 100, events: 0, most_behind };
         case.register("q", &case.specs.clone());
         case
     }
@@ -187,7 +217,8 @@ impl Case {
         for _ in 0..random.usize(1..6) {
             self.now += pick(random, &[0, 0, 1, 1, 2, 3, 5, 9, 40]);
             let behind = if is_in_order { 0 } else { pick(random, &[1, 1, 4, 15, 40, self.now]) };
-            let ts = millis(self.now - random.i64(0..=behind)) + pick(random, &[0, 0, 0, 1, 999]);
+            let behind = random.i64(0..=behind.min(self.most_behind));
+            let ts = millis(self.now - behind) + pick(random, &[0, 0, 0, 1, 999]);
             self.events += 1;
             let mut event = json!({"ts": ts, "id": self.events, "k": pick(random, &["a", "a", "b", "c"]),
                                    "v": random.i64(-3..10)});
@@ -235,8 +266,9 @@ impl Case {
             0 if is_repairing => {
                 drop(self.world.ask(async |it| it.cancel_repair("q0").await).unwrap())
             }
+            1..4 if is_repairing => drop(self.world.latest_repair("q0")),
             _ if is_repairing => {}
-            0 => self.world.begin_repair("q0", None),
+            0 | 2 | 3 => self.world.begin_repair("q0", None),
             1 => self.world.begin_repair("q0", span(from, from + self.random.i64(1..60))),
             _ => {}
         }
@@ -271,6 +303,11 @@ impl Case {
     }
 
     fn compare(mut self) {
+        if self.specs[0]["alert"].is_object() {
+            // Each key's own time must come as far as that of all.
+            let event = |key| json!({"ts": millis(self.now + 100), "k": key, "v": 0}).to_string();
+            self.world.send("s", &["a", "b", "c"].map(event).join("\n")).unwrap();
+        }
         let mut patient = self.specs.clone();
         patient[0]["watermark"] = json!({"strategy": "none"});
         self.register("p", &patient);
