@@ -111,7 +111,7 @@ pub enum Error {
     SelectFailed(String),
     #[error("the replay {0}: ask for fewer `delays`, or a lower `max_events`")]
     ReplayFailed(String),
-    #[error("statement {}: {cause}", index + 1)]
+    #[error("statement {}: {}", index + 1, super::wording::for_a_script(cause.to_string()))]
     Statement { index: usize, cause: Box<Error> },
     #[error(
         "answers that their clients do not read fill the memory for them, and the disk has no room \

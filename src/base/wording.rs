@@ -61,3 +61,16 @@ pub fn whole_numbers(least: &str, most: &str) -> String {
         Err(_) => format!("give a whole number of {least} or more"),
     }
 }
+
+/// Remedies for a JSON spec, and what the author of a SQL script does in their place.
+const IN_SQL: [(&str, &str); 2] = [
+    ("pass replace=true", "write CREATE OR REPLACE VIEW"),
+    (
+        r#"set one such as {"delay": "10s"} on the query, or on the stream"#,
+        "add WATERMARK FOR ts AS ts - INTERVAL '10' SECOND to CREATE TABLE, or set one on the stream",
+    ),
+];
+
+pub(super) fn for_a_script(message: String) -> String {
+    IN_SQL.iter().fold(message, |message, (json, sql)| message.replace(json, sql))
+}

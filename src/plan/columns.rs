@@ -109,6 +109,8 @@ impl DeclaredColumn {
             Within::Fields(_) => "ROW".to_owned(),
             _ => data_type.to_string(),
         };
+        // No query has read the event yet, so none can help.
+        let cause = cause.trim_end_matches(", or use TRY_CAST to read it as NULL");
         Some(format!("`{name}` is declared {declared}: {cause}"))
     }
 }

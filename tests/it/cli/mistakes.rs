@@ -34,6 +34,8 @@ async fn in_a_request() {
     let app = TestApp::with_query().await;
     let (query, sql) = ("PUT /v1/queries/x", "POST /v1/sql");
     let heartbeat = "POST /v1/streams/clicks/heartbeats";
+    let view = "CREATE VIEW v AS SELECT count(*) FROM clicks GROUP BY window(ts, '1m')";
+    let no_watermark = json!({"sql": view}).to_string();
     let cases = [
         (query, r#"{"from": "c",}"#, "column 14, remove the comma"),
         (query, "{'from': 'c'}", "name must be in double quotes"),
@@ -57,6 +59,8 @@ async fn in_a_request() {
         (sql, r#"{"sql": "SELECT CAST(a) FROM clicks"}"#, "CAST(value AS type)"),
         (sql, r#"{"sql": "SELECT * FROM web-clicks"}"#, "in backticks"),
         (sql, r#"{"sql": "SELECT DATE_FORMAT(ts, '%K') FROM clicks"}"#, "`%K` is no"),
+        (sql, r#"{"sql": "CREATE VIEW q AS SELECT 1 AS n FROM clicks"}"#, "OR REPLACE VIEW"),
+        (sql, no_watermark.as_str(), "WATERMARK FOR ts"),
         (heartbeat, "{}", "watermark: is required"),
         (heartbeat, r#"{"watermark": 1704067200}"#, "watermark: must be text in quotes"),
         ("POST /v1/clock", r#"{"now": null}"#, "now: is required"),
@@ -67,7 +71,7 @@ async fn in_a_request() {
     ];
     for (request, body, mention) in cases {
         let (method, path) = request.split_once(' ').unwrap();
-        let answer = app.request(method, path).body(body).answer().await;
+        let answer = app.request(method, path).body(body.to_owned()).answer().await;
         let problem = answer.expect(answer.status);
         check(body, problem["detail"].as_str().unwrap_or_default(), mention);
     }
@@ -78,6 +82,9 @@ async fn in_a_request() {
     }
     let answer = app.put("/v1/queries/x", json!({"from": "c", "select": {"n": 1}})).await;
     assert_eq!(answer.expect(422)["detail"], "select.n: must be text in quotes");
+    app.put("/v1/streams/t", json!({"columns": [{"name": "n", "type": "INT"}]})).await.expect(201);
+    let answer = app.post("/v1/streams/t/events", json!({"n": "x"})).await;
+    assert!(answer.expect(422)["detail"].as_str().unwrap().ends_with("; correct the event"));
 }
 
 #[tokio::test(flavor = "multi_thread")]
