@@ -233,6 +233,7 @@ fn plan_of(
     };
     let marked = plan.mark_tables(has_own, is_batch);
     lowering.faults.take("sql", marked);
+    plan.time_alert(catalog);
     Some(plan)
 }
 

@@ -13,10 +13,10 @@ impl Plan {
         std::iter::successors(reader(id), move |(id, _)| reader(*id))
     }
 
-    /// Whether a window reads its rows, which therefore cannot wait for the end of their micro-batch.
-    pub fn feeds_window(&self, id: StepId) -> bool {
+    /// Whether a window or an alert reads its rows, which then cannot wait for the end of their micro-batch.
+    pub fn is_read_at_once(&self, id: StepId) -> bool {
         let mut readers = self.steps_after(id).take_while(|(_, it)| !matches!(it, Step::Settle(_)));
-        readers.any(|(_, step)| step.windows().is_some())
+        self.has_untimed_alert() || readers.any(|(_, step)| step.windows().is_some())
     }
 
     /// The query's output, if that is made of this step's rows.

@@ -130,6 +130,7 @@ impl Plan {
 
     fn pace_of_alert(&self, alert: &Alert) -> Result<KeyPace, &'static str> {
         match alert.rule.keys.as_slice() {
+            _ if alert.time.is_none() => Err("an alert on rows with no event time"),
             [] => Err("an alert with no key"),
             keys => self.pace_over(alert.input, keys.to_vec(), None),
         }

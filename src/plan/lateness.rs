@@ -18,10 +18,7 @@ pub(super) fn set(
         return Ok(());
     }
     let needs_window = "needs an aggregation by time window as the last step: leave it out";
-    if matches!(plan.steps.last(), Some(Step::Alert(_))) {
-        return Err("cannot change an alert that has been given: use a longer watermark.delay");
-    }
-    let last = plan.result_aggregate().map(|(id, _)| id).and_then(|id| plan.steps.get_mut(id));
+    let last = last_window(plan).and_then(|id| plan.steps.get_mut(id));
     let Some(Step::Aggregate(last)) = last else { return Err(needs_window) };
     if plan.output.mode == OutputMode::Complete {
         return Err("is not used by `complete` output, where nothing is late: leave it out");
@@ -47,7 +44,7 @@ pub(super) fn set(
         // It is refused with no lateness too.
         (Some(_), Some(_)) => {}
     }
-    if let Some(step) = closed_by(plan, plan.steps.len() - 1) {
+    if let Some(step) = closed_by(plan, plan.alert().map_or(plan.steps.len() - 1, |it| it.input)) {
         objections
             .add(FIELD, format!("has no effect after {step}, which takes no late event: {REMEDY}"));
     }
@@ -55,7 +52,9 @@ pub(super) fn set(
 }
 
 pub(super) fn set_late_rows(plan: &mut Plan, spec: &QuerySpec, faults: &mut Faults) {
-    let gives_any = plan.last_aggregate().is_some_and(|it| it.allowed_lateness > Duration::ZERO);
+    let last =
+        last_window(plan).filter(|_| plan.last_aggregate().is_some() || plan.alert().is_some());
+    let gives_any = last.is_some_and(|id| plan.steps[id].allowed_lateness() > Duration::ZERO);
     if spec.late_rows.is_some() && !gives_any {
         faults.add(
             "late_rows",
@@ -63,6 +62,13 @@ pub(super) fn set_late_rows(plan: &mut Plan, spec: &QuerySpec, faults: &mut Faul
         );
     }
     plan.output.has_late_rows_per_batch = spec.late_rows == Some(LateRowsKind::PerBatch);
+}
+
+/// The aggregate whose rows are the results, or are what the query's alert watches.
+fn last_window(plan: &Plan) -> Option<StepId> {
+    let mut watched = plan.clone();
+    watched.steps.truncate(plan.alert().map_or(plan.steps.len(), |alert| alert.input + 1));
+    watched.result_aggregate().map(|(id, _)| id)
 }
 
 /// What keeps late events from a step, if every way to it has such a thing.

@@ -24,6 +24,10 @@ impl Plan {
             Some(
                 "it uses NOW() in or after a step that holds rows, where that is the time of each result",
             )
+        } else if self.has_untimed_alert() {
+            Some(
+                "its alert takes rows as they come, so what it gives depends on when each event came",
+            )
         } else if self.has_key_scope()
             && self.steps.iter().any(|it| matches!(it, Step::Alert(it) if it.rule.when.is_none()))
         {

@@ -187,7 +187,7 @@ pub fn watermark(spec: &WatermarkSpec, path: &str, faults: &mut Faults) -> Water
 }
 
 /// Refuses what scope `key` has no use for, and fills in its defaults. A clock that is far ahead
-/// harms no other key there, so its events need not be rejected.
+/// harms no other key there, so its events need not be rejected. A backlog may come in any order.
 fn for_keys(spec: &WatermarkSpec, options: &mut Options<'_>) -> WatermarkSpec {
     let strategy = spec.strategy().unwrap_or(StrategyKind::Monotonous);
     if !matches!(strategy, StrategyKind::Bounded | StrategyKind::Monotonous) {
@@ -206,7 +206,8 @@ fn for_keys(spec: &WatermarkSpec, options: &mut Options<'_>) -> WatermarkSpec {
         &[("max_drift", spec.max_drift.is_some())],
     );
     let max_future = spec.max_future.clone().or_else(|| Some("off".to_owned()));
-    WatermarkSpec { strategy: Some(strategy), max_future, ..spec.clone() }
+    let emit = spec.emit.or(Some(EmitKind::PerBatch));
+    WatermarkSpec { strategy: Some(strategy), max_future, emit, ..spec.clone() }
 }
 
 /// `None` if it is `off`.

@@ -122,7 +122,10 @@ impl Graph {
             let (count, interrupt) = (round.times.event_count(), &self.interrupt);
             let Some(slice_end) = self.slice_end else {
                 if self.events_done == 0 {
-                    self.nodes.iter_mut().for_each(|node| node.begin_round(&round.times));
+                    for node in &mut self.nodes {
+                        node.begin_round(&round.times);
+                        node.operator.see_events(round.events.as_ref());
+                    }
                 }
                 if !self.take_preparation(budget) {
                     self.begin_slice(self.events_done, budget)?;

@@ -1,6 +1,7 @@
 //! The steps of a plan at work, one to a file. Chunks go in and chunks come out.
 
 mod aggregation;
+mod alarms;
 mod alert;
 mod assign;
 mod by_key;
@@ -46,12 +47,14 @@ mod window_join;
 
 use std::ops::Range;
 
+use self::alarms::serve_alarms;
 pub use self::context::Context;
 pub use self::preparing::{Preparing, TooLarge};
 pub use self::results::Results;
 use super::chunk::{Chunk, KeyColumn};
 use super::codec::Unreadable;
 use super::render::Renderer;
+use super::round::RoundEvents;
 use super::state::{Loader, OwnSaver};
 use super::window::Layout;
 use super::{Due, KeysView, StateSize, TablePage};
@@ -153,10 +156,7 @@ pub fn build(plan: &Plan, id: StepId, space: &Space) -> Built {
             Some(pace) => operator(fill::KeyedFill::new(step, &pace, plan, space)),
             None => operator(fill::Fill::new(step, plan, space)),
         },
-        Step::Alert(step) => match plan.key_pace_at(id) {
-            Some(pace) => operator(alert::KeyedAlert::new(step, &pace, plan, space)),
-            None => operator(alert::Alert::new(step, plan.ttl_of(id), space)),
-        },
+        Step::Alert(step) => Built::Operator(alert::build(step, (plan, id), space)),
         Step::Sort(step) => operator(sort::Sort::new(step, space)),
         Step::Over(step) => Built::Operator(over::build(step, plan.ttl_of(id), space)),
         Step::Recognize(step) => Built::Operator(recognize::build(step, plan.ttl_of(id), space)),
@@ -231,6 +231,9 @@ pub trait Operator: Send {
     ) -> Result<Prepared, TooLarge> {
         Ok(chunk.into())
     }
+
+    /// A round begins, with these events or none. It may be told so more than once.
+    fn see_events(&mut self, _: Option<&RoundEvents>) {}
 
     /// Takes the first of `rows` from its input number `side`, and as many more as it can. It stops
     /// after a row that leaves work for [`Self::resume`], or sets a timer that [comes

@@ -182,7 +182,7 @@ impl Counts {
 
 impl SetOperation {
     pub fn new(step: plan::SetOperation, (plan, id): (&Plan, StepId), space: &Space) -> Self {
-        let most_bytes = if plan.feeds_window(id) { 0 } else { MOST_WITHHELD_BYTES };
+        let most_bytes = if plan.is_read_at_once(id) { 0 } else { MOST_WITHHELD_BYTES };
         let counts = Counts {
             rule: step.rule,
             holds_rows: plan.takes_back(step.input) || step.is_right.is_some(),

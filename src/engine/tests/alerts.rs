@@ -28,7 +28,7 @@ struct Case {
 /// By key and time, the highest value. It is `None` if all are NULL.
 type Rows = BTreeMap<u8, BTreeMap<i64, Option<i64>>>;
 
-fn spec(more: &Value) -> Value {
+pub fn spec(more: &Value) -> Value {
     let mut spec =
         json!({"time": {"field": "ts", "format": "epoch_ms"}, "watermark": {"delay": "0s"}});
     more.as_object().unwrap().iter().for_each(|(name, value)| spec[name] = value.clone());
@@ -103,7 +103,7 @@ fn millis(time: &Value) -> Option<i64> {
     Some(Timestamp::parse_rfc3339(time.as_str()?).unwrap().millis())
 }
 
-fn given(run: &Run) -> Vec<String> {
+pub fn given(run: &Run) -> Vec<String> {
     let mut lines = Vec::from_iter(run.feed().rows().map(|it| {
         assert!(it.is_final && it.key.as_object().unwrap().len() == 1, "{it:?}");
         let [at, since, until] = ["at", "since", "until"].map(|name| millis(&it.row[name]));
@@ -236,7 +236,7 @@ fn alerts_and_fills_that_cannot_work_are_refused() {
             json!({"alert": {"when": "v > 1"}, "select": {"v": "v", "at": "ts"}}),
             "adds a column `at`",
         ),
-        (json!({"alert": {"when": "n > 1"}, "select": count, "output": "update"}), "event time"),
+        (json!({"alert": {"when": "n > second(NOW())"}, "select": count}), "NOW()"),
         (json!({"alert": {"when": "v > 1"}, "output": "update"}), "must be `append`"),
         (json!({"alert": {"when": "v > 1"}, "watermark": null}), "watermark"),
         (
@@ -244,8 +244,8 @@ fn alerts_and_fills_that_cannot_work_are_refused() {
             "1s or more",
         ),
         (
-            json!({"alert": {"when": "n > 1"}, "select": count, "window": window(json!("zero")), "allowed_lateness": "1s"}),
-            "an alert",
+            json!({"alert": {"when": "v > 1"}, "allowed_lateness": "1s"}),
+            "needs an aggregation by time window",
         ),
         (json!({"window": window(json!("zero"))}), "needs an aggregate"),
         (json!({"window": window(json!("zero")), "select": count, "group_by": ["k"]}), "how long"),

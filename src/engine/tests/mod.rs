@@ -11,6 +11,7 @@ mod bad_values;
 mod bounds;
 mod chains;
 mod changes;
+mod changing_alerts;
 mod compositions;
 mod draws;
 mod expiry;

@@ -9,7 +9,7 @@ use crate::expr::{Expr, ValueType};
 use crate::plan::graph::Rows;
 use crate::plan::spec::{AlertSpec, IdleKind, QuerySpec, StrategyKind, WatermarkSpec};
 use crate::plan::timing::Parsed;
-use crate::plan::{ALERT_COLUMNS, AlertRule, Catalog, Fault, Options, Origin, Source, Strategy};
+use crate::plan::{ALERT_COLUMNS, AlertRule, Catalog, Checked, Options, Origin, Source, Strategy};
 use crate::time::Duration;
 
 const FIELD: &str = "alert";
@@ -45,6 +45,16 @@ fn stops_in_silence(source: &Source, catalog: &dyn Catalog) -> Option<String> {
     }
 }
 
+/// What a query's rows are about. A count window's have a group and no key, and a hash tells nothing.
+fn key_names(query: &Checked) -> Option<Vec<String>> {
+    let Some(key) = &query.plan.output.key else {
+        let name = |at: usize| Some(query.columns.get(at)?.name.clone());
+        return query.plan.key_columns()?.into_iter().map(name).collect();
+    };
+    let parts = query.plan.result_table().map(|it| it.key.as_ref().map_or(0, Vec::len));
+    Some(key.iter().take(parts.unwrap_or(key.len())).cloned().collect())
+}
+
 impl Lowering<'_> {
     /// With nothing to aggregate, `group_by` only gives an alert its key, and events stay events.
     pub(super) fn ungroup_for_alert(&self, block: &mut Block<'_>, events: &Table) {
@@ -60,17 +70,13 @@ impl Lowering<'_> {
         }
     }
 
-    pub(super) fn alert(&mut self, rows: &mut Rows, table: &mut Table) -> Result<(), Fault> {
-        let Some(spec) = &self.context.spec.alert else { return Ok(()) };
+    pub(super) fn alert(&mut self, rows: &mut Rows, table: &mut Table) {
+        let Some(spec) = &self.context.spec.alert else { return };
         let (fires_after, resolves_after) = self.alert_durations(spec);
         let time =
             rows.time.filter(|time| rows.times.contains(time)).or(rows.times.first().copied());
-        let time = time.filter(|_| !rows.is_running).ok_or_else(|| {
-            let message = "goes by event time, which the rows of a running aggregate, a count \
-                           window or a join with no time bound lack: use a time window";
-            Fault::new(FIELD, message)
-        })?;
-        let window = rows.window.as_ref().filter(|window| window.bounds.time == time);
+        let time = time.filter(|_| !rows.is_running);
+        let window = rows.window.as_ref().filter(|window| Some(window.bounds.time) == time);
         let step = window.and_then(|window| window.shape.as_ref()?.usual_lengths());
         if let (None, Some((_, step))) = (&spec.when, step)
             && (Duration::MILLISECOND..step).contains(&fires_after)
@@ -106,7 +112,6 @@ impl Lowering<'_> {
                  stands still: give the query that reads it an `idle_timeout` and \"on_idle\": \"advance\""
             )
         }));
-        Ok(())
     }
 
     /// How long it takes to fire, and to be resolved.
@@ -137,7 +142,9 @@ impl Lowering<'_> {
         tables: &[Table; 1],
     ) -> Vec<(String, Expr)> {
         let columns = &tables[0].columns;
-        if let (None, Some(key)) = (&spec.by, &rows.key) {
+        // The rows of a keyed stream keep their own key, whatever `group_by` says.
+        let is_regrouped = rows.is_running && self.context.spec.group_by.is_some();
+        if let (None, Some(key), false) = (&spec.by, &rows.key, is_regrouped) {
             let bounds = Vec::from_iter(rows.window.iter().flat_map(|window| window.bounds.all()));
             let named = key.iter().filter(|part| !bounds.contains(part)).map(|part| {
                 let selected = columns.iter().find(|(_, column)| column == part);
@@ -164,7 +171,7 @@ impl Lowering<'_> {
         let [input] = self.inputs.as_slice() else { return Vec::new() };
         let upstream =
             input.name.strip_prefix(QUERY_PREFIX).and_then(|it| self.context.catalog.query(it));
-        let names = upstream.and_then(|it| it.plan.output.key.clone()).unwrap_or_default();
+        let names = upstream.and_then(|it| key_names(&it)).unwrap_or_default();
         let named = names.into_iter().map(|name| match find_column(&name, columns) {
             Some(column) => Ok((name, Expr::Column(column))),
             None => {

@@ -189,7 +189,7 @@ impl Lowering<'_> {
         self.graph.drop_ranks_from_key(&mut rows, &shown);
         self.shape(&mut rows, &mut table)?;
         self.refuse_unused_fills();
-        self.alert(&mut rows, &mut table)?;
+        self.alert(&mut rows, &mut table);
         let listed = table.open.iter().map(names::Open::columns).collect();
         let spreads = table.open.iter().map(|open| self.whole_event(open)).collect();
         if self.is_too_large() {

@@ -65,7 +65,8 @@ async fn a_backlog_reaches_a_reader_by_the_same_key_after_a_restart() {
 #[tokio::test]
 async fn the_explanation_and_lateness_go_by_the_key() {
     let app = start(&[("q", means())]).await;
-    send(&app, "a", &["12:01", "12:06", "12:04"]).await;
+    send(&app, "a", &["12:01", "12:06"]).await;
+    send(&app, "a", &["12:04"]).await;
     send(&app, "b", &["17:00"]).await;
     let report = app.read("/v1/queries/q/watermark?key=a").await;
     let text = report["explanation"].as_str().unwrap();
@@ -82,7 +83,8 @@ async fn a_repair_corrects_closed_windows_and_leaves_open_ones_to_their_keys() {
     let mut sessions = means();
     sessions["window"] = json!({"type": "session", "gap": "3m"});
     let app = start(&[("q", means()), ("hours", hours()), ("sessions", sessions)]).await;
-    send(&app, "a", &["12:00", "12:20", "12:01"]).await;
+    send(&app, "a", &["12:00", "12:20"]).await;
+    send(&app, "a", &["12:01"]).await;
     send(&app, "b", &["12:02"]).await;
     for query in ["q", "sessions"] {
         app.post(&format!("/v1/queries/{query}/repair"), json!({})).await;

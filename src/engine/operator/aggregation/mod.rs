@@ -26,7 +26,7 @@ use self::reader::Reader;
 use self::rows::WindowRows;
 pub use self::rows::group_row;
 use self::shedding::{Shedding, has_no_rows};
-use self::touched::{Dealt, Touched};
+use self::touched::{Dealt, Keys, Touched};
 use super::held::HeldRows;
 use super::residence::{Disuse, PAGED_AT_ONCE_BYTES};
 use super::{Context, Flow, Operator, Prepared, Preparing, TooLarge};
@@ -69,6 +69,8 @@ struct Aggregation<S> {
     is_total: bool,
     /// Whether a window gives rows at other times than when it closes.
     fires_again: bool,
+    /// Its reader takes each change at the event that causes it, not at the end of the micro-batch.
+    is_prompt: bool,
     intake: Intake,
     store: S,
     groups: Groups,
@@ -161,8 +163,9 @@ impl<S: WindowStore> Aggregation<S> {
             || can_drop_rows(&step.stages)
             || has_rank(&step.stages);
         let held = (fires_again && can_take_back).then(|| HeldRows::new(space));
-        let firing =
-            Firing::new(&step, Reader::new(results, held, plan.forgets_rows()), results, space);
+        let is_prompt = step.grouping == Grouping::Running && plan.has_untimed_alert();
+        let reader = Reader::new(results, held, plan.forgets_rows() || is_prompt);
+        let firing = Firing::new(&step, reader, results, space);
         let intake =
             Intake { may_retract: may_retract(&step, &placing), may_join_inherited: false };
         let Aggregate { keys, mut calls, time, is_total, reads_changes, .. } = step;
@@ -181,6 +184,7 @@ impl<S: WindowStore> Aggregation<S> {
             mode,
             is_total,
             fires_again,
+            is_prompt,
             intake,
             store,
             arrivals: 0,
@@ -252,8 +256,11 @@ impl<S: WindowStore> Aggregation<S> {
                 }
             }
         }
-        if self.notes_keys {
+        if !self.is_prompt && self.notes_keys {
             self.touched.note(span, Some(key));
+        } else if self.is_prompt && !is_half_done {
+            let keys = Keys::of([key.bytes]);
+            self.firing.push(Job::fire(Kind::Early, Window::ALL_TIME, Some(keys)));
         }
     }
 

@@ -6,21 +6,25 @@ use std::ops::Range;
 
 use super::board::Board;
 use super::holding::Holding;
-use super::vigil::{Announce, Shared, Vigil, Waiting};
+use super::vigil::{Look, Shared, Vigil, Waiting};
+use super::watch::Announce;
 use crate::engine::chunk::Chunk;
 use crate::engine::codec::Unreadable;
 use crate::engine::key_time::Rule;
 use crate::engine::keys::{Key, is_same};
 use crate::engine::operator::sequence::Partitions;
 use crate::engine::operator::silence::{Silence, SilenceTables};
-use crate::engine::operator::{Context, Flow, KeyHold, Operator, Prepared, Preparing, TooLarge};
+use crate::engine::operator::sorter::Sorter;
+use crate::engine::operator::{
+    Context, Flow, KeyHold, Operator, Prepared, Preparing, TooLarge, serve_alarms,
+};
 use crate::engine::render::Renderer;
 use crate::engine::round::{Lateness, Moment, Outcome};
 use crate::engine::state::{Loader, OwnSaver};
 use crate::engine::{KeyMark, StateSize, TablePage, Window};
 use crate::expr::{Scope, Value};
 use crate::paged::Space;
-use crate::plan::{self, KeyPace, Plan};
+use crate::plan::{self, Emit, KeyPace, Plan};
 use crate::time::{ClockTime, Duration, Timestamp, Watermark};
 
 /// The kinds of silence: `idle_timeout`, `absent` and `state_ttl`.
@@ -40,18 +44,28 @@ pub struct KeyedAlert {
     time: usize,
     /// `None` if its rows bring their keys' marks.
     pace: Option<Rule>,
+    closes_per_batch: bool,
+    /// How long its rows can be revised. It takes them for good after that, and looks ahead meanwhile.
+    lateness: Duration,
     keys: Partitions<Shared>,
+    /// Those that have a turn at the end of the micro-batch.
+    listed: Sorter,
     board: Board,
     silences: [Option<Silence>; 3],
-    /// The open key whose rows are being taken, when, and whether it is then looked ahead of.
-    job: Option<(usize, Moment, bool)>,
+    /// The open key whose rows are being taken, when, and how it is then looked ahead of.
+    job: Option<(usize, Moment, Option<Look>)>,
     holding: Holding,
     space: Space,
 }
 
 impl KeyedAlert {
-    pub fn new(step: plan::Alert, pace: &KeyPace, plan: &Plan, space: &Space) -> Self {
-        let plan::Alert { width, time, rule, .. } = step;
+    pub fn new(
+        (step, time): (plan::Alert, usize),
+        pace: &KeyPace,
+        plan: &Plan,
+        space: &Space,
+    ) -> Self {
+        let plan::Alert { input, width, rule, .. } = step;
         let jitter =
             if rule.is_by_window { rule.fires_after.min(WINDOW_JITTER) } else { Duration::ZERO };
         let absent = rule.when.is_none().then(|| rule.fires_after + jitter);
@@ -59,7 +73,10 @@ impl KeyedAlert {
         let source = &plan.sources[pace.source].watermark;
         Self {
             pace: pace.delay.map(|delay| Rule::new(delay, source, Duration::ZERO)),
+            closes_per_batch: pace.delay.is_some() && source.emit == Emit::PerBatch,
+            lateness: plan.patience(input),
             keys: Partitions::new(space),
+            listed: Sorter::new(space),
             board: Board::new(width, space),
             silences: std::array::from_fn(|at| {
                 Some(Silence::new(timeouts[at]?, TABLES[at], space))
@@ -78,8 +95,13 @@ impl KeyedAlert {
         let time = if self.rule.0.is_by_window { time + Duration::MILLISECOND } else { time };
         let (key, moment, now) = (keys.get(row), chunk.moment(row), context.times.clock);
         let slot = self.keys.open(&mut self.rule, key).unwrap_or_else(|| self.keys.slots.add(key));
-        let (vigil, due) =
-            (&mut self.keys.slots[slot].value.state, self.rule.complete_at(time.timestamp()));
+        let due = self.rule.0.complete_at(time.timestamp());
+        let is_late = self.is_late(slot, (time.timestamp(), moment), context);
+        if (self.closes_per_batch || self.lateness > Duration::ZERO) && self.holding.hold.is_none()
+        {
+            self.list(slot);
+        }
+        let vigil = &mut self.keys.slots[slot].value.state;
         let waiting = match chunk.value(self.width, row) {
             Value::Bool(is_wrong) => Some(is_wrong),
             _ => self.rule.0.when.is_none().then_some(false),
@@ -101,7 +123,7 @@ impl KeyedAlert {
         context.fates.note_key_watermark(moment, vigil.time.mark_at(time.timestamp()).shown().0);
         let is_history = context.times.is_backfill
             && vigil.time.stretches.first().is_some_and(|first| due <= first.since);
-        if is_history || vigil.time.has_closed(due, due) {
+        if is_history || is_late {
             context.fates.note(moment, Outcome::Late(Lateness::OutOfOrder));
         } else {
             context.fates.note(moment, Outcome::Counted);
@@ -113,9 +135,11 @@ impl KeyedAlert {
             Some(rule) => vigil.time.observe(time.timestamp(), now.0, vigil.earliest(), rule),
             // A drain says nothing of the time after a key's last row.
             None if context.times.last() == Watermark::End => {}
-            None => vigil.time.follow(mark),
+            None => {
+                vigil.time.follow(KeyMark { watermark: mark.watermark - self.lateness, ..mark })
+            }
         }
-        if self.holding.hold.is_none() {
+        if self.holding.hold.is_none() && !self.closes_per_batch {
             vigil.close(self.pace.is_some(), None);
         }
         if vigil.heard.is_none() || !(mark.is_idle || context.times.is_backfill) {
@@ -132,9 +156,62 @@ impl KeyedAlert {
             && !chunk.rows.changes[row + 1].takes_back();
         if self.holding.hold.is_some() {
             self.holding.put(key.bytes, mark.is_idle);
+        }
+        if self.holding.hold.is_some() || self.closes_per_batch {
             return self.keys.close(slot, None);
         }
-        self.job = Some((slot, context.after_event(moment), mark.is_idle && !is_followed));
+        let look = (mark.is_idle && !is_followed).then_some(Look::Ahead);
+        self.job = Some((slot, context.after_event(moment), look));
+    }
+
+    /// Whether the key's watermark has passed a row of this time, by a clock that it still goes by.
+    fn is_late(
+        &mut self,
+        slot: usize,
+        (time, moment): (Timestamp, Moment),
+        context: &mut Context,
+    ) -> bool {
+        let is_live = self.pace.is_some() && !context.times.is_backfill;
+        let arrival = (time, context.times.clock);
+        context.moment = moment;
+        self.with_vigil(slot, context, |vigil, rule, announce| {
+            let due = rule.0.complete_at(time);
+            let is_late = vigil.time.has_closed(due, due)
+                && !(is_live && vigil.follow_if_set_back(arrival, rule, announce));
+            if is_live {
+                vigil.behind = is_late.then_some(arrival);
+            }
+            is_late
+        })
+    }
+
+    fn list(&mut self, slot: usize) {
+        let held = &mut self.keys.slots[slot];
+        if !std::mem::replace(&mut held.value.state.is_listed, true) {
+            self.listed.push(Timestamp::EPOCH.into(), &[], &held.key);
+        }
+    }
+
+    fn look_after_batch(&self) -> Option<Look> {
+        (self.lateness > Duration::ZERO).then_some(Look::Anew)
+    }
+
+    fn serve_listed(&mut self, context: &mut Context) -> Flow {
+        while self.work(context) == Flow::Done {
+            if self.listed.first().is_some() && context.must_pause() {
+                break;
+            } else if self.holds_too_much() {
+                self.page_out();
+            }
+            let Some(key) = self.listed.pop() else { return Flow::Done };
+            if let Some(slot) = self.keys.open(&mut self.rule, Key::new(key.value())) {
+                let vigil = &mut self.keys.slots[slot].value.state;
+                vigil.is_listed = false;
+                vigil.close(self.pace.is_some(), None);
+                self.job = Some((slot, context.moment, self.look_after_batch()));
+            }
+        }
+        Flow::Paused
     }
 
     /// Lends the key's state a way to give its rows.
@@ -151,24 +228,24 @@ impl KeyedAlert {
     }
 
     fn work(&mut self, context: &mut Context) -> Flow {
-        let Some((slot, moment, looks_ahead)) = self.job else { return Flow::Done };
+        let Some((slot, moment, look)) = self.job else { return Flow::Done };
         context.moment = moment;
         while self.with_vigil(slot, context, |vigil, rule, announce| vigil.step(rule, announce)) {
             if context.must_pause() {
                 return Flow::Paused;
             }
         }
-        if looks_ahead {
-            self.look_ahead(slot, false, context);
+        if let Some(look) = look {
+            self.look_ahead(slot, look, context);
         }
         self.job = None;
         self.keys.close(slot, None);
         Flow::Done
     }
 
-    fn look_ahead(&mut self, slot: usize, for_good: bool, context: &mut Context) {
+    fn look_ahead(&mut self, slot: usize, look: Look, context: &mut Context) {
         self.with_vigil(slot, context, |vigil, rule, announce| {
-            vigil.look_ahead(for_good, rule, announce)
+            vigil.look_ahead(look, rule, announce)
         });
     }
 
@@ -189,7 +266,8 @@ impl KeyedAlert {
             }
             Some(_) => {
                 vigil.is_queued[kind] = false;
-                self.look_ahead(slot, kind == ABSENT, context);
+                let look = if kind == ABSENT { Look::ForGood } else { Look::Ahead };
+                self.look_ahead(slot, look, context);
             }
             None => {}
         }
@@ -220,17 +298,7 @@ impl Operator for KeyedAlert {
     }
 
     fn resume(&mut self, context: &mut Context) -> Flow {
-        while self.work(context) == Flow::Done {
-            if self.alarm().is_none_or(|alarm| alarm > context.times.clock) {
-                return Flow::Done;
-            } else if context.must_pause() {
-                break;
-            } else if self.holds_too_much() {
-                self.page_out();
-            }
-            self.look_at_silent(context);
-        }
-        Flow::Paused
+        serve_alarms(self, context, Self::work, |it, context| _ = it.look_at_silent(context))
     }
 
     fn alarm(&self) -> Option<ClockTime> {
@@ -242,7 +310,7 @@ impl Operator for KeyedAlert {
         self.holding.hold = Some(hold);
     }
 
-    /// The keys that a repair has held catch up, as far as it lets them.
+    /// The keys that a repair has held catch up, as far as it lets them. Otherwise those that spoke do.
     fn on_batch_end(&mut self, context: &mut Context) -> Flow {
         while self.holding.hold.is_some() {
             if self.work(context) == Flow::Paused || context.must_pause() {
@@ -258,9 +326,10 @@ impl Operator for KeyedAlert {
             if limit.is_some() && (is_short || is_idle) {
                 self.holding.put(&key, is_idle);
             }
-            self.job = Some((slot, context.moment, is_idle && limit.is_none()));
+            let look = self.look_after_batch().or(is_idle.then_some(Look::Ahead));
+            self.job = Some((slot, context.moment, look.filter(|_| limit.is_none())));
         }
-        Flow::Done
+        self.serve_listed(context)
     }
 
     fn note_outage(&mut self, until: Option<ClockTime>) {
@@ -278,9 +347,10 @@ impl Operator for KeyedAlert {
                 return Flow::Paused;
             }
             let Some(slot) = self.keys.open(&mut self.rule, Key::new(&key)) else { break };
-            self.look_ahead(slot, false, context);
+            self.look_ahead(slot, Look::Ahead, context);
             self.keys.slots.remove(slot);
         }
+        self.listed = Sorter::new(&self.space);
         self.silences.iter_mut().flatten().for_each(|silence| silence.clear(&self.space));
         Flow::Done
     }

@@ -1,10 +1,15 @@
 //! Gives one row when a key's episode has lasted long enough, and one when it is over.
 //!
 //! Rows wait until the watermark has passed them, and then take turns with deadlines by their times.
+//! Those that cannot wait, as they change or have no time, are [tracked](tracking).
 
 mod board;
 mod by_key;
+mod causes;
+mod history;
 mod holding;
+mod standing;
+mod tracking;
 mod vigil;
 mod watch;
 
@@ -12,7 +17,10 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use self::board::Board;
-pub use self::by_key::KeyedAlert;
+use self::by_key::KeyedAlert;
+use self::history::Histories;
+use self::standing::Standings;
+use self::tracking::Tracking;
 use super::expiry::Expiry;
 use super::sequence::Partitions;
 use super::sorter::{Sorter, SorterTables};
@@ -28,7 +36,7 @@ use crate::engine::watermark::earliest;
 use crate::engine::{Due, StateSize, TablePage};
 use crate::expr::{Expr, Scope, Value};
 use crate::paged::Space;
-use crate::plan::{self, AlertRule};
+use crate::plan::{self, AlertRule, Plan, StepId};
 use crate::time::{Duration, Timestamp, Watermark};
 
 /// Each is whether something is wrong, a key, and a row.
@@ -38,6 +46,23 @@ const ROWS: SorterTables = SorterTables {
 };
 /// [`Alert::latest`]
 const LATEST: TableName = TableName { name: "latest row", version: 1 };
+
+pub fn build(step: plan::Alert, (plan, id): (&Plan, StepId), space: &Space) -> Box<dyn Operator> {
+    let (rule, lateness) = (step.rule.clone(), plan.patience(step.input));
+    match (step.time, plan.key_pace_at(id)) {
+        (None, _) => {
+            let (rows_change, goes_by_clock) =
+                (plan.takes_back(step.input), step.timing.goes_by_clock);
+            let tracker = Standings::new(rule, rows_change, goes_by_clock, space);
+            Box::new(Tracking::new(tracker, &step, (plan, id), space))
+        }
+        (Some(time), Some(pace)) => Box::new(KeyedAlert::new((step, time), &pace, plan, space)),
+        (Some(_), None) if lateness > Duration::ZERO => {
+            Box::new(Tracking::new(Histories { rule, lateness }, &step, (plan, id), space))
+        }
+        (Some(time), None) => Box::new(Alert::new((step, time), plan.ttl_of(id), space)),
+    }
+}
 
 pub struct Alert {
     rule: AlertRule,
@@ -53,17 +78,12 @@ pub struct Alert {
 }
 
 impl Alert {
-    pub fn new(step: plan::Alert, ttl: Option<Duration>, space: &Space) -> Self {
-        let plan::Alert { width, time, rule, .. } = step;
+    fn new((step, time): (plan::Alert, usize), ttl: Option<Duration>, space: &Space) -> Self {
+        let plan::Alert { width, rule, .. } = step;
         let (waiting, watches) = (Sorter::new(space), Partitions::new(space));
         let (board, expiry) = (Board::new(width, space), Expiry::new(ttl, space));
         let (latest, entry) = Default::default();
         Self { rule, width, time, waiting, watches, board, expiry, latest, entry }
-    }
-
-    /// The watermark at which no more rows of this time can come.
-    fn complete_at(&self, time: Timestamp) -> Timestamp {
-        if self.rule.is_by_window { time } else { time + Duration::MILLISECOND }
     }
 
     fn close(&mut self, slot: usize) {
@@ -153,7 +173,7 @@ impl Operator for Alert {
         for row in rows.clone().filter(|row| !chunk.rows.changes[*row].takes_back()) {
             let Some(time) = chunk.instant(self.time, row) else { continue };
             let time = if self.rule.is_by_window { time + Duration::MILLISECOND } else { time };
-            let (moment, due) = (chunk.moment(row), self.complete_at(time.timestamp()));
+            let (moment, due) = (chunk.moment(row), self.rule.complete_at(time.timestamp()));
             if context.watermark_at(moment).has_reached(due) {
                 context.fates.note(moment, Outcome::Late(Lateness::OutOfOrder));
                 continue;
@@ -211,7 +231,7 @@ impl Operator for Alert {
 
     fn due(&self, _: Watermark) -> Option<Due> {
         let first = earliest(self.waiting.first(), self.watches.timers.first())?;
-        Some(Due { window: None, at: self.complete_at(first) })
+        Some(Due { window: None, at: self.rule.complete_at(first) })
     }
 
     fn table(&mut self, page: &mut TablePage, renderer: &Renderer, _: Watermark, _: &Scope) {

@@ -8,7 +8,7 @@ use std::collections::VecDeque;
 
 use serde::{Deserialize, Serialize};
 
-use super::watch::{Turn, Watch};
+use super::watch::{Announce, Turn, Watch};
 use crate::engine::Window;
 use crate::engine::codec::{Reader, Unreadable, Writer};
 use crate::engine::key_time::{KeyTime, Stretch};
@@ -25,6 +25,10 @@ pub struct Vigil {
     pub heard: Option<ClockTime>,
     /// For each kind of silence, whether the key is in its queue.
     pub is_queued: [bool; 3],
+    /// Whether it has a turn at the end of the micro-batch.
+    pub is_listed: bool,
+    /// The time and the arrival of its last row, if that was late.
+    pub behind: Option<(Timestamp, ClockTime)>,
     /// In order.
     waiting: VecDeque<Waiting>,
     bytes: usize,
@@ -45,14 +49,14 @@ pub struct Waiting {
     pub row: Vec<u8>,
 }
 
-/// It is given the key's latest row, and what has become of its alert.
-pub type Announce<'a> = &'a mut dyn FnMut(&[u8], Turn);
-
-impl Shared {
-    /// The watermark at which no more rows of this time can come.
-    pub fn complete_at(&self, time: Timestamp) -> Timestamp {
-        if self.0.is_by_window { time } else { time + Duration::MILLISECOND }
-    }
+/// How far to look ahead of a key's watermark.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Look {
+    /// Up to the last row that waits.
+    Ahead,
+    /// The same, and put right what was said of rows that have since been revised.
+    Anew,
+    ForGood,
 }
 
 impl Vigil {
@@ -89,24 +93,55 @@ impl Vigil {
         time.join_adjacent();
     }
 
+    /// For a late row. If the one before was late too, and the key's time has since gone on no faster
+    /// than a clock does, it is no backlog: the key's clock was set back, and its time begins anew.
+    pub fn follow_if_set_back(
+        &mut self,
+        (time, now): (Timestamp, ClockTime),
+        rule: &Shared,
+        announce: Announce,
+    ) -> bool {
+        let keeps_pace = |(before, then): &(Timestamp, ClockTime)| {
+            let (step, pause) = (time - *before, now.0 - then.0);
+            step > Duration::ZERO && step <= pause + pause
+        };
+        let Some((before, _)) = self.behind.filter(keeps_pace) else { return false };
+        self.time.stretches.iter_mut().for_each(|it| {
+            it.watermark = it.watermark.max(it.highest + Duration::MILLISECOND);
+            it.closed = it.watermark;
+        });
+        while self.step(rule, announce) {}
+        self.leap_to(before);
+        (self.time, self.stray) = (KeyTime::default(), None);
+        true
+    }
+
+    /// What was under way goes on from this time, as from that of the last row.
+    fn leap_to(&mut self, time: Timestamp) {
+        let Some(last) = self.last.replace(time) else { return };
+        self.watch.shift(time - last);
+        self.told.iter_mut().for_each(|told| told.at = told.at + (time - last));
+    }
+
     /// Where the stretch begins that closes a row of this time.
     fn stretch_of(&self, time: Timestamp, rule: &Shared) -> Timestamp {
-        self.time.mark_at(rule.complete_at(time) - Duration::MILLISECOND).since
+        self.time.mark_at(rule.0.complete_at(time) - Duration::MILLISECOND).since
     }
 
     /// Takes the next row that the key's watermark has passed. With none, it brings the watch up to that
     /// watermark, and gives `false`.
     pub fn step(&mut self, rule: &Shared, announce: Announce) -> bool {
         let first_closed = |stretch: &Stretch| {
-            let at = self.waiting.partition_point(|it| rule.complete_at(it.time) <= stretch.since);
-            (rule.complete_at(self.waiting.get(at)?.time) <= stretch.closed).then_some(at)
+            let at =
+                self.waiting.partition_point(|it| rule.0.complete_at(it.time) <= stretch.since);
+            (rule.0.complete_at(self.waiting.get(at)?.time) <= stretch.closed).then_some(at)
         };
         let Some(row) =
             self.time.stretches.iter().find_map(first_closed).and_then(|at| self.remove(at))
         else {
             if let Some(last) = self.last {
                 let closed =
-                    self.time.mark_at(rule.complete_at(last) - Duration::MILLISECOND).watermark;
+                    self.time.mark_at(rule.0.complete_at(last) - Duration::MILLISECOND).watermark;
                 self.pass(
                     closed + Duration::from_millis(rule.0.is_by_window.into()),
                     rule,
@@ -123,11 +158,7 @@ impl Vigil {
                 self.stray = Some(row.time);
                 return true;
             }
-            (Some(last), false) => {
-                let leap = self.stray.unwrap_or(row.time) - last;
-                self.watch.shift(leap);
-                self.told.iter_mut().for_each(|told| told.at = told.at + leap);
-            }
+            (Some(_), false) => self.leap_to(self.stray.unwrap_or(row.time)),
             (None, _) => self.pass(row.time, rule, announce),
         }
         self.watch.take(&rule.0, row.time, !row.is_well, &row.row);
@@ -145,8 +176,8 @@ impl Vigil {
         }
     }
 
-    /// Says what would be so if no other row came: up to the last that waits, or `for_good`.
-    pub fn look_ahead(&mut self, for_good: bool, rule: &Shared, announce: Announce) {
+    /// Says what would be so if no other row came.
+    pub fn look_ahead(&mut self, look: Look, rule: &Shared, announce: Announce) {
         let current = self.time.stretches.get(self.time.current).map(|stretch| stretch.since);
         let own = self.last.map(|last| self.stretch_of(last, rule)).or(current);
         let (mut watch, mut told, mut last) = (self.watch.clone(), self.told, self.last);
@@ -156,12 +187,14 @@ impl Vigil {
             watch.take(&rule.0, row.time, !row.is_well, &row.row);
             last = Some(row.time);
         }
+        let Some(last) = last else { return };
         let until =
-            last.map(|it| if for_good { Window::ALL_TIME.end } else { it + Duration::MILLISECOND });
-        until
-            .into_iter()
-            .for_each(|it| meet_deadlines(&mut watch, &mut told, (it, &rule.0), announce));
-        self.told = told;
+            if look == Look::ForGood { Window::ALL_TIME.end } else { last + Duration::MILLISECOND };
+        meet_deadlines(&mut watch, &mut told, (until, &rule.0), announce);
+        let revised = told.filter(|_| look == Look::Anew);
+        let correction = revised.and_then(|told| watch.correction(told, last.max(told.at)));
+        correction.into_iter().for_each(|turn| announce(&watch.row, turn));
+        self.told = correction.or(told);
     }
 }
 
@@ -197,16 +230,30 @@ impl Pageable for Vigil {
 
     fn write(&self, Shared(rule): &Shared, writer: &mut Writer) {
         self.time.write(writer);
+        writer.put(&(self.is_listed, self.behind));
         writer.put(&(self.heard, self.is_queued, self.last, self.stray, self.told, &self.waiting));
         self.watch.write(rule, writer);
     }
 
     fn read(Shared(rule): &mut Shared, reader: &mut Reader) -> Result<Self, Unreadable> {
         let time = KeyTime::read(reader)?;
+        let (is_listed, behind) = reader.take()?;
         let (heard, is_queued, last, stray, told) = reader.take()?;
         let (waiting, watch): (VecDeque<Waiting>, _) = (reader.take()?, Watch::read(rule, reader)?);
         let bytes = waiting.iter().map(|row| size_of::<Waiting>() + row.row.len()).sum();
-        Ok(Self { time, heard, is_queued, waiting, bytes, watch, last, stray, told })
+        Ok(Self {
+            time,
+            heard,
+            is_queued,
+            is_listed,
+            behind,
+            waiting,
+            bytes,
+            watch,
+            last,
+            stray,
+            told,
+        })
     }
 
     fn rows(&self) -> usize {

@@ -26,10 +26,13 @@ pub struct Watch {
 /// An episode has lasted long enough, or has been over for long enough.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Turn {
-    since: Timestamp,
-    until: Option<Timestamp>,
+    pub since: Timestamp,
+    pub until: Option<Timestamp>,
     pub at: Timestamp,
 }
+
+/// It is given the key's latest row, and what has become of its alert.
+pub type Announce<'a> = &'a mut dyn FnMut(&[u8], Turn);
 
 impl Turn {
     pub fn is_firing(self) -> bool {
@@ -55,6 +58,24 @@ impl Watch {
         self.turning = self.turning.or(Some(time)).filter(|_| is_opposite);
         self.heard = rule.when.is_none().then_some(time);
         row.clone_into(&mut self.row);
+    }
+
+    /// For a row that replaces what the rows before it said, also those of its own time.
+    pub fn take_in_turn(&mut self, rule: &AlertRule, time: Timestamp, is_wrong: bool, row: &[u8]) {
+        self.wrong_at = None;
+        self.take(rule, time, is_wrong, row);
+    }
+
+    /// The key's rows are all deleted, so its silence is no trouble.
+    pub fn expect_nothing(&mut self) {
+        self.heard = None;
+    }
+
+    /// Meets the deadlines up to and at this time.
+    pub fn pass(&mut self, rule: &AlertRule, time: Timestamp, announce: Announce) {
+        while let Some(at) = self.deadline(rule).filter(|at| *at <= time) {
+            self.turn(rule, at).into_iter().for_each(|turn| announce(&self.row, turn));
+        }
     }
 
     /// When something comes of it, unless a row of that time or before says otherwise.
@@ -84,6 +105,26 @@ impl Watch {
 
     pub fn is_firing(&self) -> bool {
         self.firing.is_some()
+    }
+
+    pub fn firing_since(&self) -> Option<Timestamp> {
+        self.firing
+    }
+
+    /// An alert that has fired goes on, whatever revised rows say, until all has been well for long enough.
+    pub fn go_on_firing(&mut self, since: Timestamp, well_since: Option<Timestamp>) {
+        if self.firing.replace(since).is_none() {
+            self.turning = Some(since).max(well_since).filter(|_| self.turning.is_none());
+        }
+    }
+
+    /// Since when revised rows have it firing, unless that is an episode which was told and is ending.
+    pub fn fire_anew(&mut self, quiet_since: Option<Timestamp>) -> Option<Timestamp> {
+        if Some(self.firing?) < quiet_since && self.turning.take().is_some() {
+            return self.firing.take().and(None);
+        }
+        self.firing = self.firing.max(quiet_since);
+        self.firing
     }
 
     /// What puts right a turn that was announced ahead of the rows, if they have said otherwise.

@@ -232,14 +232,6 @@ impl KeyedWindows {
         }
     }
 
-    /// Has the key take a turn at the end of the micro-batch.
-    fn list(&mut self, slot: usize) {
-        let held = &mut self.slots[slot];
-        if !std::mem::replace(&mut held.value.is_listed, true) {
-            self.listed.push(Timestamp::EPOCH.into(), &[], &held.key);
-        }
-    }
-
     #[inline(always)]
     fn move_time(
         &mut self,
@@ -272,15 +264,10 @@ impl KeyedWindows {
     /// Tells whether the key has nothing to give just now, and brings it up to date if so.
     #[inline(always)]
     fn is_calm(&mut self, slot: usize) -> bool {
-        let (waits, state) = (self.waits_for_batch(), &mut self.slots[slot].value);
-        let is_watched = state.has_late || self.outlet.gives_ticks;
-        match state.time.stretches.as_mut_slice() {
-            _ if waits => self.list(slot),
-            [only] if only.closed == only.watermark => {}
-            [only] if only.watermark < state.calm_until && !is_watched => {
-                only.closed = only.watermark;
-            }
-            _ => return false,
+        if self.waits_for_batch() {
+            self.list(slot);
+        } else if !self.slots[slot].value.rises_calmly(self.outlet.gives_ticks) {
+            return false;
         }
         !self.turn.gives_late
     }

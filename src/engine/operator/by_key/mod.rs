@@ -7,6 +7,7 @@
 mod changelog;
 mod entering;
 mod giving;
+mod listing;
 mod repeats;
 mod shape;
 mod showing;
@@ -22,6 +23,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::changelog::KeyedChangelog;
 use self::giving::Outlet;
+use self::listing::Listed;
 use self::repeats::Repeats;
 use self::shape::Shape;
 use self::showing::Sorted;
@@ -31,7 +33,7 @@ use self::waits::Wait;
 use self::walk::Walk;
 use super::residence::{Disuse, PAGED_AT_ONCE_BYTES};
 use super::silence::Silence;
-use super::sorter::{Sorter, SorterTables};
+use super::sorter::SorterTables;
 use super::{Built, Context, Flow, KeyHold, Operator, Prepared, Preparing, TooLarge};
 use crate::engine::agenda::rows_worth;
 use crate::engine::aggregate::{GroupId, Groups, Intake, argument_count, evaluate_arguments};
@@ -93,8 +95,7 @@ pub struct KeyedWindows {
     silences: [Option<Silence>; 2],
     totals: Totals,
 
-    /// The keys that have a turn at the end of the micro-batch, in the order that they came.
-    listed: Sorter,
+    listed: Listed,
     turn: Turn,
     /// That of a drain.
     walk: Option<Walk>,
@@ -151,7 +152,7 @@ pub fn build(step: Aggregate, pace: KeyPace, (plan, id): (&Plan, StepId), space:
         repeats: pace.dedupe(plan).map(|dedupe| Repeats::new(dedupe, arguments, space)),
         silences: Wait::ALL.map(silence),
         totals: Totals::default(),
-        listed: Sorter::new(space),
+        listed: Listed::new(space),
         turn: Turn::new(),
         walk: None,
         entered: Vec::new(),
@@ -307,6 +308,7 @@ impl Operator for KeyedWindows {
     }
 
     fn page_out_some(&mut self, budget: &mut isize) -> Flow {
+        self.list_by_key();
         while self.resident_bytes() > PAGED_AT_ONCE_BYTES
             && let Some(slot) = self.slots.next_to_page_out()
         {
@@ -323,6 +325,7 @@ impl Operator for KeyedWindows {
     }
 
     fn page_out(&mut self) {
+        self.list_by_key();
         self.slots.page_out(&mut self.groups);
         self.resident = StateSize::default();
         // The claim learns that the memory is free.
@@ -340,7 +343,8 @@ impl Operator for KeyedWindows {
         let bytes = self.resident_bytes();
         self.is_paging_out |= self.disuse.is_mostly_unchanged(bytes, self.totals.arrivals);
         tables.table(TOTALS).put(&self.totals);
-        self.listed.save(LISTED, tables);
+        self.list_by_key();
+        self.listed.keys.save(LISTED, tables);
         self.slots.begin_save(tables);
         self.groups.save_outlying(tables);
         self.repeats.iter_mut().for_each(|repeats| repeats.save(tables));
@@ -362,7 +366,7 @@ impl Operator for KeyedWindows {
     fn load(&mut self, tables: &mut Loader) -> Result<(), Unreadable> {
         tables.table(TOTALS, |reader| reader.take().map(|totals| self.totals = totals))?;
         self.disuse = Disuse::since(self.totals.arrivals);
-        self.listed.load(LISTED, tables)?;
+        self.listed.keys.load(LISTED, tables)?;
         self.slots.load(&mut self.groups, tables)?;
         self.groups.load_outlying(tables)?;
         self.resident = self.slots.in_use().into_iter().map(|it| self.slots[it].value.size()).sum();

@@ -150,6 +150,19 @@ impl KeyState {
         first.into_iter().for_each(|first| first.since = first.since.min(time));
     }
 
+    /// Brings it up to its watermark, unless that gives something. `is_watched` if each rise does.
+    #[inline(always)]
+    pub fn rises_calmly(&mut self, is_watched: bool) -> bool {
+        match self.time.stretches.as_mut_slice() {
+            [only] if only.closed == only.watermark => {}
+            [only] if only.watermark < self.calm_until && !(is_watched || self.has_late) => {
+                only.closed = only.watermark;
+            }
+            _ => return false,
+        }
+        true
+    }
+
     pub fn earliest(&self) -> Timestamp {
         self.panes.first().map_or(Timestamp::MAX, |pane| pane.span.start)
     }

@@ -85,7 +85,7 @@ impl KeyedWindows {
         if turn.ends_batch {
             let is_short = |_: &_| state.time.stretches.iter().any(|it| it.closed < it.watermark);
             let place = place.filter(is_short);
-            place.into_iter().for_each(|place| self.listed.push(place.into(), &[], &held.key));
+            place.into_iter().for_each(|place| self.listed.keys.push(place.into(), &[], &held.key));
             state.is_listed = place.is_some();
             state.panes.iter_mut().for_each(|pane| pane.is_touched = false);
         } else if turn.is_silent {

@@ -1,11 +1,11 @@
 //! The turns that no row brings about: after silence, at the end of a micro-batch, and in a drain.
 
 use super::KeyedWindows;
+use super::listing::Listed;
 use super::turn::Then;
 use super::walk::Walk;
 use crate::engine::keys::Key;
 use crate::engine::operator::silence::{Silence, SilenceTables};
-use crate::engine::operator::sorter::Sorter;
 use crate::engine::operator::{Context, Flow, KeyHold};
 use crate::time::{ClockTime, Duration, Timestamp};
 
@@ -87,9 +87,11 @@ impl KeyedWindows {
             return self.put_away(slot, then);
         }
         *is_queued = false;
+        self.turn.gives_late = held.value.has_late;
+        self.list_by_key();
         let then = if wait == Wait::Idle { Then::PageOut } else { Then::Forget };
         self.turn.begin(slot, then, context);
-        (self.turn.is_silent, self.turn.gives_late) = (wait == Wait::Idle, held.value.has_late);
+        self.turn.is_silent = wait == Wait::Idle;
         self.turn.offer_all();
     }
 
@@ -104,38 +106,13 @@ impl KeyedWindows {
         Some(self.limit()?.max(Timestamp::EPOCH) + Duration::MILLISECOND)
     }
 
-    pub(super) fn serve_listed(&mut self, context: &mut Context) -> Flow {
-        if self.hold == Some(KeyHold::Open) {
-            return Flow::Done;
-        }
-        while self.serve(context) == Flow::Done {
-            if self.listed.first().is_some() && context.must_pause() {
-                break;
-            }
-            let is_held = self.held_place().is_some_and(|it| self.listed.first() >= Some(it));
-            let Some(listed) = (!is_held).then(|| self.listed.pop()).flatten() else {
-                self.hold.take_if(|hold| *hold == KeyHold::Released);
-                return Flow::Done;
-            };
-            if let Some((slot, then)) = self.open(Key::new(listed.value())) {
-                self.turn.begin(slot, then, context);
-                self.turn.ends_batch = true;
-                // One closing stands for all those that were put off.
-                if self.hold == Some(KeyHold::Released) {
-                    self.slots[slot].value.time.pass_over_others();
-                }
-            }
-        }
-        Flow::Paused
-    }
-
     pub(super) fn drain(&mut self, context: &mut Context) -> Flow {
         while self.serve(context) == Flow::Done && !context.must_pause() {
             let walk = self.walk.get_or_insert_with(|| Walk::new(&self.slots));
             let Some((slot, was_paged)) = walk.next(&mut self.slots, &mut self.groups) else {
                 self.silences.iter_mut().flatten().for_each(|it| it.clear(&self.space));
                 self.repeats.iter_mut().for_each(|repeats| repeats.clear(&self.space));
-                (self.walk, self.listed, self.totals.keys) = (None, Sorter::new(&self.space), 0);
+                (self.walk, self.listed, self.totals.keys) = (None, Listed::new(&self.space), 0);
                 return Flow::Done;
             };
             if !was_paged {

@@ -12,7 +12,9 @@ use crate::engine::keying::identity;
 use crate::engine::keys::Key;
 use crate::engine::operator::expiry::Expiry;
 use crate::engine::operator::sequence::{Keeper, Partitions};
-use crate::engine::operator::{Context, Flow, Operator, Prepared, Preparing, TooLarge};
+use crate::engine::operator::{
+    Context, Flow, Operator, Prepared, Preparing, TooLarge, serve_alarms,
+};
 use crate::engine::round::Moment;
 use crate::engine::slots::Pageable;
 use crate::engine::state::{Loader, OwnSaver, TableName};
@@ -325,17 +327,7 @@ impl Operator for KeyedFill {
     }
 
     fn resume(&mut self, context: &mut Context) -> Flow {
-        while self.work(context) == Flow::Done {
-            if self.alarm().is_none_or(|alarm| alarm > context.times.clock) {
-                return Flow::Done;
-            } else if context.must_pause() {
-                break;
-            } else if self.holds_too_much() {
-                self.page_out();
-            }
-            self.take_timer(context);
-        }
-        Flow::Paused
+        serve_alarms(self, context, Self::work, |it, context| it.take_timer(context))
     }
 
     fn alarm(&self) -> Option<ClockTime> {

@@ -30,7 +30,7 @@ use crate::time::{Timestamp, Watermark};
 
 pub struct TopN {
     step: plan::TopN,
-    /// A window reads its rows, which therefore cannot wait for the end of the micro-batch.
+    /// A window or an alert reads its rows, which therefore cannot wait for the end of the micro-batch.
     is_prompt: bool,
     boards: Boards,
     expiry: Expiry,
@@ -51,7 +51,7 @@ impl TopN {
         };
         Self {
             step,
-            is_prompt: plan.feeds_window(id),
+            is_prompt: plan.is_read_at_once(id),
             boards: Boards::new(Rule { numbering, limit, keeps_all }, showing, space),
             expiry: Expiry::new(plan.ttl_of(id), space),
             unbalanced: None,

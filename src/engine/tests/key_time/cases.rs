@@ -170,3 +170,55 @@ fn what_needs_one_watermark_is_refused_by_name() {
         assert!(faults.to_string().contains(words), "{faults}");
     }
 }
+
+#[test]
+fn a_backlog_in_one_request_loses_nothing_in_any_order() {
+    let alert = json!({"window": null, "select": null, "alert": {"when": "v > 0", "for": "1h"}});
+    for changes in [json!({}), alert] {
+        for order in 0..3 {
+            let mut backlog = Vec::from_iter((1..=360).map(|it| event("a", NOON + it * MINUTE)));
+            match order {
+                0 => backlog.reverse(),
+                1 => backlog.rotate_right(1),
+                _ => fastrand::Rng::with_seed(1).shuffle(&mut backlog),
+            }
+            let mut log = Log::default();
+            append(&mut log, NOON, &[event("a", NOON)]);
+            append(&mut log, NOON + 6 * HOUR, &backlog);
+            let feed = Run::replay(&plan_of(&spec(changes.clone())), &log, NOON + 6 * HOUR).feed();
+            let rows = if changes["alert"].is_null() { 72 } else { 1 };
+            assert_eq!((feed.counted, feed.rows().count()), (361, rows), "{changes} {order}");
+        }
+    }
+}
+
+#[test]
+fn an_alert_follows_a_clock_that_is_set_back_but_not_a_retry() {
+    let alert = json!({"window": null, "select": null, "alert": {"when": "v > 1", "for": "10m"}});
+    let (plan, mut log) = (plan_of(&spec(alert)), Log::default());
+    for minute in 0..60 {
+        let at = NOON + minute * MINUTE;
+        let time = match minute {
+            5 | 6 => NOON,
+            30.. => at - 3 * HOUR,
+            _ => at,
+        };
+        append(&mut log, at, &[Event { value: 1 + i64::from(minute >= 25), ..event("a", time) }]);
+    }
+    let feed = Run::replay(&plan, &log, NOON + HOUR).feed();
+    assert_eq!(Vec::from_iter(feed.rejects.iter().map(|it| it.offset)), [5, 6, 30]);
+    assert_eq!(Vec::from_iter(feed.rows().map(|it| (it.processing_time - NOON) / MINUTE)), [37]);
+}
+
+#[test]
+fn late_rows_per_batch_gives_one_row_for_a_keys_window() {
+    for (late_rows, counts) in [("per_event", &[2, 3, 4][..]), ("per_batch", &[4])] {
+        let plan = plan_of(&spec(json!({"allowed_lateness": "1h", "late_rows": late_rows})));
+        let mut log = Log::default();
+        append(&mut log, NOON + HOUR, &[event("a", NOON), event("a", NOON + 5 * MINUTE)]);
+        append(&mut log, NOON + HOUR, &["a", "b", "a", "a"].map(|key| event(key, NOON + MINUTE)));
+        let late = counts.iter().map(|count| (Kind::Late, 0, *count, false));
+        let expected = Vec::from_iter([(Kind::OnTime, 0, 1, false)].into_iter().chain(late));
+        assert_eq!(rows(&Run::replay(&plan, &log, NOON + HOUR).feed()), expected);
+    }
+}

@@ -58,7 +58,7 @@ fn query(random: &mut Rng) -> Query {
         lateness: pick(random, &[0, 0, 4, 25]),
         idle_timeout: random.bool().then(|| random.i64(1..40)),
         is_update: one_in(random, 3),
-        is_per_batch: one_in(random, 5),
+        is_per_batch: random.bool(),
         filters: one_in(random, 3),
         has_having: one_in(random, 3),
         dedupes: one_in(random, 3),

@@ -83,7 +83,7 @@ impl Query {
             "watermark": {
                 "scope": "key", "delay": length(self.delay),
                 "idle_timeout": self.idle_timeout.map(length),
-                "emit": self.is_per_batch.then_some("per_batch"),
+                "emit": (!self.is_per_batch).then_some("per_event"),
             },
             "where": self.filters.then_some("v > 0"),
             "dedupe": self.dedupes.then_some(["id"]),
