@@ -37,7 +37,20 @@ impl Number {
         self.checked_add(other.negated())
     }
 
+    #[inline]
     pub fn checked_mul(self, other: Self) -> Option<Self> {
+        if let (
+            Form::Small { units, scale: own @ ..=18 },
+            Form::Small { units: by, scale: more @ ..=18 },
+        ) = (self.form(), other.form())
+            && let Some(units) = units.checked_mul(by)
+        {
+            return Some(Self::of(Form::Small { units, scale: own + more }));
+        }
+        self.mul_wide(other)
+    }
+
+    fn mul_wide(self, other: Self) -> Option<Self> {
         let exact = |left: Self, right: Self| {
             let ((left, left_scale), (right, right_scale)) = (left.exact()?, right.exact()?);
             Self::nearest(left.checked_mul(right)?, left_scale + right_scale)
@@ -61,6 +74,11 @@ impl Number {
 
     /// Has the sign of `self`.
     pub fn checked_rem(self, other: Self) -> Option<Self> {
+        if let Some((left, right, scale)) = self.align_small(other)
+            && let Some(units) = left.checked_rem(right)
+        {
+            return Some(Self::of(Form::Small { units, scale }));
+        }
         match self.align(other) {
             Some((left, right, scale)) => Self::from_decimal(left.checked_rem(right)?, scale),
             None => Self::from_f64(self.to_f64() % other.to_f64()),
