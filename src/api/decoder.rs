@@ -14,7 +14,7 @@ use crate::event::{
     Caller, CloudEventHeaders, DecimalMark, DecodeLimits, DecodeOptions, Events, Shape, Skipped,
     decode_within, may_expand,
 };
-use crate::service::{Append, Appended, PartitionRoom, Service, Upload, Uploader};
+use crate::service::{Append, Appended, PartitionRoom, Sender, Service, Upload, Uploader};
 use crate::wire::SkippedLine;
 
 /// How often a request that skips is read again, because others took the last places for partitions.
@@ -102,11 +102,13 @@ impl Decoder {
         service: &Service,
         stream: &str,
         idempotency_key: Option<String>,
+        sender: Option<Arc<Sender>>,
         received: Received,
     ) -> Result<Appended, Refusal> {
         let variant = if idempotency_key.is_some() { self.variant()? } else { String::new() };
         let is_backfill = self.params.backfill;
-        let mut request = Append { idempotency_key, variant, is_backfill, ..Append::default() };
+        let mut request =
+            Append { idempotency_key, variant, is_backfill, sender, ..Append::default() };
         let (mut spool, mut _share, mut expands) = (None, None, true);
         match received {
             Received::Disk(body) => spool = Some(body),
@@ -130,8 +132,8 @@ impl Decoder {
             let attempt = if is_last { std::mem::take(&mut request) } else { request.clone() };
             let (this, room) = (Arc::clone(&this), attempt.grows_to.unwrap_or(usize::MAX));
             let outcome = if let Some(body) = spool.clone() {
-                let Append { idempotency_key, variant, .. } = attempt;
-                let upload = Upload { body, idempotency_key, variant, is_backfill };
+                let Append { idempotency_key, variant, sender, .. } = attempt;
+                let upload = Upload { body, idempotency_key, variant, is_backfill, sender };
                 let decode = move |uploader: Uploader<'_>| this.in_pieces(uploader, partitions);
                 // Boxed, so that other requests do not carry its state.
                 Box::pin(service.upload(stream, upload, decode)).await.map_err(Setback::Refused)

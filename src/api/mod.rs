@@ -29,7 +29,7 @@ use tokio::sync::Semaphore;
 use tower::ServiceExt;
 use tracing::Level;
 
-use self::access::{Access, CorsOrigin};
+use self::access::{Access, CorsOrigin, Signer, SigningKeys};
 use self::body::Bodies;
 use self::problem::Refusal;
 use self::render::Object;
@@ -53,6 +53,7 @@ pub struct Limits {
 
 pub struct Settings {
     pub access: Access,
+    pub signing_keys: SigningKeys,
     pub cors_origins: Vec<CorsOrigin>,
     pub clock: ClockKind,
     pub limits: Limits,
@@ -63,6 +64,7 @@ pub struct Api {
     service: Service,
     connectors: Connectors,
     access: Access,
+    signer: Arc<Signer>,
     cors_origins: Vec<CorsOrigin>,
     clock: ClockKind,
     limits: Limits,
@@ -79,10 +81,11 @@ pub struct App {
 
 impl App {
     pub fn new(service: Service, connectors: Connectors, settings: Settings) -> Self {
-        let Settings { access, cors_origins, clock, limits } = settings;
+        let Settings { access, signing_keys, cors_origins, clock, limits } = settings;
         let bodies = Bodies::new(limits, service.clone());
         let feeds = Arc::new(Semaphore::new(limits.max_feeds.min(Semaphore::MAX_PERMITS)));
         let api = Arc::new(Api {
+            signer: Signer::new(signing_keys, service.clone()),
             service,
             connectors,
             access,
@@ -101,6 +104,10 @@ impl App {
 
     pub fn access(&self) -> &Access {
         &self.api.access
+    }
+
+    pub fn signing_keys(&self) -> &SigningKeys {
+        &self.api.signer.keys
     }
 
     /// What every request goes through. It is one function and not a stack of layers, each of which

@@ -38,6 +38,7 @@ use crate::wire::{EndEvent, FeedResult, GapEvent, Problem, WatermarkEvent};
         (name = "connectors", description = "Sources that feed streams, and sinks that deliver from them and from queries."),
         (name = "functions", description = "Code in JavaScript that queries can call."),
         (name = "sql", description = "The same, as SQL statements."),
+        (name = "tokens", description = "Tokens that expire, and that are bound to one tenant."),
         (name = "server", description = "Health and the clock."),
     ),
     components(schemas(Problem, WatermarkEvent, GapEvent, EndEvent, FeedResult)),
@@ -72,7 +73,7 @@ fn render(document: &Document) -> serde_json::Result<Bytes> {
     document["components"]["securitySchemes"] = json!({
         "bearer": {
             "type": "http", "scheme": "bearer",
-            "description": "A token from `tidegate token`. Each route names the scope that it needs; \
+            "description": "A token from `tidegate token` or `POST /v1/tokens`. Each route names the scope that it needs; \
                             `admin` includes the others. A server with no tokens asks for none.",
         },
         // `/docs` lists these by name, and its first box must be the one that every route takes.
@@ -123,7 +124,7 @@ fn add_shared_errors(method: &str, operation: &mut Value) {
     let has_body = operation.get("requestBody").is_some();
     let shared = [
         (true, "400", "A name, parameter, header or body cannot be read."),
-        (is_guarded, "401", "`unauthorized`: no token, or an unknown one."),
+        (is_guarded, "401", "`unauthorized`: no token, or an unknown or expired one."),
         (true, "403", "`forbidden`, `foreign_host`, or `foreign_origin`."),
         (has_body, "408", "`body_too_slow`."),
         (has_body, "413", "The body, or an event in it, is over its limit."),

@@ -17,6 +17,8 @@ pub const PROBLEM_JSON: &str = "application/problem+json";
 #[derive(Debug)]
 pub struct Refusal {
     status: StatusCode,
+    /// For a status that asks for a retry.
+    retry_seconds: u32,
     problem: Box<Problem>,
 }
 
@@ -33,7 +35,7 @@ impl Refusal {
             errors: Vec::new(),
             gap: None,
         };
-        Self { status, problem: Box::new(problem) }
+        Self { status, retry_seconds: 1, problem: Box::new(problem) }
     }
 
     pub fn bad_request(code: &str, detail: impl Into<String>) -> Self {
@@ -85,17 +87,21 @@ impl Refusal {
 
 impl IntoResponse for Refusal {
     fn into_response(self) -> Response {
-        let Self { status, problem } = self;
+        let Self { status, retry_seconds, problem } = self;
         if status == StatusCode::INTERNAL_SERVER_ERROR {
             tracing::error!(code = problem.code, detail = problem.detail, "a request failed");
         }
         let mut response = (status, [(CONTENT_TYPE, PROBLEM_JSON)], Json(problem)).into_response();
         let (name, value) = match status {
-            StatusCode::UNAUTHORIZED => (WWW_AUTHENTICATE, "Bearer realm=\"tidegate\""),
-            StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE => (RETRY_AFTER, "1"),
+            StatusCode::UNAUTHORIZED => {
+                (WWW_AUTHENTICATE, HeaderValue::from_static("Bearer realm=\"tidegate\""))
+            }
+            StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE => {
+                (RETRY_AFTER, retry_seconds.into())
+            }
             _ => return response,
         };
-        response.headers_mut().insert(name, HeaderValue::from_static(value));
+        response.headers_mut().insert(name, value);
         response
     }
 }
@@ -104,6 +110,7 @@ impl From<service::Error> for Refusal {
     fn from(error: service::Error) -> Self {
         let status = match error.kind() {
             ErrorKind::BadRequest => StatusCode::BAD_REQUEST,
+            ErrorKind::Forbidden => StatusCode::FORBIDDEN,
             ErrorKind::NotFound => StatusCode::NOT_FOUND,
             ErrorKind::Conflict => StatusCode::CONFLICT,
             ErrorKind::Gone => StatusCode::GONE,
@@ -117,6 +124,9 @@ impl From<service::Error> for Refusal {
         if let service::Error::CursorWithdrawn { after, kept, resume_after } = error {
             let (next, kept) = (resume_after + 1, Some(kept));
             refusal.problem.gap = Some(GapEvent { query: None, after, next, kept });
+        }
+        if let service::Error::OverRate { seconds, .. } = error {
+            refusal.retry_seconds = seconds;
         }
         match error.faults() {
             Some(faults) => refusal.with_faults(faults),

@@ -24,6 +24,7 @@ use crate::service::{
     Due, EndReason, Extent, FeedEvent, Items, LARGE_ANSWER_BYTES, ParkedAnswer, ResultFilter,
     Service, Subscription,
 };
+use crate::time::Timestamp;
 use crate::wire::{EndEvent, GapEvent, WatermarkEvent};
 
 /// Proxies close a connection that is silent for long.
@@ -69,6 +70,9 @@ pub trait Writer: Send + 'static {
 
     /// The feed closes once it is not.
     fn is_allowed(&self) -> bool;
+
+    /// When its token does.
+    fn expires(&self) -> Option<Timestamp>;
 }
 
 type Waiting = BoxFuture<'static, (usize, Option<Box<Subscription>>, Option<Due>)>;
@@ -82,6 +86,7 @@ struct Feed<W> {
     parked: Option<ParkedAnswer>,
     sent_bytes: usize,
     ticks: Interval,
+    expires: Option<Timestamp>,
     _slots: OwnedSemaphorePermit,
 }
 
@@ -106,6 +111,7 @@ pub fn respond(
         }
     });
     let feed = Feed {
+        expires: writer.expires(),
         service,
         writer,
         parts: parts.collect(),
@@ -140,9 +146,19 @@ impl<W: Writer> Feed<W> {
                 Some(chunk) if chunk.len() > LARGE_ANSWER_BYTES => {
                     self.parked = Some(self.service.park(chunk).await?);
                 }
-                chunk => return Ok(chunk),
+                Some(chunk) => return Ok(Some(chunk)),
+                None => return Ok(self.last_words()?),
             }
         }
+    }
+
+    /// Tells a client whose token has expired to come back with another.
+    fn last_words(&mut self) -> serde_json::Result<Option<Bytes>> {
+        self.parts.clear();
+        let expired = self.expires.take().filter(|expires| self.service.now().0 >= *expires);
+        expired
+            .map(|_| named("end", &EndEvent { query: None, reason: "expired".into() }))
+            .transpose()
     }
 
     async fn next_chunk(&mut self) -> serde_json::Result<Option<Bytes>> {
@@ -150,6 +166,7 @@ impl<W: Writer> Feed<W> {
             let next = tokio::select! {
                 next = self.parts.next() => next,
                 _ = self.ticks.tick() => return Ok(Some(Bytes::from(COMMENT))),
+                () = self.service.until(self.expires), if self.expires.is_some() => return Ok(None),
             };
             // A part that stops with no `end` closes the connection, so that the client comes back.
             let Some((index, mut subscription, Some(due))) = next else { return Ok(None) };

@@ -81,6 +81,13 @@ pub enum Error {
     TableExpired,
     #[error("{0}")]
     Invalid(Faults),
+    /// To a caller that is bound to key values.
+    #[error("{0}")]
+    Forbidden(String),
+    #[error("the token may send {events} events in {per}: retry in {seconds} s")]
+    OverRate { events: u32, per: Duration, seconds: u32 },
+    #[error("the token may send at most {events} events at once: split the request")]
+    LargerThanRate { events: u32 },
     #[error("this Idempotency-Key was used for another request: give each request its own key")]
     IdempotencyKeyReused,
     #[error(
@@ -133,6 +140,7 @@ pub enum Error {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ErrorKind {
     BadRequest,
+    Forbidden,
     NotFound,
     Conflict,
     Gone,
@@ -215,6 +223,9 @@ impl Error {
             Self::CursorExpired { .. } | Self::TableExpired => (Gone, "cursor_expired"),
             Self::CursorWithdrawn { .. } => (Gone, "cursor_withdrawn"),
             Self::Invalid(_) => (Unprocessable, "invalid_spec"),
+            Self::Forbidden(_) => (ErrorKind::Forbidden, "forbidden"),
+            Self::OverRate { .. } => (ErrorKind::Busy, "rate_limited"),
+            Self::LargerThanRate { .. } => (Unprocessable, "larger_than_rate_limit"),
             Self::IdempotencyKeyReused => (Unprocessable, "idempotency_key_reused"),
             Self::TooManyKeys { .. } => (ErrorKind::Busy, "too_many_keys"),
             Self::NoRoomForAnswer => (ErrorKind::Busy, "server_busy"),

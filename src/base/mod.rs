@@ -11,6 +11,7 @@ pub mod names;
 pub mod queue;
 pub mod retained;
 mod role;
+pub mod seal;
 pub mod signal;
 pub mod spool;
 pub mod wording;

@@ -41,7 +41,7 @@ impl Connection {
 pub fn describe(error: &ClientError) -> String {
     let Some(problem) = error.problem() else { return error.to_string() };
     match problem.code.as_str() {
-        "unauthorized" => {
+        "unauthorized" if !problem.detail.starts_with("the token expired") => {
             "the server needs a token that it knows; put one in TIDEGATE_TOKEN".into()
         }
         "query_exists" => problem.detail.replace("pass replace=true", "add --replace"),

@@ -10,6 +10,7 @@ mod explain;
 mod export;
 mod input;
 mod logging;
+mod mint;
 mod output;
 mod query;
 mod rejected;
@@ -69,6 +70,10 @@ enum Command {
     Export(export::Export),
     /// Make an access token
     Token(token::MakeToken),
+    /// Have a server sign a token that expires, for one tenant or for all
+    Mint(mint::Mint),
+    /// Show what the token in TIDEGATE_TOKEN may do
+    Whoami(mint::Whoami),
     /// Copy a data folder as of one moment, also while its server runs
     Backup(backup::Backup),
     /// Fill a new data folder from a backup
@@ -97,6 +102,8 @@ pub fn run_cli() -> ExitCode {
         Command::Run(command) => command.run(),
         Command::Export(command) => command.run(),
         Command::Token(command) => command.run(),
+        Command::Mint(command) => command.run(),
+        Command::Whoami(command) => command.run(),
         Command::Backup(command) => command.run(),
         Command::Restore(command) => command.run(),
         Command::Verify(command) => command.run(),

@@ -1,6 +1,7 @@
 //! `tidegate serve`
 
 use std::env::{self, VarError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use clap::Args;
@@ -9,15 +10,18 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use super::Failure;
 use super::logging::Logging;
-use crate::api::access::TokenHash;
+use crate::api::access::{SigningKey, TokenHash};
 use crate::server::{Config, Flags, Server};
 
 /// How long a stop waits for the last checkpoints. They only shorten the next start.
 const STOP_WAIT: Duration = Duration::from_millis(600);
 
 #[derive(Args)]
-#[command(after_help = "TIDEGATE_TOKEN sets one admin token. It has no flag, since other users \
-                        of the machine can see a command's flags.")]
+#[command(
+    after_help = "TIDEGATE_TOKEN sets one admin token, and TIDEGATE_SIGNING_KEY one key for \
+                        signed tokens. They have no flags, since other users of the machine can \
+                        see a command's flags."
+)]
 pub struct Serve {
     #[command(flatten)]
     flags: Flags,
@@ -27,7 +31,8 @@ pub struct Serve {
 
 impl Serve {
     pub fn run(self) -> Result<(), Failure> {
-        let config = Config { flags: self.flags, admin_token: admin_token()? };
+        let config =
+            Config { flags: self.flags, admin_token: admin_token()?, signing_key: signing_key()? };
         self.logging.start();
         allow_all_open_files();
         keep_freed_buffers();
@@ -69,6 +74,12 @@ fn admin_token() -> Result<Option<TokenHash>, Failure> {
                   set it to a long random text, or unset it"
             .into()),
     }
+}
+
+fn signing_key() -> Result<Option<Arc<SigningKey>>, Failure> {
+    let secret = env::var_os("TIDEGATE_SIGNING_KEY");
+    let key = secret.map(|secret| SigningKey::new(secret.as_encoded_bytes().trim_ascii()));
+    Ok(key.transpose().map_err(|weak| format!("TIDEGATE_SIGNING_KEY is too weak: {weak}"))?)
 }
 
 /// Every feed and every log is an open file, and the usual soft limit is 1,024.

@@ -74,6 +74,7 @@ struct Page {
     #[serde(alias = "rejects")]
     results: Vec<Verbatim>,
     next: u64,
+    caught_up: bool,
 }
 
 impl Tail {
@@ -131,12 +132,14 @@ impl Tail {
         query: &str,
         printer: &mut Printer,
     ) -> Result<(), Failure> {
-        let status = client.query(query).await?;
-        if !status.caught_up {
-            warn(format_args!("`{query}` is {} and has yet to read some events", status.state));
-        }
         // A busy query always has more, so the end is fixed first.
-        let end = if self.rejects { status.last_reject_seq } else { status.last_seq };
+        let Page { next: end, caught_up, .. } =
+            client.poll(query, self.resource(), &ReadOptions::default().latest()).await?;
+        if !caught_up {
+            // A bound token cannot see the status.
+            let state = client.query(query).await.map_or("behind".to_owned(), |it| it.state);
+            warn(format_args!("`{query}` is {state} and has yet to read some events"));
+        }
         let (mut after, mut left) = (self.after.first().copied(), self.limit.unwrap_or(u64::MAX));
         loop {
             let page: Page =

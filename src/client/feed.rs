@@ -172,7 +172,10 @@ impl<Item: DeserializeOwned> Feed<Item> {
             (None | Some("message"), Some(data)) => Some(FeedEvent::Item(parse(data)?)),
             (Some("watermark"), Some(data)) => Some(FeedEvent::Watermark(parse(data)?)),
             (Some("gap"), Some(data)) => Some(FeedEvent::Gap(parse(data)?)),
-            (Some("end"), Some(data)) => Some(FeedEvent::End(parse(data)?)),
+            // The query has not ended with the token. Coming back gives the server's refusal.
+            (Some("end"), Some(data)) => Some(parse(data)?)
+                .filter(|end: &EndEvent| end.reason != "expired")
+                .map(FeedEvent::End),
             _ => None,
         };
         match (&event, &self.subject) {

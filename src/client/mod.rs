@@ -38,6 +38,7 @@ mod repair;
 mod rows;
 #[cfg(test)]
 mod tests;
+mod tokens;
 mod transport;
 mod verbatim;
 

@@ -3,13 +3,14 @@
 use std::ffi::OsString;
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use clap::{Args, Command, FromArgMatches, ValueEnum, value_parser};
 
 use super::error::{Cause, ServerError};
 use super::units;
-use crate::api::access::{Access, CorsOrigin, TokenHash, Tokens};
+use crate::api::access::{Access, CorsOrigin, SigningKey, SigningKeys, TokenHash, Tokens};
 use crate::base::machine::default_memory;
 use crate::connectors::{AllowedHost, Environment, Root};
 use crate::event::DecodeLimits;
@@ -23,6 +24,7 @@ use crate::{api, service, time};
 pub struct Config {
     pub(crate) flags: Flags,
     pub(crate) admin_token: Option<TokenHash>,
+    pub(crate) signing_key: Option<Arc<SigningKey>>,
 }
 
 impl Config {
@@ -39,13 +41,16 @@ impl Config {
         let command = Flags::augment_args(Command::new("tidegate serve").no_binary_name(true));
         let matches = command.mut_args(|flag| flag.env(None)).try_get_matches_from(flags);
         let flags = matches.and_then(|matches| Flags::from_arg_matches(&matches));
-        Ok(Self { flags: flags.map_err(Cause::Flags)?, admin_token: None })
+        Ok(Self { flags: flags.map_err(Cause::Flags)?, admin_token: None, signing_key: None })
     }
 
     pub(super) fn api(&self) -> Result<api::Settings, Cause> {
         let limits = &self.flags.limits;
+        let key_file = self.flags.access.signing_key_file.clone();
+        let signing_keys = SigningKeys::load(key_file, self.signing_key.clone())?;
         Ok(api::Settings {
-            access: self.access()?,
+            access: self.access(signing_keys.are_configured())?,
+            signing_keys,
             cors_origins: self.flags.access.cors_origins.clone(),
             clock: self.clock(),
             limits: api::Limits {
@@ -107,9 +112,9 @@ impl Config {
         }
     }
 
-    fn access(&self) -> Result<Access, Cause> {
+    fn access(&self, has_signing_key: bool) -> Result<Access, Cause> {
         let AccessFlags { tokens_file, insecure_no_auth, .. } = &self.flags.access;
-        let has_tokens = tokens_file.is_some() || self.admin_token.is_some();
+        let has_tokens = tokens_file.is_some() || self.admin_token.is_some() || has_signing_key;
         match (has_tokens, insecure_no_auth) {
             (true, true) => Err(Cause::TokensAndNoAuth),
             (true, false) => {
@@ -174,6 +179,10 @@ pub struct AccessFlags {
     /// The hashes of tokens, as `tidegate token` writes them. SIGHUP reads it again
     #[arg(long, env = "TIDEGATE_TOKENS_FILE", value_name = "FILE")]
     tokens_file: Option<PathBuf>,
+
+    /// Keys with which an app signs its own tokens, one on each line. SIGHUP reads it again
+    #[arg(long, env = "TIDEGATE_SIGNING_KEY_FILE", value_name = "FILE")]
+    signing_key_file: Option<PathBuf>,
 
     /// Listen beyond loopback with no tokens: whoever can connect may do anything
     #[arg(long, env = "TIDEGATE_INSECURE_NO_AUTH", value_parser = clap::builder::BoolishValueParser::new())]

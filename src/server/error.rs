@@ -4,7 +4,7 @@ use std::io;
 use std::net::SocketAddr;
 
 use super::tls::TlsError;
-use crate::api::access::TokensFileError;
+use crate::api::access::{KeyFileError, TokensFileError};
 use crate::service;
 
 /// Why a server could not be configured, started or reloaded. It displays the cause and the remedy.
@@ -27,7 +27,9 @@ pub(super) enum Cause {
          or let anyone in with --insecure-no-auth"
     )]
     NotLoopback(SocketAddr),
-    #[error("--insecure-no-auth contradicts TIDEGATE_TOKEN and --tokens-file; leave one out")]
+    #[error(
+        "--insecure-no-auth contradicts TIDEGATE_TOKEN, --tokens-file and a signing key; leave one out"
+    )]
     TokensAndNoAuth,
     #[error("--connector-root {0}")]
     ConnectorRoot(String),
@@ -37,6 +39,10 @@ pub(super) enum Cause {
     Listen(SocketAddr, io::Error),
     #[error(transparent)]
     Tokens(#[from] TokensFileError),
+    #[error(transparent)]
+    Keys(#[from] KeyFileError),
+    #[error("the file SIGNING_KEY in the data folder is damaged: delete it, and make new tokens")]
+    OwnKey,
     #[error(transparent)]
     Tls(#[from] TlsError),
     #[error(transparent)]

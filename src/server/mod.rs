@@ -79,9 +79,13 @@ impl Server {
         let service = spawn_blocking(|| {
             let service = Service::open(service_config)?;
             let connectors = Connectors::start(service.clone(), environment);
-            Ok::<_, Cause>(OpenService { service, connectors, others_ended: Some(others_ended) })
+            let open = OpenService { service, connectors, others_ended: Some(others_ended) };
+            if let Some(secret) = open.service.signing_secret()? {
+                settings.signing_keys.adopt(&secret).map_err(|_| Cause::OwnKey)?;
+            }
+            Ok::<_, Cause>((open, settings))
         });
-        let service = service.await??;
+        let (service, settings) = service.await??;
 
         let client_timeout = settings.limits.client_timeout;
         let app = App::new(service.service.clone(), service.connectors.clone(), settings);
@@ -101,17 +105,18 @@ impl Server {
         self.address
     }
 
-    /// Reads `--tokens-file` again. Open feeds of a token that is gone deliver nothing more.
+    /// Reads `--tokens-file` and `--signing-key-file` again. Open feeds of a token that is gone deliver nothing more.
     ///
     /// # Errors
     ///
-    /// If the file cannot be read or has a wrong line. The tokens then stay as they were.
+    /// If a file cannot be read or has a wrong line. What it lists then stays as it was.
     pub fn reload_tokens(&self) -> Result<(), ServerError> {
+        let keys = self.app.signing_keys().reload();
         if let Access::Tokens(tokens) = self.app.access() {
             let count = tokens.reload().map_err(Cause::Tokens)?;
             tracing::info!(count, "reloaded the tokens");
         }
-        Ok(())
+        Ok(keys.map_err(Cause::Keys)?)
     }
 
     /// Closes the feeds, lets other requests finish, checkpoints every query and frees the folder.

@@ -14,7 +14,6 @@ use crate::time::{ClockTime, Timestamp};
 const RETENTION_ROUNDS: usize = 4;
 
 impl Service {
-    #[cfg(test)]
     pub fn now(&self) -> ClockTime {
         self.0.timeline.now()
     }
@@ -41,6 +40,7 @@ impl Service {
             return Err(Error::ClockNotManual);
         }
         parts.writes.commit(move |committer| committer.set_clock(now)).await?;
+        self.0.clock_was_set.send_replace(());
         parts.await_due_repairs().await;
         apply_retention(&parts).await?;
         Ok(now)

@@ -73,18 +73,19 @@ impl Service {
         &self,
         name: &str,
         from: ReadFrom,
-        filter: &ResultFilter,
+        mut filter: ResultFilter,
         limit: usize,
         wait: Duration,
     ) -> Result<FilteredPage, Error> {
         let deadline = Instant::now() + wait;
-        let mut poll = Poll::open(self, name, FeedKind::Results, from).await?;
+        let mut poll = Poll::open(self, name, filter.feed(), from).await?;
         let (mut results, mut found, mut searched) = (json::Array::new(), 0, 0);
         loop {
             let wait = deadline.saturating_duration_since(Instant::now());
             poll.wait(if found == 0 { wait } else { Duration::ZERO }).await?;
             let Page { items, mut next, watermark, mut caught_up } =
                 poll.page(SEARCHED_AT_ONCE).await?;
+            filter.renew(self, name)?;
             for (seq, json) in items.iter().filter(|(_, json)| filter.admits(json)) {
                 results.element().extend_from_slice(json);
                 found += 1;
@@ -95,7 +96,7 @@ impl Service {
             }
             searched += items.len();
             let is_full = found == limit || results.bytes() >= FILTERED_BYTES;
-            let has_more = next < poll.feeds.results.last_seq();
+            let has_more = next < poll.feeds.get(poll.kind).last_seq();
             let is_tired = has_more && !is_full && searched >= MOST_SEARCHED;
             let may_wait = found == 0 && !wait.is_zero() && !items.is_empty();
             if is_full || is_tired || !(has_more || may_wait) {

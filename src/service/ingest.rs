@@ -7,7 +7,7 @@ use bytes::Bytes;
 use tokio::sync::oneshot;
 
 use super::waiting::blocking;
-use super::{Parts, Service};
+use super::{Parts, Sender, Service};
 use crate::base::allowance::Share;
 use crate::base::{Error, names};
 use crate::engine::Content;
@@ -38,6 +38,8 @@ pub struct Append {
     /// What besides the body a retry must have in common with the first request.
     pub variant: String,
     pub is_backfill: bool,
+    /// A caller that is bound to key values.
+    pub sender: Option<Arc<Sender>>,
 }
 
 #[derive(Clone, Debug)]
@@ -80,10 +82,11 @@ pub(super) struct Checks {
     now: ClockTime,
     keys: Keys,
     is_backfill: bool,
+    sender: Option<Arc<Sender>>,
 }
 
 impl Checks {
-    pub fn of(parts: &Parts, name: &str, is_backfill: bool) -> Self {
+    pub fn of(parts: &Parts, name: &str, is_backfill: bool, sender: Option<Arc<Sender>>) -> Self {
         let stream = parts.catalog.stream(name).ok();
         let setup = stream.as_ref().map(|stream| stream.setup());
         Self {
@@ -92,17 +95,24 @@ impl Checks {
             now: parts.runtime.timeline.now(),
             keys: Keys::of(parts),
             is_backfill,
+            sender,
         }
     }
 
+    fn settings(&self) -> Option<&StreamSettings> {
+        Some(&self.setup.as_ref()?.record.settings)
+    }
+
     pub fn partition_field(&self) -> Option<&str> {
-        self.setup.as_ref()?.record.settings.partition_field.as_deref()
+        self.settings()?.partition_field.as_deref()
     }
 
     /// `before` counts the request's earlier events.
     pub fn require_rules(&self, events: &mut Events, before: usize) -> Result<(), Error> {
         let rules = self.setup.as_ref().map(|setup| &setup.rules);
-        rules.map_or(Ok(()), |rules| require_rules(events, rules, self.now, before))
+        rules.map_or(Ok(()), |rules| require_rules(events, rules, self.now, before))?;
+        // After the rules, which turn changes and deletes into what is stored.
+        self.sender.as_ref().map_or(Ok(()), |it| it.check_events(events, before, self.settings()))
     }
 
     /// What is stored of checked events.
@@ -117,6 +127,7 @@ impl Checks {
         request: Option<RequestId>,
         decode: impl FnOnce(&Self) -> Result<(Events, String), E>,
     ) -> Result<Attempt<Prepared>, E> {
+        self.sender.as_ref().map_or(Ok(()), |sender| sender.check_stream(self.settings()))?;
         let keyed = self.stream.as_ref().zip(request);
         let claim = match keyed.map(|(stream, id)| claim(stream, id, self.keys)).transpose()? {
             None => None,
@@ -124,6 +135,7 @@ impl Checks {
             Some(Attempt::Retry(receipt)) => return Ok(Attempt::Retry(receipt)),
         };
         let (events, skipped) = decode(&self)?;
+        self.sender.as_ref().map_or(Ok(()), |sender| sender.pay(self.now))?;
         let (content, stream) = (self.content(events), self.stream);
         let payload = frame::encode(&content, if request.is_some() { &skipped } else { "" })?;
         Ok(Attempt::First(Prepared {
@@ -171,13 +183,13 @@ impl Service {
     ) -> Result<Appended, E> {
         names::check_stream(name)?;
         let parts = self.parts()?;
-        let Append { body, grows_to, idempotency_key, variant, is_backfill } = request;
+        let Append { body, grows_to, idempotency_key, variant, is_backfill, sender } = request;
         let mut share = match grows_to.unwrap_or(body.len()) {
             ..=UNCOUNTED_BYTES => Share::default(),
             bytes => self.0.memory.decoding.take(MOST_GROWTH * bytes).await,
         };
         let is_small = body.len() <= INLINE_BYTES && grows_to.is_none();
-        let checks = Checks::of(&parts, name, is_backfill);
+        let checks = Checks::of(&parts, name, is_backfill, sender);
         let prepare = move || {
             let request = idempotency_key.map(|key| RequestId::new(&key, &variant, &body));
             let attempt = checks.prepare(request, |checks| {

@@ -25,6 +25,7 @@ mod sql;
 mod streams;
 mod subscription;
 mod table;
+mod tenant;
 #[cfg(test)]
 mod tests;
 mod threads;
@@ -55,6 +56,7 @@ pub use self::select::Selected;
 pub use self::sql::{ConnectorHost, SqlAction, SqlOutcome};
 pub use self::streams::StreamStatus;
 pub use self::subscription::{Due, FeedEvent, Subscription};
+pub use self::tenant::{Binding, Rate, Rates, Sender, View};
 use self::threads::Threads;
 pub use self::upload::{Upload, Uploader};
 pub use crate::base::{ClockKind, Config, Error, ErrorKind, Limits, Role};
@@ -94,10 +96,12 @@ struct Handle {
     memory: Arc<Memory>,
     threads: Mutex<Option<Threads>>,
     is_closing: watch::Sender<bool>,
+    clock_was_set: watch::Sender<()>,
 }
 
 /// Each is handed to the parts that need it, and only the service knows them all.
 struct Parts {
+    store: Store,
     catalog: Arc<Catalog>,
     runtime: Arc<Runtime>,
     writes: Arc<Writes>,
@@ -147,10 +151,12 @@ impl Service {
         let timeline = Timeline::new(clock, horizon, control.definitions.leap);
         let writes = Arc::new(Writes::new(&timeline));
         let memory = Arc::new(Memory::new(&catalog.memory, store.folder(), &limits));
-        let runtime = Arc::new(Runtime::new(store, timeline, limits, catalog.memory.clone()));
+        let runtime =
+            Arc::new(Runtime::new(store.clone(), timeline, limits, catalog.memory.clone()));
         runtime.start_all(catalog.queries());
         let is_closing = watch::Sender::new(false);
         let parts = Arc::new(Parts {
+            store,
             catalog: Arc::clone(&catalog),
             runtime: Arc::clone(&runtime),
             writes: Arc::clone(&writes),
@@ -168,6 +174,7 @@ impl Service {
             memory,
             threads: Mutex::new(None),
             is_closing,
+            clock_was_set: watch::Sender::new(()),
         };
         Ok((Self(Arc::new(handle)), workers))
     }

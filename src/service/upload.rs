@@ -2,13 +2,14 @@
 //! frames wait there too until the committer stores them all at once.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 
 use bytes::Bytes;
 
-use super::Service;
 use super::ingest::{Appended, Attempt, Checks, store};
 use super::memory::UPLOAD_BYTES;
 use super::waiting::blocking;
+use super::{Sender, Service};
 use crate::base::spool::{Spool, Spools};
 use crate::base::{Error, names};
 use crate::event::file::Extent;
@@ -23,6 +24,7 @@ pub struct Upload {
     /// As in an `Append`.
     pub variant: String,
     pub is_backfill: bool,
+    pub sender: Option<Arc<Sender>>,
 }
 
 /// Turns an upload's body into frames.
@@ -52,13 +54,14 @@ impl Service {
     pub async fn upload<E: From<Error> + Send + 'static>(
         &self,
         name: &str,
-        Upload { body, idempotency_key, variant, is_backfill }: Upload,
+        Upload { body, idempotency_key, variant, is_backfill, sender }: Upload,
         decode: impl FnOnce(Uploader<'_>) -> Result<String, E> + Send + 'static,
     ) -> Result<Appended, E> {
         names::check_stream(name)?;
         let (parts, memory) = (self.parts()?, &self.0.memory);
         let (_interest, cancellation) = parts.unless_closing(memory.uploads.admit()).await?;
-        let (checks, spools) = (Checks::of(&parts, name, is_backfill), memory.spools.clone());
+        let (checks, spools) =
+            (Checks::of(&parts, name, is_backfill, sender), memory.spools.clone());
         let max_partitions = parts.runtime.limits.max_partitions;
         let reservation = memory.pool.reserve(UPLOAD_BYTES as u64);
         let prepare = move || {

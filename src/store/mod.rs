@@ -12,6 +12,7 @@ mod log;
 mod migration;
 mod reboot;
 mod runs;
+mod secret;
 mod spill;
 mod strikes;
 #[cfg(test)]

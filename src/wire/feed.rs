@@ -185,7 +185,7 @@ pub struct EndEvent {
     /// Only in `/v1/feed`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub query: Option<String>,
-    /// `finished` or `deleted`.
+    /// `finished` or `deleted`. Or `expired`, if the token has: go on with a new one.
     pub reason: String,
 }
 

@@ -18,6 +18,7 @@ mod repair;
 mod server;
 mod sql;
 mod stream;
+mod token;
 mod watermark;
 
 pub use self::connector::*;
@@ -35,6 +36,7 @@ pub use self::repair::*;
 pub use self::server::*;
 pub use self::sql::*;
 pub use self::stream::*;
+pub use self::token::*;
 pub use self::watermark::*;
 pub use crate::plan::spec::{
     AsOf, ChangeFormat, ColumnSpec, EmitKind, FunctionKind, FunctionSpec, IdleKind, JoinSpec,

@@ -81,6 +81,11 @@ async fn every_route_needs_its_scope_on_its_name() {
             .replace("{sink}", "mine")
             .replace("{function}", "mine");
         let anonymous = guarded.app.request(method, &path).answer().await;
+        // Any token may call these, and `tenants` tries them with wrong ones.
+        if ["mint_token", "whoami"].contains(&id) {
+            anonymous.refused(401, "unauthorized", "Bearer");
+            continue;
+        }
         let needed = needed_scope(id);
         assert_eq!(operation["security"][0]["bearer"][0].as_str(), needed, "{id}");
         let Some(needed) = needed else {

@@ -37,6 +37,7 @@ mod stored_folder;
 mod streams;
 mod support;
 mod tables;
+mod tenants;
 mod uploads;
 mod walkthroughs;
 mod wrong_clock;

@@ -1,5 +1,6 @@
 //! The extractors by which a route says who may call it.
 
+use std::borrow::Cow;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
@@ -8,40 +9,122 @@ use axum::http::StatusCode;
 use axum::http::header::AUTHORIZATION;
 use axum::http::request::Parts;
 
-use super::{Access, Grant, Scope, Token, TokenHash};
+use super::signed::{Signed, is_jwt};
+use super::{Access, Grant, Scope, Token, TokenHash, need, unauthorized};
 use crate::api::Api;
 use crate::api::problem::Refusal;
+use crate::service::{Binding, FeedKind, Sender, View};
+use crate::time::Timestamp;
 
-/// Someone with a valid token, or anyone at all on a server that has none.
-#[derive(Clone, Debug)]
-pub struct Caller(Option<Arc<Token>>);
+/// Someone with a valid token, or anyone at all on a server that has none. As an extractor, it refuses
+/// a token that is bound to key values.
+#[derive(Clone)]
+pub struct Caller(pub(super) Bearer);
+
+#[derive(Clone)]
+pub(super) enum Bearer {
+    Anyone,
+    Static(Arc<Token>),
+    Signed(Arc<Signed>),
+}
 
 impl Caller {
-    fn identify(parts: &Parts, access: &Access, token_in_url: bool) -> Result<Self, Refusal> {
-        let Access::Tokens(tokens) = access else { return Ok(Self(None)) };
-        let from_url = || token_in_url.then(|| url_token(parts)).flatten();
-        let hash = header_token(parts).or_else(from_url).ok_or_else(|| {
+    fn identify(parts: &Parts, api: &Api, token_in_url: bool) -> Result<Self, Refusal> {
+        let secret = header_token(parts).or_else(|| token_in_url.then(|| url_token(parts))?);
+        let Access::Tokens(tokens) = &api.access else {
+            // It honours its own tokens, so that an app can be tried against it.
+            let signed = secret.and_then(|secret| Self::verify(&secret, api));
+            return signed.unwrap_or(Ok(Self(Bearer::Anyone)));
+        };
+        let secret = secret.ok_or_else(|| {
             let other_way = if token_in_url { ", or `?access_token=TOKEN`" } else { "" };
             unauthorized(format!("send `Authorization: Bearer TOKEN`{other_way}"))
         })?;
-        let token = tokens.find(hash).ok_or_else(|| {
-            unauthorized("the token is unknown or was revoked; `tidegate token` makes a new one")
-        })?;
-        Ok(Self(Some(token)))
+        if let Some(token) = tokens.find(TokenHash::of(&secret)) {
+            return Ok(Self(Bearer::Static(token)));
+        }
+        Self::verify(&secret, api).unwrap_or_else(|| {
+            Err(unauthorized(if is_jwt(&secret) {
+                "the token is not signed with HS256 and a key of this server, or that was revoked"
+            } else {
+                "the token is unknown or was revoked; `tidegate token` makes a new one"
+            }))
+        })
+    }
+
+    /// `None` unless the server's key has signed it.
+    fn verify(secret: &str, api: &Api) -> Option<Result<Self, Refusal>> {
+        Some(api.signer.verify(secret)?.and_then(|signed| {
+            signed.check(&api.access).map(|()| Self(Bearer::Signed(Arc::new(signed))))
+        }))
+    }
+
+    fn meeting<N: need::Need>(parts: &Parts, api: &Api) -> Result<Self, Refusal> {
+        let caller = Self::identify(parts, api, N::TOKEN_IN_URL)?;
+        if N::TAKES_BOUND { Ok(caller) } else { caller.unbound() }
+    }
+
+    fn unbound(self) -> Result<Self, Refusal> {
+        let detail = "the token is bound to key values, and this route is not confined to those; \
+                      use a token with no `bind`";
+        match self.binding() {
+            None => Ok(self),
+            Some(_) => Err(Refusal::new(StatusCode::FORBIDDEN, "forbidden", detail)),
+        }
     }
 
     /// The check of [`Permitted`], for a request that did not pass the router.
-    pub fn permit<N: need::Need>(
-        parts: &Parts,
-        access: &Access,
-        name: &str,
-    ) -> Result<(), Refusal> {
-        Self::identify(parts, access, N::TOKEN_IN_URL)?.require(N::SCOPE, name)
+    pub fn permit<N: need::Need>(parts: &Parts, api: &Api, name: &str) -> Result<Self, Refusal> {
+        let caller = Self::meeting::<N>(parts, api)?;
+        caller.require(N::SCOPE, name).map(|()| caller)
+    }
+
+    pub fn kind(&self) -> &'static str {
+        match self.0 {
+            Bearer::Anyone => "none",
+            Bearer::Static(_) => "static",
+            Bearer::Signed(_) => "signed",
+        }
+    }
+
+    pub fn grants(&self) -> Cow<'_, [Grant]> {
+        match &self.0 {
+            Bearer::Anyone => vec![Grant::everything()].into(),
+            Bearer::Static(token) => token.grants.as_slice().into(),
+            Bearer::Signed(signed) => signed.terms.grants.as_slice().into(),
+        }
+    }
+
+    pub fn signed(&self) -> Option<&Signed> {
+        if let Bearer::Signed(signed) = &self.0 { Some(signed) } else { None }
+    }
+
+    pub fn expires(&self) -> Option<Timestamp> {
+        Some(self.signed()?.terms.expires)
+    }
+
+    pub fn binding(&self) -> Option<&Arc<Binding>> {
+        self.signed()?.terms.binding.as_ref()
+    }
+
+    /// What confines a bound caller in a feed.
+    pub fn view(&self, feed: FeedKind) -> Option<View> {
+        Some(View::new(Arc::clone(self.binding()?), feed))
+    }
+
+    /// What confines a bound caller in one append.
+    pub fn sender(&self, stream: &str) -> Option<Arc<Sender>> {
+        let (signed, binding) = (self.signed()?, Arc::clone(self.binding()?));
+        // With a pattern, one tenant could use up --max-streams.
+        let may_create = self.has(Scope::Ingest, |grant| grant.names(stream));
+        let (limits, rates) = (signed.terms.limits.clone(), Arc::clone(&signed.signer.rates));
+        let must_exist = (!may_create).then(|| stream.to_owned());
+        Some(Arc::new(Sender::new(binding, limits, rates, must_exist)))
     }
 
     fn has(&self, scope: Scope, covers: impl Fn(&Grant) -> bool) -> bool {
         let is_enough = |grant: &Grant| grant.includes(scope) && covers(grant);
-        self.0.as_ref().is_none_or(|token| token.grants.iter().any(is_enough))
+        matches!(self.0, Bearer::Anyone) || self.grants().iter().any(is_enough)
     }
 
     pub fn may(&self, scope: Scope, name: &str) -> bool {
@@ -54,13 +137,20 @@ impl Caller {
 
     /// Whether it may by the tokens as they are now, so that a revoked token loses its open feeds.
     pub fn still_may(&self, access: &Access, scope: Scope, names: &[impl AsRef<str>]) -> bool {
-        let (Some(token), Access::Tokens(tokens)) = (&self.0, access) else { return true };
-        let now = tokens.find(token.hash).map(|token| Self(Some(token)));
+        let now = match (&self.0, access) {
+            (Bearer::Signed(signed), _) => return signed.check(access).is_ok(),
+            (Bearer::Static(token), Access::Tokens(tokens)) => tokens.find(token.hash),
+            _ => return true,
+        };
+        let now = now.map(|token| Self(Bearer::Static(token)));
         now.is_some_and(|caller| names.iter().all(|name| caller.may(scope, name.as_ref())))
     }
 
     /// For an answer that was waited for.
     pub fn require_still(&self, access: &Access, scope: Scope, name: &str) -> Result<(), Refusal> {
+        if let Some(signed) = self.signed() {
+            return signed.check(access);
+        }
         let refusal = || unauthorized("the token was revoked while this request waited");
         self.still_may(access, scope, &[name]).then_some(()).ok_or_else(refusal)
     }
@@ -84,71 +174,46 @@ impl FromRequestParts<Arc<Api>> for Caller {
     type Rejection = Refusal;
 
     async fn from_request_parts(parts: &mut Parts, api: &Arc<Api>) -> Result<Self, Refusal> {
-        Self::identify(parts, &api.access, false)
+        Self::identify(parts, api, false)?.unbound()
     }
 }
 
-/// The caller of a feed whose path holds no name. The token may be in the address.
-pub struct FeedCaller(pub Caller);
+/// A caller that may be bound to key values, for a route that confines it to those.
+pub struct AnyCaller(pub Caller);
 
-impl FromRequestParts<Arc<Api>> for FeedCaller {
+impl FromRequestParts<Arc<Api>> for AnyCaller {
     type Rejection = Refusal;
 
     async fn from_request_parts(parts: &mut Parts, api: &Arc<Api>) -> Result<Self, Refusal> {
-        Caller::identify(parts, &api.access, true).map(Self)
+        Caller::identify(parts, api, false).map(Self)
     }
 }
 
-fn header_token(parts: &Parts) -> Option<TokenHash> {
-    let (scheme, secret) = parts.headers.get(AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
-    scheme.eq_ignore_ascii_case("bearer").then(|| TokenHash::of(secret.trim()))
+/// The same, for a feed whose path holds no name. The token may be in the address.
+pub struct AnyFeedCaller(pub Caller);
+
+impl FromRequestParts<Arc<Api>> for AnyFeedCaller {
+    type Rejection = Refusal;
+
+    async fn from_request_parts(parts: &mut Parts, api: &Arc<Api>) -> Result<Self, Refusal> {
+        Caller::identify(parts, api, true).map(Self)
+    }
 }
 
-fn url_token(parts: &Parts) -> Option<TokenHash> {
+fn header_token(parts: &Parts) -> Option<Cow<'_, str>> {
+    let (scheme, secret) = parts.headers.get(AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
+    scheme.eq_ignore_ascii_case("bearer").then(|| secret.trim().into())
+}
+
+fn url_token(parts: &Parts) -> Option<Cow<'_, str>> {
     form_urlencoded::parse(parts.uri.query()?.as_bytes())
         .find(|(name, _)| name == "access_token")
-        .map(|(_, secret)| TokenHash::of(&secret))
-}
-
-fn unauthorized(detail: impl Into<String>) -> Refusal {
-    Refusal::new(StatusCode::UNAUTHORIZED, "unauthorized", detail)
+        .map(|(_, secret)| secret)
 }
 
 fn forbidden(scope: Scope, name: &str) -> Refusal {
     let detail = format!("this needs a token with the scope `{}:{name}`", scope.name());
     Refusal::new(StatusCode::FORBIDDEN, "forbidden", detail)
-}
-
-/// What a route can ask of its caller.
-pub mod need {
-    use super::Scope;
-
-    pub trait Need: Send {
-        const SCOPE: Scope;
-        /// `EventSource` and `sendBeacon` cannot set a header.
-        const TOKEN_IN_URL: bool;
-    }
-
-    macro_rules! needs {
-        ($($name:ident: $scope:ident, token_in_url = $token_in_url:literal;)*) => {$(
-            pub struct $name;
-
-            impl Need for $name {
-                const SCOPE: Scope = Scope::$scope;
-                const TOKEN_IN_URL: bool = $token_in_url;
-            }
-        )*};
-    }
-
-    needs! {
-        Ingest: Ingest, token_in_url = true;
-        Heartbeat: Heartbeat, token_in_url = true;
-        Read: Read, token_in_url = false;
-        ReadFeed: Read, token_in_url = true;
-        Inspect: Inspect, token_in_url = false;
-        InspectFeed: Inspect, token_in_url = true;
-        Admin: Admin, token_in_url = false;
-    }
 }
 
 /// The stream or query that the path names, for a caller who has what `N` asks on that name.
@@ -162,7 +227,7 @@ impl<N: need::Need> FromRequestParts<Arc<Api>> for Permitted<N> {
     type Rejection = Refusal;
 
     async fn from_request_parts(parts: &mut Parts, api: &Arc<Api>) -> Result<Self, Refusal> {
-        let caller = Caller::identify(parts, &api.access, N::TOKEN_IN_URL)?;
+        let caller = Caller::meeting::<N>(parts, api)?;
         let Ok(Path(name)) = Path::<String>::from_request_parts(parts, api).await else {
             return Err(Refusal::bad_request("bad_name", "the name in the path is not UTF-8"));
         };

@@ -1,17 +1,24 @@
 //! Who may call what.
 
 mod caller;
+mod claims;
+mod keys;
+mod mint;
+pub mod need;
 mod origin;
 mod scope;
+mod signed;
 #[cfg(test)]
 mod tests;
 mod token;
 
-use axum::http::Request;
+use axum::http::{Request, StatusCode};
 
-pub use self::caller::{Caller, FeedCaller, Permitted, need};
+pub use self::caller::{AnyCaller, AnyFeedCaller, Caller, Permitted};
+pub use self::keys::{KeyFileError, SigningKey, SigningKeys};
 pub use self::origin::{CorsOrigin, cors_layer};
 pub use self::scope::{Grant, Scope};
+pub use self::signed::Signer;
 pub use self::token::{Token, TokenHash, Tokens, TokensFileError};
 use super::problem::Refusal;
 
@@ -33,4 +40,8 @@ impl Access {
             Self::Tokens(_) => Ok(()),
         }
     }
+}
+
+fn unauthorized(detail: impl Into<String>) -> Refusal {
+    Refusal::new(StatusCode::UNAUTHORIZED, "unauthorized", detail)
 }

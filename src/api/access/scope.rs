@@ -51,8 +51,17 @@ impl Grant {
         self.scope == scope || self.scope == Scope::Admin
     }
 
+    pub fn names(&self, name: &str) -> bool {
+        self.pattern == name
+    }
+
     pub fn covers_every_name(&self) -> bool {
         self.pattern.bytes().all(|byte| byte == b'*')
+    }
+
+    /// Whether one of those allows all that it does. Its own `*` is matched only by one of theirs.
+    pub fn lies_within(&self, wider: &[Self]) -> bool {
+        wider.iter().any(|grant| grant.includes(self.scope) && grant.covers(&self.pattern))
     }
 
     pub fn covers(&self, name: &str) -> bool {

@@ -15,7 +15,7 @@ use subtle::ConstantTimeEq;
 use super::scope::{BadGrant, Grant};
 
 #[derive(Clone, Copy)]
-pub struct TokenHash([u8; 32]);
+pub struct TokenHash(pub(super) [u8; 32]);
 
 impl TokenHash {
     pub fn of(secret: &str) -> Self {

@@ -10,6 +10,7 @@ use utoipa::IntoParams;
 use super::table::routes;
 use super::{Routes, State, read_time};
 use crate::api::Api;
+use crate::api::access::need::OrBound;
 use crate::api::access::{Caller, Permitted, need};
 use crate::api::body::{BodyKind, JsonBody};
 use crate::api::decoder::{AppendParams, Decoder, header};
@@ -71,18 +72,18 @@ impl AppendHeaders {
     responses(
         (status = 200, description = "The events are on disk.", body = Appended),
         (status = 409, description = "`request_in_progress`: one with this key is still running."),
-        (status = 422, description = "`idempotency_key_reused`, `timestamp_out_of_bounds`, `column_type`, or `limit_exceeded`."),
-        (status = 429, description = "`server_busy`, or `too_many_keys`: try again after `Retry-After`."),
+        (status = 422, description = "`idempotency_key_reused`, `timestamp_out_of_bounds`, `column_type`, `larger_than_rate_limit`, or `limit_exceeded`."),
+        (status = 429, description = "`server_busy`, `too_many_keys`, or `rate_limited`: try again after `Retry-After`."),
     ),
 )]
 async fn append_events(
-    stream: Permitted<need::Ingest>,
+    stream: Permitted<OrBound<need::Ingest>>,
     Params(params): Params<AppendParams>,
     api: State,
     request: Request,
 ) -> Result<Object, Refusal> {
     let (Parts { headers, .. }, body) = request.into_parts();
-    append(&api, &stream.name, Shape::Events, params, headers, body).await
+    append(&api, &stream.caller, &stream.name, Shape::Events, params, headers, body).await
 }
 
 /// The stream of an address for [`append_events`], if its name needs no decoding.
@@ -99,9 +100,9 @@ pub fn is_plain_append<B>(request: &Request<B>) -> bool {
 pub async fn append_unrouted(api: &Api, request: Request) -> Result<Object, Refusal> {
     let (parts, body) = request.into_parts();
     let stream = plain_stream(&parts.uri).ok_or_else(Refusal::unknown_route)?;
-    Caller::permit::<need::Ingest>(&parts, &api.access, stream)?;
+    let caller = Caller::permit::<OrBound<need::Ingest>>(&parts, api, stream)?;
     let Params(params) = Params::of(&parts.uri)?;
-    append(api, stream, Shape::Events, params, parts.headers, body).await
+    append(api, &caller, stream, Shape::Events, params, parts.headers, body).await
 }
 
 /// Append records
@@ -121,30 +122,36 @@ pub async fn append_unrouted(api: &Api, request: Request) -> Result<Object, Refu
     responses(
         (status = 200, description = "The records are on disk.", body = Appended),
         (status = 409, description = "`request_in_progress`: one with this key is still running."),
-        (status = 422, description = "`idempotency_key_reused`, `timestamp_out_of_bounds`, `column_type`, or `limit_exceeded`."),
-        (status = 429, description = "`server_busy`, or `too_many_keys`: try again after `Retry-After`."),
+        (status = 422, description = "`idempotency_key_reused`, `timestamp_out_of_bounds`, `column_type`, `larger_than_rate_limit`, or `limit_exceeded`."),
+        (status = 429, description = "`server_busy`, `too_many_keys`, or `rate_limited`: try again after `Retry-After`."),
     ),
 )]
 async fn append_records(
-    stream: Permitted<need::Ingest>,
+    stream: Permitted<OrBound<need::Ingest>>,
     Params(params): Params<AppendParams>,
     api: State,
     request: Request,
 ) -> Result<Object, Refusal> {
     let shape = if api.service.is_keyed(&stream.name) { Shape::Changes } else { Shape::Records };
     let (Parts { headers, .. }, body) = request.into_parts();
-    append(&api, &stream.name, shape, params, headers, body).await
+    append(&api, &stream.caller, &stream.name, shape, params, headers, body).await
 }
 
 async fn append(
     api: &Api,
+    caller: &Caller,
     stream: &str,
     shape: Shape,
     params: AppendParams,
     headers: HeaderMap,
     body: Body,
 ) -> Result<Object, Refusal> {
-    let AppendHeaders { idempotency_key } = AppendHeaders::read(&headers)?;
+    let AppendHeaders { mut idempotency_key } = AppendHeaders::read(&headers)?;
+    let sender = caller.sender(stream);
+    if let Some(sender) = &sender {
+        sender.check_rate(api.service.now())?;
+        idempotency_key = idempotency_key.map(|key| sender.own_idempotency_key(&key));
+    }
     let limits = DecodeLimits {
         max_body_bytes: api.limits.max_body_bytes,
         max_event_bytes: api.limits.max_event_bytes,
@@ -152,11 +159,13 @@ async fn append(
     };
     let decoder = Decoder::new(shape, params, headers, limits)?;
     let received = api.bodies.read(body, BodyKind::Events).await?;
-    let appended = decoder.append(&api.service, stream, idempotency_key, received).await?;
+    let appended = decoder.append(&api.service, stream, idempotency_key, sender, received).await?;
+    // They count the events of every tenant.
+    let shown = |offset: Option<u64>| offset.filter(|_| caller.binding().is_none());
     let answer = Object::with_room(appended.skipped.len())
         .member("accepted", appended.accepted)?
-        .member("first_offset", appended.first_offset)?
-        .member("last_offset", appended.last_offset)?;
+        .member("first_offset", shown(appended.first_offset))?
+        .member("last_offset", shown(appended.last_offset))?;
     Ok(match appended.skipped.as_bytes() {
         [] => answer,
         skipped => answer.raw("skipped", &[skipped]),
@@ -173,7 +182,7 @@ async fn append(
     responses((status = 200, description = "Those declared `STRING`.", body = TextColumns)),
 )]
 async fn get_text_columns(
-    stream: Permitted<need::Ingest>,
+    stream: Permitted<OrBound<need::Ingest>>,
     _: Params<NoParams>,
     api: State,
 ) -> Result<Json<TextColumns>, Refusal> {

@@ -11,13 +11,14 @@ use utoipa::IntoParams;
 use super::filter::{self, FilterParams};
 use super::table::routes;
 use super::{DEFAULT_PAGE, Routes, State, read_limit, text};
-use crate::api::access::Permitted;
-use crate::api::access::need::{self, Need};
+use crate::api::access::need::{self, Need, OrBound};
+use crate::api::access::{Caller, Permitted, Scope};
 use crate::api::params::{Pairs, Params, ReadParams, bad_parameter};
 use crate::api::problem::Refusal;
 use crate::api::render::Object;
 use crate::api::{Api, sse};
 use crate::service::{ErrorKind, FeedEvent, FeedKind, ReadFrom, ResultFilter};
+use crate::time::Timestamp;
 use crate::wire::{RejectPage, ResultPage, TablePage};
 
 /// A longer `wait` counts as this.
@@ -138,7 +139,7 @@ impl<T: ReadParams> ReadParams for Filtered<T> {
     ),
 )]
 async fn get_results(
-    query: Permitted<need::Read>,
+    query: Permitted<OrBound<need::Read>>,
     Params(params): Params<Filtered<Poll>>,
     api: State,
 ) -> Result<Object, Refusal> {
@@ -159,7 +160,7 @@ async fn get_results(
     ),
 )]
 async fn get_rejects(
-    query: Permitted<need::Inspect>,
+    query: Permitted<OrBound<need::Inspect>>,
     Params(params): Params<Poll>,
     api: State,
 ) -> Result<Object, Refusal> {
@@ -170,26 +171,34 @@ async fn poll<N: Need + Sync>(
     api: &Api,
     Permitted { name: query, caller, .. }: &Permitted<N>,
     feed: FeedKind,
-    Filtered(Poll(from, PageParams { limit, wait }), filter): Filtered<Poll>,
+    Filtered(Poll(from, PageParams { limit, wait }), mut filter): Filtered<Poll>,
 ) -> Result<Object, Refusal> {
-    filter::check(api, query, &filter)?;
+    filter::confine(api, caller, query, feed, &mut filter)?;
     let (limit, wait) = (limit.unwrap_or(DEFAULT_PAGE), wait.unwrap_or_default());
     let _slot = (!wait.is_zero()).then(|| sse::take_slots(api, 1)).transpose()?;
     let name = match feed {
         FeedKind::Results => "results",
         FeedKind::Rejects => "rejects",
     };
-    let (object, next, watermark, caught_up) = if filter.is_empty() {
-        let page = api.service.poll(query, feed, from, limit, wait).await?;
-        let items = page.items.joined();
-        let object = Object::with_room(items.len()).raw(name, &[b"[", &items, b"]"]);
-        (object, page.next, page.watermark, page.caught_up)
-    } else {
-        let page = api.service.poll_filtered(query, from, &filter, limit, wait).await?;
-        let object = Object::with_room(page.results.len()).raw(name, &[&page.results]);
-        (object, page.next, page.watermark, page.caught_up)
+    let read = async {
+        Ok::<_, Refusal>(if filter.is_empty() {
+            let page = api.service.poll(query, feed, from, limit, wait).await?;
+            let items = page.items.joined();
+            let object = Object::with_room(items.len()).raw(name, &[b"[", &items, b"]"]);
+            (object, page.next, page.watermark, page.caught_up)
+        } else {
+            let page = api.service.poll_filtered(query, from, filter, limit, wait).await?;
+            let object = Object::with_room(page.results.len()).raw(name, &[&page.results]);
+            (object, page.next, page.watermark, page.caught_up)
+        })
+    };
+    let read = tokio::select! {
+        biased;
+        read = read => Some(read?),
+        () = api.service.until(caller.expires()) => None,
     };
     caller.require_still(&api.access, N::SCOPE, query)?;
+    let (object, next, watermark, caught_up) = read.ok_or_else(Refusal::internal)?;
     object
         .member("next", next)?
         .member("watermark", text(watermark))?
@@ -214,7 +223,7 @@ async fn poll<N: Need + Sync>(
     ),
 )]
 async fn stream_results(
-    query: Permitted<need::ReadFeed>,
+    query: Permitted<OrBound<need::ReadFeed>>,
     Params(params): Params<Filtered<Subscribe>>,
     api: State,
     headers: HeaderMap,
@@ -238,7 +247,7 @@ async fn stream_results(
     ),
 )]
 async fn stream_rejects(
-    query: Permitted<need::InspectFeed>,
+    query: Permitted<OrBound<need::InspectFeed>>,
     Params(from): Params<Subscribe>,
     api: State,
     headers: HeaderMap,
@@ -251,10 +260,10 @@ async fn subscribe<N: Need>(
     api: Arc<Api>,
     Permitted { name, caller, .. }: Permitted<N>,
     feed: FeedKind,
-    Filtered(Subscribe(from), filter): Filtered<Subscribe>,
+    Filtered(Subscribe(from), mut filter): Filtered<Subscribe>,
     FeedHeaders { last_event_id }: FeedHeaders,
 ) -> Result<Response, Refusal> {
-    filter::check(&api, &name, &filter)?;
+    filter::confine(&api, &caller, &name, feed, &mut filter)?;
     let slot = sse::take_slots(&api, 1)?;
     let from = last_event_id.map_or(from, ReadFrom::After);
     match api.service.subscribe(&name, feed, from).await {
@@ -262,10 +271,10 @@ async fn subscribe<N: Need>(
             // `latest` is pinned to a number, which the client is told, so that a reconnect before
             // the first result does not skip what came in between.
             let latest = (from == ReadFrom::Latest).then(|| subscription.after().to_string());
-            let (service, names) = (api.service.clone(), [name]);
-            let is_allowed = move || caller.still_may(&api.access, N::SCOPE, &names);
+            let service = api.service.clone();
+            let writer = Writer { api, caller, scope: N::SCOPE, name, filter, is_refused: false };
             let parts = vec![sse::Part::Open(Box::new(subscription))];
-            Ok(sse::respond(service, parts, Writer { filter, is_allowed }, latest, slot))
+            Ok(sse::respond(service, parts, writer, latest, slot))
         }
         Ok(None) => Ok(StatusCode::NO_CONTENT.into_response()),
         Err(error) => match error.kind() {
@@ -278,13 +287,19 @@ async fn subscribe<N: Need>(
     }
 }
 
-struct Writer<F> {
+struct Writer {
+    api: Arc<Api>,
+    caller: Caller,
+    scope: Scope,
+    name: String,
     filter: ResultFilter,
-    is_allowed: F,
+    /// The query was replaced by one that the caller cannot read.
+    is_refused: bool,
 }
 
-impl<F: Fn() -> bool + Send + 'static> sse::Writer for Writer<F> {
+impl sse::Writer for Writer {
     fn write(&mut self, _: usize, event: &FeedEvent) -> serde_json::Result<Bytes> {
+        self.is_refused |= filter::renew(&self.api, &self.name, &mut self.filter).is_err();
         sse::render(event, None, |items| sse::unnamed(items, &self.filter, [""; 2], [""; 2]))
     }
 
@@ -293,7 +308,11 @@ impl<F: Fn() -> bool + Send + 'static> sse::Writer for Writer<F> {
     }
 
     fn is_allowed(&self) -> bool {
-        (self.is_allowed)()
+        !self.is_refused && self.caller.still_may(&self.api.access, self.scope, &[&self.name])
+    }
+
+    fn expires(&self) -> Option<Timestamp> {
+        self.caller.expires()
     }
 }
 
@@ -327,12 +346,17 @@ impl ReadParams for TableParams {
     ),
 )]
 async fn get_table(
-    query: Permitted<need::Read>,
+    query: Permitted<OrBound<need::Read>>,
     Params(TableParams { cursor, limit }): Params<TableParams>,
     api: State,
 ) -> Result<Object, Refusal> {
     let limit = limit.unwrap_or(DEFAULT_PAGE);
-    let page = api.service.table(&query.name, cursor.as_deref(), limit).await?;
+    let page = match query.caller.binding() {
+        Some(binding) => {
+            api.service.table_for(binding, &query.name, cursor.as_deref(), limit).await?
+        }
+        None => api.service.table(&query.name, cursor.as_deref(), limit).await?,
+    };
     Object::with_room(page.rows.len())
         .raw("rows", &[&page.rows])
         .member("seq", page.seq)?

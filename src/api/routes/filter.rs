@@ -3,9 +3,10 @@
 use utoipa::IntoParams;
 
 use crate::api::Api;
+use crate::api::access::Caller;
 use crate::api::params::{Pairs, bad_parameter};
 use crate::api::problem::Refusal;
-use crate::service::ResultFilter;
+use crate::service::{Error, FeedKind, ResultFilter};
 
 const KINDS: [&str; 7] = ["early", "on_time", "late", "correction", "retract", "snapshot", "reset"];
 
@@ -39,9 +40,31 @@ impl FilterParams {
     }
 }
 
+/// Confines a bound caller to its own, or refuses it the query. One that is not there is left for the
+/// read to report.
+pub fn confine(
+    api: &Api,
+    caller: &Caller,
+    query: &str,
+    feed: FeedKind,
+    filter: &mut ResultFilter,
+) -> Result<(), Refusal> {
+    filter.view = caller.view(feed);
+    renew(api, query, filter)?;
+    check(api, query, filter)
+}
+
+/// For each chunk of a feed, once it is read. Of a query that is gone, a bound caller gets nothing.
+pub fn renew(api: &Api, query: &str, filter: &mut ResultFilter) -> Result<(), Error> {
+    match filter.renew(&api.service, query) {
+        Err(error @ Error::Forbidden(_)) => Err(error),
+        _ => Ok(()),
+    }
+}
+
 /// Refuses a field that the query's keys lack, which no row would ever pass. A query that is not
 /// there is left for the read to report.
-pub fn check(api: &Api, query: &str, filter: &ResultFilter) -> Result<(), Refusal> {
+fn check(api: &Api, query: &str, filter: &ResultFilter) -> Result<(), Refusal> {
     if filter.keys.is_empty() {
         return Ok(());
     }

@@ -12,7 +12,7 @@ use super::feeds::{read_last_event_id, read_start};
 use super::filter::{self, FilterParams};
 use super::table::routes;
 use super::{Routes, State};
-use crate::api::access::{Caller, FeedCaller, Scope};
+use crate::api::access::{AnyFeedCaller, Caller, Scope};
 use crate::api::params::{Pairs, Params, ReadParams, bad_parameter};
 use crate::api::problem::Refusal;
 use crate::api::sse::Part;
@@ -20,6 +20,7 @@ use crate::api::{Api, sse};
 use crate::service::{
     EndReason, Error, ErrorKind, FeedEvent, FeedKind, Items, ReadFrom, ResultFilter,
 };
+use crate::time::Timestamp;
 
 /// Each adds a number to the id of every event.
 const MOST_QUERIES: usize = 100;
@@ -88,13 +89,15 @@ fn read_cursor(text: &str, queries: usize) -> Option<Vec<u64>> {
     ),
 )]
 async fn stream_queries(
-    FeedCaller(caller): FeedCaller,
-    Params(Subscribe(JointParams { queries, after, start }, filter)): Params<Subscribe>,
+    AnyFeedCaller(caller): AnyFeedCaller,
+    Params(Subscribe(JointParams { queries, after, start }, mut filter)): Params<Subscribe>,
     api: State,
     headers: HeaderMap,
 ) -> Result<Response, Refusal> {
     queries.iter().try_for_each(|name| caller.require(Scope::Read, name))?;
-    queries.iter().try_for_each(|name| filter::check(&api, name, &filter))?;
+    queries.iter().try_for_each(|name| {
+        filter::confine(&api, &caller, name, FeedKind::Results, &mut filter)
+    })?;
     let resumed = read_last_event_id(&headers, |text| read_cursor(text, queries.len()))?;
     let slots = sse::take_slots(&api, queries.len())?;
     let (is_resumed, after) = (resumed.is_some(), resumed.or(after));
@@ -110,7 +113,7 @@ async fn stream_queries(
         Err(error) if error.kind() == ErrorKind::Unavailable => return Ok(sse::come_back_later()),
         Err(error) => return Err(error.into()),
     };
-    let writer = Writer { api: Arc::clone(&api), caller, queries, seqs, filter };
+    let writer = Writer { api: Arc::clone(&api), caller, queries, seqs, filter, is_refused: false };
     let opening = writer.id();
     Ok(sse::respond(api.service.clone(), parts, writer, Some(opening), slots))
 }
@@ -142,6 +145,8 @@ struct Writer {
     queries: Vec<String>,
     seqs: Vec<u64>,
     filter: ResultFilter,
+    /// A query was replaced by one that the caller cannot read.
+    is_refused: bool,
 }
 
 impl sse::Writer for Writer {
@@ -150,6 +155,7 @@ impl sse::Writer for Writer {
             self.seqs[index] = next - 1;
         }
         let query = self.queries[index].clone();
+        self.is_refused |= filter::renew(&self.api, &query, &mut self.filter).is_err();
         sse::render(event, Some(&query), |items| self.results(index, items))
     }
 
@@ -161,7 +167,11 @@ impl sse::Writer for Writer {
     }
 
     fn is_allowed(&self) -> bool {
-        self.caller.still_may(&self.api.access, Scope::Read, &self.queries)
+        !self.is_refused && self.caller.still_may(&self.api.access, Scope::Read, &self.queries)
+    }
+
+    fn expires(&self) -> Option<Timestamp> {
+        self.caller.expires()
     }
 }
 

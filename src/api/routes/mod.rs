@@ -22,6 +22,7 @@ mod sql;
 mod status;
 mod streams;
 mod table;
+mod tokens;
 mod watermark;
 
 use std::sync::Arc;
@@ -31,7 +32,7 @@ use axum::http::{Method, StatusCode};
 
 pub use self::append::{append_unrouted, is_plain_append};
 use self::table::Routes;
-use super::access::Caller;
+use super::access::AnyCaller;
 use super::problem::Refusal;
 use super::{Api, openapi};
 use crate::time::Timestamp;
@@ -63,6 +64,7 @@ pub fn router() -> Router<Arc<Api>> {
         sinks::routes(),
         functions::routes(),
         sql::routes(),
+        tokens::routes(),
         clock::routes(),
         status::routes(),
         health::routes(),
@@ -75,11 +77,11 @@ pub fn router() -> Router<Arc<Api>> {
         .method_not_allowed_fallback(wrong_method)
 }
 
-async fn unknown_route(_: Caller) -> Refusal {
+async fn unknown_route(_: AnyCaller) -> Refusal {
     Refusal::unknown_route()
 }
 
-async fn wrong_method(_: Caller, method: Method) -> Refusal {
+async fn wrong_method(_: AnyCaller, method: Method) -> Refusal {
     let detail =
         format!("this route does not take {method}; the `Allow` header lists what it does");
     Refusal::new(StatusCode::METHOD_NOT_ALLOWED, "method_not_allowed", detail)

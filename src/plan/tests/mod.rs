@@ -7,6 +7,7 @@ mod equal_forms;
 mod joins;
 mod json_faults;
 mod scripts;
+mod separation;
 mod settings;
 mod shapes;
 mod sql_faults;

@@ -1,0 +1,147 @@
+//! What a bound token reads.
+
+use serde_json::{Value, json};
+use tidegate::client::Client;
+
+use super::{Site, usage};
+use crate::support::{each, with};
+
+const RESULTS: &str = "/v1/queries/usage/results";
+
+async fn site_with_usage() -> (Site, String) {
+    let site = Site::start().await;
+    site.put("/v1/queries/usage", usage()).await;
+    let token = site.tenant("t1", json!({"expires_in": "1m"})).await;
+    (site, token)
+}
+
+fn ranked() -> Value {
+    with(usage(), json!({"order_by": ["n desc"], "limit": 5}))
+}
+
+#[tokio::test]
+async fn a_filter_narrows_a_binding_and_never_widens_it() {
+    let (site, token) = site_with_usage().await;
+    site.call(&[("t1", 1), ("t2", 1), ("T1", 1), ("t10", 1), ("t2", 11)]).await;
+    let cases = [
+        ("", json!(["t1"])),
+        ("?key=tenant:t2", json!([])),
+        ("?key=tenant:t2&key=tenant:t1", json!(["t1"])),
+    ];
+    for (filter, tenants) in cases {
+        let page = site.get(&token, &format!("{RESULTS}{filter}")).await.expect(200);
+        assert_eq!(each(&page["results"], "/key/tenant"), tenants, "{filter}");
+    }
+}
+
+#[tokio::test]
+async fn a_value_is_matched_as_keys_are() {
+    let (site, _) = site_with_usage().await;
+    let events = r#"{"tenant":42.0,"ts":1} {"tenant":"42","ts":1} {"tenant":"042","ts":1} {"ts":1}
+                    {"tenant":true,"ts":1} {"tenant":"x","ts":11}"#;
+    let events = Vec::from_iter(events.split_whitespace().map(|it| it.parse::<Value>().unwrap()));
+    site.post(&site.admin, "/v1/streams/calls/events", events.into()).await.expect(200);
+    let cases = [(json!(42), json!([2])), (json!("42"), json!([2])), (json!("042"), json!([1]))];
+    for (value, counts) in
+        cases.into_iter().chain(["null", "true"].map(|it| (json!(it), json!([]))))
+    {
+        let token = site.tenant("", json!({"bind": {"tenant": value}})).await;
+        let page = site.get(&token, RESULTS).await.expect(200);
+        assert_eq!(each(&page["results"], "/row/n"), counts, "{value}");
+    }
+}
+
+#[tokio::test]
+async fn a_query_that_does_not_keep_tenants_apart_is_refused() {
+    let (site, token) = site_with_usage().await;
+    let totals = |from| json!({"from": from, "group_by": ["tenant"], "select": {"n": "sum(n)"}, "output": "update"});
+    let posing =
+        "SELECT page AS tenant, tenant AS t, count(*) AS n FROM calls GROUP BY page, tenant";
+    let cases = [
+        ("copy", json!({"from": "calls"}), "no such key field"),
+        ("pages", with(usage(), json!({"group_by": ["page"]})), "no such key field"),
+        ("top", ranked(), "a ranking"),
+        ("after_top", totals("queries.top"), "a ranking"),
+        ("posing", json!({"sql": posing, "output": "update"}), "something else"),
+    ];
+    for (name, spec, cause) in cases {
+        site.put(&format!("/v1/queries/{name}"), spec).await;
+        let routes = ["results", "results/stream", "rejects", "rejects/stream", "table"];
+        let paths = routes.map(|route| format!("/v1/queries/{name}/{route}"));
+        for path in paths.into_iter().chain([format!("/v1/feed?queries=usage,{name}")]) {
+            site.get(&token, &path).await.refused(403, "forbidden", cause);
+        }
+    }
+    site.put("/v1/queries/totals", totals("queries.usage")).await;
+    site.get(&token, "/v1/queries/totals/results").await.expect(200);
+    site.get(&token, "/v1/queries/none/results").await.refused(404, "query_not_found", "");
+}
+
+#[tokio::test]
+async fn a_replacement_is_judged_anew_and_hides_what_came_before() {
+    let (site, token) = site_with_usage().await;
+    let mut feed = site.follow(&token, &format!("{RESULTS}/stream")).await;
+    let mut joint = site.follow(&token, "/v1/feed?queries=usage").await;
+    site.put("/v1/queries/usage?replace=true", ranked()).await;
+    site.call(&[("t1", 1), ("t2", 11)]).await;
+    assert_eq!((feed.next().await, joint.next().await), (None, None));
+
+    site.get(&site.admin, RESULTS).await.expect(200);
+    site.put("/v1/queries/usage?replace=true", with(usage(), json!({"select": {"m": "count(*)"}})))
+        .await;
+    let rows = each(&site.get(&token, RESULTS).await.expect(200)["results"], "/row");
+    let rows = Vec::from_iter(rows.as_array().unwrap().iter().filter(|row| !row.is_null()));
+    assert_eq!(rows, [&json!({"tenant": "t1", "m": 1})]);
+}
+
+#[tokio::test]
+async fn feeds_and_polls_end_when_the_token_expires() {
+    let (site, token) = site_with_usage().await;
+    let mut feeds = Vec::new();
+    for path in
+        [&format!("{RESULTS}/stream"), "/v1/feed?queries=usage", "/v1/queries/usage/rejects/stream"]
+    {
+        feeds.push(site.follow(&token, path).await);
+    }
+    let client = Client::new(&format!("http://{}", site.app.address)).unwrap();
+    let mut typed = client.with_token(&token).unwrap().subscribe("usage", None).await.unwrap();
+    let path = format!("{RESULTS}?wait=5m");
+    let (poll, ()) = tokio::join!(site.get(&token, &path), async {
+        site.set_clock("01:00:59").await;
+        site.set_clock("01:01:00").await;
+    });
+    poll.refused(401, "unauthorized", "expired");
+    for mut feed in feeds {
+        let end = json!({"event": "end", "id": null, "data": {"reason": "expired"}});
+        assert_eq!((feed.next().await, feed.next().await), (Some(end), None));
+    }
+    assert!(typed.next().await.unwrap_err().to_string().contains("expired"));
+}
+
+#[tokio::test]
+async fn the_pages_of_a_table_are_full_and_their_cursors_are_one_tenants() {
+    for rows in [30, 25_000] {
+        let site = Site::start().await;
+        site.put("/v1/queries/users", with(usage(), json!({"group_by": ["user", "tenant"]}))).await;
+        let is_own = |user: &usize| user.is_multiple_of(rows / 10);
+        let event = |user| json!({"tenant": if is_own(&user) { "t1" } else { "t2" }, "user": user, "ts": 1});
+        let events = (0..rows).map(event).collect();
+        site.post(&site.admin, "/v1/streams/calls/events", events).await.expect(200);
+        let (token, other) =
+            (site.tenant("t1", json!({})).await, site.tenant("t2", json!({})).await);
+        let first = "/v1/queries/users/table?limit=3";
+        let (mut path, mut users, mut lengths) = (first.to_owned(), Vec::new(), Vec::new());
+        loop {
+            let page = site.get(&token, &path).await.expect(200);
+            let found: Vec<usize> =
+                serde_json::from_value(each(&page["rows"], "/key/user")).unwrap();
+            lengths.push(found.len());
+            users.extend(found);
+            let Some(cursor) = page["next_cursor"].as_str() else { break };
+            path = format!("{first}&cursor={cursor}");
+            site.get(&other, &path).await.expect(410);
+        }
+        users.sort_unstable();
+        assert_eq!((users, lengths), (Vec::from_iter((0..rows).filter(is_own)), vec![3, 3, 3, 1]));
+    }
+}
