@@ -1,5 +1,6 @@
 //! The text of the SQL form: a query, or a script of statements.
 
+mod alert;
 mod connector;
 mod elements;
 mod explain;

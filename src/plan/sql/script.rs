@@ -170,11 +170,12 @@ impl<'a> Script<'a> {
         let has_columns = parser.peek_token_ref().token == Token::LParen;
         let columns = has_columns.then(|| names(parser)).transpose()?;
         let comment = take_comment(parser)?;
+        let alert = take_word(parser, "WITH").then(|| super::alert::parse(parser)).transpose()?;
         parser.expect_keyword_is(sqlparser::keywords::Keyword::AS)?;
         let mut query = self.query(parser)?;
         let named = |name: ast::Ident| ColumnSpec { name: Some(name.value), ..Default::default() };
         query.rest.columns = columns.map(|columns| columns.into_iter().map(named).collect());
-        query.rest.comment = comment;
+        (query.rest.comment, query.rest.alert) = (comment, alert);
         Ok(Statement::CreateView { name, query, or_replace, if_not_exists, is_temporary })
     }
 

@@ -175,9 +175,10 @@ pub fn view_definition(name: &str, spec: &QuerySpec) -> Option<String> {
     });
     let comment = spec.comment.as_deref().map(|text| format!(" {}", comment(text)));
     let (columns, comment) = (columns.unwrap_or_default(), comment.unwrap_or_default());
+    let alert = spec.alert.as_ref().map(super::alert::clause).unwrap_or_default();
     let settings = super::session::statements_for(spec);
     Some(format!(
-        "{settings}CREATE VIEW {}{columns}{comment} AS\n{}",
+        "{settings}CREATE VIEW {}{columns}{comment}{alert} AS\n{}",
         quoted_name(name),
         spec.sql.as_ref()?
     ))

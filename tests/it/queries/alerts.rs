@@ -160,3 +160,31 @@ async fn a_key_on_its_own_time_is_filled_in_its_own_zone() {
     assert_eq!(each(&results, "/row/v"), json!([1, 1, 2]));
     assert_eq!(results[1]["window"]["start"], "2024-05-01T11:15:00.000Z");
 }
+
+#[tokio::test]
+async fn a_view_takes_an_alert_on_a_keyed_stream_and_a_delete_resolves_it() {
+    let app = start().await;
+    app.put("/v1/streams/stock", json!({"primary_key": ["item"]})).await.expect(201);
+    let view = "CREATE VIEW `low` WITH ('alert.when' = 'n < 5', 'alert.by' = 'item, upper(shop)') AS\n\
+                SELECT item, shop, n FROM stock";
+    app.post("/v1/sql", json!({"sql": view})).await.expect(200);
+    let shown =
+        app.post("/v1/sql", json!({"sql": "SHOW CREATE VIEW low"})).await.expect(200).to_string();
+    assert!(
+        shown.contains("WITH ('alert.when' = 'n < 5', 'alert.by' = 'item, upper(shop)') AS"),
+        "{shown}"
+    );
+    for n in [9, 4, 3] {
+        let event = json!({"item": "a", "shop": "x", "n": n});
+        app.post("/v1/streams/stock/events", event).await.expect(200);
+    }
+    let app = app.restart().await;
+    let delete = json!({"key": "a", "value": null});
+    app.post("/v1/streams/stock/records", delete).await.expect(200);
+    let alerts = app.results("low").await;
+    assert_eq!(each(&alerts, "/row/alert"), json!(["firing", "resolved"]));
+    assert_eq!(each(&alerts, "/row/n"), json!([4, 3]));
+    let slip = view.replace("alert.by", "alert.bye");
+    let refusal = app.post("/v1/sql", json!({"sql": slip})).await.expect(422).to_string();
+    assert!(refusal.contains("is no option of a view"), "{refusal}");
+}
