@@ -44,6 +44,7 @@ impl Committer {
         };
         // A record that cannot be applied would stop every later start.
         settings.check()?;
+        settings.check_calls(&|name| self.catalog.function(name).ok()?.script)?;
         let record = StreamRecord { id, name: name.clone(), created, settings };
         self.commit(stamp, &[Record::Stream(Arc::new(record))])?;
         Ok((change, self.catalog.stream(&name)?))

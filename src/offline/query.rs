@@ -162,6 +162,7 @@ fn read_script(script: &str, tables: &mut Tables<'_>) -> Result<(ScriptQuery, bo
                     settings.map(|it| it.ok_or(missing)).transpose()?.unwrap_or_default();
                 let (table, _) =
                     create.table(Table { settings, connector: None }).map_err(Faults::from)?;
+                create.check_calls(&table, &|it| tables.function(it)).map_err(Faults::from)?;
                 if table.connector.is_some() {
                     return Err(OfflineError::Unsupported(
                         "`run` reads the files that it is given: leave the 'connector' options out",
@@ -196,10 +197,10 @@ fn compile_statement(
     let mut json = tables.definition.spec.clone();
     json["sql"] = query.sql.clone().into();
     let of_script = if is_view { query.view_spec(tables, limits) } else { query.spec() };
-    let QuerySpec { timezone, columns, state_ttl, .. } = of_script;
+    let QuerySpec { timezone, columns, state_ttl, alert, .. } = of_script;
     let mut spec = plan::read_query_spec(&json)?;
     (spec.timezone, spec.columns) = (spec.timezone.or(timezone), columns);
-    spec.state_ttl = spec.state_ttl.or(state_ttl);
+    (spec.state_ttl, spec.alert) = (spec.state_ttl.or(state_ttl), spec.alert.or(alert));
     if !is_view && spec.watermark.is_none() && spec.output.is_none() {
         return plan::compile_batch(&spec, tables, limits, machine_time());
     }

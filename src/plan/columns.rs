@@ -248,13 +248,13 @@ pub(super) fn metadata_value(key: MetadataKey, to: &DataType) -> Result<String, 
     Ok(format!("CAST({value} AS {to})"))
 }
 
-/// Finds unknown functions, and names that a computed column cannot read.
+/// Finds wrong calls of built-in functions, and names that a computed column cannot read.
 pub(super) fn check_computed(syntax: &ast::Expr, specs: &[ColumnSpec]) -> Result<(), SqlError> {
     struct Readable<'a>(&'a [ColumnSpec]);
 
     impl Resolver for Readable<'_> {
-        fn intercept(&mut self, _: &ast::Expr) -> Result<Option<Expr>, SqlError> {
-            Ok(None)
+        fn intercept(&mut self, node: &ast::Expr) -> Result<Option<Expr>, SqlError> {
+            super::calls::any_call(node, self)
         }
 
         fn column(&mut self, path: &[ast::Ident]) -> Result<(Expr, usize), SqlError> {

@@ -1,5 +1,6 @@
 //! A query's spec, in JSON or SQL, checked and lowered to the one plan that the engine runs.
 
+mod calls;
 mod changes;
 mod checked;
 mod columns;

@@ -306,13 +306,13 @@ fn refuse_unused(spec: &WatermarkSpec, options: &mut Options<'_>) {
     }
 }
 
-/// Finds unknown functions and the like in a stream's defaults, before any query copies them.
+/// Finds wrong calls of built-in functions in a stream's defaults, before any query copies them.
 pub fn check_expression(parsed: Option<&Parsed>, faults: &mut Faults) {
     struct AnyField;
 
     impl Resolver for AnyField {
-        fn intercept(&mut self, _: &ast::Expr) -> Result<Option<Expr>, SqlError> {
-            Ok(None)
+        fn intercept(&mut self, node: &ast::Expr) -> Result<Option<Expr>, SqlError> {
+            super::calls::any_call(node, self)
         }
 
         fn column(&mut self, _: &[ast::Ident]) -> Result<(Expr, usize), SqlError> {

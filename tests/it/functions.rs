@@ -139,3 +139,32 @@ async fn a_backup_and_a_run_with_no_server_have_functions() {
     let output = tidegate().args(["run", &script]).arg(file).output().unwrap();
     assert!(String::from_utf8_lossy(&output.stdout).contains(r#""row":{"y":15}"#), "{output:?}");
 }
+
+#[tokio::test]
+async fn a_streams_columns_and_time_can_call_a_function_unless_it_is_keyed() {
+    let app = TestApp::start().await;
+    let run = async |sql: &str| app.post("/v1/sql", json!({"sql": sql})).await;
+    run("CREATE FUNCTION tenfold(x INT) RETURNS INT LANGUAGE JAVASCRIPT AS $$ return 10 * x $$")
+        .await
+        .expect(200);
+    run("CREATE TABLE t (n INT, m AS tenfold(n) + 1)").await.expect(200);
+    let time = json!({"expr": "tenfold(n)", "format": "epoch_s"});
+    app.put("/v1/streams/u", json!({"time": time})).await.expect(201);
+    for stream in ["t", "u"] {
+        app.post(&format!("/v1/streams/{stream}/events"), json!({"n": 6})).await.expect(200);
+    }
+    let answer = run("SELECT m FROM t; SELECT _event_time AS at FROM u").await.expect(200);
+    assert_eq!(answer["results"][0]["rows"], json!([{"m": 61}]));
+    assert_eq!(answer["results"][1]["rows"], json!([{"at": "1970-01-01T00:01:00.000Z"}]));
+
+    let slip = run("CREATE TABLE v (n INT,\nm AS nope(n))").await.expect(422).to_string();
+    assert!(slip.contains("unknown function `nope`") && slip.contains("\"line\":2"), "{slip}");
+    let slip = app.put("/v1/streams/v", json!({"time": {"expr": "nope(n)"}})).await.expect(422);
+    assert!(slip.to_string().contains("unknown function `nope`"), "{slip}");
+    let keyed =
+        app.put("/v1/streams/v", json!({"time": time, "primary_key": ["n"]})).await.expect(422);
+    assert!(keyed.to_string().contains("cannot call a user's function"), "{keyed}");
+
+    run("DROP FUNCTION tenfold").await.expect(200);
+    app.restart().await.read("/v1/streams/t").await;
+}

@@ -12,6 +12,7 @@ use super::words::{is_word, names, take_comment, take_word, text};
 use super::{Stop, error_at};
 use crate::expr::Shift;
 use crate::expr::syntax::{self, SqlError};
+use crate::plan::calls::{self, Functions};
 use crate::plan::columns::{UNTYPED, check_computed, metadata_value};
 use crate::plan::fault::suggest;
 use crate::plan::spec::{
@@ -58,6 +59,11 @@ pub struct Overwriting {
 }
 
 impl Elements {
+    pub(super) fn check_calls(&self, functions: Functions, is_keyed: bool) -> Result<(), SqlError> {
+        let mut computed = self.columns.iter().filter_map(|column| column.syntax.as_ref());
+        computed.try_for_each(|syntax| calls::check(syntax, functions, is_keyed))
+    }
+
     /// `(element, …)`
     pub(super) fn parse_list(script: &mut Script, parser: &mut Parser<'_>) -> Result<Self, Stop> {
         let mut elements = Self::default();

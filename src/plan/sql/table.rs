@@ -10,6 +10,7 @@ use super::script::{Script, unsupported};
 use super::words::{is_word, name, names, take_comment, take_word, text};
 use super::{ScriptQuery, Stop};
 use crate::expr::syntax::SqlError;
+use crate::plan::calls::Functions;
 use crate::plan::spec::{ColumnSpec, StreamSettings, WatermarkSpec};
 
 /// A stream, and what feeds it from outside.
@@ -124,6 +125,11 @@ impl CreateTable {
         }
         settings.check().map_err(|faults| SqlError::new(self.at, faults))?;
         Ok((Table { settings: table.settings, connector }, notes))
+    }
+
+    /// `table` is the one that it makes.
+    pub fn check_calls(&self, table: &Table, functions: Functions) -> Result<(), SqlError> {
+        self.elements.check_calls(functions, table.settings.primary_key.is_some())
     }
 }
 

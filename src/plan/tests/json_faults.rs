@@ -155,8 +155,8 @@ fn streams_are_refused_with_all_their_faults() {
             &["max_timestamp_after not used"],
         ),
         (
-            json!({"time": {"expr": "nope(x)"}, "watermark": {"idle_timeout": "1m"}}),
-            &["time.expr unknown function", "watermark.idle_timeout `delay`"],
+            json!({"time": {"expr": "nope(upper())"}, "watermark": {"idle_timeout": "1m"}}),
+            &["time.expr UPPER", "watermark.idle_timeout `delay`"],
         ),
         (
             json!({"columns": [{"name": "a", "type": "BLOB"}, {"name": "A"}]}),

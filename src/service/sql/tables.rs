@@ -30,6 +30,10 @@ impl Run<'_> {
         }
         let (base, selected) = self.base_of(&create).await?;
         let (table, mut notes) = create.table(base).map_err(Faults::from)?;
+        let catalog = Arc::clone(&self.service.parts()?.catalog);
+        create
+            .check_calls(&table, &|it| catalog.function(it).ok()?.script)
+            .map_err(Faults::from)?;
         notes.extend(create.is_temporary.then(|| TEMPORARY.to_owned()));
         let source =
             table.connector.as_ref().map(|it| self.define_source(&name, it, &table.settings));

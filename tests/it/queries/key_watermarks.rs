@@ -100,3 +100,21 @@ async fn a_repair_corrects_closed_windows_and_leaves_open_ones_to_their_keys() {
     );
     app.stop().await;
 }
+
+#[tokio::test]
+async fn a_backfill_over_http_is_counted_and_moves_no_watermark() {
+    let mut whole = means();
+    whole["watermark"] = json!({"delay": "10s"});
+    let app = start(&[("q", means()), ("whole", whole)]).await;
+    send(&app, "a", &["12:00", "12:06"]).await;
+    let event = |time| json!({"device": "a", "ts": format!("2025-01-01T{time}:00Z")});
+    let history = json!(["12:01", "12:07", "15:00"].map(event));
+    app.post("/v1/streams/readings/events?backfill=true", history).await.expect(200);
+    send(&app, "a", &["12:08", "12:11"]).await;
+    for query in ["q", "whole"] {
+        assert_eq!(rows(&app, query).await, ["on_time a 12:00 1 true", "on_time a 12:05 3 true"]);
+        let rejects = app.read(&format!("/v1/queries/{query}/rejects")).await["rejects"].take();
+        assert_eq!((&rejects[0]["offset"], &rejects[1]), (&json!(2), &Value::Null));
+    }
+    app.stop().await;
+}

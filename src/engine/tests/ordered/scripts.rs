@@ -26,6 +26,10 @@ CREATE AGGREGATE FUNCTION fragile(x INT) RETURNS INT LANGUAGE JAVASCRIPT AS $$
   function add(sum, x) { if (sum && x === 2) throw new Error('in add'); return sum + x }
   function result(sum) { if (sum === 4) throw new Error('in result'); return sum }
 $$;
+CREATE AGGREGATE FUNCTION lonely(x INT) RETURNS INT LANGUAGE JAVASCRIPT AS $$
+  const init = () => 0, add = (sum, x) => sum + x;
+  function merge(a, b) { if (a && b) throw new Error('in merge'); return a + b }
+$$;
 -- Its result shows every call that went into it.
 CREATE AGGREGATE FUNCTION trail(id INT, v) RETURNS INT LANGUAGE JAVASCRIPT AS $$
   const init = () => ({ hash: 1 }), result = (it) => it.hash;
@@ -334,5 +338,35 @@ fn a_function_is_refused_where_its_kind_does_not_fit() {
     for (sql, expected) in cases {
         let faults = compile(&spec(sql, 0)).unwrap_err().to_string();
         assert!(faults.contains(expected) && faults.contains("line 1"), "{sql}: {faults}");
+    }
+}
+
+#[test]
+fn a_merge_that_throws_gives_null_and_a_reject_and_harms_no_other_window() {
+    let mut log = Log::default();
+    let events = [(1, 1000), (1, 1005), (2, 1000)];
+    log.append(
+        "s",
+        NOW,
+        events.map(|(k, ts)| ("a", json!({"k": k, "v": 1, "ts": ts}).to_string())),
+    );
+    log.command(NOW + 9, CommandKind::Drain);
+    for scope in ["query", "key"] {
+        let spec = json_form(&json!({
+            "window": {"type": "sliding", "size": "10ms", "slide": "5ms"}, "group_by": ["k"],
+            "watermark": {"delay": "6ms", "scope": scope}, "select": {"x": "lonely(v)"},
+        }));
+        let feed = run(&spec, &log, &mut Rng::with_seed(1));
+        let values = |k: i64| {
+            Value::from_iter(
+                feed.rows().filter(|it| it.row["k"] == k).map(|it| it.row["x"].clone()),
+            )
+        };
+        assert_eq!((values(1), values(2)), (json!([1, null, 1]), json!([1, 1])), "{scope}");
+        let rejects = Run::replay(&plan_of(&spec), &log, NOW + 9).sink.rejected_rows;
+        assert!(
+            matches!(&rejects[..], [(_, detail)] if detail.contains("in merge")),
+            "{rejects:?}"
+        );
     }
 }

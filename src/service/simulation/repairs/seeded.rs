@@ -110,6 +110,7 @@ fn first_query(random: &mut Rng) -> (Value, bool) {
                 json!({"from": "s", "group_by": ["k"], "select": select, "alert": alert});
             if random.bool() {
                 (spec["window"], spec["select"]) = (window(random), json!({"v": "sum(v)"}));
+                spec["allowed_lateness"] = json!(random.bool().then_some("10s"));
             }
             return (spec, true);
         }
