@@ -55,7 +55,7 @@ pub struct WatermarkSpec {
     /// `adaptive`: the share of events that the delay should cover. By default, 0.999.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub completeness: Option<f64>,
-    /// When it is recomputed. By default, `per_event`.
+    /// When it is recomputed. By default, `per_event`, or `per_batch` with scope `key`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub emit: Option<EmitKind>,
     /// The period of `emit: periodic`. By default, `200ms`.
