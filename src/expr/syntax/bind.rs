@@ -26,6 +26,9 @@ pub trait Resolver {
     fn defined(&mut self, _name: &str) -> Defined {
         Defined::No
     }
+
+    /// Told of each operand of arithmetic, whose type only the query may know.
+    fn expect_number(&mut self, _operand: &ast::Expr, _value: &Expr) {}
 }
 
 pub(super) type Bound = Result<Expr, SqlError>;
@@ -137,6 +140,7 @@ fn unary(
         other => return Err(SqlError::unsupported(node, format_args!("the operator {other}"))),
     };
     let right = boxed(operand, names)?;
+    names.expect_number(operand, &right);
     Ok(match *right {
         Expr::Literal(Value::Number(number)) if operator == Arithmetic::Subtract => {
             Expr::Literal(Value::Number(number.negated()))
@@ -161,7 +165,12 @@ fn binary(left: &Sql, operator: &Binary, right: &Sql, names: &mut dyn Resolver) 
     if let Some((time, by)) = shift(left, operator, right)? {
         return boxed(time, names).map(|time| Expr::Shift { time, by });
     }
-    combine(left, operator, boxed(left, names)?, boxed(right, names)?)
+    let combined = combine(left, operator, boxed(left, names)?, boxed(right, names)?)?;
+    if let Expr::Arithmetic { left: first, right: second, .. } = &combined {
+        names.expect_number(left, first);
+        names.expect_number(right, second);
+    }
+    Ok(combined)
 }
 
 /// Recognizes `time ± INTERVAL` and `INTERVAL + time`.

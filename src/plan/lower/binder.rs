@@ -130,6 +130,10 @@ impl Resolver for Binder<'_, '_> {
         self.lowering.script(name).map_or(Defined::No, Defined::Script)
     }
 
+    fn expect_number(&mut self, operand: &ast::Expr, value: &Expr) {
+        self.lowering.check_number(operand, value);
+    }
+
     fn draw(&mut self, call: &ast::Expr) -> Result<Vec<Expr>, SqlError> {
         self.lowering.draw(call, self.names)
     }
@@ -186,6 +190,9 @@ impl<'a, 'context> Binder<'a, 'context> {
             return Ok((Expr::Column(bound), used));
         }
         let (variable, used) = self.lowering.resolve(tables, path)?;
+        if let Some(name) = path[..used].last() {
+            self.lowering.check_no_bound(name, variable);
+        }
         self.lowering.mention((variable, used), path, &self.surroundings);
         let members = Vec::from_iter(path.iter().skip(used).map(|name| name.value.as_str()));
         let field = self.lowering.row_field(variable, &members);

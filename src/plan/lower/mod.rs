@@ -32,6 +32,7 @@ mod results;
 mod script;
 mod set_operation;
 mod shape;
+mod slips;
 mod source;
 mod subquery;
 mod subquery_join;

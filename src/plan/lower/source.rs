@@ -67,6 +67,12 @@ impl Input {
         read.columns.iter().filter_map(warning).take(10).collect()
     }
 
+    /// Whether it declares its columns, and this is none of them.
+    pub(super) fn lacks_column(&self, name: &str) -> bool {
+        !self.column_names.is_empty()
+            && !self.column_names.iter().any(|it| it.eq_ignore_ascii_case(name))
+    }
+
     /// How it is read, if it is a query whose results are not all final.
     pub(super) fn changelog(&self) -> Option<Changelog> {
         self.upstream.as_ref()?.changelog(false)

@@ -10,6 +10,7 @@ mod scripts;
 mod separation;
 mod settings;
 mod shapes;
+mod slips;
 mod sql_faults;
 mod stored;
 mod tables;
