@@ -89,11 +89,12 @@ impl Reach {
             }
         }
         let is_window = |it: &Widening| matches!(it, Widening::Windows(_));
-        // Any other state that goes by key is made again from the start.
+        // Any other state that goes by key is made again. With `dedupe`, an open window may have
+        // counted the second copy of a late event.
         let is_by_key = plan.closes_by_key();
         is_local &= !is_by_key
             || gap.is_none()
-                && widenings.iter().filter(|it| is_window(it)).count() == 1
+                && matches!(widenings[..], [Widening::Windows(_)])
                 && plan.sources.iter().all(|source| !source.is_query());
         let has_only_windows = is_local && gap.is_none() && widenings.iter().all(is_window);
         // A join goes by the times that rows had before they were given their windows.

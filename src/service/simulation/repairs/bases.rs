@@ -94,7 +94,6 @@ fn an_hourly_repair_reads_as_much_after_sixty_hours_as_after_six() {
             totals.push(world.repair_chain(&last));
         }
         let [early, late] = [6, 60].map(|hours| totals[hours] - totals[hours - 2]);
-        eprintln!("{early} {late} {} {}", totals[6], totals[60]);
         assert!(0 < late && late <= early + early / 2, "{early} and then {late} in {chain:?}");
         // A reader goes back to before the rows that are being corrected.
         let hours_read = if chain.len() == 1 { 1 } else { 4 };

@@ -138,6 +138,21 @@ fn a_query_that_asks_is_repaired_on_the_hour_and_at_its_drain() {
 }
 
 #[test]
+fn a_keys_open_window_gives_up_the_second_copy_of_a_late_event() {
+    let mut spec = hourly();
+    spec["watermark"]["scope"] = json!("key");
+    (spec["group_by"], spec["dedupe"]) = (json!(["k"]), json!(["id"]));
+    let mut world = World::started();
+    world.register("q", &spec);
+    for (time, id) in [(0, 1), (HOUR, 2), (HOUR - 1, 3), (HOUR + 1, 3)] {
+        world.send("s", &json!({"ts": millis(time), "k": "a", "id": id}).to_string()).unwrap();
+    }
+    world.repair("q", None);
+    world.drain("q");
+    assert_eq!(world.counts("q"), [1, 2, 1]);
+}
+
+#[test]
 fn a_reader_that_cannot_be_repaired_rejects_corrections() {
     let mut world = World::losing(&hourly());
     let select = json!({"n": "sum(n)", "at": "NOW()"});
