@@ -124,6 +124,10 @@ impl Bases {
         self.notes.recent.corrected.add(rows, (), MOST_SPANS);
     }
 
+    pub fn forget(&mut self) {
+        self.list.clear();
+    }
+
     /// The latest that holds.
     pub fn latest(&self) -> Option<&Arc<Base>> {
         self.list.iter().rfind(|base| self.notes.recent.spares(&base.site))

@@ -106,6 +106,7 @@ impl Engine {
             withheld: self.publisher.withheld,
             base: self.repairs.bases.latest().cloned(),
             next_site: None,
+            is_base_undone: false,
             begun: job.point.clone(),
             max_state_bytes: self.max_state_bytes,
             space: space.clone(),
@@ -270,6 +271,10 @@ impl Engine {
             return;
         };
         if reach.extent == Extent::Whole {
+            let is_finished = outcome != RepairState::Cancelled;
+            if is_finished && work.as_ref().is_some_and(|it| it.setting.is_base_undone) {
+                bases.forget();
+            }
             bases.pass_milestone(&now, work.as_mut().and_then(|it| it.take_base(now.results)));
         }
         let (mut left, mut counts) = (job.point.damage, RepairCounts::default());

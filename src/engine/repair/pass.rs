@@ -30,6 +30,8 @@ pub enum Stop {
     Grown(Vec<Area>),
     /// Those of the second list cannot be repaired.
     Hindered(Obstacle, Vec<Area>, Vec<Area>),
+    /// An event is late for its base that was not for the query, as after a key's clock was set back.
+    BaseUndone,
     Failed(Failure),
 }
 
@@ -95,7 +97,7 @@ impl Pass {
     pub fn survey(&mut self, setting: &Setting, past: &mut dyn Past) -> Result<Flow, Stop> {
         let (number, sources) = (self.surveys.len().saturating_sub(1), &setting.plan.sources);
         let Some(survey) = self.surveys.last_mut() else { return Ok(Flow::Done) };
-        let base = setting.base.as_deref();
+        let base = setting.sound_base();
         let (flow, obstacle) = if let Some(source) = sources.get(number) {
             let is_whole = source.is_table
                 || self.wanted.iter().any(|it| has_repeated_hour(source.time_format.zone(), it));
@@ -129,17 +131,17 @@ impl Pass {
     }
 
     fn begin(&mut self, setting: &Setting, past: &dyn Past) -> Result<(), Unreadable> {
-        let Setting { plan, base, begun, space, .. } = setting;
+        let (Setting { plan, begun, space, .. }, base) = (setting, setting.sound_base());
         let results = self.surveys.pop().unwrap_or_default().finish(begun.results);
         let first = past.first_result();
         self.unread_results = results.into_iter().map(|it| it.start.max(first)..it.end).collect();
         let surveys = self.surveys.drain(..).zip(&begun.cursors).enumerate();
-        let start = |at: usize| base.as_ref().map_or(past.start(at), |it| it.site.cursors[at]);
+        let start = |at: usize| base.map_or(past.start(at), |it| it.site.cursors[at]);
         let routes = surveys
             .map(|(source, (it, cursor))| Route::new(it.finish(cursor.entry), start(source)));
         let mut run = Recomputation::new(plan, routes.collect(), Some(self.wanted.clone()), space);
         run.publisher.withheld = setting.withheld;
-        if let Some((base, laying)) = base.as_deref().zip(self.laying.as_mut()) {
+        if let Some((base, laying)) = base.zip(self.laying.as_mut()) {
             laying.take_up(base, &mut run, [&mut self.old, &mut self.new])?;
         }
         self.run = Some(Box::new(run));
@@ -172,6 +174,9 @@ impl Pass {
                 Err(hindered(Obstacle::TooLarge))
             }
             Err(Failure::TooLarge(_)) => Err(hindered(Obstacle::TooLarge)),
+            Ok(_) if run.has_met_late_event && setting.sound_base().is_some() => {
+                Err(Stop::BaseUndone)
+            }
             flow => Ok(flow?),
         }
     }

@@ -43,6 +43,7 @@ pub struct Recomputation {
     pub entries_read: u64,
     pub events_read: u64,
     pub events_rejected: u64,
+    pub has_met_late_event: bool,
 }
 
 struct Reading {
@@ -76,6 +77,7 @@ impl Recomputation {
             entries_read: 0,
             events_read: 0,
             events_rejected: 0,
+            has_met_late_event: false,
             plan: Arc::clone(plan),
         }
     }
@@ -136,6 +138,8 @@ impl Recomputation {
                 return Ok(Flow::Paused);
             };
             self.events_rejected += round.fates.faults.len() as u64 + self.graph.rejects.discard();
+            let is_late = |it: &Outcome| matches!(it, Outcome::Late(_) | Outcome::HeldBack(_));
+            self.has_met_late_event |= round.fates.outcomes.iter().any(is_late);
         }
         Ok(Flow::Done)
     }

@@ -40,12 +40,19 @@ pub struct Setting {
     /// The one that it takes up, and where it lays the next. That is known only at its end.
     pub base: Option<Arc<Base>>,
     pub next_site: Option<Site>,
+    pub is_base_undone: bool,
     pub begun: Point,
     /// It has reached the end of each window that took no more events by then.
     pub gone: Watermark,
     pub max_state_bytes: u64,
     pub space: Space,
     pub interrupt: Interrupt,
+}
+
+impl Setting {
+    pub fn sound_base(&self) -> Option<&Base> {
+        self.base.as_deref().filter(|_| !self.is_base_undone)
+    }
 }
 
 pub struct Work {
@@ -203,6 +210,11 @@ impl Work {
     fn deal_with(&mut self, stop: Stop, part: Part) -> Result<Flow, Failure> {
         let areas = match stop {
             Stop::Failed(failure) => return Err(failure),
+            Stop::BaseUndone => {
+                self.setting.is_base_undone = true;
+                self.restart_open();
+                return Ok(Flow::Paused);
+            }
             Stop::Grown(areas) => areas,
             Stop::Hindered(obstacle, kept, lost) => {
                 self.obstacle.get_or_insert(obstacle);

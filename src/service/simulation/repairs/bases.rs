@@ -47,7 +47,9 @@ impl World {
     fn register_chain(&mut self, name: &str, chain: &[Value], is_patient: bool) -> String {
         let mut first = chain[0].clone();
         first["time"] = json!({"field": "ts", "format": "epoch_ms"});
-        first["watermark"]["delay"] = json!(if is_patient { "100d" } else { "0s" });
+        if is_patient || first["watermark"]["delay"].is_null() {
+            first["watermark"]["delay"] = json!(if is_patient { "100d" } else { "0s" });
+        }
         self.register(name, &first);
         let Some(reader) = chain.get(1) else { return name.to_owned() };
         let reader = serde_json::from_str(&reader.to_string().replace('@', name)).unwrap();
@@ -137,4 +139,21 @@ fn a_base_outlasts_a_restart_and_the_events_that_it_was_made_of() {
     world.send_hour(12, 12);
     assert_eq!(world.try_repair("q", None).err().map(|it| it.code()), Some("repair_input_removed"));
     assert_eq!(world.status("q").lost_events(), 1);
+}
+
+#[test]
+fn a_base_is_given_up_for_an_event_that_only_a_set_back_clock_kept_from_being_late() {
+    let (mut world, mut chain) = (World::started(), shapes().pop().unwrap());
+    chain[0]["watermark"]["delay"] = json!("10s");
+    chain[0]["alert"]["for"] = json!("0s");
+    world.register_chain("q", &chain, false);
+    for (time, value) in [(100, 0), (200, 0), (150, 0), (152, 0), (155, 0), (148, 60)] {
+        world.pass(5000);
+        world.send("s", &json!({"ts": millis(time), "k": 0, "v": value}).to_string()).unwrap();
+        if time == 150 {
+            world.repair("q", None);
+        }
+    }
+    assert!(world.repair("q", None).events_read >= 6);
+    world.assert_is_complete(&chain, "q");
 }
