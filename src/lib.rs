@@ -22,6 +22,7 @@ mod offline;
 mod outbound;
 mod paged;
 mod plan;
+mod rows;
 mod runtime;
 mod server;
 mod service;

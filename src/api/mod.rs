@@ -12,6 +12,7 @@ mod parking;
 mod problem;
 mod render;
 mod routes;
+mod snapshot;
 mod sse;
 
 use std::panic::AssertUnwindSafe;

@@ -20,6 +20,7 @@ use tokio::time::{Instant, Interval, MissedTickBehavior, interval_at};
 
 use super::Api;
 use super::problem::Refusal;
+use super::snapshot::Opening;
 use crate::service::{
     Due, EndReason, Extent, FeedEvent, Items, LARGE_ANSWER_BYTES, ParkedAnswer, ResultFilter,
     Service, Subscription,
@@ -80,6 +81,7 @@ type Waiting = BoxFuture<'static, (usize, Option<Box<Subscription>>, Option<Due>
 struct Feed<W> {
     service: Service,
     writer: W,
+    opening: Opening,
     /// They hold no items, since nothing drives them while the client does not read.
     parts: FuturesUnordered<Waiting>,
     /// The rest of a chunk with a large item.
@@ -90,15 +92,16 @@ struct Feed<W> {
     _slots: OwnedSemaphorePermit,
 }
 
-/// `resume_id` sets the id that the client will reconnect with, and is no event.
 pub fn respond(
     service: Service,
     parts: Vec<Part>,
     writer: impl Writer,
-    resume_id: Option<String>,
+    mut opening: Opening,
     slots: OwnedSemaphorePermit,
 ) -> Response {
-    let opening = match resume_id {
+    // With no snapshot, the id is sent alone, which is no event.
+    let has_snapshots = opening.has_snapshots();
+    let greeting = match opening.id.take_if(|_| !has_snapshots) {
         Some(id) => format!("{COMMENT}id: {id}\n\n").into(),
         None => Bytes::from(COMMENT),
     };
@@ -114,6 +117,7 @@ pub fn respond(
         expires: writer.expires(),
         service,
         writer,
+        opening,
         parts: parts.collect(),
         parked: None,
         sent_bytes: 0,
@@ -123,7 +127,7 @@ pub fn respond(
     let events = stream::try_unfold(feed, |mut feed| async move {
         Ok::<_, BoxError>(feed.next_piece().await?.map(|piece| (piece, feed)))
     });
-    with_headers(Body::from_stream(stream::iter([Ok(opening)]).chain(events)))
+    with_headers(Body::from_stream(stream::iter([Ok(greeting)]).chain(events)))
 }
 
 fn wait(index: usize, mut subscription: Box<Subscription>) -> Waiting {
@@ -162,6 +166,10 @@ impl<W: Writer> Feed<W> {
     }
 
     async fn next_chunk(&mut self) -> serde_json::Result<Option<Bytes>> {
+        if self.opening.has_snapshots() {
+            // If that fails, the connection closes and the client comes back for another.
+            return Ok(self.opening.next_chunk(&self.service).await.ok().flatten());
+        }
         loop {
             let next = tokio::select! {
                 next = self.parts.next() => next,
@@ -177,6 +185,9 @@ impl<W: Writer> Feed<W> {
                 (Due::Read, Some(it)) => it.read(Extent { items, bytes }).await,
                 (Due::Read, None) => None,
             };
+            if self.opening.wants_snapshots && matches!(event, Some(FeedEvent::Gap { .. })) {
+                return Ok(None);
+            }
             if !matches!(event, Some(FeedEvent::End(_))) {
                 self.parts.extend(subscription.map(|subscription| wait(index, subscription)));
             }

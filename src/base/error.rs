@@ -11,6 +11,18 @@ pub enum Error {
     BadName { name: String, rule: &'static str },
     #[error("`cursor` is not valid: pass the `next_cursor` of the page before, unchanged")]
     BadCursor,
+    #[error("`cursor` is that of another lookup: give the same parameters as for the page before")]
+    CursorOfOthers,
+    #[error("the index of query `{name}` is being built, and is {percent}% done: try again")]
+    IndexBuilding { name: String, percent: u64 },
+    #[error("the rows have more than {0} columns between them: ask for NDJSON, or for fewer rows")]
+    TooManyColumns(usize),
+    #[error(
+        "`{0}` is no query that this token may read: a SELECT over anything else needs `admin:*`"
+    )]
+    NotReadable(String),
+    #[error("this token may run only SELECT: any other statement needs the scope `admin:*`")]
+    OnlySelects,
     #[error("`key` is wrong: {0}")]
     BadKey(String),
     #[error("stream `{0}` has no rows by key: give it a `primary_key`, or read its /records")]
@@ -192,6 +204,10 @@ impl Error {
         match self {
             Self::BadName { .. } => (BadRequest, "bad_name"),
             Self::BadCursor | Self::CursorUnknown { .. } => (BadRequest, "bad_cursor"),
+            Self::CursorOfOthers => (BadRequest, "bad_cursor"),
+            Self::IndexBuilding { .. } => (ErrorKind::Unavailable, "index_building"),
+            Self::TooManyColumns(_) => (Unprocessable, "limit_exceeded"),
+            Self::NotReadable(_) | Self::OnlySelects => (ErrorKind::Forbidden, "forbidden"),
             Self::BadKey(_) => (BadRequest, "bad_parameter"),
             Self::StreamNotKeyed(_) => (Conflict, "stream_not_keyed"),
             Self::StreamNotFound(_) => (NotFound, "stream_not_found"),

@@ -4,6 +4,7 @@ pub mod allowance;
 pub mod codec;
 mod config;
 pub mod crew;
+pub mod csv;
 mod error;
 pub mod json;
 pub mod machine;

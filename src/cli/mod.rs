@@ -17,6 +17,7 @@ mod rejected;
 mod repair;
 mod reset_clock;
 mod resource;
+mod rows;
 mod run;
 mod send;
 mod serve;
@@ -52,6 +53,8 @@ enum Command {
     Send(send::Send),
     /// Print a query's results as they come
     Tail(tail::Tail),
+    /// Print a query's present rows, by key and time
+    Rows(rows::Rows),
     /// Register, inspect and steer queries
     Query(Manage<query::QueryAction>),
     /// Bring late events into a query's closed windows
@@ -93,6 +96,7 @@ pub fn run_cli() -> ExitCode {
         Command::Demo(command) => command.run(),
         Command::Send(command) => command.run(),
         Command::Tail(command) => command.run(),
+        Command::Rows(command) => command.run(),
         Command::Query(command) => command.run(),
         Command::Repair(command) => command.run(),
         Command::Stream(command) => command.run(),

@@ -36,6 +36,10 @@ pub struct Tail {
     #[arg(long, conflicts_with_all = ["after", "no_follow"])]
     latest: bool,
 
+    /// Begin with the present rows, and not with the results that led to them
+    #[arg(long, conflicts_with_all = ["after", "latest", "no_follow", "rejects"])]
+    snapshot: bool,
+
     /// Only results of these kinds: early, on_time, late, correction, retract or snapshot. A reset always passes
     #[arg(long, value_name = "KIND,...", value_delimiter = ',')]
     kinds: Vec<String>,
@@ -59,7 +63,7 @@ pub struct Tail {
     connection: Connection,
 }
 
-fn key(text: &str) -> Result<(String, String), &'static str> {
+pub fn key(text: &str) -> Result<(String, String), &'static str> {
     let (field, value) = text.split_once('=').ok_or("give a field and a value, as in page=/a")?;
     Ok((field.to_owned(), value.to_owned()))
 }
@@ -120,6 +124,7 @@ impl Tail {
     fn options(&self) -> ReadOptions {
         let options = match self.latest {
             true => ReadOptions::default().latest(),
+            false if self.snapshot => ReadOptions::default().snapshot(),
             false => ReadOptions::default().after(self.after.iter().copied()),
         };
         let options = self.kinds.iter().fold(options, |options, kind| options.kind(kind));

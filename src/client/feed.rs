@@ -153,9 +153,12 @@ impl<Item: DeserializeOwned> Feed<Item> {
         };
         let request = match (&self.cursor, &self.subject) {
             (None, _) => request.query(&self.options.start()),
-            (Some(seq), Subject::One(..)) => request.query(&[("after", seq)]),
-            // Only with the header does the server go on when one of the queries has been deleted.
-            (Some(seqs), Subject::Many(_)) => request.header("last-event-id", seqs),
+            (Some(seq), Subject::One(..)) if !self.options.wants_snapshot => {
+                request.query(&[("after", seq)])
+            }
+            // Only with the header does the server go on when one of the queries has been deleted,
+            // or leave a snapshot out.
+            (Some(seqs), _) => request.header("last-event-id", seqs),
         };
         request.query(&self.options.filters())
     }
@@ -183,7 +186,8 @@ impl<Item: DeserializeOwned> Feed<Item> {
                 self.cursor = Some(gap.next.saturating_sub(1).to_string());
             }
             (Some(FeedEvent::End(_)), Subject::One(..)) => self.state = State::Ended,
-            _ => self.cursor = block.id.filter(|id| !id.is_empty()).or(self.cursor.take()),
+            // An empty id comes before a snapshot, in whose midst there is no place to go on from.
+            _ => self.cursor = block.id.or(self.cursor.take()).filter(|id| !id.is_empty()),
         }
         Ok(event)
     }

@@ -9,6 +9,7 @@
 pub struct ReadOptions {
     after: Vec<u64>,
     is_latest: bool,
+    pub(super) wants_snapshot: bool,
     kinds: Vec<String>,
     keys: Vec<String>,
 }
@@ -24,6 +25,13 @@ impl ReadOptions {
     #[must_use]
     pub fn latest(self) -> Self {
         Self { after: Vec::new(), is_latest: true, ..self }
+    }
+
+    /// For a feed: a `reset` and the present rows, and then their changes. It gets them anew wherever
+    /// it would have a gap.
+    #[must_use]
+    pub fn snapshot(self) -> Self {
+        Self { after: Vec::new(), is_latest: false, wants_snapshot: true, ..self }
     }
 
     /// Only those of this kind, such as `on_time`, or of another that was named.
@@ -48,7 +56,8 @@ impl ReadOptions {
 
     pub(super) fn filters(&self) -> Vec<(&'static str, Option<String>)> {
         let keys = self.keys.iter().map(|key| ("key", Some(key.clone())));
-        [("kinds", listed(&self.kinds))].into_iter().chain(keys).collect()
+        let snapshot = self.wants_snapshot.then(|| "true".to_owned());
+        [("kinds", listed(&self.kinds)), ("snapshot", snapshot)].into_iter().chain(keys).collect()
     }
 }
 

@@ -1,19 +1,24 @@
 //! The present value of every window that is still held, a page at a time.
 
+mod sieve;
+
 use serde::{Deserialize, Serialize};
 
+use self::sieve::Sieve;
 use super::keying::decode_values;
 use super::ordered::{TableKey, take_number};
 use super::ranking::Ranking;
 use super::render::Renderer;
 use super::row::Row;
 use super::{Engine, Window};
-use crate::expr::{Scope, Value, write_unsigned};
+use crate::expr::{Scope, Search, Value, write_unsigned};
 use crate::paged::{Space, Table};
 
 /// How many rows a running query goes through for a page, besides a few for each that it may have.
 const EFFORT: usize = 16_384;
 const EFFORT_PER_ROW: usize = 4;
+/// The same for a search, which is given up if it finds more.
+const SEARCH_EFFORT: usize = 32_768;
 /// More than this of the rows of later pages does not wait in memory.
 const RESIDENT_BYTES: usize = 64 << 10;
 /// A page passes this by at most one row.
@@ -59,12 +64,37 @@ pub struct TablePage {
     room: usize,
     /// How many more rows may be gone through, if the query waits meanwhile.
     effort: Option<usize>,
+    /// It has no use for the rows that do not pass, though it takes any that it is offered.
+    sieve: Option<Sieve>,
+    scratch: Vec<u8>,
 }
 
 impl TablePage {
     fn new(from: TableCursor, limit: usize, effort: Option<usize>) -> Self {
         let room = if limit == usize::MAX { limit } else { PAGE_BYTES };
-        Self { from, next: None, rows: Vec::new(), limit, room, effort }
+        Self {
+            from,
+            next: None,
+            rows: Vec::new(),
+            limit,
+            room,
+            effort,
+            sieve: None,
+            scratch: Vec::new(),
+        }
+    }
+
+    /// The keys of all groups that it has a use for, if it is a first page and they are few.
+    pub(super) fn sought_keys(&self) -> Option<Vec<Vec<u8>>> {
+        self.sieve.as_ref().filter(|_| self.effort.is_some())?.keys.clone()
+    }
+
+    pub(super) fn wants_window(&self, window: Window) -> bool {
+        self.sieve.as_ref().is_none_or(|sieve| sieve.passes_window(window))
+    }
+
+    pub(super) fn wants_key(&mut self, key: &[u8]) -> bool {
+        self.sieve.as_ref().is_none_or(|sieve| sieve.passes_key(key, &mut self.scratch))
     }
 
     /// The position in `window` of the first row that it wants.
@@ -191,6 +221,25 @@ impl Engine {
         let effort = Some(limit.saturating_mul(EFFORT_PER_ROW).saturating_add(EFFORT));
         let page = self.fill(TablePage::new(TableCursor::default(), limit, effort));
         (!page.is_over() || !page.has_given_up()).then_some((page.rows, page.next))
+    }
+
+    /// As [`Self::table`], with the rows of the search and maybe others.
+    pub fn search(
+        &mut self,
+        search: &Search,
+        from: TableCursor,
+        limit: usize,
+    ) -> (Vec<TableRow>, Option<TableCursor>) {
+        let sieve = Some(Sieve::new(search, &self.plan));
+        let page = self.fill(TablePage { sieve, ..TablePage::new(from, limit, None) });
+        (page.rows, page.next)
+    }
+
+    /// All pages of [`Self::search`] in one, if they take little work.
+    pub fn quick_search(&mut self, search: &Search) -> Option<Vec<TableRow>> {
+        let page = TablePage::new(TableCursor::default(), SEARCH_EFFORT, Some(SEARCH_EFFORT));
+        let page = self.fill(TablePage { sieve: Some(Sieve::new(search, &self.plan)), ..page });
+        (!page.is_over()).then_some(page.rows)
     }
 
     fn fill(&mut self, mut page: TablePage) -> TablePage {

@@ -8,6 +8,7 @@ pub mod json;
 mod number;
 mod operator;
 mod script;
+mod search;
 mod stored;
 pub mod syntax;
 #[cfg(test)]
@@ -25,5 +26,6 @@ pub use script::{
     Accumulator, Declared, Definition, Flaw, FunctionKind, Reaction, RunawayWatch, Script,
     ScriptCall, TimerChange,
 };
+pub use search::Search;
 pub use tree::{Expr, TimeReading};
 pub use value::{Collation, Value, ValueType, write_unsigned};

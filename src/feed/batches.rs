@@ -248,9 +248,9 @@ impl ReadPoint {
 }
 
 #[derive(Default)]
-struct Batch {
-    rows: EventsBuilder,
-    results: Vec<RowHeader>,
+pub(super) struct Batch {
+    pub rows: EventsBuilder,
+    pub results: Vec<RowHeader>,
     bytes: usize,
     scratch: Vec<u8>,
 }
@@ -261,7 +261,7 @@ impl Batch {
     }
 
     /// Adds the row as an event, with the bounds of its window where it lacks them.
-    fn push(&mut self, common: &CommonFields, key: &[u8], row: &[u8]) -> Result<(), Error> {
+    pub fn push(&mut self, common: &CommonFields, key: &[u8], row: &[u8]) -> Result<(), Error> {
         let mut event = str::from_utf8(row).map_err(|_| unreadable())?;
         let mut timestamp = common.event_time.map(|time| Instant::new(time, common.event_nanos));
         if let Some(window) = common.window {

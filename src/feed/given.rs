@@ -39,7 +39,7 @@ impl Feed {
     }
 }
 
-fn as_given(Row { common, key, row }: Row<'_>) -> ResultRow<'_> {
+pub(super) fn as_given(Row { common, key, row }: Row<'_>) -> ResultRow<'_> {
     ResultRow {
         kind: common.kind,
         window: common.window,

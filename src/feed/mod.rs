@@ -5,6 +5,7 @@
 
 mod audit;
 mod batches;
+mod counted;
 mod draft;
 mod frame;
 mod given;
@@ -24,6 +25,7 @@ use tokio::sync::watch;
 
 pub use self::audit::Audit;
 pub use self::batches::BatchReader;
+pub use self::counted::batch_of;
 use self::draft::Outgoing;
 use self::numbering::Numbering;
 pub use self::numbering::unused_seq;

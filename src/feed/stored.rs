@@ -48,7 +48,7 @@ fn unreadable() -> Error {
 impl StoredItems {
     /// Starts at `from`, or at the oldest item if retention has passed that.
     pub fn new(feed: &Feed, from: FeedPosition) -> Result<Self, Error> {
-        let mut items = Self::at_frame(feed, first_frame_after(feed, from)?)?;
+        let mut items = Self::at(feed, Seek::Frame(first_frame_after(feed, from)?))?;
         while items.at < from && items.next()?.is_some() {}
         Ok(items)
     }
@@ -56,15 +56,16 @@ impl StoredItems {
     /// That of the end of a batch, if the feed's last item is one.
     pub fn closing_stamp(feed: &Feed) -> Result<Option<Stamp>, Error> {
         let last_frame = feed.stored()?.log.end().frame.saturating_sub(1);
-        let (mut items, mut closing) = (Self::at_frame(feed, last_frame)?, None);
+        let (mut items, mut closing) = (Self::at(feed, Seek::Frame(last_frame))?, None);
         while let Some(item) = items.next()? {
             closing = if let StoredItem::End(stamp, _) = item { Some(stamp) } else { None };
         }
         Ok(closing)
     }
 
-    fn at_frame(feed: &Feed, frame: u64) -> Result<Self, Error> {
-        let log = feed.stored()?.log.reader(Seek::Frame(frame));
+    /// Starts at the first item of that frame.
+    pub fn at(feed: &Feed, frame: Seek) -> Result<Self, Error> {
+        let log = feed.stored()?.log.reader(frame);
         let (base, at) = (feed.base, feed.end());
         let mut items = Self { log, base, payload: Vec::new(), bytes_read: 0, common: None, at };
         items.next_frame()?;

@@ -22,6 +22,7 @@ mod table;
 #[cfg(test)]
 mod tests;
 mod tree;
+mod view;
 
 use std::cmp::Ordering;
 
@@ -34,6 +35,7 @@ pub use self::pool::{Pool, Reservation, Usage};
 pub use self::scan::Scan;
 pub use self::space::{Claim, Fault, Space};
 pub use self::table::Table;
+pub use self::view::{View, Walk};
 
 /// A key and its value. With no value it is a *tombstone*, which hides older entries of the key.
 type Entry<'a> = (&'a [u8], Option<&'a [u8]>);

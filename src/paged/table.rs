@@ -13,7 +13,7 @@ use super::run::{Reuse, Run, Unwritten};
 use super::space::Holding;
 use super::stack::{self, Layer, Layers, Stack};
 use super::tree::{Position, Tree};
-use super::{Arena, Fault, Frozen, Scan, Space};
+use super::{Arena, Fault, Frozen, Scan, Space, View};
 
 /// What an entry takes in a tree, besides its bytes.
 const BYTES_PER_ENTRY: usize = 64;
@@ -251,6 +251,16 @@ impl Table {
             Arc::make_mut(&mut layers).push(Layer { run, cut: Bytes::new() });
         }
         Frozen { layers, space: space.clone() }
+    }
+
+    /// Its entries as they are now, for reading only. If more than `most_shared` bytes of them are in
+    /// memory, it lets go of those first, since the view would keep them there.
+    pub fn view(&mut self, most_shared: usize) -> View {
+        self.end_batch();
+        if self.tree.bytes() > most_shared {
+            self.flush();
+        }
+        View { tree: self.tree.clone().into(), layers: self.layers(), space: self.space().clone() }
     }
 
     /// Takes the entries of a view in place of its own, and shares the view's runs.

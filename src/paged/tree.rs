@@ -217,6 +217,13 @@ impl Tree {
         self.settled(self.find(key).unwrap_or_else(|position| position))
     }
 
+    /// The first key of the leaf that has the last one below this key.
+    pub fn start_before(&self, key: &[u8]) -> Option<&[u8]> {
+        let Position { leaf, slot } = self.seek(key);
+        let leaf = if slot > 0 { leaf } else { leaf.checked_sub(1)? };
+        self.entry(Position { leaf, slot: 0 }).map(|(first, _)| first)
+    }
+
     #[inline]
     pub fn after(&self, position: Position) -> Position {
         self.settled(Position { slot: position.slot + 1, ..position })

@@ -10,6 +10,7 @@ use tokio::sync::{Mutex as AsyncMutex, oneshot};
 
 use crate::base::{Error, codec, json};
 use crate::engine::{Engine, Snapshot, TableCursor, TableRow, Window};
+use crate::expr::Search;
 
 const COPIES_PER_QUERY: usize = 4;
 /// Since a page was last read from it.
@@ -27,6 +28,8 @@ pub struct TablePage {
 /// A runner drops it if it has no engine that is fit to be shown.
 pub struct TableRequest {
     pub limit: usize,
+    /// With one, the first page has all its rows, whatever the limit.
+    pub search: Option<Search>,
     pub reply: oneshot::Sender<TableView>,
 }
 
@@ -34,7 +37,8 @@ pub struct TableRequest {
 pub type PageRows = (Vec<TableRow>, Option<TableCursor>);
 
 pub struct TableView {
-    pub seq: u64,
+    /// How many results the query has given.
+    pub count: u64,
     /// `None` if it takes much work to find.
     pub first_page: Option<PageRows>,
     /// Unless that page is the whole table, this comes once the engine has paged out.

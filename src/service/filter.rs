@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Error, FeedKind, Service, View};
+use crate::expr::Search;
 use crate::expr::json::{members, read_string};
 
 /// With nothing in it, it admits every result.
@@ -51,11 +52,6 @@ impl ResultFilter {
     }
 
     fn admits_key(&self, key: &str) -> bool {
-        self.keys.iter().all(|(field, values)| {
-            members(key).any(|(name, raw)| {
-                let value = if raw.starts_with('"') { read_string(raw) } else { raw.into() };
-                name == *field && values.contains(&*value)
-            })
-        })
+        Search::has_values(key, &self.keys)
     }
 }

@@ -1,7 +1,7 @@
 //! The server below HTTP: the catalog, ingest, runners, feeds, the clock and retention.
 //!
-//! Requests come in through [`Service`]. Five kinds of worker do the rest, a turn at a time: the
-//! committer, a runner for each query, the pager, the checkpointer and the cleaner. The
+//! Requests come in through [`Service`]. Six kinds of worker do the rest, a turn at a time: the
+//! committer, a runner for each query, the pager, the checkpointer, the cleaner and the indexer. The
 //! runners share a pool of threads.
 
 mod answer;
@@ -18,6 +18,7 @@ mod observe;
 mod queries;
 mod repair;
 mod room;
+mod rows;
 mod select;
 #[cfg(test)]
 mod simulation;
@@ -52,7 +53,8 @@ pub use self::observe::{Diagnosis, RecentProgress};
 pub use self::queries::PutQuery;
 pub use self::repair::RepairReport;
 pub use self::room::PartitionRoom;
-pub use self::select::Selected;
+pub use self::rows::{CsvColumns, Listing, write_row, write_snapshot_result};
+pub use self::select::{Permit, Selected};
 pub use self::sql::{ConnectorHost, SqlAction, SqlOutcome};
 pub use self::streams::StreamStatus;
 pub use self::subscription::{Due, FeedEvent, Subscription};
@@ -73,7 +75,10 @@ pub use crate::ingest::{Change, ConnectorDefinition};
 use crate::ingest::{Committer, Writes};
 use crate::maintenance::backup;
 use crate::migration;
+use crate::rows::Indexes;
+pub use crate::rows::{Lookup, Row};
 use crate::runtime::Runtime;
+use crate::runtime::admission::Admission;
 pub use crate::runtime::checkpoint::CheckpointRecord;
 use crate::runtime::checkpoint::Checkpointer;
 use crate::runtime::pool::Pool;
@@ -105,6 +110,9 @@ struct Parts {
     catalog: Arc<Catalog>,
     runtime: Arc<Runtime>,
     writes: Arc<Writes>,
+    indexes: Indexes,
+    /// For reads of those.
+    lookups: Admission,
     is_closing: watch::Receiver<bool>,
 }
 
@@ -155,11 +163,14 @@ impl Service {
             Arc::new(Runtime::new(store.clone(), timeline, limits, catalog.memory.clone()));
         runtime.start_all(catalog.queries());
         let is_closing = watch::Sender::new(false);
+        let indexes = Indexes::open(store.clone(), catalog.memory.clone());
         let parts = Arc::new(Parts {
             store,
             catalog: Arc::clone(&catalog),
             runtime: Arc::clone(&runtime),
             writes: Arc::clone(&writes),
+            indexes,
+            lookups: Admission::new(rows::LOOKUPS_AT_ONCE),
             is_closing: is_closing.subscribe(),
         });
         let workers = Workers {

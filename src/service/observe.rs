@@ -85,8 +85,12 @@ impl Service {
         render: impl FnOnce(Registry) -> T + Send + 'static,
     ) -> Result<T, Error> {
         let parts = self.parts()?;
-        blocking(move || render(metrics::gather(&parts.catalog, &parts.runtime, &parts.writes)))
-            .await
+        blocking(move || {
+            let mut registry = metrics::gather(&parts.catalog, &parts.runtime, &parts.writes);
+            parts.add_index_metrics(&mut registry);
+            render(registry)
+        })
+        .await
     }
 }
 

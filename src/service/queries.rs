@@ -182,8 +182,14 @@ impl Service {
         loop {
             let query = parts.catalog.query(name)?;
             parts.recover(&query, steering.before).await;
+            let log = query.record().feeds.log;
             if parts.writes.commit(move |committer| committer.delete_query(&query)).await? {
-                return blocking(move || parts.catalog.empty_trash()).await;
+                return blocking(move || {
+                    parts.catalog.empty_trash();
+                    // The next start removes what cannot be removed now.
+                    drop(parts.indexes.discard(log));
+                })
+                .await;
             }
         }
     }

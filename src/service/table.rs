@@ -7,7 +7,8 @@ use tokio::sync::oneshot;
 use super::waiting::{blocking, in_background};
 use super::{Parts, Service};
 use crate::base::{Error, names};
-use crate::engine::{Engine, TableCursor};
+use crate::engine::{Engine, Snapshot, TableCursor};
+use crate::expr::Search;
 use crate::runtime::Runtime;
 use crate::runtime::query::Query;
 use crate::runtime::restore::Restored;
@@ -32,19 +33,20 @@ impl Service {
         }
         let (query, caught_up, answer) = loop {
             let (query, caught_up) = parts.caught_up_query(name).await?;
-            match parts.ask_runner(&query, limit).await? {
+            match parts.ask_runner(&query, limit, None).await? {
                 None if query.is_retired() => {}
                 answer => break (query, caught_up && answer.is_some(), answer),
             }
         };
         let start = TableCursor::default();
-        let Some((seq, first_page, state)) = answer else {
+        let Some((count, first_page, state)) = answer else {
             let (runtime, read) = (Arc::clone(&parts.runtime), Arc::clone(&query));
-            let (seq, engine) = blocking(move || latest_checkpoint(&runtime, &read)).await??;
+            let (count, engine) = blocking(move || latest_checkpoint(&runtime, &read)).await??;
+            let seq = query.feeds.results.seq(count);
             let table = FrozenTable::new(seq, caught_up, FrozenState::Restored(Box::new(engine)));
             return parts.page_of_copy(query, table, start, limit).await;
         };
-        let table = FrozenTable::new(seq, caught_up, state);
+        let table = FrozenTable::new(query.feeds.results.seq(count), caught_up, state);
         let Some(rows) = first_page else {
             return parts.page_of_copy(query, table, start, limit).await;
         };
@@ -56,20 +58,21 @@ impl Service {
 }
 
 impl Parts {
-    /// The seq, and the first page or else a snapshot. `None` if the runner can show neither.
-    async fn ask_runner(
+    /// The count of results, and the first page or else a snapshot. `None` if the runner can show neither.
+    pub(super) async fn ask_runner(
         &self,
         query: &Query,
         limit: usize,
+        search: Option<Search>,
     ) -> Result<Option<(u64, Option<PageRows>, FrozenState)>, Error> {
         let (reply, answer) = oneshot::channel();
-        query.table_requests.push(TableRequest { limit, reply });
+        query.table_requests.push(TableRequest { limit, search, reply });
         query.chain.own.raise();
         self.unless_closing(async {
-            let TableView { seq, first_page, snapshot } = answer.await.ok()?;
+            let TableView { count, first_page, snapshot } = answer.await.ok()?;
             Some(match first_page {
-                Some(_) => (seq, first_page, FrozenState::Promised(snapshot)),
-                None => (seq, None, FrozenState::Saved(snapshot.await.ok()?)),
+                Some(_) => (count, first_page, FrozenState::Promised(snapshot)),
+                None => (count, None, FrozenState::Saved(snapshot.await.ok()?)),
             })
         })
         .await
@@ -90,9 +93,7 @@ impl Parts {
         let runtime = Arc::clone(&self.runtime);
         blocking(move || {
             if let FrozenState::Saved(snapshot) = &*state {
-                let plan = Arc::clone(&query.checked()?.plan);
-                let engine = Engine::restore(plan, snapshot, u64::MAX, runtime.space());
-                let engine = engine.map_err(|failure| unreadable(&query, failure))?;
+                let engine = restore_copy(&runtime, &query, snapshot)?;
                 *state = FrozenState::Restored(Box::new(engine));
             }
             let FrozenState::Restored(engine) = &mut *state else {
@@ -117,15 +118,24 @@ impl Parts {
     }
 }
 
-/// For a query that has failed, or is in the midst of a long micro-batch. With the seq that it is as of.
-fn latest_checkpoint(runtime: &Runtime, query: &Query) -> Result<(u64, Engine), Error> {
+pub(super) fn restore_copy(
+    runtime: &Runtime,
+    query: &Query,
+    snapshot: &Snapshot,
+) -> Result<Engine, Error> {
+    let plan = Arc::clone(&query.checked()?.plan);
+    Engine::restore(plan, snapshot, u64::MAX, runtime.space()).map_err(|it| unreadable(query, it))
+}
+
+/// For a query that has failed, or is in the midst of a long micro-batch. With its count of results.
+pub(super) fn latest_checkpoint(runtime: &Runtime, query: &Query) -> Result<(u64, Engine), Error> {
     let trouble = query.report.borrow().trouble.clone();
     if let Some(trouble) = trouble.filter(|trouble| trouble.is_crash_loop) {
         return Err(unreadable(query, trouble.cause));
     }
     let restored =
         Restored::latest(runtime, query, drop).map_err(|abort| unreadable(query, abort))?;
-    Ok((query.feeds.results.seq(restored.given.results.seq), restored.engine))
+    Ok((restored.given.results.seq, restored.engine))
 }
 
 fn unreadable(query: &Query, cause: impl ToString) -> Error {

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
+use super::rows::{Indexer, Pace};
 use super::trimming::Trimmer;
 use super::{Parts, Workers};
 use crate::base::Error;
@@ -31,6 +32,7 @@ pub struct Threads {
     pager: JoinHandle<()>,
     checkpointer: JoinHandle<()>,
     cleaner: JoinHandle<()>,
+    indexer: JoinHandle<()>,
 }
 
 impl Threads {
@@ -38,6 +40,7 @@ impl Threads {
         let Workers { committer, checkpointer, cleaner, pool } = workers;
         let (parts, runtime) = (Arc::clone(parts), Arc::clone(&parts.runtime));
         let (paging, crew) = (Arc::clone(&runtime), Arc::clone(&runtime.crew));
+        let (cleaning, indexing) = (Arc::clone(&parts), Arc::clone(&parts));
         let started = || {
             pool.start()?;
             Ok(Self {
@@ -47,7 +50,8 @@ impl Threads {
                     .collect::<io::Result<_>>()?,
                 pager: spawn("pager", move || page(&paging))?,
                 checkpointer: spawn("checkpointer", || write_checkpoints(checkpointer))?,
-                cleaner: spawn("cleaner", move || clean(cleaner, &runtime))?,
+                cleaner: spawn("cleaner", move || clean(cleaner, &cleaning))?,
+                indexer: spawn("indexer", move || keep_indexes(&indexing))?,
                 committer: spawn("committer", move || commit(committer, &parts, &pool))?,
             })
         };
@@ -73,6 +77,9 @@ impl Threads {
         self.cleaner.thread().unpark();
         parts.runtime.cleaner.raise();
         drop(self.cleaner.join());
+        self.indexer.thread().unpark();
+        parts.indexes.signal.raise();
+        drop(self.indexer.join());
     }
 }
 
@@ -131,13 +138,23 @@ fn write_checkpoints(mut checkpointer: Checkpointer) {
     drive(&runtime.checkpoints.signal, || checkpointer.turn());
 }
 
-fn clean(mut cleaner: Cleaner, runtime: &Runtime) {
+fn clean(mut cleaner: Cleaner, Parts { runtime, indexes, .. }: &Parts) {
     drive(&runtime.cleaner, || {
         if runtime.stopping_for().is_some() {
             return Turn::Done;
         }
         let turn = cleaner.turn();
+        indexes.wake();
         thread::park_timeout(CLEANER_REST);
         turn
     });
+}
+
+fn keep_indexes(parts: &Arc<Parts>) {
+    let (indexer, mut pace) = (Indexer(Arc::clone(parts)), Pace::new(cores()));
+    drive(&parts.indexes.signal, || {
+        pace.rest_if_due();
+        if parts.runtime.stopping_for().is_some() { Turn::Done } else { indexer.turn() }
+    });
+    indexer.save_all();
 }

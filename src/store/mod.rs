@@ -8,6 +8,7 @@ mod disk;
 mod error;
 #[cfg(any(test, fuzzing))]
 pub mod fake;
+mod indexes;
 mod log;
 mod migration;
 mod reboot;
@@ -28,6 +29,7 @@ pub use copy::FolderCopy;
 use disk::{Disk, FolderLock, RealDisk};
 use error::Context;
 pub use error::StoreError;
+pub use indexes::IndexFolder;
 pub use log::{
     Cut, Frame, FrameHeader, Log, LogId, LogOptions, LogReader, NewFrame, Payload, Position,
     Repeats, Seek, SegmentInfo,

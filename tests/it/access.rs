@@ -51,7 +51,7 @@ fn needed_scope(operation: &str) -> Option<&'static str> {
         "send_heartbeat" => "heartbeat",
         "list_queries" | "get_query" | "get_repair" | "get_results" | "stream_results"
         | "get_table" | "list_checkpoints" | "list_progress" | "stream_queries"
-        | "export_query" => "read",
+        | "export_query" | "get_query_rows" | "run_sql" => "read",
         "list_streams" | "get_stream" | "get_records" | "get_rows" | "get_rejects"
         | "stream_rejects" | "get_watermark" | "get_lateness" | "get_metrics" => "inspect",
         "list_sources" | "get_source" | "get_source_rejects" | "list_sinks" | "get_sink" => {
@@ -103,7 +103,7 @@ async fn every_route_needs_its_scope_on_its_name() {
             let is_shared = id.contains("function");
             let covers = *pattern == "*"
                 || (is_named && !is_shared && *pattern == "mi*")
-                || (!is_named && !is_shared && id.starts_with("list_"));
+                || (!is_named && !is_shared && (id.starts_with("list_") || id == "run_sql"));
             let is_allowed = covers && (*scope == needed || *scope == "admin");
             let status = guarded.call(token, method, &path, json!({})).await.status;
             assert_eq!(status == 403, !is_allowed, "{id} with {scope}:{pattern} gave {status}");

@@ -30,6 +30,7 @@ mod process;
 mod queries;
 mod readme;
 mod repair;
+mod rows;
 mod sql;
 mod stalled;
 mod statements;

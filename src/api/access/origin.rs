@@ -9,6 +9,7 @@ use axum::http::{HeaderValue, Method, Request, StatusCode, Uri};
 use tower_http::cors::{AllowHeaders, AllowOrigin, CorsLayer};
 
 use crate::api::problem::Refusal;
+use crate::api::routes::PAGE_HEADERS;
 
 /// A value of `--cors-origin`.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -57,7 +58,7 @@ pub fn cors_layer(origins: Vec<CorsOrigin>) -> CorsLayer {
         .allow_headers(AllowHeaders::mirror_request())
         // `sendBeacon` always asks for this. It gives a page nothing, as no cookie is ever read.
         .allow_credentials(true)
-        .expose_headers([RETRY_AFTER])
+        .expose_headers([&[RETRY_AFTER][..], &PAGE_HEADERS].concat())
         .max_age(Duration::from_secs(3600))
 }
 

@@ -16,8 +16,9 @@ use crate::api::access::{Caller, Permitted, Scope};
 use crate::api::params::{Pairs, Params, ReadParams, bad_parameter};
 use crate::api::problem::Refusal;
 use crate::api::render::Object;
+use crate::api::snapshot::{Opening, SnapshotParams};
 use crate::api::{Api, sse};
-use crate::service::{ErrorKind, FeedEvent, FeedKind, ReadFrom, ResultFilter};
+use crate::service::{EndReason, Error, ErrorKind, FeedEvent, FeedKind, ReadFrom, ResultFilter};
 use crate::time::Timestamp;
 use crate::wire::{RejectPage, ResultPage, TablePage};
 
@@ -86,6 +87,16 @@ impl ReadParams for Poll {
 }
 
 struct Subscribe(ReadFrom);
+
+/// With whether it asks for a snapshot.
+struct Follow(Filtered<Subscribe>, bool);
+
+impl ReadParams for Follow {
+    fn read(pairs: &mut Pairs<'_>) -> Result<Self, Refusal> {
+        let params = Filtered::<Subscribe>::read(pairs)?;
+        SnapshotParams::read(pairs, params.0.0 != ReadFrom::Earliest).map(|it| Self(params, it))
+    }
+}
 
 impl ReadParams for Subscribe {
     fn read(pairs: &mut Pairs<'_>) -> Result<Self, Refusal> {
@@ -213,7 +224,7 @@ async fn poll<N: Need + Sync>(
 #[utoipa::path(
     get, path = "/v1/queries/{query}/results/stream", tag = "results",
     security(("bearer" = ["read"]), ("query_token" = ["read"])),
-    params(StartParams, FilterParams, FeedHeaders),
+    params(StartParams, SnapshotParams, FilterParams, FeedHeaders),
     responses(
         (status = 200, description = "The feed.", content_type = "text/event-stream", body = String,
          example = json!("id: 1\ndata: {\"seq\":1,\"kind\":\"on_time\",…}\n\nevent: end\ndata: {\"reason\":\"finished\"}\n\n")),
@@ -224,7 +235,7 @@ async fn poll<N: Need + Sync>(
 )]
 async fn stream_results(
     query: Permitted<OrBound<need::ReadFeed>>,
-    Params(params): Params<Filtered<Subscribe>>,
+    Params(params): Params<Follow>,
     api: State,
     headers: HeaderMap,
 ) -> Result<Response, Refusal> {
@@ -252,7 +263,7 @@ async fn stream_rejects(
     api: State,
     headers: HeaderMap,
 ) -> Result<Response, Refusal> {
-    let params = Filtered(from, ResultFilter::default());
+    let params = Follow(Filtered(from, ResultFilter::default()), false);
     subscribe(api.0, query, FeedKind::Rejects, params, FeedHeaders::read(&headers)?).await
 }
 
@@ -260,21 +271,31 @@ async fn subscribe<N: Need>(
     api: Arc<Api>,
     Permitted { name, caller, .. }: Permitted<N>,
     feed: FeedKind,
-    Filtered(Subscribe(from), mut filter): Filtered<Subscribe>,
+    Follow(Filtered(Subscribe(from), mut filter), wants_snapshot): Follow,
     FeedHeaders { last_event_id }: FeedHeaders,
 ) -> Result<Response, Refusal> {
     filter::confine(&api, &caller, &name, feed, &mut filter)?;
     let slot = sse::take_slots(&api, 1)?;
     let from = last_event_id.map_or(from, ReadFrom::After);
-    match api.service.subscribe(&name, feed, from).await {
-        Ok(Some(subscription)) => {
+    let mut opening = Opening::new(wants_snapshot);
+    let part = async {
+        let from = opening.begin(&api.service, (&name, &filter), from, Default::default()).await?;
+        let subscription = api.service.subscribe(&name, feed, from).await?;
+        opening.id = match from {
+            ReadFrom::After(seq) if opening.has_snapshots() => Some(seq.to_string()),
             // `latest` is pinned to a number, which the client is told, so that a reconnect before
             // the first result does not skip what came in between.
-            let latest = (from == ReadFrom::Latest).then(|| subscription.after().to_string());
+            ReadFrom::Latest => subscription.as_ref().map(|it| it.after().to_string()),
+            ReadFrom::After(_) | ReadFrom::Earliest => None,
+        };
+        let ended = opening.has_snapshots().then_some(sse::Part::Ended(EndReason::Finished));
+        Ok::<_, Error>(subscription.map(|it| sse::Part::Open(Box::new(it))).or(ended))
+    };
+    match part.await {
+        Ok(Some(part)) => {
             let service = api.service.clone();
             let writer = Writer { api, caller, scope: N::SCOPE, name, filter, is_refused: false };
-            let parts = vec![sse::Part::Open(Box::new(subscription))];
-            Ok(sse::respond(service, parts, writer, latest, slot))
+            Ok(sse::respond(service, vec![part], writer, opening, slot))
         }
         Ok(None) => Ok(StatusCode::NO_CONTENT.into_response()),
         Err(error) => match error.kind() {

@@ -15,6 +15,7 @@ use super::{Routes, State};
 use crate::api::access::{AnyFeedCaller, Caller, Scope};
 use crate::api::params::{Pairs, Params, ReadParams, bad_parameter};
 use crate::api::problem::Refusal;
+use crate::api::snapshot::{Opening, SnapshotParams};
 use crate::api::sse::Part;
 use crate::api::{Api, sse};
 use crate::service::{
@@ -43,7 +44,8 @@ struct JointParams {
     start: ReadFrom,
 }
 
-struct Subscribe(JointParams, ResultFilter);
+/// With whether it asks for snapshots.
+struct Subscribe(JointParams, ResultFilter, bool);
 
 impl ReadParams for Subscribe {
     fn read(pairs: &mut Pairs<'_>) -> Result<Self, Refusal> {
@@ -55,7 +57,9 @@ impl ReadParams for Subscribe {
         let after = pairs.parsed("after", |text| read_cursor(text, queries.len()).ok_or(CURSOR))?;
         let start = read_start(pairs, after.is_some())?;
         let filter = FilterParams::read(pairs)?;
-        pairs.allow_access_token().map(|()| Self(JointParams { queries, after, start }, filter))
+        let snapshots = SnapshotParams::read(pairs, after.is_some() || start == ReadFrom::Latest)?;
+        pairs.allow_access_token()?;
+        Ok(Self(JointParams { queries, after, start }, filter, snapshots))
     }
 }
 
@@ -76,7 +80,7 @@ fn read_cursor(text: &str, queries: usize) -> Option<Vec<u64>> {
     get, path = "/v1/feed", tag = "results",
     security(("bearer" = ["read"]), ("query_token" = ["read"])),
     params(
-        JointParams, FilterParams,
+        JointParams, SnapshotParams, FilterParams,
         ("Last-Event-ID" = Option<String>, Header, nullable = false, pattern = "^[0-9]{1,19}(,[0-9]{1,19})*$",
          description = "The last `id` received, which wins over `after` and `start`."),
     ),
@@ -90,7 +94,9 @@ fn read_cursor(text: &str, queries: usize) -> Option<Vec<u64>> {
 )]
 async fn stream_queries(
     AnyFeedCaller(caller): AnyFeedCaller,
-    Params(Subscribe(JointParams { queries, after, start }, mut filter)): Params<Subscribe>,
+    Params(Subscribe(JointParams { queries, after, start }, mut filter, snapshots)): Params<
+        Subscribe,
+    >,
     api: State,
     headers: HeaderMap,
 ) -> Result<Response, Refusal> {
@@ -101,12 +107,19 @@ async fn stream_queries(
     let resumed = read_last_event_id(&headers, |text| read_cursor(text, queries.len()))?;
     let slots = sse::take_slots(&api, queries.len())?;
     let (is_resumed, after) = (resumed.is_some(), resumed.or(after));
-    let parts = queries.iter().enumerate().map(|(index, name)| {
-        let from = after.as_ref().map_or(start, |seqs| ReadFrom::After(seqs[index]));
-        open_part(&api, name, from, is_resumed)
-    });
-    let (seqs, parts) = match future::try_join_all(parts).await {
-        Ok(parts) if parts.iter().all(|(_, part)| matches!(part, Part::Ended(_))) => {
+    let mut opening = Opening::new(snapshots);
+    let parts = async {
+        let mut parts = Vec::new();
+        for (index, name) in queries.iter().enumerate() {
+            let from = after.as_ref().map_or(start, |seqs| ReadFrom::After(seqs[index]));
+            let from = opening.begin(&api.service, (name, &filter), from, around(name)).await?;
+            parts.push(open_part(&api, name, from, is_resumed));
+        }
+        future::try_join_all(parts).await
+    };
+    let has_ended = |(_, part): &(u64, Part)| matches!(part, Part::Ended(_));
+    let (seqs, parts) = match parts.await {
+        Ok(parts) if parts.iter().all(has_ended) && !opening.has_snapshots() => {
             return Ok(StatusCode::NO_CONTENT.into_response());
         }
         Ok(parts) => parts.into_iter().unzip(),
@@ -114,8 +127,13 @@ async fn stream_queries(
         Err(error) => return Err(error.into()),
     };
     let writer = Writer { api: Arc::clone(&api), caller, queries, seqs, filter, is_refused: false };
-    let opening = writer.id();
-    Ok(sse::respond(api.service.clone(), parts, writer, Some(opening), slots))
+    opening.id = Some(writer.id());
+    Ok(sse::respond(api.service.clone(), parts, writer, opening, slots))
+}
+
+/// What stands before and after a result in an event's data. A query's name needs no escaping.
+fn around(query: &str) -> [String; 2] {
+    [format!(r#"{{"query":"{query}","result":"#), "}".to_owned()]
 }
 
 /// With the seq that it goes on after.
@@ -183,9 +201,8 @@ impl Writer {
     fn results(&mut self, index: usize, items: &Items) -> Bytes {
         let before: String = self.seqs[..index].iter().map(|seq| format!("{seq},")).collect();
         let behind: String = self.seqs[index + 1..].iter().map(|seq| format!(",{seq}")).collect();
-        // A query's name needs no escaping.
-        let head = format!(r#"{{"query":"{}","result":"#, self.queries[index]);
+        let [head, tail] = around(&self.queries[index]);
         self.seqs[index] = items.last().map_or(self.seqs[index], |(seq, _)| seq);
-        sse::unnamed(items, &self.filter, [&before, &behind], [&head, "}"])
+        sse::unnamed(items, &self.filter, [&before, &behind], [&head, &tail])
     }
 }

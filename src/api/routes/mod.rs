@@ -14,6 +14,7 @@ mod metrics;
 mod preview;
 mod progress;
 mod queries;
+mod query_rows;
 mod repair;
 mod rows;
 mod sinks;
@@ -31,6 +32,7 @@ use axum::Router;
 use axum::http::{Method, StatusCode};
 
 pub use self::append::{append_unrouted, is_plain_append};
+pub use self::query_rows::PAGE_HEADERS;
 use self::table::Routes;
 use super::access::AnyCaller;
 use super::problem::Refusal;
@@ -56,6 +58,7 @@ pub fn router() -> Router<Arc<Api>> {
         export::routes(),
         feeds::routes(),
         joint_feed::routes(),
+        query_rows::routes(),
         watermark::routes(),
         lateness::routes(),
         progress::routes(),

@@ -1,5 +1,7 @@
 //! `/v1/sql`
 
+use std::sync::Arc;
+
 use utoipa::IntoParams;
 
 use super::table::routes;
@@ -10,7 +12,7 @@ use crate::api::params::{Pairs, Params, ReadParams};
 use crate::api::problem::Refusal;
 use crate::api::render::Object;
 use crate::plan::check_sql_depth;
-use crate::service::{Selected, SqlAction, SqlOutcome};
+use crate::service::{Permit, ResultFilter, Selected, SqlAction, SqlOutcome};
 use crate::wire::{Explanation, SqlResults, SqlScript, StatementResult};
 
 pub fn routes() -> Routes {
@@ -36,8 +38,10 @@ impl ReadParams for SqlParams {
 /// `CREATE TABLE` makes a stream, `CREATE VIEW` registers a query, and `INSERT INTO` adds a sink to
 /// one. A bare `SELECT` runs once over what the log holds.
 /// Statements run in order, and those before one that fails stay done.
+///
+/// A `SELECT` over queries needs only `read` on them. All else needs `admin:*`.
 #[utoipa::path(
-    post, path = "/v1/sql", tag = "sql", security(("bearer" = ["admin"])),
+    post, path = "/v1/sql", tag = "sql", security(("bearer" = ["read"])),
     params(SqlParams),
     request_body = SqlScript,
     responses(
@@ -54,10 +58,16 @@ async fn run_sql(
     body: JsonBody,
 ) -> Result<Object, Refusal> {
     // A script can name any stream or query, and make sources, sinks and functions.
-    caller.require_everywhere(Scope::Admin)?;
+    let is_admin = caller.may_everywhere(Scope::Admin);
+    caller.require_somewhere(Scope::Read)?;
     let SqlScript { sql } = body.read()?;
     check_sql_depth("sql", &sql, api.limits.max_expression_depth)?;
-    let outcomes = api.service.run_sql(sql, accept_loss, &api.connectors).await?;
+    let outcomes = if is_admin {
+        api.service.run_sql(sql, accept_loss, &api.connectors).await?
+    } else {
+        let permit = move |query: &str| caller.may(Scope::Read, query).then(ResultFilter::default);
+        api.service.run_selects(sql, Arc::new(permit) as Permit).await?
+    };
     let results = outcomes.into_iter().map(render).collect::<Result<Vec<_>, _>>()?;
     let listed = results.iter().flat_map(|result| [b",", result.as_slice()]).skip(1);
     let pieces = Vec::from_iter([&b"["[..]].into_iter().chain(listed).chain([&b"]"[..]]));

@@ -7,6 +7,7 @@ use comfy_table::{Cell, CellAlignment, ColumnConstraint, Table, Width};
 
 use super::fields::{self, Fields};
 use super::{Format, cell};
+use crate::base::csv;
 use crate::expr::json::{member, members, write_string};
 
 /// Rows wait, up to this many, so that the columns and their widths suit them all.
@@ -139,11 +140,11 @@ impl Printer {
     fn write_csv(&mut self, rows: &[Vec<String>]) -> io::Result<()> {
         if self.widths.is_empty() {
             self.widths = vec![0; self.columns.len()];
-            let names = Vec::from_iter(self.columns.iter().map(|name| cell::text_for_csv(name)));
+            let names = Vec::from_iter(self.columns.iter().map(|name| csv::text_cell(name)));
             self.line(&names.join(","))?;
         }
         rows.iter().try_for_each(|row| {
-            self.line(&Vec::from_iter(row.iter().map(|json| cell::for_csv(json))).join(","))
+            self.line(&Vec::from_iter(row.iter().map(|json| csv::cell(json))).join(","))
         })
     }
 

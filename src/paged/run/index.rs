@@ -58,6 +58,16 @@ impl Index {
         200 + self.prefix.len() + self.text.len() + self.places.len() * 40
     }
 
+    /// The last page that can hold a key below this one, and its fence unless it is the first.
+    pub fn find_before(&self, key: &[u8]) -> (usize, Option<Vec<u8>>) {
+        let fence = |page: usize| {
+            Some([&self.prefix, &self.text[self.fences[page.checked_sub(1)?].clone()]].concat())
+        };
+        let page = self.find(key);
+        let page = page - usize::from(fence(page).is_some_and(|fence| fence == key));
+        (page, fence(page))
+    }
+
     /// The only page that can hold the key.
     #[inline]
     pub fn find(&self, key: &[u8]) -> usize {

@@ -125,6 +125,19 @@ impl Run {
         }
     }
 
+    /// A lower key, with few of its entries between the two. `None` if it has none below the key.
+    pub fn start_before(&self, key: &[u8]) -> Result<Option<Vec<u8>>, Fault> {
+        const STRETCH: usize = 64;
+        Ok(match self.form() {
+            Form::Unwritten(Unwritten::Tree(tree)) => tree.start_before(key).map(<[u8]>::to_vec),
+            Form::Unwritten(Unwritten::Batch(batch)) => {
+                let rank = batch.seek(key).checked_sub(1).map(|last| last.saturating_sub(STRETCH));
+                rank.and_then(|rank| batch.entry(rank)).map(|(first, _)| first.to_vec())
+            }
+            Form::Written(pages) => pages.start_before(key)?,
+        })
+    }
+
     pub fn seek<'a>(&self, from: &[u8], reuse: Reuse) -> Result<Cursor<'a>, Fault> {
         Ok(match self.form() {
             Form::Unwritten(Unwritten::Tree(it)) => Cursor::in_tree(Held::Shared(it), from),

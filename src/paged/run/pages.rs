@@ -135,6 +135,21 @@ impl Pages {
         self.in_section(|it| it.find(key), |_, it| it.index.0.places[it.index.0.find(key)].offset)
     }
 
+    /// Where the last block begins that can hold a key below this one.
+    pub fn start_before(self: &Arc<Self>, key: &[u8]) -> Result<Option<Vec<u8>>, Fault> {
+        if *self.summary.first >= *key {
+            return Ok(None);
+        }
+        let mut of_section = None;
+        let choose = |directory: &Index| {
+            let section;
+            (section, of_section) = directory.find_before(key);
+            section
+        };
+        let of_block = self.in_section(choose, |_, it| it.index.0.find_before(key).1)?;
+        Ok(of_block.or(of_section).or_else(|| Some(self.summary.first.clone())))
+    }
+
     /// `read` is given the section's number, and whether it is the last.
     #[inline]
     fn in_section<T>(

@@ -255,7 +255,8 @@ impl Lowering<'_> {
         };
         let upstream = (self.context.catalog.query(query))
             .ok_or_else(|| format!("there is no query `{query}`: register it first"))?;
-        if upstream.plan.output.mode == OutputMode::Complete {
+        // A SELECT that runs once reads the present rows, and not the results.
+        if upstream.plan.output.mode == OutputMode::Complete && self.context.now.is_none() {
             return Err(format!(
                 "`{query}` has `complete` output, which gives all its rows again in each batch, and \
                  cannot be read: give it `update` output"

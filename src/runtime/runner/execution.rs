@@ -227,14 +227,17 @@ impl Execution {
         if self.is_paging_out || busy_for.is_some_and(|busy_for| busy_for < TABLE_WAIT) {
             return Ok(());
         }
-        let seq = query.feeds.results.seq(self.publisher.given().results.seq);
+        let count = self.publisher.given().results.seq;
         for request in
             query.table_requests.take().filter(|_| busy_for.is_none()).unwrap_or_default()
         {
             if self.publisher.has_items() {
                 self.publisher.flush()?;
             }
-            let first_page = self.replay.engine.quick_page(request.limit);
+            let first_page = match &request.search {
+                Some(search) => self.replay.engine.quick_search(search).map(|rows| (rows, None)),
+                None => self.replay.engine.quick_page(request.limit),
+            };
             if self.engine().space().check().is_err() {
                 continue;
             }
@@ -243,7 +246,7 @@ impl Execution {
                 self.is_paging_out = true;
                 self.table_readers.push(reader);
             }
-            drop(request.reply.send(TableView { seq, first_page, snapshot }));
+            drop(request.reply.send(TableView { count, first_page, snapshot }));
         }
         Ok(())
     }

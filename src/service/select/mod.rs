@@ -1,21 +1,25 @@
 //! A query that runs once: an engine of its own reads what the logs hold, and is drained.
 
+mod reader;
 mod rows;
 
 use std::sync::Arc;
 
 use tokio::sync::OwnedMutexGuard;
 
+pub use self::reader::Permit;
+use self::reader::ReaderView;
 use self::rows::{Rows, Shape};
 use super::queries::CatalogView;
+use super::rows::PresentInputs;
 use super::waiting::{Patience, blocking};
-use super::{Parts, Service};
+use super::{Parts, ResultFilter, Service};
 use crate::base::Error;
 use crate::diagnose::explain::FieldCheck;
-use crate::engine::{CorrectedRun, Engine};
+use crate::engine::{CorrectedRun, Cursor, Engine};
 use crate::paged::Reservation;
 use crate::plan::spec::QuerySpec;
-use crate::plan::{self, Checked, Origin};
+use crate::plan::{self, Catalog, Checked, Origin};
 use crate::runtime::admission::Cancellation;
 use crate::runtime::excerpt::describe_cut;
 use crate::runtime::query::Source;
@@ -75,9 +79,20 @@ impl Service {
         purpose: Purpose,
         answer: &mut Answer,
     ) -> Result<Selected, Error> {
+        self.select_for(None, spec, purpose, answer).await
+    }
+
+    /// With a permit, it may read only what that allows.
+    pub(super) async fn select_for(
+        &self,
+        permit: Option<Permit>,
+        spec: QuerySpec,
+        purpose: Purpose,
+        answer: &mut Answer,
+    ) -> Result<Selected, Error> {
         let parts = self.parts()?;
         let room = parts.runtime.one_shot_bytes().saturating_sub(answer.bytes);
-        let (rows, warnings) = run(Arc::clone(&parts), spec, purpose, room).await?;
+        let (rows, warnings) = run(Arc::clone(&parts), permit, spec, purpose, room).await?;
         answer.make_room(&parts, rows.bytes).await?;
         self.0.memory.wait_for_spooling().await;
         let Rows { is_truncated, rejected, .. } = rows;
@@ -93,22 +108,28 @@ impl Service {
 /// With the warnings. `room` is in bytes.
 async fn run(
     parts: Arc<Parts>,
+    permit: Option<Permit>,
     spec: QuerySpec,
     purpose: Purpose,
     room: usize,
 ) -> Result<(Rows, Vec<String>), Error> {
-    let compiler = Arc::clone(&parts);
+    let (compiler, reader) = (Arc::clone(&parts), permit.clone());
     let (mut checked, upstream) = blocking(move || {
         let view = CatalogView::new(&compiler, "");
         let (limits, now) = (&compiler.runtime.limits.plan, compiler.runtime.timeline.now());
-        let checked = match purpose {
-            Purpose::Select => plan::compile_batch(&spec, &view, limits, now),
-            Purpose::Preview { .. } => plan::compile(&spec, &view, limits),
+        let compile = |view: &dyn Catalog| match purpose {
+            Purpose::Select => plan::compile_batch(&spec, view, limits, now),
+            Purpose::Preview { .. } => plan::compile(&spec, view, limits),
+        };
+        let checked = match reader.as_ref().map(|permit| ReaderView::new(&view, permit)) {
+            Some(narrow) => narrow.judge(compile),
+            None => compile(&view).map_err(Error::from),
         };
         checked.map(|checked| (checked, view.queries.into_inner()))
     })
     .await??;
-    let mut sources = Vec::new();
+    let (mut sources, mut present) = (Vec::new(), PresentInputs::default());
+    let mut sees_all = true;
     for source in &checked.plan.sources {
         sources.push(match &source.origin {
             Origin::Stream(name) => Source::Stream(parts.catalog.stream(name)?),
@@ -119,14 +140,28 @@ async fn run(
                         "query `{name}` is paused, failed or behind, so its latest rows are missing"
                     ));
                 }
+                let filter = permit.as_ref().map_or(Some(ResultFilter::default()), |it| it(name));
+                let filter = filter.ok_or_else(|| Error::NotReadable(name.clone()))?;
+                sees_all &= filter.is_empty();
+                // Rows with no key are in no open window, so their results say all.
+                let has_key = query.checked()?.plan.output.key.is_some();
+                if has_key && matches!(purpose, Purpose::Select) || !filter.is_empty() {
+                    present.add(&parts, sources.len(), query, &filter.lookup()).await?;
+                }
                 Source::Query(Arc::clone(query))
             }
         });
     }
     parts.await_writers(&sources).await;
     let kept = Arc::clone(&parts);
-    let select =
-        move |cancellation| execute(&kept, checked, (purpose, room), &sources, &cancellation);
+    let select = move |cancellation| {
+        // The check tells of the fields of any recent row.
+        checked.warnings.extend(match sees_all {
+            true => FieldCheck::new(&kept.catalog, &kept.runtime, &checked).verdict()?,
+            false => checked.objections.clone().or(Vec::new())?,
+        });
+        execute(&kept, checked, (purpose, room), (&sources, present), &cancellation)
+    };
     parts.replay_once(&parts.runtime.selects, select).await
 }
 
@@ -134,17 +169,16 @@ fn execute(
     parts: &Parts,
     checked: Checked,
     (purpose, most_bytes): (Purpose, usize),
-    sources: &[Source],
+    (sources, present): (&[Source], PresentInputs),
     cancellation: &Cancellation,
 ) -> Result<(Rows, Vec<String>), Error> {
-    let absent_fields = FieldCheck::new(&parts.catalog, &parts.runtime, &checked).verdict()?;
     let wanted = Vec::from_iter(checked.plan.sources.iter().map(|it| checked.start_of(it)));
     let Checked { mut plan, mut warnings, .. } = checked;
-    warnings.extend(absent_fields);
     let mut starts = Vec::new();
     for (source, start) in sources.iter().zip(wanted) {
         let (start, is_cut) = source.locate(start)?;
         warnings.extend(is_cut.then(|| describe_cut(&parts.runtime, source, start)));
+        let start = if present.has(starts.len()) { Cursor::default() } else { start };
         starts.push(start);
     }
     let most = parts.runtime.limits.max_select_rows;
@@ -157,16 +191,19 @@ fn execute(
     let (updates, space) = (!plan.has_final_rows(), parts.runtime.space());
     let mut rows = Rows::new(Shape { most_rows, most_bytes, is_bare, updates }, &space);
     let (horizon, limit) = (parts.runtime.timeline.horizon(), parts.runtime.limits.max_state_bytes);
-    let mut input = Inputs::new(&parts.runtime, sources);
-    let drained =
-        if sources.iter().any(|it| matches!(it, Source::Query(it) if it.has_been_repaired())) {
-            let run = CorrectedRun::new(&plan, &starts, horizon, limit, &space);
-            drain_corrected(run, &mut input, cancellation, &mut rows, Rows::is_full)
-                .map(|rejected| rows.rejected = rejected)
-        } else {
-            let replay = Replay { engine: Engine::new(plan, &starts, limit, space), input };
-            replay.drain(horizon, cancellation, &mut rows, |_, rows| break_if(rows.is_full()))
-        };
+    let mut logs = sources.iter().enumerate().filter(|(number, _)| !present.has(*number));
+    let has_corrections =
+        logs.any(|(_, it)| matches!(it, Source::Query(it) if it.has_been_repaired()));
+    let heed = || cancellation.check().map_err(|_| Error::ShuttingDown);
+    let mut input = present.beside(Inputs::new(&parts.runtime, sources), horizon, &heed)?;
+    let drained = if has_corrections {
+        let run = CorrectedRun::new(&plan, &starts, horizon, limit, &space);
+        drain_corrected(run, &mut input, cancellation, &mut rows, Rows::is_full)
+            .map(|rejected| rows.rejected = rejected)
+    } else {
+        let replay = Replay { engine: Engine::new(plan, &starts, limit, space), input };
+        replay.drain(horizon, cancellation, &mut rows, |_, rows| break_if(rows.is_full()))
+    };
     drained.map_err(|error| match error {
         ReplayError::Cancelled => Error::ShuttingDown,
         error => Error::SelectFailed(error.to_string()),

@@ -2,6 +2,7 @@
 
 mod functions;
 mod inserts;
+mod reading;
 mod show;
 mod tables;
 

@@ -4,6 +4,7 @@ mod follower;
 mod harness;
 mod keys;
 mod observe;
+mod rows;
 mod sources;
 mod tables;
 

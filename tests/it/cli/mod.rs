@@ -5,6 +5,7 @@ mod export;
 mod manage;
 mod mistakes;
 mod relay;
+mod rows;
 mod run;
 mod same_events;
 mod send;

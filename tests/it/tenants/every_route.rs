@@ -47,7 +47,7 @@ fn table() -> Vec<(&'static str, ForBound)> {
         list_sources get_source put_source delete_source get_source_rejects pause_source resume_source
         list_sinks get_sink put_sink delete_sink pause_sink resume_sink
         list_functions get_function put_function delete_function
-        run_sql get_clock set_clock get_status";
+        get_query_rows run_sql get_clock set_clock get_status";
     table.extend(refused.split_whitespace().map(|id| (id, Refused)));
     table
 }

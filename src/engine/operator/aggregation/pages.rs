@@ -15,6 +15,9 @@ use crate::expr::{Scope, Value};
 use crate::paged::Space;
 use crate::plan::Stage;
 
+/// So many groups in memory that a search passes over count as the work of one row.
+const PASSED_PER_ROW: usize = 32;
+
 /// What spares a page the work of those before it.
 pub struct Pages {
     /// A batch of a window's members: the position of its first, and the walk that gives it.
@@ -40,6 +43,9 @@ impl Pages {
         (renderer, scope): (&Renderer, &Scope),
     ) -> bool {
         let window = rows.window;
+        if !page.wants_window(window) {
+            return false;
+        }
         let show =
             |key: &[u8], row: &[Value]| TableRow::of(renderer, window.shown(), Some(key), row);
         let mut is_indexed = false;
@@ -52,6 +58,20 @@ impl Pages {
             });
             return is_indexed;
         }
+        let offer = |page: &mut TablePage, position, key: &[u8], row: &[Value]| {
+            run_row(&stages, row, scope, &mut |row| {
+                page.offer(window, position, || show(key, row))
+            });
+        };
+        if let Some(keys) = page.sought_keys() {
+            for key in keys {
+                if let Some(member) = page.may_go_on().then(|| rows.member(&key)).flatten() {
+                    rows.visit(member, |key, row| offer(page, 0, key, row));
+                }
+            }
+            return false;
+        }
+        let is_resident = rows.store.paged_size().rows == 0;
         let (skip, mut members) = (page.skip_in(window), Vec::new());
         let is_near = |(at, first, _): &(_, _, _)| *at == window && (1..=skip).contains(first);
         let (_, mut position, mut walk) =
@@ -60,14 +80,12 @@ impl Pages {
             let batch = (window, position, walk.clone());
             rows.store.members(rows.groups, window, &mut walk, &mut members);
             for member in members.drain(..) {
-                if position >= skip {
-                    rows.visit(member, |key, row| {
-                        run_row(&stages, row, scope, &mut |row| {
-                            page.offer(window, position, || show(key, row));
-                        });
-                    });
+                let is_wanted = page.wants_key(rows.key(member));
+                if position >= skip && is_wanted {
+                    rows.visit(member, |key, row| offer(page, position, key, row));
                 }
-                if !page.may_go_on() {
+                let is_free = !is_wanted && is_resident && position % PASSED_PER_ROW != 0;
+                if !is_free && !page.may_go_on() {
                     self.bookmark = Some(batch);
                     return false;
                 }

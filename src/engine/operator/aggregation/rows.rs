@@ -54,7 +54,7 @@ impl<S: WindowStore> WindowRows<'_, S> {
         self.store.key(self.window, member)
     }
 
-    fn member(&mut self, key: &[u8]) -> Option<Member> {
+    pub fn member(&mut self, key: &[u8]) -> Option<Member> {
         self.store.make_room(self.groups);
         self.store.member(self.groups, self.window, key)
     }

@@ -64,9 +64,14 @@ impl KeyedWindows {
 
     /// `None` if that takes more effort than the page may have.
     fn sort(&mut self, page: &mut TablePage, scope: &Scope) -> Option<Sorted> {
-        (0..self.totals.keys).all(|_| page.may_go_on()).then_some(())?;
-        let (mut walk, mut rows) = (Walk::new(&self.slots), self.space.table());
-        let (mut writer, stages) = (Writer::default(), self.later_stages.clone());
+        let mut walk = match page.sought_keys() {
+            Some(keys) => Walk::through(keys),
+            None => {
+                (0..self.totals.keys).all(|_| page.may_go_on()).then(|| Walk::new(&self.slots))?
+            }
+        };
+        let (mut rows, mut writer) = (self.space.table(), Writer::default());
+        let stages = self.later_stages.clone();
         while !page.is_over()
             && let Some((slot, was_paged)) = walk.next(&mut self.slots, &mut self.groups)
         {

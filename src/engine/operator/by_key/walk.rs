@@ -5,6 +5,7 @@ use bytes::Bytes;
 use super::state::KeyState;
 use crate::engine::aggregate::Groups;
 use crate::engine::keying::identity;
+use crate::engine::keys::Key;
 use crate::engine::ordered::TableKey;
 use crate::engine::slots::PagedSlots;
 use crate::unchecked::prefetch;
@@ -17,6 +18,8 @@ pub struct Walk {
     /// Each with the first bytes of its key, the next last.
     resident: Vec<(u128, usize)>,
     paged: Option<Bytes>,
+    /// If it goes through only these, in any order.
+    sought: Vec<Vec<u8>>,
 }
 
 impl Walk {
@@ -31,7 +34,11 @@ impl Walk {
         resident.sort_unstable_by(|one, other| {
             other.0.cmp(&one.0).then_with(|| key(other.1).cmp(key(one.1)))
         });
-        Self { resident, paged: slots.first_paged_from(&[]) }
+        Self { resident, paged: slots.first_paged_from(&[]), sought: Vec::new() }
+    }
+
+    pub fn through(sought: Vec<Vec<u8>>) -> Self {
+        Self { resident: Vec::new(), paged: None, sought }
     }
 
     /// The next key's slot, and whether it was paged in for this.
@@ -40,6 +47,12 @@ impl Walk {
         slots: &mut PagedSlots<KeyState>,
         groups: &mut Groups,
     ) -> Option<(usize, bool)> {
+        while let Some(key) = self.sought.pop() {
+            let resident = slots.find(Key::new(&key)).map(|slot| (slot, false));
+            if let Some(found) = resident.or_else(|| Some((slots.page_in(groups, &key)?, true))) {
+                return Some(found);
+            }
+        }
         let resident = self.resident.last().map(|(_, slot)| identity(&slots[*slot].key));
         if let Some(key) = self.paged.take_if(|paged| resident.is_none_or(|it| &paged[..] < it)) {
             self.paged = slots.first_paged_from(&TableKey::default().rest(&key).successor());
