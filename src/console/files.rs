@@ -65,7 +65,9 @@ pub static PARTS: &[File] = &[
     embed!("styles/layout.css"),
     embed!("styles/parts.css"),
     embed!("styles/theme.css"),
-    embed!("vendor/LICENSE"),
+    embed!("vendor/codemirror.LICENSE"),
+    embed!("vendor/codemirror.js"),
+    embed!("vendor/uPlot.LICENSE"),
     embed!("vendor/uPlot.esm.js"),
     embed!("vendor/uPlot.min.css"),
 ];
