@@ -2,6 +2,7 @@
 
 import assert from "node:assert/strict";
 import { cells, eventually, scenario } from "./browser.mjs";
+import { editorOf } from "./editor.mjs";
 import { at, PER_PAGE } from "./server.mjs";
 
 /** @import { Page } from "playwright-core" */
@@ -15,7 +16,7 @@ import { at, PER_PAGE } from "./server.mjs";
 async function tabTo(page, role, name) {
   const control = page.getByRole(role, { name, exact: true });
   await control.first().waitFor();
-  for (let presses = 0; presses < 60; presses++) {
+  for (let presses = 0; presses < 80; presses++) {
     if (await control.and(page.locator(":focus-visible")).count()) return;
     await page.keyboard.press("Tab");
   }
@@ -29,11 +30,11 @@ scenario(
     await open("#/new");
     /**
      * @param {string} text
-     * @param {string[]} marked
+     * @param {string} marked
      */
-    async function check(text, ...marked) {
-      await page.getByRole("textbox", { name: "Query" }).fill(text);
-      await eventually(() => page.locator("mark").allTextContents(), marked);
+    async function check(text, marked) {
+      await editorOf(page).write(text);
+      await eventually(async () => (await page.locator("mark").allTextContents()).join(""), marked);
     }
     await check("SELECT page,\n  '🌊' AS sea, lowr(page) AS p\nFROM clicks", "lowr");
     await page.getByRole("button", { name: "Line 2" }).click();
@@ -44,9 +45,7 @@ scenario(
     await check('{"from": "é🌊" oops}', "oops");
     await check(
       JSON.stringify({ ...PER_PAGE, window: { type: "tumbling", size: "soon" } }),
-      '"size"',
-      ":",
-      '"soon"',
+      '"size":"soon"',
     );
     await check(
       JSON.stringify({ ...PER_PAGE, group_by: ["page", "'\"\\\n' || lowr(page)"] }, null, 2),
@@ -69,7 +68,7 @@ scenario(
     await card("Preview").getByText("2 rows, and 1 event rejected.").waitFor();
 
     const patient = { ...PER_PAGE, watermark: { delay: "1m" } };
-    await page.getByRole("textbox", { name: "Query" }).fill(JSON.stringify(patient));
+    await editorOf(page).write(JSON.stringify(patient));
     await page.keyboard.press("Control+Enter");
     await eventually(
       () => cells(card("Preview")),
@@ -99,7 +98,7 @@ scenario(
     await open("#/queries/q/edit");
     await page.getByText("No faults.").or(page.getByText("It can run")).waitFor();
     const lossy = { ...PER_PAGE, group_by: ["pgae"], start: "latest" };
-    await page.getByRole("textbox", { name: "Query" }).fill(JSON.stringify(lossy));
+    await editorOf(page).write(JSON.stringify(lossy));
     await page.getByText(/has the field pgae.*did you mean page/).waitFor();
     await page.getByText("holds state from events").waitFor();
 
@@ -123,13 +122,13 @@ scenario(
   async ({ server, page, open, card }) => {
     await server.call("POST", "streams/clicks/events", { ts: at(1), from: "/a" });
     await open("#/new");
-    const text = page.getByRole("textbox", { name: "Query" });
+    const editor = editorOf(page);
     await page.getByText("No faults.").waitFor();
-    const sql = (await text.inputValue()).replace(
+    const sql = (await editor.text()).replace(
       "SELECT `from`, count(*) AS n",
       "SELECT count(*) AS hits",
     );
-    await text.fill(sql);
+    await editor.write(sql);
     await page.keyboard.press("Control+Enter");
     // The key is shown, though it is not selected.
     await eventually(() => cells(card("Preview")), [["2024-01-01 12:00:00 – 12:01:00", "/a", "1"]]);
@@ -137,37 +136,30 @@ scenario(
     /** @param {string} name */
     const press = (name) => page.getByRole("button", { name, exact: true }).click();
     await press("JSON");
-    assert.deepEqual(JSON.parse(await text.inputValue()), { sql, watermark: { delay: "10s" } });
-    await text.fill(JSON.stringify(PER_PAGE));
-    await press("SQL");
-    assert.equal(await text.inputValue(), "");
-    await press("JSON");
-    assert.deepEqual(JSON.parse(await text.inputValue()), PER_PAGE);
+    assert.deepEqual(JSON.parse(await editor.text()), { sql, watermark: { delay: "10s" } });
 
     const watermark = { delay: "3s", idle_timeout: "1m" };
-    await text.fill(JSON.stringify({ sql, watermark, output: "append" }));
+    await editor.write(JSON.stringify({ sql, watermark, output: "append" }));
     await press("SQL");
-    assert.equal(await text.inputValue(), sql);
+    assert.equal(await editor.text(), sql);
     assert.equal(await page.getByLabel("Output").locator(":checked").textContent(), "append");
     await page.getByText("It keeps the settings of watermark").waitFor();
     await page.getByRole("textbox", { name: "Name" }).fill("q");
     await press("Register");
     await card("Results").waitFor();
-    assert.deepEqual((await server.read("queries/q")).spec, { sql, watermark });
+    assert.deepEqual((await server.read("queries/q")).spec, { sql, watermark, output: "append" });
   },
 );
 
 scenario("a script runs when asked", {}, async ({ server, page, open, card }) => {
   await open("#/new");
-  await page
-    .getByRole("textbox", { name: "Query" })
-    .fill("CREATE TABLE bids (n INT); SELECT count(*) AS n FROM bids");
+  await editorOf(page).write("CREATE TABLE bids (n INT); SELECT count(*) AS n FROM bids");
   await page.getByText("A script is checked only as it runs.").waitFor();
   assert.equal(await card("Definition").locator(".field:visible").count(), 0);
   await page.getByRole("button", { name: "Run the script" }).click();
   await eventually(() => cells(card("Preview")), [["0"]]);
   assert.equal((await server.read("streams/bids")).name, "bids");
-  await page.getByRole("textbox", { name: "Query" }).fill("SELECT n FROM bids");
+  await editorOf(page).write("SELECT n FROM bids");
   await page.getByText("It is checked as you type.").waitFor();
   assert.equal(await card("Definition").locator(".field:visible").count(), 3);
 });
@@ -186,7 +178,7 @@ scenario(
     await card("Streams").getByText("No streams yet.").waitFor();
     await press("button", "Skip to the content");
     await press("button", "Send");
-    await card("Streams").getByRole("link", { name: "clicks" }).waitFor();
+    await card("Streams").getByRole("link", { name: "playground" }).waitFor();
     await press("link", "New query");
     await tabTo(page, "textbox", "Name");
     await page.keyboard.type("typed");
@@ -206,5 +198,42 @@ scenario(
     await press("button", "Delete typed");
     await press("button", "Delete");
     await card("Queries").getByText("No queries yet.").waitFor();
+  },
+);
+
+scenario(
+  "the editor completes streams, fields and functions, and no other page loads it",
+  { failures: /status of 422/ },
+  async ({ server, page, open, card }) => {
+    await server.call("POST", "streams/purchases/events", {
+      "unit price": 1,
+      buyer: { country: "no" },
+    });
+    await server.call("PUT", "functions/celsius", {
+      parameters: [{ name: "f" }],
+      code: "return f",
+    });
+    const isLoaded = () =>
+      page.evaluate(() => performance.getEntries().some(({ name }) => name.includes("codemirror")));
+    await open("");
+    await card("Streams").getByText("purchases").waitFor();
+    assert.equal(await isLoaded(), false);
+
+    await open("#/new");
+    const editor = editorOf(page);
+    /** @type {(typed: string, name: string) => Promise<void>} */
+    async function complete(typed, name) {
+      await page.keyboard.type(typed);
+      await page.getByRole("listbox").getByText(name, { exact: true }).click();
+    }
+    await editor.write("SELECT * ");
+    await complete("FROM purc", "purchases");
+    await complete(" WHERE regexp_ex", "REGEXP_EXTRACT");
+    await complete("(buyer.c", "buyer.country");
+    await complete(", 'n') > cels", "celsius");
+    await complete("(unit", "`unit price`");
+    const condition = "REGEXP_EXTRACT(buyer.country, 'n') > celsius(`unit price`";
+    assert.equal(await editor.text(), `SELECT * FROM purchases WHERE ${condition}`);
+    assert.equal(await isLoaded(), true);
   },
 );

@@ -62,9 +62,9 @@ scenario(
     await eventually(
       () => cells(card("Results")),
       [
-        ["2024-01-01 12:00:20 – 12:00:30", "/c", "1", "open"],
-        ["2024-01-01 12:00:10 – 12:00:20", "/b", "1", "open"],
-        ["2024-01-01 12:00:00 – 12:00:10", "/a", "2", "on time"],
+        ["2024-01-01 12:00:20 – 12:00:30", "/c", "1", "open", "View"],
+        ["2024-01-01 12:00:10 – 12:00:20", "/b", "1", "open", "View"],
+        ["2024-01-01 12:00:00 – 12:00:10", "/a", "2", "on time", "View"],
       ],
     );
     await card("Results").getByRole("img", { name: "n over time" }).waitFor();
@@ -90,7 +90,6 @@ scenario(
     await plot.getByRole("img").hover({ position });
     await plot.getByText("arrived 23 s later").waitFor();
     await card("Rejects").getByText('"ts":"2024-01-01T12:00:05.000Z"').waitFor();
-    await card("Delay against loss").getByRole("button", { name: "Replay" }).click();
     await card("Delay against loss").getByText("A delay of 2s loses 1 of 5 events.").waitFor();
 
     // A second closed window puts a time label on the very edge of the chart.
@@ -125,7 +124,7 @@ scenario(
     await verdict.waitFor();
     await server.click({ clock: 31, time: 31, page: "/after" });
     await page.getByRole("main").getByRole("link", { name: "clicks" }).click();
-    await card("Latest events").getByText("/after").waitFor();
+    await card("Events").getByText("/after").waitFor();
     await eventually(() => page.getByRole("alert").textContent(), "");
   },
 );
@@ -143,12 +142,12 @@ scenario(
     await server.call("PUT", "queries/rare", { ...running, having: "n < 2" });
     await server.click({ clock: 1, time: 1, page: "/a" });
     await open("#/queries/rare");
-    await eventually(() => cells(card("Results")), [["/a", "1", "early"]]);
+    await eventually(() => cells(card("Results")), [["/a", "1", "early", "View"]]);
     await server.click({ clock: 2, time: 2, page: "/b" });
     await server.click({ clock: 3, time: 3, page: "/a" });
-    await eventually(() => cells(card("Results")), [["/b", "1", "early"]]);
+    await eventually(() => cells(card("Results")), [["/b", "1", "early", "View"]]);
     await server.call("PUT", "queries/rare?replace=true", { ...running, having: "n >= 2" });
-    await eventually(() => cells(card("Results")), [["/a", "2", "early"]]);
+    await eventually(() => cells(card("Results")), [["/a", "2", "early", "View"]]);
   },
 );
 

@@ -55,6 +55,17 @@ export class Server {
     assert.fail(`the server did not start: ${log}`);
   }
 
+  /** @param {string[]} flags */
+  async restart(...flags) {
+    await this.stop("SIGTERM");
+    await this.start(...flags);
+  }
+
+  /** @param {NodeJS.Signals} signal One that does not end it. */
+  signal(signal) {
+    this.#process?.kill(signal);
+  }
+
   /** @param {NodeJS.Signals} signal */
   async stop(signal) {
     if (this.#process?.kill(signal)) await once(this.#process, "exit");

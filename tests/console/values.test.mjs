@@ -2,6 +2,7 @@
 
 import assert from "node:assert/strict";
 import { cells, eventually, scenario } from "./browser.mjs";
+import { editorOf } from "./editor.mjs";
 import { PER_PAGE } from "./server.mjs";
 
 const MARKUP = '<img src=x onerror="document.title=1"><b>bold</b>';
@@ -21,20 +22,18 @@ scenario(
     /** @param {import("playwright-core").Locator} place */
     async function showsText(place) {
       await place.filter({ hasText: "<b>bold</b>" }).first().waitFor();
-      assert.equal(await page.locator("main :is(img, b)").count(), 0);
+      assert.equal(await page.locator("main :is(img:not(.cm-widgetBuffer), b)").count(), 0);
     }
     await open("#/queries/q");
     for (const name of ["Results", "Partitions", "Rejects"])
       await showsText(card(name).locator("td"));
     for (const part of ["th", ".legend", "select"]) await showsText(card("Results").locator(part));
     await open("#/streams/clicks");
-    await showsText(card("Latest events"));
+    await showsText(card("Events"));
     await open("#/queries/q/edit");
     await page.getByRole("button", { name: "Preview" }).click();
     await showsText(card("Preview"));
-    await page
-      .getByRole("textbox", { name: "Query" })
-      .fill(JSON.stringify({ from: "clicks", [MARKUP]: 1 }));
+    await editorOf(page).write(JSON.stringify({ from: "clicks", [MARKUP]: 1 }));
     await showsText(page.locator(".faults"));
   },
 );
@@ -79,16 +78,16 @@ scenario(
     await eventually(
       () => cells(card("Results")),
       [
-        [...Object.values(numbers), "early"],
-        ["9007199254740992", "null", "null", "early"],
+        ["9007199254740992", "null", "null", "early", "View"],
+        [...Object.values(numbers), "early", "View"],
       ],
     );
     const exponent = '{"id":9.007199254740993e15}';
     await server.call("POST", "streams/big/events", exponent);
     await open("#/streams/big");
-    await card("Latest events").getByText(exponent).waitFor();
+    await card("Events").getByText(exponent).waitFor();
     const copy = page.getByRole("textbox", { name: "Event" });
     await eventually(async () => (await copy.inputValue()).replace(/\s/g, ""), exponent);
-    await card("Latest events").getByText(event).waitFor();
+    await card("Events").getByText(event).waitFor();
   },
 );

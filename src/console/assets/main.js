@@ -4,7 +4,11 @@ import { editorPage } from "./editor/page.js";
 import { explain } from "./lib/api.js";
 import { Catalog } from "./lib/catalog.js";
 import { h, update } from "./lib/dom.js";
+import { time } from "./lib/format.js";
 import { keepsNumbersExact } from "./lib/json.js";
+import { isAskingForToken } from "./lib/token.js";
+import { flowPage } from "./pages/flow.js";
+import { functionsPage } from "./pages/functions.js";
 import { overviewPage } from "./pages/overview.js";
 import { streamPage } from "./pages/stream.js";
 import { notice } from "./parts/layout.js";
@@ -19,12 +23,16 @@ import { queryPage } from "./query/page.js";
  */
 
 const PAUSE_MS = 1000;
+/** A refresh that takes longer than this leaves the page out of date. */
+const PATIENCE_MS = 4000;
 
 const catalog = new Catalog();
 const navigation = sidebar();
 const trouble = h("div", { class: "trouble", role: "alert" });
 const main = h("main", { tabindex: -1 });
 let visit = new AbortController();
+/** @type {number | undefined} */
+let refreshedAt;
 
 /**
  * @param {AbortSignal} left Aborted when the user leaves the page.
@@ -36,7 +44,9 @@ function pageOfAddress(left) {
   if (section === "new") return editorPage({ stream: name }, left);
   if (section === "queries" && name && action === "edit") return editorPage({ query: name }, left);
   if (section === "queries" && name) return queryPage(name, left);
-  if (section === "streams" && name) return streamPage(name);
+  if (section === "streams" && name) return streamPage(name, left);
+  if (section === "flow") return flowPage();
+  if (section === "functions") return functionsPage();
   return overviewPage();
 }
 
@@ -59,14 +69,29 @@ async function show() {
  * @param {AbortSignal} left
  */
 async function refresh(page, left) {
+  const watchdog = setInterval(() => {
+    if (!left.aborted && !isAskingForToken()) report("The server is slow to answer, or hangs.");
+  }, PATIENCE_MS);
   try {
     await catalog.refresh();
     navigation.refresh(catalog);
     if (!left.aborted) await page.refresh(catalog);
-    update(trouble);
+    refreshedAt = Date.now();
+    report();
   } catch (error) {
-    if (!left.aborted) update(trouble, notice("bad", `${explain(error)} Trying again…`));
+    if (!left.aborted) report(`${explain(error)} Trying again…`);
   }
+  clearInterval(watchdog);
+}
+
+/**
+ * While there is a problem the page loses its colours, so that nothing old passes for well.
+ * @param {string} [problem]
+ */
+function report(problem) {
+  const age = refreshedAt ? ` What you see is from ${time(refreshedAt)}.` : "";
+  update(trouble, problem && notice("bad", problem + age));
+  document.body.classList.toggle("out-of-date", Boolean(problem));
 }
 
 /** A hidden tab gets no animation frames, so it asks the server for nothing. */
@@ -83,6 +108,6 @@ if (keepsNumbersExact) {
   });
   show();
 } else {
-  const needs = "The console needs Chrome 114, Firefox 135, Safari 18.4 or later.";
+  const needs = "The console needs Chrome 123, Firefox 135, Safari 18.4 or later.";
   document.body.append(notice("bad", `This browser would round large numbers. ${needs}`));
 }

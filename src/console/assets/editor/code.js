@@ -1,105 +1,142 @@
-// A text area with line numbers, colours and marked faults. They are drawn behind it, so typing,
-// undo and the Tab key stay the browser's own.
+// The text of a query in CodeMirror, with its faults marked and listed.
 
 import { h, update } from "../lib/dom.js";
 import { prose } from "../parts/layout.js";
+import * as cm from "../vendor/codemirror.js";
+import { KEYWORDS, TYPES } from "./completions.js";
+import { LOOK } from "./look.js";
 
+/** @import { Completer } from "./completions.js" */
+/** @import { Draft } from "./drafts.js" */
 /** @import { Mark } from "./places.js" */
 
-const KEYWORDS =
-  "select from where group by having order limit as and or not null is in between case when then " +
-  "else end join left right full inner outer on with union all table descriptor interval create " +
-  "view drop explain watermark for over partition desc asc distinct true false alter add insert " +
-  "into values set show describe temporary primary key like begin execute statement";
-const TOKEN = new RegExp(
-  [
-    /(?<comment>--.*)/.source,
-    /(?<name>"(?:[^"\\]|\\.)*"(?=\s*:))/.source,
-    /(?<string>"(?:[^"\\]|\\.)*"|'[^']*')/.source,
-    /(?<number>\b\d[\d.]*\b)/.source,
-    `(?<keyword>\\b(?:${KEYWORDS.replaceAll(" ", "|")})\\b)`,
-  ].join("|"),
-  "gi",
-);
+const LANGUAGES = {
+  sql: cm.SQLDialect.define({
+    keywords: KEYWORDS.join(" ").toLowerCase(),
+    types: TYPES.join(" ").toLowerCase(),
+    identifierQuotes: '`"',
+    doubleDollarQuotedStrings: true,
+  }).language,
+  json: cm.json(),
+};
 
-/** @param {() => void} onChange */
-export function codeEditor(onChange) {
-  const attributes = { spellcheck: "false", autocapitalize: "off", "aria-describedby": "faults" };
-  const input = h("textarea", { "aria-label": "Query", ...attributes });
-  const backdrop = h("div", { class: "backdrop", "aria-hidden": "true" });
-  const faults = h("ul", { id: "faults", class: "faults", "aria-live": "polite" });
+const FAULT = cm.Decoration.mark({ tagName: "mark" });
+/** @type {ReturnType<typeof cm.StateEffect.define<[number, number][]>>} */
+const setFaults = cm.StateEffect.define();
+/** An edit takes the marks away, since they would be on the wrong text. */
+const faultMarks = cm.StateField.define({
+  create: () => cm.Decoration.none,
+  update(marks, { effects, docChanged }) {
+    const ranges = effects.find((effect) => effect.is(setFaults))?.value;
+    if (!ranges) return docChanged ? cm.Decoration.none : marks;
+    /** @param {[number, number]} range */
+    const decorate = ([from, to]) => (from < to ? FAULT.range(from, to) : []);
+    return cm.Decoration.set(ranges.flatMap(decorate), true);
+  },
+  provide: (field) => cm.EditorView.decorations.from(field),
+});
+
+/** Left to type over a selection, Chrome would keep its colour in a style, which the policy forbids. */
+const typingOver = cm.EditorView.domEventHandlers({
+  beforeinput({ inputType, data }, view) {
+    if (inputType !== "insertText" || !data || view.state.selection.main.empty) return false;
+    view.dispatch(view.state.replaceSelection(data), { userEvent: "input.type" });
+    return true;
+  },
+});
+
+export class CodeEditor {
+  #faults = h("ul", { class: "faults", "aria-live": "polite" });
+  #host = h("div", { class: "code" });
+  root = h("div", {}, this.#host, this.#faults);
+  #view;
+  /** Each language has its own history of edits. */
+  #states;
+  /** @type {Draft["language"]} */
+  #language;
+  #isShowing = false;
+
+  /**
+   * @param {Draft} draft
+   * @param {{completer: Completer, onChange: () => void, onRun: () => void}} helpers
+   * @param {AbortSignal} left
+   */
+  constructor(draft, { completer, onChange, onRun }, left) {
+    const run = () => {
+      onRun();
+      return true;
+    };
+    const keys = [
+      { key: "Mod-Enter", run },
+      // With no completion on offer, Tab leaves the editor as it does any field.
+      { key: "Tab", run: cm.acceptCompletion },
+      ...cm.defaultKeymap,
+      ...cm.historyKeymap,
+    ];
+    /** @param {Draft["language"]} language */
+    const stateOf = (language) =>
+      cm.EditorState.create({
+        doc: draft[language],
+        extensions: [
+          LANGUAGES[language],
+          LOOK,
+          faultMarks,
+          typingOver,
+          cm.history(),
+          cm.keymap.of(keys),
+          cm.autocompletion({ override: [(at) => completer.complete(at, language)], icons: false }),
+          cm.EditorView.contentAttributes.of({ "aria-label": "Query" }),
+          cm.EditorView.updateListener.of(({ docChanged }) => {
+            if (!docChanged || this.#isShowing) return;
+            update(this.#faults);
+            onChange();
+          }),
+        ],
+      });
+    this.#states = { sql: stateOf("sql"), json: stateOf("json") };
+    this.#language = draft.language;
+    // In a shadow root CodeMirror makes its styles by script. The policy forbids a style element.
+    const root = this.#host.attachShadow({ mode: "open" });
+    this.#view = new cm.EditorView({ state: this.#states[draft.language], root, parent: root });
+    left.addEventListener("abort", () => this.#view.destroy());
+  }
+
+  get text() {
+    return this.#view.state.doc.toString();
+  }
+
+  /**
+   * Another text comes as an edit, which can be undone.
+   * @param {Draft} draft
+   */
+  show(draft) {
+    const [view, insert] = [this.#view, draft[draft.language]];
+    this.#states[this.#language] = view.state;
+    this.#language = draft.language;
+    this.#isShowing = true;
+    view.setState(this.#states[draft.language]);
+    if (insert !== this.text) view.dispatch({ changes: { from: 0, to: this.text.length, insert } });
+    this.#isShowing = false;
+    this.mark([]);
+  }
 
   /** @param {Mark[]} marks */
-  function mark(marks) {
+  mark(marks) {
     const ranges = marks.flatMap(({ range }) => (range ? [range] : []));
-    let start = 0;
-    const lines = input.value.split("\n").map((line) => {
-      const local = ranges.map((range) => range.map((offset) => offset - start));
-      start += line.length + 1;
-      return paint(line, local);
-    });
-    update(backdrop, lines);
-    update(
-      faults,
-      marks.map((mark) =>
-        h("li", {}, mark.range && jump(mark.range), h("span", {}, prose(mark.message))),
-      ),
+    this.#view.dispatch({ effects: setFaults.of(ranges) });
+    const items = marks.map(({ range, message }) =>
+      h("li", {}, range && this.#jump(range), h("span", {}, prose(message))),
     );
-    input.ariaInvalid = String(marks.length > 0);
+    update(this.#faults, items);
   }
 
   /** @param {[number, number]} range */
-  function jump([from, to]) {
+  #jump([anchor, head]) {
     const onclick = () => {
-      input.focus();
-      input.setSelectionRange(from, to);
+      this.#view.dispatch({ selection: { anchor, head }, scrollIntoView: true });
+      this.#view.focus();
     };
-    return h(
-      "button",
-      { type: "button", onclick },
-      `Line ${input.value.slice(0, from).split("\n").length}`,
-    );
+    const line = this.#view.state.doc.lineAt(anchor).number;
+    return h("button", { type: "button", onclick }, `Line ${line}`);
   }
-
-  input.oninput = () => {
-    mark([]);
-    onChange();
-  };
-  return {
-    root: h("div", {}, h("div", { class: "code" }, backdrop, input), faults),
-    mark,
-    get text() {
-      return input.value;
-    },
-    set text(text) {
-      input.value = text;
-      mark([]);
-    },
-  };
-}
-
-/**
- * @param {string} line
- * @param {number[][]} ranges The faults, counted from the line's start.
- */
-function paint(line, ranges) {
-  const tokens = [...line.matchAll(TOKEN)].map(({ 0: text, index, groups = {} }) => ({
-    range: [index, index + text.length],
-    kind: Object.keys(groups).find((kind) => groups[kind] !== undefined),
-  }));
-  const bounds = [0, line.length, ...ranges.flat(), ...tokens.flatMap((token) => token.range)];
-  const cuts = [...new Set(bounds)]
-    .filter((cut) => cut >= 0 && cut <= line.length)
-    .sort((a, b) => a - b);
-  const pieces = cuts.slice(0, -1).map((cut, index) => {
-    /** @param {number[]} range */
-    const holds = ([from = 0, to = 0]) => from <= cut && cut < to;
-    const kind = tokens.find((token) => holds(token.range))?.kind;
-    return h(
-      ranges.some(holds) ? "mark" : "span",
-      { class: kind && `code-${kind}` },
-      line.slice(cut, cuts[index + 1]),
-    );
-  });
-  return h("div", { class: pieces.some((piece) => piece.nodeName === "MARK") && "faulty" }, pieces);
 }

@@ -1,18 +1,20 @@
 // What the editor starts from.
 
-import { parse, pretty } from "../lib/json.js";
-import { timeFields } from "../parts/sender.js";
+import { pretty } from "../lib/json.js";
+import { timeFields } from "../lib/times.js";
 
-/** @import { JsonObject, QuerySpec } from "wire" */
+/** @import { JsonObject, Query, QuerySpec } from "wire" */
 
 /**
  * @typedef {object} Draft
- * @property {"sql" | "json"} language The one that is shown first.
+ * @property {string} name
+ * @property {"sql" | "json"} language The one that is shown.
  * @property {string} sql
  * @property {string} json
  * @property {string} delay What SQL cannot say itself.
  * @property {string} output
- * @property {QuerySpec} rest What a spec with `sql` holds that the SQL form has no field for.
+ * @property {{sql?: string, json?: string}} offered The texts that the console made up itself.
+ * @property {QuerySpec} [base] The registered spec that it began from.
  */
 
 /** Words that, unquoted, are not read as a name in some place where a draft puts one. */
@@ -49,39 +51,36 @@ export function newDraft(stream, event = {}) {
     ...(key && { group_by: [quoted(key)] }),
     select: { [total]: "count(*)" },
   });
-  return { language: "sql", sql: sql.join("\n"), json, delay: "10s", output: "", rest: {} };
+  const offered = { sql: sql.join("\n"), json };
+  return { name: "", language: "sql", ...offered, delay: "10s", output: "", offered };
 }
 
 /**
  * It opens as SQL only if that form can show all of the spec.
- * @param {QuerySpec} spec
+ * @param {Query} query
  * @returns {Draft}
  */
-export function draftOf(spec) {
+export function draftOf({ name, spec }) {
   const { sql, output, watermark, ...others } = spec;
   const { delay, ...options } = watermark ?? {};
-  const hasOptions = Object.keys(options).length > 0;
-  const rest = sql ? { ...others, ...(hasOptions && { watermark: options }) } : {};
-  const fits = sql && Object.keys(rest).length === 0;
-  const fields = { delay: delay ?? "", output: output === "append" ? "" : (output ?? ""), rest };
-  return { language: fits ? "sql" : "json", sql: sql ?? "", json: pretty(spec), ...fields };
+  const language = sql && Object.keys({ ...others, ...options }).length === 0 ? "sql" : "json";
+  const texts = { sql: sql ?? "", json: pretty(spec) };
+  return { name, language, ...texts, ...optionsOf(spec), offered: {}, base: spec };
 }
 
 /**
- * Its SQL is empty unless the text is a spec with `sql`.
- * @param {string} text
+ * The fields beside the SQL.
+ * @param {QuerySpec} spec
  */
-export function draftOfJson(text) {
-  try {
-    const spec = /** @type {QuerySpec} */ (parse(text));
-    return draftOf(typeof spec.sql === "string" ? spec : {});
-  } catch {
-    return draftOf({});
-  }
+export function optionsOf({ watermark, output }) {
+  return {
+    delay: String(watermark?.delay ?? ""),
+    output: output === "append" ? "" : (output ?? ""),
+  };
 }
 
 /** @param {string} name */
-function quoted(name) {
+export function quoted(name) {
   const isPlain = /^[a-z_]\w*$/i.test(name) && !RESERVED.has(name.toLowerCase());
   return isPlain ? name : `\`${name.replaceAll("`", "``")}\``;
 }

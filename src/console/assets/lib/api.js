@@ -31,6 +31,14 @@ export function explain(error) {
 }
 
 /**
+ * @param {unknown} cause
+ * @returns {never}
+ */
+function unanswered(cause) {
+  throw new Error("The server does not answer.", { cause });
+}
+
+/**
  * Asks the user for a token for as long as the server wants one.
  * @template [Answer=unknown]
  * @param {string} method
@@ -42,10 +50,8 @@ export async function call(method, path, options) {
   for (;;) {
     const sent = token();
     const headers = new Headers(sent ? { Authorization: `Bearer ${sent}` } : {});
-    const response = await fetch(`v1/${path}`, { method, headers, ...options }).catch((cause) => {
-      throw new Error("The server does not answer.", { cause });
-    });
-    const text = await response.text();
+    const response = await fetch(`v1/${path}`, { method, headers, ...options }).catch(unanswered);
+    const text = await response.text().catch(unanswered);
     if (response.ok) return /** @type {Answer} */ (text ? parse(text) : undefined);
     if (response.headers.get("Content-Type") !== "application/problem+json") {
       throw new Error(`The server, or a proxy before it, answered ${response.status}.`);
@@ -55,6 +61,9 @@ export async function call(method, path, options) {
   }
 }
 
+/** Longer than any replay. A connection that has died in silence is given up after this. */
+const LONGEST_READ_MS = 90_000;
+
 /** What the token was refused, so that it is not asked for every second. */
 const forbidden = new Set();
 
@@ -62,14 +71,16 @@ const forbidden = new Set();
  * Null if the token's scopes do not cover it.
  * @template Answer
  * @param {string} path
- * @param {Record<string, string | number>} [parameters]
+ * @param {Record<string, string | number | undefined>} [parameters]
  * @returns {Promise<Answer | null>}
  */
 export async function read(path, parameters = {}) {
   if (forbidden.has(`${token()} ${path}`)) return null;
-  const pairs = Object.entries(parameters).map(([name, value]) => [name, String(value)]);
+  const given = Object.entries(parameters).filter(([, value]) => value !== undefined);
+  const pairs = given.map(([name, value]) => [name, String(value)]);
+  const address = pairs.length > 0 ? `${path}?${new URLSearchParams(pairs)}` : path;
   try {
-    return await call("GET", pairs.length > 0 ? `${path}?${new URLSearchParams(pairs)}` : path);
+    return await call("GET", address, { signal: AbortSignal.timeout(LONGEST_READ_MS) });
   } catch (error) {
     if (!isRefusal(error, "forbidden")) throw error;
     forbidden.add(`${token()} ${path}`);

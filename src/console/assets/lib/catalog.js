@@ -1,6 +1,8 @@
 // The server's streams and queries, and their rates, which come from the change between readings.
 
+import { isBound, learnAccess, mayAny } from "./access.js";
 import { read } from "./api.js";
+import { Health } from "./health.js";
 
 /** @import { Query, QueryList, Stream, StreamList } from "wire" */
 
@@ -30,12 +32,17 @@ export class Catalog {
   queries = [];
   /** @type {Stream[] | null} */
   streams = [];
+  health = new Health();
   /** @type {Map<string, Meter>} */
   #meters = new Map();
 
   async refresh() {
+    await learnAccess();
     /** @type {[QueryList | null, StreamList | null]} */
-    const [queries, streams] = await Promise.all([read("queries"), read("streams")]);
+    const [queries, streams] = await Promise.all([
+      mayAny("read") && !isBound() ? read("queries") : null,
+      mayAny("inspect") ? read("streams") : null,
+    ]);
     this.queries = queries?.queries ?? null;
     this.streams = streams?.streams ?? null;
     const meters = [...(this.queries ?? []), ...(this.streams ?? [])].map((item) => {
@@ -44,6 +51,7 @@ export class Catalog {
       return /** @type {const} */ ([identity(item), meter]);
     });
     this.#meters = new Map(meters);
+    this.health.refresh(this.queries ?? []);
   }
 
   /** @param {Query | Stream} item */

@@ -69,7 +69,8 @@ export function update(parent, ...children) {
  */
 function copy(from, to) {
   for (const name of to.getAttributeNames()) {
-    if (!from.hasAttribute(name)) to.removeAttribute(name);
+    // A button stays busy for as long as its work lasts.
+    if (!from.hasAttribute(name) && name !== "aria-busy") to.removeAttribute(name);
   }
   for (const { name, value } of from.attributes) {
     if (to.getAttribute(name) !== value) to.setAttribute(name, value);

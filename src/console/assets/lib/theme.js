@@ -4,7 +4,7 @@ import { h } from "./dom.js";
 
 const KEY = "tidegate.theme";
 const SERIES = 6;
-const systemIsDark = matchMedia("(prefers-color-scheme: dark)");
+const DARK = "(prefers-color-scheme: dark)";
 
 /** Sends `change`. */
 export const theme = new EventTarget();
@@ -19,12 +19,12 @@ function apply() {
 
 export function isDark() {
   const chosen = localStorage.getItem(KEY);
-  return chosen ? chosen === "dark" : systemIsDark.matches;
+  return chosen ? chosen === "dark" : matchMedia(DARK).matches;
 }
 
 export function toggleTheme() {
   const dark = !isDark();
-  if (dark === systemIsDark.matches) localStorage.removeItem(KEY);
+  if (dark === matchMedia(DARK).matches) localStorage.removeItem(KEY);
   else localStorage.setItem(KEY, dark ? "dark" : "light");
   apply();
 }
@@ -73,5 +73,6 @@ export class Palette {
   }
 }
 
-systemIsDark.addEventListener("change", apply);
+// A list whose `matches` is read between two frames may skip its event, so this one is never read.
+matchMedia(DARK).addEventListener("change", apply);
 apply();

@@ -1,6 +1,7 @@
 // The user's token. It lasts as long as the tab, and travels only in a header.
 
 import { h } from "./dom.js";
+import { forgetAllKept } from "./kept.js";
 
 const KEY = "tidegate.token";
 
@@ -13,7 +14,12 @@ export function token() {
 
 export function forgetToken() {
   sessionStorage.removeItem(KEY);
+  forgetAllKept();
   location.reload();
+}
+
+export function isAskingForToken() {
+  return question !== undefined;
 }
 
 /** All who ask at once share one dialog. */

@@ -1,32 +1,30 @@
 // One stream: its size, its settings and its latest events.
 
+import { mayAny } from "../lib/access.js";
 import { h, update } from "../lib/dom.js";
-import { bytes, count, time } from "../lib/format.js";
+import { bytes, count } from "../lib/format.js";
 import { pretty } from "../lib/json.js";
 import { action } from "../parts/dialog.js";
-import { card, empty, figure, heading, liveRate, notice, readers } from "../parts/layout.js";
-import { latestRecords, sender } from "../parts/sender.js";
-import { datum, table } from "../parts/table.js";
+import { card, figure, heading, liveRate, notice, readers } from "../parts/layout.js";
+import { Sender } from "../parts/sender.js";
+import { eventsCard, keyedRowsCard } from "./events.js";
 
 /** @import { Page } from "../main.js" */
-/** @import { StoredRecord, Stream } from "wire" */
-
-const EVENTS_SHOWN = 20;
+/** @import { Stream } from "wire" */
 
 /**
  * @param {string} name
+ * @param {AbortSignal} left
  * @returns {Page}
  */
-export function streamPage(name) {
-  const [top, events, settings] = [h("div", { class: "stack" }), h("div"), h("pre")];
-  const send = sender();
-  const body = h(
-    "div",
-    { class: "stack", hidden: true },
-    card("Latest events", null, events),
-    h("div", { class: "columns" }, send.root, card("Settings", null, settings)),
-  );
-  let shownUpTo = -1;
+export function streamPage(name, left) {
+  const [top, lists] = [h("div", { class: "stack" }), h("div", { class: "stack tall" })];
+  const [send, settings] = [new Sender(), h("pre")];
+  const bottom = h("div", { class: "columns" }, send.root, card("Settings", null, settings));
+  const body = h("div", { class: "stack", hidden: true }, lists, bottom);
+  /** @type {ReturnType<typeof eventsCard>[]} */
+  let cards = [];
+  let shown = "";
   return {
     title: name,
     root: h("div", { class: "page" }, top, body),
@@ -40,10 +38,18 @@ export function streamPage(name) {
         settings,
         Object.keys(stream.settings).length ? pretty(stream.settings) : "All at their defaults.",
       );
-      if (shownUpTo !== stream.next_offset)
-        update(events, eventTable(await latestRecords(stream, EVENTS_SHOWN)));
-      shownUpTo = stream.next_offset;
-      await send.suggest(name, stream);
+      const key = stream.settings.primary_key ?? [];
+      if (shown !== `${stream.created} ${key}`) {
+        shown = `${stream.created} ${key}`;
+        cards = [
+          key.length > 0 ? keyedRowsCard(stream, left) : [],
+          eventsCard(stream, left),
+        ].flat();
+        lists.replaceChildren(...cards.map((it) => it.root));
+      }
+      const reader = catalog.queries?.find((query) => query.sources.includes(name));
+      await Promise.all(cards.map((it) => it.refresh(stream, reader)));
+      await send.refresh(catalog, name);
     },
   };
 }
@@ -62,7 +68,7 @@ function summary(stream, rates) {
         ? ["A stream, read by ", ...readers(stream)]
         : "A stream that nothing reads",
       [
-        h("a", { class: "button", href: `#/new/${name}` }, "Query it"),
+        mayAny("admin") && h("a", { class: "button", href: `#/new/${name}` }, "Query it"),
         action("Delete", name, {
           method: "DELETE",
           path: `streams/${name}`,
@@ -86,15 +92,4 @@ function summary(stream, rates) {
       figure("On disk", bytes(stream.stored_bytes), "compressed"),
     ),
   ];
-}
-
-/** @param {StoredRecord[]} records */
-function eventTable(records) {
-  if (records.length === 0) return empty("No events yet.");
-  return table("Latest events", records, [
-    ["Offset", (record) => count(record.offset), "number"],
-    ["Appended", (record) => time(record.append_time, "milli")],
-    ["Partition", (record) => datum(record.partition)],
-    ["Event", (record) => datum(record.value), "wide"],
-  ]);
 }

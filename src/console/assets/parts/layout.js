@@ -42,10 +42,11 @@ export function prose(text) {
  * @param {Tone} tone
  * @param {string} text
  * @param {string} [title]
+ * @param {Child} [remedy] A button.
  */
-export function notice(tone, text, title) {
+export function notice(tone, text, title, remedy) {
   const lead = title && h("strong", {}, title);
-  return h("p", { class: `notice ${tone}` }, lead, h("span", {}, prose(text)));
+  return h("p", { class: `notice ${tone}` }, lead, h("span", {}, prose(text)), remedy);
 }
 
 /** @param {string} text */
@@ -76,11 +77,20 @@ export function toneOfState(state) {
   return state === "finished" ? "quiet" : "warn";
 }
 
-/** @param {string} name A stream, a query as `queries.NAME`, or a sink as `sinks/NAME`. */
+/** @param {string} name A stream, a query as `queries.NAME`, or `sinks/NAME` or `sources/NAME`. */
 export function link(name) {
-  if (name.startsWith("sinks/")) return h("a", { href: "#/" }, name);
+  if (name.includes("/")) return h("a", { href: "#/", class: "name" }, breakable(name));
   const query = name.match(/^queries\.(.*)/)?.[1];
-  return h("a", { href: query ? `#/queries/${query}` : `#/streams/${name}` }, query ?? name);
+  const href = query ? `#/queries/${query}` : `#/streams/${name}`;
+  return h("a", { href, class: "name" }, breakable(query ?? name));
+}
+
+/**
+ * A name is never cut short, since two may differ anywhere. This lets it wrap between its words.
+ * @param {string} name
+ */
+export function breakable(name) {
+  return name.split(/(?<=[_./])/).flatMap((part, index) => [index > 0 && h("wbr"), part]);
 }
 
 /** @param {string[]} names */
@@ -135,4 +145,22 @@ export function bar(share, colour) {
  */
 export function swatch(look, text) {
   return h("span", { class: "swatch" }, h("i", { class: look }), h("span", {}, text));
+}
+
+/**
+ * @param {string} label
+ * @param {HTMLElement} control
+ */
+export function field(label, control) {
+  control.setAttribute("aria-label", label);
+  return h("label", { class: "field" }, label, control);
+}
+
+/**
+ * @param {string} label
+ * @param {boolean} isPressed
+ * @param {() => unknown} onclick
+ */
+export function toggle(label, isPressed, onclick) {
+  return h("button", { "aria-pressed": String(isPressed), onclick }, label);
 }

@@ -3,13 +3,15 @@
 import { h } from "../lib/dom.js";
 import { span } from "../lib/format.js";
 import { approximate, plain } from "../lib/json.js";
+import { once } from "../lib/once.js";
+import { ask } from "./dialog.js";
 
 /** @import { Child } from "../lib/dom.js" */
 /** @import { TableRow } from "wire" */
 
 /**
  * @template Row
- * @typedef {[title: string, cell: (row: Row) => Child, look?: "number" | "wide"]} Column
+ * @typedef {[title: string, cell: (row: Row) => Child, look?: "number" | "wide" | "name"]} Column
  */
 
 const MOST_COLUMNS = 40;
@@ -45,6 +47,23 @@ export function datum(value) {
 }
 
 /**
+ * A button on each row, which shows all of what the cells may have cut.
+ * @template Row
+ * @param {(row: Row) => [title: string, whole: unknown]} describe
+ * @returns {Column<Row>}
+ */
+export function viewColumn(describe) {
+  /** @param {Row} row */
+  function button(row) {
+    const [title, whole] = describe(row);
+    const text = () => h("pre", { class: "boxed", tabindex: 0 }, JSON.stringify(whole, null, 2));
+    const onclick = once(() => ask(title, text()));
+    return h("button", { onclick, "aria-label": `View ${title.toLowerCase()}` }, "View");
+  }
+  return ["", button, "number"];
+}
+
+/**
  * The names in `rows`, those of the key first.
  * @param {TableRow[]} rows
  */
@@ -65,11 +84,18 @@ export function columnsOf(rows) {
     const isNumber = rows.some((it) => approximate(holder(it)?.[name]) !== null);
     /** @param {TableRow} it */
     const cell = (it) => holder(it) && datum(holder(it)?.[name]);
-    return [name, cell, isNumber ? "number" : undefined];
+    return [name, cell, isNumber ? "number" : "name"];
   });
   const more = columns.splice(MOST_COLUMNS).length;
   if (more > 0) columns.push([`${more} more`, () => "…"]);
   if (rows.some((it) => it.window))
     columns.unshift(["Window", (it) => it.window && span(it.window)]);
   return columns;
+}
+
+/** @param {Pick<TableRow, "key">} row */
+export function keyText({ key }) {
+  return Object.values(key ?? {})
+    .map(plain)
+    .join(", ");
 }

@@ -1,5 +1,6 @@
 // How many events each watermark delay would have lost.
 
+import { may } from "../lib/access.js";
 import { explain, Refusal, read } from "../lib/api.js";
 import { h, update } from "../lib/dom.js";
 import { count, counted, duration, percent } from "../lib/format.js";
@@ -11,73 +12,87 @@ import { card, needsScope, swatch } from "../parts/layout.js";
 /** @import { History } from "./history.js" */
 /** @import { LatenessReport, Query } from "wire" */
 
-/** @param {AbortSignal} left */
-export function delaysCard(left) {
+/** A replay is work for the server, so the next waits this many times as long as the last took. */
+const REST = { afterLosses: 5, otherwise: 50 };
+
+/**
+ * @param {History} history
+ * @param {AbortSignal} left
+ */
+export function delaysCard(history, left) {
   const chart = new Chart(left);
   const [verdict, legend] = [h("p", { class: "small" }), h("div", { class: "legend" })];
-  /** @type {{query: Query, history: History} | undefined} */
-  let subject;
+  const age = h("p", { class: "muted small" });
+  const button = h("button", { onclick: replay }, "Replay");
+  /** @type {Query | undefined} */
+  let query;
   /** @type {LatenessReport | null} */
   let report = null;
-  let replayed = { id: "", events: 0 };
+  /** @type {{counts: Query["counts"], ended: number, took: number} | undefined} */
+  let last;
   let isReplaying = false;
   /** Counted in refreshes, which happen only while the server answers. */
-  let retry = { after: Number.POSITIVE_INFINITY, pause: 1 };
+  let retry = { after: 0, pause: 1 };
 
   async function replay() {
-    if (!subject || isReplaying) return;
-    const { query, history } = subject;
-    replayed = { id: query.id, events: query.counts.read };
+    if (!query || isReplaying) return;
+    const [{ name, counts }, began] = [query, performance.now()];
     isReplaying = true;
-    retry.after = Number.POSITIVE_INFINITY;
     if (!report) chart.clear("Replaying the log…");
     try {
-      report = await read(`queries/${query.name}/lateness`);
+      report = await read(`queries/${name}/lateness`);
       if (report) history.addReplay(report);
-      retry.pause = 1;
+      last = { counts, ended: performance.now(), took: performance.now() - began };
+      retry = { after: 0, pause: 1 };
       show();
     } catch (error) {
-      update(verdict);
-      update(legend);
+      last = undefined;
+      for (const part of [verdict, legend, age]) update(part);
       chart.clear(explain(error));
       // The pause doubles, since it may be the replay itself that is too much for the server.
       const mayPass = !(error instanceof Refusal) || error.problem.status >= 500;
-      if (mayPass) retry = { after: retry.pause, pause: 2 * retry.pause };
+      retry = { after: mayPass ? retry.pause : Number.POSITIVE_INFINITY, pause: 2 * retry.pause };
     }
     isReplaying = false;
   }
 
   function show() {
-    update(verdict);
-    update(legend);
+    for (const part of [verdict, legend, age]) update(part);
     if (!report) return chart.clear(needsScope("inspect"));
     const [shortest] = report.candidates;
     if (!shortest) return chart.clear("It has no watermark of its own.");
     if (report.events === 0) return chart.clear("No events to replay yet.");
-    if (shortest.behind === 0)
-      return chart.clear("Even with no delay, no event is behind the watermark.");
+    if (shortest.behind === 0 && report.current.late === 0) {
+      const events = report.truncated
+        ? `none of the last ${count(report.events)} events`
+        : "no event";
+      return chart.clear(`Even with no delay, ${events} is behind the watermark.`);
+    }
     update(verdict, conclusion(report));
     update(legend, swatch("line late", "lost"), swatch("line behind", "behind the watermark"));
     drawCurve(chart, report);
   }
 
-  /**
-   * A replay is work for the server, so it is repeated by itself only while the log is short.
-   * @param {Query} query
-   * @param {History} history
-   */
-  function refresh(query, history) {
-    subject = { query, history };
-    const hasDoubled = query.counts.read > 2 * replayed.events && !report?.truncated;
-    retry.after -= 1;
-    if (query.id !== replayed.id || hasDoubled || retry.after <= 0) replay();
+  /** @param {Query} fresh */
+  function refresh(fresh) {
+    query = fresh;
+    button.hidden = !may("inspect", query.name);
+    if (button.hidden) return show();
+    if (!last) return void (--retry.after <= 0 && replay());
+    const [events, late] = [
+      query.counts.read - last.counts.read,
+      query.counts.late - last.counts.late,
+    ];
+    const rest = last.took * (late > 0 ? REST.afterLosses : REST.otherwise);
+    if (events > 0 && performance.now() - last.ended > rest) replay();
+    const since = `${counted(events, "event")} came after this replay, ${count(late)} of them late.`;
+    update(age, events > 0 && since);
+    if (late > 0 && !verdict.hasChildNodes())
+      chart.clear("Late events have come. Replaying the log…");
   }
 
   const body = h("div", { class: "figure delays" }, chart.root, legend);
-  return {
-    root: card("Delay against loss", h("button", { onclick: replay }, "Replay"), body, verdict),
-    refresh,
-  };
+  return { root: card("Delay against loss", button, body, verdict, age), refresh };
 }
 
 /** @param {LatenessReport} report */

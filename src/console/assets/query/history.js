@@ -1,9 +1,10 @@
 // What a query has done lately, gathered from its routes. Each reading takes only the newest items,
 // so a query of any speed costs the page and the server about the same.
 
+import { may } from "../lib/access.js";
 import { isRefusal, Refusal, read } from "../lib/api.js";
 import { END_OF_TIME } from "../lib/format.js";
-import { Rows } from "./rows.js";
+import { MOST_ROWS, Rows } from "./rows.js";
 
 /** @import { LatenessReport, Progress, ProgressList, Query, Reject, RejectPage } from "wire" */
 /** @import { ResultPage, TablePage, WatermarkReport } from "wire" */
@@ -16,6 +17,8 @@ import { Rows } from "./rows.js";
 
 const PER_READING = 1000;
 const KEPT = { arrivals: 20_000, steps: 10_000, reports: 2000, rejects: 2000 };
+/** Large rows shorten a page. */
+const MOST_PAGES = 3;
 const PARTITIONS_SHOWN = 50;
 /** The server copies a query's whole state to page its table, so a large one is not asked for. */
 const MOST_OPEN_ROWS = 1000;
@@ -32,7 +35,7 @@ export class History {
   steps = [];
   /** @type {Progress[]} Oldest first. */
   reports = [];
-  /** @type {Reject[] | null} Oldest first. Null if the token may not see them. */
+  /** @type {Reject[]} Oldest first. */
   rejects = [];
   /** @type {WatermarkReport | null} */
   standing = null;
@@ -41,6 +44,8 @@ export class History {
   #path;
   /** @type {Promise<void> | undefined} */
   #sampling;
+  /** Whether the last reading had to skip results. */
+  #isOutrun = false;
   #seen = { results: 0, rejects: 0, events: 0, table: 0 };
 
   /** @param {Query} query */
@@ -51,36 +56,53 @@ export class History {
 
   /** @param {Query} query */
   async catchUp(query) {
+    const mayInspect = may("inspect", query.name);
+    const limit = PARTITIONS_SHOWN;
+    this.standing = mayInspect ? await read(`${this.#path}/watermark`, { limit }) : null;
     await Promise.all([
       this.#readResults(query),
-      this.#readRejects(query),
-      this.#awaitArrivals(query),
+      mayInspect && this.#readRejects(query),
+      mayInspect && this.#awaitArrivals(query),
       this.#readProgress(),
     ]);
-    this.standing = await read(`${this.#path}/watermark`, { limit: PARTITIONS_SHOWN });
     const now = this.standing?.now ?? this.reports.at(-1)?.processing_time ?? query.created;
     this.now = Date.parse(now);
-    if (this.standing) this.#addSteps([[now, this.standing.watermark]]);
+    if (this.standing) this.#addSteps([[risenBy(this.standing) ?? now, this.standing.watermark]]);
   }
 
   /**
    * Takes what a replay saw of the time before the page was opened.
    * @param {LatenessReport} report
    */
-  addReplay({ sample, truncated }) {
+  addReplay({ sample, truncated, events }) {
     const first = this.arrivals[0]?.clock ?? Number.POSITIVE_INFINITY;
     this.arrivals.unshift(...arrivalsOf(sample).filter((arrival) => arrival.clock < first));
     // A replay that began in the middle of the log may have had another watermark.
-    if (!truncated) this.#addSteps(sample.map((event) => [event.append_time, event.watermark]));
+    if (truncated) return;
+    // Where only events raise it, the watermark that one met was left by the one before.
+    const back = Number(
+      sample.length === events && Boolean(this.standing && risenBy(this.standing)),
+    );
+    this.#addSteps(
+      sample.map((event, index) => [(sample[index - back] ?? event).append_time, event.watermark]),
+    );
   }
 
   /** @param {Query} query */
   async #readResults(query) {
     const { last_seq } = query;
-    if (last_seq > this.#seen.results) {
+    const fresh = last_seq - this.#seen.results;
+    // A burst is taken whole, but a query that gives this much every second is only sampled.
+    const limit = this.#isOutrun ? PER_READING : MOST_ROWS;
+    this.#isOutrun = fresh > PER_READING && this.#seen.results > 0;
+    for (let pages = 0; pages < MOST_PAGES && last_seq > this.#seen.results; pages++) {
       /** @type {ResultPage | null} */
-      const page = await this.#newest("results", last_seq);
-      this.rows.apply(page?.results ?? []);
+      const page = await this.#newest("results", last_seq, limit);
+      if (!page?.results.length) break;
+      this.rows.apply(page.results);
+      // Unlike the reports of progress, results outlast a restart.
+      const ends = page.results.filter((result) => result.last_in_batch);
+      this.#addSteps(ends.map((result) => [result.processing_time, result.watermark]));
     }
     await this.#readTable(query);
   }
@@ -102,17 +124,18 @@ export class History {
   async #readRejects({ last_reject_seq }) {
     if (last_reject_seq <= this.#seen.rejects) return;
     /** @type {RejectPage | null} */
-    const page = await this.#newest("rejects", last_reject_seq);
-    this.rejects = page && [...(this.rejects ?? []), ...page.rejects].slice(-KEPT.rejects);
+    const page = await this.#newest("rejects", last_reject_seq, PER_READING);
+    this.rejects = [...this.rejects, ...(page?.rejects ?? [])].slice(-KEPT.rejects);
   }
 
   /**
    * @template {{next: number}} FeedPage
    * @param {"results" | "rejects"} feed
    * @param {number} last
+   * @param {number} limit
    */
-  async #newest(feed, last) {
-    const [path, limit] = [`${this.#path}/${feed}`, PER_READING];
+  async #newest(feed, last, limit) {
+    const path = `${this.#path}/${feed}`;
     const after = Math.max(this.#seen[feed], last - limit);
     /** @type {FeedPage | null} */
     const page = await read(path, { after, limit }).catch((error) => {
@@ -182,6 +205,24 @@ export class History {
     }
     this.steps = this.steps.slice(-KEPT.steps);
   }
+}
+
+/**
+ * The last time that a partition spoke, if nothing but that can have raised the watermark.
+ * @param {WatermarkReport} report
+ */
+function risenBy({ partitions, partition_count, watermark }) {
+  const followsEvents = partitions.every(
+    (it) => it.state === "active" && (it.watermark ?? "") <= (it.max_event_time ?? ""),
+  );
+  const isTheirs = partitions.some((it) => it.watermark === watermark);
+  if (!followsEvents || !isTheirs || partition_count > partitions.length) return undefined;
+  return (
+    partitions
+      .map((it) => it.last_seen ?? "")
+      .sort()
+      .at(-1) || undefined
+  );
 }
 
 /**

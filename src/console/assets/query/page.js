@@ -1,14 +1,20 @@
 // One query: what it waits for, what time is doing to it, and what it gives.
 
+import { may } from "../lib/access.js";
 import { isRefusal } from "../lib/api.js";
 import { h, update } from "../lib/dom.js";
+import { pretty } from "../lib/json.js";
 import { Palette } from "../lib/theme.js";
+import { alertsCard } from "../pages/alerts.js";
 import { action, pauseOrResume } from "../parts/dialog.js";
-import { badge, card, heading, links, notice, toneOfState } from "../parts/layout.js";
-import { sender } from "../parts/sender.js";
+import { breakable, card, heading, links, notice } from "../parts/layout.js";
+import { Sender } from "../parts/sender.js";
+import { statusBadges } from "../parts/status.js";
 import { delaysCard } from "./delays.js";
 import { History } from "./history.js";
 import * as panels from "./panels.js";
+import { rejectsCard } from "./rejects.js";
+import { repairPanel } from "./repair.js";
 import { resultsCard } from "./results.js";
 import { timePlot } from "./timeplot.js";
 
@@ -22,31 +28,60 @@ import { timePlot } from "./timeplot.js";
  * @returns {Page}
  */
 export function queryPage(name, left) {
-  /** @type {History | undefined} */
-  let history;
-  const palette = new Palette();
-  const [plot, results, delays] = [
-    timePlot(palette, left),
-    resultsCard(palette, left),
-    delaysCard(left),
-  ];
-  const send = sender(() => (history?.standing ? history.now : Date.now()));
-  const [top, figures] = [h("div"), h("dl", { class: "figures" })];
-  const [explanation, warnings] = [
-    h("div", { class: "explanation" }),
-    h("div", { class: "stack" }),
-  ];
-  const [partitions, rejects, progress] = [h("div", { class: "partitions" }), h("div"), h("div")];
-  const reasons = h("div", { class: "actions" });
+  const [top, body] = [h("div"), h("div")];
+  /** @type {ReturnType<typeof queryView> | undefined} */
+  let view;
+  return {
+    title: name,
+    root: h("div", { class: "page" }, top, body),
+    async refresh(catalog) {
+      const query = catalog.queries?.find((query) => query.name === name);
+      const missing = "There is no such query, or the token may not see it.";
+      update(top, query ? header(query, catalog) : heading(name, missing));
+      body.hidden = !query;
+      if (!query) return;
+      if (view?.id !== query.id) {
+        view?.close();
+        view = queryView(query, left);
+        body.replaceChildren(view.root);
+      }
+      await view.refresh(query, catalog).catch((error) => {
+        // It was deleted just now, which the next reading of the catalog will show.
+        if (!isRefusal(error, "query_not_found")) throw error;
+      });
+    },
+  };
+}
+
+/**
+ * All that is below the heading. A query that starts again has another `id`, and gets another view.
+ * @param {Query} query
+ * @param {AbortSignal} pageLeft
+ */
+function queryView(query, pageLeft) {
+  const closing = new AbortController();
+  const left = AbortSignal.any([pageLeft, closing.signal]);
+  const [history, palette] = [new History(query), new Palette()];
+  const [plot, delays] = [timePlot(palette, left), delaysCard(history, left)];
+  const [results, rejects] = [resultsCard(query, history, palette, left), rejectsCard(query, left)];
+  const repair = repairPanel(query.name);
+  const send = new Sender(() => (history.standing ? history.now : Date.now()));
+  const figures = h("dl", { class: "figures" });
+  const explanation = h("div", { class: "explanation" });
+  const [alerts, warnings] = [h("div", { class: "stack" }), h("div", { class: "stack" })];
+  const [partitions, progress, spec] = [h("div", { class: "partitions" }), h("div"), h("pre")];
   const side = h("div", { class: "stack" }, card("Partitions", null, partitions), delays.root);
-  const body = h(
+  const root = h(
     "div",
     { class: "stack", hidden: true },
     explanation,
+    repair.root,
     figures,
+    alerts,
     h("div", { class: "columns uneven" }, plot.root, side),
     results.root,
-    h("div", { class: "columns uneven" }, card("Rejects", reasons, rejects), send.root),
+    rejects.root,
+    h("div", { class: "columns" }, send.root, card("Definition", null, spec)),
     card("Progress", null, progress),
     warnings,
   );
@@ -55,65 +90,58 @@ export function queryPage(name, left) {
    * @param {Query} query
    * @param {Catalog} catalog
    */
-  async function show(query, catalog) {
-    if (history?.id !== query.id) history = new History(query);
+  async function refresh(query, catalog) {
     await history.catchUp(query);
-    body.hidden = false;
+    const remedy = await repair.refresh(query, history.standing?.explanation);
+    root.hidden = false;
     palette.reserve(history.standing?.partitions.map((it) => it.partition) ?? []);
     palette.reserve(history.arrivals.map((it) => it.partition));
-    update(explanation, panels.explanation(query, history));
+    update(explanation, panels.explanation(query, history, remedy));
     update(figures, panels.figures(query, catalog.rates(query), history));
+    update(alerts, alertsCard([query], catalog.health));
     update(partitions, panels.partitions(query, history, palette));
-    update(reasons, panels.rejectCounts(query));
-    update(rejects, panels.rejects(history));
     update(progress, panels.progress(history));
+    update(spec, definition(query.spec));
     update(
       warnings,
       query.warnings.map((text) => notice("quiet", text, "when registered")),
     );
     plot.refresh(history);
-    results.refresh(history.rows.all(), history.rows.isPartial);
-    delays.refresh(query, history);
-    const source = query.sources.find((source) => !source.startsWith("queries."));
-    if (source)
-      await send.suggest(
-        source,
-        catalog.streams?.find((it) => it.name === source),
-      );
+    delays.refresh(query);
+    const source = query.sources.find((it) => !it.startsWith("queries.") && may("ingest", it));
+    await Promise.all([
+      results.refresh(query),
+      rejects.refresh(query),
+      send.refresh(catalog, source, query),
+    ]);
   }
-
-  return {
-    title: name,
-    root: h("div", { class: "page" }, top, body),
-    async refresh(catalog) {
-      const query = catalog.queries?.find((query) => query.name === name);
-      update(
-        top,
-        query
-          ? header(query)
-          : heading(name, "There is no such query, or the token may not see it."),
-      );
-      body.hidden ||= !query;
-      if (!query) return;
-      await show(query, catalog).catch((error) => {
-        // It was deleted just now, which the next reading of the catalog will show.
-        if (!isRefusal(error, "query_not_found")) throw error;
-      });
-    },
-  };
+  return { id: query.id, root, refresh, close: () => closing.abort() };
 }
 
-/** @param {Query} query */
-function header(query) {
+/** @param {Query["spec"]} spec */
+function definition({ sql, ...settings }) {
+  return [sql, Object.keys(settings).length > 0 && pretty(settings)].filter(Boolean).join("\n\n");
+}
+
+/**
+ * @param {Query} query
+ * @param {Catalog} catalog
+ */
+function header(query, { health, queries }) {
   const { name, state } = query;
   const path = `queries/${name}`;
   const drain = "It reads the rest of the log, closes every window and finishes for good.";
   const remove = "Its state and its results are deleted for good.";
+  const fed = queries?.filter((it) => it.sources.includes(`queries.${name}`)) ?? [];
   return heading(
-    [h("span", {}, name), badge(toneOfState(state), state)],
-    ["Reads ", ...links(query.sources), ...traits(query.spec).map((trait) => ` · ${trait}`)],
+    [h("span", {}, breakable(name)), statusBadges(query, health)],
     [
-      h("a", { class: "button", href: `#/${path}/edit` }, "Edit"),
+      ...["Reads ", ...links(query.sources)],
+      ...(fed.length > 0 ? [" · feeds ", ...links(fed.map((it) => `queries.${it.name}`))] : []),
+      ...traits(query.spec).map((trait) => ` · ${trait}`),
+    ],
+    [
+      may("admin", name) && h("a", { class: "button", href: `#/${path}/edit` }, "Edit"),
       state !== "finished" && pauseOrResume(path, query),
       state !== "finished" &&
         action("Drain", name, { method: "POST", path: `${path}/drain`, warning: drain }),

@@ -12,26 +12,25 @@ import {
   rate,
   time,
 } from "../lib/format.js";
-import { badge, bar, empty, figure, liveRate, needsScope, notice, prose } from "../parts/layout.js";
+import { judgeByCounts, toneOfCause } from "../lib/health.js";
+import { badge, bar, empty, figure, liveRate, needsScope, notice } from "../parts/layout.js";
 import { datum, table } from "../parts/table.js";
 
 /** @import { Palette } from "../lib/theme.js" */
 /** @import { History } from "./history.js" */
-/** @import { PartitionWatermark, Query, Reject } from "wire" */
+/** @import { PartitionWatermark, Query } from "wire" */
 
 const LINES_SHOWN = 50;
-const FINE = /^(waiting_for_(events|clock|trigger)|nothing_pending|backfilling|finished)$/;
-const WRONG = /^(failed|misspelt_stream|all_rejected|all_filtered|unknown_field|wrong_time_unit)$/;
 
 /**
  * @param {Query} query
  * @param {History} history
+ * @param {HTMLElement | null} remedy
  */
-export function explanation(query, { standing }) {
-  if (!standing) return query.error && notice("bad", query.error, "failed");
-  const { cause, explanation } = standing;
-  const tone = FINE.test(cause) ? "good" : WRONG.test(cause) ? "bad" : "warn";
-  return notice(tone, explanation, cause.replaceAll("_", " "));
+export function explanation(query, { standing }, remedy) {
+  if (query.error && !standing) return notice("bad", query.error, "failed");
+  const { cause, explanation } = standing ?? judgeByCounts(query) ?? {};
+  return cause && notice(toneOfCause(cause), explanation ?? "", cause.replaceAll("_", " "), remedy);
 }
 
 /**
@@ -122,36 +121,6 @@ export function partitions(query, { standing, now }, palette) {
 /** @param {number} millis */
 function silence(millis) {
   return millis < 1000 ? h("span", { class: "muted" }, "–") : duration(millis);
-}
-
-/** @param {Query} query */
-export function rejectCounts({ counts: { late, future, bad_time, bad_value } }) {
-  const reasons = Object.entries({ late, future, bad_time, bad_value }).filter(([, it]) => it > 0);
-  return reasons.map(([reason, events]) => badge("bad", `${count(events)} ${reason}`));
-}
-
-/** @param {History} history */
-export function rejects({ rejects }) {
-  if (!rejects) return needsScope("inspect");
-  if (rejects.length === 0) return empty("No event has been set aside.");
-  return table("Rejects", rejects.slice(-LINES_SHOWN).reverse(), [
-    ["At", (it) => time(it.processing_time)],
-    [
-      "Why, and the event",
-      (it) => [h("div", {}, badge("bad", it.reason), " ", why(it)), datum(it.event)],
-      "wide",
-    ],
-  ]);
-}
-
-/**
- * The details of late events are long and all alike, so they are cut to what differs.
- * @param {Reject} reject
- */
-function why({ reason, detail, event_time, watermark }) {
-  if (reason !== "late" || !event_time || !watermark) return prose(detail);
-  const behind = duration(Date.parse(watermark) - Date.parse(event_time));
-  return `It happened at ${time(event_time)}, ${behind} behind the watermark.`;
 }
 
 /** @param {History} history */

@@ -2,56 +2,78 @@
 
 import { h, update } from "../lib/dom.js";
 import { compact, count, counted, SECOND, span, time } from "../lib/format.js";
-import { approximate, plain } from "../lib/json.js";
+import { approximate } from "../lib/json.js";
+import { once } from "../lib/once.js";
 import { axis, Chart, line, timeAxis } from "../parts/chart.js";
-import { badge, bar, card, empty, notice, swatch } from "../parts/layout.js";
-import { columnsOf, datum, namesOf, table } from "../parts/table.js";
+import { bar, card, empty, notice, swatch } from "../parts/layout.js";
+import { datum, keyText, namesOf } from "../parts/table.js";
+import { isLarge, lookUp, rowFinder } from "./lookup.js";
 
 /** @import { Palette } from "../lib/theme.js" */
+/** @import { History } from "./history.js" */
 /** @import { Row } from "./rows.js" */
+/** @import { Query, TableRow } from "wire" */
 
-const ROWS_SHOWN = 100;
+/** The columns to choose from are those of this many rows. */
+const ROWS_EXAMINED = 100;
 const MOST_LINES = 6;
-const MOST_POINTS = 3000;
 const MOST_BARS = 10;
 
 /**
+ * @param {Query} query
+ * @param {History} history
  * @param {Palette} palette
  * @param {AbortSignal} left
  */
-export function resultsCard(palette, left) {
+export function resultsCard(query, { rows: seen }, palette, left) {
   const chart = new Chart(left);
-  const [legend, listing] = [h("div", { class: "legend" }), h("div", { class: "listing" })];
+  const [legend, caveat] = [h("div", { class: "legend" }), h("div", { class: "stack" })];
+  const [listing, tools] = [h("div"), h("div")];
   const choice = h("select", { "aria-label": "Column to chart", hidden: true, onchange: draw });
+  const figure = h("div", { class: "figure", hidden: true }, chart.root, legend, caveat);
   /** @type {Row[]} */
   let rows = [];
-  let isPartial = false;
+  /** @type {ReturnType<typeof rowFinder> | undefined} */
+  let finder;
 
   function draw() {
     const column = choice.value;
     const charted = rows.filter((row) => approximate(row.row[column]) !== null);
     // A window that is still filling would make every line end in a fall.
     const given = charted.filter((row) => row.kind !== "open");
-    update(legend);
-    if (charted.length === 0)
-      chart.clear(rows.length > 0 ? "No column holds numbers." : "Nothing to chart yet.");
-    else if (charted[0]?.key && !charted[0].window) {
+    figure.hidden = charted.length === 0;
+    if (figure.hidden) return chart.clear("");
+    if (charted[0]?.key && !charted[0].window) {
       chart.clear(ranking(charted, column));
       const basis = `Ranks only the ${counted(rows.length, "group")} that changed last.`;
-      update(legend, isPartial && notice("warn", `${basis} Others may be larger.`));
-    } else update(legend, overTime(chart, given.length > 0 ? given : charted, column, palette));
+      update(legend);
+      update(caveat, seen.isPartial && notice("warn", `${basis} Others may be larger.`));
+    } else {
+      update(legend, overTime(chart, given.length > 0 ? given : charted, column, palette));
+      const basis = `Charts only ${counted(given.length, "recent row")}, and may miss a peak.`;
+      update(caveat, seen.hasGaps && notice("warn", `${basis} The table has them all.`));
+    }
   }
 
-  /**
-   * @param {Row[]} fresh
-   * @param {boolean} mayLackRows
-   */
-  function refresh(fresh, mayLackRows) {
-    rows = fresh;
-    isPartial = mayLackRows;
-    const shown = rows.slice(0, ROWS_SHOWN);
-    const numeric = namesOf(shown).filter((name) =>
-      shown.some(
+  /** @param {TableRow | undefined} example */
+  function open(example) {
+    if (finder || !example) return;
+    finder = rowFinder(() => query, example, seen, left);
+    listing.replaceChildren(finder.root);
+    tools.replaceChildren(finder.tools);
+  }
+
+  async function openByLookup() {
+    open((await lookUp(query.name, { limit: 1 }, left))?.rows[0]);
+  }
+
+  /** @param {Query} fresh */
+  async function refresh(fresh) {
+    query = fresh;
+    rows = seen.all();
+    const some = rows.slice(0, ROWS_EXAMINED);
+    const numeric = namesOf(some).filter((name) =>
+      some.some(
         ({ key, row }) => !Object.hasOwn(key ?? {}, name) && approximate(row[name]) !== null,
       ),
     );
@@ -60,41 +82,20 @@ export function resultsCard(palette, left) {
       numeric.map((name) => h("option", { value: name }, name)),
     );
     choice.hidden = numeric.length === 0;
+    draw();
+    open(rows[0]);
+    if (!finder && query.state_rows + query.last_seq > 0 && !isLarge(query)) await openByLookup();
+    if (finder) return finder.refresh(`${query.last_seq} ${query.counts.counted}`);
+    const search = h("button", { onclick: once(openByLookup) }, "Search its open rows");
     update(
       listing,
-      listOf(shown),
-      rows.length > shown.length &&
-        h("p", { class: "muted small" }, `Only ${count(ROWS_SHOWN)} rows are listed.`),
+      empty("No results yet."),
+      isLarge(query) && h("div", { class: "pager" }, search),
     );
-    draw();
   }
 
-  const body = h(
-    "div",
-    { class: "columns results" },
-    h("div", { class: "figure" }, chart.root, legend),
-    listing,
-  );
-  return { root: card("Results", choice, body), refresh };
-}
-
-/** @param {Row[]} rows */
-function listOf(rows) {
-  if (rows.length === 0) return empty("No results yet.");
-  /** @param {Row} row */
-  const kind = ({ kind }) =>
-    badge(
-      kind === "on_time" ? "good" : ["late", "correction"].includes(kind) ? "warn" : "quiet",
-      kind,
-    );
-  return table("Results", rows, [...columnsOf(rows), ["Kind", kind]]);
-}
-
-/** @param {Row} row */
-function keyOf({ key }) {
-  return Object.values(key ?? {})
-    .map(plain)
-    .join(", ");
+  const body = h("div", { class: "columns results" }, figure, listing);
+  return { root: card("Results", [choice, tools], body), refresh };
 }
 
 /**
@@ -107,7 +108,7 @@ function ranking(rows, column) {
   const size = (it) => Math.abs(approximate(it?.row[column]) ?? 0);
   const top = rows.toSorted((a, b) => size(b) - size(a)).slice(0, MOST_BARS);
   const lines = top.flatMap((it) => [
-    datum(keyOf(it) || column),
+    datum(keyText(it) || column),
     bar(size(it) / (size(top[0]) || 1), "series-1"),
     datum(it.row[column]),
   ]);
@@ -124,14 +125,14 @@ function ranking(rows, column) {
 function overTime(chart, all, column, shared) {
   /** @param {Row} row */
   const timeOf = (row) => (row.window ? Date.parse(row.window.end) : (row.givenAt ?? 0));
-  const rows = all.slice(0, MOST_POINTS).sort((a, b) => timeOf(a) - timeOf(b));
-  const keys = [...new Set(rows.map(keyOf))].sort();
+  const rows = all.toSorted((a, b) => timeOf(a) - timeOf(b));
+  const keys = [...new Set(rows.map(keyText))].sort();
   const hasLines = keys.length <= MOST_LINES && rows.every((row) => row.key);
   const times = hasLines ? [...new Set(rows.map(timeOf))] : rows.map(timeOf);
   const series = hasLines
     ? keys.map((key) => {
         const own = new Map(
-          rows.filter((row) => keyOf(row) === key).map((row) => [timeOf(row), row]),
+          rows.filter((row) => keyText(row) === key).map((row) => [timeOf(row), row]),
         );
         return times.map((time) => own.get(time));
       })
@@ -143,7 +144,7 @@ function overTime(chart, all, column, shared) {
   chart.tipAt = ({ cursor }) => {
     const here = series.flatMap((rows) => rows[cursor.idx ?? -1] ?? []);
     const values = here.map((it) =>
-      h("div", { class: "pair" }, datum(keyOf(it) || column), datum(it.row[column])),
+      h("div", { class: "pair" }, datum(keyText(it) || column), datum(it.row[column])),
     );
     return (
       here[0] && [
@@ -152,8 +153,10 @@ function overTime(chart, all, column, shared) {
       ]
     );
   };
+  const values = rows.map((it) => approximate(it.row[column]) ?? 0);
+  const extent = [Math.min(...values), Math.max(...values)].map((value) => count(value));
   chart.draw(
-    `${column} over time. The table holds the same rows.`,
+    `${column} over time, from ${extent.join(" to ")}. The table holds the same rows.`,
     [times, ...series.map((rows) => rows.map((it) => approximate(it?.row[column])))],
     {
       series: [{}, ...colours.map((name) => line(name, hasLines ? "joined" : "dots"))],

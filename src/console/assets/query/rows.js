@@ -11,7 +11,7 @@
  * @typedef {TableRow & Given} Row
  */
 
-const KEPT = 5000;
+export const MOST_ROWS = 10_000;
 
 export class Rows {
   /** @type {Map<string, Row>} The one that changed longest ago is first. */
@@ -30,6 +30,19 @@ export class Rows {
     return this.#hasGaps && !this.holdsAll;
   }
 
+  /** Whether closed windows or plain rows are missing, which the query holds no more. */
+  get hasGaps() {
+    return this.#hasGaps;
+  }
+
+  /**
+   * That of the row's latest result, if that has been seen.
+   * @param {TableRow} row
+   */
+  kindOf(row) {
+    return row.key ? this.#given.get(identity(row))?.kind : undefined;
+  }
+
   /** @param {QueryResult[]} results */
   apply(results) {
     for (const result of results) {
@@ -37,8 +50,8 @@ export class Rows {
       this.#seq = result.seq;
       this.#applyOne(result);
     }
-    this.#hasGaps ||= this.#given.size > KEPT;
-    for (const id of [...this.#given.keys()].slice(0, -KEPT)) this.#given.delete(id);
+    this.#hasGaps ||= this.#given.size > MOST_ROWS;
+    for (const id of [...this.#given.keys()].slice(0, -MOST_ROWS)) this.#given.delete(id);
   }
 
   /** @param {QueryResult} result */
@@ -82,9 +95,11 @@ export class Rows {
     const open = this.held.filter((row) => !this.#given.has(identity(row)));
     const rows = [...this.#given.values(), ...open.map((row) => ({ ...row, kind: "open" }))];
     if (!rows[0]?.window) return rows[0]?.key ? rows : rows.reverse();
-    /** @param {TableRow} row */
-    const order = ({ window }) => `${window?.end} ${window?.start}`;
-    return rows.sort((a, b) => Number(order(a) < order(b)) - Number(order(a) > order(b)));
+    /** @type {(a?: string, b?: string) => number} */
+    const later = (a = "", b = "") => Number(a < b) - Number(a > b);
+    return rows.sort(
+      (a, b) => later(a.window?.end, b.window?.end) || later(a.window?.start, b.window?.start),
+    );
   }
 }
 

@@ -104,7 +104,7 @@ function batchesOf({ reports, arrivals }) {
 
 /** @param {History} history */
 function lateOf({ rejects }) {
-  return (rejects ?? []).flatMap(({ reason, event_time, processing_time }) =>
+  return rejects.flatMap(({ reason, event_time, processing_time }) =>
     reason === "late" && event_time ? pointOf(processing_time, event_time) : [],
   );
 }

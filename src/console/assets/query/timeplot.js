@@ -4,7 +4,7 @@ import { h, update } from "../lib/dom.js";
 import { counted, duration, HOUR, lag, MINUTE, SECOND, span, time } from "../lib/format.js";
 import { colour } from "../lib/theme.js";
 import { Chart, timeAxis } from "../parts/chart.js";
-import { card, swatch } from "../parts/layout.js";
+import { card, swatch, toggle } from "../parts/layout.js";
 import { Painter, place } from "./painter.js";
 import { compose } from "./scene.js";
 
@@ -85,15 +85,6 @@ function fittingSpan({ arrivals }) {
 }
 
 /**
- * @param {string} label
- * @param {boolean} isPressed
- * @param {() => void} onclick
- */
-function toggle(label, isPressed, onclick) {
-  return h("button", { "aria-pressed": String(isPressed), onclick }, label);
-}
-
-/**
  * @param {Scene} scene
  * @param {Palette} palette
  */
@@ -104,7 +95,7 @@ function entries({ arrivals, batches }, palette) {
     ...named.map((name) => swatch(`dot ${palette.of(name)}`, names.length > 1 ? name : "event")),
     named.length < names.length && swatch("dot series-other", "other partitions"),
     batches.length > 0 && swatch("range series-other", "a batch's events"),
-    swatch("dot large late", "late, and lost"),
+    swatch("dot large late", "late"),
   ];
   const lines = [
     swatch("line watermark", "watermark"),
@@ -160,7 +151,7 @@ function tip(plot, { arrivals, late, windows }) {
   ];
 
   const lost = nearest(late);
-  if (lost) return show("Late, and lost", ...journey(lost));
+  if (lost) return show("Late, and rejected", ...journey(lost));
   const closing = nearest(
     windows.flatMap((it) => (it.closedAt ? { ...it, clock: it.closedAt, time: it.end } : [])),
   );
