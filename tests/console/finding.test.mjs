@@ -167,7 +167,7 @@ scenario("a large query is looked up only when the user asks", {}, async (stage)
   );
   let lookups = 0;
   page.on("request", (request) => {
-    lookups += Number(request.url().includes("/rows"));
+    lookups += Number(request.url().includes("/queries/q/rows"));
   });
   await open("#/queries/q");
   const { press, find, column } = finderOf(card("Results"));
