@@ -9,6 +9,7 @@ mod leaderboard;
 mod many_groups;
 pub mod nexmark;
 mod readers;
+mod rows;
 mod startup;
 mod throughput;
 
@@ -87,6 +88,12 @@ pub const ALL: &[Scenario] = &[
     scenario("nexmark-q22", nexmark::rows::url_parts, "the parts of each URL"),
     scenario("idle", idle::idle, "1,000 queries with timers, and no events"),
     scenario("clock-jump", idle::clock_jump, "the clock of those queries jumps a year"),
+    long("rows-lookups", rows::lookups, "one key's rows out of 50M, at 500,000 events/s"),
+    long(
+        "rows-upkeep",
+        rows::upkeep,
+        "the peer workloads with an index of their rows, and with none",
+    ),
     long("restart", startup::restart, "kill -9 with 1M open groups and 10 GB of events"),
     long("many-groups", many_groups::run, "50M open groups in 1 GiB, and kill -9"),
     long("keyed-posts", keys::run, "single POSTs with idempotency keys, past 20M of them"),
