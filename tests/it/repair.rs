@@ -52,7 +52,11 @@ async fn the_explanation_names_the_loss_until_a_repair_has_made_it_good() {
     assert_ne!(app.read("/v1/queries/q/watermark").await["cause"], "losing_events");
     let sql = json!({"sql": "SELECT sum(n) AS n FROM queries.q"});
     let selected = app.post("/v1/sql", sql).await.expect(200);
-    assert_eq!(selected["results"][0]["rows"], json!([{"n": 4}]), "with the open window: {selected}");
+    assert_eq!(
+        selected["results"][0]["rows"],
+        json!([{"n": 4}]),
+        "with the open window: {selected}"
+    );
     let metrics = app.get("/metrics").await.text;
     for line in ["lost_events{query=\"q\"} 0", "repaired_events_total{query=\"q\"} 2"] {
         assert!(metrics.contains(line), "no {line} in {metrics}");

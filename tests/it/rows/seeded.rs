@@ -172,7 +172,7 @@ async fn run(seed: u64, spec: &Value) {
         check_lookup(&app, spec, &mut random).await;
         if spec["output"].is_string() {
             let rows = Replica::of(&items(&app, "rows", "rows").await);
-            for follower in followers.iter_mut().filter(|_| chance % 2 == 0) {
+            for follower in followers.iter_mut().filter(|_| chance.is_multiple_of(2)) {
                 follower.read(usize::MAX, seq).await;
                 assert_eq!(follower.copy, rows, "seed {seed}: {spec}");
             }
