@@ -69,15 +69,13 @@ impl Opening {
     ) -> Result<ReadFrom, Error> {
         match from {
             _ if !self.wants_snapshots => return Ok(from),
-            _ if filter.view.is_some() => {
-                return Err(Error::Forbidden("a token that is bound gets no snapshot".to_owned()));
-            }
             ReadFrom::After(seq) if !service.has_gap_after(query, seq) => return Ok(from),
             ReadFrom::After(_) => self.clears_id = true,
             ReadFrom::Earliest | ReadFrom::Latest => {}
         }
         let lookup = Lookup { is_followed: true, ..filter.lookup() };
-        let (rows, listing) = service.find_rows(query, &lookup, None, CHUNK).await?;
+        let (rows, listing) =
+            service.find_rows_within((query, filter), &lookup, None, CHUNK).await?;
         let from = ReadFrom::After(listing.seq);
         self.snapshots.push_back(Snapshot { listing, first_rows: Some(rows), around });
         Ok(from)

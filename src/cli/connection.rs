@@ -44,6 +44,9 @@ pub fn describe(error: &ClientError) -> String {
         "unauthorized" if !problem.detail.starts_with("the token expired") => {
             "the server needs a token that it knows; put one in TIDEGATE_TOKEN".into()
         }
+        "larger_than_rate_limit" => {
+            problem.detail.replace("split the request", "lower --batch-bytes")
+        }
         "query_exists" => problem.detail.replace("pass replace=true", "add --replace"),
         "would_lose_state" => problem.detail.replace("pass accept_loss=true", "add --accept-loss"),
         _ => problem.detail.clone(),

@@ -131,8 +131,9 @@ impl Caller {
         self.has(scope, |grant| grant.covers(name))
     }
 
+    /// A bound caller never may.
     pub fn may_everywhere(&self, scope: Scope) -> bool {
-        self.has(scope, Grant::covers_every_name)
+        self.binding().is_none() && self.has(scope, Grant::covers_every_name)
     }
 
     /// Whether it may by the tokens as they are now, so that a revoked token loses its open feeds.

@@ -13,7 +13,8 @@ use utoipa::IntoParams;
 use super::table::routes;
 use super::{DEFAULT_PAGE, Routes, State, filter, read_limit};
 use crate::api::Api;
-use crate::api::access::{Caller, Permitted, Scope, need};
+use crate::api::access::need::OrBound;
+use crate::api::access::{Permitted, Scope, need};
 use crate::api::params::{Pairs, Params, ReadParams, bad_parameter};
 use crate::api::problem::Refusal;
 use crate::api::render::Object;
@@ -119,9 +120,7 @@ impl ReadParams for RowsParams {
 }
 
 impl RowsParams {
-    fn lookup(&self, api: &Api, caller: &Caller, query: &str) -> Result<Lookup, Refusal> {
-        let mut filter = self.filter(api, query)?;
-        filter::confine(api, caller, query, FeedKind::Results, &mut filter)?;
+    fn lookup(&self, api: &Api, query: &str, filter: &ResultFilter) -> Result<Lookup, Refusal> {
         // A query that is not there is left for the read to report.
         let (has_key, has_window) = api.service.row_shape(query).unwrap_or((true, true));
         if has_key && !has_window && self.from.or(self.to).is_some() {
@@ -188,16 +187,19 @@ impl RowsParams {
     ),
 )]
 async fn get_query_rows(
-    query: Permitted<need::Read>,
+    query: Permitted<OrBound<need::Read>>,
     Params(params): Params<RowsParams>,
     api: State,
     headers: HeaderMap,
 ) -> Result<Response, Refusal> {
-    let lookup = params.lookup(&api, &query.caller, &query.name)?;
+    let mut filter = params.filter(&api, &query.name)?;
+    filter::confine(&api, &query.caller, &query.name, FeedKind::Results, &mut filter)?;
+    let lookup = params.lookup(&api, &query.name, &filter)?;
     let format = params.format.or_else(|| Format::accepted(&headers)).unwrap_or(Format::Json);
     let limit = params.limit.or((format == Format::Json).then_some(DEFAULT_PAGE));
     let (extent, cursor) = (limit.map_or(CHUNK, Extent::page), params.cursor.as_deref());
-    let (rows, listing) = api.service.find_rows(&query.name, &lookup, cursor, extent).await?;
+    let (rows, listing) =
+        api.service.find_rows_within((&query.name, &filter), &lookup, cursor, extent).await?;
     query.caller.require_still(&api.access, Scope::Read, &query.name)?;
     let next_cursor = limit.map(|_| listing.cursor()).transpose()?.flatten();
     let vary = [(VARY, "accept")];
@@ -261,7 +263,7 @@ fn write_lines(rows: &[Row], columns: Option<&CsvColumns>, out: &mut Vec<u8>) {
 /// that the client does not take a part for the whole.
 struct Download {
     api: Arc<Api>,
-    query: Permitted<need::Read>,
+    query: Permitted<OrBound<need::Read>>,
     listing: Listing,
     columns: Option<CsvColumns>,
     due: Option<Vec<u8>>,

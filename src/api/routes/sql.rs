@@ -6,13 +6,13 @@ use utoipa::IntoParams;
 
 use super::table::routes;
 use super::{Routes, State};
-use crate::api::access::{Caller, Scope};
+use crate::api::access::{AnyCaller, Scope};
 use crate::api::body::JsonBody;
 use crate::api::params::{Pairs, Params, ReadParams};
 use crate::api::problem::Refusal;
 use crate::api::render::Object;
 use crate::plan::check_sql_depth;
-use crate::service::{Permit, ResultFilter, Selected, SqlAction, SqlOutcome};
+use crate::service::{FeedKind, Permit, ResultFilter, Selected, SqlAction, SqlOutcome};
 use crate::wire::{Explanation, SqlResults, SqlScript, StatementResult};
 
 pub fn routes() -> Routes {
@@ -52,7 +52,7 @@ impl ReadParams for SqlParams {
     ),
 )]
 async fn run_sql(
-    caller: Caller,
+    AnyCaller(caller): AnyCaller,
     Params(SqlParams { accept_loss }): Params<SqlParams>,
     api: State,
     body: JsonBody,
@@ -65,7 +65,10 @@ async fn run_sql(
     let outcomes = if is_admin {
         api.service.run_sql(sql, accept_loss, &api.connectors).await?
     } else {
-        let permit = move |query: &str| caller.may(Scope::Read, query).then(ResultFilter::default);
+        let permit = move |query: &str| {
+            let view = caller.view(FeedKind::Results);
+            caller.may(Scope::Read, query).then(|| ResultFilter { view, ..ResultFilter::default() })
+        };
         api.service.run_selects(sql, Arc::new(permit) as Permit).await?
     };
     let results = outcomes.into_iter().map(render).collect::<Result<Vec<_>, _>>()?;

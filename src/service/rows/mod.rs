@@ -38,7 +38,7 @@ const ATTEMPTS: usize = 3;
 #[derive(Clone)]
 pub struct Listing {
     service: Service,
-    query: u64,
+    pub(super) query: u64,
     moment: Arc<Moment>,
     /// What a feed goes on after. With a cursor, that of the first page, as is `count`.
     pub seq: u64,
@@ -67,7 +67,8 @@ enum Basis {
 impl ResultFilter {
     /// All rows whose keys pass it. Every way to read present rows begins with this.
     pub fn lookup(&self) -> Lookup {
-        let search = Search { keys: self.keys.clone(), ..Search::default() };
+        let mut search = Search { keys: self.keys.clone(), ..Search::default() };
+        self.view.iter().for_each(|view| view.narrow(&mut search.keys));
         Lookup { search, ..Lookup::default() }
     }
 }
@@ -87,7 +88,7 @@ impl Service {
     }
 
     /// The first rows of a lookup, or those after a cursor.
-    pub async fn find_rows(
+    pub(super) async fn find_rows(
         &self,
         name: &str,
         lookup: &Lookup,

@@ -92,7 +92,7 @@ impl Service {
     ) -> Result<Selected, Error> {
         let parts = self.parts()?;
         let room = parts.runtime.one_shot_bytes().saturating_sub(answer.bytes);
-        let (rows, warnings) = run(Arc::clone(&parts), permit, spec, purpose, room).await?;
+        let (rows, warnings) = run(self, permit, spec, purpose, room).await?;
         answer.make_room(&parts, rows.bytes).await?;
         self.0.memory.wait_for_spooling().await;
         let Rows { is_truncated, rejected, .. } = rows;
@@ -107,12 +107,13 @@ impl Service {
 
 /// With the warnings. `room` is in bytes.
 async fn run(
-    parts: Arc<Parts>,
+    service: &Service,
     permit: Option<Permit>,
     spec: QuerySpec,
     purpose: Purpose,
     room: usize,
 ) -> Result<(Rows, Vec<String>), Error> {
+    let parts = service.parts()?;
     let (compiler, reader) = (Arc::clone(&parts), permit.clone());
     let (mut checked, upstream) = blocking(move || {
         let view = CatalogView::new(&compiler, "");
@@ -143,10 +144,14 @@ async fn run(
                 let filter = permit.as_ref().map_or(Some(ResultFilter::default()), |it| it(name));
                 let filter = filter.ok_or_else(|| Error::NotReadable(name.clone()))?;
                 sees_all &= filter.is_empty();
+                filter.has_judged(service, name, query.id)?;
                 // Rows with no key are in no open window, so their results say all.
                 let has_key = query.checked()?.plan.output.key.is_some();
                 if has_key && matches!(purpose, Purpose::Select) || !filter.is_empty() {
                     present.add(&parts, sources.len(), query, &filter.lookup()).await?;
+                }
+                if !filter.has_judged(service, name, query.id)? {
+                    return Err(Error::QueryBehind(name.clone()));
                 }
                 Source::Query(Arc::clone(query))
             }

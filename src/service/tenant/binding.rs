@@ -29,6 +29,13 @@ impl Binding {
                 Json::Number(number) if !number.is_f64() => Some(number.to_string()),
                 _ => None,
             };
+            // A search spells a NULL key as `null`, and those rows may mix tenants.
+            let is_other = |value: Json| !value.is_number() && !value.is_string();
+            if text.as_ref().is_some_and(|text| text.parse().is_ok_and(is_other)) {
+                return Err(format!(
+                    "`{field}` cannot spell null, a boolean, an array or an object"
+                ));
+            }
             let text = text.filter(|text| (1..=MOST_BYTES).contains(&text.len()));
             text.map(|text| (field.clone(), text)).ok_or_else(|| {
                 format!("`{field}` must be a whole number, or a text of 1 to {MOST_BYTES} bytes")
@@ -77,7 +84,7 @@ fn spells(raw: &str, wanted: &str) -> bool {
         Some(b'-' | b'0'..=b'9') => {
             let mut printed = Vec::new();
             Value::from_json(raw).write_json(&mut printed);
-            printed == wanted.as_bytes() && wanted != "null"
+            printed == wanted.as_bytes()
         }
         _ => false,
     }

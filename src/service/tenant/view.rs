@@ -1,16 +1,17 @@
 //! Which queries a bound caller can read, and which of their results and rejects.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::Binding;
 use crate::base::{Error, names};
 use crate::catalog::Catalog;
 use crate::expr::json::{member, members};
-use crate::feed::FeedKind;
+use crate::feed::{Extent, FeedKind};
 use crate::plan::{Origin, Separation};
+use crate::rows::{Lookup, Row};
 use crate::runtime::query::Query;
-use crate::service::Service;
+use crate::service::{Listing, ResultFilter, Service};
 
 /// A bound caller's share of a feed. It shows nothing until it is [renewed](Self::renew).
 #[derive(Clone, Debug)]
@@ -39,6 +40,14 @@ impl View {
         Ok(())
     }
 
+    /// Leaves a search for present rows only the caller's own values.
+    pub(in crate::service) fn narrow(&self, keys: &mut BTreeMap<String, BTreeSet<String>>) {
+        for (field, own) in self.binding.iter() {
+            let values = keys.entry(field.to_owned()).or_insert_with(|| [own.to_owned()].into());
+            values.retain(|value| value == own);
+        }
+    }
+
     /// Takes a result or a reject as it is served.
     pub fn shows(&self, item: &str) -> bool {
         let mut members = members(item);
@@ -59,7 +68,37 @@ impl View {
     }
 }
 
+impl ResultFilter {
+    /// Whether rows that were read from the query with that id may be shown. If not, it has been
+    /// replaced. Fails if a bound caller cannot read the query as it is now.
+    pub(in crate::service) fn has_judged(
+        &self,
+        service: &Service,
+        name: &str,
+        id: u64,
+    ) -> Result<bool, Error> {
+        let Some(view) = &self.view else { return Ok(true) };
+        Ok(service.separated_query(name, &view.binding)?.id == id)
+    }
+}
+
 impl Service {
+    /// As `find_rows`, for a lookup that was made from that filter.
+    pub async fn find_rows_within(
+        &self,
+        (name, filter): (&str, &ResultFilter),
+        lookup: &Lookup,
+        cursor: Option<&str>,
+        extent: Extent,
+    ) -> Result<(Vec<Row>, Listing), Error> {
+        loop {
+            let (rows, listing) = self.find_rows(name, lookup, cursor, extent).await?;
+            if filter.has_judged(self, name, listing.query)? {
+                return Ok((rows, listing));
+            }
+        }
+    }
+
     /// The queries that a caller with this binding can read.
     pub fn queries_for(&self, binding: &Binding) -> Result<Vec<String>, Error> {
         let parts = self.parts()?;

@@ -33,6 +33,15 @@ fn table() -> Vec<(&'static str, ForBound)> {
         ("get_rejects", own("")),
         ("stream_rejects", own("")),
         ("get_table", own("?limit=1")),
+        ("get_query_rows", own("?limit=1")),
+        (
+            "run_sql",
+            Confined(
+                "",
+                json!({"sql": "SELECT max(tenant) AS t, sum(n) AS n FROM usage"}),
+                r#"[{"t":"own","n":2}]"#,
+            ),
+        ),
         ("whoami", own("")),
         ("mint_token", Confined("", json!({"scopes": ["read"]}), "token")),
         ("append_events", Confined("", event.clone(), r#""first_offset":null"#)),
@@ -47,7 +56,7 @@ fn table() -> Vec<(&'static str, ForBound)> {
         list_sources get_source put_source delete_source get_source_rejects pause_source resume_source
         list_sinks get_sink put_sink delete_sink pause_sink resume_sink
         list_functions get_function put_function delete_function
-        get_query_rows run_sql get_clock set_clock get_status";
+        get_clock set_clock get_status";
     table.extend(refused.split_whitespace().map(|id| (id, Refused)));
     table
 }

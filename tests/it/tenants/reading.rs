@@ -7,6 +7,7 @@ use super::{Site, usage};
 use crate::support::{each, with};
 
 const RESULTS: &str = "/v1/queries/usage/results";
+const ROWS: &str = "/v1/queries/usage/rows";
 
 async fn site_with_usage() -> (Site, String) {
     let site = Site::start().await;
@@ -31,6 +32,8 @@ async fn a_filter_narrows_a_binding_and_never_widens_it() {
     for (filter, tenants) in cases {
         let page = site.get(&token, &format!("{RESULTS}{filter}")).await.expect(200);
         assert_eq!(each(&page["results"], "/key/tenant"), tenants, "{filter}");
+        let page = site.get(&token, &format!("{ROWS}{filter}")).await.expect(200);
+        assert_eq!(each(&page["rows"], "/key/tenant"), tenants, "{filter}");
     }
 }
 
@@ -42,12 +45,16 @@ async fn a_value_is_matched_as_keys_are() {
     let events = Vec::from_iter(events.split_whitespace().map(|it| it.parse::<Value>().unwrap()));
     site.post(&site.admin, "/v1/streams/calls/events", events.into()).await.expect(200);
     let cases = [(json!(42), json!([2])), (json!("42"), json!([2])), (json!("042"), json!([1]))];
-    for (value, counts) in
-        cases.into_iter().chain(["null", "true"].map(|it| (json!(it), json!([]))))
-    {
+    for (value, counts) in cases {
         let token = site.tenant("", json!({"bind": {"tenant": value}})).await;
         let page = site.get(&token, RESULTS).await.expect(200);
         assert_eq!(each(&page["results"], "/row/n"), counts, "{value}");
+        let page = site.get(&token, ROWS).await.expect(200);
+        assert_eq!(each(&page["rows"], "/row/n"), counts, "{value}");
+    }
+    for value in ["null", "true", "[1]"] {
+        let request = json!({"scopes": ["read"], "bind": {"tenant": value}});
+        site.post(&site.admin, "/v1/tokens", request).await.refused(422, "invalid_body", "spell");
     }
 }
 
@@ -66,11 +73,21 @@ async fn a_query_that_does_not_keep_tenants_apart_is_refused() {
     ];
     for (name, spec, cause) in cases {
         site.put(&format!("/v1/queries/{name}"), spec).await;
-        let routes = ["results", "results/stream", "rejects", "rejects/stream", "table"];
+        let routes = [
+            "results",
+            "results/stream",
+            "rejects",
+            "rejects/stream",
+            "table",
+            "rows",
+            "results/stream?snapshot=true",
+        ];
         let paths = routes.map(|route| format!("/v1/queries/{name}/{route}"));
         for path in paths.into_iter().chain([format!("/v1/feed?queries=usage,{name}")]) {
             site.get(&token, &path).await.refused(403, "forbidden", cause);
         }
+        let select = json!({"sql": format!("SELECT count(*) FROM queries.{name}")});
+        site.post(&token, "/v1/sql", select).await.refused(403, "forbidden", cause);
     }
     site.put("/v1/queries/totals", totals("queries.usage")).await;
     site.get(&token, "/v1/queries/totals/results").await.expect(200);
@@ -92,6 +109,8 @@ async fn a_replacement_is_judged_anew_and_hides_what_came_before() {
     let rows = each(&site.get(&token, RESULTS).await.expect(200)["results"], "/row");
     let rows = Vec::from_iter(rows.as_array().unwrap().iter().filter(|row| !row.is_null()));
     assert_eq!(rows, [&json!({"tenant": "t1", "m": 1})]);
+    let present = site.get(&token, ROWS).await.expect(200);
+    assert_eq!(each(&present["rows"], "/row"), json!(rows));
 }
 
 #[tokio::test]
@@ -143,5 +162,61 @@ async fn the_pages_of_a_table_are_full_and_their_cursors_are_one_tenants() {
         }
         users.sort_unstable();
         assert_eq!((users, lengths), (Vec::from_iter((0..rows).filter(is_own)), vec![3, 3, 3, 1]));
+    }
+}
+
+#[tokio::test]
+async fn present_rows_are_its_own_in_every_form() {
+    let site = Site::start().await;
+    site.put("/v1/queries/usage", with(usage(), json!({"group_by": ["user", "tenant"]}))).await;
+    site.call(&[("rival", 1), ("own", 1), ("rival", 11), ("own", 11), ("own", 12), ("rival", 13)])
+        .await;
+    let token = site.tenant("own", json!({})).await;
+    for parameters in
+        ["format=csv", "format=ndjson", "latest=true", "order=desc&limit=1", "key=user:null"]
+    {
+        let text = site.get(&token, &format!("{ROWS}?{parameters}")).await.text;
+        assert!(text.contains("own") && !text.contains("rival"), "{parameters}: {text}");
+    }
+    let theirs = site.get(&site.admin, &format!("{ROWS}?limit=1")).await.expect(200);
+    let path = format!("{ROWS}?limit=1&cursor={}", theirs["next_cursor"].as_str().unwrap());
+    site.get(&token, &path).await.expect(400);
+
+    for (path, result) in [
+        (format!("{RESULTS}/stream?"), "/data"),
+        ("/v1/feed?queries=usage&".to_owned(), "/data/result"),
+    ] {
+        let mut feed = site.follow(&token, &format!("{path}snapshot=true")).await;
+        let events = json!([feed.next().await, feed.next().await, feed.next().await]);
+        assert_eq!(each(&events, &format!("{result}/key/tenant")), json!([null, "own", "own"]));
+        assert_eq!(each(&events, &format!("{result}/last_in_batch")), json!([false, false, true]));
+    }
+}
+
+#[tokio::test]
+async fn a_select_computes_from_its_own_rows_and_nothing_else_runs() {
+    let (site, token) = site_with_usage().await;
+    site.call(&[("rival", 1), ("t1", 1), ("rival", 11), ("t1", 11), ("t1", 12)]).await;
+    let run = async |sql: &str| site.post(&token, "/v1/sql", json!({"sql": sql})).await;
+    for (sql, n) in [
+        ("SELECT sum(n) AS n FROM usage", 3),
+        ("SELECT count(*) AS n FROM usage WHERE tenant = 'rival'", 0),
+        ("SELECT count(*) AS n FROM usage a, usage b", 4),
+        ("SELECT (SELECT count(DISTINCT tenant) FROM usage) AS n", 1),
+    ] {
+        assert_eq!(run(sql).await.expect(200)["results"][0]["rows"], json!([{"n": n}]), "{sql}");
+    }
+    for sql in [
+        "SELECT CAST(tenant AS INT) FROM usage",
+        "SELECT tenat FROM usage",
+        "SELECT * FROM usage WHERE tenant = \"x\"",
+    ] {
+        let text = run(sql).await.text;
+        assert!(!text.contains("rival"), "{sql}: {text}");
+    }
+    for sql in
+        ["SELECT * FROM calls", "SHOW VIEWS", "EXPLAIN SELECT * FROM usage", "DROP VIEW usage"]
+    {
+        run(sql).await.refused(403, "forbidden", "");
     }
 }
