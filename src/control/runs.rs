@@ -127,7 +127,9 @@ impl RunLog {
             }
             match kind {
                 CommandKind::Repair(step) => append_synced(log, stamp, &codec::to_bytes(&step))?,
-                CommandKind::Run | CommandKind::Drain => append_synced(log, stamp, &[])?,
+                CommandKind::Run | CommandKind::Drain | CommandKind::Replace => {
+                    append_synced(log, stamp, &[])?
+                }
             }
         }
         let last = record.latest_commands().last().map(|command| command.stamp.place);

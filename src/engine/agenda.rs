@@ -49,7 +49,10 @@ pub(super) enum Task {
 }
 
 impl Engine {
-    pub(super) fn times(&self, watermarks: Vec<Watermark>, stamp: Stamp) -> Times {
+    pub(super) fn times(&self, mut watermarks: Vec<Watermark>, stamp: Stamp) -> Times {
+        if let Some(ceiling) = self.ceiling {
+            watermarks.iter_mut().for_each(|watermark| *watermark = ceiling.min(*watermark));
+        }
         let processing_time = self.shown_time().unwrap_or(self.clock);
         Times { watermarks, clock: self.clock, processing_time, ..Times::unknown(stamp) }
     }
@@ -107,7 +110,7 @@ impl Engine {
                         self.agenda.push_front(task);
                     }
                     Some(Task::Publish { has_remainder }) => {
-                        if !has_remainder && self.repair_before_publishing(ports)? {
+                        if !has_remainder && self.steer_before_publishing(ports)? {
                             return Ok(());
                         }
                         self.publish_batch(has_remainder, ports.sink)?

@@ -282,17 +282,16 @@ impl Decoder<'_> {
             let results = results.iter().skip(self.range.start).take(self.range.len());
             rows.marks.extend(results.map(|result| result.mark));
         }
-        let (Some(rule), Content::Rows { results, .. }) =
-            (self.rule.changelog, &self.entry.content)
-        else {
-            return;
-        };
+        let Content::Rows { results, .. } = &self.entry.content else { return };
+        // A replacement can change the output of the query that is read.
+        let rule = self.rule.changelog.unwrap_or_default();
         for (row, result) in
             results.iter().skip(self.range.start).take(self.range.len()).enumerate()
         {
             let is_wanted = match result.heading.kind {
                 Kind::Early => rule.keeps_early,
                 Kind::Retract => rule.changes(),
+                Kind::Snapshot => false,
                 _ => true,
             };
             if !is_wanted {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Forecast, HeadStart, Heading, KeyMark, Past, RepairStep};
+use super::{Forecast, HeadStart, Heading, KeyMark, Past, RepairStep, Revisions};
 use crate::event::Events;
 use crate::time::{ClockTime, Timestamp, Watermark};
 
@@ -132,6 +132,11 @@ pub trait Input {
         None
     }
 
+    /// Without it, nothing is replaced.
+    fn revisions(&mut self) -> Option<&mut dyn Revisions> {
+        None
+    }
+
     /// What has been done already to an entry that it gave.
     fn head_start(&mut self, _source: usize, _: &Arc<Entry>) -> Option<&mut HeadStart> {
         None
@@ -150,6 +155,8 @@ pub enum CommandKind {
     Run,
     Drain,
     Repair(RepairStep),
+    /// Another plan takes over: see [`Revisions::revision`].
+    Replace,
 }
 
 impl Entry {

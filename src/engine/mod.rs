@@ -32,6 +32,7 @@ mod ranking;
 mod read;
 mod render;
 mod repair;
+mod replacing;
 mod round;
 mod row;
 mod row_rejects;
@@ -75,6 +76,7 @@ pub use repair::{
     CorrectedRun, Obstacle, Past, Repair, RepairCounts, RepairRehearsal, RepairState, RepairStatus,
     RepairStep, Span,
 };
+pub use replacing::{Refill, Revision, Revisions};
 pub use settled::{Deviations, Settled, StoredReject};
 pub use shared_columns::SharedColumns;
 pub use size::StateSize;
@@ -90,6 +92,7 @@ use self::graph::Graph;
 use self::local_time::HighestTimes;
 use self::publish::Publisher;
 use self::repair::{GivenResults, Repairs};
+use self::replacing::Replacements;
 use self::runaways::Runaways;
 use self::saving::Saving;
 use self::tally::Tally;
@@ -145,6 +148,9 @@ pub struct Engine {
     settled: Option<Arc<Settled>>,
     deviations: Deviations,
     repairs: Repairs,
+    replacements: Replacements,
+    /// The operators are shown no higher watermark.
+    ceiling: Option<Watermark>,
     runaways: Runaways,
 
     // One of each for every source.
@@ -185,6 +191,8 @@ impl Engine {
             graph: Graph::new(&plan, space),
             publisher,
             repairs,
+            replacements: Replacements::default(),
+            ceiling: None,
             agenda: VecDeque::new(),
             saving: None,
             max_state_bytes,

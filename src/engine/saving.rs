@@ -1,8 +1,11 @@
 //! Takes a snapshot a piece at a time, so that a query with much state goes on meanwhile.
 
+use std::sync::Arc;
+
 use super::operator::Flow;
 use super::state::Saver;
 use super::{Engine, Snapshot};
+use crate::plan::Plan;
 
 /// About how many groups one piece writes.
 const BUDGET: isize = if cfg!(test) { 2 } else { 8192 };
@@ -12,20 +15,23 @@ const PAGING_BUDGET: isize = 8 * BUDGET;
 
 pub struct Saving {
     saver: Saver,
+    /// Another may be in force before it is whole.
+    plan: Arc<Plan>,
     operators_done: usize,
 }
 
 impl Engine {
     /// Call at rest, with no other under way. The snapshot is of the state as it is now.
     pub fn begin_snapshot(&mut self) {
-        self.saving = Some(Saving { saver: self.save(), operators_done: 0 });
+        let plan = Arc::clone(&self.plan);
+        self.saving = Some(Saving { saver: self.save(), plan, operators_done: 0 });
     }
 
     /// Does one piece, between any two steps. Gives the snapshot once it is whole.
     pub fn go_on_with_snapshot(&mut self) -> Option<Snapshot> {
         let flow = self.go_on_saving(BUDGET);
         let whole = self.saving.take_if(|_| flow == Flow::Done)?;
-        Some(self.snapshot_of(whole.saver))
+        Some(self.snapshot_of(whole.saver, &whole.plan))
     }
 
     /// One piece of paging out what the last snapshot found unchanged. Tells whether there is more.
@@ -48,7 +54,9 @@ impl Engine {
     }
 
     pub(super) fn go_on_saving(&mut self, mut budget: isize) -> Flow {
-        let Some(Saving { saver, operators_done }) = &mut self.saving else { return Flow::Done };
+        let Some(Saving { saver, operators_done, .. }) = &mut self.saving else {
+            return Flow::Done;
+        };
         self.graph.go_on_saving(saver, operators_done, &mut budget)
     }
 

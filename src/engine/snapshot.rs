@@ -42,6 +42,11 @@ impl Snapshot {
         Ok(Self { parts, views, space: space.clone() })
     }
 
+    /// Whether it holds the state of that plan.
+    pub fn is_of(&self, plan: &Plan) -> bool {
+        Stored::new(&self.parts, &self.views).is_ok_and(|it| it.plan == plan.fingerprint())
+    }
+
     /// Reads all its runs.
     pub fn verify(&self) -> Result<(), Fault> {
         self.views.iter().try_for_each(Frozen::verify)
@@ -51,11 +56,11 @@ impl Snapshot {
 impl Engine {
     pub fn snapshot(&mut self) -> Snapshot {
         let saver = self.save_whole();
-        self.snapshot_of(saver)
+        self.snapshot_of(saver, &self.plan)
     }
 
-    pub(super) fn snapshot_of(&self, saver: Saver) -> Snapshot {
-        let (parts, views) = saver.finish(self.plan.fingerprint());
+    pub(super) fn snapshot_of(&self, saver: Saver, plan: &Plan) -> Snapshot {
+        let (parts, views) = saver.finish(plan.fingerprint());
         Snapshot { parts, views, space: self.space().clone() }
     }
 
@@ -96,6 +101,7 @@ impl Engine {
             }
         }
         self.save_repairs(&mut saver);
+        self.save_replacements(&mut saver);
         self.graph.save(&mut saver);
         saver
     }
@@ -143,6 +149,7 @@ impl Engine {
         Loader { tables, owner: Owner::Query }
             .table(BACKLOGS, |reader| self.backlogs.load(reader, &self.watermarks))?;
         self.load_repairs(tables)?;
+        self.load_replacements(tables)?;
         self.graph.load(tables)
     }
 }

@@ -32,6 +32,11 @@ pub type Load<'a> = &'a mut dyn FnMut(&mut Reader) -> Result<(), Unreadable>;
 
 /// Where tables are loaded from.
 pub trait Tables {
+    /// For a table that only some states have.
+    fn has(&self, _: Owner, _: TableName) -> bool {
+        false
+    }
+
     fn load(&mut self, owner: Owner, table: TableName, load: Load) -> Result<(), Unreadable>;
 
     fn load_paged(
@@ -163,6 +168,10 @@ impl<'a> Stored<'a> {
 }
 
 impl Tables for Stored<'_> {
+    fn has(&self, owner: Owner, table: TableName) -> bool {
+        self.tables.contains_key(&(owner, table.name))
+    }
+
     fn load(&mut self, owner: Owner, table: TableName, load: Load) -> Result<(), Unreadable> {
         let (version, parts) = self.tables.remove(&(owner, table.name)).ok_or(Unreadable)?;
         require(version == table.version)?;

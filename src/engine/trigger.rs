@@ -183,6 +183,11 @@ impl Engine {
             self.commands_done += 1;
         } else {
             self.micro_batch = Some(MicroBatch::new(stamp, Some(kind)));
+            // What waits for the next run is for the new plan to read.
+            if kind == CommandKind::Replace && self.plan.trigger.schedule == Schedule::AvailableNow
+            {
+                self.agenda.push_back(Task::Publish { has_remainder: false });
+            }
         }
         true
     }
@@ -254,12 +259,15 @@ impl Engine {
         self.agenda.push_front(Task::Publish { has_remainder });
     }
 
-    /// Does a step of any repair that is due, and tells whether the micro-batch must wait for more.
-    pub(super) fn repair_before_publishing(&mut self, ports: &mut Ports) -> Result<bool, Failure> {
+    /// Does a step of any repair or replacement that is due, and tells whether the micro-batch must wait for more.
+    pub(super) fn steer_before_publishing(&mut self, ports: &mut Ports) -> Result<bool, Failure> {
         let Some(open) = &self.micro_batch else { return Ok(false) };
-        let flow = self.repair((open.closing, open.command), ports);
+        let (closing, command) = (open.closing, open.command);
+        let flow = self.repair((closing, command), ports);
         if flow != Ok(Flow::Done) {
             self.agenda.push_front(Task::Publish { has_remainder: false });
+        } else if command == Some(CommandKind::Replace) {
+            return self.replace_before_publishing(closing, ports);
         }
         Ok(flow? == Flow::Paused)
     }

@@ -52,7 +52,7 @@ impl Plan {
     }
 
     /// Whether it only puts the events of streams into windows that do not merge.
-    fn is_one_window(&self) -> bool {
+    pub fn is_one_window(&self) -> bool {
         let Some((Step::Aggregate(last), earlier)) = self.steps.split_last() else { return false };
         let is_plain = |step: &Step| {
             step.holding() == Holding::Nothing

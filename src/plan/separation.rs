@@ -115,6 +115,19 @@ struct Analysis<'a> {
 }
 
 impl Plan {
+    /// Whether it would vouch for the owner of rows or columns that `old` has given with no such promise.
+    pub fn separates_more_than(&self, old: &Self) -> bool {
+        let is_given = |name: &&String| old.output.columns.iter().any(|(own, _)| own == *name);
+        let columns = self.output.columns.iter().map(|(name, _)| name);
+        self.output.key.iter().flatten().chain(columns).any(|field| {
+            let source = Separation::of_stream(&StreamSettings::default(), field);
+            let [was, now] =
+                [old, self].map(|it| it.separation(field, &vec![source.clone(); it.sources.len()]));
+            now.is_in_key && !was.is_in_key
+                || now.members.difference(&was.members).any(|it| is_given(&it))
+        })
+    }
+
     /// `sources` has one for each of the plan's.
     pub fn separation(&self, field: &str, sources: &[Separation]) -> Separation {
         let mut analysis = Analysis { plan: self, field, sources, steps: Vec::new(), numbers: 0 };

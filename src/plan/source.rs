@@ -32,7 +32,7 @@ pub struct Source {
 }
 
 /// Which results of another query are read.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Changelog {
     pub keeps_early: bool,
     /// How long after its window's end a row may still change.

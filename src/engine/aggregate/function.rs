@@ -192,6 +192,16 @@ impl From<Arrival> for StoredArrival {
 
 /// One call's states for all groups of a pool. A method that can change their heap gives by how much.
 pub trait States: Send {
+    /// The next two are only for such a call: see [`Added`](super::added::Added).
+    fn is_added(&self) -> bool {
+        false
+    }
+    fn lacks(&self, _: GroupId) -> bool {
+        false
+    }
+    fn note_lack(&mut self, _: GroupId) -> isize {
+        0
+    }
     fn resize(&mut self, groups: usize);
     fn state_bytes(&self) -> usize;
     fn prefetch(&self, groups: &[GroupId]);

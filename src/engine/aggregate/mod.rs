@@ -1,5 +1,6 @@
 //! The aggregate functions, and the pool in which a step's groups keep their states.
 
+mod added;
 mod arguments;
 mod bag;
 mod cardinality;
@@ -26,6 +27,7 @@ mod totals;
 use std::ops::Range;
 use std::sync::Arc;
 
+use self::added::Added;
 pub use self::arguments::{evaluate_arguments, width as argument_count};
 use self::distinct::Identities;
 #[cfg(test)]
@@ -37,9 +39,9 @@ use self::shape::Shape;
 use self::tally::{OfDistinct, Tally};
 use super::StateSize;
 use super::chunk::Column;
-use super::codec::{Reader, Unreadable, Writer};
+use super::codec::{Reader, Unreadable, Writer, require};
 use super::state::{Loader, OwnSaver};
-use crate::expr::{Collation, Expr, Value};
+use crate::expr::{Collation, Expr, Value, write_unsigned};
 use crate::paged::{Claim, Space};
 use crate::plan::{AggregateCall, AggregateFunction as Call};
 
@@ -126,6 +128,8 @@ fn exact(
 pub struct Groups {
     /// Each call, and which of the evaluated columns are its arguments.
     calls: Vec<(Box<dyn States>, Range<usize>)>,
+    /// How many of them are [`Added`]. A stored group begins with how many were when it was written.
+    added: usize,
     capacity: usize,
     free: Vec<GroupId>,
     bytes_per_group: usize,
@@ -146,14 +150,17 @@ impl Groups {
                     || it.keeps_each_value()
             });
         let (mut end, outlying) = (0, Outlying::shared(space));
+        let added = calls.iter().filter(|call| call.is_added).count();
         let calls = Vec::from_iter(calls.iter().map(|call| {
             let start = end;
             end += arguments::width(call);
-            (states_for(call, intake, Arc::clone(&outlying)), start..end)
+            let states = states_for(call, intake, Arc::clone(&outlying));
+            (if call.is_added { Box::new(Added::new(states)) } else { states }, start..end)
         }));
         let bytes_per_group = calls.iter().map(|(states, _)| states.state_bytes()).sum();
         Self {
             calls,
+            added,
             capacity: 0,
             free: Vec::new(),
             bytes_per_group,
@@ -290,6 +297,11 @@ impl Groups {
         }
     }
 
+    /// Whether some of its rows came before one of the calls did.
+    pub fn lacks_a_call(&self, group: GroupId) -> bool {
+        self.added > 0 && self.calls.iter().any(|(states, _)| states.lacks(group))
+    }
+
     pub fn calls(&self) -> usize {
         self.calls.len()
     }
@@ -325,19 +337,31 @@ impl Groups {
     }
 
     pub fn save(&self, group: GroupId, writer: &mut Writer) {
+        write_unsigned(self.added as u128, writer.buffer());
         self.calls.iter().for_each(|(states, _)| states.save(group, writer.buffer()));
     }
 
     /// Loads a group whose sketches took `42` and `"42"` for two values.
     pub fn inherit(&mut self, reader: &mut Reader) -> Result<GroupId, Unreadable> {
-        let group = self.load(reader)?;
+        let group = self.load_with(0, reader)?;
         self.calls.iter_mut().for_each(|(states, _)| states.inherit(group));
         Ok(group)
     }
 
     pub fn load(&mut self, reader: &mut Reader) -> Result<GroupId, Unreadable> {
-        let (group, mut is_sound) = (self.open(), true);
+        let added = reader.take_count()?;
+        require(added <= self.added)?;
+        self.load_with(added, reader)
+    }
+
+    #[inline]
+    fn load_with(&mut self, mut added: usize, reader: &mut Reader) -> Result<GroupId, Unreadable> {
+        let (group, has_all, mut is_sound) = (self.open(), added == self.added, true);
         self.change(|states, _| {
+            if !has_all && states.is_added() {
+                let Some(left) = added.checked_sub(1) else { return states.note_lack(group) };
+                added = left;
+            }
             let growth = states.load(group, reader.buffer());
             is_sound &= growth.is_some();
             growth.unwrap_or(0)

@@ -117,5 +117,5 @@ fn convert_all(mut old: Old, mut engine: Engine) -> Result<Snapshot, Unreadable>
     for (id, step, memories) in dedupes {
         dedupe::write(&old, (id, step), &memories, &sessions, &mut saver.of(Owner::Step(id)));
     }
-    old.reader.finish().map(|()| engine.snapshot_of(saver))
+    old.reader.finish().map(|()| engine.snapshot_of(saver, &engine.plan))
 }

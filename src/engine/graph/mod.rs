@@ -4,6 +4,7 @@ mod inlet;
 mod node;
 mod preparation;
 mod saving;
+mod succession;
 
 use std::collections::VecDeque;
 use std::ops::Range;

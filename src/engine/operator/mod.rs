@@ -308,6 +308,13 @@ pub trait Operator: Send {
     /// Fills a page with the present rows of the windows that it holds.
     fn table(&mut self, _: &mut TablePage, _: &Renderer, _: Watermark, _: &Scope) {}
 
+    /// For a last step: at the end of the next micro-batch, it gives each row again that a consumer holds
+    /// and that can still change. Those of open windows count if these end by `early_until`.
+    fn restate(&mut self, _early_until: Timestamp) {}
+
+    /// Drops what it knows of the rows that it gave, before its state goes to a step that makes others.
+    fn forget_given(&mut self) {}
+
     /// Whether it counts events, and has counted those of `42` and `"42"` together where the stored
     /// rows may not.
     fn has_merged_spellings(&self) -> bool {

@@ -18,6 +18,7 @@ mod pass;
 mod reach;
 mod recomputation;
 mod rehearsal;
+mod replanning;
 mod route;
 mod spans;
 mod status;

@@ -63,7 +63,7 @@ pub fn clock(millis: i64) -> ClockTime {
 #[derive(Default)]
 pub struct Log {
     sources: BTreeMap<String, Vec<Arc<Entry>>>,
-    commands: Vec<Command>,
+    pub commands: Vec<Command>,
     stamps: Vec<Stamp>,
 }
 
@@ -139,6 +139,10 @@ impl Log {
         stamp
     }
 
+    pub fn entry(&self, source: &str, number: u64) -> Option<Arc<Entry>> {
+        self.sources.get(source)?.get(number as usize).cloned()
+    }
+
     /// One for each write.
     pub fn stamps(&self) -> &[Stamp] {
         &self.stamps
@@ -168,7 +172,7 @@ struct Reader<'a>(&'a Log, &'a Plan, &'a mut HeadStarts);
 impl Input for Reader<'_> {
     fn entry(&mut self, source: usize, number: u64) -> Result<Option<Arc<Entry>>, String> {
         let (Origin::Stream(name) | Origin::Query(name)) = &self.1.sources[source].origin;
-        Ok(self.0.sources.get(name).and_then(|entries| entries.get(number as usize)).cloned())
+        Ok(self.0.entry(name, number))
     }
 
     fn head_start(&mut self, source: usize, entry: &Arc<Entry>) -> Option<&mut HeadStart> {

@@ -32,6 +32,7 @@ mod partitions;
 mod pieces;
 mod random;
 mod rankings;
+mod replacing;
 mod scenario;
 mod statistics;
 mod stored_plans;

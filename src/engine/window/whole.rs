@@ -47,7 +47,8 @@ impl Whole {
         Window { start, end }: Window,
     ) -> GroupId {
         let mut old = std::mem::replace(&mut self.starts, start..end);
-        if old.end <= start || end <= old.start {
+        // The panes that lacked a call may be among those that go.
+        if old.end <= start || end <= old.start || groups.lacks_a_call(self.group) {
             groups.close(&[self.group]);
             (self.group, old) = (groups.open(), start..start);
         }

@@ -98,7 +98,7 @@ fn keeps_null(clause: &Clause) -> Option<bool> {
 /// Puts the arguments in the order of the stored call, and settles `DISTINCT` and NULL.
 fn arrange(bound: &mut AggregateCall, call: &Call<'_>) {
     let keeps_null = call.clauses.first().and_then(keeps_null);
-    let AggregateCall { function, arguments, filter, is_distinct, script: _ } = bound;
+    let AggregateCall { function, arguments, filter, is_distinct, .. } = bound;
     match *function {
         Function::Count if call.is_distinct => *function = Function::CountDistinct,
         Function::Count => {

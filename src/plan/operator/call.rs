@@ -20,6 +20,9 @@ pub struct AggregateCall {
     /// That of [`AggregateFunction::Script`].
     #[serde(default, skip_serializing_if = "is_default")]
     pub script: Option<Script>,
+    /// A replacement added it to groups that were open, for which it is NULL. Only the last calls of a step.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub is_added: bool,
 }
 
 /// They bound a result by what its group holds.
@@ -103,7 +106,14 @@ impl AggregateFunction {
 
 impl AggregateCall {
     pub fn new(function: AggregateFunction, arguments: Vec<Expr>) -> Self {
-        Self { function, arguments, filter: None, is_distinct: false, script: None }
+        Self {
+            function,
+            arguments,
+            filter: None,
+            is_distinct: false,
+            script: None,
+            is_added: false,
+        }
     }
 
     /// The constant that leads the arguments of `listagg` and `percentile`.
@@ -155,6 +165,13 @@ impl AggregateCall {
         )
     }
 
+    /// Whether its result can differ when its rows are taken as if they could change.
+    pub fn would_show_retraction(&self) -> bool {
+        use AggregateFunction::{ApproxCountDistinct, ApproxPercentile};
+        self.goes_by_arrival()
+            || matches!(self.function, ApproxCountDistinct | ApproxPercentile { .. })
+    }
+
     pub(super) fn exprs(&self) -> impl Iterator<Item = &Expr> {
         self.arguments.iter().chain(&self.filter)
     }
@@ -175,6 +192,7 @@ impl AggregateCall {
             filter: layout.optional(self.filter.as_ref())?,
             is_distinct: self.is_distinct,
             script: self.script.clone(),
+            is_added: self.is_added,
         })
     }
 

@@ -8,7 +8,7 @@ use crate::engine::operator::{Context, Flow};
 use crate::engine::window::WindowStore;
 use crate::engine::{Kind, Window};
 use crate::plan::OutputMode;
-use crate::time::Watermark;
+use crate::time::{Timestamp, Watermark};
 
 /// How much work keeping an index up may take for each group, before ranking anew is the cheaper.
 const UPKEEP_PER_GROUP: u64 = 4;
@@ -19,6 +19,11 @@ pub enum BatchEnd {
     Dealing,
     /// The windows up to this one have had their turn.
     After(Window),
+    /// See [`Operator::restate`](super::Operator::restate).
+    Restating {
+        after: Option<Window>,
+        early_until: Timestamp,
+    },
 }
 
 /// With `append` output no result needs the index of an open window, but reads of the table do.
@@ -69,6 +74,9 @@ impl<S: WindowStore> Aggregation<S> {
                     BatchEnd::After(Window::bound(Watermark::Unknown))
                 }
                 BatchEnd::After(last) => self.queue_window_after(last, watermark),
+                BatchEnd::Restating { after, early_until } => {
+                    self.restate_window(after, early_until, watermark)
+                }
             };
         }
         Flow::Paused
@@ -91,6 +99,28 @@ impl<S: WindowStore> Aggregation<S> {
             OutputMode::Complete => Job::fire(Kind::Snapshot, window, keys),
         });
         BatchEnd::After(window)
+    }
+
+    fn restate_window(
+        &mut self,
+        after: Option<Window>,
+        early_until: Timestamp,
+        watermark: Watermark,
+    ) -> BatchEnd {
+        let next =
+            self.store.next_window(after.unwrap_or(Window::bound(watermark - self.lateness)));
+        let Some(window) = next else { return BatchEnd::Done };
+        let kind = match self.mode {
+            OutputMode::Complete => Kind::Snapshot,
+            _ if watermark.has_reached(window.end) => Kind::Late,
+            _ if window.end <= early_until => Kind::Early,
+            _ => return BatchEnd::Done,
+        };
+        if kind == Kind::Snapshot && after.is_none() {
+            self.firing.push(Job::Reset);
+        }
+        self.firing.push(Job::fire(kind, window, None));
+        BatchEnd::Restating { after: Some(window), early_until }
     }
 
     fn tend_watch(&mut self, gone: Watermark) {

@@ -121,15 +121,12 @@ pub fn build(step: Aggregate, plan: &Plan, id: StepId, space: &Space) -> Box<dyn
 /// Overlapping windows of a call that keeps each value are far cheaper made by adding and subtracting
 /// panes than by merging them all. So its rows are taken as if they could change, unless that would show.
 fn may_retract(step: &Aggregate, placing: &Placing) -> bool {
-    use AggregateFunction::{ApproxCountDistinct, ApproxPercentile};
-    let would_show = |call: &AggregateCall| {
-        call.goes_by_arrival()
-            || matches!(call.function, ApproxCountDistinct | ApproxPercentile { .. })
-    };
+    // The groups are kept as they were before a replacement added calls.
+    let calls = || step.calls.iter().filter(|call| !call.is_added);
     let overlaps =
         matches!(placing, Placing::Panes(it) if !matches!(it.layout, Layout::Tumbling { .. }));
-    let gains = overlaps && step.calls.iter().any(AggregateCall::keeps_each_value);
-    step.reads_changes || (gains && !step.calls.iter().any(would_show))
+    let gains = overlaps && calls().any(AggregateCall::keeps_each_value);
+    step.reads_changes || (gains && !calls().any(AggregateCall::would_show_retraction))
 }
 
 pub fn save_intake(intake: Intake, tables: &mut OwnSaver) {
@@ -449,6 +446,14 @@ impl<S: WindowStore> Operator for Aggregation<S> {
             }
             upcoming = self.store.next_window(window);
         }
+    }
+
+    fn restate(&mut self, early_until: Timestamp) {
+        self.batch_end = BatchEnd::Restating { after: None, early_until };
+    }
+
+    fn forget_given(&mut self) {
+        self.firing.forget_given();
     }
 
     fn holds_too_much(&mut self) -> bool {

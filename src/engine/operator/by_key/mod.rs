@@ -9,6 +9,7 @@ mod entering;
 mod giving;
 mod listing;
 mod repeats;
+mod restating;
 mod shape;
 mod showing;
 mod state;
@@ -25,6 +26,7 @@ pub use self::changelog::KeyedChangelog;
 use self::giving::Outlet;
 use self::listing::Listed;
 use self::repeats::Repeats;
+use self::restating::Restating;
 use self::shape::Shape;
 use self::showing::Sorted;
 use self::state::KeyState;
@@ -99,6 +101,7 @@ pub struct KeyedWindows {
     turn: Turn,
     /// That of a drain.
     walk: Option<Walk>,
+    restating: Option<Box<Restating>>,
     /// Rows that have their group, and are not yet added to it.
     entered: Vec<(u32, GroupId)>,
     takes_back: bool,
@@ -155,6 +158,7 @@ pub fn build(step: Aggregate, pace: KeyPace, (plan, id): (&Plan, StepId), space:
         listed: Listed::new(space),
         turn: Turn::new(),
         walk: None,
+        restating: None,
         entered: Vec::new(),
         takes_back: false,
         epoch: 1,
@@ -291,7 +295,14 @@ impl Operator for KeyedWindows {
     }
 
     fn on_batch_end(&mut self, context: &mut Context) -> Flow {
-        self.serve_listed(context)
+        match self.restating {
+            Some(_) => self.go_on_restating(context),
+            None => self.serve_listed(context),
+        }
+    }
+
+    fn restate(&mut self, early_until: Timestamp) {
+        self.begin_restating(early_until);
     }
 
     fn table(&mut self, page: &mut TablePage, renderer: &Renderer, _: Watermark, scope: &Scope) {

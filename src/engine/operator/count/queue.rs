@@ -104,6 +104,8 @@ impl Queues {
         (key, queue): (&[u8], &mut Queue),
         (start, pane): (u64, GroupId),
     ) {
+        // A replacement may have added one.
+        queue.counts.resize(self.collections.len(), 0);
         for (nth, ((call, _), count)) in self.collections.iter().zip(&mut queue.counts).enumerate()
         {
             let prefix = prefix_of(key);

@@ -52,6 +52,7 @@ pub struct ResultTable {
     open: Option<Difference>,
     /// The key whose results are being given.
     giving: Option<Giving>,
+    is_restating: bool,
     /// The key at which the last page of the table ended, with the position of its first row.
     bookmark: Option<(usize, TableKey)>,
 }
@@ -179,6 +180,7 @@ impl ResultTable {
             arrivals: 0,
             open: None,
             giving: None,
+            is_restating: false,
             bookmark: None,
         }
     }
@@ -221,6 +223,25 @@ impl ResultTable {
             giving.go_on(&self.stages, &mut self.rows.scratch, context)
         })
     }
+
+    /// Gives every row as this kind.
+    fn give_all(&mut self, kind: Kind, context: &mut Context) -> Flow {
+        while self.give(context) == Flow::Done {
+            let last = self.giving.take().map(|giving| giving.difference.key.successor());
+            let Some((key, stored)) = self.rows.table.first_from(last.as_deref().unwrap_or(&[]))
+            else {
+                return Flow::Done;
+            };
+            if kind == Kind::OnTime {
+                self.expiry.forget(&key);
+            }
+            let (key, after) = (TableKey::default().rest(&key), Copies::read(&stored));
+            let (numbers, before) = (0..after.len(), Copies::default());
+            let difference = Difference { key, before, after };
+            self.giving = Some(Giving { difference, numbers, has_latest: false, kind });
+        }
+        Flow::Paused
+    }
 }
 
 impl Operator for ResultTable {
@@ -252,6 +273,10 @@ impl Operator for ResultTable {
     }
 
     fn on_batch_end(&mut self, context: &mut Context) -> Flow {
+        if self.is_restating {
+            self.is_restating = self.give_all(Kind::Early, context) == Flow::Paused;
+            return if self.is_restating { Flow::Paused } else { Flow::Done };
+        }
         while self.give(context) == Flow::Done && !context.must_pause() {
             let next = self.changes.next_entry().and_then(|(place, value)| {
                 let (key, _) = place.split_last_chunk::<ARRIVAL_BYTES>()?;
@@ -302,26 +327,19 @@ impl Operator for ResultTable {
 
     /// A drain makes every row final.
     fn on_timer(&mut self, context: &mut Context) -> Flow {
-        if self.arrivals > 0 && self.on_batch_end(context) == Flow::Paused {
+        if self.arrivals > 0 && self.on_batch_end(context) == Flow::Paused
+            || self.give_all(Kind::OnTime, context) == Flow::Paused
+        {
             return Flow::Paused;
         }
-        while self.give(context) == Flow::Done {
-            let last = self.giving.take().map(|giving| giving.difference.key.successor());
-            let Some((key, stored)) = self.rows.table.first_from(last.as_deref().unwrap_or(&[]))
-            else {
-                // No value's tag is as high.
-                self.rows.table.delete_before(&[u8::MAX]);
-                self.rows.size = StateSize::default();
-                return Flow::Done;
-            };
-            self.expiry.forget(&key);
-            let (key, after) = (TableKey::default().rest(&key), Copies::read(&stored));
-            let (numbers, before) = (0..after.len(), Copies::default());
-            let difference = Difference { key, before, after };
-            self.giving =
-                Some(Giving { difference, numbers, has_latest: false, kind: Kind::OnTime });
-        }
-        Flow::Paused
+        // No value's tag is as high.
+        self.rows.table.delete_before(&[u8::MAX]);
+        self.rows.size = StateSize::default();
+        Flow::Done
+    }
+
+    fn restate(&mut self, _: Timestamp) {
+        self.is_restating = true;
     }
 
     fn table(&mut self, page: &mut TablePage, renderer: &Renderer, _: Watermark, scope: &Scope) {

@@ -4,6 +4,7 @@ use super::{Partition, Partitions, STAND_IN};
 use crate::engine::codec::{Reader, Unreadable, Writer, require};
 use crate::engine::watermark::adaptive::Disorder;
 use crate::engine::watermark::mark::Mark;
+use crate::plan::{Source, Strategy};
 use crate::time::{ClockTime, Watermark};
 
 impl Partitions {
@@ -57,6 +58,17 @@ impl Partitions {
         }
         self.refresh_all(now);
         Ok(())
+    }
+
+    /// Once they are loaded, for a source whose delay may be another. `watermark` is the query's.
+    pub fn follow_delay_of(&mut self, source: &Source, watermark: Watermark, now: ClockTime) {
+        let Strategy::Bounded { delay } = source.watermark.strategy else { return };
+        for Partition { mark, .. } in self.all.iter_mut().filter(|it| it.mark.delay != delay) {
+            // A longer delay must not leave a partition behind the watermark that it has made.
+            mark.floor = mark.floor.max(mark.at(now).min(watermark));
+            mark.delay = delay;
+        }
+        self.refresh_all(now);
     }
 
     /// For a checkpoint that does not say which partitions are behind.

@@ -173,6 +173,10 @@ impl Firing {
         self.reader.held.as_mut().map_or(Flow::Done, |held| held.forget(gone, context))
     }
 
+    pub fn forget_given(&mut self) {
+        (self.index, self.reader.held) = (None, None);
+    }
+
     pub fn size(&self) -> StateSize {
         self.reader.held.as_ref().map(HeldRows::size).unwrap_or_default()
     }
