@@ -30,7 +30,9 @@ const LINES_SHOWN = 50;
 export function explanation(query, { standing }, remedy) {
   if (query.error && !standing) return notice("bad", query.error, "failed");
   const { cause, explanation } = standing ?? judgeByCounts(query) ?? {};
-  return cause && notice(toneOfCause(cause), explanation ?? "", cause.replaceAll("_", " "), remedy);
+  if (!cause || !explanation) return null;
+  const text = remedy ? explanation.replace(/POST \S+\/repair/, "Repair") : explanation;
+  return notice(toneOfCause(cause), text, cause.replaceAll("_", " "), remedy);
 }
 
 /**

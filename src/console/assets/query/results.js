@@ -4,6 +4,7 @@ import { h, update } from "../lib/dom.js";
 import { compact, count, counted, SECOND, span, time } from "../lib/format.js";
 import { approximate } from "../lib/json.js";
 import { once } from "../lib/once.js";
+import { timeFields } from "../lib/times.js";
 import { axis, Chart, line, timeAxis } from "../parts/chart.js";
 import { bar, card, empty, notice, swatch } from "../parts/layout.js";
 import { datum, keyText, namesOf } from "../parts/table.js";
@@ -71,12 +72,16 @@ export function resultsCard(query, { rows: seen }, palette, left) {
   async function refresh(fresh) {
     query = fresh;
     rows = seen.all();
-    const some = rows.slice(0, ROWS_EXAMINED);
+    // The numbers of an alert are only those of its latest row.
+    const some = query.spec.alert ? [] : rows.slice(0, ROWS_EXAMINED);
+    const times = timeFields(some[0]?.row ?? {});
     const numeric = namesOf(some).filter((name) =>
       some.some(
         ({ key, row }) => !Object.hasOwn(key ?? {}, name) && approximate(row[name]) !== null,
       ),
     );
+    // A count since 1970 is seldom the one to chart.
+    numeric.sort((a, b) => Number(times.includes(a)) - Number(times.includes(b)));
     update(
       choice,
       numeric.map((name) => h("option", { value: name }, name)),
