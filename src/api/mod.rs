@@ -9,6 +9,7 @@ mod decoder;
 mod openapi;
 mod params;
 mod parking;
+mod precondition;
 mod problem;
 mod render;
 mod routes;

@@ -116,7 +116,12 @@ impl Pairs<'_> {
     }
 
     pub fn flag(&mut self, name: &'static str) -> Result<bool, Refusal> {
-        Ok(self.choice(name, &[("true", true), ("false", false)])?.unwrap_or(false))
+        Ok(self.switch(name)?.unwrap_or(false))
+    }
+
+    /// A flag for which `false` is not the same as none.
+    pub fn switch(&mut self, name: &'static str) -> Result<Option<bool>, Refusal> {
+        self.choice(name, &[("true", true), ("false", false)])
     }
 
     /// For a route whose caller was already identified by this parameter.

@@ -48,6 +48,25 @@ pub enum Error {
          pass accept_loss=true to replace it all the same, or register the new one under another name"
     )]
     WouldLoseState { name: String, cause: String },
+    #[error(
+        "the log no longer has all that query `{0}` holds, so a new aggregate is NULL in its open \
+         windows, and `having` or a ranking would go by that: pass accept_loss=true to replace it \
+         all the same, or first add the aggregate as a column"
+    )]
+    WouldLoseRows(String),
+    #[error(
+        "query `{name}` cannot go on in place, since {reason}: leave out reset=false to have it \
+         compute its results again"
+    )]
+    NeedsReset { name: String, reason: String },
+    #[error(
+        "query `{reader}` reads query `{name}`, and needs {needs}: change or delete `{reader}` first"
+    )]
+    ReaderNeeds { name: String, reader: String, needs: String },
+    #[error(
+        "query `{0}` has changed since that `etag`, or is gone: read it again, and retry if your change still holds"
+    )]
+    QueryChanged(String),
     #[error("stream `{0}` exists with other settings: drop it first, or choose another name")]
     StreamExists(String),
     #[error("query `{0}` was drained: replace it, or delete it and register it again")]
@@ -156,6 +175,7 @@ pub enum ErrorKind {
     NotFound,
     Conflict,
     Gone,
+    PreconditionFailed,
     Unprocessable,
     Busy,
     Internal,
@@ -215,9 +235,11 @@ impl Error {
             Self::FunctionNotFound(_) => (NotFound, "function_not_found"),
             Self::FunctionExists(_) => (Conflict, "function_exists"),
             Self::StreamInUse { .. } => (Conflict, "stream_in_use"),
-            Self::QueryInUse { .. } => (Conflict, "query_in_use"),
+            Self::QueryInUse { .. } | Self::ReaderNeeds { .. } => (Conflict, "query_in_use"),
             Self::QueryExists(_) => (Conflict, "query_exists"),
-            Self::WouldLoseState { .. } => (Conflict, "would_lose_state"),
+            Self::WouldLoseState { .. } | Self::WouldLoseRows(_) => (Conflict, "would_lose_state"),
+            Self::NeedsReset { .. } => (Conflict, "needs_reset"),
+            Self::QueryChanged(_) => (ErrorKind::PreconditionFailed, "precondition_failed"),
             Self::StreamExists(_) => (Conflict, "stream_exists"),
             Self::QueryFinished(_) => (Conflict, "query_finished"),
             Self::QueryPaused(_) => (Conflict, "query_paused"),

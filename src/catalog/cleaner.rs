@@ -107,7 +107,7 @@ impl Cleaner {
     fn partition_cutoff(&self, stream: &Stream, now: ClockTime) -> Option<ClockTime> {
         let mut cutoff = now - PARTITION_LIFETIME;
         for query in stream.readers.names().iter().flat_map(|name| self.catalog.query(name)) {
-            let (checked, record) = (query.checked.as_ref().ok()?, query.record());
+            let (checked, record) = (query.compiled().ok()?, query.record());
             let mut sources = query.sources.iter().zip(&checked.plan.sources);
             let (_, source) = sources.find(|(read, _)| read.id() == stream.id)?;
             let rule = &source.watermark;

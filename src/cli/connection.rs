@@ -49,6 +49,7 @@ pub fn describe(error: &ClientError) -> String {
         }
         "query_exists" => problem.detail.replace("pass replace=true", "add --replace"),
         "would_lose_state" => problem.detail.replace("pass accept_loss=true", "add --accept-loss"),
+        "needs_reset" => problem.detail.replace("reset=false", "--no-reset"),
         _ => problem.detail.clone(),
     }
 }

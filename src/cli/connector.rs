@@ -153,7 +153,7 @@ impl Create {
                 format!("{kind} `{name}` exists: to change its settings, add --replace").into()
             );
         }
-        let Status { state, error } = client.put(&[resource.plural, name], &[], &settings).await?;
+        let Status { state, error } = client.put(&[resource.plural, name], &settings).await?;
         resource.report(name, &state, error.as_deref())
     }
 }

@@ -15,6 +15,7 @@ mod output;
 mod query;
 mod rejected;
 mod repair;
+mod replacing;
 mod reset_clock;
 mod resource;
 mod rows;

@@ -6,9 +6,10 @@ use clap::{Args, Subcommand};
 
 use super::definition::{QueryFlags, Text};
 use super::output::{Printer, tell, warn};
+use super::replacing::{self, ReplaceFlags};
 use super::resource::{Action, Resource};
 use super::{Failure, explain};
-use crate::client::Client;
+use crate::client::{Client, ReplaceOptions};
 use crate::wire;
 
 const QUERIES: Resource = Resource {
@@ -66,11 +67,14 @@ pub struct Create {
     #[arg(long)]
     replace: bool,
 
-    /// Replace it even if the logs cannot rebuild what it holds
-    #[arg(long, requires = "replace")]
-    accept_loss: bool,
+    #[command(flatten)]
+    replacing: ReplaceFlags,
 
-    /// Only check it
+    /// Refuse unless the query still has this `etag`, which `show` prints
+    #[arg(long, value_name = "ETAG")]
+    if_match: Option<String>,
+
+    /// Only check it, and say what a replacement would keep
     #[arg(long)]
     dry_run: bool,
 
@@ -108,12 +112,15 @@ impl Create {
     async fn run(&self, client: &Client) -> Result<(), Failure> {
         let mut spec = Text::read(&self.spec)?.query_spec()?;
         self.flags.apply(&mut spec);
-        let flags = [
-            ("replace", self.replace),
-            ("dry_run", self.dry_run),
-            ("accept_loss", self.accept_loss),
-        ];
-        let status: wire::Query = client.put(&["queries", &self.query], &flags, &spec).await?;
+        let (dry_run, if_match) = (self.dry_run, self.if_match.clone());
+        let options = ReplaceOptions { dry_run, if_match, ..self.replacing.options() };
+        if !self.replace && (options.accept_loss || options.reset.is_some()) {
+            return Err(
+                "--accept-loss, --reset and --no-reset are for a replacement: add --replace".into(),
+            );
+        }
+        let status = client.put_query_with(&self.query, &spec, self.replace, &options).await?;
+        status.replacement.iter().for_each(|it| replacing::report(&self.query, it));
         status.warnings.iter().for_each(warn);
         if self.dry_run {
             tell(format_args!(

@@ -8,6 +8,7 @@ use super::Failure;
 use super::connection::Connection;
 use super::definition::Text;
 use super::output::{Format, Output, Printer, counted, tell, warn};
+use super::replacing::{self, ReplaceFlags};
 use crate::client::Verbatim;
 use crate::expr::json::{elements, member, members};
 use crate::wire::StatementResult;
@@ -20,9 +21,8 @@ pub struct Sql {
     /// Statements with `;` between them, or a file of them. By default, standard input
     script: Option<String>,
 
-    /// Replace a view even if the logs cannot rebuild what it holds
-    #[arg(long)]
-    accept_loss: bool,
+    #[command(flatten)]
+    replacing: ReplaceFlags,
 
     #[command(flatten)]
     output: Output,
@@ -43,7 +43,7 @@ impl Sql {
         }
         let script = Text::read(self.script.as_deref().unwrap_or("-"))?;
         self.connection.run(async |client| {
-            let answer: Answer = client.run_sql(&script.text, self.accept_loss).await?;
+            let answer: Answer = client.run_sql(&script.text, &self.replacing.options()).await?;
             let (mut printer, mut is_cut_short, mut has_table) =
                 (self.output.printer(), false, false);
             for json in answer.results.iter().map(|result| result.get()) {
@@ -73,6 +73,7 @@ impl Sql {
 fn print(result: &StatementResult, json: &str, printer: &mut Printer) -> io::Result<()> {
     if let Some(name) = &result.name {
         tell(format_args!("`{name}`: {}.", result.kind.replace('_', " ")));
+        result.replacement.iter().for_each(|it| replacing::report(name, it));
     }
     match &result.explanation {
         Some(plan) if printer.format == Format::Table => {

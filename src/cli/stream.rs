@@ -107,7 +107,7 @@ impl Create {
                 );
             }
         };
-        client.put::<wire::Stream>(&["streams", name], &[], &settings).await?;
+        client.put::<wire::Stream>(&["streams", name], &settings).await?;
         tell(format_args!("The stream `{name}` {outcome}."));
         Ok(())
     }

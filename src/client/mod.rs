@@ -36,6 +36,7 @@ mod lookup;
 mod observe;
 mod options;
 mod repair;
+mod replacing;
 mod rows;
 #[cfg(test)]
 mod tests;
@@ -52,6 +53,7 @@ pub use self::export::ExportOptions;
 pub use self::feed::{Feed, FeedEvent};
 pub use self::lookup::RowOptions;
 pub use self::options::{LatenessOptions, ReadOptions};
+pub use self::replacing::ReplaceOptions;
 use self::transport::{Transport, read, send};
 pub(crate) use self::verbatim::{AppendBody, Verbatim};
 use crate::wire::{
@@ -165,22 +167,6 @@ impl Client {
         read(self.transport.request(Method::PUT, &["queries", query]).json(spec)).await
     }
 
-    /// Registers a query in place of any other of that name, if the logs can rebuild what that holds.
-    pub async fn replace_query(&self, query: &str, spec: &QuerySpec) -> Result<Query, ClientError> {
-        let request = self.transport.request(Method::PUT, &["queries", query]);
-        read(request.query(&[("replace", true)]).json(spec)).await
-    }
-
-    /// As [`Self::replace_query`], even if they cannot.
-    pub async fn replace_query_accepting_loss(
-        &self,
-        query: &str,
-        spec: &QuerySpec,
-    ) -> Result<Query, ClientError> {
-        let request = self.transport.request(Method::PUT, &["queries", query]);
-        read(request.query(&[("replace", true), ("accept_loss", true)]).json(spec)).await
-    }
-
     /// A query's spec, state and counts.
     pub async fn query(&self, query: &str) -> Result<Query, ClientError> {
         read(self.transport.request(Method::GET, &["queries", query])).await
@@ -282,12 +268,13 @@ impl Client {
 
     /// Runs SQL statements in order.
     pub async fn sql(&self, script: &str) -> Result<SqlResults, ClientError> {
-        self.run_sql(script, false).await
+        self.run_sql(script, &ReplaceOptions::default()).await
     }
 
     /// As [`Self::sql`], and a view is replaced even if the logs cannot rebuild what it holds.
     pub async fn sql_accepting_loss(&self, script: &str) -> Result<SqlResults, ClientError> {
-        self.run_sql(script, true).await
+        self.run_sql(script, &ReplaceOptions { accept_loss: true, ..ReplaceOptions::default() })
+            .await
     }
 
     fn batch(

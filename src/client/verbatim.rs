@@ -41,11 +41,9 @@ impl Client {
     pub(crate) async fn put<T: DeserializeOwned>(
         &self,
         path: &[&str],
-        flags: &[(&str, bool)],
         body: &Value,
     ) -> Result<T, ClientError> {
-        let flags = Vec::from_iter(flags.iter().filter(|(_, is_set)| *is_set));
-        read(self.transport.request(Method::PUT, path).query(&flags).json(body)).await
+        read(self.transport.request(Method::PUT, path).json(body)).await
     }
 
     pub(crate) async fn append_body(
@@ -96,10 +94,10 @@ impl Client {
     pub(crate) async fn run_sql<T: DeserializeOwned>(
         &self,
         script: &str,
-        accept_loss: bool,
+        options: &super::ReplaceOptions,
     ) -> Result<T, ClientError> {
         let body = SqlScript { sql: script.to_owned() };
         let request = self.transport.request(Method::POST, &["sql"]);
-        read(request.query(&[("accept_loss", accept_loss.then_some(true))]).json(&body)).await
+        read(options.add_to(request).json(&body)).await
     }
 }

@@ -1,5 +1,6 @@
 //! The control log: streams, queries, their commands, sources, sinks, functions and the clock's marks.
 
+mod revision;
 mod runs;
 
 use std::collections::BTreeMap;
@@ -8,6 +9,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+pub use self::revision::RevisionEntry;
 pub use self::runs::{EarlierRuns, RepairEntry, RunLog};
 use crate::base::{Error, Role};
 use crate::clock::time_of_day::Leap;
@@ -85,6 +87,9 @@ pub struct QueryRecord {
     /// The latest step of its repairs.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub repair: Option<RepairEntry>,
+    /// Its latest replacement in place.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub revision: Option<Arc<RevisionEntry>>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub earlier_runs: Option<EarlierRuns>,
     pub drained: Option<Stamp>,
@@ -289,7 +294,8 @@ impl Definitions {
             }
             Record::StreamDeleted { name } => drop(self.streams.remove(&name)),
             Record::Query(query) => {
-                self.last_id = self.last_id.max(query.id);
+                let revision = query.revision.as_ref().map_or(0, |it| it.id);
+                self.last_id = self.last_id.max(query.id).max(revision);
                 self.deleted_queries.remove(&query.name);
                 self.queries.insert(query.name.clone(), query);
             }

@@ -1,5 +1,5 @@
-//! A query's commands: the runs of `available_now`, and the steps of repairs. A replay from its start
-//! needs every one, so all but the latest are in a log of their own, a frame each, and its record keeps
+//! A query's commands: the runs of `available_now`, the steps of repairs, and replacements in place. A replay
+//! from its start needs every one, so all but the latest are in a log of their own, a frame each, and its record keeps
 //! one size. Once retention has removed that start, only those after its checkpoints are of use.
 //!
 //! Only a command that a record has made durable is copied there. So a crash between the two writes
@@ -9,7 +9,7 @@ use std::sync::{Arc, OnceLock};
 
 use serde::{Deserialize, Serialize};
 
-use super::{QueryRecord, append_synced};
+use super::{QueryRecord, RevisionEntry, append_synced};
 use crate::base::{Error, codec};
 use crate::engine::{Command, CommandKind, Place, RepairStep, Stamp};
 use crate::store::{Log, LogId, LogOptions, Seek, Store, StoreError};
@@ -41,7 +41,8 @@ impl QueryRecord {
 
     /// The number of its run log. `None` if it has no command but a drain.
     pub fn run_log(&self) -> Option<u64> {
-        (!self.runs.is_empty() || self.repair.is_some()).then(|| self.run_log_id())
+        let has_any = !self.runs.is_empty() || self.repair.is_some() || self.revision.is_some();
+        has_any.then(|| self.run_log_id())
     }
 
     /// Whether a repair has begun whose rows have no place in the log yet. A drain gives them one.
@@ -51,11 +52,16 @@ impl QueryRecord {
     }
 
     /// For a query that begins anew after the clock was taken back to `now`. Among runs, they stay.
-    pub fn forget_repairs(&mut self, now: ClockTime) {
+    pub fn forget_commands(&mut self, now: ClockTime) {
         if self.runs.is_empty() {
-            (self.repair, self.earlier_runs) = (None, None);
+            (self.repair, self.revision, self.earlier_runs) = (None, None, None);
         }
         self.repair.iter_mut().for_each(|it| it.stamp.time = it.stamp.time.min(now));
+        let count = self.run_count();
+        if let Some(it) = self.revision.as_mut().map(Arc::make_mut) {
+            (it.first_command, it.after, it.last_refill) = (count, self.plan.clone(), None);
+            (it.stamp.time, it.written.time) = (it.stamp.time.min(now), it.written.time.min(now));
+        }
     }
 
     fn run_log_id(&self) -> u64 {
@@ -66,13 +72,16 @@ impl QueryRecord {
         self.earlier_runs.map_or(0, |earlier| earlier.count)
     }
 
-    /// Those that are not counted among the earlier ones, in order. A new one leaves no other.
+    /// Those that are not counted among the earlier ones, in order. A new one leaves no other,
+    /// but for a replacement and the run that it begins.
     fn latest_commands(&self) -> impl Iterator<Item = Command> {
         let runs = self.runs.iter().map(|&stamp| Command { stamp, kind: CommandKind::Run });
         let repair =
             self.repair.map(|it| Command { stamp: it.stamp, kind: CommandKind::Repair(it.step) });
         let last = self.earlier_runs.and_then(|earlier| earlier.last);
-        runs.chain(repair).filter(move |command| Some(command.stamp.place) > last)
+        let revision =
+            self.revision.iter().map(|it| Command { stamp: it.stamp, kind: CommandKind::Replace });
+        revision.chain(runs).chain(repair).filter(move |command| Some(command.stamp.place) > last)
     }
 }
 
@@ -116,6 +125,20 @@ impl RunLog {
         Ok(())
     }
 
+    /// One that finds the query paused takes effect at the pause, so that the events which wait are
+    /// read by the new plan. Nothing has been given beyond there.
+    pub fn add_revision(
+        &self,
+        record: &mut QueryRecord,
+        mut entry: RevisionEntry,
+    ) -> Result<(), Error> {
+        self.copy_latest(record)?;
+        let last = record.earlier_runs.and_then(|earlier| earlier.last);
+        entry.stamp = record.paused.filter(|it| Some(it.place) > last).unwrap_or(entry.stamp);
+        record.revision = Some(Arc::new(entry));
+        Ok(())
+    }
+
     /// Makes the record's commands durable here, and counts them among the earlier ones.
     fn copy_latest(&self, record: &mut QueryRecord) -> Result<(), Error> {
         let log = self.log()?;
@@ -127,9 +150,11 @@ impl RunLog {
             }
             match kind {
                 CommandKind::Repair(step) => append_synced(log, stamp, &codec::to_bytes(&step))?,
-                CommandKind::Run | CommandKind::Drain | CommandKind::Replace => {
-                    append_synced(log, stamp, &[])?
+                CommandKind::Replace => {
+                    let text = serde_json::to_vec(&record.revision).map_err(|_| lost())?;
+                    append_synced(log, stamp, &text)?;
                 }
+                CommandKind::Run | CommandKind::Drain => append_synced(log, stamp, &[])?,
             }
         }
         let last = record.latest_commands().last().map(|command| command.stamp.place);
@@ -144,6 +169,7 @@ impl RunLog {
             let frame = reader.next_frame()?.ok_or_else(lost)?;
             let kind = match &mut &frame.payload[..] {
                 [] => CommandKind::Run,
+                [b'{', ..] => CommandKind::Replace,
                 step => CommandKind::Repair(codec::take(step).ok_or_else(lost)?),
             };
             let stamp = Stamp { time: frame.header.time, place: Place(frame.header.place) };
@@ -151,6 +177,26 @@ impl RunLog {
         };
         let drain = record.drained.map(|stamp| Command { stamp, kind: CommandKind::Drain });
         Ok(record.latest_commands().chain(drain).nth(index as usize))
+    }
+
+    /// That of the command with this number, if it is a replacement that counts.
+    pub fn revision(
+        &self,
+        record: &QueryRecord,
+        number: u64,
+    ) -> Result<Option<Arc<RevisionEntry>>, Error> {
+        let counts = record.revision.as_ref().is_some_and(|latest| number >= latest.first_command);
+        if !counts
+            || self
+                .command(record, number as usize)?
+                .is_none_or(|it| it.kind != CommandKind::Replace)
+        {
+            return Ok(None);
+        } else if number >= record.earlier_run_count() {
+            return Ok(record.revision.clone());
+        }
+        let frame = self.log()?.reader(Seek::Frame(number)).next_frame()?.ok_or_else(lost)?;
+        serde_json::from_slice(&frame.payload).map_err(|_| lost())
     }
 
     /// Frees commands that came before `stamp`.
@@ -190,5 +236,5 @@ impl RunLog {
 }
 
 fn lost() -> Error {
-    Error::unreadable("the log of a query's runs and repairs")
+    Error::unreadable("the log of a query's runs, repairs and replacements")
 }

@@ -11,6 +11,7 @@ mod outages;
 mod queries;
 mod repairs;
 mod replacement;
+mod revisions;
 mod streams;
 mod writes;
 
@@ -24,6 +25,7 @@ use self::outages::UnwrittenGap;
 pub use self::queries::{Amendment, Candidate};
 pub use self::repairs::check_repairable;
 pub use self::replacement::{HeldState, Replacement};
+pub use self::revisions::Observed;
 pub use self::writes::Writes;
 use self::writes::{Job, Reply};
 use crate::base::Error;

@@ -27,6 +27,12 @@ pub struct Candidate {
     pub settings: BTreeMap<String, StreamSettings>,
     pub upstream: BTreeMap<String, Arc<Query>>,
     pub replaces: Option<Arc<Query>>,
+    /// That query's, when the request was judged.
+    pub etag: Option<String>,
+    /// The horizon before it was compiled.
+    pub begun: Stamp,
+    /// The successors of all that read the query which it replaces, each after those that it reads.
+    pub readers: Vec<Candidate>,
     /// What it must be able to rebuild of that query. `None` if a loss is accepted.
     pub must_rebuild: Option<HeldState>,
     /// What the stored events show.
@@ -52,9 +58,18 @@ pub enum Amendment {
 impl Candidate {
     /// Checks all that depends on the server's state, and changes none of it.
     pub fn prepare(&self, catalog: &Catalog, runtime: &Runtime) -> Result<Registration, Error> {
-        match &self.replaces {
-            Some(replaced) => check_unread(replaced)?,
-            None => catalog.check_room_for_query()?,
+        self.prepare_after(&BTreeMap::new(), catalog, runtime)
+    }
+
+    /// `renewed` has the first batch of each query that begins anew along with it.
+    fn prepare_after(
+        &self,
+        renewed: &BTreeMap<String, u64>,
+        catalog: &Catalog,
+        runtime: &Runtime,
+    ) -> Result<Registration, Error> {
+        if self.replaces.is_none() {
+            catalog.check_room_for_query()?;
         }
         let now = runtime.timeline.now();
         if matches!(self.checked.start, Start::Time(time) if time > now) {
@@ -63,8 +78,7 @@ impl Candidate {
             );
             return Err(Error::fault("start_time", message));
         }
-        let warnings = [self.checked.warnings.clone(), self.warnings.clone()].concat();
-        let mut plan = Registration { warnings, ..Default::default() };
+        let mut plan = Registration { warnings: self.all_warnings(), ..Default::default() };
         for source in &self.checked.plan.sources {
             let (Origin::Stream(name) | Origin::Query(name)) = &source.origin;
             let is_query = matches!(source.origin, Origin::Query(_));
@@ -73,7 +87,9 @@ impl Candidate {
                 false => catalog.stream(name).ok().map(Source::Stream),
             };
             let wanted = self.checked.start_of(source);
-            let start = if let Some(source) = found {
+            let start = if let Some(&entry) = renewed.get(name).filter(|_| is_query) {
+                Cursor { entry, event: 0 }
+            } else if let Some(source) = found {
                 let (start, is_cut) = source.locate(wanted)?;
                 plan.warnings.extend(is_cut.then(|| describe_cut(runtime, &source, start)));
                 start
@@ -104,19 +120,27 @@ impl Candidate {
         Ok(plan)
     }
 
+    pub fn all_warnings(&self) -> Vec<String> {
+        [self.checked.warnings.clone(), self.warnings.clone()].concat()
+    }
+
     /// Whether it would compute just what the query that it replaces does.
     pub fn has_same_plan(&self) -> bool {
-        let old = self.replaces.as_ref().and_then(|old| old.checked.as_ref().ok());
+        let old = self.replaces.as_ref().and_then(|old| old.compiled().ok());
         old.is_some_and(|old| {
             old.start == self.checked.start && old.plan.is_same(&self.checked.plan)
         })
     }
 
-    fn is_current(&self, catalog: &Catalog) -> bool {
+    pub(super) fn is_current(&self, catalog: &Catalog) -> bool {
         let is_same = |name: &str, seen: Option<&Arc<Query>>| {
-            catalog.query(name).ok().map(|query| query.id) == seen.map(|query| query.id)
+            let record = catalog.query(name).ok().map(|query| query.record());
+            let revision = record.as_ref().and_then(|record| record.revision.as_ref());
+            revision.is_none_or(|it| it.written <= self.begun)
+                && record.as_ref().map(|record| record.id) == seen.map(|query| query.id)
         };
         is_same(&self.name, self.replaces.as_ref())
+            && self.etag == self.replaces.as_ref().map(|old| old.record().etag())
             && self.checked.plan.sources.iter().all(|source| match &source.origin {
                 Origin::Query(name) => is_same(name, self.upstream.get(name)),
                 Origin::Stream(name) => {
@@ -124,6 +148,14 @@ impl Candidate {
                     setup.as_ref().map(|setup| &setup.record.settings) == self.settings.get(name)
                 }
             })
+    }
+
+    /// Whether it has a successor for each reader that there is now.
+    fn has_all_readers(&self, catalog: &Catalog) -> bool {
+        let all =
+            self.replaces.iter().flat_map(|old| old.dependents(|name| catalog.query(name).ok()));
+        let known = self.readers.iter().filter(|reader| reader.is_current(catalog));
+        all.map(|reader| reader.name.clone()).eq(known.map(|reader| reader.name.clone()))
     }
 
     pub fn into_record(
@@ -151,6 +183,7 @@ impl Candidate {
             withheld: registration.withheld,
             runs: runs_now.then_some(created).into_iter().collect(),
             repair: None,
+            revision: None,
             earlier_runs: None,
             drained: None,
             paused: None,
@@ -162,33 +195,40 @@ impl Candidate {
 
 impl Committer {
     /// `None` if the catalog has changed since the candidate was compiled.
-    pub fn register(&mut self, candidate: Candidate) -> Result<Option<Arc<Query>>, Error> {
-        let catalog = Arc::clone(&self.catalog);
-        if !candidate.is_current(&catalog) {
+    pub fn register(&mut self, mut candidate: Candidate) -> Result<Option<Arc<Query>>, Error> {
+        let (catalog, name) = (Arc::clone(&self.catalog), candidate.name.clone());
+        if !candidate.is_current(&catalog) || !candidate.has_all_readers(&catalog) {
             return Ok(None);
         }
         let _trimming = catalog.hold_retention();
-        let registration = candidate.prepare(&catalog, &self.runtime)?;
-        catalog.check_free_disk()?;
-        let stamp = self.stamp();
-        let mut records = self.new_streams(&registration.missing_streams, stamp);
-        let id = self.control.definitions.last_id + records.len() as u64 + 1;
-
-        // Held until the feeds have their new owner, so that the old one adds nothing more.
-        let replaced = candidate.replaces.clone();
-        let _owner = replaced.as_ref().map(|replaced| replaced.feeds.owner());
-        let feeds = self.feeds_for(&candidate, id)?;
-        let record = Arc::new(candidate.into_record(registration, id, stamp, feeds));
-        records.push(Record::Query(Arc::clone(&record)));
-        self.commit(stamp, &records)
+        let readers = std::mem::take(&mut candidate.readers);
+        let all = Vec::from_iter([candidate].into_iter().chain(readers));
+        // Held until the feeds have their new owners, so that the old ones add nothing more.
+        let replaced = Vec::from_iter(all.iter().filter_map(|it| it.replaces.clone()));
+        let _owners = Vec::from_iter(replaced.iter().map(|it| it.feeds.owner()));
+        let (mut records, mut renewed, mut stamp) = (Vec::new(), BTreeMap::new(), None);
+        for candidate in all {
+            let registration = candidate.prepare_after(&renewed, &catalog, &self.runtime)?;
+            catalog.check_free_disk()?;
+            let stamp = *stamp.get_or_insert_with(|| self.stamp());
+            records.extend(self.new_streams(&registration.missing_streams, stamp));
+            let id = self.control.definitions.last_id + records.len() as u64 + 1;
+            let feeds = self.feeds_for(&candidate, id)?;
+            renewed.insert(candidate.name.clone(), feeds.results_start.batches);
+            let was_paused = candidate.replaces.as_ref().and_then(|old| old.record().paused);
+            let mut record = candidate.into_record(registration, id, stamp, feeds);
+            record.paused = was_paused.filter(|_| record.name != name).map(|_| stamp);
+            records.push(Record::Query(Arc::new(record)));
+        }
+        self.commit(stamp.unwrap_or(self.last), &records)
             .inspect_err(|_| replaced.iter().for_each(|it| self.fence(it)))?;
-        catalog.query(&record.name).map(Some)
+        catalog.query(&name).map(Some)
     }
 
     /// Gives a query other words for its plan, and the retention that they set. Its state stays.
     /// `false` if the name no longer means that query.
     pub fn reword(&mut self, query: &Query, candidate: Candidate) -> Result<bool, Error> {
-        if query.is_retired() {
+        if query.is_retired() || candidate.etag != Some(query.record().etag()) {
             return Ok(false);
         }
         let Candidate { spec, plan, settings, .. } = candidate;
@@ -233,9 +273,9 @@ impl Committer {
         (!feeds.is_whole()).then(|| feeds.jump(self.control.definitions.seq_floor))
     }
 
-    /// `false` if the name no longer means that query.
-    pub fn delete_query(&mut self, query: &Query) -> Result<bool, Error> {
-        if query.is_retired() {
+    /// `false` if the name no longer means that version of that query.
+    pub fn delete_query(&mut self, query: &Query, etag: &str) -> Result<bool, Error> {
+        if query.is_retired() || query.record().etag() != etag {
             return Ok(false);
         }
         check_unread(query)?;

@@ -85,7 +85,7 @@ impl Committer {
         }
     }
 
-    fn log_repair(&mut self, query: &Query, step: RepairStep) -> Result<Stamp, Error> {
+    pub(super) fn log_repair(&mut self, query: &Query, step: RepairStep) -> Result<Stamp, Error> {
         self.check_gap()?;
         let (mut record, stamp) = (QueryRecord::clone(&query.record()), self.stamp());
         query.run_log.add_repair(&mut record, stamp, step)?;

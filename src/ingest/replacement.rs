@@ -22,14 +22,14 @@ pub struct HeldState {
 impl HeldState {
     /// The most that it can hold, for when its engine was not asked or is gone.
     pub fn at_most(query: &Query) -> Self {
-        let keeps_nothing = query.checked.as_ref().is_ok_and(|checked| !checked.plan.keeps_state());
+        let keeps_nothing = query.compiled().is_ok_and(|checked| !checked.plan.keeps_state());
         Self { since: (!keeps_nothing).then_some(Timestamp::MIN), watermark: None }
     }
 }
 
 /// A part of one source that the old query has read, and the new one will not.
 pub struct Skip {
-    source: usize,
+    pub source: usize,
     until: Cursor,
     /// Retention removed it. If not, the new query's `start` leaves it out.
     is_cut: bool,
@@ -47,7 +47,7 @@ impl Replacement<'_> {
         for (index, (source, began)) in self.old.sources.iter().zip(&record.sources).enumerate() {
             let rule = self.new.plan.sources.iter().find(|rule| reads(&rule.origin, source));
             let was_keyed = |old: &Checked| !old.plan.sources[index].primary_key.is_empty();
-            if self.old.checked.as_deref().is_ok_and(was_keyed) {
+            if self.old.compiled().as_deref().is_ok_and(was_keyed) {
                 // Retention has left its table whole.
                 continue;
             }
@@ -93,7 +93,8 @@ impl Replacement<'_> {
 
     /// Whether both queries mean the same by the time of that source's events.
     fn keeps_time_of(&self, source: usize) -> bool {
-        let old = self.old.checked.as_ref().ok().and_then(|old| old.plan.sources.get(source));
+        let old = self.old.compiled();
+        let old = old.as_ref().ok().and_then(|old| old.plan.sources.get(source));
         old.is_some_and(|old| {
             self.new.plan.sources.iter().any(|new| {
                 (&new.origin, &new.time_label, &new.time_format)
@@ -121,7 +122,7 @@ fn reads(origin: &Origin, source: &Source) -> bool {
 }
 
 /// How far the time of what the query takes from a source can be ahead of its arrival.
-fn lead(query: &Query, source: usize) -> Duration {
+pub(super) fn lead(query: &Query, source: usize) -> Duration {
     let (mut pending, mut seen) = (vec![(query, source)], std::collections::BTreeSet::new());
     let mut lead = Duration::ZERO;
     while let Some((query, source)) = pending.pop() {
@@ -131,7 +132,8 @@ fn lead(query: &Query, source: usize) -> Duration {
             }
             Source::Query(_) => {}
             Source::Stream(_) => {
-                let rule = query.checked.as_ref().ok().and_then(|it| it.plan.sources.get(source));
+                let checked = query.compiled();
+                let rule = checked.as_ref().ok().and_then(|it| it.plan.sources.get(source));
                 lead =
                     lead.max(rule.and_then(|it| it.watermark.max_future).unwrap_or(Duration::MAX));
             }

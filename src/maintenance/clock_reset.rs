@@ -115,7 +115,7 @@ fn successor(
     let mut record = QueryRecord::clone(&query.record());
     definitions.last_id += 1;
     (record.id, record.older_items) = (definitions.last_id, None);
-    record.forget_repairs(now);
+    record.forget_commands(now);
     let stamps = [&mut record.drained, &mut record.paused, &mut record.resumed];
     for stamp in stamps.into_iter().flatten().chain(&mut record.runs).chain([&mut record.created]) {
         stamp.time = stamp.time.min(now);

@@ -9,6 +9,7 @@ pub mod query;
 pub mod repair;
 pub mod replay;
 pub mod restore;
+mod revisions;
 pub mod runner;
 pub mod status;
 pub mod table;

@@ -27,8 +27,6 @@ use crate::time::{ClockTime, Watermark};
 pub struct Query {
     pub id: u64,
     pub name: String,
-    /// Or why its stored plan cannot be run.
-    pub checked: Result<Arc<Checked>, String>,
     pub sources: Vec<Source>,
     pub feeds: Arc<Feeds>,
     pub run_log: RunLog,
@@ -45,6 +43,7 @@ pub struct Query {
     pub repair_failure: Mutex<Option<(Stamp, String)>>,
     pub history: History,
     record: Mutex<Arc<QueryRecord>>,
+    checked: Mutex<Result<Arc<Checked>, String>>,
     halts: Arc<Halts>,
 }
 
@@ -191,7 +190,7 @@ impl Query {
         Self {
             id: record.id,
             name: record.name.clone(),
-            checked,
+            checked: Mutex::new(checked),
             chain: Chain::after(upstream),
             sources,
             feeds,
@@ -214,12 +213,13 @@ impl Query {
         }
     }
 
-    pub fn checked(&self) -> Result<&Checked, Error> {
-        let unreadable = |cause: &String| Error::QueryNotReadable {
-            name: self.name.clone(),
-            cause: cause.clone(),
-        };
-        self.checked.as_deref().map_err(unreadable)
+    /// What its present spec was compiled to, or why that cannot be run.
+    pub fn compiled(&self) -> Result<Arc<Checked>, String> {
+        self.checked.lock().clone()
+    }
+
+    pub fn checked(&self) -> Result<Arc<Checked>, Error> {
+        self.compiled().map_err(|cause| Error::QueryNotReadable { name: self.name.clone(), cause })
     }
 
     pub fn record(&self) -> Arc<QueryRecord> {
@@ -228,6 +228,9 @@ impl Query {
 
     pub fn amend(&self, record: Arc<QueryRecord>) {
         let mut held = self.record.lock();
+        if held.shown_id() != record.shown_id() {
+            *self.checked.lock() = record.checked();
+        }
         self.halts.is_paused.store(record.paused.is_some(), Ordering::SeqCst);
         *held = record;
     }

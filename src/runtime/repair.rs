@@ -34,7 +34,7 @@ pub struct RepairOrder {
 }
 
 pub struct QueryPast {
-    query: Arc<Query>,
+    pub(super) query: Arc<Query>,
     pub inputs: Inputs,
     /// Whether those may hold on to what they have read.
     pub is_in_use: bool,
@@ -114,7 +114,7 @@ impl Query {
         self.lineage().any(|query| query.record().repair.is_some())
     }
 
-    /// Whether a replay from a checkpoint that is kept may do a repair, and so read any of its past.
+    /// Whether a replay from a checkpoint that is kept may do a repair or a refill, and so read any of its past.
     pub fn holds_its_past(&self) -> bool {
         self.last_repair() > self.saves.borrow().earlier_reached
     }
@@ -125,7 +125,7 @@ impl Query {
         last <= reached && last > self.saves.borrow().earlier_reached
     }
 
-    /// Where its latest repair ends, or that of a query which it reads.
+    /// Where its latest repair or refill ends, or the repair of a query which it reads.
     fn last_repair(&self) -> Option<Stamp> {
         let end = |query: &Self| {
             let record = query.record();
@@ -134,7 +134,8 @@ impl Query {
             Some(if is_begun { record.drained.unwrap_or(NEVER) } else { entry.stamp })
         };
         let inherited = self.report.borrow().repairs.latest.map(|latest| latest.begun);
-        let last = self.lineage().filter_map(end).max().max(inherited)?;
+        let refill = self.record().revision.as_ref().and_then(|it| it.last_refill);
+        let last = self.lineage().filter_map(end).max().max(inherited).max(refill)?;
         Some(last.min(self.record().drained.unwrap_or(NEVER)))
     }
 

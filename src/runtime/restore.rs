@@ -88,8 +88,15 @@ impl Restored {
     pub fn at_start(runtime: &Runtime, query: &Query) -> Result<Self, Abort> {
         let record = query.record();
         let starts = Vec::from_iter(record.sources.iter().map(|source| source.start));
-        let engine =
-            Engine::new(plan(query)?, &starts, runtime.limits.max_state_bytes, runtime.space());
+        // With its first commands gone, so is its input, and reading that says so.
+        let plan =
+            if query.has_lost_its_start() { query.latest_plan() } else { query.plan_before(0) };
+        let engine = Engine::new(
+            plan.map_err(Abort::Failure)?,
+            &starts,
+            runtime.limits.max_state_bytes,
+            runtime.space(),
+        );
         let (results, rejects) = (record.feeds.results_start, record.feeds.rejects_start);
         Ok(Self::new(query, engine, Positions { results, rejects }, None))
     }
@@ -102,8 +109,8 @@ impl Restored {
     ) -> Result<Self, Abort> {
         let space = runtime.space();
         let snapshot = Snapshot::open(stored, &space)?;
-        let engine =
-            Engine::restore(plan(query)?, &snapshot, runtime.limits.max_state_bytes, space)?;
+        let plan = query.plan_of(&snapshot).map_err(Abort::Failure)?;
+        let engine = Engine::restore(plan, &snapshot, runtime.limits.max_state_bytes, space)?;
         Ok(Self::new(query, engine, header.given, Some(header)))
     }
 
@@ -111,7 +118,8 @@ impl Restored {
         if let Some(withheld) = query.record().withheld {
             engine.withhold_windows(withheld.started_by, withheld.ended_by);
         }
-        if let (Some(older), Ok(plan)) = (query.record().older_items, plan(query)) {
+        if let Some(older) = query.record().older_items {
+            let plan = Arc::clone(engine.plan());
             let sources = Vec::from_iter(query.sources.iter().map(Source::label));
             // The replay meets the same fault in the feeds, and deals with it there.
             let settled =
@@ -123,6 +131,5 @@ impl Restored {
 }
 
 pub fn plan(query: &Query) -> Result<Arc<Plan>, Abort> {
-    let checked = query.checked.as_ref().map_err(|cause| Abort::Failure(cause.clone()))?;
-    Ok(Arc::clone(&checked.plan))
+    query.latest_plan().map_err(Abort::Failure)
 }

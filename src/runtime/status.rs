@@ -8,6 +8,7 @@ use crate::control::QueryRecord;
 use crate::engine::{Counts, RepairStatus};
 use crate::plan::spec::QuerySpec;
 use crate::time::{ClockTime, Timestamp, Watermark};
+use crate::wire::Replacement;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum QueryState {
@@ -32,6 +33,7 @@ impl QueryState {
 pub struct QueryStatus {
     pub name: String,
     pub id: String,
+    pub etag: String,
     pub spec: QuerySpec,
     /// As a spec names them: a stream, or `queries.NAME`.
     pub sources: Vec<String>,
@@ -49,6 +51,8 @@ pub struct QueryStatus {
     pub last_seq: u64,
     pub last_reject_seq: u64,
     pub caught_up: bool,
+    /// What the request that this answers did, if it replaced the query.
+    pub replacement: Option<Replacement>,
 }
 
 impl QueryStatus {
@@ -69,7 +73,8 @@ impl QueryStatus {
         let sources: BTreeSet<_> = sources.collect();
         Self {
             name: record.name.clone(),
-            id: format!("{:x}-{}", record.created.time.0.millis(), record.id),
+            id: record.shown_id(),
+            etag: record.etag(),
             spec: record.spec.clone(),
             sources: sources.into_iter().collect(),
             created: record.created.time,
@@ -85,6 +90,7 @@ impl QueryStatus {
             last_seq: 0,
             last_reject_seq: 0,
             caught_up,
+            replacement: None,
         }
     }
 

@@ -31,7 +31,7 @@ impl Service {
         // A query is younger than those that it reads, and so has a higher id.
         let mut by_id = BTreeMap::new();
         while let Some(query) = waiting.pop() {
-            let checked = query.checked.clone().map_err(|cause| Error::NotExportable {
+            let checked = query.compiled().map_err(|cause| Error::NotExportable {
                 name: query.name.clone(),
                 reason: format!("its spec no longer compiles: {cause}"),
             })?;

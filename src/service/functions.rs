@@ -56,7 +56,7 @@ impl Service {
     fn function_status(&self, record: Arc<FunctionRecord>) -> Result<FunctionStatus, Error> {
         let queries = self.parts()?.catalog.queries().into_iter();
         let callers = queries.filter(|query| {
-            query.checked.as_ref().is_ok_and(|checked| checked.functions.contains(&record.name))
+            query.compiled().is_ok_and(|checked| checked.functions.contains(&record.name))
         });
         Ok(FunctionStatus { queries: callers.map(|query| query.name.clone()).collect(), record })
     }

@@ -13,7 +13,7 @@ use crate::diagnose::explain::{Explanation, Situation, explain};
 use crate::diagnose::lateness::{self, Lateness, LatenessRequest};
 use crate::diagnose::metrics;
 use crate::engine::Inspection;
-use crate::ingest::HeldState;
+use crate::ingest::{HeldState, Observed};
 use crate::runtime::progress::BatchReport;
 use crate::runtime::query::{InspectionRequest, Query, Source};
 
@@ -95,17 +95,18 @@ impl Service {
 }
 
 /// A query that cannot tell in time is taken to hold all that it can.
-pub(super) async fn held_by(parts: &Parts, query: &Query, steering: Steering) -> HeldState {
+pub(super) async fn observe(parts: &Parts, query: &Query, steering: Steering) -> Observed {
     parts.catch_up(query, steering.before).await;
     match parts
         .within(steering.in_all, query, ask_runner(query, (0..0, None), true))
         .await
         .flatten()
     {
-        Some(Inspection { held_since: since, .. }) => {
-            HeldState { since, watermark: QueryStatus::of(query, false).watermark }
+        Some(Inspection { held_since: since, partition_count, .. }) => {
+            let held = HeldState { since, watermark: QueryStatus::of(query, false).watermark };
+            Observed { held, partitions: Some(partition_count) }
         }
-        None => HeldState::at_most(query),
+        None => Observed { held: HeldState::at_most(query), partitions: None },
     }
 }
 

@@ -4,26 +4,29 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::observe::held_by;
+use super::replacing::{IfMatch, Succession, plan_succession};
 use super::waiting::{Patience, Steering, blocking};
 use super::{Change, Parts, Service};
 use crate::base::{Error, names};
 use crate::control::FeedsRecord;
 use crate::diagnose::explain::FieldCheck;
 use crate::expr::Script;
-use crate::ingest::{Amendment, Candidate, HeldState, Replacement};
+use crate::ingest::{Amendment, Candidate};
 use crate::plan::spec::{QuerySpec, StreamSettings};
 use crate::plan::{self, Checked, Retention, Start, StoredPlan};
 use crate::runtime::checkpoint::CheckpointRecord;
 use crate::runtime::query::{Query, Report};
 use crate::runtime::status::QueryStatus;
 
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct PutQuery {
     pub replace: bool,
     pub dry_run: bool,
     /// Replace even if the logs cannot rebuild what the query holds.
     pub accept_loss: bool,
+    /// Whether a replacement must compute its results again, or must not. By default it does if it has to.
+    pub reset: Option<bool>,
+    pub if_match: IfMatch,
 }
 
 /// The live catalog as a compiler sees it. Each name is looked up once, and the answer is kept.
@@ -33,6 +36,8 @@ pub struct CatalogView<'a> {
     hidden: &'a str,
     /// These stand in for the streams' present settings.
     registered: BTreeMap<String, StreamSettings>,
+    /// And these for the plans of queries that are about to be replaced.
+    renewed: BTreeMap<String, Arc<Checked>>,
     settings: RefCell<BTreeMap<String, StreamSettings>>,
     functions: RefCell<BTreeMap<String, Script>>,
     pub queries: RefCell<BTreeMap<String, Arc<Query>>>,
@@ -44,6 +49,7 @@ impl<'a> CatalogView<'a> {
             parts,
             hidden,
             registered: BTreeMap::new(),
+            renewed: BTreeMap::new(),
             settings: RefCell::default(),
             functions: RefCell::default(),
             queries: RefCell::default(),
@@ -61,7 +67,8 @@ impl plan::Catalog for CatalogView<'_> {
 
     fn query(&self, name: &str) -> Option<Arc<Checked>> {
         let query = self.parts.catalog.query(name).ok().filter(|_| name != self.hidden)?;
-        self.queries.borrow_mut().entry(name.to_owned()).or_insert(query).checked.clone().ok()
+        let present = self.queries.borrow_mut().entry(name.to_owned()).or_insert(query).compiled();
+        self.renewed.get(name).cloned().or(present.ok())
     }
 
     fn function(&self, name: &str) -> Option<Script> {
@@ -93,53 +100,49 @@ impl Service {
         let steering = parts.steering();
         loop {
             let existing = parts.catalog.query(name).ok();
+            let record = existing.as_ref().map(|query| query.record());
+            options.if_match.check(name, record.as_deref())?;
             let spec = keep_retention(&parts, existing.as_deref(), spec.clone());
+            let may_stay = !(options.replace && options.reset == Some(true));
             // The same spec takes up its functions' present code, if it may replace the query.
             let is_settled = |query: &Arc<Query>| {
-                let has_code = query.checked.as_ref().is_ok_and(|it| !it.functions.is_empty());
-                query.record().spec == spec && !(has_code && options.replace)
+                let has_code = query.compiled().is_ok_and(|it| !it.functions.is_empty());
+                may_stay && query.record().spec == spec && !(has_code && options.replace)
             };
             if let Some(query) = existing.clone().filter(is_settled) {
                 return Ok((Change::Unchanged, unchanged(parts, query).await?));
             }
-            let change = if existing.is_some() { Change::Changed } else { Change::Created };
-            let mut candidate = compile(&parts, name, &spec, existing).await?;
-            if let Some(query) = candidate.replaces.clone().filter(|_| candidate.has_same_plan()) {
-                let kept = Arc::clone(&query);
-                if options.dry_run
-                    || parts.writes.commit(move |it| it.reword(&kept, candidate)).await?
-                {
-                    let status = QueryStatus { spec, ..unchanged(parts, query).await? };
-                    return Ok((Change::Unchanged, status));
+            let mut candidate = draft(&parts, (name, &spec), existing.clone(), may_stay).await?;
+            candidate.etag = record.map(|record| record.etag());
+            let status = match existing {
+                Some(query) if may_stay && candidate.has_same_plan() => {
+                    let kept = Arc::clone(&query);
+                    if options.dry_run
+                        || parts.writes.commit(move |it| it.reword(&kept, candidate)).await?
+                    {
+                        let status = QueryStatus { spec, ..unchanged(parts, query).await? };
+                        return Ok((Change::Unchanged, status));
+                    }
+                    None
                 }
-                continue;
-            }
-            if change == Change::Changed && !options.replace {
-                return Err(Error::QueryExists(name.to_owned()));
-            }
-            if let Some(old) = candidate.replaces.as_ref().filter(|_| !options.accept_loss) {
-                candidate.must_rebuild =
-                    Some(at_stake(&parts, old, &candidate.checked, steering).await?);
-            }
-            if options.dry_run {
-                return Ok((change, blocking(move || rehearse(&parts, candidate)).await??));
-            }
-            if let Some(replaced) = &candidate.replaces {
-                parts.recover(replaced, steering.before).await;
-            }
-            for upstream in candidate.upstream.values() {
-                if candidate.checked.start == Start::Latest {
-                    parts.catch_up(upstream, Patience::Read).await;
+                Some(_) if !options.replace => return Err(Error::QueryExists(name.to_owned())),
+                Some(old) => {
+                    let replaced = parts.replace((old, candidate), &options, steering).await?;
+                    replaced.map(|status| (Change::Changed, status))
                 }
-            }
-            if let Some(query) =
-                parts.writes.commit(|committer| committer.register(candidate)).await?
-            {
-                // Tests on a manual clock count on the answer to reflect the log.
-                let is_hurried = change == Change::Changed && !parts.runtime.timeline.is_manual;
-                let patience = if is_hurried { steering.in_all } else { Patience::Read };
-                let caught_up = parts.catch_up(&query, patience).await;
-                return Ok((change, QueryStatus::of(&query, caught_up)));
+                None if options.dry_run => {
+                    Some((Change::Created, rehearse(&parts, candidate).await?))
+                }
+                None => match parts.register(candidate).await? {
+                    Some(query) => {
+                        let caught_up = parts.catch_up(&query, Patience::Read).await;
+                        Some((Change::Created, QueryStatus::of(&query, caught_up)))
+                    }
+                    None => None,
+                },
+            };
+            if let Some(status) = status {
+                return Ok(status);
             }
         }
     }
@@ -176,14 +179,24 @@ impl Service {
     }
 
     pub async fn delete_query(&self, name: &str) -> Result<(), Error> {
+        self.delete_query_if(name, &IfMatch::default()).await
+    }
+
+    pub async fn delete_query_if(&self, name: &str, if_match: &IfMatch) -> Result<(), Error> {
         names::check_query(name)?;
         let parts = self.parts()?;
         let steering = parts.steering();
         loop {
             let query = parts.catalog.query(name)?;
+            let record = query.record();
+            if_match.check(name, Some(&record))?;
             parts.recover(&query, steering.before).await;
             let log = query.record().feeds.log;
-            if parts.writes.commit(move |committer| committer.delete_query(&query)).await? {
+            if parts
+                .writes
+                .commit(move |committer| committer.delete_query(&query, &record.etag()))
+                .await?
+            {
                 return blocking(move || {
                     parts.catalog.empty_trash();
                     // The next start removes what cannot be removed now.
@@ -245,6 +258,50 @@ impl Service {
     }
 }
 
+impl Parts {
+    /// `None` if the catalog has changed since the candidate was compiled.
+    async fn register(&self, candidate: Candidate) -> Result<Option<Arc<Query>>, Error> {
+        for upstream in candidate.upstream.values() {
+            if candidate.checked.start == Start::Latest {
+                self.catch_up(upstream, Patience::Read).await;
+            }
+        }
+        self.writes.commit(|committer| committer.register(candidate)).await
+    }
+
+    async fn replace(
+        self: &Arc<Self>,
+        old_and_new: (Arc<Query>, Candidate),
+        options: &PutQuery,
+        steering: Steering,
+    ) -> Result<Option<QueryStatus>, Error> {
+        let Succession { candidate, seen, account } =
+            plan_succession(self, old_and_new, options, steering).await?;
+        let replacement = Some(account.clone());
+        if options.dry_run {
+            let own = account.in_place.then(|| candidate.all_warnings());
+            let mut status = rehearse(self, candidate).await?;
+            status.warnings = own.unwrap_or(status.warnings);
+            return Ok(Some(QueryStatus { replacement, ..status }));
+        }
+        let query = if account.in_place {
+            self.writes.commit(move |it| it.revise(candidate, seen, &account)).await?
+        } else {
+            let all = [&candidate].into_iter().chain(&candidate.readers);
+            for replaced in Vec::from_iter(all.filter_map(|it| it.replaces.clone())) {
+                self.recover(&replaced, steering.before).await;
+            }
+            self.register(candidate).await?
+        };
+        let Some(query) = query else { return Ok(None) };
+        // Tests on a manual clock count on the answer to reflect the log.
+        let patience =
+            if self.runtime.timeline.is_manual { Patience::Read } else { steering.in_all };
+        let caught_up = self.catch_up(&query, patience).await;
+        Ok(Some(QueryStatus { replacement, ..QueryStatus::of(&query, caught_up) }))
+    }
+}
+
 /// Leaving `retention` out must delete nothing, as falling back on the server's might.
 fn keep_retention(parts: &Parts, existing: Option<&Query>, mut spec: QuerySpec) -> QuerySpec {
     if spec.retention.is_none() && parts.runtime.limits.result_retention != Retention::default() {
@@ -253,34 +310,49 @@ fn keep_retention(parts: &Parts, existing: Option<&Query>, mut spec: QuerySpec) 
     spec
 }
 
-async fn compile(
+/// `registered` and `renewed` are those of [`CatalogView`]. This blocks.
+pub(super) fn compile(
+    parts: &Parts,
+    (name, spec): (&str, &QuerySpec),
+    replaces: Option<&Arc<Query>>,
+    (registered, renewed): (&BTreeMap<String, StreamSettings>, &BTreeMap<String, Arc<Checked>>),
+) -> Result<Candidate, Error> {
+    let (begun, etag) = (parts.runtime.timeline.horizon(), replaces.map(|old| old.record().etag()));
+    let (registered, renewed) = (registered.clone(), renewed.clone());
+    let view = CatalogView { registered, renewed, ..CatalogView::new(parts, name) };
+    let checked = plan::compile(spec, &view, &parts.runtime.limits.plan)?;
+    Ok(Candidate {
+        plan: StoredPlan::of(&checked)?,
+        name: name.to_owned(),
+        spec: spec.clone(),
+        checked: Arc::new(checked),
+        settings: view.settings.into_inner(),
+        upstream: view.queries.into_inner(),
+        replaces: replaces.cloned(),
+        etag,
+        begun,
+        readers: Vec::new(),
+        must_rebuild: None,
+        warnings: Vec::new(),
+    })
+}
+
+async fn draft(
     parts: &Arc<Parts>,
-    name: &str,
-    spec: &QuerySpec,
+    (name, spec): (&str, &QuerySpec),
     replaces: Option<Arc<Query>>,
+    may_stay: bool,
 ) -> Result<Candidate, Error> {
     let (parts, name, spec) = (Arc::clone(parts), name.to_owned(), spec.clone());
     blocking(move || {
-        let with_settings = |registered| {
-            let view = CatalogView { registered, ..CatalogView::new(&parts, &name) };
-            let checked = plan::compile(&spec, &view, &parts.runtime.limits.plan)?;
-            StoredPlan::of(&checked).map(|plan| Candidate {
-                plan,
-                name: name.clone(),
-                spec: spec.clone(),
-                checked: Arc::new(checked),
-                settings: view.settings.into_inner(),
-                upstream: view.queries.into_inner(),
-                replaces: replaces.clone(),
-                must_rebuild: None,
-                warnings: Vec::new(),
-            })
+        let with_settings = |registered: &_| {
+            compile(&parts, (&name, &spec), replaces.as_ref(), (registered, &BTreeMap::new()))
         };
         // A query keeps the settings that it was registered with for as long as it keeps its plan.
-        let reworded = replaces.as_ref().map(|old| with_settings(old.record().settings.clone()));
-        let candidate = match reworded {
+        let old = replaces.as_ref().filter(|_| may_stay);
+        let candidate = match old.map(|old| with_settings(&old.record().settings)) {
             Some(Ok(candidate)) if candidate.has_same_plan() => candidate,
-            _ => with_settings(BTreeMap::new())?,
+            _ => with_settings(&BTreeMap::new())?,
         };
         let warnings =
             FieldCheck::new(&parts.catalog, &parts.runtime, &candidate.checked).verdict()?;
@@ -294,9 +366,8 @@ async fn unchanged(parts: Arc<Parts>, query: Arc<Query>) -> Result<QueryStatus, 
     let caught_up = parts.catch_up(&query, Patience::Read).await;
     let mut status = QueryStatus::of(&query, caught_up);
     let warnings = blocking(move || {
-        let checked = query.checked.as_ref();
-        checked
-            .map(|checked| FieldCheck::new(&parts.catalog, &parts.runtime, checked).warnings())
+        (query.compiled())
+            .map(|checked| FieldCheck::new(&parts.catalog, &parts.runtime, &checked).warnings())
             .unwrap_or_default()
     });
     let mut warnings = warnings.await?;
@@ -305,22 +376,15 @@ async fn unchanged(parts: Arc<Parts>, query: Arc<Query>) -> Result<QueryStatus, 
     Ok(status)
 }
 
-/// What `old` holds. Its engine is asked only if `new` would skip something.
-async fn at_stake(
-    parts: &Arc<Parts>,
-    old: &Arc<Query>,
-    new: &Arc<Checked>,
-    steering: Steering,
-) -> Result<HeldState, Error> {
-    let (query, new) = (Arc::clone(old), Arc::clone(new));
-    let skips = blocking(move || Replacement { old: &query, new: &new }.skips()).await??;
-    Ok(if skips.is_empty() { HeldState::at_most(old) } else { held_by(parts, old, steering).await })
-}
-
 /// The status that the candidate would start with. It has no id, since it is not registered.
-fn rehearse(parts: &Parts, candidate: Candidate) -> Result<QueryStatus, Error> {
-    let registration = candidate.prepare(&parts.catalog, &parts.runtime)?;
-    let stamp = crate::engine::Stamp::of_timer(parts.runtime.timeline.now());
-    let record = candidate.into_record(registration, 0, stamp, FeedsRecord::fresh(0, None));
-    Ok(QueryStatus { id: String::new(), ..QueryStatus::new(&record, &Report::default(), false) })
+async fn rehearse(parts: &Arc<Parts>, candidate: Candidate) -> Result<QueryStatus, Error> {
+    let parts = Arc::clone(parts);
+    blocking(move || {
+        let registration = candidate.prepare(&parts.catalog, &parts.runtime)?;
+        let stamp = crate::engine::Stamp::of_timer(parts.runtime.timeline.now());
+        let (id, etag) = (String::new(), candidate.etag.clone().unwrap_or_default());
+        let record = candidate.into_record(registration, 0, stamp, FeedsRecord::fresh(0, None));
+        Ok(QueryStatus { id, etag, ..QueryStatus::new(&record, &Report::default(), false) })
+    })
+    .await?
 }

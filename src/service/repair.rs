@@ -204,7 +204,7 @@ fn warnings(parts: &Parts, query: &Query) -> Vec<String> {
         else {
             continue;
         };
-        if let Some(cause) = reader.checked.as_ref().ok().and_then(|it| it.plan.repair_obstacle()) {
+        if let Some(cause) = reader.compiled().ok().and_then(|it| it.plan.repair_obstacle()) {
             warnings.push(format!("query `{name}` rejects the corrections as late, since {cause}"));
         } else if reader.record().drained.is_some() {
             warnings.push(format!("query `{name}` was drained, and reads no correction"));

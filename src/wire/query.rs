@@ -3,13 +3,14 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::QuerySpec;
+use super::{QuerySpec, Replacement};
 
 /// A query's spec and state.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[non_exhaustive]
 #[schema(examples(json!({
-    "name": "per_page", "id": "7", "created": "2024-01-01T00:00:00.000Z",
+    "name": "per_page", "id": "7", "etag": "\"7-9f3b\"",
+    "created": "2024-01-01T00:00:00.000Z",
     "spec": {
         "from": "clicks", "time": {"field": "ts"}, "watermark": {"delay": "10m"},
         "window": {"type": "tumbling", "size": "30m"}, "group_by": ["page"],
@@ -28,6 +29,9 @@ pub struct Query {
     pub name: String,
     /// Changes when the query is replaced by one with another plan.
     pub id: String,
+    /// For `If-Match`, with its quotes. It changes with the spec. After a dry run, it is still the registered one's.
+    #[serde(default)]
+    pub etag: String,
     #[schema(format = DateTime)]
     pub created: String,
     #[serde(deserialize_with = "crate::plan::spec::known_part_of_spec")]
@@ -59,6 +63,9 @@ pub struct Query {
     /// Whether this reflects every write that was acknowledged before the request.
     pub caught_up: bool,
     pub warnings: Vec<String>,
+    /// Only in the answer to a `PUT` that replaces it, or in a dry run would.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub replacement: Option<Replacement>,
 }
 
 /// What became of the events: `read` = `counted` + `filtered` + `duplicates` + `rejected`.

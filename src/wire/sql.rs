@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::JsonObject;
+use super::{JsonObject, Replacement};
 
 /// Statements to run in order.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -54,6 +54,9 @@ pub struct StatementResult {
     /// The answer of `SHOW CREATE`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub definition: Option<String>,
+    /// What `CREATE OR REPLACE VIEW` did to the view that was there.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub replacement: Option<Replacement>,
 }
 
 /// How a query would run.

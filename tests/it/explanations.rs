@@ -36,7 +36,8 @@ impl Scene {
     }
 
     async fn register(&self, spec: Value) {
-        let answer = self.0.put("/v1/queries/q?replace=true&accept_loss=true", spec).await;
+        let answer =
+            self.0.put("/v1/queries/q?replace=true&reset=true&accept_loss=true", spec).await;
         assert!(answer.status < 300, "{answer:?}");
     }
 

@@ -35,7 +35,7 @@ async fn a_query_keeps_its_code_until_it_is_replaced() {
 
     results(&app, &scaling(1)).await;
     let id = app.put("/v1/queries/q", spec.clone()).await.expect(200)["id"].take();
-    assert_ne!(app.put("/v1/queries/q?replace=true", spec).await.expect(200)["id"], id);
+    assert_ne!(app.put("/v1/queries/q?replace=true&reset=true", spec).await.expect(200)["id"], id);
     assert_eq!(app.results("q").await.as_array().unwrap().last().unwrap()["row"]["y"], 3);
 }
 

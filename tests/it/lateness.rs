@@ -18,7 +18,7 @@ fn per_second(changes: Value) -> Value {
 }
 
 async fn register(app: &TestApp, name: &str, spec: Value) {
-    let answer = app.put(&format!("/v1/queries/{name}?replace=true"), spec).await;
+    let answer = app.put(&format!("/v1/queries/{name}?replace=true&reset=true"), spec).await;
     assert!(answer.status < 300, "{answer:?}");
 }
 

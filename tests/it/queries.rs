@@ -3,6 +3,7 @@
 mod alerts;
 mod catching_up;
 mod fields;
+mod in_place;
 mod key_watermarks;
 mod ordered;
 mod replacing;
@@ -69,7 +70,7 @@ async fn a_replaced_or_remade_query_goes_on_from_its_last_seq() {
     app.click(&[("a", 1), ("a", 2), ("a", 10)]).await;
     let old = app.read("/v1/queries/q").await;
     let spec = with(count_per_page(), json!({"select": {"sum": "sum(ts)"}}));
-    let new = app.put("/v1/queries/q?replace=true", spec).await.expect(200);
+    let new = app.put("/v1/queries/q?replace=true&reset=true", spec).await.expect(200);
     assert_ne!(new["id"], old["id"]);
     let results = app.read("/v1/queries/q/results?after=1").await["results"].take();
     assert_eq!(
@@ -178,11 +179,11 @@ async fn a_query_reads_another_with_its_watermark() {
 }
 
 #[tokio::test]
-async fn a_query_that_another_reads_stays_as_it_is() {
+async fn a_query_that_another_reads_keeps_the_columns_that_are_read() {
     let app = TestApp::with_query().await;
     app.put("/v1/queries/total", total_of_q()).await.expect(201);
     app.delete("/v1/queries/q").await.refused(409, "query_in_use", "total");
-    let other = with(count_per_page(), json!({"having": "n > 1"}));
+    let other = with(count_per_page(), json!({"select": {"m": "count(*)"}}));
     app.put("/v1/queries/q?replace=true", other).await.refused(409, "query_in_use", "total");
     app.delete("/v1/queries/total").await.expect(204);
     app.delete("/v1/queries/q").await.expect(204);

@@ -4,7 +4,7 @@ use std::net::IpAddr;
 use std::str::FromStr;
 use std::time::Duration;
 
-use axum::http::header::{HOST, ORIGIN, RETRY_AFTER};
+use axum::http::header::{ETAG, HOST, ORIGIN, RETRY_AFTER};
 use axum::http::{HeaderValue, Method, Request, StatusCode, Uri};
 use tower_http::cors::{AllowHeaders, AllowOrigin, CorsLayer};
 
@@ -58,7 +58,7 @@ pub fn cors_layer(origins: Vec<CorsOrigin>) -> CorsLayer {
         .allow_headers(AllowHeaders::mirror_request())
         // `sendBeacon` always asks for this. It gives a page nothing, as no cookie is ever read.
         .allow_credentials(true)
-        .expose_headers([&[RETRY_AFTER][..], &PAGE_HEADERS].concat())
+        .expose_headers([&[ETAG, RETRY_AFTER][..], &PAGE_HEADERS].concat())
         .max_age(Duration::from_secs(3600))
 }
 

@@ -2,6 +2,8 @@
 
 use axum::Json;
 use axum::http::StatusCode;
+use axum::http::header::ETAG;
+use axum::response::{AppendHeaders, IntoResponse, Response};
 use utoipa::IntoParams;
 
 use super::table::routes;
@@ -11,7 +13,7 @@ use crate::api::body::JsonBody;
 use crate::api::params::{Pairs, Params, ReadParams};
 use crate::api::problem::Refusal;
 use crate::plan::{check_spec_depth, read_query_spec};
-use crate::service::{Change, PutQuery, QueryStatus, Service};
+use crate::service::{Change, IfMatch, PutQuery, QueryStatus, Service};
 use crate::wire::{Counts, Query, QueryList, QuerySpec};
 
 pub fn routes() -> Routes {
@@ -40,15 +42,18 @@ async fn list_queries(caller: Caller, _: Params, api: State) -> Result<Json<Quer
 #[derive(IntoParams)]
 #[into_params(parameter_in = Query)]
 struct PutParams {
-    /// Lets a spec with another plan take the place of the registered one. Its results go on with a `reset`.
+    /// Lets a spec with another plan take the place of the registered one. It keeps the state that still fits.
     #[param(required = false)]
     replace: bool,
-    /// Checks the spec and changes nothing.
+    /// Checks the spec, says what a replacement would keep, and changes nothing.
     #[param(required = false)]
     dry_run: bool,
     /// With `replace`: goes on even if the logs cannot rebuild what the query holds.
     #[param(required = false)]
     accept_loss: bool,
+    /// With `replace`: `true` computes all results again after a `reset`, even for the same spec, and `false` refuses to.
+    #[param(required = false, nullable = false)]
+    reset: Option<bool>,
 }
 
 impl ReadParams for PutParams {
@@ -57,6 +62,7 @@ impl ReadParams for PutParams {
             replace: pairs.flag("replace")?,
             dry_run: pairs.flag("dry_run")?,
             accept_loss: pairs.flag("accept_loss")?,
+            reset: pairs.switch("reset")?,
         })
     }
 }
@@ -67,33 +73,40 @@ impl ReadParams for PutParams {
 /// to inspect each stream, and to read each query, that the spec reads.
 #[utoipa::path(
     put, path = "/v1/queries/{query}", tag = "queries", security(("bearer" = ["admin"])),
-    params(PutParams),
+    params(PutParams, ("If-Match" = Option<String>, Header, nullable = false, description = "Refuses unless the query has this `ETag`, or with `*` exists.")),
     request_body(content = QuerySpec, example = json!({
         "from": "clicks", "time": {"field": "ts"}, "watermark": {"delay": "10m"},
         "window": {"type": "tumbling", "size": "30m"}, "group_by": ["page"],
         "select": {"n": "count(*)"}
     })),
     responses(
-        (status = 200, description = "It had this plan already, was replaced, or passed a dry run.", body = Query),
-        (status = 201, description = "It was registered.", body = Query),
-        (status = 409, description = "`query_exists` with another plan; `query_in_use`: another query reads the one to replace; or `would_lose_state`."),
+        (status = 200, description = "It had this plan already, was replaced, or passed a dry run.", body = Query, headers(("ETag" = String, description = "The same as `etag`."))),
+        (status = 201, description = "It was registered.", body = Query, headers(("ETag" = String, description = "The same as `etag`."))),
+        (status = 409, description = "`query_exists` with another plan; `query_in_use`: another query reads what it would lose; `would_lose_state`; or `needs_reset`."),
+        (status = 412, description = "`precondition_failed`: it has changed since that `ETag`."),
         (status = 422, description = "`invalid_spec`, with every fault; or `limit_exceeded`."),
     ),
 )]
 async fn put_query(
     query: Permitted<need::Admin>,
-    Params(PutParams { replace, dry_run, accept_loss }): Params<PutParams>,
+    Params(PutParams { replace, dry_run, accept_loss, reset }): Params<PutParams>,
+    if_match: IfMatch,
     api: State,
     body: JsonBody,
-) -> Result<(StatusCode, Json<Query>), Refusal> {
+) -> Result<(StatusCode, Response), Refusal> {
     let spec = read_spec(body, &api).await?;
-    let options = PutQuery { replace, dry_run, accept_loss };
+    let options = PutQuery { replace, dry_run, accept_loss, reset, if_match };
     if !query.caller.may_everywhere(Scope::Admin) {
-        require_sources(&api.service, &query, spec.clone(), options).await?;
+        require_sources(&api.service, &query, spec.clone(), options.clone()).await?;
     }
     let (change, status) = api.service.put_query(&query.name, spec, options).await?;
     let is_new = change == Change::Created && !dry_run;
-    Ok((if is_new { StatusCode::CREATED } else { StatusCode::OK }, Json(describe(status))))
+    Ok((if is_new { StatusCode::CREATED } else { StatusCode::OK }, tagged(status)))
+}
+
+fn tagged(status: QueryStatus) -> Response {
+    let etag = (!status.etag.is_empty()).then(|| (ETAG, status.etag.clone()));
+    (AppendHeaders(etag), Json(describe(status))).into_response()
 }
 
 /// Off the runtime's threads, since reading a spec may parse its SQL, which takes a while.
@@ -106,7 +119,8 @@ pub(super) async fn read_spec(body: JsonBody, api: &State) -> Result<QuerySpec, 
     Ok(spec.await.map_err(|_| Refusal::internal())??)
 }
 
-/// Without this, the admin of one name could copy any stream into a query of that name.
+/// Without this, the admin of one name could copy any stream into a query of that name, or
+/// reset the queries that read it.
 async fn require_sources(
     service: &Service,
     query: &Permitted<need::Admin>,
@@ -119,7 +133,13 @@ async fn require_sources(
     };
     match service.put_query(&query.name, spec.clone(), PutQuery { dry_run: true, ..options }).await
     {
-        Ok((_, planned)) => planned.sources.iter().try_for_each(require),
+        Ok((_, planned)) => {
+            planned.sources.iter().try_for_each(require)?;
+            let readers = planned.replacement.iter().flat_map(|it| &it.readers);
+            readers
+                .filter(|it| it.reset)
+                .try_for_each(|it| query.caller.require(Scope::Admin, &it.name))
+        }
         Err(error) => {
             // A fault can tell a source's fields or its length.
             service.sources_found(&query.name, spec).await?.iter().try_for_each(require)?;
@@ -132,7 +152,7 @@ async fn require_sources(
 #[utoipa::path(
     get, path = "/v1/queries/{query}", tag = "queries", security(("bearer" = ["read"])),
     responses(
-        (status = 200, description = "The query.", body = Query),
+        (status = 200, description = "The query.", body = Query, headers(("ETag" = String, description = "The same as `etag`."))),
         (status = 404, description = "`query_not_found`."),
     ),
 )]
@@ -140,25 +160,28 @@ async fn get_query(
     query: Permitted<need::Read>,
     _: Params,
     api: State,
-) -> Result<Json<Query>, Refusal> {
-    Ok(Json(describe(api.service.query(&query.name).await?)))
+) -> Result<Response, Refusal> {
+    Ok(tagged(api.service.query(&query.name).await?))
 }
 
 /// Delete a query, its state and its results
 #[utoipa::path(
     delete, path = "/v1/queries/{query}", tag = "queries", security(("bearer" = ["admin"])),
+    params(("If-Match" = Option<String>, Header, nullable = false, description = "Refuses unless the query has this `ETag`, or with `*` exists.")),
     responses(
         (status = 204, description = "It is gone."),
         (status = 404, description = "`query_not_found`."),
         (status = 409, description = "`query_in_use`: another query reads it."),
+        (status = 412, description = "`precondition_failed`: it has changed since that `ETag`."),
     ),
 )]
 async fn delete_query(
     query: Permitted<need::Admin>,
     _: Params,
+    if_match: IfMatch,
     api: State,
 ) -> Result<StatusCode, Refusal> {
-    api.service.delete_query(&query.name).await?;
+    api.service.delete_query_if(&query.name, &if_match).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
@@ -224,6 +247,7 @@ fn describe(status: QueryStatus) -> Query {
         lost_events: status.lost_events(),
         name: status.name,
         id: status.id,
+        etag: status.etag,
         created: status.created.to_string(),
         spec: status.spec,
         sources: status.sources,
@@ -248,5 +272,6 @@ fn describe(status: QueryStatus) -> Query {
         last_reject_seq: status.last_reject_seq,
         caught_up: status.caught_up,
         warnings: status.warnings,
+        replacement: status.replacement,
     }
 }

@@ -12,7 +12,7 @@ use crate::api::params::{Pairs, Params, ReadParams};
 use crate::api::problem::Refusal;
 use crate::api::render::Object;
 use crate::plan::check_sql_depth;
-use crate::service::{FeedKind, Permit, ResultFilter, Selected, SqlAction, SqlOutcome};
+use crate::service::{FeedKind, Permit, PutQuery, ResultFilter, Selected, SqlAction, SqlOutcome};
 use crate::wire::{Explanation, SqlResults, SqlScript, StatementResult};
 
 pub fn routes() -> Routes {
@@ -25,11 +25,14 @@ struct SqlParams {
     /// Lets `CREATE OR REPLACE VIEW` go on even if the logs cannot rebuild what the view holds.
     #[param(required = false)]
     accept_loss: bool,
+    /// `true` has `CREATE OR REPLACE VIEW` compute all results again, and `false` refuses a view that would.
+    #[param(required = false, nullable = false)]
+    reset: Option<bool>,
 }
 
 impl ReadParams for SqlParams {
     fn read(pairs: &mut Pairs<'_>) -> Result<Self, Refusal> {
-        Ok(Self { accept_loss: pairs.flag("accept_loss")? })
+        Ok(Self { accept_loss: pairs.flag("accept_loss")?, reset: pairs.switch("reset")? })
     }
 }
 
@@ -47,13 +50,13 @@ impl ReadParams for SqlParams {
     responses(
         (status = 200, description = "Every statement ran.", body = SqlResults),
         (status = 404, description = "`stream_not_found`, `query_not_found`, `function_not_found`, or `sink_not_found`."),
-        (status = 409, description = "`stream_exists`, `query_exists`, `function_exists`, `source_exists`, `stream_in_use`, `query_in_use`, or `would_lose_state`."),
+        (status = 409, description = "`stream_exists`, `query_exists`, `function_exists`, `source_exists`, `stream_in_use`, `query_in_use`, `needs_reset`, or `would_lose_state`."),
         (status = 422, description = "`invalid_spec`, with line and column; or `select_failed`."),
     ),
 )]
 async fn run_sql(
     AnyCaller(caller): AnyCaller,
-    Params(SqlParams { accept_loss }): Params<SqlParams>,
+    Params(SqlParams { accept_loss, reset }): Params<SqlParams>,
     api: State,
     body: JsonBody,
 ) -> Result<Object, Refusal> {
@@ -63,7 +66,8 @@ async fn run_sql(
     let SqlScript { sql } = body.read()?;
     check_sql_depth("sql", &sql, api.limits.max_expression_depth)?;
     let outcomes = if is_admin {
-        api.service.run_sql(sql, accept_loss, &api.connectors).await?
+        let replacing = PutQuery { accept_loss, reset, ..PutQuery::default() };
+        api.service.run_sql(sql, replacing, &api.connectors).await?
     } else {
         let permit = move |query: &str| {
             let view = caller.view(FeedKind::Results);
@@ -81,8 +85,9 @@ async fn run_sql(
 fn render(outcome: SqlOutcome) -> Result<Vec<u8>, Refusal> {
     let of_kind = |kind: &str| StatementResult { kind: kind.to_owned(), ..Default::default() };
     let result = match outcome {
-        SqlOutcome::Done { action, name, warnings } => {
-            StatementResult { name: Some(name), warnings, ..of_kind(kind_of(action)) }
+        SqlOutcome::Done { action, name, warnings, replacement } => {
+            let replacement = replacement.map(|it| *it);
+            StatementResult { name: Some(name), warnings, replacement, ..of_kind(kind_of(action)) }
         }
         SqlOutcome::Definition(text) => {
             StatementResult { definition: Some(text), ..of_kind("definition") }

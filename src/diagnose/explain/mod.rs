@@ -66,7 +66,8 @@ pub fn explain(
     situation: &Situation,
     may_name: &dyn Fn(&str) -> bool,
 ) -> Explanation {
-    let facts = match (&query.checked, &situation.status.error) {
+    let compiled = query.compiled();
+    let facts = match (&compiled, &situation.status.error) {
         (Err(error), _) | (_, Some(error)) => return running::broken(&situation.status, error),
         (Ok(checked), None) => {
             &Facts::gather(catalog, runtime, query, checked, situation, may_name)

@@ -58,7 +58,8 @@ impl Losses {
 
 /// Whether [`measure`] has a use for the query's partitions.
 pub fn needs_partitions(query: &Query) -> bool {
-    let mut sources = query.checked.iter().flat_map(|checked| &checked.plan.sources);
+    let checked = query.compiled();
+    let mut sources = checked.iter().flat_map(|checked| &checked.plan.sources);
     sources.any(|source| !source.partitions.is_empty() && source.watermark.idle_timeout.is_some())
 }
 
@@ -69,7 +70,7 @@ pub fn measure(
     partitions: Vec<PartitionView>,
     cancellation: Cancellation,
 ) -> Result<Lateness, Error> {
-    let checked = query.checked()?;
+    let checked = &*query.checked()?;
     let plan = &*checked.plan;
     let rehearsal = Rehearsal::load(
         runtime,

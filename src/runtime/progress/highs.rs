@@ -61,6 +61,15 @@ impl Highs {
         self.taken = 1;
     }
 
+    /// The last point that it knows of before which no event of `source` had that time or a higher one.
+    pub fn last_below(&self, source: usize, time: Timestamp, lead: Duration) -> Cursor {
+        let points =
+            self.marks.iter().rev().map(|mark| Cursor { entry: mark.from[source], event: 0 });
+        let is_below =
+            |point: &Cursor| self.before(source, *point, lead).is_some_and(|it| it < time);
+        { points }.find(is_below).unwrap_or_default()
+    }
+
     /// No event of `source` before `point` had a higher time. `None` if the run has not read so far.
     /// `lead` is how far an event's time can be ahead of its arrival.
     pub fn before(&self, source: usize, point: Cursor, lead: Duration) -> Option<Timestamp> {

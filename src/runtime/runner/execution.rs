@@ -16,7 +16,7 @@ use crate::runtime::Runtime;
 use crate::runtime::progress::Recorder;
 use crate::runtime::query::{Query, Source};
 use crate::runtime::replay::{Replay, break_if};
-use crate::runtime::restore::{self, Abort, Restored};
+use crate::runtime::restore::{Abort, Restored};
 use crate::runtime::table::TableView;
 
 /// A turn ends after this long or this many steps, so that other queries get theirs.
@@ -132,6 +132,7 @@ impl Execution {
             publisher,
             |replay, publisher| {
                 let Replay { engine, input } = replay;
+                input.follow_plan(runtime, engine, query);
                 if publisher.can_amend() && engine.is_at_rest() {
                     amend(query, engine, publisher)?;
                 }
@@ -253,7 +254,7 @@ impl Execution {
 }
 
 fn amend(query: &Query, engine: &mut Engine, publisher: &mut Publisher) -> Result<(), Abort> {
-    let plan = restore::plan(query)?;
+    let plan = Arc::clone(engine.plan());
     if publisher.is_ambiguous(&plan, engine)? {
         return Err(Abort::Failure(
             "a replay contradicts final rows that an older release gave, and those do not tell \

@@ -4,8 +4,9 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use crate::base::Error;
-use crate::engine::{Cursor, Engine, Entry, HeadStart, Input, Past, Stamp};
+use crate::engine::{Cursor, Engine, Entry, HeadStart, Input, Past, Revisions, Stamp};
 use crate::feed::BatchReader;
+use crate::plan::Plan;
 use crate::runtime::Runtime;
 use crate::runtime::query::{Query, Source};
 use crate::runtime::repair::QueryPast;
@@ -15,6 +16,8 @@ use crate::stream::{Halt, StreamReader};
 pub struct Inputs {
     sources: Vec<SourceInput>,
     past: Option<Box<QueryPast>>,
+    /// The one by which events are prepared ahead.
+    plan: Option<Arc<Plan>>,
     has_met_lost_results: bool,
     time: Duration,
 }
@@ -77,7 +80,7 @@ impl Inputs {
             SourceInput { source: source.clone(), reader, latest: None }
         };
         let sources = sources.iter().map(input).collect();
-        Self { sources, past: None, has_met_lost_results: false, time: Duration::ZERO }
+        Self { sources, past: None, plan: None, has_met_lost_results: false, time: Duration::ZERO }
     }
 
     /// For the query's own engine, which may repair its results.
@@ -102,6 +105,7 @@ impl Inputs {
 
     /// Has the crew also prepare the events that it reads ahead, except while `halt` holds.
     pub fn prepare_ahead(&mut self, engine: &Engine, halt: Halt) {
+        self.plan = Some(Arc::clone(engine.plan()));
         for (source, input) in self.sources.iter_mut().enumerate() {
             if let Reader::Stream(reader) = &mut input.reader {
                 reader.forerunner =
@@ -113,6 +117,15 @@ impl Inputs {
     /// Whether other queries should have a turn, to use what this one has read for them.
     pub fn leads(&self) -> bool {
         self.sources.iter().any(|it| matches!(&it.reader, Reader::Stream(reader) if reader.leads))
+    }
+
+    /// Call after each step. What was prepared ahead is of no use to another plan.
+    #[inline]
+    pub fn follow_plan(&mut self, runtime: &Runtime, engine: &Engine, query: &Query) {
+        if self.plan.as_ref().is_some_and(|plan| !Arc::ptr_eq(plan, engine.plan())) {
+            self.sources = Self::new(runtime, &query.sources).sources;
+            self.prepare_ahead(engine, query.halt());
+        }
     }
 
     /// The time spent reading since the last call.
@@ -159,6 +172,12 @@ impl Inputs {
 }
 
 impl Input for Inputs {
+    fn revisions(&mut self) -> Option<&mut dyn Revisions> {
+        let past = self.past.as_deref_mut()?;
+        past.is_in_use = true;
+        Some(past)
+    }
+
     fn past(&mut self) -> Option<&mut dyn Past> {
         let past = self.past.as_deref_mut()?;
         past.is_in_use = true;

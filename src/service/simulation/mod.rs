@@ -12,6 +12,7 @@ mod outages;
 mod paging;
 mod release;
 mod repairs;
+mod replacing;
 mod runaways;
 mod runs;
 mod scenario;

@@ -306,7 +306,7 @@ pub async fn put_stream(service: &Service, name: &str, settings: &Value) -> Resu
 }
 
 pub async fn put_query(service: &Service, name: &str, spec: &Value) -> Result<QueryStatus, Error> {
-    let options = PutQuery { replace: true, dry_run: false, accept_loss: true };
+    let options = PutQuery { replace: true, accept_loss: true, ..PutQuery::default() };
     Ok(service.put_query(name, read_query_spec(spec)?, options).await?.1)
 }
 

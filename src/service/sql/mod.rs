@@ -21,6 +21,7 @@ use crate::event::DecodeLimits;
 use crate::plan::spec::QuerySpec;
 use crate::plan::sql::{self, Explanation, ScriptQuery, Statement};
 use crate::plan::{self, Catalog, Faults, PlanLimits};
+use crate::wire::Replacement;
 
 const TEMPORARY: &str =
     "there is no session to end, so what is TEMPORARY stays until it is dropped";
@@ -31,6 +32,7 @@ pub enum SqlOutcome {
         action: SqlAction,
         name: String,
         warnings: Vec<String>,
+        replacement: Option<Box<Replacement>>,
     },
     Rows(Selected),
     /// A JSON array with the rows of `SHOW` or `DESCRIBE`.
@@ -66,7 +68,7 @@ impl SqlAction {
     }
 
     fn saying(self, name: impl Into<String>, warnings: Vec<String>) -> SqlOutcome {
-        SqlOutcome::Done { action: self, name: name.into(), warnings }
+        SqlOutcome::Done { action: self, name: name.into(), warnings, replacement: None }
     }
 }
 
@@ -97,7 +99,7 @@ pub trait ConnectorHost: Sync {
 struct Run<'a> {
     service: &'a Service,
     connectors: &'a dyn ConnectorHost,
-    accept_loss: bool,
+    replacing: PutQuery,
     answer: Answer,
     /// The jobs that its inserts stand for. Two that are alike are two jobs.
     jobs: BTreeSet<String>,
@@ -107,16 +109,16 @@ struct Run<'a> {
 
 impl Service {
     /// Nothing runs unless all of it parses. The statements before one that fails stay done.
-    /// `accept_loss` is for the views that it replaces.
+    /// `replacing` is for the views that it replaces.
     pub async fn run_sql(
         &self,
         script: String,
-        accept_loss: bool,
+        replacing: PutQuery,
         connectors: &dyn ConnectorHost,
     ) -> Result<Vec<SqlOutcome>, Error> {
         let statements = blocking(move || sql::parse_script(&script)).await??;
         let (answer, jobs, new_sources) = Default::default();
-        let mut run = Run { service: self, connectors, accept_loss, answer, jobs, new_sources };
+        let mut run = Run { service: self, connectors, replacing, answer, jobs, new_sources };
         let mut outcomes = Vec::new();
         for statement in statements {
             let index = outcomes.len();
@@ -198,12 +200,13 @@ impl Run<'_> {
         replace: bool,
         is_temporary: bool,
     ) -> Result<SqlOutcome, Error> {
-        let options = PutQuery { replace, dry_run: false, accept_loss: self.accept_loss };
+        let options = PutQuery { replace, ..self.replacing.clone() };
         Ok(match self.service.put_query(&name, self.view_spec(query).await?, options).await? {
             (Change::Unchanged, _) => SqlAction::Unchanged.of(name),
             (_, mut status) => {
                 status.warnings.extend(is_temporary.then(|| TEMPORARY.to_owned()));
-                SqlAction::ViewCreated.saying(name, status.warnings)
+                let (warnings, replacement) = (status.warnings, status.replacement.map(Box::new));
+                SqlOutcome::Done { action: SqlAction::ViewCreated, name, warnings, replacement }
             }
         })
     }

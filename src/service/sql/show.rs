@@ -15,7 +15,7 @@ impl Run<'_> {
             Show::Names(listing, filter) => (self.list(listing).await?, filter),
             Show::Columns(name, filter) => match (self.table(&name), view(&name)) {
                 (Ok(table), _) => (sql::describe_table(&table.settings), filter),
-                (_, Ok(view)) => (sql::describe_view(view.checked()?), filter),
+                (_, Ok(view)) => (sql::describe_view(&*view.checked()?), filter),
                 (Err(error), _) => return Err(error),
             },
             Show::CreateTable(name) => {

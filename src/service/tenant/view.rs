@@ -131,7 +131,8 @@ impl Service {
 }
 
 fn refusal(query: &Query, field: &str, found: &Separation) -> Error {
-    let key = query.checked.as_ref().ok().and_then(|checked| checked.plan.output.key.as_ref());
+    let checked = query.compiled();
+    let key = checked.as_ref().ok().and_then(|checked| checked.plan.output.key.as_ref());
     let cause = match found.mixed_by {
         _ if !key.is_some_and(|key| key.iter().any(|name| name == field)) => {
             "has no such key field: group it by that".to_owned()
@@ -154,7 +155,7 @@ impl Survey<'_> {
         if let Some(known) = self.known.get(&query.id) {
             return known.clone();
         }
-        let Ok(checked) = &query.checked else { return Separation::default() };
+        let Ok(checked) = query.compiled() else { return Separation::default() };
         self.known.insert(query.id, Separation::default());
         let sources = checked.plan.sources.iter().map(|source| match &source.origin {
             Origin::Query(name) => self.catalog.query(name).map(|upstream| self.of(&upstream)),

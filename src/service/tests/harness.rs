@@ -108,8 +108,10 @@ impl Harness {
     }
 
     pub fn put_query(&mut self, name: &str, spec: &Value) -> Result<QueryStatus, Error> {
-        let (spec, options) =
-            (read_query_spec(spec)?, PutQuery { replace: true, dry_run: false, accept_loss: true });
+        let (spec, options) = (
+            read_query_spec(spec)?,
+            PutQuery { replace: true, accept_loss: true, ..PutQuery::default() },
+        );
         Ok(self.run(async |service| service.put_query(name, spec, options).await)?.1)
     }
 

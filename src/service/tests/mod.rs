@@ -233,7 +233,9 @@ fn a_select_takes_nothing_as_late() {
     harness.post(&[2], None).unwrap();
     let script = "SELECT count(*) AS n, min(ts) AS first FROM s".to_owned();
     let outcomes = harness
-        .run(async |service| service.run_sql(script, false, &harness::NoConnectors).await)
+        .run(async |service| {
+            service.run_sql(script, Default::default(), &harness::NoConnectors).await
+        })
         .unwrap();
     let [SqlOutcome::Rows(super::Selected { rows, .. })] = outcomes.as_slice() else {
         panic!("{outcomes:?}")

@@ -119,7 +119,7 @@ async fn a_sink_pauses_when_its_query_is_replaced() {
     rig.click(&[("old", 1), ("new", 10)]).await;
     until_it(&rig, "/v1/sinks", |list| each(&list["sinks"], "/cursor") == json!([1, 1])).await;
     let other = with(count_per_page(), json!({"select": {"m": "count(*)"}}));
-    rig.put("/v1/queries/q?replace=true", other).await.expect(200);
+    rig.put("/v1/queries/q?replace=true&reset=true", other).await.expect(200);
 
     let rig = rig.restart().await;
     let paused = rig.read("/v1/sinks/skips").await;

@@ -194,7 +194,7 @@ async fn resuming_a_failed_sink_does_not_deliver_a_replaced_query() {
     receiver.next().await.answer(410, &[]);
     until(&rig, HOOK, json!({"state": "failed"})).await;
     let other = with(count_per_page(), json!({"select": {"m": "count(*)"}}));
-    rig.put("/v1/queries/q?replace=true", other).await.expect(200);
+    rig.put("/v1/queries/q?replace=true&reset=true", other).await.expect(200);
 
     let status = rig.post_raw("/v1/sinks/hook/resume", "").await.expect(200);
     assert_eq!(status["state"], "paused");

@@ -1,4 +1,4 @@
-//! Putting another spec in a query's place: when that is no change, and when it would be a loss.
+//! Computing a query's results again: when another spec is no change, and when it would be a loss.
 
 use std::time::Duration;
 
@@ -6,9 +6,9 @@ use serde_json::{Value, json};
 
 use crate::support::{Answer, PATIENCE, TestApp, count_per_page, each, with};
 
-const DAY: i64 = 86_400;
+pub const DAY: i64 = 86_400;
 
-fn windowed(size: &str) -> Value {
+pub fn windowed(size: &str) -> Value {
     with(count_per_page(), json!({"window": {"type": "tumbling", "size": size}}))
 }
 
@@ -20,11 +20,11 @@ fn wider(spec: &Value) -> Value {
 }
 
 async fn replace(app: &TestApp, name: &str, spec: &Value) -> Answer {
-    app.put(&format!("/v1/queries/{name}?replace=true"), spec.clone()).await
+    app.put(&format!("/v1/queries/{name}?replace=true&reset=true"), spec.clone()).await
 }
 
 /// A click at the start of each of these days of January 1970, counted from 0.
-async fn pass_days(app: &TestApp, days: std::ops::Range<i64>) {
+pub async fn pass_days(app: &TestApp, days: std::ops::Range<i64>) {
     for day in days {
         app.set_clock(&format!("1970-01-{:02}T01:00:00Z", day + 1)).await;
         app.click(&[("a", day * DAY)]).await;
@@ -43,7 +43,7 @@ async fn until(is_done: impl AsyncFn() -> bool) {
 }
 
 /// Runs the queries over days 0 to 11, of which the stream keeps the last three.
-async fn with_cut_log(queries: &[(&str, Value)]) -> TestApp {
+pub async fn with_cut_log(queries: &[(&str, Value)]) -> TestApp {
     let app = TestApp::start().await;
     app.put("/v1/streams/clicks", json!({"retention": {"max_age": "2d"}})).await.expect(201);
     for (name, spec) in queries {
@@ -61,18 +61,18 @@ async fn since_reset(app: &TestApp, name: &str) -> Value {
     runs.next().unwrap().into()
 }
 
-fn join(before: &str) -> Value {
+pub fn join(before: &str) -> Value {
     let sql = format!(
         "SELECT a.page FROM clicks a JOIN clicks b ON b.ts BETWEEN a.ts AND a.ts + INTERVAL '{before}'"
     );
     json!({"sql": sql, "time": {"field": "ts", "format": "epoch_s"}, "watermark": {"delay": "0s"}})
 }
 
-fn deduped(within: &str) -> Value {
+pub fn deduped(within: &str) -> Value {
     with(windowed("1h"), json!({"dedupe": ["ts"], "dedupe_within": within}))
 }
 
-fn sessions(gap: &str) -> Value {
+pub fn sessions(gap: &str) -> Value {
     with(count_per_page(), json!({"window": {"type": "session", "gap": gap}}))
 }
 
@@ -95,7 +95,7 @@ async fn state_from_removed_events_is_given_up_only_when_asked() {
     ];
     let app = with_cut_log(&queries).await;
     for (name, spec) in &queries {
-        let dry_run = format!("/v1/queries/{name}?replace=true&dry_run=true");
+        let dry_run = format!("/v1/queries/{name}?replace=true&reset=true&dry_run=true");
         for answer in
             [replace(&app, name, &altered(spec)).await, app.put(&dry_run, altered(spec)).await]
         {
@@ -107,7 +107,7 @@ async fn state_from_removed_events_is_given_up_only_when_asked() {
     let month = wider(&windowed("1 month"));
     replace(&app, "month", &month).await.refused(409, "would_lose_state", "accept_loss=true");
     assert_eq!(app.read("/v1/queries/month/table").await["rows"][0]["row"]["n"], 12);
-    app.put("/v1/queries/month?replace=true&accept_loss=true", month).await.expect(200);
+    app.put("/v1/queries/month?replace=true&reset=true&accept_loss=true", month).await.expect(200);
     assert_eq!(app.read("/v1/queries/month/table").await["rows"][0]["row"]["n"], 3);
 }
 

@@ -66,7 +66,7 @@ impl World {
     /// What a consumer of all its results holds.
     fn held_rows(&mut self, query: &str) -> Rows {
         let own = self.parts().catalog.query(query).unwrap();
-        let only_adds_rows = own.checked.as_ref().is_ok_and(|it| it.plan.has_final_rows());
+        let only_adds_rows = own.compiled().is_ok_and(|it| it.plan.has_final_rows());
         drop(own);
         let mut table = BTreeMap::<String, Vec<String>>::new();
         for result in self.items(query, FeedKind::Results) {

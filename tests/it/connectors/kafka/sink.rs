@@ -160,7 +160,7 @@ async fn a_reset_goes_to_every_partition_unless_rows_are_bare() {
     app.click(&[("/a", 1), ("/a", 11)]).await;
     app.results("q").await;
     let changed = with(count_per_page(), json!({"select": {"count": "count(*)"}}));
-    app.put("/v1/queries/q?replace=true", changed).await.expect(200);
+    app.put("/v1/queries/q?replace=true&reset=true", changed).await.expect(200);
     for (cluster, format) in [(&full, "full"), (&bare, "bare")] {
         app.put(SINK, with(cluster.sink("queries.q"), json!({"format": format}))).await.expect(201);
         until_delivered(&app, 3).await;
