@@ -19,6 +19,17 @@ impl Client {
         read(self.transport.request(Method::PUT, &["sources", source]).json(settings)).await
     }
 
+    /// Changes a source's settings, but for the secrets named in `keep`.
+    pub async fn put_source_keeping(
+        &self,
+        source: &str,
+        settings: &SourceSettings,
+        keep: &[String],
+    ) -> Result<Source, ClientError> {
+        let request = self.transport.request(Method::PUT, &["sources", source]);
+        read(request.query(&[("keep", keep.join(","))]).json(settings)).await
+    }
+
     /// A source's settings, without their secrets, and how far it has come.
     pub async fn source(&self, source: &str) -> Result<Source, ClientError> {
         self.get(&["sources", source]).await
@@ -67,6 +78,17 @@ impl Client {
     /// Creates a sink, or changes its settings and keeps its position.
     pub async fn put_sink(&self, sink: &str, settings: &SinkSettings) -> Result<Sink, ClientError> {
         read(self.transport.request(Method::PUT, &["sinks", sink]).json(settings)).await
+    }
+
+    /// Changes a sink's settings, but for the secrets named in `keep`.
+    pub async fn put_sink_keeping(
+        &self,
+        sink: &str,
+        settings: &SinkSettings,
+        keep: &[String],
+    ) -> Result<Sink, ClientError> {
+        let request = self.transport.request(Method::PUT, &["sinks", sink]);
+        read(request.query(&[("keep", keep.join(","))]).json(settings)).await
     }
 
     /// A sink's settings, without their secrets, and how far it has come.

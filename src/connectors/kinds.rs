@@ -1,7 +1,9 @@
 //! The types of sources and sinks that this build has.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
+use super::root::NO_ROOT;
 use super::sink::OpenSink;
 use super::source::{OpenSource, SourcePosition};
 use super::{Environment, folder, stream, webhook};
@@ -63,6 +65,23 @@ pub fn sink(kind: SinkType) -> Result<SinkKind, String> {
         #[cfg(not(feature = "delta"))]
         SinkType::Delta => Err(needs_feature("delta")),
     }
+}
+
+/// Why each type cannot be used that this build lacks, or that the server's flags leave no room for.
+pub fn unavailable(environment: &Environment) -> BTreeMap<String, String> {
+    let no_hosts = "the server allows no host for webhooks: start it with --webhook-allow";
+    let no_hosts = environment.webhook_hosts.is_empty().then_some(no_hosts);
+    let no_root = environment.root.is_none().then_some(NO_ROOT);
+    let types = [
+        ("delta", SinkType::Delta, no_root),
+        ("folder", SinkType::Folder, no_root),
+        ("kafka", SinkType::Kafka, None),
+        ("webhook", SinkType::Webhook, no_hosts),
+    ];
+    let causes = types.into_iter().filter_map(|(name, kind, lack)| {
+        Some((name.to_owned(), sink(kind).err().or(lack.map(str::to_owned))?))
+    });
+    causes.collect()
 }
 
 #[cfg(not(all(feature = "kafka", feature = "delta")))]

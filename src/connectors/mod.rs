@@ -15,6 +15,7 @@ mod metrics;
 mod root;
 #[cfg(any(test, feature = "kafka"))]
 mod row_key;
+mod secrets;
 mod settings;
 mod sink;
 mod source;
@@ -103,6 +104,24 @@ impl Connectors {
             Error::QueryNotFound(_) => Faults::from(Fault::new("from", error)).into(),
             other => other,
         })
+    }
+
+    /// `settings`, with the secrets at `paths` as the connector has them now.
+    pub fn keep_secrets(
+        &self,
+        (role, name): (Role, &str),
+        paths: &[String],
+        settings: Value,
+    ) -> Result<Value, Error> {
+        if paths.is_empty() {
+            return Ok(settings);
+        }
+        let record = self.0.service.connector(role, name)?.record();
+        Ok(secrets::keep(paths, &record.settings, settings)?)
+    }
+
+    pub fn unavailable_types(&self) -> BTreeMap<String, String> {
+        kinds::unavailable(&self.0.environment)
     }
 
     fn define_source(

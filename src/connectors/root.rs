@@ -17,6 +17,8 @@ use super::Environment;
 use super::driver::AttemptError;
 use crate::plan::Options;
 
+pub const NO_ROOT: &str = "the server has no folder for connectors: start it with --connector-root";
+
 #[derive(Clone, Debug)]
 pub struct Root(PathBuf);
 
@@ -51,8 +53,7 @@ impl RootedPath {
         options: &mut Options<'_>,
     ) -> Option<Self> {
         options.require("this type", "path", path.is_some(), "\"events\"");
-        let no_root = "the server has no folder for connectors: start it with --connector-root";
-        let Root(root) = options.take("path", environment.root.clone().ok_or(no_root))?;
+        let Root(root) = options.take("path", environment.root.clone().ok_or(NO_ROOT))?;
         let path = path.as_deref()?;
         let stays_inside = |step| matches!(step, Component::Normal(_) | Component::CurDir);
         if path.is_empty() || path.contains('\0') || !Path::new(path).components().all(stays_inside)

@@ -1,20 +1,17 @@
 //! What the API shows of a connector. Secrets are taken out here.
 
 use reqwest::Url;
-use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::driver::Health;
+use super::secrets;
 use crate::base::wording::without_os_codes;
 use crate::service::{ConnectorRecord, Halt, Link};
 use crate::wire::{Sink, Source};
 
-/// Every field of the type [`Secret`](crate::wire::Secret).
-const SECRETS: [&str; 5] = ["url", "secret", "authorization", "security.password", "security.key"];
-
 pub fn source(link: &Link, mut health: Health) -> Source {
     let record = link.record();
-    let (settings, secrets) = without_secrets(&record.settings);
+    let (settings, secrets) = secrets::hide(&record.settings);
     let state = state(&record, false, &mut health);
     let (events, rejected) = link.totals();
     Source {
@@ -36,7 +33,7 @@ pub fn source(link: &Link, mut health: Health) -> Source {
 
 pub fn sink(link: &Link, mut health: Health) -> Sink {
     let record = link.record();
-    let (settings, secrets) = without_secrets(&record.settings);
+    let (settings, secrets) = secrets::hide(&record.settings);
     let (query_replaced, cursor) = (link.is_query_replaced(), link.delivered());
     Sink {
         name: record.name.clone(),
@@ -73,18 +70,7 @@ fn state(record: &ConnectorRecord, is_query_replaced: bool, health: &mut Health)
     state
 }
 
-fn without_secrets<T: DeserializeOwned + Default>(settings: &Value) -> (T, Vec<String>) {
-    let mut settings = settings.clone();
-    let mut remove = |path: &str| match path.split_once('.') {
-        Some((object, field)) => settings.get_mut(object)?.as_object_mut()?.remove(field),
-        None => settings.as_object_mut()?.remove(path),
-    };
-    let secrets = SECRETS.into_iter().filter(|path| remove(path).is_some()).map(str::to_owned);
-    let secrets = secrets.collect();
-    (serde_json::from_value(settings).unwrap_or_default(), secrets)
-}
-
-fn target(settings: &Value) -> String {
+pub fn target(settings: &Value) -> String {
     let url = settings["url"].as_str().and_then(|url| Url::parse(url).ok());
     let other = || settings["path"].as_str().or(settings["topic"].as_str()).unwrap_or_default();
     url.map_or_else(|| other().to_owned(), |url| url.origin().ascii_serialization())

@@ -3,7 +3,9 @@
 //! A source's position is a map of text to text that only its connector understands. Each of its
 //! frames carries the change to that map, so events and position are stored together or not at all.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, VecDeque};
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -14,6 +16,10 @@ use crate::time::ClockTime;
 
 /// How many of a source's newest rejects are kept.
 pub const KEPT_REJECTS: usize = 1000;
+/// The text of a reject is kept up to the longer of these while it is among the newest
+/// `WHOLE_TEXTS_BYTES`, and then up to the shorter.
+const TEXT_BYTES: RangeInclusive<usize> = (1 << 10)..=(64 << 10);
+const WHOLE_TEXTS_BYTES: usize = 1 << 20;
 
 /// What one frame adds to a source's progress.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -34,6 +40,26 @@ pub struct SourceReject {
     pub place: String,
     pub detail: String,
     pub record: Option<String>,
+}
+
+/// As much of a reject's text as may be kept in `room`, with a mark if that is not all.
+pub fn excerpt(text: &str, room: usize) -> Cow<'_, str> {
+    let most = room.clamp(*TEXT_BYTES.start(), *TEXT_BYTES.end());
+    if text.len() <= most {
+        return text.into();
+    }
+    format!("{}…", &text[..text.floor_char_boundary(most - '…'.len_utf8())]).into()
+}
+
+/// Keeps the texts of rejects, which come oldest first, within their bounds.
+pub fn shorten<'a>(rejects: impl DoubleEndedIterator<Item = &'a mut SourceReject>) {
+    let mut room = WHOLE_TEXTS_BYTES;
+    for text in rejects.rev().filter_map(|reject| reject.record.as_mut()) {
+        if let Cow::Owned(shorter) = excerpt(text, room) {
+            *text = shorter;
+        }
+        room = room.saturating_sub(text.len());
+    }
 }
 
 /// What a source's advances add up to.
@@ -103,8 +129,11 @@ impl Sources {
         }
         progress.events = progress.events.saturating_add(advance.events);
         progress.rejected = progress.rejected.saturating_add(advance.rejected);
-        progress.rejects.extend(advance.rejects);
-        progress.rejects.drain(..progress.rejects.len().saturating_sub(KEPT_REJECTS));
+        if !advance.rejects.is_empty() {
+            progress.rejects.extend(advance.rejects);
+            progress.rejects.drain(..progress.rejects.len().saturating_sub(KEPT_REJECTS));
+            shorten(progress.rejects.iter_mut());
+        }
     }
 }
 

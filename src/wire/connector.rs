@@ -105,7 +105,7 @@ pub struct SourceReject {
     /// Where it lies on the other side.
     pub place: String,
     pub detail: String,
-    /// Its first 1,024 bytes, as text.
+    /// Its text, which ends in `…` if it is cut: at 64 KiB, or at 1 KiB once newer ones fill 1 MiB.
     pub record: Option<String>,
 }
 

@@ -1,5 +1,7 @@
 //! The server's health, clock and disk.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -60,6 +62,9 @@ pub struct ClockProblem {
     "memory": {
         "limit_bytes": 1_073_741_824, "state_bytes": 12_000_000, "cache_bytes": 0,
         "request_bytes": 65_536
+    },
+    "unavailable_connectors": {
+        "folder": "the server has no folder for connectors: start it with --connector-root"
     }
 })))]
 pub struct ServerStatus {
@@ -67,6 +72,9 @@ pub struct ServerStatus {
     pub disk: Disk,
     #[serde(default)]
     pub memory: Memory,
+    /// Each `type` of source or sink that this server cannot run, and why.
+    #[serde(default)]
+    pub unavailable_connectors: BTreeMap<String, String>,
 }
 
 /// What the server's memory is used for.

@@ -4,6 +4,7 @@ use axum::Json;
 use axum::http::StatusCode;
 use utoipa::IntoParams;
 
+use super::sources::KeepParams;
 use super::table::routes;
 use super::{Routes, State};
 use crate::api::access::{Caller, Permitted, Scope, need};
@@ -38,26 +39,28 @@ async fn list_sinks(caller: Caller, _: Params, api: State) -> Result<Json<SinkLi
 
 /// Create or reconfigure a sink
 ///
-/// The body replaces all settings, secrets too, and the sink keeps its cursor. It needs `admin` on
-/// every name, since a sink reaches outside the server.
+/// The body replaces all settings but the secrets named in `keep`, and the sink keeps its cursor.
+/// It needs `admin` on every name, since a sink reaches outside the server.
 #[utoipa::path(
     put, path = "/v1/sinks/{sink}", tag = "connectors", security(("bearer" = ["admin"])),
-    request_body = SinkSettings,
+    params(KeepParams), request_body = SinkSettings,
     responses(
         (status = 200, description = "It existed, and has these settings now.", body = Sink),
         (status = 201, description = "It was created.", body = Sink),
+        (status = 404, description = "`sink_not_found`: there is none whose secrets could be kept."),
         (status = 409, description = "`sink_exists`: its cursor depends on a setting that differs; or `query_behind`."),
         (status = 422, description = "`invalid_spec`, with every fault; or `limit_exceeded`."),
     ),
 )]
 async fn put_sink(
     sink: Permitted<need::Admin>,
-    _: Params,
+    Params(KeepParams { keep }): Params<KeepParams>,
     api: State,
     body: JsonBody,
 ) -> Result<(StatusCode, Json<Sink>), Refusal> {
     sink.caller.require_everywhere(Scope::Admin)?;
-    let (change, link) = api.connectors.put_sink(sink.name, read_settings(&body.0)?).await?;
+    let settings = api.connectors.keep_secrets((Role::Sink, &sink.name), &keep, body.0)?;
+    let (change, link) = api.connectors.put_sink(sink.name, read_settings(&settings)?).await?;
     let code = if change == Change::Created { StatusCode::CREATED } else { StatusCode::OK };
     Ok((code, Json(api.connectors.sink(&link))))
 }

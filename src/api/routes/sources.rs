@@ -16,6 +16,8 @@ use crate::wire::{
     Source, SourceList, SourceReject, SourceRejectPage, SourceSettings, SourceStart,
 };
 
+const MOST_KEPT: usize = 16;
+
 pub fn routes() -> Routes {
     Routes::new()
         .routes(routes!(list_sources))
@@ -39,28 +41,47 @@ async fn list_sources(caller: Caller, _: Params, api: State) -> Result<Json<Sour
     Ok(Json(SourceList { sources }))
 }
 
+#[derive(IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct KeepParams {
+    /// The secrets that stay as they are, with commas between: `url,secret`. The body leaves them
+    /// out. `authorization` and `security.password` can be kept only for the same destination.
+    #[param(value_type = Option<String>)]
+    pub keep: Vec<String>,
+}
+
+impl ReadParams for KeepParams {
+    fn read(pairs: &mut Pairs<'_>) -> Result<Self, Refusal> {
+        let mut keep = pairs.list("keep", MOST_KEPT)?;
+        keep.retain(|path| !path.is_empty());
+        Ok(Self { keep })
+    }
+}
+
 /// Create or reconfigure a source
 ///
-/// The body replaces all settings, secrets too, and the source keeps its position. It needs `admin`
-/// on every name, since a source reaches outside the server.
+/// The body replaces all settings but the secrets named in `keep`, and the source keeps its
+/// position. It needs `admin` on every name, since a source reaches outside the server.
 #[utoipa::path(
     put, path = "/v1/sources/{source}", tag = "connectors", security(("bearer" = ["admin"])),
-    request_body = SourceSettings,
+    params(KeepParams), request_body = SourceSettings,
     responses(
         (status = 200, description = "It existed, and has these settings now.", body = Source),
         (status = 201, description = "It was created.", body = Source),
+        (status = 404, description = "`source_not_found`: there is none whose secrets could be kept."),
         (status = 409, description = "`source_exists`: its position depends on a setting that differs."),
         (status = 422, description = "`invalid_spec`, with every fault; or `limit_exceeded`."),
     ),
 )]
 async fn put_source(
     source: Permitted<need::Admin>,
-    _: Params,
+    Params(KeepParams { keep }): Params<KeepParams>,
     api: State,
     body: JsonBody,
 ) -> Result<(StatusCode, Json<Source>), Refusal> {
     source.caller.require_everywhere(Scope::Admin)?;
-    let (change, link) = api.connectors.put_source(source.name, read_settings(&body.0)?).await?;
+    let settings = api.connectors.keep_secrets((Role::Source, &source.name), &keep, body.0)?;
+    let (change, link) = api.connectors.put_source(source.name, read_settings(&settings)?).await?;
     let code = if change == Change::Created { StatusCode::CREATED } else { StatusCode::OK };
     Ok((code, Json(api.connectors.source(&link))))
 }

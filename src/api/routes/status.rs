@@ -15,7 +15,8 @@ pub fn routes() -> Routes {
 
 /// See how the server stands
 ///
-/// Whether its clock runs, how long its disk will last, and what takes its memory.
+/// Whether its clock runs, how long its disk will last, what takes its memory, and which types of
+/// sources and sinks it cannot run.
 #[utoipa::path(
     get, path = "/v1/status", tag = "server", security(("bearer" = ["admin"])),
     responses((status = 200, description = "The clock, the disk and the memory.", body = ServerStatus)),
@@ -37,5 +38,6 @@ async fn get_status(caller: Caller, _: Params, api: State) -> Result<Json<Server
         cache_bytes: used.cache,
         request_bytes: used.reserved,
     };
-    Ok(Json(ServerStatus { clock: clock::describe(&api), disk, memory }))
+    let unavailable_connectors = api.connectors.unavailable_types();
+    Ok(Json(ServerStatus { clock: clock::describe(&api), disk, memory, unavailable_connectors }))
 }

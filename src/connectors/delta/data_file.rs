@@ -188,9 +188,8 @@ impl<'a> DataFile<'a> {
     }
 }
 
-/// More of a row than a reject keeps.
 fn excerpt(row: &[u8]) -> String {
-    String::from_utf8_lossy(row[..row.len().min(2048)].trim_ascii_end()).into()
+    BadRecord::excerpt(&String::from_utf8_lossy(row.trim_ascii_end()), 1)
 }
 
 fn constants(add: &Add, layout: &Layout) -> Result<Constants, String> {

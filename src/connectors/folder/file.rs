@@ -12,9 +12,6 @@ use crate::event::file::{Bookmark, FileOptions, FilePiece, FileReader, Flow, Reg
 use crate::event::{DecodeError, Events};
 use crate::service::BadRecord;
 
-/// More of a line than a reject keeps.
-const EXCERPT_BYTES: usize = 4096;
-
 /// The value of a file's key in the position.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Stored {
@@ -85,7 +82,7 @@ impl<'a> FileReading<'a> {
             BadRecord {
                 place: format!("{}, line {}", self.name, skipped.line),
                 detail: skipped.detail.clone(),
-                record: Some(line[..line.floor_char_boundary(EXCERPT_BYTES)].to_owned()),
+                record: Some(BadRecord::excerpt(line, decoded.skipped.len())),
             }
         });
         let mut unreadable = Vec::from_iter(skipped);

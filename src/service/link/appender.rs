@@ -15,14 +15,14 @@ use crate::event::{Events, EventsBuilder};
 use crate::ingest::{Append, Stored};
 use crate::plan::spec::ChangeFormat;
 use crate::plan::spec::StreamSettings;
-use crate::stream::progress::{Advance, KEPT_REJECTS, Pending, Permit, SourceReject};
+use crate::stream::progress::{self, Advance, KEPT_REJECTS, Pending, Permit, SourceReject};
 use crate::stream::{Stream, check_rules, frame};
 
 /// A source reads on while this much of it waits for the disk, so small pieces share a sync.
 const IN_FLIGHT_BYTES: usize = 4 << 20;
 const IN_FLIGHT_PIECES: usize = 64;
-/// Of the text of a record that is set aside.
-const RECORD_BYTES: usize = 1 << 10;
+/// For the texts of the records that are set aside from one piece.
+const EXCERPTS_BYTES: usize = 16 << 20;
 
 /// What becomes one frame of the stream. It may hold no events.
 #[derive(Default)]
@@ -39,6 +39,13 @@ pub struct BadRecord {
     pub place: String,
     pub detail: String,
     pub record: Option<String>,
+}
+
+impl BadRecord {
+    /// As much as is worth copying of one of a piece's `count` bad records.
+    pub fn excerpt(text: &str, count: usize) -> String {
+        progress::excerpt(text, EXCERPTS_BYTES / count.max(1)).into_owned()
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -144,11 +151,14 @@ impl Appender {
         let rejected = unreadable.len() as u64;
         let time = self.link.now();
         let newest = unreadable.drain(unreadable.len().saturating_sub(KEPT_REJECTS)..);
-        let rejects = newest.map(|BadRecord { place, detail, record }| {
-            let record = record.map(|text| text[..text.floor_char_boundary(RECORD_BYTES)].into());
-            SourceReject { time, place, detail, record }
+        let rejects = newest.map(|BadRecord { place, detail, record }| SourceReject {
+            time,
+            place,
+            detail,
+            record,
         });
-        let (source, rejects) = (self.link.record().id, rejects.collect());
+        let (source, mut rejects) = (self.link.record().id, Vec::from_iter(rejects));
+        progress::shorten(rejects.iter_mut());
         let advance = Advance { source, position, events: events.len() as u64, rejected, rejects };
         self.tally.events += advance.events;
         self.tally.rejected += rejected;

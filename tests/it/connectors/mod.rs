@@ -3,6 +3,7 @@
 mod catalog;
 #[cfg(feature = "delta")]
 mod delta;
+mod editing;
 mod folder;
 #[cfg(feature = "kafka")]
 mod kafka;
