@@ -59,7 +59,8 @@ scenario(
     await server.call("PUT", "queries/per_page", PER_PAGE);
     await server.click({ clock: 20, time: 20 });
     await server.click({ clock: 21, time: 1 });
-    const changes = /New query|Edit|Pause|Drain|Delete|Send|Repair|Replay|Register|Functions/;
+    const changes =
+      /Add a|Choose|New query|Edit|Pause|Drain|Delete|Send|Repair|Replay|Register|Functions/;
     const controls = page.locator("a:visible, button:visible").filter({ hasText: changes });
 
     await open("");
@@ -72,8 +73,32 @@ scenario(
     await card("Event time against processing time").getByText("a batch's events").waitFor();
     await page.getByText("lack events that came late").waitFor();
     assert.deepEqual(await controls.allTextContents(), []);
+    await open("#/add/sink");
+    await page.getByText("needs a token with the scope admin:*").waitFor();
     await open("#/queries/per_page/edit");
     await page.getByText("needs a token with the scope admin").waitFor();
+  },
+);
+
+scenario(
+  "a token that may inspect sees a sink, and nothing that would change one",
+  { token: "secret", failures: /status of 401/ },
+  async ({ server, page, open, card }) => {
+    const token = await tokenFor(server, "inspect");
+    await server.call("PUT", "queries/per_page", PER_PAGE);
+    await server.call("PUT", "sinks/copy", {
+      type: "stream",
+      from: "queries.per_page",
+      stream: "out",
+    });
+    const controls = page.getByRole("main").locator("button:visible, .button:visible");
+    await open("");
+    await signIn(page, token);
+    await card("Sinks").getByText("copy").waitFor();
+    assert.deepEqual(await controls.allTextContents(), []);
+    await card("Sinks").getByText("copy").click();
+    await card("Settings").waitFor();
+    assert.deepEqual(await controls.allTextContents(), []);
   },
 );
 

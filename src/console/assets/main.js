@@ -1,5 +1,7 @@
 // Shows the page that the address names, and refreshes it every second while the tab is in view.
 
+import { connectorEditorPage } from "./connectors/editing.js";
+import { connectorPage } from "./connectors/page.js";
 import { editorPage } from "./editor/page.js";
 import { explain } from "./lib/api.js";
 import { Catalog } from "./lib/catalog.js";
@@ -47,7 +49,13 @@ function pageOfAddress(left) {
   if (section === "streams" && name) return streamPage(name, left);
   if (section === "flow") return flowPage();
   if (section === "functions") return functionsPage();
-  return overviewPage();
+  if (section === "add" && (name === "source" || name === "sink"))
+    return connectorEditorPage(name, undefined, left);
+  if ((section === "sources" || section === "sinks") && name) {
+    const page = action === "edit" ? connectorEditorPage : connectorPage;
+    return page(section === "sources" ? "source" : "sink", name, left);
+  }
+  return overviewPage(left);
 }
 
 async function show() {

@@ -1,9 +1,11 @@
 // What the editor starts from.
 
 import { pretty } from "../lib/json.js";
+import { pathOf } from "../lib/paths.js";
 import { timeFields } from "../lib/times.js";
 
-/** @import { JsonObject, Query, QuerySpec } from "wire" */
+/** @import { JsonObject, Query, QuerySpec, TimeSpec } from "wire" */
+/** @typedef {[number, "second" | "minute" | "hour" | "day" | "month" | "year"]} Window */
 
 /**
  * @typedef {object} Draft
@@ -36,23 +38,41 @@ export function newDraft(stream, event = {}) {
   const key = Object.keys(event).find(
     (name) => typeof event[name] === "string" && !times.includes(name),
   );
-  const keys = key ? `, ${quoted(key)}` : "";
+  const time = { field: quoted(field) };
+  return countingDraft(stream, { time, key: key && quoted(key), window: [1, "minute"] });
+}
+
+/**
+ * It opens as JSON if it needs what the SQL tab cannot say.
+ * @param {string} stream
+ * @param {{time: TimeSpec, key?: string, window: Window, isAhead?: boolean}} parts `isAhead` if
+ *   events may lie in the future.
+ * @returns {Draft}
+ */
+export function countingDraft(stream, { time, key, window: [number, unit], isAhead }) {
   const total = key?.toLowerCase() === "n" ? "events" : "n";
-  const sql = [
-    `SELECT ${key ? `${quoted(key)}, ` : ""}count(*) AS ${total}`,
-    `FROM TUMBLE(TABLE ${quoted(stream)}, DESCRIPTOR(${quoted(field)}), INTERVAL '1' MINUTE)`,
-    `GROUP BY window_start, window_end${keys}`,
+  const interval = `INTERVAL '${number}' ${unit.toUpperCase()}`;
+  const lines = [
+    `SELECT ${key ? `${key}, ` : ""}count(*) AS ${total}`,
+    `FROM TUMBLE(TABLE ${quoted(stream)}, DESCRIPTOR(${time.field}), ${interval})`,
+    `GROUP BY window_start, window_end${key ? `, ${key}` : ""}`,
   ];
   const json = pretty({
     from: stream,
-    time: { field: quoted(field) },
-    watermark: { delay: "10s" },
-    window: { type: "tumbling", size: "1m" },
-    ...(key && { group_by: [quoted(key)] }),
+    time,
+    watermark: { delay: "10s", ...(isAhead && { max_future: "off" }) },
+    window: {
+      type: "tumbling",
+      size: /month|year/.test(unit) ? `${number} ${unit}` : `${number}${unit[0]}`,
+    },
+    ...(key && { group_by: [key] }),
     select: { [total]: "count(*)" },
   });
-  const offered = { sql: sql.join("\n"), json };
-  return { name: "", language: "sql", ...offered, delay: "10s", output: "", offered };
+  // `DESCRIPTOR` takes no path.
+  const fitsSql = pathOf(time.field ?? "").length === 1 && !time.format && !isAhead;
+  const offered = { sql: fitsSql ? lines.join("\n") : "", json };
+  const language = fitsSql ? "sql" : "json";
+  return { name: "", language, ...offered, delay: "10s", output: "", offered };
 }
 
 /**

@@ -1,11 +1,12 @@
 // The editor's page. The editor itself is large, and is loaded only here.
 
+import { startOf } from "../file/start.js";
 import { may, mayAny } from "../lib/access.js";
 import { h, update } from "../lib/dom.js";
 import { pretty } from "../lib/json.js";
 import { Kept } from "../lib/kept.js";
 import { latestRecords } from "../lib/scan.js";
-import { card, empty, heading, needsScope } from "../parts/layout.js";
+import { card, empty, heading, needsScope, notice } from "../parts/layout.js";
 import { draftOf, newDraft } from "./drafts.js";
 
 /** @import { Page } from "../main.js" */
@@ -39,9 +40,11 @@ export function editorPage(subject, left) {
       );
       const [latest] = stream ? await latestRecords(stream, 1) : [];
       const event = latest?.value ?? undefined;
+      const fitted = subject.stream && stream ? startOf(stream) : undefined;
+      const plain = newDraft(stream?.name ?? wanted ?? "clicks", event);
       const start = query
         ? draftOf(query)
-        : { ...newDraft(stream?.name ?? wanted ?? "clicks", event), name: subject.query ?? "" };
+        : (fitted?.draft ?? { ...plain, name: subject.query ?? "" });
       const { Editor } = await import("./editor.js");
       if (left.aborted) return;
       const editor = new Editor(start, kept, catalog, left);
@@ -49,6 +52,7 @@ export function editorPage(subject, left) {
       const reference = card("An event to go by", stream?.name, example);
       hint.append(editor.hint);
       body.replaceChildren(
+        ...(fitted?.remarks ?? []).map(([tone, text]) => notice(tone, text)),
         h("div", { class: "columns uneven" }, editor.root, reference),
         editor.answerCard,
       );

@@ -43,7 +43,7 @@ function unanswered(cause) {
  * @template [Answer=unknown]
  * @param {string} method
  * @param {string} path Under `/v1`.
- * @param {{body?: string, signal?: AbortSignal}} [options]
+ * @param {{body?: string | Blob, signal?: AbortSignal}} [options]
  * @returns {Promise<Answer>}
  */
 export async function call(method, path, options) {

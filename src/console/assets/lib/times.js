@@ -6,11 +6,21 @@ import { approximate } from "./json.js";
 
 const ISO = /^(\d{4}-\d\d-\d\d)(?:[T ](\d\d:\d\d(?::\d\d(?:\.\d+)?)?) ?(Z|[+-]\d\d:\d\d)?)?$/;
 const NAMED_AS_TIME =
-  /^(ts?|at|when)$|time|date|stamp|epoch|millis|created|[_.](ts|at|ms)$|[a-z]At$/i;
-const NAMED_AS_OTHER = /(id|key|number|phone|count|bytes|size|amount)$/i;
+  /^(ts?|at|when)$|time|date|stamp|epoch|millis|created|[_. -](ts|at|ms)$|[a-z]At$/i;
+const NAMED_AS_OTHER = /(id|key|number|count|bytes|size|amount)$|phone|mobile|msisdn|fax/i;
 /** A count since 1970 is taken for a time if it falls within these, in any of the units. */
 const [EARLIEST, LATEST] = [Date.UTC(2000, 0), Date.UTC(2100, 0)];
 const UNITS_PER_MILLI = [0.001, 1, 1000, 1_000_000];
+
+/** @param {string} name */
+export function isNamedAsOther(name) {
+  return NAMED_AS_OTHER.test(name);
+}
+
+/** @param {string} name */
+export function isNamedAsTime(name) {
+  return NAMED_AS_TIME.test(name) && !isNamedAsOther(name);
+}
 
 /** @param {unknown} value */
 function countOf(value) {
@@ -60,8 +70,8 @@ export function respell(millis, like) {
 export function timeFields(event) {
   /** @param {string} name */
   function likelihood(name) {
-    const [value, isNamed] = [event[name], NAMED_AS_TIME.test(name)];
-    if (countOf(value)) return isNamed ? 5 : Number(!NAMED_AS_OTHER.test(name));
+    const [value, isNamed] = [event[name], isNamedAsTime(name)];
+    if (countOf(value)) return isNamed ? 5 : Number(!isNamedAsOther(name));
     if (typeof value !== "string") return 0;
     if (readTime(value) !== null) return (value.includes(":") ? 4 : 2) + (isNamed ? 1.5 : 0);
     return isNamed && /\d{4}.*\d:\d\d/.test(value) ? 3 : 0;

@@ -1,6 +1,8 @@
 // Every query and stream, with its rate.
 
-import { isBound, may, mayAny } from "../lib/access.js";
+import { connectorCards } from "../connectors/lists.js";
+import { FileCard } from "../file/card.js";
+import { isBound, may, mayAny, mayEverywhere } from "../lib/access.js";
 import { h, update } from "../lib/dom.js";
 import { bytes, count, time } from "../lib/format.js";
 import {
@@ -18,7 +20,6 @@ import { Sender } from "../parts/sender.js";
 import { statusBadges } from "../parts/status.js";
 import { table } from "../parts/table.js";
 import { alertsCard } from "./alerts.js";
-import { connectorCards } from "./connectors.js";
 import { resourcesPanel } from "./resources.js";
 
 /** @import { Catalog } from "../lib/catalog.js" */
@@ -27,11 +28,14 @@ import { resourcesPanel } from "./resources.js";
 /** An event of today in a stream that the manual uses would make the manual's events late. */
 const PLAYGROUND = "playground";
 
-/** @returns {Page} */
-export function overviewPage() {
+/**
+ * @param {AbortSignal} left
+ * @returns {Page}
+ */
+export function overviewPage(left) {
   const [queries, streams, send] = [h("div"), h("div"), new Sender()];
   const [alerts, connectors] = [h("div", { class: "stack" }), h("div", { class: "stack" })];
-  const resources = resourcesPanel();
+  const [resources, file] = [resourcesPanel(), new FileCard(left)];
   const create = h("a", { class: "button primary", href: "#/new", hidden: true }, "New query");
   const root = h(
     "div",
@@ -40,6 +44,7 @@ export function overviewPage() {
     alerts,
     card("Queries", null, queries),
     card("Streams", null, streams),
+    file.root,
     connectors,
     resources.root,
     send.root,
@@ -49,6 +54,7 @@ export function overviewPage() {
     root,
     async refresh(catalog) {
       create.hidden = !mayAny("admin");
+      file.root.hidden = !mayEverywhere("admin");
       update(alerts, alertsCard(catalog.queries ?? [], catalog.health));
       update(queries, queryTable(catalog));
       update(streams, streamTable(catalog));

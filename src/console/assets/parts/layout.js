@@ -77,9 +77,12 @@ export function toneOfState(state) {
   return state === "finished" ? "quiet" : "warn";
 }
 
-/** @param {string} name A stream, a query as `queries.NAME`, or `sinks/NAME` or `sources/NAME`. */
-export function link(name) {
-  if (name.includes("/")) return h("a", { href: "#/", class: "name" }, breakable(name));
+/**
+ * @param {string} name A stream, a query as `queries.NAME`, or `sinks/NAME` or `sources/NAME`.
+ * @param {string} [label] For a source or a sink.
+ */
+export function link(name, label = name) {
+  if (name.includes("/")) return h("a", { href: `#/${name}`, class: "name" }, breakable(label));
   const query = name.match(/^queries\.(.*)/)?.[1];
   const href = query ? `#/queries/${query}` : `#/streams/${name}`;
   return h("a", { href, class: "name" }, breakable(query ?? name));
