@@ -20,7 +20,7 @@ export class Input {
   constructor(setting, text, { isLocked, isHeld }) {
     const { path, label, hint, isRequired } = setting;
     this.setting = setting;
-    const usual = isHeld ? "Set. Leave this empty to keep it." : setting.usual;
+    const usual = isHeld ? "kept if left empty" : setting.usual;
     this.control = controlOf(setting, text, usual ?? (isRequired ? "" : "none"));
     Object.assign(this.control, { name: path, value: text, disabled: isLocked });
     this.control.ariaRequired = String(Boolean(isRequired) && !isHeld);

@@ -202,7 +202,7 @@ function remedies(retry) {
     "form",
     { class: "fields", hidden: true },
     field("Encoding", choice("charset", [["", "UTF-8"], ...CHARSETS.map((it) => [it])])),
-    field("Decimal mark", choice("decimal", [["", "as the numbers show"], ["point"], ["comma"]])),
+    field("Decimal mark", choice("decimal", [["", "automatic"], ["point"], ["comma"]])),
     field(
       "Bad lines",
       choice("on_invalid", [
