@@ -81,6 +81,13 @@ pub enum Error {
     RepairInputRemoved { name: String, cause: String },
     #[error("the repair of query `{name}` failed: {cause}")]
     RepairFailed { name: String, cause: String },
+    #[error("`{0}` is being erased: wait until GET …/erase shows that to have ended")]
+    ErasureRunning(String),
+    #[error(
+        "query `{name}` holds state from events that {cause}, and an erasure computes its state \
+         again: pass accept_loss=true to have all keys count only the events that are left"
+    )]
+    ErasureWouldLose { name: String, cause: String },
     #[error("query `{name}` has no state to show: {cause}")]
     QueryNotReadable { name: String, cause: String },
     #[error("there is no {role} `{name}`: check the name, or create it first")]
@@ -247,6 +254,8 @@ impl Error {
             Self::RepairRunning(_) => (Conflict, "repair_running"),
             Self::RepairInputRemoved { .. } => (Conflict, "repair_input_removed"),
             Self::RepairFailed { .. } => (Unprocessable, "repair_failed"),
+            Self::ErasureRunning(_) => (Conflict, "erasure_running"),
+            Self::ErasureWouldLose { .. } => (Conflict, "would_lose_state"),
             Self::QueryNotReadable { .. } => (Conflict, "query_not_readable"),
             Self::ConnectorNotFound { role: Role::Source, .. } => (NotFound, "source_not_found"),
             Self::ConnectorNotFound { role: Role::Sink, .. } => (NotFound, "sink_not_found"),

@@ -37,6 +37,7 @@ impl Catalog {
             Record::ConnectorDeleted { id } => self.remove_connectors(|other| other == *id),
             Record::Function(function) => self.put_function(function),
             Record::FunctionDeleted { name } => drop(self.functions.write().remove(name)),
+            Record::Erasure(erasure) => self.put_erasure(erasure),
             Record::Leap(_) => {}
             Record::Snapshot(definitions) => self.put_all(definitions, &mut applied)?,
         }
@@ -47,6 +48,7 @@ impl Catalog {
     fn put_all(&self, all: &Definitions, applied: &mut Applied) -> Result<(), Error> {
         self.functions.write().retain(|name, _| all.functions.contains_key(name));
         all.functions.values().for_each(|record| self.put_function(record));
+        self.erasures.send_replace(all.erasures.clone());
         self.remove_connectors(|id| !all.connectors.contains_key(&id));
         for query in self.queries() {
             let log = all.queries.get(&query.name).map(|record| record.feeds.log);

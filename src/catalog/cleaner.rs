@@ -47,9 +47,9 @@ impl Cleaner {
 
     pub fn pass(&self) -> Pass {
         let Self { catalog, timeline, .. } = self;
-        catalog.empty_trash();
+        let is_emptied = catalog.empty_trash();
         let (mut pass, now) = (Pass::default(), timeline.lasted());
-        pass.wait_at_most((!catalog.trash.lock().is_empty()).then_some(RETRY));
+        pass.wait_at_most((!is_emptied).then_some(RETRY));
         for stream in catalog.streams() {
             let tended = self.tend_stream(&stream, now, &mut pass);
             pass.note(&stream.name, tended);
@@ -188,7 +188,8 @@ impl Cleaner {
             let index = query.sources.iter().position(|read| Some(read.id()) == source);
             let held = index.and_then(|index| query.saves.borrow().holds.get(index).copied());
             let is_its_past = index.is_some() || source == Some(query.id);
-            let frame = match is_its_past && query.holds_its_past() {
+            let is_to_rebuild = || self.catalog.running_erasure(query.erasure_target()).is_some();
+            let frame = match is_its_past && (query.holds_its_past() || is_to_rebuild()) {
                 true => 0,
                 false => held.map_or(Ok(u64::MAX), &frame_of_entry)?,
             };

@@ -6,6 +6,7 @@ mod apply;
 pub mod cleaner;
 pub mod connector;
 pub mod disk_use;
+mod erasures;
 mod functions;
 mod open;
 mod trash;
@@ -14,13 +15,14 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use parking_lot::{Mutex, MutexGuard, RwLock};
+use tokio::sync::watch;
 
 use self::connector::Connector;
 use self::disk_use::Samples;
 use self::functions::Function;
 use self::trash::Trash;
 use crate::base::{Error, Limits, Role};
-use crate::control::ConnectorRecord;
+use crate::control::{ConnectorRecord, ErasureRecord};
 use crate::paged::Pool;
 use crate::runtime::query::Query;
 use crate::store::Store;
@@ -35,7 +37,10 @@ pub struct Catalog {
     queries: RwLock<BTreeMap<String, Arc<Query>>>,
     connectors: RwLock<BTreeMap<(Role, String), Arc<Connector>>>,
     functions: RwLock<BTreeMap<String, Function>>,
+    /// By target.
+    pub erasures: watch::Sender<BTreeMap<u64, Arc<ErasureRecord>>>,
     trash: Mutex<Vec<Trash>>,
+    emptying: Mutex<()>,
     trimming: Mutex<()>,
     disk_samples: Mutex<Samples>,
 }
@@ -75,6 +80,10 @@ impl Catalog {
 
     pub fn check_free_disk(&self) -> Result<(), Error> {
         self.limits.check_free_disk(&self.store)
+    }
+
+    pub fn check_no_backup(&self) -> Result<(), Error> {
+        Ok(self.store.check_no_backup()?)
     }
 
     pub fn check_room_for_streams(&self, more: usize) -> Result<(), Error> {

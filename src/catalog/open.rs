@@ -22,7 +22,9 @@ impl Catalog {
             queries: RwLock::default(),
             connectors: RwLock::default(),
             functions: RwLock::default(),
+            erasures: Default::default(),
             trash: Mutex::default(),
+            emptying: Mutex::default(),
             trimming: Mutex::default(),
             disk_samples: Mutex::default(),
         };

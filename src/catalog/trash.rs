@@ -24,8 +24,9 @@ impl Catalog {
         })
     }
 
-    /// Files that cannot be removed now are left for the next call.
-    pub fn empty_trash(&self) {
+    /// Files that cannot be removed now are left for the next call. Tells whether none is.
+    pub fn empty_trash(&self) -> bool {
+        let _emptying = self.emptying.lock();
         let all = std::mem::take(&mut *self.trash.lock());
         for trash in all {
             let deleted = match &trash {
@@ -43,5 +44,6 @@ impl Catalog {
                 self.trash.lock().push(trash);
             }
         }
+        self.trash.lock().is_empty()
     }
 }

@@ -66,7 +66,7 @@ impl Verify {
         writeln!(out, "{} stored writes pass their checksums.", found.frames)?;
         for Comparison { query, compared, is_from_checkpoint } in found.replays {
             let Some(compared) = compared else {
-                let reason = "an earlier release gave some of its items under other rules";
+                let reason = "it gave some of its items under the rules of an earlier release, or before an erasure";
                 writeln!(out, "{query}: not compared, since {reason}.")?;
                 continue;
             };

@@ -6,6 +6,7 @@ mod connection;
 mod connector;
 mod definition;
 mod demo;
+mod erase;
 mod explain;
 mod export;
 mod input;
@@ -60,6 +61,8 @@ enum Command {
     Query(Manage<query::QueryAction>),
     /// Bring late events into a query's closed windows
     Repair(repair::RepairCommand),
+    /// Erase events from a stream, or a key's rows and state from a query
+    Erase(erase::Erase),
     /// Create, inspect and delete streams
     Stream(Manage<stream::StreamAction>),
     /// Manage the connectors that bring events in
@@ -100,6 +103,7 @@ pub fn run_cli() -> ExitCode {
         Command::Rows(command) => command.run(),
         Command::Query(command) => command.run(),
         Command::Repair(command) => command.run(),
+        Command::Erase(command) => command.run(),
         Command::Stream(command) => command.run(),
         Command::Source(command) => command.run(),
         Command::Sink(command) => command.run(),

@@ -28,6 +28,7 @@
 //! ```
 
 mod connectors;
+mod erasure;
 mod error;
 mod export;
 mod feed;

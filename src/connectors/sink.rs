@@ -48,6 +48,8 @@ pub struct Batch {
 struct Record<'a> {
     #[serde(borrow)]
     value: Option<&'a RawValue>,
+    #[serde(default)]
+    erased: bool,
 }
 
 impl Batch {
@@ -97,7 +99,8 @@ impl Batch {
 
     fn bare_events(&self) -> Result<Vec<&str>, AttemptError> {
         let records: Vec<Record<'_>> = self.items()?;
-        let events: Option<_> = records.iter().map(|it| it.value.map(RawValue::get)).collect();
+        let records = records.iter().filter(|record| !record.erased);
+        let events: Option<_> = records.map(|it| it.value.map(RawValue::get)).collect();
         events.ok_or_else(|| {
             AttemptError::Stop(
                 "a record deletes a row of the stream, which a bare event cannot say: create the sink \

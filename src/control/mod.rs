@@ -1,14 +1,19 @@
 //! The control log: streams, queries, their commands, sources, sinks, functions and the clock's marks.
 
+mod erasure;
 mod revision;
 mod runs;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+pub use self::erasure::{
+    Erased, ErasedCounts, ErasureOrder, ErasurePhase, ErasureRecord, EventsOrder, Rebuild, Restart,
+    RowKey, RowsOrder,
+};
 pub use self::revision::RevisionEntry;
 pub use self::runs::{EarlierRuns, RepairEntry, RunLog};
 use crate::base::{Error, Role};
@@ -44,6 +49,7 @@ pub enum Record {
     FunctionDeleted {
         name: String,
     },
+    Erasure(Arc<ErasureRecord>),
     Leap(Leap),
     /// Replaces all that came before.
     Snapshot(Definitions),
@@ -98,6 +104,8 @@ pub struct QueryRecord {
     pub resumed: Option<Stamp>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub older_items: Option<OlderItems>,
+    #[serde(default, skip_serializing_if = "Erased::is_none")]
+    pub erased: Erased,
 }
 
 /// The first items of a query's feeds, if they were given under rules that have been corrected since.
@@ -280,6 +288,9 @@ pub struct Definitions {
     pub connectors: BTreeMap<u64, Arc<ConnectorRecord>>,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub functions: BTreeMap<String, Arc<FunctionRecord>>,
+    /// By target.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub erasures: BTreeMap<u64, Arc<ErasureRecord>>,
     /// The clock's latest.
     #[serde(default)]
     pub leap: Option<Leap>,
@@ -310,6 +321,13 @@ impl Definitions {
             Record::ConnectorDeleted { id } => drop(self.connectors.remove(&id)),
             Record::Function(it) => drop(self.functions.insert(it.name.clone(), it)),
             Record::FunctionDeleted { name } => drop(self.functions.remove(&name)),
+            Record::Erasure(erasure) => {
+                let Self { erasures, streams, queries, .. } = self;
+                let logs = queries.values().map(|query| query.feeds.log);
+                let targets = BTreeSet::from_iter(streams.values().map(|it| it.id).chain(logs));
+                erasures.retain(|target, it| it.ended.is_none() || targets.contains(target));
+                erasures.insert(erasure.target, erasure);
+            }
             Record::Leap(leap) => self.leap = Some(leap),
             Record::Snapshot(definitions) => *self = definitions,
         }
@@ -358,7 +376,8 @@ impl ControlLog {
         }
     }
 
-    fn compact(&self, horizon: Stamp) -> Result<(), Error> {
+    /// Leaves one record, of what is in force.
+    pub fn compact(&self, horizon: Stamp) -> Result<(), Error> {
         self.log.roll()?;
         let snapshot = self.log.end().frame;
         self.append(horizon, &[Record::Snapshot(self.definitions.clone())])?;

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use super::chunk::{Change, Chunk, Column, Rows};
+use super::erased::set_erased_aside;
 use super::local_time::HighestTimes;
 use super::round::{Fates, Fault, Moment, Outcome};
 use super::row::Row;
@@ -60,7 +61,10 @@ impl Decoder<'_> {
             }
         }
         self.add_effects(&mut columns, &instants, &mut fates);
-        let times = instants.iter().map(|time| time.timestamp()).collect();
+        let mut times = Vec::from_iter(instants.iter().map(|time| time.timestamp()));
+        if self.events.has_erased() {
+            set_erased_aside((self.rule, self.events, &self.range), &mut times, &mut fates);
+        }
         if let Some(at) = self.rule.columns.iter().position(|it| *it == SourceColumn::EventTime) {
             columns[at] = Arc::new(Column::of_times(instants));
         }

@@ -91,7 +91,7 @@ pub struct Piece {
 }
 
 /// All that a result of another query has besides its row.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct RowHeader {
     pub heading: Heading,
     /// A JSON object, or nothing.

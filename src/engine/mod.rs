@@ -11,6 +11,7 @@ mod chunk;
 mod codec;
 mod counts;
 mod decode;
+mod erased;
 pub mod format_1;
 mod generator;
 mod graph;
@@ -61,6 +62,7 @@ use std::sync::Arc;
 
 pub use chunk::Heading;
 pub use counts::Counts;
+pub use erased::{Digest, Sieve, digest_of};
 pub use head_start::{Forerunner, HeadStart};
 pub use input::{
     Command, CommandKind, Content, Cursor, Entry, Input, Notice, Piece, Place, RowHeader, Stamp,
@@ -73,8 +75,8 @@ pub use keys::{Key, KeySet};
 pub use output::{Kind, Reason, Reject, ResultRow, Sink, Window};
 pub use publish::ResultRows;
 pub use repair::{
-    CorrectedRun, Obstacle, Past, Repair, RepairCounts, RepairRehearsal, RepairState, RepairStatus,
-    RepairStep, Span,
+    CorrectedRun, Erased, Obstacle, Past, Repair, RepairCounts, RepairRehearsal, RepairState,
+    RepairStatus, RepairStep, Span,
 };
 pub use replacing::{Refill, Revision, Revisions};
 pub use settled::{Deviations, Settled, StoredReject};
@@ -271,6 +273,11 @@ impl Engine {
 
     pub fn commands_done(&self) -> usize {
         self.commands_done
+    }
+
+    /// For a new engine, whose first command is then the one with this number.
+    pub fn skip_commands(&mut self, count: usize) {
+        self.commands_done = count;
     }
 
     pub fn state_size(&self) -> StateSize {

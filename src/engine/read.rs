@@ -160,6 +160,10 @@ impl Engine {
             self.follow_up_to(source, entry, first + row);
             watermarks.push(self.watermark);
             let fault = fates.has_exclusions().then(|| fates.faults.get(&row)).flatten();
+            if let Some(&Fault::Erased(trace)) = fault {
+                trace.inspect(|trace| self.observe(&mut speakers, first + row, trace.mark));
+                continue;
+            }
             // A delete's time may be that of another clock.
             if matches!(fault, Some(Fault::Refused { .. }))
                 || is_history
@@ -274,7 +278,7 @@ pub(super) fn chunk_size(events: &Events, wanted: Range<usize>) -> usize {
 
 /// The time that an event gives its partition's watermark, if any.
 #[inline(always)]
-fn mark_of(
+pub(super) fn mark_of(
     rule: &Source,
     chunk: &Chunk,
     row: usize,

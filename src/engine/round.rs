@@ -11,6 +11,7 @@ use std::sync::Arc;
 use super::chunk::Chunk;
 use super::graph::Preparation;
 use super::{Entry, Place, Reason, Settled, Stamp};
+use crate::event::Trace;
 use crate::expr::{BadValue, Expr, Scope};
 use crate::time::{ClockTime, Timestamp, Watermark};
 
@@ -203,6 +204,8 @@ pub enum Fault {
     BadValue(BadValue),
     /// It is no activity of its partition.
     Refused { reason: Reason, detail: String, time: Option<Timestamp> },
+    /// It is no reject. With no trace for this query, it is no activity either.
+    Erased(Option<Trace>),
 }
 
 #[derive(Clone, Default)]

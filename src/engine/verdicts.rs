@@ -30,6 +30,10 @@ impl Engine {
                     let time = fates.earliest_element(row).unwrap_or(time);
                     Some((Reason::Late, lateness(time, watermark, *why), Some(time)))
                 }
+                (_, Some(Fault::Erased(_))) => {
+                    self.counts.filtered += 1;
+                    continue;
+                }
                 (_, Some(Fault::BadValue(bad))) => {
                     Some((Reason::BadValue, describe(&bad, &self.plan.sources[source]), Some(time)))
                 }

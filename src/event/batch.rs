@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use bytes::Bytes;
 
-use super::envelope::{Envelope, Envelopes};
+use super::envelope::{Envelope, Envelopes, Trace};
 use super::scan::{Field, Index, Scanner};
 use crate::time::Instant;
 use crate::unchecked::Text;
@@ -90,6 +90,22 @@ impl Events {
     #[inline]
     pub fn is_delete(&self, event: usize) -> bool {
         self.has_deletes() && self.envelopes.deletes.binary_search(&(event as u32)).is_ok()
+    }
+
+    #[inline]
+    pub fn has_erased(&self) -> bool {
+        !self.envelopes.erased.is_empty()
+    }
+
+    /// The records whose contents are erased, in order. The event of each is `{}`.
+    pub fn erased(&self) -> impl Iterator<Item = (usize, &[Trace])> {
+        self.envelopes.erased.iter().map(|(event, traces)| (*event as usize, &traces[..]))
+    }
+
+    /// `None` unless the record is erased.
+    pub fn traces(&self, event: usize) -> Option<&[Trace]> {
+        let erased = &self.envelopes.erased;
+        Some(&erased[erased.binary_search_by_key(&(event as u32), |it| it.0).ok()?].1)
     }
 
     /// Whether they are history, which neither moves nor holds any watermark.

@@ -2,7 +2,7 @@
 
 use super::envelope::EnvelopesBuilder;
 use super::scan::{Fault, Problem, Scanner};
-use super::{DEFAULT_PARTITION, Envelope, Events};
+use super::{DEFAULT_PARTITION, Envelope, Events, Trace};
 use crate::expr::json::write_compact;
 
 #[derive(Debug)]
@@ -70,11 +70,24 @@ impl EventsBuilder {
         self.push(json, envelope).map(|()| self.envelopes.set_delete(event))
     }
 
+    /// Adds a record whose contents are erased.
+    ///
+    /// # Errors
+    /// As [`Self::push`].
+    pub fn push_erased(&mut self, partition: &str, traces: Vec<Trace>) -> Result<(), Problem> {
+        let event = self.scanner.index().len();
+        let envelope = Envelope { partition: Some(partition), ..Envelope::default() };
+        self.push("{}", envelope).map(|()| self.envelopes.set_erased(event, traces))
+    }
+
     /// Adds a record of another batch.
     ///
     /// # Errors
     /// As [`Self::push`].
     pub fn push_copy(&mut self, events: &Events, event: usize) -> Result<(), Problem> {
+        if let Some(traces) = events.traces(event) {
+            return self.push_erased(events.partition_name(event), traces.to_vec());
+        }
         let push = if events.is_delete(event) { Self::push_delete } else { Self::push };
         push(self, events.json(event), events.envelope(event))
     }

@@ -17,6 +17,8 @@ const EXPECTED_PARTITIONS: usize = 1024;
 const NANOS_FOLLOW: u8 = 1;
 /// The same for the records that delete, which are stored after those.
 const DELETES_FOLLOW: u8 = 2;
+/// The same for the erased records, which are stored after those.
+const ERASED_FOLLOW: u8 = 4;
 /// Comes last, in a backfill.
 const IS_BACKFILL: u8 = 3;
 
@@ -25,6 +27,15 @@ pub struct Envelope<'a> {
     pub partition: Option<&'a str>,
     pub key: Option<&'a str>,
     pub timestamp: Option<Instant>,
+}
+
+/// What an erased record did to the watermarks of the queries that timed it in one way.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Trace {
+    /// Names that way.
+    pub clock: u64,
+    /// With none, it only showed that its partition was not idle.
+    pub mark: Option<Timestamp>,
 }
 
 /// The envelopes of a batch, by column. A column stops after the last record that needs it, so
@@ -43,6 +54,9 @@ pub struct Envelopes {
     /// The records that delete their key, in order.
     #[serde(skip)]
     pub(super) deletes: Vec<u32>,
+    /// The records that are erased, in order.
+    #[serde(skip)]
+    pub(super) erased: Vec<(u32, Vec<Trace>)>,
     #[serde(skip)]
     pub(super) is_backfill: bool,
 }
@@ -80,6 +94,7 @@ impl Envelopes {
             + size_of_val(&*self.timestamps)
             + size_of_val(&*self.nanos)
             + size_of_val(&*self.deletes)
+            + size_of_val(&*self.erased)
     }
 
     pub fn encode(&self, out: &mut Vec<u8>) {
@@ -90,6 +105,10 @@ impl Envelopes {
         let written = written.and_then(|out| match self.deletes.is_empty() {
             true => Ok(out),
             false => postcard::to_io(&(DELETES_FOLLOW, &self.deletes), out),
+        });
+        let written = written.and_then(|out| match self.erased.is_empty() {
+            true => Ok(out),
+            false => postcard::to_io(&(ERASED_FOLLOW, &self.erased), out),
         });
         let written = written.map(|out| out.extend(self.is_backfill.then_some(IS_BACKFILL)));
         debug_assert!(written.is_ok(), "plain data always fits a growing buffer");
@@ -103,6 +122,9 @@ impl Envelopes {
         }
         if let [DELETES_FOLLOW, deletes @ ..] = rest {
             (envelopes.deletes, rest) = postcard::take_from_bytes(deletes).ok()?;
+        }
+        if let [ERASED_FOLLOW, erased @ ..] = rest {
+            (envelopes.erased, rest) = postcard::take_from_bytes(erased).ok()?;
         }
         if let [IS_BACKFILL, lines @ ..] = rest {
             (envelopes.is_backfill, rest) = (true, lines);
@@ -144,6 +166,10 @@ impl EnvelopesBuilder {
 
     pub fn set_delete(&mut self, event: usize) {
         self.envelopes.deletes.push(event as u32);
+    }
+
+    pub fn set_erased(&mut self, event: usize, traces: Vec<Trace>) {
+        self.envelopes.erased.push((event as u32, traces));
     }
 
     /// Gives that many records one envelope, whose key they share.

@@ -13,7 +13,7 @@ mod scan;
 
 pub use batch::Events;
 pub use builder::EventsBuilder;
-pub use envelope::{DEFAULT_PARTITION, Envelope};
+pub use envelope::{DEFAULT_PARTITION, Envelope, Trace};
 pub use fields::{Cells, FieldReader};
 #[cfg(any(test, fuzzing, feature = "delta"))]
 pub use input::decode_request;

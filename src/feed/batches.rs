@@ -9,7 +9,7 @@ use crate::base::{Error, codec, json};
 use crate::engine::{
     Content, Cursor, Entry, Forecast, Heading, KeyMark, Kind, Piece, RowHeader, Stamp,
 };
-use crate::event::{Envelope, EventsBuilder};
+use crate::event::{DEFAULT_PARTITION, Envelope, EventsBuilder};
 use crate::expr::json::members;
 use crate::store::{FrameHeader, LogReader, Seek, StoreError};
 use crate::time::{Duration, Instant};
@@ -262,6 +262,10 @@ impl Batch {
 
     /// Adds the row as an event, with the bounds of its window where it lacks them.
     pub fn push(&mut self, common: &CommonFields, key: &[u8], row: &[u8]) -> Result<(), Error> {
+        if row.is_empty() {
+            self.rows.push_erased(DEFAULT_PARTITION, Vec::new()).map_err(|_| unreadable())?;
+            return self.push_header(common, &[]);
+        }
         let mut event = str::from_utf8(row).map_err(|_| unreadable())?;
         let mut timestamp = common.event_time.map(|time| Instant::new(time, common.event_nanos));
         if let Some(window) = common.window {
@@ -292,6 +296,11 @@ impl Batch {
             },
         )?;
         self.bytes += key.len() + row.len();
+        self.push_header(common, key)
+    }
+
+    #[inline(always)]
+    fn push_header(&mut self, common: &CommonFields, key: &[u8]) -> Result<(), Error> {
         let heading =
             Heading { kind: common.kind, window: common.window, is_final: common.is_final };
         let key = str::from_utf8(key).map_err(|_| unreadable())?.to_owned();

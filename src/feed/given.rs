@@ -25,8 +25,8 @@ impl Feed {
             }
             while items.at.seq < results.end {
                 match items.next()? {
-                    Some(StoredItem::Row(row)) => take(&as_given(row)),
-                    Some(StoredItem::End(..) | StoredItem::Reject(_)) => {}
+                    Some(StoredItem::Row(row)) if !row.is_erased() => take(&as_given(row)),
+                    Some(_) => {}
                     None => return Ok(false),
                 }
             }

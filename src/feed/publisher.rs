@@ -57,6 +57,8 @@ pub struct Publisher {
     results_replay: Option<Box<ResultsReplay>>,
     rejects_replay: Option<Box<RejectsReplay>>,
     given_early: GivenEarly,
+    /// All that the engine gives up to this horizon is dropped, since the feeds have had it.
+    muted_until: Option<Stamp>,
     /// What frames are stamped with, for retention.
     pub now: ClockTime,
     /// After an error nothing more is written.
@@ -80,6 +82,7 @@ impl Publisher {
             results_replay: (given.results < stored.results).then(results).transpose()?,
             rejects_replay: (given.rejects < stored.rejects).then(rejects).transpose()?,
             given_early,
+            muted_until: None,
             results: Draft::after(given.results),
             rejects: Draft::after(given.rejects),
             behind: Jobs::new(crew),
@@ -90,6 +93,21 @@ impl Publisher {
             now,
             error: None,
         })
+    }
+
+    /// For a query whose input or results an erasure has changed.
+    pub fn follow_erasure(&mut self, muted_until: Option<Stamp>) {
+        self.results_replay.iter_mut().for_each(|replay| replay.follows_erasure = true);
+        self.muted_until = muted_until;
+    }
+
+    pub fn is_muted(&self) -> bool {
+        self.muted_until.is_some()
+    }
+
+    /// Tells whether it was muted.
+    pub fn unmute(&mut self) -> bool {
+        self.muted_until.take().is_some()
     }
 
     pub fn given(&self) -> Positions {
@@ -107,7 +125,8 @@ impl Publisher {
     /// Whether a replay has departed from the feeds. Until it is finished, `given` does not say
     /// where the engine stands.
     pub fn has_departed(&self) -> bool {
-        self.results_replay.as_ref().is_some_and(|replay| replay.position().is_none())
+        self.is_muted()
+            || self.results_replay.as_ref().is_some_and(|replay| replay.position().is_none())
             || self.rejects_replay.as_ref().is_some_and(|replay| replay.position().is_none())
     }
 
@@ -120,7 +139,8 @@ impl Publisher {
     /// How far the engine may go before the replay of results is ended, if that is known.
     pub fn replays_until(&self, older: Option<OlderItems>) -> Option<Stamp> {
         let older = older.filter(|older| self.stored.results.seq <= older.counts.results);
-        self.results_replay.as_ref()?.until.or(older.map(|older| older.last_write))
+        let stored = || self.results_replay.as_ref()?.until.or(older.map(|older| older.last_write));
+        self.muted_until.or_else(stored)
     }
 
     /// Whether [`Self::amend`] would have to guess, and so must not be called.
@@ -292,7 +312,8 @@ impl Publisher {
 impl Sink for Publisher {
     fn result(&mut self, result: &ResultRow<'_>) {
         let row = Row::of(result);
-        let is_stored = !self.given_early.is_empty() && self.given_early.covers(row)
+        let is_stored = self.is_muted()
+            || !self.given_early.is_empty() && self.given_early.covers(row)
             || self.replay(|replay| replay.row(row));
         if !is_stored {
             self.put_rows(row.into());
@@ -300,7 +321,9 @@ impl Sink for Publisher {
     }
 
     fn results(&mut self, results: ResultRows) {
-        if self.results_replay.is_none() && self.given_early.is_empty() {
+        if self.is_muted() {
+            drop(results);
+        } else if self.results_replay.is_none() && self.given_early.is_empty() {
             self.put_rows(Piece::Rows(results));
         } else {
             results.for_each(|result| self.result(result));
@@ -311,7 +334,7 @@ impl Sink for Publisher {
         let stream = self.source_names.get(reject.source).map_or("", String::as_str);
         let mut json = Vec::with_capacity(reject.event.len() + reject.detail.len() + 256);
         render::write_reject(reject, stream, &mut json);
-        if !self.replay_reject(reject, &json) {
+        if !self.is_muted() && !self.replay_reject(reject, &json) {
             self.rejects.push(Piece::Reject(json));
         }
         if self.rejects.is_full() {
@@ -321,7 +344,7 @@ impl Sink for Publisher {
 
     fn end_batch(&mut self, stamp: Stamp, forecast: Forecast) {
         self.given_early.forget_at(forecast.at(stamp.time));
-        if !self.replay(|replay| replay.end_batch(stamp, forecast)) {
+        if !self.is_muted() && !self.replay(|replay| replay.end_batch(stamp, forecast)) {
             self.put_end(stamp, forecast);
         }
     }

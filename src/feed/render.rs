@@ -74,6 +74,9 @@ impl Items {
         const MEMBERS_AFTER_ROW: usize = 4;
         let rest = result.split_once(',')?.1.strip_prefix(r#""kind":""#)?;
         let (kind, rest) = rest.split_once('"')?;
+        if kind == "erased" {
+            return Some((kind, "null"));
+        }
         let rest = rest.strip_prefix(r#","window":"#)?;
         let rest = rest.strip_prefix("null").or_else(|| Some(rest.split_once('}')?.1))?;
         let rest = rest.strip_prefix(r#","key":"#)?;
@@ -141,6 +144,10 @@ impl Renderer {
                     if let Some(common) = common.take() {
                         shared.render(&common);
                     }
+                    if row.is_empty() && !shared.is_reset {
+                        self.push_erased(key, &shared.tail, is_last);
+                        continue;
+                    }
                     let [key, row] =
                         [key, row].map(|json| if json.is_empty() { b"null" } else { json });
                     let end: &[u8] = if is_last { b"true}" } else { b"false}" };
@@ -149,6 +156,15 @@ impl Renderer {
             }
         }
         Ok(())
+    }
+
+    /// A notice has `seqs`.
+    #[cold]
+    fn push_erased(&mut self, seqs: &[u8], tail: &[u8], is_last: bool) {
+        let head = br#","kind":"erased","window":null,"key":null,"row":null"#;
+        let is_last: &[u8] = if is_last { b"true" } else { b"false" };
+        let name: &[u8] = if seqs.is_empty() { b"" } else { br#","erased":"# };
+        self.push(&[head, tail, is_last, name, seqs, b"}"]);
     }
 
     fn push(&mut self, parts: &[&[u8]]) {
@@ -173,11 +189,13 @@ impl Renderer {
 struct RowAffixes {
     head: Vec<u8>,
     tail: Vec<u8>,
+    is_reset: bool,
 }
 
 impl RowAffixes {
     fn render(&mut self, common: &CommonFields) {
-        let Self { head, tail } = self;
+        let Self { head, tail, is_reset } = self;
+        *is_reset = common.kind == Kind::Reset;
         head.clear();
         head.extend_from_slice(br#","kind":""#);
         head.extend_from_slice(match common.kind {

@@ -53,12 +53,16 @@ impl StoredItems {
         Ok(items)
     }
 
-    /// That of the end of a batch, if the feed's last item is one.
-    pub fn closing_stamp(feed: &Feed) -> Result<Option<Stamp>, Error> {
+    /// The end of a batch, if the feed's last item is one.
+    pub fn closing_end(feed: &Feed) -> Result<Option<(Stamp, Forecast)>, Error> {
         let last_frame = feed.stored()?.log.end().frame.saturating_sub(1);
         let (mut items, mut closing) = (Self::at(feed, Seek::Frame(last_frame))?, None);
         while let Some(item) = items.next()? {
-            closing = if let StoredItem::End(stamp, _) = item { Some(stamp) } else { None };
+            closing = if let StoredItem::End(stamp, forecast) = item {
+                Some((stamp, forecast))
+            } else {
+                None
+            };
         }
         Ok(closing)
     }

@@ -6,6 +6,7 @@
 
 mod appends;
 mod connectors;
+mod erasures;
 mod functions;
 mod outages;
 mod queries;
@@ -21,6 +22,7 @@ use std::time::Duration;
 
 pub use self::appends::{Append, Part, Stored, Upload};
 pub use self::connectors::ConnectorDefinition;
+pub use self::erasures::{choose_rebuild, concerned};
 use self::outages::UnwrittenGap;
 pub use self::queries::{Amendment, Candidate};
 pub use self::repairs::check_repairable;

@@ -71,6 +71,9 @@ impl Candidate {
         if self.replaces.is_none() {
             catalog.check_room_for_query()?;
         }
+        self.replaces
+            .iter()
+            .try_for_each(|old| catalog.check_not_being_erased(old.erasure_target()))?;
         let now = runtime.timeline.now();
         if matches!(self.checked.start, Start::Time(time) if time > now) {
             let message = format!(
@@ -189,6 +192,7 @@ impl Candidate {
             paused: None,
             resumed: None,
             older_items: None,
+            erased: self.replaces.map(|old| old.record().erased.inherited()).unwrap_or_default(),
         }
     }
 }

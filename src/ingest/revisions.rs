@@ -191,6 +191,7 @@ impl Committer {
         else {
             return Ok(None);
         };
+        catalog.check_not_being_erased(query.erasure_target())?;
         let _trimming = catalog.hold_retention();
         let replacement = Replacement { old: &query, new: &candidate.checked };
         replacement.check_readers(&catalog)?;

@@ -98,6 +98,9 @@ fn restart_queries(store: &Store, now: ClockTime, accepts_loss: bool) -> Result<
     for connector in definitions.connectors.values_mut().map(Arc::make_mut) {
         connector.created = connector.created.min(now);
     }
+    for erasure in definitions.erasures.values_mut().map(Arc::make_mut) {
+        erasure.begun.time = erasure.begun.time.min(now);
+    }
     control.replace(definitions)?;
     for stream in catalog.streams() {
         stream.ledger()?.clamp_times(Stamp { time: now, ..latest })?;
@@ -116,6 +119,8 @@ fn successor(
     definitions.last_id += 1;
     (record.id, record.older_items) = (definitions.last_id, None);
     record.forget_commands(now);
+    record.erased = record.erased.inherited();
+    record.erased.at.iter_mut().for_each(|stamp| stamp.time = stamp.time.min(now));
     let stamps = [&mut record.drained, &mut record.paused, &mut record.resumed];
     for stamp in stamps.into_iter().flatten().chain(&mut record.runs).chain([&mut record.created]) {
         stamp.time = stamp.time.min(now);

@@ -34,7 +34,7 @@ pub struct Verification {
 pub struct Comparison {
     pub query: String,
     /// Results and rejects that were found equal. `None` if some differ because they were given
-    /// under other rules.
+    /// under other rules, or before an erasure.
     pub compared: Option<u64>,
     /// Because retention has removed the start of its input, or the rules have changed since.
     pub is_from_checkpoint: bool,
@@ -120,15 +120,21 @@ fn replay(
         horizon = horizon.min(*limit.ok_or_else(|| format!("it reads `{}`", source.label()))?);
     }
     let mut origins = origins(runtime, query).peekable();
-    origins.peek().ok_or(
-        "retention has removed the start of its input, and it has no checkpoint to go on from",
-    )?;
     let record = query.record();
+    if origins.peek().is_none() && record.erased.restart.is_none() {
+        let cause =
+            "retention has removed the start of its input, and it has no checkpoint to go on from";
+        return Err(cause.to_owned());
+    }
     let mut replay =
         Comparison { query: query.name.clone(), compared: None, is_from_checkpoint: false };
     horizons.insert(query.id, BEGINNING);
     for origin in origins {
         let is_exact = origin.as_ref().is_some_and(|(header, _)| header.replay.is_exact);
+        // A replay may still be under way at a checkpoint that is not exact.
+        let follows_erasure = origin
+            .as_ref()
+            .is_some_and(|(header, _)| is_exact && header.horizon >= record.erased.at);
         replay.is_from_checkpoint = origin.is_some();
         match compare(runtime, query, origin, horizon).map_err(|abort| abort.to_string())? {
             Outcome::Equal { compared, complete_until } => {
@@ -136,6 +142,7 @@ fn replay(
                 return Ok(Comparison { compared: Some(compared), ..replay });
             }
             Outcome::Different(_) if record.older_items.is_some() && !is_exact => {}
+            Outcome::Different(_) if !record.erased.is_none() && !follows_erasure => {}
             Outcome::Different(difference) => return Err(difference),
         }
     }

@@ -33,7 +33,7 @@ pub use self::files::{File, Files};
 pub use self::frozen::{Frozen, Stored};
 pub use self::pool::{Pool, Reservation, Usage};
 pub use self::scan::Scan;
-pub use self::space::{Claim, Fault, Space};
+pub use self::space::{Claim, Fault, Space, SpaceWatch};
 pub use self::table::Table;
 pub use self::view::{View, Walk};
 

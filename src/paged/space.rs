@@ -2,7 +2,7 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, Weak};
 
 use super::meter::Meter;
 use super::pool::Sizes;
@@ -28,6 +28,16 @@ pub(super) struct Shared {
     is_frugal: AtomicBool,
     revision: AtomicU64,
     wake_owner: OnceLock<Box<dyn Fn() + Send + Sync>>,
+}
+
+/// Tells when the last table and snapshot of a space are gone.
+#[derive(Clone)]
+pub struct SpaceWatch(Weak<Shared>);
+
+impl SpaceWatch {
+    pub fn is_in_use(&self) -> bool {
+        self.0.strong_count() > 0
+    }
 }
 
 /// A page could not be read or written.
@@ -62,6 +72,10 @@ impl Space {
     pub fn in_memory(budget: u64) -> Self {
         let files = Arc::new(super::files::fake::MemoryFiles::default());
         Pool::new(budget.saturating_mul(2 * SLACK)).space(files)
+    }
+
+    pub fn watch(&self) -> SpaceWatch {
+        SpaceWatch(Arc::downgrade(&self.0))
     }
 
     pub fn table(&self) -> Table {

@@ -7,6 +7,7 @@ use std::time::Duration;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use serde::{Deserialize, Serialize};
+use tokio::sync::oneshot;
 
 use super::Runtime;
 use super::query::Query;
@@ -89,13 +90,27 @@ impl Saves {
     }
 }
 
+type Reply = oneshot::Sender<Result<(), Error>>;
+
 pub enum Task {
     Save(Box<Snapshot>),
     Delete(u64),
     /// Deletes the checkpoints that belong to none of these queries.
     Sweep(BTreeSet<u64>),
+    /// Saves it as both checkpoints of a query that has no engine.
+    Replace(Box<Snapshot>, Reply),
+    /// Deletes those of a query that has no engine, and that goes on from its start.
+    Forget(Arc<Query>, Reply),
+    /// Leaves no copy of any that was replaced, or is not of the queries that there are by then.
+    Purge(Box<dyn FnOnce() -> BTreeSet<u64> + Send>, Reply),
 }
 
+fn answer(reply: Reply, outcome: Result<(), Error>) -> Result<(), Error> {
+    drop(reply.send(outcome.clone()));
+    outcome
+}
+
+#[derive(Clone)]
 pub struct Snapshot {
     pub query: Arc<Query>,
     /// Its `earlier_needs` and `records`, and the record's `bytes`, are filled in when it is written.
@@ -178,6 +193,9 @@ impl Checkpointer {
                 Task::Save(snapshot) => self.save(*snapshot),
                 Task::Delete(query) => self.delete(query),
                 Task::Sweep(live) => self.sweep(&live),
+                Task::Replace(snapshot, reply) => answer(reply, self.replace(*snapshot)),
+                Task::Forget(query, reply) => answer(reply, self.forget(&query)),
+                Task::Purge(live, reply) => answer(reply, self.purge(&live())),
             };
             if let Err(error) = done {
                 tracing::warn!(%error, "the checkpoint store could not be written");
@@ -231,6 +249,24 @@ impl Checkpointer {
 
     fn delete(&self, query: u64) -> Result<(), Error> {
         Ok(self.runtime.store.checkpoints().delete(query)?)
+    }
+
+    fn replace(&self, snapshot: Snapshot) -> Result<(), Error> {
+        self.save(snapshot.clone())?;
+        self.save(snapshot)
+    }
+
+    fn forget(&self, query: &Query) -> Result<(), Error> {
+        self.delete(query.id)?;
+        let starts = query.record().sources.iter().map(|source| source.start.entry).collect();
+        let attempts = query.saves.borrow().attempts;
+        query.saves.send_replace(Saves { attempts, ..Saves::none(starts) });
+        Ok(())
+    }
+
+    fn purge(&self, live: &BTreeSet<u64>) -> Result<(), Error> {
+        self.sweep(live)?;
+        Ok(self.runtime.store.purge()?)
     }
 
     fn sweep(&self, live: &BTreeSet<u64>) -> Result<(), Error> {

@@ -2,6 +2,7 @@
 
 pub mod admission;
 pub mod checkpoint;
+pub mod erasure;
 pub mod excerpt;
 pub mod pool;
 pub mod progress;
@@ -22,6 +23,7 @@ use parking_lot::Mutex;
 
 use self::admission::Admission;
 use self::checkpoint::{Task, Timings};
+use self::erasure::Gate;
 use self::pool::Pool;
 use self::query::Query;
 use self::repair::RepairOrder;
@@ -54,6 +56,7 @@ pub struct Runtime {
     pub repair_orders: Queue<RepairOrder>,
     /// Raised when retention may have something to do.
     pub cleaner: Signal,
+    pub gate: Gate,
     /// Queries that have no runner yet.
     unstarted: Mutex<Vec<Arc<Query>>>,
     /// In uptime.
@@ -82,6 +85,7 @@ impl Runtime {
             crew: Arc::default(),
             checkpoints: Queue::default(),
             cleaner: Signal::default(),
+            gate: Gate::default(),
             unstarted: Mutex::default(),
             stopping_since: OnceLock::new(),
             selects: Admission::new(SELECTS_AT_ONCE),
@@ -118,6 +122,7 @@ impl Runtime {
         self.stopping_since.get_or_init(|| self.timeline.uptime());
         self.strikes.note_stop();
         self.pager.raise();
+        self.gate.eraser.raise();
         queries.iter().for_each(|query| query.chain.own.raise());
     }
 

@@ -352,7 +352,7 @@ impl Query {
     }
 
     /// Itself, and each query that it reads, directly or not.
-    pub(super) fn lineage(&self) -> impl Iterator<Item = &Self> {
+    pub fn lineage(&self) -> impl Iterator<Item = &Self> {
         let (mut pending, mut seen) = (vec![self], std::collections::BTreeSet::new());
         std::iter::from_fn(move || {
             let query = pending.pop()?;

@@ -12,8 +12,8 @@ use super::replay::ReplayError;
 use super::runner::Inputs;
 use crate::base::Error;
 use crate::engine::{
-    Cursor, Entry, Failure, Input, Obstacle, Past, Place, Repair, RepairRehearsal, RepairStep,
-    ResultRow, Span, Stamp,
+    Cursor, Entry, Erased, Failure, Input, Obstacle, Past, Place, Repair, RepairRehearsal,
+    RepairStep, ResultRow, Span, Stamp,
 };
 use crate::time::{ClockTime, Timestamp};
 
@@ -42,7 +42,7 @@ pub struct QueryPast {
 
 impl QueryPast {
     pub fn new(runtime: &Runtime, query: &Arc<Query>) -> Self {
-        let inputs = Inputs::new(runtime, &query.sources);
+        let inputs = Inputs::of(runtime, query);
         Self { query: Arc::clone(query), inputs, is_in_use: false }
     }
 
@@ -87,6 +87,12 @@ impl Past for QueryPast {
             false => Ok(self.query.sources[source].oldest_entry()?.max(start + 1)),
         };
         oldest().map_err(|error: Error| error.to_string())
+    }
+
+    fn erased(&self) -> Option<Erased> {
+        let erased = &self.query.record().erased;
+        let forgotten = erased.restart.as_ref().map(|restart| restart.forgotten);
+        erased.at.map(|_| Erased { forgotten })
     }
 
     fn first_result(&self) -> u64 {

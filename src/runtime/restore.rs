@@ -6,6 +6,7 @@ use super::Runtime;
 use super::checkpoint::{self, Header};
 use super::query::{Query, Source};
 use crate::base::Error;
+use crate::control::Restart;
 use crate::engine::{Engine, Failure, Snapshot};
 use crate::feed::{Positions, read_settled};
 use crate::paged::Stored;
@@ -87,6 +88,21 @@ impl Restored {
 
     pub fn at_start(runtime: &Runtime, query: &Query) -> Result<Self, Abort> {
         let record = query.record();
+        if let Some(Restart { starts, commands_done, results, rejects, .. }) =
+            &record.erased.restart
+        {
+            let limit = runtime.limits.max_state_bytes;
+            let plan = query.plan_before(*commands_done as u64).or_else(|_| query.latest_plan());
+            let mut engine =
+                Engine::new(plan.map_err(Abort::Failure)?, starts, limit, runtime.space());
+            engine.skip_commands(*commands_done);
+            return Ok(Self::new(
+                query,
+                engine,
+                Positions { results: *results, rejects: *rejects },
+                None,
+            ));
+        }
         let starts = Vec::from_iter(record.sources.iter().map(|source| source.start));
         // With its first commands gone, so is its input, and reading that says so.
         let plan =

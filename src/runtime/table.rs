@@ -96,6 +96,10 @@ impl FrozenTables {
         Ok((table.ok_or(Error::TableExpired)?.0, from))
     }
 
+    pub fn clear(&self) {
+        drop(std::mem::take(&mut *self.0.lock()));
+    }
+
     /// Drops the copies that nobody reads, and says how long until the next may go.
     pub fn expire(&self, uptime: Duration) -> Option<Duration> {
         let mut tables = self.0.lock();

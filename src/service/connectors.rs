@@ -82,7 +82,7 @@ impl Service {
         names::check_query(name)?;
         let (parts, name) = (self.parts()?, name.to_owned());
         parts.writes.commit(move |committer| committer.delete_connector(role, &name)).await?;
-        blocking(move || parts.catalog.empty_trash()).await
+        blocking(move || _ = parts.catalog.empty_trash()).await
     }
 
     fn link(&self, connector: Arc<Connector>) -> Link {

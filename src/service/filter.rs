@@ -45,7 +45,9 @@ impl ResultFilter {
         let mut find = |wanted| members.find(|(name, _)| name == wanted).map_or("", |(_, raw)| raw);
         let kind = read_string(find("kind"));
         // A reader that missed a reset would keep the rows of a query that was replaced.
+        // One that missed the notice of an erasure would keep those rows. Only that ends in a list.
         kind == "reset"
+            || (kind == "erased" && result.ends_with("]}"))
             || ((self.kinds.is_empty() || self.kinds.contains(&*kind))
                 && (self.keys.is_empty() || self.admits_key(find("key")))
                 && is_shown())

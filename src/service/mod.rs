@@ -1,12 +1,13 @@
 //! The server below HTTP: the catalog, ingest, runners, feeds, the clock and retention.
 //!
-//! Requests come in through [`Service`]. Six kinds of worker do the rest, a turn at a time: the
-//! committer, a runner for each query, the pager, the checkpointer, the cleaner and the indexer. The
-//! runners share a pool of threads.
+//! Requests come in through [`Service`]. Seven kinds of worker do the rest, a turn at a time: the
+//! committer, a runner for each query, the pager, the checkpointer, the cleaner, the indexer and the
+//! eraser. The runners share a pool of threads.
 
 mod answer;
 mod clock;
 mod connectors;
+mod erasure;
 mod export;
 mod feeds;
 mod filter;
@@ -42,6 +43,8 @@ use parking_lot::{Mutex, RwLock};
 use tokio::sync::watch;
 
 pub use self::answer::{LARGE_ANSWER_BYTES, ParkedAnswer};
+use self::erasure::{Eraser, Progresses};
+pub use self::erasure::{Erasure, ErasureReport, key_of_condition};
 #[cfg(test)]
 pub use self::feeds::Page;
 pub use self::feeds::ReadFrom;
@@ -70,7 +73,7 @@ pub use crate::catalog::connector::{SinkCursor, Unconfirmed};
 pub use crate::clock::time_of_day::{ClockState, ClockStatus};
 use crate::clock::timeline::{Clock, MachineClock, Timeline};
 use crate::control::ControlLog;
-pub use crate::control::{ConnectorRecord, Halt, TableTies};
+pub use crate::control::{ConnectorRecord, ErasurePhase, Halt, TableTies};
 pub use crate::diagnose::lateness::{Lateness, LatenessRequest, Losses};
 pub use crate::feed::{EndReason, Extent, FeedKind, Items};
 pub use crate::ingest::{Change, ConnectorDefinition};
@@ -116,6 +119,7 @@ struct Parts {
     /// For reads of those.
     lookups: Admission,
     is_closing: watch::Receiver<bool>,
+    erasing: Progresses,
 }
 
 impl Parts {
@@ -133,6 +137,7 @@ struct Workers {
     committer: Committer,
     checkpointer: Checkpointer,
     cleaner: Cleaner,
+    eraser: Eraser,
     pool: Arc<Pool>,
 }
 
@@ -174,10 +179,12 @@ impl Service {
             indexes,
             lookups: Admission::new(rows::LOOKUPS_AT_ONCE),
             is_closing: is_closing.subscribe(),
+            erasing: Progresses::default(),
         });
         let workers = Workers {
             checkpointer: Checkpointer::new(Arc::clone(&runtime)),
             cleaner: parts.cleaner(),
+            eraser: Eraser::new(Arc::clone(&parts)),
             pool: Pool::new(Arc::clone(&runtime.timeline), threads::cores()),
             committer: Committer::new(control, catalog, runtime, writes),
         };

@@ -92,7 +92,7 @@ impl Service {
         names::check_stream(name)?;
         let (parts, name) = (self.parts()?, name.to_owned());
         parts.writes.commit(|committer| committer.delete_stream(name)).await?;
-        blocking(move || parts.catalog.empty_trash()).await
+        blocking(move || _ = parts.catalog.empty_trash()).await
     }
 
     /// Begins at the first retained record if `from` is earlier.

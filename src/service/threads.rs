@@ -32,12 +32,14 @@ pub struct Threads {
     pager: JoinHandle<()>,
     checkpointer: JoinHandle<()>,
     cleaner: JoinHandle<()>,
+    eraser: JoinHandle<()>,
     indexer: JoinHandle<()>,
 }
 
 impl Threads {
     pub(super) fn start(parts: &Arc<Parts>, workers: Workers) -> Result<Self, Error> {
-        let Workers { committer, checkpointer, cleaner, pool } = workers;
+        let Workers { committer, checkpointer, cleaner, mut eraser, pool } = workers;
+        let erasing = Arc::clone(&parts.runtime.gate.eraser);
         let (parts, runtime) = (Arc::clone(parts), Arc::clone(&parts.runtime));
         let (paging, crew) = (Arc::clone(&runtime), Arc::clone(&runtime.crew));
         let (cleaning, indexing) = (Arc::clone(&parts), Arc::clone(&parts));
@@ -52,6 +54,7 @@ impl Threads {
                 checkpointer: spawn("checkpointer", || write_checkpoints(checkpointer))?,
                 cleaner: spawn("cleaner", move || clean(cleaner, &cleaning))?,
                 indexer: spawn("indexer", move || keep_indexes(&indexing))?,
+                eraser: spawn("eraser", move || drive(&erasing, || eraser.turn()))?,
                 committer: spawn("committer", move || commit(committer, &parts, &pool))?,
             })
         };
@@ -66,6 +69,7 @@ impl Threads {
         streams.iter().flat_map(|stream| stream.events()).for_each(|events| events.log.rest());
         let queries = parts.catalog.queries();
         parts.runtime.stop(&queries);
+        drop(self.eraser.join());
         self.pool.join();
         parts.runtime.crew.close();
         self.crew.into_iter().for_each(|member| drop(member.join()));

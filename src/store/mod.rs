@@ -32,7 +32,7 @@ pub use error::StoreError;
 pub use indexes::IndexFolder;
 pub use log::{
     Cut, Frame, FrameHeader, Log, LogId, LogOptions, LogReader, NewFrame, Payload, Position,
-    Repeats, Seek, SegmentInfo,
+    Repeats, Revision, Seek, SegmentInfo,
 };
 pub use runs::RunFolder;
 pub use spill::SpillFiles;
@@ -175,6 +175,28 @@ impl Store {
 
     pub fn free_bytes(&self) -> Result<u64, StoreError> {
         self.0.disk.free_bytes(self.folder()).context("measure the free space of", self.folder())
+    }
+
+    pub fn check_no_backup(&self) -> Result<(), StoreError> {
+        let logs = self.folder().join(LOGS_FOLDER);
+        self.0.disk.exclude_backup(&logs, false).map(drop).ok_or(StoreError::BackingUp)
+    }
+
+    /// Removes for good all of `checkpoints/` and `state/` that no checkpoint or table has, with the
+    /// damaged checkpoints that were kept. No crash then brings back a log that was deleted.
+    pub fn purge(&self) -> Result<(), StoreError> {
+        let (Inner { disk, checkpoints, .. }, folder) = (&*self.0, self.folder());
+        checkpoints.collect_runs()?.then_some(()).ok_or(StoreError::BackingUp)?;
+        checkpoints.compact()?;
+        let names = disk.list(folder).context("list", folder)?;
+        for (name, path) in names.iter().map(|name| (name, folder.join(name))) {
+            if name.strip_prefix(CHECKPOINTS_FOLDER).is_some_and(|it| it.starts_with('.')) {
+                disk.remove(&path).context("remove", &path)?;
+            } else if name == STATE_FOLDER || name == LOGS_FOLDER {
+                disk.sync_folder(&path).context("sync", &path)?;
+            }
+        }
+        disk.sync_folder(folder).context("sync", folder)
     }
 
     /// Opens a log and cuts its torn tail. Open each log once, and clone the handle.

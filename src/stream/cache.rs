@@ -151,6 +151,17 @@ impl Cache {
         self.0.lock().streams.get(&stream)?.entries.get(&number).map(Cached::lend)
     }
 
+    /// For entries that were rewritten.
+    pub fn forget_before(&self, stream: u64, number: u64) {
+        let _dropped;
+        let State { bytes, streams, .. } = &mut *self.0.lock();
+        let Some(held) = streams.get_mut(&stream) else { return };
+        let kept = held.entries.split_off(&number);
+        let freed: usize = held.entries.values().map(|cached| cached.bytes).sum();
+        (held.bytes, *bytes) = (held.bytes - freed, *bytes - freed);
+        _dropped = std::mem::replace(&mut held.entries, kept);
+    }
+
     /// The earliest entry that a running query has yet to read, if any reads the stream.
     pub fn first_unread(&self, stream: u64) -> Option<u64> {
         self.0.lock().streams.get(&stream)?.leases.keys().next().copied()

@@ -227,6 +227,12 @@ impl Ledger {
         self.tend(0, horizon.time, horizon).map(drop)
     }
 
+    /// Writes one page that has all, in a new segment.
+    pub fn write_anew(&self, now: ClockTime, horizon: Stamp) -> Result<(), Error> {
+        self.saved.lock().is_outdated = true;
+        self.tend(0, now, horizon).map(drop)
+    }
+
     pub fn verify_keys(&self) -> Result<(), Error> {
         Archive::verify(&self.keys)
     }

@@ -1,6 +1,7 @@
 //! A stream as the running server holds it.
 
 pub mod cache;
+pub mod erasure;
 pub mod frame;
 mod keyed;
 pub mod keys;

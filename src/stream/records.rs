@@ -61,7 +61,11 @@ fn write_record(entry: &Entry, events: &Events, index: usize, out: &mut Vec<u8>)
     out.extend_from_slice(br#"","append_time":"#);
     json::time(Some(append_time), out);
     out.extend_from_slice(br#","value":"#);
-    let value = if events.is_delete(index) { "null" } else { events.json(index) };
+    let value = match events.is_delete(index) {
+        _ if events.traces(index).is_some() => r#"null,"erased":true"#,
+        true => "null",
+        false => events.json(index),
+    };
     out.extend_from_slice(value.as_bytes());
     out.push(b'}');
 }

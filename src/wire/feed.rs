@@ -23,7 +23,7 @@ pub struct QueryResult {
     /// Counts from 1, and means this result for ever. It jumps only where numbers may have been
     /// given to results that were lost, as after a restore.
     pub seq: u64,
-    /// `early`, `on_time`, `late`, `correction`, `retract`, `snapshot` or `reset`.
+    /// `early`, `on_time`, `late`, `correction`, `retract`, `snapshot`, `reset` or `erased`.
     pub kind: String,
     /// `null` if there is no time window.
     #[schema(required)]
@@ -31,7 +31,7 @@ pub struct QueryResult {
     /// The `group_by` values.
     #[schema(required)]
     pub key: Option<JsonObject>,
-    /// The `group_by` values and the `select` columns. `null` only in a `reset`.
+    /// The `group_by` values and the `select` columns. `null` only in a `reset`, or if it is `erased`.
     #[schema(required)]
     pub row: Option<JsonObject>,
     /// Whether the row can no longer change, but by a repair.
@@ -45,6 +45,10 @@ pub struct QueryResult {
     /// The append time of the batch, or the due time of the timer, that caused it.
     #[schema(format = DateTime)]
     pub processing_time: String,
+    /// Only in the notice of an erasure: the seqs whose rows are to be deleted, as pairs of a first
+    /// and a last.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub erased: Vec<[u64; 2]>,
 }
 
 /// Consecutive results.
@@ -75,7 +79,7 @@ pub struct ResultPage {
 pub struct Reject {
     /// Counts as a result's does, apart from the results.
     pub seq: u64,
-    /// `late`, `future`, `bad_time` or `bad_value`.
+    /// `late`, `future`, `bad_time`, `bad_value` or `erased`.
     pub reason: String,
     pub detail: String,
     pub stream: String,

@@ -5,6 +5,7 @@
 
 mod connector;
 mod connector_settings;
+mod erasure;
 mod export;
 mod feed;
 mod function;
@@ -25,6 +26,7 @@ mod watermark;
 
 pub use self::connector::*;
 pub use self::connector_settings::*;
+pub use self::erasure::*;
 pub use self::export::*;
 pub use self::feed::*;
 pub use self::function::*;

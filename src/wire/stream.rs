@@ -109,9 +109,11 @@ pub struct StoredRecord {
     pub timestamp: String,
     #[schema(format = DateTime)]
     pub append_time: String,
-    /// `null` if it deletes a row of a keyed stream.
+    /// `null` if it deletes a row of a keyed stream, or is erased.
     #[schema(required)]
     pub value: Option<JsonObject>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub erased: bool,
 }
 
 /// The current row of one key of a keyed stream.

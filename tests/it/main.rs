@@ -12,6 +12,7 @@ mod connections;
 mod connectors;
 mod console;
 mod demo;
+mod erasure;
 mod errors;
 mod examples;
 mod explanations;

@@ -8,7 +8,8 @@ use crate::api::params::{Pairs, bad_parameter};
 use crate::api::problem::Refusal;
 use crate::service::{Error, FeedKind, ResultFilter};
 
-const KINDS: [&str; 7] = ["early", "on_time", "late", "correction", "retract", "snapshot", "reset"];
+const KINDS: [&str; 8] =
+    ["early", "on_time", "late", "correction", "retract", "snapshot", "reset", "erased"];
 
 // A filter has no `example`, since `/docs` would fill it in and hide rows.
 #[derive(IntoParams)]

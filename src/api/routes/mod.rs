@@ -3,6 +3,7 @@
 mod append;
 mod checkpoints;
 mod clock;
+mod erasure;
 mod export;
 mod feeds;
 mod filter;
@@ -53,6 +54,7 @@ pub fn router() -> Router<Arc<Api>> {
         rows::routes(),
         queries::routes(),
         repair::routes(),
+        erasure::routes(),
         preview::routes(),
         checkpoints::routes(),
         export::routes(),

@@ -17,7 +17,7 @@ use crate::service::RepairReport;
 use crate::time::{self, Timestamp};
 use crate::wire::{Repair, RepairRequest, TimeRange};
 
-const USUAL_WAIT: Duration = Duration::from_secs(10);
+pub(super) const USUAL_WAIT: Duration = Duration::from_secs(10);
 const LONGEST_WAIT: Duration = Duration::from_secs(60);
 
 pub fn routes() -> Routes {
@@ -37,10 +37,10 @@ struct RepairParams {
 
 #[derive(IntoParams)]
 #[into_params(parameter_in = Query)]
-struct WatchParams {
+pub(super) struct WatchParams {
     /// How long to wait for the end of one that is running: by default not at all, and at most 60 seconds.
     #[param(value_type = Option<String>, example = "10s")]
-    wait: Option<Duration>,
+    pub wait: Option<Duration>,
 }
 
 impl ReadParams for RepairParams {

@@ -49,6 +49,8 @@ struct RecordFields<'a> {
     timestamp: &'a str,
     #[serde(borrow)]
     value: Option<&'a RawValue>,
+    #[serde(default)]
+    erased: bool,
 }
 
 impl Message<'_> {
@@ -70,7 +72,8 @@ pub fn of_results<'a>(
     let partitions = if sends_reset { count_partitions()? } else { 0 };
     let mut messages = Vec::with_capacity(results.len());
     for (item, result) in results.into_iter().enumerate() {
-        if !is_full && key.zip(result.key).is_some_and(|(key, it)| key.is_further_copy(it.get())) {
+        let is_copy = || key.zip(result.key).is_some_and(|(key, it)| key.is_further_copy(it.get()));
+        if !is_full && (result.kind == "erased" || is_copy()) {
             continue;
         }
         let bare = result.row.filter(|_| result.kind != "retract").map(RawValue::get);
@@ -114,8 +117,9 @@ impl<'a> ResultFields<'a> {
 
 pub fn of_records(batch: &Batch, format: SinkFormat) -> Result<Vec<Message<'_>>, AttemptError> {
     let wholes = if format == SinkFormat::Full { batch.texts(format)? } else { Vec::new() };
-    let records = (0..).zip(batch.items()?);
-    let messages = records.map(|(item, RecordFields { offset, key, timestamp, value })| {
+    let records = (0..).zip(batch.items::<RecordFields>()?);
+    let records = records.filter(|(_, record)| !record.erased || format == SinkFormat::Full);
+    let messages = records.map(|(item, RecordFields { offset, key, timestamp, value, .. })| {
         let millis = Timestamp::parse_rfc3339(timestamp).ok().map(Timestamp::millis);
         Message {
             item,

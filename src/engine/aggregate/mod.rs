@@ -328,6 +328,11 @@ impl Groups {
         self.outlying.as_ref().is_some_and(|it| !it.lock().is_empty())
     }
 
+    /// Leaves behind all of the sets that were freed.
+    pub fn copy_outlying(&mut self, space: &Space) {
+        self.outlying.iter().for_each(|it| it.lock().copy_live(space));
+    }
+
     pub fn save_outlying(&mut self, tables: &mut OwnSaver) {
         self.outlying.iter().for_each(|it| it.lock().save(tables));
     }

@@ -238,6 +238,20 @@ impl Outlying {
         }
     }
 
+    /// Moves the sets that are in use to a new table.
+    pub fn copy_live(&mut self, space: &Space) {
+        let old = std::mem::replace(&mut self.values, space.table());
+        let (mut entries, mut latest) = (old.scan(&[]), None);
+        while let Some((key, value)) = entries.next_entry() {
+            let Some(number) = take_number(&mut &*key) else { continue };
+            latest.take_if(|(known, _)| *known != number);
+            let is_live = || self.directory.get(&start_of(LIVE).number(number)).is_some();
+            if latest.get_or_insert_with(|| (number, is_live())).1 {
+                self.values.put_in_bulk(key, value);
+            }
+        }
+    }
+
     pub fn is_empty(&self) -> bool {
         self.totals.live == 0
     }

@@ -1,7 +1,7 @@
 //! The operators' work beside their rows: the rest of a save, and paging out.
 
 use super::Graph;
-use crate::engine::operator::{Flow, Operator};
+use crate::engine::operator::{Flow, Goes, Operator};
 use crate::engine::state::Saver;
 
 impl Graph {
@@ -19,6 +19,11 @@ impl Graph {
             *done += 1;
         }
         Flow::Done
+    }
+
+    /// For a plan in which one step holds state. Tells whether that could.
+    pub fn drop_groups(&mut self, goes: Goes) -> bool {
+        self.nodes.iter_mut().any(|node| node.operator.drop_groups(goes))
     }
 
     pub fn tidy(&mut self, budget: &mut isize) -> Flow {

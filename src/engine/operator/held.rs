@@ -1,7 +1,7 @@
 //! The rows that have been passed on and may yet change, by window and key.
 
 use super::timetable::{Timetable, When};
-use super::{Context, Flow};
+use super::{Context, Flow, Goes};
 use crate::engine::codec::Unreadable;
 use crate::engine::keying::decode_values;
 use crate::engine::state::{Loader, OwnSaver, TableName};
@@ -71,6 +71,18 @@ impl HeldRows {
         self.rows.delete(window, key);
         self.size.remove(1, bytes_of(key, &row));
         Some(owned(&row))
+    }
+
+    /// A copy that shares no run.
+    pub fn without(&self, goes: Goes, space: &Space) -> Self {
+        let (mut rest, mut entries) = (Self::new(space), self.rows.table().scan(&[]));
+        while let Some((mut key, row)) = entries.next_entry() {
+            if let Some(window) = <Window as When>::take(&mut key).filter(|_| !goes(key)) {
+                rest.rows.put_in_bulk(window, key, row);
+                rest.size.add(1, bytes_of(key, row));
+            }
+        }
+        rest
     }
 
     /// No row's window ends before this.

@@ -220,6 +220,9 @@ pub enum KeyHold {
     Released,
 }
 
+/// Tells by the spelling of a key whether it is erased.
+pub type Goes<'a> = &'a dyn Fn(&[u8]) -> bool;
+
 /// A step that holds state. Every watermark that it sees is that of its own input.
 pub trait Operator: Send {
     /// Does all that can fail, and reads no state. So no step takes any part of a bad event.
@@ -338,6 +341,11 @@ pub trait Operator: Send {
 
     /// Moves what it holds outside its paged tables into them. It is called only at rest.
     fn page_out(&mut self) {}
+
+    /// Drops all that it has of some keys, with the runs that hold it, and tells whether it can.
+    fn drop_groups(&mut self, _: Goes) -> bool {
+        false
+    }
 
     /// Of all that it holds, in memory or not.
     fn size(&self) -> StateSize;

@@ -64,6 +64,11 @@ pub trait Past: Input {
     /// With the reason, if the source cannot be read.
     fn oldest_entry(&self, source: usize) -> Result<u64, String>;
 
+    /// After an erasure, where its results lie is not known, and it may have forgotten some times.
+    fn erased(&self) -> Option<Erased> {
+        None
+    }
+
     /// How many results lie before the query's first.
     fn first_result(&self) -> u64;
 
@@ -89,6 +94,12 @@ pub enum RepairStep {
     Begin(Option<Span>),
     Publish,
     Cancel,
+}
+
+#[derive(Clone, Copy)]
+pub struct Erased {
+    /// The query has begun again with a log that lacked events up to this time.
+    pub forgotten: Option<crate::time::Timestamp>,
 }
 
 pub(super) struct Repairs {
@@ -125,6 +136,10 @@ struct Job {
 }
 
 impl Repairs {
+    pub(super) fn forget_bases(&mut self) {
+        self.bases.forget();
+    }
+
     pub fn new(plan: &Plan, space: &Space) -> Self {
         let reach = Arc::new(Reach::of(plan));
         // Alignment reads events out of the log's order.

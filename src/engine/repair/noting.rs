@@ -87,7 +87,9 @@ impl Engine {
         if reach.extent == Extent::Nothing {
             return;
         }
-        let has_time = |row: &usize| !matches!(fates.faults.get(row), Some(Fault::Refused { .. }));
+        let has_time = |row: &usize| {
+            !matches!(fates.faults.get(row), Some(Fault::Refused { .. } | Fault::Erased(_)))
+        };
         let usable = || (0..times.len()).filter(has_time).map(|row| times[row]);
         let hull = match fates.faults.is_empty() {
             true => hull_of(times.iter().copied()),
@@ -127,7 +129,10 @@ impl Engine {
                 Outcome::Late(_) | Outcome::HeldBack(_) => true,
                 // A watermark's own expression may have been all that failed.
                 Outcome::Faulty
-                    if matches!(fates.faults.get(&row), Some(Fault::Refused { .. })) =>
+                    if matches!(
+                        fates.faults.get(&row),
+                        Some(Fault::Refused { .. } | Fault::Erased(_))
+                    ) =>
                 {
                     false
                 }

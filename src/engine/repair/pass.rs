@@ -115,6 +115,8 @@ impl Pass {
         if flow == Flow::Paused {
             return Ok(Flow::Paused);
         }
+        let forgotten = past.erased().and_then(|erased| erased.forgotten);
+        survey.lacking.extend(forgotten.map(|last| super::Span { last, ..super::Span::ALL }));
         let (lost, kept): (Vec<Area>, _) = self.areas.iter().partition(|area| {
             let needs =
                 if number < sources.len() { area.needs(&setting.reach) } else { area.focus };
@@ -132,7 +134,11 @@ impl Pass {
 
     fn begin(&mut self, setting: &Setting, past: &dyn Past) -> Result<(), Unreadable> {
         let (Setting { plan, begun, space, .. }, base) = (setting, setting.sound_base());
-        let results = self.surveys.pop().unwrap_or_default().finish(begun.results);
+        let onwards = match past.erased().filter(|_| base.is_none()) {
+            Some(_) => past.oldest_result(),
+            None => begun.results,
+        };
+        let results = self.surveys.pop().unwrap_or_default().finish(onwards);
         let first = past.first_result();
         self.unread_results = results.into_iter().map(|it| it.start.max(first)..it.end).collect();
         let surveys = self.surveys.drain(..).zip(&begun.cursors).enumerate();

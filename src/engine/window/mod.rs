@@ -36,9 +36,10 @@ use super::aggregate::{GroupId, Groups};
 use super::chunk::KeyColumn;
 use super::codec::{Reader, Unreadable, require};
 use super::keys::Key;
-use super::operator::Flow;
+use super::operator::{Flow, Goes};
 use super::state::{Loader, OwnSaver};
 use super::{StateSize, Window};
+use crate::paged::Space;
 use crate::time::{Duration, Timestamp, Watermark};
 
 impl Window {
@@ -194,6 +195,11 @@ pub trait WindowStore: Send + 'static {
 
     /// Drops a member for good, in a store that can.
     fn remove(&mut self, _: &mut Groups, _: Member) {}
+
+    /// As [`Operator::drop_groups`](super::operator::Operator::drop_groups).
+    fn drop_keys(&mut self, _: &mut Groups, _: Goes, _: &Space) -> bool {
+        false
+    }
 
     /// Drops what only windows that are gone held, as far as the budget goes.
     fn expire(&mut self, groups: &mut Groups, gone: Watermark, budget: &mut isize) -> Flow;

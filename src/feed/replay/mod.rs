@@ -101,9 +101,25 @@ impl Track {
         Ok(agrees)
     }
 
+    /// Moves past the feed's next item if `is_passed`, though the replay has not given it.
+    fn pass_if(&mut self, is_passed: impl FnOnce(StoredItem) -> bool) -> Result<bool, Error> {
+        let is_seen = self.is_in_sight();
+        let Some(stored) = self.stored.as_mut().filter(|_| is_seen) else { return Ok(false) };
+        let has_passed = stored.pass_if(is_passed)?;
+        if has_passed {
+            self.at = stored.at;
+        }
+        Ok(has_passed)
+    }
+
     /// Whether an item of that time was stored once, and has been removed.
     fn was_unseen(&self, time: ClockTime) -> bool {
         self.is_time_exact && time < self.unseen_time
+    }
+
+    /// Whether the feed has a next item that can be read.
+    fn is_in_sight(&self) -> bool {
+        self.at >= self.unseen_until && !self.is_at_end()
     }
 
     fn is_at_end(&self) -> bool {

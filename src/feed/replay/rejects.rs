@@ -63,10 +63,22 @@ impl RejectsReplay {
         let unmatched = match &mut self.unmatched {
             Some(unmatched) => unmatched,
             none => {
-                let next = FeedPosition { seq: self.track.at.seq + 1, ..self.track.at };
-                let is_same = |item: StoredItem| item == StoredItem::Reject(json);
-                if self.track.agrees(next, Some(reject.processing_time), is_same)? {
-                    return Ok(true);
+                // A row from state is rejected again, though its reject was erased with its event.
+                let is_erased = |item: StoredItem| {
+                    let listed = Some(item).filter(StoredItem::is_erased).and_then(Listed::of);
+                    let listed =
+                        listed.filter(|it| (&*it.stream, it.offset) == (stream, reject.offset));
+                    listed.and_then(Listed::time) == Some(reject.processing_time)
+                };
+                loop {
+                    let next = FeedPosition { seq: self.track.at.seq + 1, ..self.track.at };
+                    let is_same =
+                        |item: StoredItem| item == StoredItem::Reject(json) || is_erased(item);
+                    if self.track.agrees(next, Some(reject.processing_time), is_same)? {
+                        return Ok(true);
+                    } else if !self.track.pass_if(|item| item.is_erased())? {
+                        break;
+                    }
                 }
                 none.insert(read_the_rest(&mut self.track)?)
             }

@@ -24,6 +24,8 @@ pub struct ResultsReplay {
     /// The stamp of the feed's last batch, unless that was cut short or cannot be read. No stored row
     /// comes from later input, so the rows of that must not be compared.
     pub until: Option<Stamp>,
+    /// After an erasure, the feed has erased rows that the replay lacks, and other ends of batches.
+    pub follows_erasure: bool,
 }
 
 impl ResultsReplay {
@@ -36,12 +38,13 @@ impl ResultsReplay {
             }
             Ok(None)
         })?;
-        let until = match StoredItems::closing_stamp(feed) {
+        let until = match StoredItems::closing_end(feed) {
             Err(error) if error.may_pass() => return Err(error),
-            stamp => stamp.ok().flatten(),
+            end => end.ok().flatten().map(|(stamp, _)| stamp),
         };
         Ok(Self {
             until,
+            follows_erasure: false,
             track,
             difference: None,
             stored_end: None,
@@ -52,14 +55,16 @@ impl ResultsReplay {
     }
 
     pub fn row(&mut self, row: Row) -> Result<(), Error> {
-        let next = FeedPosition { seq: self.track.at.seq + 1, ..self.track.at };
         // A successor's reset has the time of its registration, which is after that of its rows.
         let time = (row.common.kind != Kind::Reset).then_some(row.common.processing_time);
-        if self.difference.is_none()
-            && self.track.agrees(next, time, |item| item == StoredItem::Row(row))?
-        {
-            self.is_inside = row.common.kind != Kind::Reset;
-            return Ok(());
+        while self.difference.is_none() {
+            let next = FeedPosition { seq: self.track.at.seq + 1, ..self.track.at };
+            if self.track.agrees(next, time, |item| item == StoredItem::Row(row))? {
+                self.is_inside = row.common.kind != Kind::Reset;
+                return Ok(());
+            } else if !self.pass_erased(None)? {
+                break;
+            }
         }
         let difference = self.difference.get_or_insert_default();
         if !self.track.was_unseen(row.common.processing_time) {
@@ -70,14 +75,37 @@ impl ResultsReplay {
 
     pub fn end_batch(&mut self, stamp: Stamp, forecast: Forecast) -> Result<(), Error> {
         self.replayed_end = Some(stamp);
-        let next = FeedPosition { batches: self.track.at.batches + 1, ..self.track.at };
-        if self.difference.is_none()
-            && self.track.agrees(next, None, |item| item == StoredItem::End(stamp, forecast))?
-        {
-            (self.stored_end, self.is_inside) = (Some((stamp, forecast)), false);
-            return Ok(());
+        while self.difference.is_none() {
+            let next = FeedPosition { batches: self.track.at.batches + 1, ..self.track.at };
+            if self.track.agrees(next, None, |item| item == StoredItem::End(stamp, forecast))? {
+                (self.stored_end, self.is_inside) = (Some((stamp, forecast)), false);
+                return Ok(());
+            } else if self.pass_erased(Some(stamp))? {
+                continue;
+            } else if self.follows_erasure && self.track.is_in_sight() {
+                return Ok(());
+            }
+            break;
         }
         self.read_stored(Some(stamp))
+    }
+
+    /// Passes an erased row, or the end of a batch up to that stamp. So only rows that differ are
+    /// held in memory.
+    fn pass_erased(&mut self, until: Option<Stamp>) -> Result<bool, Error> {
+        let Self { track, stored_end, is_inside, follows_erasure, .. } = self;
+        track.pass_if(|item| match item {
+            StoredItem::End(stamp, forecast)
+                if *follows_erasure && until.is_none_or(|it| stamp <= it) =>
+            {
+                (*stored_end, *is_inside) = (Some((stamp, forecast)), false);
+                true
+            }
+            item => {
+                *is_inside |= item.is_erased();
+                item.is_erased()
+            }
+        })
     }
 
     /// Takes the feed's batches up to that stamp into the difference, or all of them. So the two
@@ -90,7 +118,9 @@ impl ResultsReplay {
         {
             let time = match item {
                 StoredItem::Row(row) => {
-                    difference.add(Side::Stored, row);
+                    if !row.is_erased() {
+                        difference.add(Side::Stored, row);
+                    }
                     self.is_inside = true;
                     row.common.processing_time
                 }
@@ -129,7 +159,8 @@ impl ResultsReplay {
     /// once the engine has read all that they came from.
     pub fn is_ambiguous(&mut self, plan: &Plan, engine: &Engine) -> Result<bool, Error> {
         self.read_stored(None)?;
-        Ok(may_have_shifted(plan, engine.deviations())
+        Ok(!self.follows_erasure
+            && may_have_shifted(plan, engine.deviations())
             && self.difference.as_ref().is_some_and(Difference::contradicts_final_rows))
     }
 

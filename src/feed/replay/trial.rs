@@ -17,7 +17,7 @@ pub struct Trial {
 impl Trial {
     /// Whether its outcome is open.
     pub fn is_needed(results: &Feed, plan: &Plan) -> Result<bool, Error> {
-        Ok(has_floating_windows(plan) || StoredItems::closing_stamp(results)?.is_none())
+        Ok(has_floating_windows(plan) || StoredItems::closing_end(results)?.is_none())
     }
 
     pub fn new(results: &Feed, given: FeedPosition) -> Result<Self, Error> {

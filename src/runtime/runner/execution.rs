@@ -61,6 +61,10 @@ impl Execution {
         let crew = Arc::clone(&runtime.crew);
         let mut publisher =
             Publisher::new(feeds, query.id, names, (given, given_early), now, crew)?;
+        if !record.erased.is_none() {
+            let restart = record.erased.restart.as_ref().filter(|_| header.is_none());
+            publisher.follow_erasure(restart.and_then(|restart| restart.until));
+        }
         let recorder = Recorder::new(&engine, given.results.seq);
         if header.is_none() {
             // Its checkpoints may have turned out damaged, and retention must keep more again.
@@ -69,7 +73,9 @@ impl Execution {
         }
         match header {
             Some(header) => query.saves.send_modify(|saves| saves.adopt(header)),
-            None if record.feeds.starts_with_reset => publisher.reset(record.created.time),
+            None if record.feeds.starts_with_reset && record.erased.restart.is_none() => {
+                publisher.reset(record.created.time)
+            }
             None => {}
         }
         let mut input = Inputs::with_past(runtime, query);
@@ -162,7 +168,9 @@ impl Execution {
             return Ok(false);
         }
         if replays_until.is_some() {
-            amend(query, &mut self.replay.engine, &mut self.publisher)?;
+            if !self.publisher.unmute() {
+                amend(query, &mut self.replay.engine, &mut self.publisher)?;
+            }
             return Ok(false);
         }
         self.is_finished = progress == Progress::Finished;

@@ -8,6 +8,7 @@ use crate::engine::{Cursor, Engine, Entry, HeadStart, Input, Past, Revisions, St
 use crate::feed::BatchReader;
 use crate::plan::Plan;
 use crate::runtime::Runtime;
+use crate::runtime::erasure::Veil;
 use crate::runtime::query::{Query, Source};
 use crate::runtime::repair::QueryPast;
 use crate::store::{Seek, StoreError};
@@ -27,6 +28,7 @@ struct SourceInput {
     reader: Reader,
     /// The engine asks again for an entry that it looked at and left for later.
     latest: Option<(u64, Arc<Entry>)>,
+    veil: Option<Veil>,
 }
 
 enum Reader {
@@ -77,7 +79,7 @@ impl Inputs {
                 Source::Stream(stream) => Reader::Stream(runtime.reader(stream)),
                 Source::Query(query) => Reader::Query(query.batches()),
             };
-            SourceInput { source: source.clone(), reader, latest: None }
+            SourceInput { source: source.clone(), reader, latest: None, veil: None }
         };
         let sources = sources.iter().map(input).collect();
         Self { sources, past: None, plan: None, has_met_lost_results: false, time: Duration::ZERO }
@@ -86,7 +88,16 @@ impl Inputs {
     /// For the query's own engine, which may repair its results.
     pub fn with_past(runtime: &Runtime, query: &Arc<Query>) -> Self {
         let past = Some(Box::new(QueryPast::new(runtime, query)));
-        Self { past, ..Self::new(runtime, &query.sources) }
+        Self { past, ..Self::of(runtime, query) }
+    }
+
+    /// Without the events of the keys that were erased from the query.
+    pub fn of(runtime: &Runtime, query: &Query) -> Self {
+        let mut inputs = Self::new(runtime, &query.sources);
+        for (source, input) in inputs.sources.iter_mut().enumerate() {
+            input.veil = Veil::of(query, source);
+        }
+        inputs
     }
 
     /// Whether a read has failed only because a query that is read must write its results again.
@@ -207,7 +218,7 @@ impl Input for Inputs {
         };
         self.time += begun.elapsed();
         self.has_met_lost_results |= matches!(entry, Err(Error::ResultsLost));
-        let entry = entry.map_err(|error| match error {
+        let mut entry = entry.map_err(|error| match error {
             Error::Store(StoreError::Trimmed { .. }) => format!(
                 "retention has removed the part of `{}` that is needed to rebuild the query's state: \
                  delete the query and register it again",
@@ -215,6 +226,12 @@ impl Input for Inputs {
             ),
             error => format!("`{}`: {error}", input.source.label()),
         })?;
+        if let Some(covered) = input.veil.as_ref().and_then(|veil| veil.cover(entry.as_deref()?)) {
+            entry = Some(Arc::new(covered));
+            if let Reader::Stream(reader) = &mut input.reader {
+                reader.head_start = HeadStart::default();
+            }
+        }
         input.latest = entry.clone().map(|entry| (number, entry));
         Ok(entry)
     }

@@ -8,6 +8,7 @@ mod inputs;
 mod repairing;
 mod report;
 mod saving;
+mod standstill;
 mod trouble;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -68,11 +69,12 @@ impl Runner {
         }
         let outcome = catch_unwind(AssertUnwindSafe(|| {
             if let Some(stopping_for) = self.runtime.stopping_for() {
-                self.stop(stopping_for, &record)
-            } else if let Some(turn) = self.sit_out_trouble(horizon, &record) {
-                Ok(turn)
-            } else {
-                self.advance(horizon, &record)
+                return self.stop(stopping_for, &record);
+            }
+            let standstill = self.heed_erasure(&record)?;
+            match self.sit_out_trouble(horizon, &record).or(standstill) {
+                Some(turn) => Ok(turn),
+                None => self.advance(horizon, &record),
             }
         }));
         let abort = match outcome {
@@ -100,8 +102,12 @@ impl Runner {
         let has_recovered = record.created > runtime.timeline.opened_at
             || execution.reached >= Some(runtime.timeline.opened_at)
             || execution.halted.is_some() && execution.halted == paused;
-        execution.halted = paused.filter(|_| has_recovered && execution.can_be_saved());
+        // An erasure does not leave a query that it found paused with half of its state.
+        let is_rebuilding = execution.reached.is_none() && paused <= record.erased.at;
+        execution.halted =
+            paused.filter(|_| has_recovered && !is_rebuilding && execution.can_be_saved());
         let is_parked = !execution.is_still()
+            && !is_rebuilding
             && paused.is_some_and(|paused| is_out_of_grace(runtime, execution, paused, pause));
         let outcome = if execution.halted.is_some() {
             *target = None;
@@ -206,7 +212,8 @@ fn work(
         return Ok(Outcome { is_idle: false, settled: None, is_whole: false });
     }
     *target = None;
-    let is_whole = execution.is_finished || frontier.is_whole && frontier.horizon.is_some();
+    let is_whole = execution.is_finished
+        || frontier.is_whole && frontier.horizon.is_some() && !execution.publisher.is_muted();
     if is_whole {
         execution.end_replay(query)?;
     }

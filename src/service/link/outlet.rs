@@ -2,12 +2,11 @@
 
 use std::pin::pin;
 use std::sync::Arc;
-use std::task::{Context, Wake, Waker};
+use std::task::{Context, Waker};
 use std::time::Duration;
 
 use super::Link;
 use crate::base::Error;
-use crate::base::signal::Signal;
 use crate::catalog::connector::{LocalEnd, SinkCursor};
 use crate::feed::Extent;
 use crate::stream::read_records;
@@ -40,7 +39,7 @@ impl Link {
         let news = &self.connector.news.own;
         let LocalEnd::Results(feeds, _) = &self.connector.inside else { return news.wait(limit) };
         let mut changes = feeds.results.changed.subscribe();
-        let waker = Waker::from(Arc::new(Raise(Arc::clone(news))));
+        let waker = Waker::from(Arc::clone(news));
         let mut changed = pin!(changes.changed());
         if changed.as_mut().poll(&mut Context::from_waker(&waker)).is_pending()
             && feeds.results.end().seq <= after
@@ -99,13 +98,5 @@ impl Link {
         self.connector.cursor()?.note(SinkCursor { delivered, unconfirmed: None });
         self.connector.progress.send_replace(());
         Ok(())
-    }
-}
-
-struct Raise(Arc<Signal>);
-
-impl Wake for Raise {
-    fn wake(self: Arc<Self>) {
-        self.0.raise();
     }
 }

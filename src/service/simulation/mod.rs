@@ -5,6 +5,7 @@
 mod chains;
 mod clocks;
 mod cursors;
+mod erasure;
 mod faults;
 mod maintenance;
 mod migration;

@@ -141,7 +141,7 @@ impl World {
     pub fn start(&mut self) -> Result<(), Error> {
         let clock = Box::new(FakeClock(Arc::clone(&self.time)));
         let (service, workers) = Service::assemble(self.disk.open()?, clock, self.limits.clone())?;
-        let Workers { mut committer, mut checkpointer, mut cleaner, pool } = workers;
+        let Workers { mut committer, mut checkpointer, mut cleaner, mut eraser, pool } = workers;
         let parts = service.parts()?;
         let runtime = Arc::clone(&parts.runtime);
         let threads = vec![
@@ -155,6 +155,10 @@ impl World {
             Thread {
                 removes_frames: true,
                 ..Thread::new(&parts, |parts| &parts.runtime.cleaner, move || cleaner.turn())
+            },
+            Thread {
+                wakes: parts.catalog.erasures.borrow().values().next().map(|_| Duration::ZERO),
+                ..Thread::new(&parts, |parts| &parts.runtime.gate.eraser, move || eraser.turn())
             },
         ];
         self.process = Some(Process { service, parts, threads, pool });

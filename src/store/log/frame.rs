@@ -337,11 +337,21 @@ impl NewFrame<'_> {
         salt: u32,
         into: &mut Vec<u8>,
     ) -> Result<Point, StoreError> {
+        self.encode_as(self.payload.is_part(), point, salt, into)
+    }
+
+    pub(super) fn encode_as(
+        &self,
+        is_part: bool,
+        point: Point,
+        salt: u32,
+        into: &mut Vec<u8>,
+    ) -> Result<Point, StoreError> {
         let meta_bytes = u16::try_from(self.meta.len())
             .map_err(|_| StoreError::TooLarge { bytes: self.meta.len(), limit: u16::MAX.into() })?;
         let header = Header {
             kind: Kind::Frame,
-            is_part: self.payload.is_part(),
+            is_part,
             position: point.position,
             time: self.time,
             place: self.place,

@@ -60,6 +60,10 @@ impl Index {
         self.0.retain(|point| frames.contains(&point.position.frame));
     }
 
+    pub fn forget(&mut self, frames: std::ops::Range<u64>) {
+        self.0.retain(|point| !frames.contains(&point.position.frame));
+    }
+
     #[cfg(test)]
     pub fn points(&self) -> usize {
         self.0.len()

@@ -10,6 +10,7 @@ mod index;
 mod reader;
 mod recovery;
 mod retime;
+mod rewrite;
 mod segment;
 #[cfg(test)]
 mod tests;
@@ -29,6 +30,7 @@ pub use self::id::LogId;
 use self::index::Index;
 pub use self::index::Seek;
 pub use self::reader::LogReader;
+pub use self::rewrite::Revision;
 use self::segment::Segment;
 use self::writer::Writer;
 use super::StoreError;
@@ -77,7 +79,7 @@ struct LogInner {
     options: LogOptions,
     /// Held for the whole of each change. Taken before `state`.
     writer: Mutex<Writer>,
-    /// Never held during I/O, so readers do not wait for a sync.
+    /// Held during no I/O but a rename, so readers do not wait for a sync.
     state: Mutex<State>,
 }
 
@@ -87,7 +89,8 @@ struct State {
     /// Directly after a sync mark.
     synced: Point,
     index: Index,
-    /// How often unsynced frames were dropped. When it changes, a reader finds its frame again.
+    /// How often unsynced frames were dropped, or a segment was rewritten. When it changes, a reader
+    /// finds its frame again.
     rollbacks: u64,
     /// The file may hold bytes past `appended` that could not be cut yet.
     is_in_doubt: bool,

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::frame::{Frame, FrameHeader, HEADER_BYTES};
 use super::index::{SPACING_BYTES, Seek};
-use super::segment::{Record, Walk};
+use super::segment::Walk;
 use super::{LogInner, State};
 use crate::store::StoreError;
 
@@ -119,17 +119,7 @@ impl LogReader {
         let payload = if with_payload { walk.payload(disk, &record)? } else { Vec::new() };
         walk.pass(&record);
         self.target = Seek::Frame(after.position.frame);
-        let Record { header, meta, .. } = record;
-        let header = FrameHeader {
-            position: header.position,
-            items: header.items,
-            time: header.time,
-            place: header.place,
-            meta,
-            payload_bytes: header.plain_bytes,
-            is_part: header.is_part,
-        };
-        Ok(Some(Frame { header, payload }))
+        Ok(Some(Frame { header: record.into_frame_header(), payload }))
     }
 
     /// Spares the next seek the way that this one has come.

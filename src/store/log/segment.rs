@@ -3,7 +3,7 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::frame::{HEADER_BYTES, Header, Kind, MAGIC, Point};
+use super::frame::{FrameHeader, HEADER_BYTES, Header, Kind, MAGIC, Point};
 use crate::store::StoreError;
 use crate::store::disk::{Disk, DiskFile};
 use crate::store::error::Context;
@@ -101,10 +101,26 @@ pub fn encode_mark_before(end: Point, salt: u32, into: &mut Vec<u8>) {
     Header::mark(end).encode(&[], salt, end.offset - HEADER_BYTES as u64, into);
 }
 
+#[derive(Clone)]
 pub struct Record {
     pub header: Header,
     pub meta: Vec<u8>,
     pub offset: u64,
+}
+
+impl Record {
+    pub fn into_frame_header(self) -> FrameHeader {
+        let Header { position, items, time, place, plain_bytes, is_part, .. } = self.header;
+        FrameHeader {
+            position,
+            items,
+            time,
+            place,
+            meta: self.meta,
+            payload_bytes: plain_bytes,
+            is_part,
+        }
+    }
 }
 
 /// Reads records in order. It never buffers past `limit`, where bytes may still change.
@@ -178,9 +194,18 @@ impl Walk {
 
     pub fn payload(&mut self, disk: &dyn Disk, record: &Record) -> Result<Vec<u8>, StoreError> {
         let Record { header, offset, .. } = record;
-        let stored = self.bytes(disk, header.payload_offset(*offset), header.stored_bytes as usize);
-        let payload = header.unpack(stored?);
+        let payload = header.unpack(self.stored_payload(disk, record)?);
         payload.ok_or_else(|| self.damaged(*offset, "a write is cut off or fails its checksum"))
+    }
+
+    /// It is not checked.
+    pub fn stored_payload(
+        &mut self,
+        disk: &dyn Disk,
+        record: &Record,
+    ) -> Result<&[u8], StoreError> {
+        let Record { header, offset, .. } = record;
+        self.bytes(disk, header.payload_offset(*offset), header.stored_bytes as usize)
     }
 
     pub fn release_buffer(&mut self) {

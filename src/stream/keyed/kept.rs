@@ -13,7 +13,7 @@ use super::changes::key_of;
 use crate::base::{Error, codec};
 use crate::engine::{Content, Cursor, Entry, KeyedRecord, KeyedTable, Piece, Stamp};
 use crate::event::{Envelope, Events, EventsBuilder};
-use crate::store::{Log, LogId, LogOptions, NewFrame, Payload, Seek, Store, StoreError};
+use crate::store::{Log, LogId, LogOptions, NewFrame, Payload, Revision, Seek, Store, StoreError};
 use crate::time::ClockTime;
 
 const PIECE_BYTES: usize = 1 << 20;
@@ -69,6 +69,21 @@ fn unreadable() -> Error {
     Error::unreadable("the rows that a stream's retention has kept")
 }
 
+fn encode(origins: &[(u64, ClockTime)], rows: &Events) -> Result<Payload, StoreError> {
+    let mut bytes = codec::to_bytes(&origins);
+    rows.encode(&mut bytes);
+    Payload::new(&bytes)
+}
+
+fn decode(payload: Vec<u8>, piece: Piece, created: ClockTime) -> Result<Entry, Error> {
+    let payload = Bytes::from(payload);
+    let mut rest = &*payload;
+    let origins = codec::take(&mut rest).ok_or_else(unreadable)?;
+    let rows = Events::decode(payload.slice_ref(rest)).map_err(|_| unreadable())?;
+    let content = Content::Kept { rows, origins, piece };
+    Ok(Entry { stamp: Stamp::of_timer(created), first_offset: 0, content })
+}
+
 impl KeptRows {
     pub fn open(store: &Store, id: LogId) -> Result<Self, Error> {
         let log = store.log(id, LogOptions::SYNCED)?;
@@ -111,14 +126,29 @@ impl KeptRows {
         let stored =
             self.log.reader(Seek::Frame(generation.first_frame + number as u64)).next_frame()?;
         let (stored, end) = stored.zip(ends.get(number)).ok_or_else(unreadable)?;
-        let payload = Bytes::from(stored.payload);
-        let mut rest = &*payload;
-        let origins = codec::take(&mut rest).ok_or_else(unreadable)?;
-        let rows = Events::decode(payload.slice_ref(rest)).map_err(|_| unreadable())?;
         let before = first.saturating_add(end.saturating_sub(stored.header.items));
-        let piece = Piece { before, after: generation.rows() - end };
-        let content = Content::Kept { rows, origins, piece };
-        Ok(Entry { stamp: Stamp::of_timer(created), first_offset: 0, content })
+        decode(stored.payload, Piece { before, after: generation.rows() - end }, created)
+    }
+
+    /// Puts what `revise` gives in the place of each piece, of whole generations and others.
+    pub fn rewrite(
+        &self,
+        created: ClockTime,
+        mut revise: impl FnMut(&Entry) -> Result<Option<Entry>, Error>,
+    ) -> Result<(), Error> {
+        self.log.roll()?;
+        for segment in self.log.segments() {
+            self.log.rewrite_segment(segment.start.frame, |stored| {
+                match revise(&decode(stored.payload, Piece::default(), created)?)? {
+                    Some(Entry { content: Content::Kept { rows, origins, .. }, .. }) => {
+                        let payload = encode(&origins, &rows)?;
+                        Ok::<_, Error>(Some(Revision { meta: stored.header.meta, payload }))
+                    }
+                    _ => Ok(None),
+                }
+            })?;
+        }
+        Ok(self.log.remove_remains()?)
     }
 
     /// Adds a generation. `key` names the fields of the stream's key.
@@ -138,9 +168,8 @@ impl KeptRows {
             }
             let meta =
                 &codec::to_bytes(&PieceMeta { boundary, is_first: ends.is_empty(), is_last });
-            let mut bytes = codec::to_bytes(&draft.origins);
-            draft.rows.finish().encode(&mut bytes);
-            let (payload, time, place) = (&Payload::new(&bytes)?, stamp.time, stamp.place.0);
+            let payload = &encode(&draft.origins, &draft.rows.finish())?;
+            let (time, place) = (stamp.time, stamp.place.0);
             self.log.append(&[NewFrame { items, time, place, meta, payload }])?;
             ends.push(before + items);
             Ok(self.log.sync()?)

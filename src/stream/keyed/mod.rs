@@ -31,12 +31,14 @@ pub struct Keyed {
     /// Opened when it is first needed, since few streams have any.
     kept: Mutex<Option<Arc<KeptRows>>>,
     index: Mutex<Option<rows::Index>>,
+    /// Held while kept rows are written, so that none are copied from what an erasure has yet to reach.
+    writing: Mutex<()>,
 }
 
 impl Keyed {
     pub fn new(store: &Store, pool: &Pool) -> Self {
-        let (kept, index) = Default::default();
-        Self { store: store.clone(), pool: pool.clone(), kept, index }
+        let (kept, index, writing) = Default::default();
+        Self { store: store.clone(), pool: pool.clone(), kept, index, writing }
     }
 }
 
@@ -84,6 +86,7 @@ impl Stream {
     /// Saves the rows that the log has before `frame`, unless too little would be freed for that yet.
     /// Gives the frame before which the log may now be cut.
     pub fn keep_rows(&self, frame: u64, stamp: Stamp, now: ClockTime) -> Result<u64, Error> {
+        let _writing = self.keyed.writing.lock();
         let (kept, log) = (self.kept()?, &self.events()?.log);
         let newest = kept.newest();
         let from = newest.as_ref().map_or(log.start().frame, |newest| newest.boundary);
@@ -101,7 +104,29 @@ impl Stream {
 
     /// Removes the kept rows that later ones have replaced.
     pub fn drop_old_rows(&self) -> Result<(), Error> {
+        let _writing = self.keyed.writing.lock();
         self.kept()?.drop_before(self.events()?.log.start().frame)
+    }
+
+    /// Shows each piece of the kept rows that count.
+    pub fn visit_kept_rows(
+        &self,
+        mut show: impl FnMut(&Entry) -> Result<(), Error>,
+    ) -> Result<(), Error> {
+        let _writing = self.keyed.writing.lock();
+        let Some(generation) = self.generation()? else { return Ok(()) };
+        generation.pieces().try_for_each(|at| show(&self.kept_piece(at)?))
+    }
+
+    /// `revise` gives a piece without what is erased, if it has any. Call it once the log lacks that.
+    pub fn erase_kept_rows(
+        &self,
+        revise: impl FnMut(&Entry) -> Result<Option<Entry>, Error>,
+    ) -> Result<(), Error> {
+        let _writing = self.keyed.writing.lock();
+        self.kept()?.rewrite(self.setup().record.created, revise)?;
+        *self.keyed.index.lock() = None;
+        Ok(())
     }
 
     pub(super) fn delete_kept_rows(&self) -> Result<(), StoreError> {

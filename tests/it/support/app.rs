@@ -51,6 +51,10 @@ impl TestApp {
         Self::open(self.config, self.folder).await
     }
 
+    pub fn folder(&self) -> &std::path::Path {
+        self.folder.path()
+    }
+
     pub async fn stop(self) {
         self.server.stop().await;
     }

@@ -29,7 +29,7 @@ use self::shedding::{Shedding, has_no_rows};
 use self::touched::{Dealt, Keys, Touched};
 use super::held::HeldRows;
 use super::residence::{Disuse, PAGED_AT_ONCE_BYTES};
-use super::{Context, Flow, Operator, Prepared, Preparing, TooLarge};
+use super::{Context, Flow, Goes, Operator, Prepared, Preparing, TooLarge};
 use crate::engine::aggregate::{GroupId, GroupedRows, Groups, Intake, evaluate_arguments};
 use crate::engine::chunk::{Change, Chunk};
 use crate::engine::codec::Unreadable;
@@ -476,6 +476,13 @@ impl<S: WindowStore> Operator for Aggregation<S> {
     fn page_out(&mut self) {
         self.store.page_out(&mut self.groups);
         self.holds_too_much();
+    }
+
+    fn drop_groups(&mut self, goes: Goes) -> bool {
+        let has_dropped = self.store.drop_keys(&mut self.groups, goes, &self.space);
+        self.groups.copy_outlying(&self.space);
+        self.firing.forget_rows(goes, &self.space);
+        has_dropped
     }
 
     fn size(&self) -> StateSize {

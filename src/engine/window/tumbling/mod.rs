@@ -1,5 +1,6 @@
 //! Windows that share nothing. Their members come in the order in which the keys arrived.
 
+mod dropping;
 mod image;
 mod leaving;
 mod members;
@@ -18,7 +19,7 @@ use crate::engine::aggregate::{GroupId, Groups};
 use crate::engine::chunk::KeyColumn;
 use crate::engine::codec::{Unreadable, Writer};
 use crate::engine::keys::Key;
-use crate::engine::operator::Flow;
+use crate::engine::operator::{Flow, Goes};
 use crate::engine::ordered::{TableKey, take_number};
 use crate::engine::state::{Loader, OwnSaver, TableName};
 use crate::engine::{StateSize, Window};
@@ -406,6 +407,11 @@ impl WindowStore for Tumbling {
             self.begin_leaving(groups, window);
         }
         Flow::Paused
+    }
+
+    fn drop_keys(&mut self, groups: &mut Groups, goes: Goes, space: &Space) -> bool {
+        self.copy_without(groups, goes, space);
+        true
     }
 
     fn resident_size(&self) -> StateSize {

@@ -17,7 +17,7 @@ use crate::engine::aggregate::Groups;
 use crate::engine::chunk::Heading;
 use crate::engine::codec::Unreadable;
 use crate::engine::operator::held::HeldRows;
-use crate::engine::operator::{Context, Flow};
+use crate::engine::operator::{Context, Flow, Goes};
 use crate::engine::ranking::{Ranking, Ties};
 use crate::engine::stages::{has_rank, may_fail_in_placing};
 use crate::engine::state::{Loader, OwnSaver};
@@ -123,6 +123,10 @@ impl Firing {
     /// The key of that spelling has expired, and the reader keeps its row.
     pub fn forget_row(&mut self, window: Window, key: &[u8]) {
         self.reader.held.iter_mut().for_each(|held| drop(held.take(window, key)));
+    }
+
+    pub fn forget_rows(&mut self, goes: Goes, space: &Space) {
+        self.reader.held.iter_mut().for_each(|held| *held = held.without(goes, space));
     }
 
     pub fn follows_expiry(&self) -> bool {
