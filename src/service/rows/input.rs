@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::{Outline, page};
 use crate::base::Error;
+use crate::clock::timeline::BEGINNING;
 use crate::engine::{Cursor, Entry, HeadStart, Input, Kind, ResultRow, Stamp};
 use crate::feed::{Extent, batch_of, reset_row};
 use crate::rows::{Heed, Lookup, Moment};
@@ -14,20 +15,20 @@ use crate::service::Parts;
 
 const ENTRY: Extent = Extent { items: 4096, bytes: 1 << 20 };
 
-/// Some of a plan's sources, by their numbers.
+/// Some of a plan's sources, by their numbers. Each with whether it is joined as a table.
 #[derive(Default)]
-pub struct PresentInputs(BTreeMap<usize, Outline>);
+pub struct PresentInputs(BTreeMap<usize, (Outline, bool)>);
 
 /// Those, and the logs of the others.
 pub struct AllInputs<'a> {
     logs: Inputs,
     present: BTreeMap<usize, Present>,
-    stamp: Stamp,
     heed: Heed<'a>,
 }
 
 struct Present {
     moment: Arc<Moment>,
+    stamp: Stamp,
     /// For each entry that is known to exist, the position that it follows and its first offset.
     starts: Vec<(Option<Vec<u8>>, u64)>,
     /// The engine asks again for an entry that it looked at and left for later.
@@ -39,11 +40,12 @@ impl PresentInputs {
     pub(in crate::service) async fn add(
         &mut self,
         parts: &Arc<Parts>,
-        source: usize,
+        (source, is_table): (usize, bool),
         query: &Arc<Query>,
         lookup: &Lookup,
     ) -> Result<(), Error> {
-        self.0.insert(source, parts.outline_of(Arc::clone(query), lookup, false).await?);
+        let outline = parts.outline_of(Arc::clone(query), lookup, false).await?;
+        self.0.insert(source, (outline, is_table));
         Ok(())
     }
 
@@ -51,28 +53,24 @@ impl PresentInputs {
         self.0.contains_key(&source)
     }
 
-    /// The rows all come with that stamp. This blocks.
+    /// The rows all come with that stamp, but for a table's, which every event must find. This blocks.
     pub fn beside(
         self,
         logs: Inputs,
         stamp: Stamp,
         heed: Heed<'_>,
     ) -> Result<AllInputs<'_>, Error> {
-        let present = self.0.into_iter().map(|(source, outline)| {
+        let present = self.0.into_iter().map(|(source, (outline, is_table))| {
+            let stamp = if is_table { BEGINNING } else { stamp };
             let (_, moment, _) = outline.fill(heed)?;
-            Ok((source, Present { moment, starts: vec![(None, 0)], latest: None }))
+            Ok((source, Present { moment, stamp, starts: vec![(None, 0)], latest: None }))
         });
-        Ok(AllInputs { logs, present: present.collect::<Result<_, Error>>()?, stamp, heed })
+        Ok(AllInputs { logs, present: present.collect::<Result<_, Error>>()?, heed })
     }
 }
 
 impl Present {
-    fn entry(
-        &mut self,
-        number: u64,
-        stamp: Stamp,
-        heed: Heed<'_>,
-    ) -> Result<Option<Arc<Entry>>, Error> {
+    fn entry(&mut self, number: u64, heed: Heed<'_>) -> Result<Option<Arc<Entry>>, Error> {
         if let Some((_, entry)) = self.latest.as_ref().filter(|(latest, _)| *latest == number) {
             return Ok(Some(Arc::clone(entry)));
         }
@@ -91,9 +89,9 @@ impl Present {
             row: Some(&row.row),
             is_final: true,
             event_time: row.event_time,
-            ..reset_row(stamp.time)
+            ..reset_row(self.stamp.time)
         }))?;
-        let entry = Arc::new(Entry { stamp, first_offset, content });
+        let entry = Arc::new(Entry { stamp: self.stamp, first_offset, content });
         self.latest = Some((number, Arc::clone(&entry)));
         Ok(Some(entry))
     }
@@ -106,7 +104,7 @@ impl Input for AllInputs<'_> {
 
     fn piece(&mut self, source: usize, at: Cursor) -> Result<Option<Arc<Entry>>, String> {
         match self.present.get_mut(&source) {
-            Some(rows) => rows.entry(at.entry, self.stamp, self.heed).map_err(|it| it.to_string()),
+            Some(rows) => rows.entry(at.entry, self.heed).map_err(|it| it.to_string()),
             None => self.logs.piece(source, at),
         }
     }

@@ -19,10 +19,10 @@ use crate::diagnose::explain::FieldCheck;
 use crate::engine::{CorrectedRun, Cursor, Engine};
 use crate::paged::Reservation;
 use crate::plan::spec::QuerySpec;
-use crate::plan::{self, Catalog, Checked, Origin};
+use crate::plan::{self, Catalog, Checked, Origin, Output, OutputMode};
 use crate::runtime::admission::Cancellation;
 use crate::runtime::excerpt::describe_cut;
-use crate::runtime::query::Source;
+use crate::runtime::query::{Query, Source};
 use crate::runtime::replay::{Replay, ReplayError, break_if, drain_corrected};
 use crate::runtime::runner::Inputs;
 
@@ -145,10 +145,10 @@ async fn run(
                 let filter = filter.ok_or_else(|| Error::NotReadable(name.clone()))?;
                 sees_all &= filter.is_empty();
                 filter.has_judged(service, name, query.id)?;
-                // Rows with no key are in no open window, so their results say all.
-                let has_key = query.checked()?.plan.output.key.is_some();
-                if has_key && matches!(purpose, Purpose::Select) || !filter.is_empty() {
-                    present.add(&parts, sources.len(), query, &filter.lookup()).await?;
+                let is_select = matches!(purpose, Purpose::Select);
+                if is_select && reads_present_rows(source, query)? || !filter.is_empty() {
+                    let place = (sources.len(), source.is_table);
+                    present.add(&parts, place, query, &filter.lookup()).await?;
                 }
                 if !filter.has_judged(service, name, query.id)? {
                     return Err(Error::QueryBehind(name.clone()));
@@ -168,6 +168,14 @@ async fn run(
         execute(&kept, checked, (purpose, room), (&sources, present), &cancellation)
     };
     parts.replay_once(&parts.runtime.selects, select).await
+}
+
+/// Whether a `SELECT` reads those of that query, and not its results. Rows with no key are in no open
+/// window, so their results say all, and a join `FOR SYSTEM_TIME` needs the earlier rows too.
+fn reads_present_rows(source: &plan::Source, query: &Query) -> Result<bool, Error> {
+    let checked = query.checked()?;
+    let Output { key, mode, .. } = &checked.plan.output;
+    Ok(key.is_some() && (!source.is_table || *mode == OutputMode::Complete))
 }
 
 fn execute(

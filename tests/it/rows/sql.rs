@@ -33,6 +33,27 @@ async fn a_select_reads_closed_and_open_windows_of_any_output() {
 }
 
 #[tokio::test]
+async fn a_lookup_join_finds_the_rows_of_a_query() {
+    let app = TestApp::start().await;
+    for output in ["update", "complete"] {
+        let spec = json!({"from": "clicks", "group_by": ["page"], "select": {"n": "count(*)"}, "output": output});
+        app.put(&format!("/v1/queries/by_{output}"), spec).await.expect(201);
+    }
+    let table = "CREATE TABLE visits (page STRING, arrival AS PROCTIME())";
+    app.post("/v1/sql", json!({"sql": table})).await.expect(200);
+    app.click(&[("/a", 1)]).await;
+    app.post("/v1/streams/visits/events", json!({"page": "/a"})).await.expect(200);
+    app.click(&[("/a", 2)]).await;
+    // `complete` output keeps no history to look back into.
+    for (query, n) in [("by_update", 1), ("by_complete", 2)] {
+        let sql = format!(
+            "SELECT n FROM visits v JOIN {query} FOR SYSTEM_TIME AS OF v.arrival AS t ON v.page = t.page"
+        );
+        assert_eq!(select(&app, &sql).await, json!([{"n": n}]), "{query}");
+    }
+}
+
+#[tokio::test]
 async fn a_reader_may_select_from_its_queries_and_nothing_else() {
     let folder = tempfile::tempdir().unwrap();
     let file = folder.path().join("tokens");
