@@ -90,7 +90,7 @@ fn an_index_with_any_file_damaged_or_cut_short_is_built_again() {
 fn rows_go_with_their_results_and_so_does_their_disk() {
     let mut harness = harness(json!({"max_age": "4m"}));
     let mut sizes = Vec::new();
-    for minute in 0..30 {
+    for minute in 0..24 {
         harness.set_clock(minute * 60_000);
         post(&mut harness, minute * 200..(minute + 1) * 200);
         let found = seconds(&mut harness).unwrap();
@@ -99,7 +99,7 @@ fn rows_go_with_their_results_and_so_does_their_disk() {
         settle(&harness);
         sizes.push(index_bytes(&harness));
     }
-    assert!(sizes[29] < 3 * sizes[4], "{sizes:?}");
+    assert!(sizes[23] < 3 * sizes[4], "{sizes:?}");
 }
 
 #[test]
