@@ -117,6 +117,11 @@ struct Analysis<'a> {
 impl Plan {
     /// Whether it would vouch for the owner of rows or columns that `old` has given with no such promise.
     pub fn separates_more_than(&self, old: &Self) -> bool {
+        // The sources' own separation is not known here, so any ranking that goes may have mixed owners.
+        let partitions = self.partitions_of_rankings();
+        if old.partitions_of_rankings().iter().any(|it| !partitions.contains(it)) {
+            return true;
+        }
         let is_given = |name: &&String| old.output.columns.iter().any(|(own, _)| own == *name);
         let columns = self.output.columns.iter().map(|(name, _)| name);
         self.output.key.iter().flatten().chain(columns).any(|field| {
@@ -126,6 +131,19 @@ impl Plan {
             now.is_in_key && !was.is_in_key
                 || now.members.difference(&was.members).any(|it| is_given(&it))
         })
+    }
+
+    fn partitions_of_rankings(&self) -> Vec<&[Expr]> {
+        let mut partitions = Vec::new();
+        for step in &self.steps {
+            let Step::Aggregate(aggregate) = step else { continue };
+            for stage in &aggregate.stages {
+                if let Stage::Rank { partition_by, .. } = stage {
+                    partitions.push(partition_by.as_slice());
+                }
+            }
+        }
+        partitions
     }
 
     /// `sources` has one for each of the plan's.

@@ -109,6 +109,21 @@ async fn a_sink_holds_the_retention_of_results_too() {
 }
 
 #[tokio::test]
+async fn a_sink_goes_on_when_its_query_is_replaced_in_place() {
+    let rig = Rig::start().await;
+    rig.put("/v1/queries/q", count_per_page()).await.expect(201);
+    rig.put(SINK, folder_sink("queries.q")).await.expect(201);
+    rig.click(&[("a", 1)]).await;
+    let wider = with(count_per_page(), json!({"select": {"n": "count(*)", "t": "sum(ts)"}}));
+    for (options, paused) in [("&reset=true&dry_run=true", json!(["out"])), ("", json!([]))] {
+        let answer = rig.put(&format!("/v1/queries/q?replace=true{options}"), wider.clone()).await;
+        assert_eq!(answer.expect(200)["replacement"]["paused_sinks"], paused);
+    }
+    rig.click(&[("a", 10)]).await;
+    until(&rig, SINK, json!({"state": "running", "query_replaced": false, "cursor": 1})).await;
+}
+
+#[tokio::test]
 async fn a_sink_pauses_when_its_query_is_replaced() {
     let rig = Rig::start().await;
     rig.put("/v1/queries/q", count_per_page()).await.expect(201);

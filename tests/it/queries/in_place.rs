@@ -30,12 +30,9 @@ async fn kinds_and_rows(app: &TestApp, name: &str) -> Value {
 }
 
 #[tokio::test]
-async fn a_new_aggregate_is_filled_from_the_log_and_its_sinks_go_on() {
+async fn a_new_aggregate_is_filled_from_the_log() {
     let app = TestApp::with_query().await;
     app.click(&[("a", 1), ("a", 11), ("a", 12)]).await;
-    let sink = json!({"type": "stream", "from": "queries.q", "stream": "copy"});
-    app.put("/v1/streams/copy", json!({})).await.expect(201);
-    app.put("/v1/sinks/out", sink).await.expect(201);
     let (id, spec) =
         (app.read("/v1/queries/q").await["id"].take(), adding(&count_per_page(), "t", "sum(ts)"));
     let done = replace(&app, "q", &spec).await;
@@ -51,10 +48,9 @@ async fn a_new_aggregate_is_filled_from_the_log_and_its_sinks_go_on() {
     let rows =
         json!([["on_time", {"page": "a", "n": 1}], ["on_time", {"page": "a", "n": 3, "t": 36}]]);
     assert_eq!(kinds_and_rows(&app, "q").await, rows);
-    assert_eq!(app.read("/v1/sinks/out").await["query_replaced"], false);
 
     let again = put(&app, "q", "&reset=true", &spec).await.expect(200)["replacement"].take();
-    assert_eq!((&again["in_place"], &again["paused_sinks"]), (&json!(false), &json!(["out"])));
+    assert_eq!(again["in_place"], false);
     assert_eq!(each(&app.results("q").await, "/kind")[2], "reset");
 }
 
