@@ -125,7 +125,7 @@ scenario(
     await editorOf(page).write(JSON.stringify({ ...PER_PAGE, group_by: ["ts"] }));
     await page.getByRole("button", { name: "Register" }).click();
     const dialog = page.getByRole("dialog", { name: "Replace q?" });
-    await dialog.getByText("pause until you resume them: copy").waitFor();
+    await dialog.getByText("the sink copy, until you resume it").waitFor();
     await dialog.getByRole("button", { name: "Replace" }).click();
     await eventually(async () => (await server.read("sinks/copy")).state, "paused");
   },
@@ -157,5 +157,28 @@ scenario(
     await press("Overwrite the change");
     await press("Replace");
     await eventually(spec, mine);
+  },
+);
+
+scenario(
+  "Replace says what it keeps, and a change made during the question is not overwritten",
+  { failures: /status of 412/ },
+  async ({ server, page, open, card }) => {
+    await server.call("PUT", "queries/q", PER_PAGE);
+    await server.click({ clock: 1, time: 1 });
+    await open("#/queries/q/edit");
+    const select = { ...PER_PAGE.select, latest: "max(ts)" };
+    await editorOf(page).write(JSON.stringify({ ...PER_PAGE, select }));
+    await card("Definition").getByText("The query goes on in place.").waitFor();
+    await page.getByRole("button", { name: "Register" }).click();
+    const dialog = page.getByRole("dialog", { name: "Replace q?" });
+    await dialog.locator("dt:has-text('rebuilt') + dd").getByText("latest").waitFor();
+    await dialog.getByText("kept", { exact: true }).first().waitFor();
+
+    const theirs = { ...PER_PAGE, having: "n > 1" };
+    await server.call("PUT", "queries/q?replace=true", theirs);
+    await dialog.getByRole("button", { name: "Replace" }).click();
+    await page.getByRole("dialog", { name: "q has been changed elsewhere" }).waitFor();
+    assert.deepEqual((await server.read("queries/q")).spec, theirs);
   },
 );

@@ -100,7 +100,7 @@ scenario(
     const lossy = { ...PER_PAGE, group_by: ["pgae"], start: "latest" };
     await editorOf(page).write(JSON.stringify(lossy));
     await page.getByText(/has the field pgae.*did you mean page/).waitFor();
-    await page.getByText("holds state from events").waitFor();
+    await page.getByText("what q holds from events that").waitFor();
 
     /** @param {string} answer */
     async function register(answer) {

@@ -4,6 +4,7 @@ import { h } from "../lib/dom.js";
 import { counted } from "../lib/format.js";
 import { empty, notice } from "../parts/layout.js";
 import { columnsOf, table } from "../parts/table.js";
+import { effectsOf } from "./replacing.js";
 
 /** @import { Preview, SqlResults } from "wire" */
 
@@ -37,7 +38,17 @@ function listing(rows) {
 /** @param {SqlResults} answer */
 export function scriptAnswer({ results }) {
   return results.flatMap(
-    ({ kind, name, rows, truncated, rejected, explanation, definition, warnings = [] }) => {
+    ({
+      kind,
+      name,
+      rows,
+      truncated,
+      rejected,
+      explanation,
+      definition,
+      warnings = [],
+      replacement,
+    }) => {
       if (rows && rejected === undefined) return [listing(rows)];
       if (rows) {
         const shown = rows.slice(0, ROWS_SHOWN).map((row) => ({ window: null, key: null, row }));
@@ -48,7 +59,11 @@ export function scriptAnswer({ results }) {
       const done = text
         ? h("pre", {}, text)
         : notice("good", `\`${name}\``, kind.replace("_", " "));
-      return [done, ...warnings.map((text) => notice("warn", text))];
+      return [
+        done,
+        ...(replacement ? effectsOf(replacement) : []),
+        ...warnings.map((text) => notice("warn", text)),
+      ];
     },
   );
 }

@@ -16,7 +16,7 @@ import { timeFields } from "../lib/times.js";
  * @property {string} delay What SQL cannot say itself.
  * @property {string} output
  * @property {{sql?: string, json?: string}} offered The texts that the console made up itself.
- * @property {QuerySpec} [base] The registered spec that it began from.
+ * @property {string} [base] The `etag` of the query that it began from.
  */
 
 /** Words that, unquoted, are not read as a name in some place where a draft puts one. */
@@ -80,12 +80,12 @@ export function countingDraft(stream, { time, key, window: [number, unit], isAhe
  * @param {Query} query
  * @returns {Draft}
  */
-export function draftOf({ name, spec }) {
+export function draftOf({ name, spec, etag }) {
   const { sql, output, watermark, ...others } = spec;
   const { delay, ...options } = watermark ?? {};
   const language = sql && Object.keys({ ...others, ...options }).length === 0 ? "sql" : "json";
   const texts = { sql: sql ?? "", json: pretty(spec) };
-  return { name, language, ...texts, ...optionsOf(spec), offered: {}, base: spec };
+  return { name, language, ...texts, ...optionsOf(spec), offered: {}, base: etag };
 }
 
 /**

@@ -156,14 +156,14 @@ export class Editor {
       code.mark([]);
       if (!trial)
         return update(this.#verdict, notice("quiet", "Give it a name to have it checked."));
-      const warnings = [trial.loss ?? [], trial.query.warnings].flat();
+      const { warnings, replacement } = trial;
       update(
         this.#verdict,
         warnings.length > 0
           ? h("p", { class: "small" }, "It can run, but mind this:")
           : h("p", { class: "good small" }, "No faults."),
         warnings.map((text) => notice("warn", text)),
-        effectsOf(trial),
+        replacement && effectsOf(replacement),
       );
     });
   }

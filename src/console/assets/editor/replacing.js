@@ -1,101 +1,97 @@
 // Registers a query. Before it takes the place of another, the user is told what that will do.
 
-import { mayAny } from "../lib/access.js";
-import { call, explain, isRefusal, read } from "../lib/api.js";
+import { call, isRefusal, read } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { pretty } from "../lib/json.js";
 import { ask } from "../parts/dialog.js";
-import { notice } from "../parts/layout.js";
+import { badge, notice, prose } from "../parts/layout.js";
 
-/** @import { Query, QueryList, QuerySpec, SinkList } from "wire" */
-
-/**
- * @typedef {object} Trial
- * @property {Query} query
- * @property {string} [loss] What it would lose, which the user must accept.
- */
-
-/** @param {unknown} refusal `would_lose_state` */
-export function lossOf(refusal) {
-  return explain(refusal).replace(/[:;.] (pass|add) `?accept_loss.*/i, ".");
-}
-
-/** @param {string} query */
-export async function sinksOf(query) {
-  /** @type {SinkList | null} */
-  const list = mayAny("inspect") ? await read("sinks") : null;
-  const own = list?.sinks.filter((sink) => sink.settings.from === `queries.${query}`) ?? [];
-  return own.map((sink) => sink.name);
-}
+/** @import { Tone } from "../parts/layout.js" */
+/** @import { Query, QueryList, Replacement } from "wire" */
 
 /**
- * A dry run.
+ * A dry run, which tells of a loss where the real one would be refused.
  * @param {string} name
  * @param {string} body
  * @param {AbortSignal} [signal]
- * @returns {Promise<Trial>}
+ * @returns {Promise<Query>}
  */
-export async function rehearse(name, body, signal) {
-  const path = `queries/${encodeURIComponent(name)}?dry_run=true&replace=true`;
-  try {
-    return { query: await call("PUT", path, { body, signal }) };
-  } catch (error) {
-    if (!isRefusal(error, "would_lose_state")) throw error;
-    const query = await call("PUT", `${path}&accept_loss=true`, { body, signal });
-    return { query: /** @type {Query} */ (query), loss: lossOf(error) };
-  }
+export function rehearse(name, body, signal) {
+  const path = `queries/${encodeURIComponent(name)}?dry_run=true&replace=true&accept_loss=true`;
+  return call("PUT", path, { body, signal });
 }
 
-/** @param {Trial} trial */
-export function effectsOf(trial) {
-  return trial && null;
+/** @param {Replacement} replacement */
+export function effectsOf({ in_place, reason, kept, rebuilt, lost, paused_sinks, readers }) {
+  /** @type {[Tone, string, string[]][]} */
+  const groups = [
+    ["good", "kept", kept],
+    ["quiet", "rebuilt", rebuilt],
+    ["bad", "lost", lost],
+    ["warn", "pauses", paused_sinks.map((sink) => `the sink \`${sink}\`, until you resume it`)],
+    ["warn", "resets", readers.flatMap((it) => (it.reset ? `the query \`${it.name}\`` : []))],
+  ];
+  const lines = groups.flatMap(([tone, label, texts]) =>
+    texts.flatMap((text) => [h("dt", {}, badge(tone, label)), h("dd", {}, prose(text))]),
+  );
+  const again = `The query is computed again, after a \`reset\`${reason ? `: ${reason}` : ""}.`;
+  return [
+    h("p", {}, prose(in_place ? "The query goes on in place." : again)),
+    h("dl", { class: "effects" }, lines),
+  ];
 }
 
 /**
  * False if the user thinks better of it.
  * @param {string} name
  * @param {string} body
- * @param {QuerySpec} [base] The spec that the edit began from.
+ * @param {string} [base] The `etag` of the query that the edit began from.
+ * @returns {Promise<boolean>}
  */
 export async function register(name, body, base) {
-  const path = `queries/${encodeURIComponent(name)}`;
   /** @type {QueryList | null} */
   const list = await read("queries");
   const present = list?.queries.find((query) => query.name === name);
-  if (base && !(await agreesToOverwrite(name, base, present))) return false;
+  if (base && base !== present?.etag && !(await agreesToOverwrite(name, present))) return false;
+  const path = `queries/${encodeURIComponent(name)}`;
+  // Without `replace`, this cannot overwrite a query that someone has just made.
+  if (!present) return call("PUT", path, { body }).then(() => true);
+
+  const { replacement } = await rehearse(name, body);
+  if (replacement && !(await agreesToReplace(present, replacement))) return false;
+  const flags = `replace=true&accept_loss=${Boolean(replacement?.needs_accept_loss)}`;
   try {
-    await call("PUT", path, { body });
+    await call("PUT", `${path}?${flags}`, { body, ifMatch: present.etag });
     return true;
   } catch (error) {
-    if (!isRefusal(error, "query_exists")) throw error;
+    if (!isRefusal(error, "precondition_failed")) throw error;
+    // It was changed while the question was open.
+    return register(name, body, present.etag);
   }
-  const [trial, sinks] = await Promise.all([rehearse(name, body), sinksOf(name)]);
-  const names = sinks.map((sink) => `\`${sink}\``).join(", ");
-  const question = [
-    h("p", {}, "It starts again with the new spec, and its subscribers get a reset."),
-    names && notice("warn", `These sinks pause until you resume them: ${names}.`),
-  ];
-  if (!(await ask(`Replace ${name}?`, question, "Replace"))) return false;
-  if (trial.loss && !(await ask(`Replace ${name} all the same?`, trial.loss, "Accept the loss")))
-    return false;
-  await call("PUT", `${path}?replace=true&accept_loss=${Boolean(trial.loss)}`, { body });
-  return true;
 }
 
 /**
- * Asks only if the query is no longer what the edit began from.
+ * @param {Query} present
+ * @param {Replacement} replacement
+ */
+async function agreesToReplace({ name, state }, replacement) {
+  const resumes = state === "paused" && notice("warn", "It is paused, and will run again.");
+  if (!(await ask(`Replace ${name}?`, [...effectsOf(replacement), resumes], "Replace")))
+    return false;
+  if (!replacement.needs_accept_loss) return true;
+  const loss = `This is lost for good: ${replacement.lost.join("; ")}.`;
+  return ask(`Replace ${name} all the same?`, loss, "Accept the loss");
+}
+
+/**
  * @param {string} name
- * @param {QuerySpec} base
  * @param {Query | undefined} present
  */
-async function agreesToOverwrite(name, base, present) {
-  if (!present) {
-    const text = "That happened after you began this edit.";
-    return ask(`${name} has been deleted`, text, "Register it again");
-  }
-  if (JSON.stringify(present.spec) === JSON.stringify(base)) return true;
+function agreesToOverwrite(name, present) {
+  const when = "That happened after you began this edit";
+  if (!present) return ask(`${name} has been deleted`, `${when}.`, "Register it again");
   const body = [
-    h("p", {}, "That happened after you began this edit, which would undo it. It is now:"),
+    h("p", {}, `${when}, which would undo it. It is now:`),
     h("pre", { class: "boxed", tabindex: 0 }, pretty(present.spec)),
   ];
   return ask(`${name} has been changed elsewhere`, body, "Overwrite the change");

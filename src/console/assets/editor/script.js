@@ -1,19 +1,18 @@
 // Runs a script. It asks before what cannot be undone, and says how far a script got that failed.
 
-import { call, isRefusal, Refusal } from "../lib/api.js";
+import { call, explain, isRefusal, Refusal, read } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { counted } from "../lib/format.js";
 import { ask } from "../parts/dialog.js";
 import { badge, notice, prose } from "../parts/layout.js";
 import { datum, table } from "../parts/table.js";
 import { scriptAnswer } from "./answers.js";
-import { lossOf, sinksOf } from "./replacing.js";
 import { restOf, statementsOf } from "./statements.js";
 
 /** @import { Catalog } from "../lib/catalog.js" */
 /** @import { Child } from "../lib/dom.js" */
 /** @import { Statement } from "./statements.js" */
-/** @import { SqlResults } from "wire" */
+/** @import { SinkList, SqlResults } from "wire" */
 /** @typedef {{answer: Child, error?: unknown}} Outcome */
 
 const REPLACES_VIEW = /^create or replace (?:temporary )?view [`"]?([\w.-]+)/i;
@@ -46,7 +45,8 @@ export async function runScript(script, catalog) {
     const failed = placeOf(error);
     const next = statements[failed ?? -1];
     if (!next || !isRefusal(error, "would_lose_state")) return failure(statements, error, failed);
-    const question = `${lossOf(error)} The statements before it have run, and are not run again.`;
+    const loss = explain(error).replace(/[:;.] (pass|add) `?accept_loss.*/i, ".");
+    const question = `${loss} The statements before it have run, and are not run again.`;
     if (!(await ask("Go on, and accept the loss?", question, "Accept the loss")))
       return failure(statements, error, failed);
     return finish(script, statements, next);
@@ -93,6 +93,14 @@ async function riskOf({ text }, { queries }) {
     risk = `If its state no longer fits, the query starts again with a \`reset\`.${pausing}`;
   }
   return risk ? [h("li", {}, h("code", {}, datum(text)), h("p", {}, prose(risk)))] : [];
+}
+
+/** @param {string} query */
+async function sinksOf(query) {
+  /** @type {SinkList | null} */
+  const list = await read("sinks");
+  const own = list?.sinks.filter((sink) => sink.settings.from === `queries.${query}`) ?? [];
+  return own.map((sink) => sink.name);
 }
 
 /**

@@ -43,13 +43,14 @@ function unanswered(cause) {
  * @template [Answer=unknown]
  * @param {string} method
  * @param {string} path Under `/v1`.
- * @param {{body?: string | Blob, signal?: AbortSignal}} [options]
+ * @param {{body?: string | Blob, signal?: AbortSignal, ifMatch?: string}} [options]
  * @returns {Promise<Answer>}
  */
-export async function call(method, path, options) {
+export async function call(method, path, { ifMatch, ...options } = {}) {
   for (;;) {
     const sent = token();
     const headers = new Headers(sent ? { Authorization: `Bearer ${sent}` } : {});
+    if (ifMatch) headers.set("If-Match", ifMatch);
     const response = await fetch(`v1/${path}`, { method, headers, ...options }).catch(unanswered);
     const text = await response.text().catch(unanswered);
     if (response.ok) return /** @type {Answer} */ (text ? parse(text) : undefined);
