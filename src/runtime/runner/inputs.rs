@@ -134,7 +134,7 @@ impl Inputs {
     #[inline]
     pub fn follow_plan(&mut self, runtime: &Runtime, engine: &Engine, query: &Query) {
         if self.plan.as_ref().is_some_and(|plan| !Arc::ptr_eq(plan, engine.plan())) {
-            self.sources = Self::new(runtime, &query.sources).sources;
+            self.sources = Self::of(runtime, query).sources;
             self.prepare_ahead(engine, query.halt());
         }
     }
