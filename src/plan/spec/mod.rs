@@ -7,6 +7,7 @@ mod join;
 mod query;
 mod read;
 mod repair;
+mod size;
 mod stream;
 mod time;
 
@@ -20,5 +21,6 @@ pub use read::{
     read_settings, read_stream_settings,
 };
 pub use repair::*;
+pub use size::bytes;
 pub use stream::*;
 pub use time::*;

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use super::size::{self, ByteSize};
 use super::{
     AlertSpec, ColumnSpec, FillSpec, JoinSpec, ProcessSpec, RetentionSpec, TimeSpec, WatermarkSpec,
 };
@@ -220,7 +221,8 @@ pub struct TriggerSpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max_events: Option<u64>,
     /// The most bytes of events in one micro-batch.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(default, deserialize_with = "size::read", skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<ByteSize>)]
     pub max_bytes: Option<u64>,
 }
 

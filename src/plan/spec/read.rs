@@ -9,7 +9,7 @@ use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value};
 use utoipa::ToSchema;
 
-use super::{QuerySpec, StreamSettings};
+use super::{QuerySpec, StreamSettings, size};
 use crate::plan::compile::faults_of_spec_alone;
 use crate::plan::fault::{nearest, suggest};
 use crate::plan::{Fault, Faults};
@@ -193,6 +193,12 @@ impl Reader<'_> {
             (Value::String(name), Some(known)) if !known.contains(value) => {
                 let known: Vec<_> = known.iter().filter_map(Value::as_str).collect();
                 self.drop(path, format!("unknown value `{name}`: {}", suggest(name, &known)))
+            }
+            (Value::String(text), _) if size::FIELDS.contains(&path) => {
+                match size::bytes::<u64>(text) {
+                    Ok(bytes) => Some(bytes.into()),
+                    Err(remedy) => self.drop(path, remedy.to_owned()),
+                }
             }
             (Value::Array(items), _) => {
                 let items = items.iter().enumerate().map(|(index, item)| {

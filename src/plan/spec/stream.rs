@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use super::size::{self, ByteSize};
 use super::{TimeSpec, WatermarkSpec};
 
 /// The settings of a stream. All are optional.
@@ -78,7 +79,8 @@ pub struct RetentionSpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max_age: Option<String>,
     /// As stored on disk.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(default, deserialize_with = "size::read", skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<ByteSize>)]
     pub max_bytes: Option<u64>,
 }
 

@@ -144,3 +144,23 @@ fn what_a_declared_array_or_map_holds_is_checked_but_no_length_or_precision() {
         assert!(declare(kind).unwrap_err().to_string().contains("not supported"), "{kind}");
     }
 }
+
+#[test]
+fn a_size_may_have_a_unit() {
+    let settings = read_stream_settings(&json!({"retention": {"max_bytes": "1GB"}})).unwrap();
+    assert_eq!(json!(settings), json!({"retention": {"max_bytes": 1_000_000_000}}));
+    let spec =
+        json!({"from": "s", "retention": {"max_bytes": "2 KiB"}, "trigger": {"max_bytes": "1kb"}});
+    let checked = World::new().accept(&spec);
+    assert_eq!(
+        (checked.retention.max_bytes, checked.plan.trigger.max_bytes),
+        (Some(2048), Some(1000))
+    );
+    assert_eq!(plan::read_query_spec(&spec).unwrap(), serde_json::from_value(spec).unwrap());
+
+    let refused = read_stream_settings(&json!({"retention": {"max_bytes": "much"}})).unwrap_err();
+    assert!(
+        refused.to_string().starts_with("retention.max_bytes: give a whole number"),
+        "{refused}"
+    );
+}
