@@ -101,6 +101,7 @@ fn print(result: &StatementResult, json: &str, printer: &mut Printer) -> io::Res
             "{} left out, for a time or a value that cannot be read",
             counted(count, "event")
         ));
+        result.reject_causes.iter().for_each(|cause| tell(format_args!("  {cause}")));
     }
     Ok(())
 }

@@ -22,5 +22,8 @@ pub struct Preview {
     pub truncated: bool,
     /// How many events it set aside, late ones too. If `truncated`, it may not have read them all.
     pub rejected: u64,
+    /// The first few different causes of that, for people.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub reject_causes: Vec<String>,
     pub warnings: Vec<String>,
 }

@@ -49,6 +49,9 @@ pub struct StatementResult {
     /// How many events a `SELECT` left out, for a time or a value that it could not read.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rejected: Option<u64>,
+    /// The first few different causes of that, for people.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub reject_causes: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub explanation: Option<Explanation>,
     /// The answer of `SHOW CREATE`.

@@ -57,9 +57,12 @@ async fn preview_query(
     caller.require_everywhere(Scope::Admin)?;
     let spec = read_spec(body, &api).await?;
     let preview = api.service.preview(spec, limit.unwrap_or(DEFAULT_PAGE)).await?;
-    Object::with_room(preview.rows.len())
+    let mut object = Object::with_room(preview.rows.len())
         .raw("rows", &[&preview.rows])
         .member("truncated", preview.is_truncated)?
-        .member("rejected", preview.rejected)?
-        .member("warnings", preview.warnings)
+        .member("rejected", preview.rejected)?;
+    if !preview.reject_causes.is_empty() {
+        object = object.member("reject_causes", preview.reject_causes)?;
+    }
+    object.member("warnings", preview.warnings)
 }

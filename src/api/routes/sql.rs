@@ -108,11 +108,14 @@ fn render(outcome: SqlOutcome) -> Result<Vec<u8>, Refusal> {
             };
             StatementResult { explanation: Some(explanation), warnings, ..of_kind("explanation") }
         }
-        SqlOutcome::Rows(Selected { rows, is_truncated, rejected, warnings }) => {
+        SqlOutcome::Rows(Selected { rows, is_truncated, rejected, reject_causes, warnings }) => {
             let mut object =
                 Object::with_room(rows.len()).member("kind", "rows")?.raw("rows", &[&rows]);
             if !warnings.is_empty() {
                 object = object.member("warnings", warnings)?;
+            }
+            if !reject_causes.is_empty() {
+                object = object.member("reject_causes", reject_causes)?;
             }
             return Ok(object
                 .member("truncated", is_truncated)?

@@ -1,5 +1,6 @@
 //! A query that runs once: an engine of its own reads what the logs hold, and is drained.
 
+mod causes;
 mod reader;
 mod rows;
 
@@ -7,6 +8,7 @@ use std::sync::Arc;
 
 use tokio::sync::OwnedMutexGuard;
 
+use self::causes::Causes;
 pub use self::reader::Permit;
 use self::reader::ReaderView;
 use self::rows::{Rows, Shape};
@@ -64,6 +66,7 @@ pub struct Selected {
     pub rows: Vec<u8>,
     pub is_truncated: bool,
     pub rejected: u64,
+    pub reject_causes: Vec<String>,
     pub warnings: Vec<String>,
 }
 
@@ -97,6 +100,7 @@ impl Service {
         self.0.memory.wait_for_spooling().await;
         let Rows { is_truncated, rejected, .. } = rows;
         Ok(Selected {
+            reject_causes: rows.causes.lines.clone(),
             rows: blocking(move || rows.render()).await??,
             is_truncated,
             rejected,
@@ -203,6 +207,7 @@ fn execute(
     Arc::make_mut(&mut plan).stop_ranking_after((most_rows as u64).saturating_add(1));
     let (updates, space) = (!plan.has_final_rows(), parts.runtime.space());
     let mut rows = Rows::new(Shape { most_rows, most_bytes, is_bare, updates }, &space);
+    rows.causes = Causes::of(sources);
     let (horizon, limit) = (parts.runtime.timeline.horizon(), parts.runtime.limits.max_state_bytes);
     let mut logs = sources.iter().enumerate().filter(|(number, _)| !present.has(*number));
     let has_corrections =

@@ -1,6 +1,7 @@
 //! The table that a consumer of the results would hold, in the order in which rows last came. It
 //! lies in scratch tables, so it takes memory of its own only once it becomes an answer.
 
+use super::causes::Causes;
 use crate::base::{Error, codec, json};
 use crate::engine::{Forecast, Kind, Reject, ResultRow, Sink, Stamp};
 use crate::paged::{Space, Table};
@@ -29,6 +30,7 @@ pub struct Rows {
     pub bytes: usize,
     pub is_truncated: bool,
     pub rejected: u64,
+    pub causes: Causes,
     text: Vec<u8>,
     space: Space,
 }
@@ -36,8 +38,20 @@ pub struct Rows {
 impl Rows {
     pub fn new(shape: Shape, space: &Space) -> Self {
         let (texts, places, space) = (space.table(), space.table(), space.clone());
-        let (given, count, bytes, is_truncated, rejected, text) = Default::default();
-        Self { shape, texts, places, given, count, bytes, is_truncated, rejected, text, space }
+        let (given, count, bytes, is_truncated, rejected, causes, text) = Default::default();
+        Self {
+            shape,
+            texts,
+            places,
+            given,
+            count,
+            bytes,
+            is_truncated,
+            rejected,
+            causes,
+            text,
+            space,
+        }
     }
 
     /// Whether no later result can change it.
@@ -70,7 +84,8 @@ impl Sink for Rows {
     fn result(&mut self, result: &ResultRow<'_>) {
         let Shape { most_rows, most_bytes, is_bare, updates } = self.shape;
         if result.kind == Kind::Reset {
-            *self = Self { rejected: self.rejected, ..Self::new(self.shape, &self.space) };
+            let causes = std::mem::take(&mut self.causes);
+            *self = Self { rejected: self.rejected, causes, ..Self::new(self.shape, &self.space) };
         }
         let key = result.key.filter(|_| updates).map(|key| codec::to_bytes(&(result.window, key)));
         key.iter().for_each(|key| self.remove(key));
@@ -91,7 +106,8 @@ impl Sink for Rows {
             .for_each(|key| self.places.put(key, &codec::to_bytes(&(self.given, text.len()))));
     }
 
-    fn reject(&mut self, _: &Reject<'_>) {
+    fn reject(&mut self, reject: &Reject<'_>) {
+        self.causes.note(reject);
         self.rejected += 1;
     }
 
