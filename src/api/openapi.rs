@@ -39,6 +39,7 @@ use crate::wire::{EndEvent, FeedResult, GapEvent, Problem, WatermarkEvent};
         (name = "functions", description = "Code in JavaScript that queries can call."),
         (name = "sql", description = "The same, as SQL statements."),
         (name = "tokens", description = "Tokens that expire, and that are bound to one tenant."),
+        (name = "definitions", description = "All of them at once, as a folder of files."),
         (name = "server", description = "Health and the clock."),
     ),
     components(schemas(Problem, WatermarkEvent, GapEvent, EndEvent, FeedResult)),

@@ -156,6 +156,16 @@ pub enum Error {
     SelectFailed(String),
     #[error("the replay {0}: ask for fewer `delays`, or a lower `max_events`")]
     ReplayFailed(String),
+    #[error("the server's definitions have changed since the plan was made: make a new one")]
+    DefinitionsChanged,
+    #[error(
+        "pruning would delete stream `{name}`, with the events that it stores ({count}): define it \
+         in the files to keep it, or pass delete_events=true"
+    )]
+    WouldDeleteEvents { name: String, count: u64 },
+    /// The cause gives only its class, since its words may repeat a variable's value.
+    #[error("{detail}")]
+    NotApplied { detail: String, cause: Box<Error> },
     #[error("statement {}: {}", index + 1, super::wording::for_a_script(cause.to_string()))]
     Statement { index: usize, cause: Box<Error> },
     #[error(
@@ -283,7 +293,9 @@ impl Error {
             Self::NotExportable { .. } => (Unprocessable, "not_exportable"),
             Self::SelectFailed(_) => (Unprocessable, "select_failed"),
             Self::ReplayFailed(_) => (Unprocessable, "replay_failed"),
-            Self::Statement { cause, .. } => cause.class(),
+            Self::DefinitionsChanged => (ErrorKind::PreconditionFailed, "precondition_failed"),
+            Self::WouldDeleteEvents { .. } => (Conflict, "would_delete_events"),
+            Self::Statement { cause, .. } | Self::NotApplied { cause, .. } => cause.class(),
             Self::Store(error) if error.is_disk_full() => (ErrorKind::DiskFull, "disk_full"),
             Self::DiskFull => (ErrorKind::DiskFull, "disk_full"),
             Self::Store(_) | Self::ResultsLost | Self::Internal(_) => {

@@ -71,6 +71,6 @@ const IN_SQL: [(&str, &str); 2] = [
     ),
 ];
 
-pub(super) fn for_a_script(message: String) -> String {
+pub fn for_a_script(message: String) -> String {
     IN_SQL.iter().fold(message, |message, (json, sql)| message.replace(json, sql))
 }

@@ -129,7 +129,7 @@ impl Catalog {
     }
 }
 
-fn check_room(
+pub fn check_room(
     count: usize,
     more: usize,
     limit: usize,

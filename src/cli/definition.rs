@@ -27,13 +27,19 @@ impl Text {
         if is_text && !is_file_name && !Path::new(given).exists() {
             return Ok(Self { origin: "the argument".to_owned(), text: given.to_owned() });
         }
-        let origin = if given == "-" { "standard input" } else { given };
+        match given {
+            "-" => Self::decode("standard input", Ok(io::stdin())),
+            path => Self::of_file(Path::new(path)),
+        }
+    }
+
+    pub fn of_file(path: &Path) -> Result<Self, Failure> {
+        Self::decode(&path.display().to_string(), std::fs::File::open(path))
+    }
+
+    fn decode(origin: &str, file: io::Result<impl Read>) -> Result<Self, Failure> {
         let mut bytes = Vec::new();
-        let mut read = |file: &mut dyn Read| file.take(MOST_BYTES + 1).read_to_end(&mut bytes);
-        let outcome = match given {
-            "-" => read(&mut io::stdin()),
-            path => std::fs::File::open(path).and_then(|mut file| read(&mut file)),
-        };
+        let outcome = file.and_then(|file| file.take(MOST_BYTES + 1).read_to_end(&mut bytes));
         if outcome.map_err(|cause| format!("cannot read {origin}: {cause}"))? as u64 > MOST_BYTES {
             return Err(format!("{origin} is too large to be a spec or SQL").into());
         }

@@ -1,5 +1,6 @@
 //! The command line. Each command has a file with its flags and its `run`.
 
+mod apply;
 mod backup;
 mod completions;
 mod connection;
@@ -71,6 +72,10 @@ enum Command {
     Sink(Manage<connector::SinkAction>),
     /// Run SQL statements on a server
     Sql(sql::Sql),
+    /// Make a server match a folder of definitions
+    Apply(apply::Apply),
+    /// Write a server's definitions to a folder
+    Dump(apply::Dump),
     /// Run a query over files, with no server
     Run(Box<run::RunCommand>),
     /// Print a query as a Flink SQL script
@@ -108,6 +113,8 @@ pub fn run_cli() -> ExitCode {
         Command::Source(command) => command.run(),
         Command::Sink(command) => command.run(),
         Command::Sql(command) => command.run(),
+        Command::Apply(command) => command.run(),
+        Command::Dump(command) => command.run(),
         Command::Run(command) => command.run(),
         Command::Export(command) => command.run(),
         Command::Token(command) => command.run(),

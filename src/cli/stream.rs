@@ -29,6 +29,12 @@ const STREAMS: Resource = Resource {
 pub enum StreamAction {
     /// Create a stream with settings
     Create(Create),
+    /// Change only the settings that a JSON object names. `null` removes one
+    Patch {
+        stream: String,
+        /// The text itself, a file, or `-` for standard input
+        settings: String,
+    },
     /// List the streams
     List,
     /// Print a stream's settings and the extent of its log
@@ -68,6 +74,13 @@ impl Action for StreamAction {
     async fn run(&self, client: &Client, printer: &mut Printer) -> Result<(), Failure> {
         match self {
             Self::Create(create) => create.run(client).await,
+            Self::Patch { stream, settings } => {
+                client.patch_stream(stream, &Text::read(settings)?.object()?).await?;
+                tell(format_args!(
+                    "The stream `{stream}` now has these settings, and keeps its others."
+                ));
+                Ok(())
+            }
             Self::List => STREAMS.list(client, printer).await,
             Self::Show { stream } => STREAMS.show(client, stream, printer).await,
             Self::Explain { stream } => {

@@ -28,6 +28,7 @@
 //! ```
 
 mod connectors;
+mod definitions;
 mod erasure;
 mod error;
 mod export;
@@ -49,6 +50,7 @@ use reqwest::{Method, RequestBuilder};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+pub use self::definitions::ApplyOptions;
 pub use self::error::ClientError;
 pub use self::export::ExportOptions;
 pub use self::feed::{Feed, FeedEvent};
@@ -91,6 +93,15 @@ impl Client {
         settings: &StreamSettings,
     ) -> Result<Stream, ClientError> {
         read(self.transport.request(Method::PUT, &["streams", stream]).json(settings)).await
+    }
+
+    /// Changes only the settings that a JSON merge patch names. `null` in it removes one.
+    pub async fn patch_stream(
+        &self,
+        stream: &str,
+        patch: &impl Serialize,
+    ) -> Result<Stream, ClientError> {
+        read(self.transport.request(Method::PATCH, &["streams", stream]).json(patch)).await
     }
 
     /// A stream's settings and the extent of its log.

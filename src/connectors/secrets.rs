@@ -5,9 +5,7 @@ use serde_json::Value;
 
 use super::status::target;
 use crate::plan::{Fault, Faults};
-
-/// Every field of the type [`Secret`](crate::wire::Secret).
-const SECRETS: [&str; 5] = ["url", "secret", "authorization", "security.password", "security.key"];
+use crate::wire::Secret;
 
 /// The other settings, and the names of the secrets that are set.
 pub fn hide<T: DeserializeOwned + Default>(settings: &Value) -> (T, Vec<String>) {
@@ -16,7 +14,8 @@ pub fn hide<T: DeserializeOwned + Default>(settings: &Value) -> (T, Vec<String>)
         Some((object, field)) => settings.get_mut(object)?.as_object_mut()?.remove(field),
         None => settings.as_object_mut()?.remove(path),
     };
-    let secrets = SECRETS.into_iter().filter(|path| remove(path).is_some()).map(str::to_owned);
+    let secrets =
+        Secret::FIELDS.into_iter().filter(|path| remove(path).is_some()).map(str::to_owned);
     let secrets = secrets.collect();
     (serde_json::from_value(settings).unwrap_or_default(), secrets)
 }
@@ -35,7 +34,7 @@ pub fn keep(paths: &[String], old: &Value, mut new: Value) -> Result<Value, Faul
 }
 
 fn copy(path: &str, old: &Value, new: &mut Value) -> Result<(), &'static str> {
-    if !SECRETS.contains(&path) {
+    if !Secret::FIELDS.contains(&path) {
         return Err("is not a secret, so give it in the body and not in `keep`");
     }
     let secret = path.split('.').fold(old, |holder, name| &holder[name]);

@@ -252,6 +252,13 @@ pub struct TableTies {
     pub options: Option<BTreeMap<String, String>>,
 }
 
+impl TableTies {
+    /// Whether an `INSERT INTO` that table made it.
+    pub fn is_job_of(&self, table: &str) -> bool {
+        self.options.is_some() && self.target.as_deref() == Some(table)
+    }
+}
+
 impl ConnectorRecord {
     /// Unlike any query's name.
     pub fn label(&self) -> String {

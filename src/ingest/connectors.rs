@@ -15,6 +15,7 @@ use crate::plan::{Fault, Faults};
 use crate::stream::Stream;
 
 /// A source or a sink whose settings have been checked.
+#[derive(Clone)]
 pub struct ConnectorDefinition {
     pub role: Role,
     pub name: String,
@@ -30,6 +31,33 @@ pub struct ConnectorDefinition {
     pub fixed: &'static [(&'static str, Option<&'static str>)],
 }
 
+impl ConnectorDefinition {
+    /// Whether it differs from the one of its name. It fails if it cannot take that one's place.
+    pub fn changes(&self, old: &ConnectorRecord) -> Result<bool, Error> {
+        let differs = |(field, default): &&(&str, Option<&str>)| {
+            let [old, new] = [&old.settings, &self.settings]
+                .map(|all| all.get(field).cloned().or(default.map(Value::from)));
+            old != new
+        };
+        if let Some((field, _)) = self.fixed.iter().find(differs) {
+            return Err(Error::ConnectorExists { role: self.role, name: self.name.clone(), field });
+        }
+        let ties = self.ties_after(old);
+        Ok(old.settings != self.settings
+            || (&ties.options, &ties.target) != (&old.table.options, &old.table.target))
+    }
+
+    /// Settings alone do not undo what a statement has tied to a table.
+    pub fn ties_after<'a>(&'a self, old: &'a ConnectorRecord) -> &'a TableTies {
+        if self.table.options.is_some() { &self.table } else { &old.table }
+    }
+
+    /// Whether it is what that table's `CREATE TABLE` made.
+    pub fn is_source_of(&self, table: &str) -> bool {
+        self.role == Role::Source && self.name == table && self.table.options.is_some()
+    }
+}
+
 impl Committer {
     pub fn put_connector(
         &mut self,
@@ -38,21 +66,13 @@ impl Committer {
         let Ok(connector) = self.catalog.connector(new.role, &new.name) else {
             return Ok((Change::Created, self.create_connector(new)?));
         };
-        let ConnectorDefinition { role, name, settings, fixed, .. } = new;
         let old = connector.record();
-        if old.settings == settings {
+        if !new.changes(&old)? {
             return Ok((Change::Unchanged, connector));
         }
-        let differs = |(field, default): &&(&str, Option<&str>)| {
-            let [old, new] = [&old.settings, &settings]
-                .map(|all| all.get(field).cloned().or(default.map(Value::from)));
-            old != new
-        };
-        if let Some((field, _)) = fixed.iter().find(differs) {
-            return Err(Error::ConnectorExists { role, name, field });
-        }
         self.amend_connector(&connector, |record| {
-            record.settings = settings;
+            record.table = new.ties_after(&old).clone();
+            record.settings = new.settings;
             record.halt.take_if(|halt| matches!(halt, Halt::Failed(_)));
         })?;
         Ok((Change::Changed, connector))

@@ -28,6 +28,7 @@ pub use self::queries::{Amendment, Candidate};
 pub use self::repairs::check_repairable;
 pub use self::replacement::{HeldState, Replacement};
 pub use self::revisions::Observed;
+pub use self::streams::settings_after;
 pub use self::writes::Writes;
 use self::writes::{Job, Reply};
 use crate::base::Error;

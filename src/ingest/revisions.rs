@@ -54,8 +54,10 @@ impl Replacement<'_> {
     }
 
     /// Refuses a spec that takes from a reader what that reads.
-    pub fn check_readers(&self, catalog: &Catalog) -> Result<(), Error> {
-        let missing = self.shortfalls(catalog).find_map(|(reader, shortfall)| match shortfall {
+    pub fn check_readers(&self, catalog: &Catalog, except: &[String]) -> Result<(), Error> {
+        let mut shortfalls =
+            self.shortfalls(catalog).filter(|(reader, _)| !except.contains(reader));
+        let missing = shortfalls.find_map(|(reader, shortfall)| match shortfall {
             Shortfall::Column(column) => Some((reader, format!("its column `{column}`"))),
             Shortfall::Snapshots => Some((reader, "an output other than `complete`".to_owned())),
             Shortfall::Kind(_) => None,
@@ -194,7 +196,7 @@ impl Committer {
         catalog.check_not_being_erased(query.erasure_target())?;
         let _trimming = catalog.hold_retention();
         let replacement = Replacement { old: &query, new: &candidate.checked };
-        replacement.check_readers(&catalog)?;
+        replacement.check_readers(&catalog, &[])?;
         let in_place = replacement.in_place(&catalog, &self.runtime, seen)?.ok();
         let Some(in_place) = in_place.filter(|it| it.account.lost == foreseen.lost) else {
             return Ok(None);

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{Change, Committer};
-use crate::base::Error;
+use crate::base::{Error, Limits};
 use crate::control::{Record, StreamRecord};
 use crate::plan::Retention;
 use crate::plan::spec::StreamSettings;
@@ -14,25 +14,19 @@ impl Committer {
     pub fn put_stream(
         &mut self,
         name: String,
-        mut settings: StreamSettings,
+        settings: StreamSettings,
         reconfigures: bool,
     ) -> Result<(Change, Arc<Stream>), Error> {
-        let old = self.catalog.stream(&name).ok().map(|it| Arc::clone(&it.setup().record));
-        // Leaving `retention` out must delete nothing, as falling back on the server's might.
-        if settings.retention.is_none()
-            && self.runtime.limits.event_retention != Retention::default()
-        {
-            settings.retention = old.as_ref().and_then(|old| old.settings.retention.clone());
-        }
+        let stream = self.catalog.stream(&name).ok();
+        let old = stream.as_ref().map(|it| Arc::clone(&it.setup().record));
+        let settings = match &old {
+            Some(old) if !reconfigures => old.settings.clone(),
+            _ => settings_after(stream.as_deref(), settings, &self.runtime.limits)?,
+        };
         let stamp = self.stamp();
         let (change, id, created) = match old {
-            Some(old) if !reconfigures || old.settings == settings => {
+            Some(old) if old.settings == settings => {
                 return Ok((Change::Unchanged, self.catalog.stream(&name)?));
-            }
-            Some(old) if self.would_lose_rows(&old, &settings)? => {
-                let message = "cannot change once the stream has events: give the one that it has, \
-                               or delete the stream and create it again";
-                return Err(Error::fault("primary_key", message));
             }
             // Allowed on a full disk, since a shorter retention is a way to free it.
             Some(old) => (Change::Changed, old.id, old.created),
@@ -50,14 +44,6 @@ impl Committer {
         Ok((change, self.catalog.stream(&name)?))
     }
 
-    /// Deletes hold only the old key, and retention keeps only its rows.
-    fn would_lose_rows(&self, old: &StreamRecord, new: &StreamSettings) -> Result<bool, Error> {
-        let key = &old.settings.primary_key;
-        Ok(key.is_some()
-            && *key != new.primary_key
-            && self.catalog.stream(&old.name)?.events()?.log.end().item > 0)
-    }
-
     pub fn delete_stream(&mut self, name: String) -> Result<(), Error> {
         let stream = self.catalog.stream(&name)?;
         self.catalog.check_unconnected(&name, false)?;
@@ -66,4 +52,31 @@ impl Committer {
         }
         self.commit_one(Record::StreamDeleted { name })
     }
+}
+
+/// What a stream that is given these settings ends up with, if it can take them.
+pub fn settings_after(
+    stream: Option<&Stream>,
+    mut settings: StreamSettings,
+    limits: &Limits,
+) -> Result<StreamSettings, Error> {
+    let old = stream.map(|it| it.setup().record.settings.clone()).unwrap_or_default();
+    // Leaving `retention` out must delete nothing, as falling back on the server's might.
+    if settings.retention.is_none() && limits.event_retention != Retention::default() {
+        settings.retention = old.retention;
+    }
+    let count = settings.partitions.as_ref().map_or(0, Vec::len);
+    if count > limits.max_partitions && settings.partitions != old.partitions {
+        return Err(Error::too_many_partitions(limits.max_partitions));
+    }
+    // Deletes hold only the old key, and retention keeps only its rows.
+    if let Some(stream) =
+        stream.filter(|_| old.primary_key.is_some() && old.primary_key != settings.primary_key)
+        && stream.events()?.log.end().item > 0
+    {
+        let message = "cannot change once the stream has events: give the one that it has, or \
+                       delete the stream and create it again";
+        return Err(Error::fault("primary_key", message));
+    }
+    Ok(settings)
 }

@@ -7,6 +7,7 @@
 mod answer;
 mod clock;
 mod connectors;
+mod definitions;
 mod erasure;
 mod export;
 mod feeds;
@@ -43,6 +44,7 @@ use parking_lot::{Mutex, RwLock};
 use tokio::sync::watch;
 
 pub use self::answer::{LARGE_ANSWER_BYTES, ParkedAnswer};
+pub use self::definitions::Apply;
 use self::erasure::{Eraser, Progresses};
 pub use self::erasure::{Erasure, ErasureReport, key_of_condition};
 #[cfg(test)]
@@ -106,6 +108,8 @@ struct Handle {
     memory: Arc<Memory>,
     threads: Mutex<Option<Threads>>,
     is_closing: watch::Sender<bool>,
+    /// Held while a folder of definitions is applied or dumped.
+    applying: Arc<tokio::sync::Mutex<()>>,
     clock_was_set: watch::Sender<()>,
 }
 
@@ -193,6 +197,7 @@ impl Service {
             parts: RwLock::new(Some(parts)),
             memory,
             threads: Mutex::new(None),
+            applying: Arc::default(),
             is_closing,
             clock_was_set: watch::Sender::new(()),
         };

@@ -27,6 +27,10 @@ pub struct PutQuery {
     /// Whether a replacement must compute its results again, or must not. By default it does if it has to.
     pub reset: Option<bool>,
     pub if_match: IfMatch,
+    /// Takes up the streams' present settings, even if the spec is the same.
+    pub refresh: bool,
+    /// In a trial: the readers that will have been changed or deleted by then.
+    pub gone_readers: Vec<String>,
 }
 
 /// The live catalog as a compiler sees it. Each name is looked up once, and the answer is kept.
@@ -104,15 +108,17 @@ impl Service {
             options.if_match.check(name, record.as_deref())?;
             let spec = keep_retention(&parts, existing.as_deref(), spec.clone());
             let may_stay = !(options.replace && options.reset == Some(true));
+            let keeps_settings = may_stay && !options.refresh;
             // The same spec takes up its functions' present code, if it may replace the query.
             let is_settled = |query: &Arc<Query>| {
                 let has_code = query.compiled().is_ok_and(|it| !it.functions.is_empty());
-                may_stay && query.record().spec == spec && !(has_code && options.replace)
+                keeps_settings && query.record().spec == spec && !(has_code && options.replace)
             };
             if let Some(query) = existing.clone().filter(is_settled) {
                 return Ok((Change::Unchanged, unchanged(parts, query).await?));
             }
-            let mut candidate = draft(&parts, (name, &spec), existing.clone(), may_stay).await?;
+            let mut candidate =
+                draft(&parts, (name, &spec), existing.clone(), keeps_settings).await?;
             candidate.etag = record.map(|record| record.etag());
             let status = match existing {
                 Some(query) if may_stay && candidate.has_same_plan() => {
@@ -303,7 +309,11 @@ impl Parts {
 }
 
 /// Leaving `retention` out must delete nothing, as falling back on the server's might.
-fn keep_retention(parts: &Parts, existing: Option<&Query>, mut spec: QuerySpec) -> QuerySpec {
+pub(super) fn keep_retention(
+    parts: &Parts,
+    existing: Option<&Query>,
+    mut spec: QuerySpec,
+) -> QuerySpec {
     if spec.retention.is_none() && parts.runtime.limits.result_retention != Retention::default() {
         spec.retention = existing.and_then(|query| query.record().spec.retention.clone());
     }
@@ -341,7 +351,7 @@ async fn draft(
     parts: &Arc<Parts>,
     (name, spec): (&str, &QuerySpec),
     replaces: Option<Arc<Query>>,
-    may_stay: bool,
+    keeps_settings: bool,
 ) -> Result<Candidate, Error> {
     let (parts, name, spec) = (Arc::clone(parts), name.to_owned(), spec.clone());
     blocking(move || {
@@ -349,7 +359,7 @@ async fn draft(
             compile(&parts, (&name, &spec), replaces.as_ref(), (registered, &BTreeMap::new()))
         };
         // A query keeps the settings that it was registered with for as long as it keeps its plan.
-        let old = replaces.as_ref().filter(|_| may_stay);
+        let old = replaces.as_ref().filter(|_| keeps_settings);
         let candidate = match old.map(|old| with_settings(&old.record().settings)) {
             Some(Ok(candidate)) if candidate.has_same_plan() => candidate,
             _ => with_settings(&BTreeMap::new())?,

@@ -38,12 +38,13 @@ pub(super) struct Succession {
 async fn look_at(
     parts: &Arc<Parts>,
     (old, candidate): (&Arc<Query>, &Candidate),
+    gone_readers: Vec<String>,
     steering: Steering,
 ) -> Result<(Observed, Option<&'static str>), Error> {
     let (shared, query, new) = (Arc::clone(parts), Arc::clone(old), Arc::clone(&candidate.checked));
     let (has_skips, fit) = blocking(move || {
         let replacement = Replacement { old: &query, new: &new };
-        replacement.check_readers(&shared.catalog)?;
+        replacement.check_readers(&shared.catalog, &gone_readers)?;
         Ok::<_, Error>((!replacement.skips()?.is_empty(), replacement.fit(&shared.catalog).ok()))
     })
     .await??;
@@ -74,11 +75,13 @@ pub(super) async fn plan_succession(
     options: &PutQuery,
     steering: Steering,
 ) -> Result<Succession, Error> {
-    let (seen, obstacle) = look_at(parts, (&old, &candidate), steering).await?;
+    let (seen, obstacle) =
+        look_at(parts, (&old, &candidate), options.gone_readers.clone(), steering).await?;
     let (parts, options) = (Arc::clone(parts), options.clone());
     blocking(move || {
         let Parts { catalog, runtime, .. } = &*parts;
-        let readers = old.dependents(|name| catalog.query(name).ok());
+        let mut readers = old.dependents(|name| catalog.query(name).ok());
+        readers.retain(|reader| !options.gone_readers.contains(&reader.name));
         let replacement = Replacement { old: &old, new: &candidate.checked };
         let loss = replacement.check(runtime, seen.held).err();
         let in_place = match (options.reset, obstacle) {

@@ -2,10 +2,13 @@
 
 use std::sync::Arc;
 
+use serde_json::{Value, json};
+
 use super::waiting::blocking;
 use super::{Change, Service};
 use crate::base::{Error, names};
 use crate::plan::spec::StreamSettings;
+use crate::plan::{Retention, read_stream_settings};
 use crate::runtime::query::Source;
 use crate::stream::{RecordsPage, RowsPage, RowsWanted, Stream, read_records};
 use crate::time::ClockTime;
@@ -42,16 +45,30 @@ impl Service {
     ) -> Result<(Change, StreamStatus), Error> {
         names::check_stream(name)?;
         let (parts, name) = (self.parts()?, name.to_owned());
-        let limit = parts.runtime.limits.max_partitions;
-        if settings.partitions.as_ref().is_some_and(|declared| declared.len() > limit) {
-            return Err(Error::too_many_partitions(limit));
-        }
         let settings = blocking(|| settings.check().map(|_| settings)).await??;
         let (change, stream) = parts
             .writes
             .commit(move |committer| committer.put_stream(name, settings, reconfigures))
             .await?;
         Ok((change, status(&stream)))
+    }
+
+    /// `patch` is a JSON merge patch of its settings.
+    pub async fn patch_stream(&self, name: &str, patch: Value) -> Result<StreamStatus, Error> {
+        names::check_stream(name)?;
+        let has_default = self.parts()?.runtime.limits.event_retention != Retention::default();
+        let change = move |present: StreamSettings| {
+            let mut json = json!(present);
+            merge(&mut json, patch);
+            let mut settings = read_stream_settings(&json)?;
+            // A retention that is left out would be kept as it is, and this one was named.
+            if has_default && present.retention.is_some() {
+                settings.retention.get_or_insert_default();
+            }
+            Ok(settings)
+        };
+        self.amend_stream(name, change).await?;
+        self.stream(name)
     }
 
     /// Changes the settings of a stream that exists, with no other change in between.
@@ -120,6 +137,18 @@ impl Service {
         let parts = self.parts()?;
         let (stream, now) = (parts.catalog.stream(name)?, parts.runtime.timeline.now());
         self.0.memory.read(move || stream.rows(&wanted, now)).await
+    }
+}
+
+/// RFC 7396, but a `null` stays. Settings read it as left out, and still refuse a name that is misspelt.
+fn merge(target: &mut Value, patch: Value) {
+    match (target, patch) {
+        (Value::Object(members), Value::Object(patch)) => {
+            for (name, value) in patch {
+                merge(members.entry(name).or_insert(Value::Null), value);
+            }
+        }
+        (target, patch) => *target = patch,
     }
 }
 

@@ -254,6 +254,12 @@ pub enum SaslMechanism {
 #[serde(transparent)]
 pub struct Secret(pub String);
 
+impl Secret {
+    /// Every field of a connector's settings that has this type.
+    pub(crate) const FIELDS: [&str; 5] =
+        ["url", "secret", "authorization", "security.password", "security.key"];
+}
+
 impl fmt::Debug for Secret {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.write_str("Secret(..)")

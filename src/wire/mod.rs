@@ -5,6 +5,7 @@
 
 mod connector;
 mod connector_settings;
+mod definitions;
 mod erasure;
 mod export;
 mod feed;
@@ -26,6 +27,7 @@ mod watermark;
 
 pub use self::connector::*;
 pub use self::connector_settings::*;
+pub use self::definitions::*;
 pub use self::erasure::*;
 pub use self::export::*;
 pub use self::feed::*;

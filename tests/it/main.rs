@@ -2,6 +2,7 @@
 
 mod access;
 mod append;
+mod apply;
 mod architecture;
 mod backlog;
 mod backup;
@@ -26,6 +27,7 @@ mod limits;
 mod links;
 mod monitoring;
 mod openapi;
+mod patch;
 mod preview;
 mod process;
 mod queries;

@@ -61,7 +61,7 @@ async fn real_answers_fit_their_schemas() {
         ("put", _) => 1,
         ("post", path) if path.ends_with("/repair") => 1,
         ("post", path) if path.ends_with("/drain") => 3,
-        ("post", _) => 2,
+        ("post" | "patch", _) => 2,
         ("get", _) => 4,
         ("delete", path) if path.ends_with("/repair") => 4,
         _ => 5,

@@ -17,6 +17,7 @@ const TERMINAL: &str = r#"
 async fn follow(page: &str) {
     let app = TestApp::with_flags(&[]).await;
     app.set_clock("2026-01-01T00:00:00Z").await;
+    let folder = tempfile::tempdir().unwrap();
     let page = std::fs::read_to_string(format!("docs/{page}.md")).unwrap();
     let blocks = Vec::from_iter(page.split("```").skip(1).step_by(2));
     assert!(blocks.iter().any(|block| block.starts_with("sh\n")));
@@ -25,7 +26,7 @@ async fn follow(page: &str) {
         let shown = blocks[index + 1].strip_prefix("text\n").expect(script);
         let local = script.replace("localhost:7070", &app.address.to_string());
         let mut shell = Command::new("sh");
-        shell.args(["-ec", &format!("{TERMINAL}{local}")]).env_clear();
+        shell.args(["-ec", &format!("{TERMINAL}{local}")]).env_clear().current_dir(&folder);
         shell.env("PATH", std::env::var_os("PATH").unwrap());
         shell.env("BINARY", env!("CARGO_BIN_EXE_tidegate"));
         shell.env("TIDEGATE_URL", format!("http://{}", app.address));
@@ -40,6 +41,11 @@ async fn follow(page: &str) {
 #[tokio::test]
 async fn the_tutorial() {
     follow("tutorial").await;
+}
+
+#[tokio::test]
+async fn the_folder_of_definitions() {
+    follow("apply").await;
 }
 
 #[tokio::test]

@@ -53,7 +53,7 @@ fn is_listed(origins: &[CorsOrigin], origin: &HeaderValue) -> bool {
 pub fn cors_layer(origins: Vec<CorsOrigin>) -> CorsLayer {
     CorsLayer::new()
         .allow_origin(AllowOrigin::predicate(move |origin, _| is_listed(&origins, origin)))
-        .allow_methods([Method::GET, Method::POST, Method::PUT, Method::DELETE])
+        .allow_methods([Method::GET, Method::POST, Method::PUT, Method::PATCH, Method::DELETE])
         // CloudEvents put attributes of any name in headers.
         .allow_headers(AllowHeaders::mirror_request())
         // `sendBeacon` always asks for this. It gives a page nothing, as no cookie is ever read.

@@ -36,6 +36,8 @@ pub const WHOLE_BYTES: usize = 4 << 20;
 pub enum BodyKind {
     Events,
     Spec,
+    /// Many specs at once.
+    Folder,
 }
 
 pub struct Bodies {
@@ -69,7 +71,9 @@ impl Bodies {
         let limit = self.check_size(declared.unwrap_or(0), kind)?;
         let mut arrival = Arrival { body, kind, bytes: 0, waited: Duration::ZERO };
         let share = match (kind, declared) {
-            (BodyKind::Spec, _) => Some(self.wait_for_memory(declared.unwrap_or(limit)).await?),
+            (BodyKind::Spec | BodyKind::Folder, _) => {
+                Some(self.wait_for_memory(declared.unwrap_or(limit)).await?)
+            }
             (_, None) => Some(Share::default()),
             (_, Some(bytes @ ..=SMALL_BYTES)) => Some(self.wait_for_memory(bytes).await?),
             (_, Some(bytes)) => self.spare_memory(bytes),
@@ -122,6 +126,11 @@ impl Bodies {
                 (self.limits.max_body_bytes, "--max-body-bytes", "split it into several requests")
             }
             BodyKind::Spec => (self.limits.max_spec_bytes, "--max-spec-bytes", "shorten it"),
+            BodyKind::Folder => (
+                self.limits.max_spec_bytes.max(WHOLE_BYTES),
+                "--max-spec-bytes",
+                "apply fewer files, or raise it",
+            ),
         };
         if length <= limit {
             return Ok(limit);
@@ -172,6 +181,23 @@ fn is_compressed(headers: &HeaderMap) -> bool {
 pub struct JsonBody(pub Value);
 
 impl JsonBody {
+    pub async fn receive(request: Request, api: &Api, kind: BodyKind) -> Result<Self, Refusal> {
+        if is_compressed(request.headers()) {
+            let detail = "only events and records may be compressed; leave out `Content-Encoding`";
+            let status = StatusCode::UNSUPPORTED_MEDIA_TYPE;
+            return Err(Refusal::new(status, "unsupported_media_type", detail));
+        }
+        let received = api.bodies.read(request.into_body(), kind).await?;
+        let Received::Memory(bytes, _share) = received else { return Err(Refusal::internal()) };
+        let text = bytes.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(&bytes);
+        let text = if text.trim_ascii().is_empty() { b"{}" } else { text };
+        serde_json::from_slice(text).map(Self).map_err(|error| {
+            let detail = format!("the body is not a JSON object: {}", json_slip(text, &error));
+            Refusal::bad_request("bad_json", detail)
+                .at(Some(error.line() as u64), Some(error.column() as u64))
+        })
+    }
+
     pub fn read<T: DeserializeOwned + ToSchema>(self) -> Result<T, Refusal> {
         // Serde would also take an array as the fields in order.
         if !self.0.is_object() {
@@ -190,19 +216,6 @@ impl FromRequest<Arc<Api>> for JsonBody {
     type Rejection = Refusal;
 
     async fn from_request(request: Request, api: &Arc<Api>) -> Result<Self, Refusal> {
-        if is_compressed(request.headers()) {
-            let detail = "only events and records may be compressed; leave out `Content-Encoding`";
-            let status = StatusCode::UNSUPPORTED_MEDIA_TYPE;
-            return Err(Refusal::new(status, "unsupported_media_type", detail));
-        }
-        let received = api.bodies.read(request.into_body(), BodyKind::Spec).await?;
-        let Received::Memory(bytes, _share) = received else { return Err(Refusal::internal()) };
-        let text = bytes.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(&bytes);
-        let text = if text.trim_ascii().is_empty() { b"{}" } else { text };
-        serde_json::from_slice(text).map(Self).map_err(|error| {
-            let detail = format!("the body is not a JSON object: {}", json_slip(text, &error));
-            Refusal::bad_request("bad_json", detail)
-                .at(Some(error.line() as u64), Some(error.column() as u64))
-        })
+        Self::receive(request, api, BodyKind::Spec).await
     }
 }

@@ -3,6 +3,7 @@
 mod append;
 mod checkpoints;
 mod clock;
+mod definitions;
 mod erasure;
 mod export;
 mod feeds;
@@ -69,6 +70,7 @@ pub fn router() -> Router<Arc<Api>> {
         sinks::routes(),
         functions::routes(),
         sql::routes(),
+        definitions::routes(),
         tokens::routes(),
         clock::routes(),
         status::routes(),

@@ -95,7 +95,8 @@ async fn put_query(
     body: JsonBody,
 ) -> Result<(StatusCode, Response), Refusal> {
     let spec = read_spec(body, &api).await?;
-    let options = PutQuery { replace, dry_run, accept_loss, reset, if_match };
+    let options =
+        PutQuery { replace, dry_run, accept_loss, reset, if_match, ..PutQuery::default() };
     if !query.caller.may_everywhere(Scope::Admin) {
         require_sources(&api.service, &query, spec.clone(), options.clone()).await?;
     }

@@ -18,7 +18,7 @@ use crate::wire::{RecordPage, Stream, StreamList, StreamSettings};
 pub fn routes() -> Routes {
     Routes::new()
         .routes(routes!(list_streams))
-        .routes(routes!(put_stream, get_stream, delete_stream))
+        .routes(routes!(put_stream, patch_stream, get_stream, delete_stream))
         .routes(routes!(get_records))
 }
 
@@ -58,6 +58,28 @@ async fn put_stream(
     let (change, status) = api.service.put_stream(&stream.name, settings).await?;
     let code = if change == Change::Created { StatusCode::CREATED } else { StatusCode::OK };
     Ok((code, Json(describe(status))))
+}
+
+/// Change some of a stream's settings
+///
+/// The body is a JSON merge patch (RFC 7396): objects are merged, a list is replaced whole, and
+/// `null` removes a setting. Queries keep the settings that they copied when registered.
+#[utoipa::path(
+    patch, path = "/v1/streams/{stream}", tag = "streams", security(("bearer" = ["admin"])),
+    request_body(content = StreamSettings, example = json!({"retention": {"max_age": "30d"}})),
+    responses(
+        (status = 200, description = "The stream, as it is now.", body = Stream),
+        (status = 404, description = "`stream_not_found`."),
+        (status = 422, description = "`invalid_spec`, with every fault; or `limit_exceeded`."),
+    ),
+)]
+async fn patch_stream(
+    stream: Permitted<need::Admin>,
+    _: Params,
+    api: State,
+    body: JsonBody,
+) -> Result<Json<Stream>, Refusal> {
+    Ok(Json(describe(api.service.patch_stream(&stream.name, body.0).await?)))
 }
 
 /// Show a stream

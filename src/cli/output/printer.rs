@@ -25,7 +25,7 @@ pub struct Printer {
 }
 
 impl Printer {
-    pub(super) fn new(format: Format) -> Self {
+    pub fn new(format: Format) -> Self {
         let out = BufWriter::with_capacity(64 << 10, io::stdout());
         Self { format, out, columns: Vec::new(), waiting: Vec::new(), widths: Vec::new() }
     }

@@ -64,6 +64,9 @@ pub struct TableConnector {
 }
 
 impl TableConnector {
+    /// The options that no answer may hold.
+    pub const SECRETS: [&str; 2] = [JAAS, PRIVATE_KEY];
+
     /// Refuses any other connector, before any of its options can be at fault.
     pub(super) fn check_name(options: &[TableOption]) -> Result<(), SqlError> {
         let Some(option) = options.iter().find(|it| it.name == "connector") else { return Ok(()) };
@@ -148,10 +151,7 @@ impl TableConnector {
     /// Without the secrets.
     pub(super) fn shown(&self) -> impl Iterator<Item = (&str, &str)> {
         self.options.iter().map(|TableOption { name, value, .. }| {
-            (
-                name.as_str(),
-                if matches!(name.as_str(), JAAS | PRIVATE_KEY) { "******" } else { value },
-            )
+            (name.as_str(), if Self::SECRETS.contains(&name.as_str()) { "******" } else { value })
         })
     }
 

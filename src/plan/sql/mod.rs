@@ -27,7 +27,7 @@ pub use function::{CreateFunction, function_definition};
 pub(super) use hints::Hints;
 pub use insert::{Insert, InsertPlan, output_columns};
 pub(super) use pattern::{AfterMatch, Quantified, Recognition};
-pub use script::parse_script;
+pub use script::{parse_placed, parse_script};
 pub use show::{
     Listed, Listing, NameFilter, Show, describe_table, describe_view, function_names,
     table_definition, view_definition,

@@ -10,8 +10,8 @@ use super::{
     AlterTable, CreateTable, Hints, Insert, ScriptQuery, Show, Statement, Stop, error_at, parse_all,
 };
 use crate::expr::syntax::{self, MAX_DEPTH, SqlError};
-use crate::plan::Faults;
 use crate::plan::spec::ColumnSpec;
+use crate::plan::{Fault, Faults};
 
 const MOST_STATEMENTS: usize = 1000;
 /// The words after its first that can be a part of a statement's name.
@@ -21,6 +21,17 @@ const NAMING_WORDS: &str = "TEMPORARY SYSTEM MATERIALIZED OR REPLACE ALTER TABLE
 /// Finds the syntax errors of all statements. A query's names are checked when it is compiled,
 /// since they may rest on the statements before it.
 pub fn parse_script(text: &str) -> Result<Vec<Statement>, Faults> {
+    let statements = parse_placed(text)?;
+    if statements.is_empty() {
+        return Err(
+            Fault::new("sql", "is empty: give a statement, such as SELECT * FROM clicks").into()
+        );
+    }
+    Ok(statements.into_iter().map(|(_, statement)| statement).collect())
+}
+
+/// The same, with where each begins. There may be none.
+pub fn parse_placed(text: &str) -> Result<Vec<(Location, Statement)>, Faults> {
     let tokens = syntax::tokenize(text, MAX_DEPTH)?;
     let is_space = |token: &TokenWithSpan| matches!(token.token, Token::Whitespace(_));
     let (mut faults, mut statements, mut count) = (Faults::default(), Vec::new(), 0);
@@ -33,13 +44,12 @@ pub fn parse_script(text: &str) -> Result<Vec<Statement>, Faults> {
                 .add("sql", format!("a script has at most {MOST_STATEMENTS} statements: split it"));
         } else {
             count += 1;
-            statements.extend(faults.take_sql("sql", script.statement(tokens)).flatten());
+            let at = tokens.iter().find(|it| !is_space(it)).map(|first| first.span.start);
+            statements.extend(at.zip(faults.take_sql("sql", script.statement(tokens)).flatten()));
         }
     }
     if let Some((at, _)) = script.set {
         faults.push(SqlError::new(at, "this statement set has no end: close it with END").into());
-    } else if statements.is_empty() && faults.0.is_empty() {
-        faults.add("sql", "is empty: give a statement, such as SELECT * FROM clicks");
     }
     faults.or(statements)
 }

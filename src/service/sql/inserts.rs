@@ -3,10 +3,10 @@
 
 use std::sync::Arc;
 
-use serde_json::json;
+use serde_json::{Value, json};
 use sqlparser::ast;
 
-use super::{Run, SqlAction, SqlOutcome, locate};
+use super::{ConnectorHost, Run, SqlAction, SqlOutcome, locate};
 use crate::base::{Error, Role};
 use crate::control::ConnectorRecord;
 use crate::event::{Envelope, EventsBuilder};
@@ -38,7 +38,7 @@ impl Run<'_> {
     }
 
     pub(super) fn jobs_of(&self, table: &str) -> Vec<String> {
-        let jobs = self.jobs().into_iter().filter(|it| it.table.target.as_deref() == Some(table));
+        let jobs = self.jobs().into_iter().filter(|it| it.table.is_job_of(table));
         jobs.map(|job| job.name.clone()).collect()
     }
 
@@ -90,7 +90,9 @@ impl Run<'_> {
             return Err(Faults::from(insert.fault(message)).into());
         }
         let name = self.free_name(&insert.table, &plan.spec)?;
-        let sink = Some(self.define_sink(&name, &insert, &table)?);
+        let source = self.source_of(&insert.table);
+        let source = source.as_ref().map(|source| &source.settings);
+        let sink = Some(job_sink(self.connectors, &name, &insert, &table, source)?);
         Ok(Job { name, insert, plan, sink, notes: Vec::new() })
     }
 
@@ -104,36 +106,13 @@ impl Run<'_> {
 
     /// The table's own, or else that with a number. A query that a crash left with no sink is taken up.
     fn free_name(&self, table: &str, spec: &QuerySpec) -> Result<String, Error> {
-        let (parts, stem) = (self.service.parts()?, &table[..table.len().min(LONGEST_STEM)]);
+        let parts = self.service.parts()?;
         let is_free = |name: &String| {
             !self.jobs.contains(name)
                 && parts.catalog.connector(Role::Sink, name).is_err()
                 && parts.catalog.query(name).ok().is_none_or(|it| it.record().spec == *spec)
         };
-        let numbered = (2_u64..).map(|number| format!("{stem}_{number}"));
-        Ok(std::iter::once(table.to_owned()).chain(numbered).find(is_free).unwrap_or_default())
-    }
-
-    fn define_sink(
-        &self,
-        name: &str,
-        insert: &Insert,
-        table: &Table,
-    ) -> Result<ConnectorDefinition, Faults> {
-        let settings = match table.connector.as_ref().zip(self.source_of(&insert.table)) {
-            Some((connector, source)) => connector
-                .sink(name, &table.settings, &source.settings)
-                .map_err(|it| insert.fault(it))?,
-            None => {
-                json!({"type": "stream", "from": format!("queries.{name}"), "stream": insert.table})
-            }
-        };
-        let defined = self.connectors.define(Role::Sink, name, &settings);
-        let mut sink = defined.map_err(|faults| insert.fault(format!("its sink: {faults}")))?;
-        sink.table.is_indirect = table.connector.is_some();
-        (sink.table.target, sink.table.options) =
-            (Some(insert.table.clone()), Some(Default::default()));
-        Ok(sink)
+        Ok(job_names(table).find(is_free).unwrap_or_default())
     }
 
     async fn start(
@@ -264,4 +243,34 @@ impl Run<'_> {
         self.service.delete_connector(Role::Sink, name).await?;
         self.service.delete_query(name).await
     }
+}
+
+/// Those that a table's jobs take, in order.
+pub fn job_names(table: &str) -> impl Iterator<Item = String> {
+    let stem = &table[..table.len().min(LONGEST_STEM)];
+    std::iter::once(table.to_owned()).chain((2_u64..).map(move |number| format!("{stem}_{number}")))
+}
+
+/// `source` has the settings of the table's source, if it has one.
+pub fn job_sink(
+    host: &dyn ConnectorHost,
+    name: &str,
+    insert: &Insert,
+    table: &Table,
+    source: Option<&Value>,
+) -> Result<ConnectorDefinition, Faults> {
+    let settings = match table.connector.as_ref().zip(source) {
+        Some((connector, source)) => {
+            connector.sink(name, &table.settings, source).map_err(|it| insert.fault(it))?
+        }
+        None => {
+            json!({"type": "stream", "from": format!("queries.{name}"), "stream": insert.table})
+        }
+    };
+    let defined = host.define(Role::Sink, name, &settings);
+    let mut sink = defined.map_err(|faults| insert.fault(format!("its sink: {faults}")))?;
+    sink.table.is_indirect = table.connector.is_some();
+    (sink.table.target, sink.table.options) =
+        (Some(insert.table.clone()), Some(Default::default()));
+    Ok(sink)
 }

@@ -11,6 +11,8 @@ use std::collections::BTreeSet;
 use futures_util::future::BoxFuture;
 use serde_json::Value;
 
+pub(super) use self::inserts::{job_names, job_sink};
+pub(super) use self::tables::{base_of_query, table_source};
 use super::queries::{CatalogView, PutQuery};
 use super::select::{Answer, Purpose, Selected};
 use super::waiting::blocking;

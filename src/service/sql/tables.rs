@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use super::{Run, SqlAction, SqlOutcome, TEMPORARY};
+use super::{ConnectorHost, Run, SqlAction, SqlOutcome, TEMPORARY};
 use crate::base::{Error, Role, names};
 use crate::control::ConnectorRecord;
 use crate::ingest::{Change, ConnectorDefinition};
-use crate::plan::Faults;
 use crate::plan::spec::StreamSettings;
 use crate::plan::sql::{AlterTable, CreateTable, Insert, Table, TableConnector, output_columns};
+use crate::plan::{Checked, Faults};
 
 impl Run<'_> {
     pub(super) fn table(&self, name: &str) -> Result<Table, Error> {
@@ -68,10 +68,7 @@ impl Run<'_> {
         let Some(query) = create.query.clone() else { return Ok(Default::default()) };
         let checked =
             self.planning(move |catalog, limits| query.compile(catalog, limits)).await??;
-        let mut table = Table::default();
-        table.settings.columns = (!checked.has_other_columns).then(|| output_columns(&checked));
-        let names = checked.columns.into_iter().map(|column| column.name);
-        Ok((table, (!checked.has_other_columns).then(|| names.collect())))
+        Ok(base_of_query(checked))
     }
 
     fn define_source(
@@ -84,11 +81,7 @@ impl Run<'_> {
             let (role, name) = (Role::Source, name.to_owned());
             return Err(Error::ConnectorExists { role, name, field: "stream" });
         }
-        let settings = connector.source(name, table).map_err(Faults::from)?;
-        let defined = self.connectors.define(Role::Source, name, &settings);
-        let mut definition = defined.map_err(|faults| connector.locate(faults))?;
-        definition.table.options = Some(connector.stored());
-        Ok(definition)
+        table_source(self.connectors, name, connector, table)
     }
 
     /// Whether the table that exists is what the statement would make, but for what was added since
@@ -173,4 +166,26 @@ impl Run<'_> {
         }
         self.service.delete_stream(name).await
     }
+}
+
+/// The table that would hold a query's rows, and the names that it selects, if those are known.
+pub fn base_of_query(checked: Checked) -> (Table, Option<Vec<String>>) {
+    let mut table = Table::default();
+    table.settings.columns = (!checked.has_other_columns).then(|| output_columns(&checked));
+    let names = checked.columns.into_iter().map(|column| column.name);
+    (table, (!checked.has_other_columns).then(|| names.collect()))
+}
+
+/// The source of a table that has a connector.
+pub fn table_source(
+    host: &dyn ConnectorHost,
+    name: &str,
+    connector: &TableConnector,
+    table: &StreamSettings,
+) -> Result<ConnectorDefinition, Error> {
+    let settings = connector.source(name, table).map_err(Faults::from)?;
+    let defined = host.define(Role::Source, name, &settings);
+    let mut definition = defined.map_err(|faults| connector.locate(faults))?;
+    definition.table.options = Some(connector.stored());
+    Ok(definition)
 }

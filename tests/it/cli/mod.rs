@@ -1,5 +1,6 @@
 //! The commands that talk to a server, and `tidegate run`, as processes.
 
+mod apply;
 mod explain;
 mod export;
 mod manage;

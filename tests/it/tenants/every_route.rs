@@ -49,14 +49,14 @@ fn table() -> Vec<(&'static str, ForBound)> {
         ("get_text_columns", Confined("", Value::Null, "[]")),
     ];
     let refused = "
-        list_streams get_stream put_stream delete_stream get_records get_rows send_heartbeat
+        list_streams get_stream put_stream patch_stream delete_stream get_records get_rows send_heartbeat
         list_queries get_query put_query delete_query pause_query resume_query drain_query
         get_repair repair_query cancel_repair preview_query list_checkpoints export_query
         get_watermark get_lateness list_progress get_metrics
         list_sources get_source put_source delete_source get_source_rejects pause_source resume_source
         list_sinks get_sink put_sink delete_sink pause_sink resume_sink
         list_functions get_function put_function delete_function
-        get_clock set_clock get_status";
+        apply_definitions dump_definitions get_clock set_clock get_status";
     table.extend(refused.split_whitespace().map(|id| (id, Refused)));
     table
 }
