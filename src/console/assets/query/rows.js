@@ -17,6 +17,8 @@ export class Rows {
   /** @type {Map<string, Row>} The one that changed longest ago is first. */
   #given = new Map();
   #seq = 0;
+  /** @type {WeakMap<Row, number>} That of each row's latest result, by which an erasure names it. */
+  #seqs = new WeakMap();
   /** @type {TableRow[]} The windows that the query still holds. */
   held = [];
   /** Whether `held` is all of them. */
@@ -55,11 +57,12 @@ export class Rows {
   }
 
   /** @param {QueryResult} result */
-  #applyOne({ seq, kind, window, key, row, final, processing_time }) {
+  #applyOne({ seq, kind, window, key, row, final, processing_time, erased }) {
     if (kind === "reset") {
       this.#hasGaps = false;
       return this.#given.clear();
     }
+    if (kind === "erased") return erased && this.#erase(erased);
     this.isRunning = Boolean(key) && !window;
     const own = key ? identity({ window, key }) : String(seq);
     const id = !key && kind === "retract" ? (this.#idOfEqual({ window, row }) ?? own) : own;
@@ -67,7 +70,19 @@ export class Rows {
     const closedAt = kind === "on_time" ? givenAt : this.#given.get(id)?.closedAt;
     this.#given.delete(id);
     if (row && kind !== "retract") {
-      this.#given.set(id, { window, key, row, kind, final, givenAt, closedAt });
+      const given = { window, key, row, kind, final, givenAt, closedAt };
+      this.#given.set(id, given);
+      this.#seqs.set(given, seq);
+    }
+  }
+
+  /** @param {number[][]} ranges Each a first and a last seq. */
+  #erase(ranges) {
+    for (const [id, row] of this.#given) {
+      const seq = this.#seqs.get(row) ?? 0;
+      if (ranges.some(([first = 0, last = 0]) => first <= seq && seq <= last)) {
+        this.#given.delete(id);
+      }
     }
   }
 
