@@ -193,7 +193,7 @@ async fn delete_stream(service: &Service, name: String, with_events: bool) -> Re
             _ => committer.delete_stream(name),
         });
     deleted.await?;
-    blocking(move || parts.catalog.empty_trash()).await
+    blocking(move || _ = parts.catalog.empty_trash()).await
 }
 
 /// The step at `index` has failed.
