@@ -247,12 +247,12 @@ pub fn unnamed(items: &Items, filter: &ResultFilter, id: Around, data: Around) -
     let mut chunk = Vec::with_capacity(if filter.is_empty() { all() } else { 0 });
     let (mut digits, last) = (itoa::Buffer::new(), items.last().map(|(seq, _)| seq));
     for (seq, json) in items.iter() {
-        let passes = filter.admits(json);
-        if passes || Some(seq) == last {
+        let shown = filter.shown(json);
+        if shown.is_some() || Some(seq) == last {
             for piece in ["id: ", id[0], digits.format(seq), id[1], "\n"] {
                 chunk.extend_from_slice(piece.as_bytes());
             }
-            if passes {
+            if let Some(json) = shown.as_deref() {
                 for piece in [b"data: ", data[0].as_bytes(), json, data[1].as_bytes(), b"\n"] {
                     chunk.extend_from_slice(piece);
                 }

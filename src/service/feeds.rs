@@ -86,8 +86,9 @@ impl Service {
             let Page { items, mut next, watermark, mut caught_up } =
                 poll.page(SEARCHED_AT_ONCE).await?;
             filter.renew(self, name)?;
-            for (seq, json) in items.iter().filter(|(_, json)| filter.admits(json)) {
-                results.element().extend_from_slice(json);
+            for (seq, json) in items.iter() {
+                let Some(json) = filter.shown(json) else { continue };
+                results.element().extend_from_slice(&json);
                 found += 1;
                 if found == limit {
                     next = seq;

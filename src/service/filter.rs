@@ -1,5 +1,6 @@
 //! Which of a query's results a reader wants.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Error, FeedKind, Service, View};
@@ -31,8 +32,23 @@ impl ResultFilter {
         self.view.as_mut().map_or(Ok(()), |view| view.renew(service, query))
     }
 
+    /// A result as this reader gets it, if it does.
+    #[inline]
+    pub fn shown<'a>(&self, result: &'a [u8]) -> Option<Cow<'a, [u8]>> {
+        const SEQS: &[u8] = br#","erased":["#;
+        let result = self.admits(result).then_some(result)?;
+        // The seqs in the notice of an erasure would count another tenant's rows.
+        let is_hidden = self.view.is_some() && result.ends_with(b"]}");
+        Some(match is_hidden.then(|| memchr::memmem::rfind(result, SEQS)).flatten() {
+            Some(at) if self.feed() == FeedKind::Results => {
+                [&result[..at], SEQS, b"]}"].concat().into()
+            }
+            _ => result.into(),
+        })
+    }
+
     /// Takes a result as it is served, and reads no further into it than its key.
-    pub fn admits(&self, result: &[u8]) -> bool {
+    fn admits(&self, result: &[u8]) -> bool {
         if self.is_empty() {
             return true;
         }

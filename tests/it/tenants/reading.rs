@@ -38,6 +38,19 @@ async fn a_filter_narrows_a_binding_and_never_widens_it() {
 }
 
 #[tokio::test]
+async fn the_notice_of_an_erasure_counts_no_rows() {
+    let (site, token) = site_with_usage().await;
+    site.call(&[("t1", 1), ("t2", 1), ("t1", 11)]).await;
+    let key = json!({"key": {"tenant": "t2"}});
+    site.post(&site.admin, "/v1/queries/usage/erase", key).await.expect(200);
+    let notices = format!("{RESULTS}?kinds=late");
+    for (token, seqs) in [(&site.admin, json!([[[2, 2]]])), (&token, json!([[]]))] {
+        let page = site.get(token, &notices).await.expect(200);
+        assert_eq!(each(&page["results"], "/erased"), seqs);
+    }
+}
+
+#[tokio::test]
 async fn a_value_is_matched_as_keys_are() {
     let (site, _) = site_with_usage().await;
     let events = r#"{"tenant":42.0,"ts":1} {"tenant":"42","ts":1} {"tenant":"042","ts":1} {"ts":1}
