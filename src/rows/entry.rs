@@ -2,11 +2,12 @@
 //!
 //! An entry's key is the row's *group* and then its *position*. The group is the values of the
 //! fields that the table is sorted by. The position is the row's time and key, so it tells the row
-//! from all others and gives it its place in every answer.
+//! from all others and gives it its place in every answer. In a *history*, such as an alert's,
+//! a key has many rows and no window. Their positions have the event time, and end with a *turn*.
 
 use crate::base::codec;
-use crate::engine::{ResultRow, TableRow, Window};
-use crate::expr::json::members;
+use crate::engine::{Kind, ResultRow, TableRow, Window};
+use crate::expr::json::{member, members};
 use crate::expr::{Search, write_unsigned};
 use crate::time::{Instant, Timestamp};
 
@@ -39,7 +40,7 @@ pub struct NewRow<'a> {
     pub row: &'a [u8],
     is_final: bool,
     event_time: Option<Instant>,
-    /// Sorts it if it has neither window nor key.
+    /// Sorts it if it has neither window nor key, or is part of a history.
     time: Timestamp,
 }
 
@@ -87,6 +88,27 @@ impl<'a> NewRow<'a> {
         }
     }
 
+    /// What the positions in a history begin with, for rows of this key and time.
+    pub fn put_time_and_key(&self, out: &mut Vec<u8>) {
+        put_time(self.time, out);
+        put_number(0, out);
+        members(self.key.unwrap_or_default()).for_each(|(_, raw)| put_sorted(raw, out));
+    }
+
+    /// Such rows go in the order in which they were given, but a repair gives its own out of turn.
+    /// Where it finds two of an alert at one time, one episode ends as the next fires.
+    pub fn put_turn(&self, kind: Kind, out: &mut Vec<u8>) {
+        let is_first =
+            kind == Kind::Correction && member(text(self.row), "alert") == Some(r#""resolved""#);
+        out.push(u8::from(!is_first));
+        put_number(self.count, out);
+    }
+
+    /// Whether an entry's value has the same row.
+    pub fn is_in(&self, value: &[u8]) -> bool {
+        value.ends_with(self.row)
+    }
+
     /// Most rows begin with the members of their key, which are then stored once.
     #[inline]
     pub fn put_value(&self, out: &mut Vec<u8>) {
@@ -118,7 +140,8 @@ impl Row {
         };
         let (shared, rest): (usize, &[u8]) = codec::take(&mut value)?;
         let key = Some([value.get(..shared)?, rest].concat()).filter(|key| !key.is_empty());
-        let (window, is_final) = (split(position)?.0, flags & IS_FINAL != 0);
+        let ([start, end], is_final) = (bounds_of(position)?, flags & IS_FINAL != 0);
+        let window = (start != end).then_some(Window { start, end });
         let (row, position) = (value.to_vec(), position.to_vec());
         Some(Self { window, key, row, is_final, event_time, position })
     }
@@ -133,15 +156,14 @@ impl Row {
     }
 }
 
-/// The window of a position, and the part that its key takes.
-pub fn split(position: &[u8]) -> Option<(Option<Window>, &[u8])> {
+/// The start and end of a position's window. They are the same if it has none.
+fn bounds_of(position: &[u8]) -> Option<[Timestamp; 2]> {
     let (time, rest) = position.split_first_chunk()?;
     let start = i64::from_be_bytes(*time) ^ i64::MIN;
     let (digits, rest) = rest.split_first()?;
-    let (digits, key) = rest.split_at_checked(usize::from(*digits))?;
+    let digits = rest.get(..usize::from(*digits))?;
     let length = digits.iter().fold(0, |length: u64, digit| length << 8 | u64::from(*digit));
-    let [start, end] = [start, start.checked_add_unsigned(length)?].map(Timestamp::from_millis);
-    Some(((length > 0).then_some(Window { start, end }), key))
+    Some([start, start.checked_add_unsigned(length)?].map(Timestamp::from_millis))
 }
 
 pub fn put_group_value(text: &str, out: &mut Vec<u8>) {

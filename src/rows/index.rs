@@ -49,6 +49,8 @@ pub struct Results<'a> {
     pub start: u64,
     /// A batch ends here.
     pub end: u64,
+    /// Whether each adds a row to its key and replaces none, though it has no window.
+    pub is_history: bool,
 }
 
 /// An index as it was after so many results.
@@ -56,6 +58,7 @@ pub struct Results<'a> {
 pub struct IndexView {
     pub(super) table: View,
     pub count: u64,
+    pub is_history: bool,
 }
 
 pub(super) struct State {
@@ -78,6 +81,7 @@ pub(super) struct Progress {
     swept: u64,
     /// Whether rows with no key can be found by their values. Few feeds ever retract one.
     has_copies: bool,
+    is_history: bool,
 }
 
 impl Index {
@@ -108,7 +112,8 @@ impl Index {
         let mut state = self.state.lock();
         self.check()?;
         if !state.fits(results) {
-            *state = State::new(self.space.table(), Progress::at(results.first(), results.feed));
+            let progress = Progress::at(results.first(), results.feed, results.is_history);
+            *state = State::new(self.space.table(), progress);
         }
         if state.progress.count >= state.goal {
             state.goal = state.progress.count.max(results.end);
@@ -190,8 +195,8 @@ impl Results<'_> {
 }
 
 impl Progress {
-    fn at(count: u64, feed: &Feed) -> Self {
-        Self { count, seq: feed.seq(count), swept: count, has_copies: false }
+    fn at(count: u64, feed: &Feed, is_history: bool) -> Self {
+        Self { count, seq: feed.seq(count), swept: count, has_copies: false, is_history }
     }
 }
 
@@ -202,10 +207,11 @@ impl State {
 
     /// Whether it can go on with these results. A feed can lose its end, and then go on otherwise.
     fn fits(&self, results: Results<'_>) -> bool {
-        let Progress { count, seq, swept, .. } = self.progress;
+        let Progress { count, seq, swept, is_history, .. } = self.progress;
         let (feed, first) = (results.feed, results.first());
         let has_use = count > first || count == first && swept == first;
-        has_use && self.goal <= feed.end().seq && feed.seq(count) == seq
+        let is_alike = is_history == results.is_history;
+        has_use && is_alike && self.goal <= feed.end().seq && feed.seq(count) == seq
     }
 
     fn has_reached(&self, end: u64) -> bool {
@@ -214,7 +220,8 @@ impl State {
 
     fn view(&mut self) -> IndexView {
         self.is_at_rest = true;
-        IndexView { table: self.table.view(VIEW_BYTES), count: self.progress.count }
+        let Progress { count, is_history, .. } = self.progress;
+        IndexView { table: self.table.view(VIEW_BYTES), count, is_history }
     }
 
     fn take_some(&mut self, feed: &Feed, fields: &[String], space: &Space) -> Result<(), Error> {
@@ -227,7 +234,7 @@ impl State {
             match NewRow::of_result(count, result) {
                 _ if result.kind == Kind::Reset => {
                     (self.table, self.sweep) = (space.table(), None);
-                    self.progress = Progress::at(count, feed);
+                    self.progress = Progress::at(count, feed, self.progress.is_history);
                 }
                 Some(row) => self.take(row, result, fields, &mut entry),
                 None => {}
@@ -246,6 +253,8 @@ impl State {
         value.clear();
         if !row.put_group(fields, key) {
             return;
+        } else if self.progress.is_history {
+            return self.take_into_history(row, result.kind, entry);
         }
         row.put_position(key);
         match (result.kind, row.key) {
@@ -257,6 +266,29 @@ impl State {
                 if has_key.is_none() && self.progress.has_copies {
                     self.note_copy(copies_of(row.window, row.row), key, row.count);
                 }
+            }
+        }
+    }
+
+    /// The entry has the row's group so far. A retraction deletes one row with the same values.
+    fn take_into_history(&mut self, row: NewRow, kind: Kind, Entry { key, value }: &mut Entry) {
+        row.put_time_and_key(key);
+        if kind != Kind::Retract {
+            row.put_turn(kind, key);
+            row.put_value(value);
+            self.table.put_in_bulk(key, value);
+        } else if let Some(found) = self.find_equal(row, key) {
+            self.table.delete(&found);
+        }
+    }
+
+    /// The key of an entry that begins so and has that row.
+    fn find_equal(&self, row: NewRow, prefix: &[u8]) -> Option<Vec<u8>> {
+        let mut entries = self.table.scan(prefix);
+        loop {
+            let (key, value) = entries.next_entry().filter(|(key, _)| key.starts_with(prefix))?;
+            if row.is_in(value) {
+                return Some(key.to_vec());
             }
         }
     }

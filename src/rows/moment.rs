@@ -4,10 +4,11 @@ use std::cmp::Ordering;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::entry::{NewRow, Row, count_of, split};
+use super::entry::{NewRow, Row, count_of};
 use super::{Index, IndexView, Lookup};
 use crate::base::Error;
 use crate::engine::{Kind, TableRow};
+use crate::expr::Search;
 use crate::feed::Feed;
 use crate::paged::{Table, View, Walk};
 use crate::store::StoreError;
@@ -24,6 +25,8 @@ pub struct Moment {
     pub lookup: Lookup,
     /// How many results it reflects.
     pub count: u64,
+    /// Whether a key's later results leave its rows in place. No query holds other rows of a history.
+    pub is_history: bool,
     index: Arc<Index>,
     /// Of rows with one position, that of the first source counts.
     sources: Vec<Source>,
@@ -48,7 +51,8 @@ impl Moment {
     pub fn new(lookup: Lookup, index: Arc<Index>, view: IndexView, oldest: u64) -> Self {
         let groups = lookup.groups(&index.fields);
         let sources = vec![Source { table: view.table, groups, expired: Some(oldest) }];
-        Self { id: fastrand::u64(..), lookup, count: view.count, index, sources }
+        let (count, is_history) = (view.count, view.is_history);
+        Self { id: fastrand::u64(..), lookup, count, is_history, index, sources }
     }
 
     /// Whether it answers that lookup in that log of results.
@@ -93,7 +97,7 @@ impl Moment {
     pub fn keep_latest(&mut self, mut most: usize, heed: Heed<'_>) -> Result<(), Error> {
         let (mut keys, mut latest) = (self.index.space.table(), self.index.space.table());
         self.visit(self.lookup.positions(None, true), true, heed, |row, value| {
-            if split(&row.position).is_some_and(|(_, key)| keys.put_if_absent(key, &[])) {
+            if keys.put_if_absent(&Search::identity_of(row.key_text()), &[]) {
                 latest.put_in_bulk(&row.position, value);
                 most = most.saturating_sub(1);
             }

@@ -13,7 +13,7 @@ use crate::paged::{Fault, File, Pool, Stored};
 use crate::store::{IndexFolder, StoreError};
 
 /// An index of another version is built again.
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
 /// A change is saved this long after it was first noticed.
 const SAVE_DELAY: Duration = Duration::from_secs(30);
 

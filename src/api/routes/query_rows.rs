@@ -122,8 +122,8 @@ impl ReadParams for RowsParams {
 impl RowsParams {
     fn lookup(&self, api: &Api, query: &str, filter: &ResultFilter) -> Result<Lookup, Refusal> {
         // A query that is not there is left for the read to report.
-        let (has_key, has_window) = api.service.row_shape(query).unwrap_or((true, true));
-        if has_key && !has_window && self.from.or(self.to).is_some() {
+        let (has_key, has_time) = api.service.row_shape(query).unwrap_or((true, true));
+        if has_key && !has_time && self.from.or(self.to).is_some() {
             let name = if self.from.is_some() { "from" } else { "to" };
             return Err(bad_parameter(name, format!("the rows of query `{query}` have no window")));
         } else if self.latest && !has_key {
@@ -132,21 +132,22 @@ impl RowsParams {
         }
         let (mut lookup, is_descending) = (filter.lookup(), self.is_descending);
         (lookup.search.from, lookup.search.to) = (self.from, self.to);
-        Ok(Lookup { is_descending, is_latest: self.latest && has_window, ..lookup })
+        Ok(Lookup { is_descending, is_latest: self.latest && has_time, ..lookup })
     }
 
-    fn filter(&self, api: &Api, query: &str) -> Result<ResultFilter, Refusal> {
-        let (mut named, mut in_order) = (Vec::new(), Vec::new());
+    /// What `key` asks for.
+    fn search(&self, api: &Api, query: &str) -> Result<Search, Refusal> {
+        // Each value in order comes with whether it is JSON.
+        let (mut search, mut in_order) = (Search::default(), Vec::new());
         for key in &self.key {
             let is_json = serde_json::from_str::<serde::de::IgnoredAny>(key).is_ok();
-            let text = |raw| Search::text_of(raw).into_owned();
             match (key.as_bytes(), key.split_once(':')) {
                 ([b'{', ..], _) if is_json => {
-                    named.extend(members(key).map(|(field, raw)| (field.into_owned(), text(raw))));
+                    members(key).for_each(|(field, raw)| search.allow_json(field.into(), raw));
                 }
-                ([b'[', ..], _) if is_json => in_order.extend(elements(key).map(text)),
-                (_, Some((field, value))) => named.push((field.to_owned(), value.to_owned())),
-                (_, None) => in_order.push(key.clone()),
+                ([b'[', ..], _) if is_json => in_order.extend(elements(key).map(|it| (it, true))),
+                (_, Some((field, value))) => search.allow_text(field.to_owned(), value),
+                (_, None) => in_order.push((key.as_str(), false)),
             }
         }
         if !in_order.is_empty() {
@@ -155,13 +156,15 @@ impl RowsParams {
                 let remedy = format!("the key of query `{query}` has fewer fields than that");
                 return Err(bad_parameter("key", remedy));
             }
-            named.extend(fields.into_iter().zip(in_order));
+            for (field, (value, is_json)) in fields.into_iter().zip(in_order) {
+                if is_json {
+                    search.allow_json(field, value);
+                } else {
+                    search.allow_text(field, value);
+                }
+            }
         }
-        let mut filter = ResultFilter::default();
-        for (field, value) in named {
-            filter.keys.entry(field).or_default().insert(value);
-        }
-        Ok(filter)
+        Ok(search)
     }
 }
 
@@ -192,9 +195,11 @@ async fn get_query_rows(
     api: State,
     headers: HeaderMap,
 ) -> Result<Response, Refusal> {
-    let mut filter = params.filter(&api, &query.name)?;
+    let Search { keys, identities, .. } = params.search(&api, &query.name)?;
+    let mut filter = ResultFilter { keys, ..ResultFilter::default() };
     filter::confine(&api, &query.caller, &query.name, FeedKind::Results, &mut filter)?;
-    let lookup = params.lookup(&api, &query.name, &filter)?;
+    let mut lookup = params.lookup(&api, &query.name, &filter)?;
+    lookup.search.identities = identities;
     let format = params.format.or_else(|| Format::accepted(&headers)).unwrap_or(Format::Json);
     let limit = params.limit.or((format == Format::Json).then_some(DEFAULT_PAGE));
     let (extent, cursor) = (limit.map_or(CHUNK, Extent::page), params.cursor.as_deref());

@@ -20,6 +20,7 @@ use super::{Parts, ResultFilter, Service};
 use crate::base::Error;
 use crate::expr::Search;
 use crate::feed::{Extent, FeedKind};
+use crate::plan::Checked;
 use crate::rows::{Heed, Index, IndexView, Lookup, Moment, Results, Row};
 use crate::runtime::admission::Cancellation;
 use crate::runtime::query::Query;
@@ -74,10 +75,10 @@ impl ResultFilter {
 }
 
 impl Service {
-    /// Whether its rows have a key, and whether they have a window.
+    /// Whether its rows have a key, and whether they go by time though they have one.
     pub fn row_shape(&self, name: &str) -> Result<(bool, bool), Error> {
         let query = self.parts()?.catalog.query(name)?;
-        query.checked().map(|it| (it.plan.output.key.is_some(), it.has_window))
+        query.checked().map(|it| (it.plan.output.key.is_some(), it.has_window || is_history(&it)))
     }
 
     /// Whether a feed of results that goes on after this seq would miss some, or be refused.
@@ -256,7 +257,13 @@ fn results_of(query: &Query) -> Results<'_> {
         (report.reached.is_some() && report.trouble.is_none())
             .then_some(report.feeds_end.results.seq)
     };
-    Results { feed, start, end: whole.unwrap_or(u64::MAX).min(feed.end().seq) }
+    let end = whole.unwrap_or(u64::MAX).min(feed.end().seq);
+    Results { feed, start, end, is_history: query.checked().is_ok_and(|it| is_history(&it)) }
+}
+
+/// Whether a key has a row for each thing that has happened to it, as with an alert.
+fn is_history(checked: &Checked) -> bool {
+    checked.plan.output.key.is_some() && !checked.has_window && checked.plan.has_final_rows()
 }
 
 impl Outline {
@@ -268,9 +275,8 @@ impl Outline {
         }
         if moment.lookup.is_latest {
             let key = query.checked().ok().and_then(|it| it.plan.output.key.clone());
-            let values = |field: &String| moment.lookup.search.keys.get(field).map(|it| it.len());
-            let keys = key.iter().flatten().map(|field| values(field).unwrap_or(usize::MAX));
-            moment.keep_latest(keys.fold(1, usize::saturating_mul), heed)?;
+            let most = moment.lookup.search.most_keys(&key.unwrap_or_default());
+            moment.keep_latest(most, heed)?;
         }
         Ok((query, Arc::new(moment), caught_up))
     }
@@ -304,7 +310,7 @@ impl Listing {
     }
 
     fn read(&mut self, extent: Extent, heed: Heed<'_>) -> Result<Vec<Row>, Error> {
-        // A feed that goes on after `seq` would give a later row with no key a second time.
+        // A feed that goes on after `seq` would give a later row that replaces none a second time.
         let (rows, has_more) = page(&self.moment, self.after.as_deref(), self.count, extent, heed)?;
         self.after = rows.last().map(|row| row.position.clone()).or(self.after.take());
         self.is_over = !has_more;
@@ -312,7 +318,7 @@ impl Listing {
     }
 }
 
-/// With whether more follow. Rows with no key are left out if their results follow `count`.
+/// With whether more follow. Rows that replace none are left out if their results follow `count`.
 fn page(
     moment: &Moment,
     after: Option<&[u8]>,
@@ -323,8 +329,9 @@ fn page(
     /// About what rendering adds to a row.
     const FRAMING_BYTES: usize = 128;
     let (mut rows, mut bytes, mut has_more) = (Vec::new(), 0, false);
+    let keys_replace = !moment.is_history || moment.lookup.is_latest;
     moment.read(after, heed, |row, given| {
-        if row.key.is_some() || given <= count {
+        if (row.key.is_some() && keys_replace) || given <= count {
             has_more = rows.len() >= extent.items || bytes >= extent.bytes;
             bytes += row.row.len() + row.key_text().len() + FRAMING_BYTES;
             rows.extend((!has_more).then_some(row));

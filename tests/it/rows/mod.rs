@@ -1,5 +1,7 @@
 //! `…/rows`, snapshots, and a `SELECT` over present rows.
 
+mod alerts;
+mod keys;
 mod seeded;
 mod snapshots;
 mod sql;
