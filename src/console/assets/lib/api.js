@@ -72,13 +72,13 @@ const forbidden = new Set();
  * Null if the token's scopes do not cover it.
  * @template Answer
  * @param {string} path
- * @param {Record<string, string | number | undefined>} [parameters]
+ * @param {Record<string, string | string[] | number | undefined>} [parameters]
  * @returns {Promise<Answer | null>}
  */
 export async function read(path, parameters = {}) {
   if (forbidden.has(`${token()} ${path}`)) return null;
   const given = Object.entries(parameters).filter(([, value]) => value !== undefined);
-  const pairs = given.map(([name, value]) => [name, String(value)]);
+  const pairs = given.flatMap(([name, value]) => [value].flat().map((it) => [name, String(it)]));
   const address = pairs.length > 0 ? `${path}?${new URLSearchParams(pairs)}` : path;
   try {
     return await call("GET", address, { signal: AbortSignal.timeout(LONGEST_READ_MS) });

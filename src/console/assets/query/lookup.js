@@ -60,7 +60,10 @@ export function rowFinder(query, example, seen, left) {
       file: name,
       controls: { ...keyControls(Object.keys(example.key ?? {})), ...(hasTime && times) },
       async find(filter, cursor, limit) {
-        const key = keyOfFilter(filter);
+        // As JSON, a typed `true` or `null` would find only that text.
+        const key = Object.entries(JSON.parse(keyOfFilter(filter) ?? "{}")).map(([field, text]) =>
+          /^[[{]|:/.test(field) ? JSON.stringify({ [field]: text }) : `${field}:${text}`,
+        );
         const [from, to] = [typedTime(filter.from), typedTime(filter.to)];
         const order = filter.order ?? (hasTime ? "desc" : "asc");
         const page = await lookUp(name, { key, from, to, order, cursor, limit }, left);
