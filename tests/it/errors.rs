@@ -10,7 +10,7 @@ async fn a_bad_request_is_told_what_is_wrong() {
     let long_name = format!("PUT /v1/streams/{}", "a".repeat(129));
     let cases = [
         ("GET /v1/nothing", "", 404, "unknown_route", "/docs"),
-        ("PATCH /v1/streams/clicks", "", 405, "method_not_allowed", "PATCH"),
+        ("PATCH /v1/queries/q", "", 405, "method_not_allowed", "PATCH"),
         ("POST /openapi.json", "", 405, "method_not_allowed", "POST"),
         ("PUT /v1/streams/1st", "", 400, "bad_name", "1st"),
         ("PUT /v1/streams/..%2F..%2Fx", "", 400, "bad_name", ""),
