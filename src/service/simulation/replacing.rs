@@ -7,7 +7,7 @@ use fastrand::Rng;
 use serde_json::{Value, json};
 
 use super::seeds;
-use super::world::World;
+use super::world::{START_MILLIS, World};
 use crate::base::Error;
 use crate::feed::FeedKind;
 use crate::maintenance::verify::verify;
@@ -258,7 +258,8 @@ fn a_query_that_has_failed_or_is_stuck_is_computed_again() {
         drop(time);
         world.start().unwrap();
         world.register("q", &spec(", a.k * 2 AS twice"));
-        let lines = Vec::from_iter((0..5000).map(|k| json!({"k": k, "ts": 0}).to_string()));
+        let lines =
+            Vec::from_iter((0..5000).map(|k| json!({"k": k, "ts": START_MILLIS}).to_string()));
         world.send("s", &lines.join("\n")).unwrap();
         (0..3).for_each(|_| world.turn_of("q"));
         let done = world.replace("q", &spec(""), None).unwrap().unwrap();
