@@ -223,6 +223,8 @@ impl Connectors {
         let (fleet, own, id) = (Arc::clone(&self.0), Arc::clone(&driver), record.id);
         let thread = std::thread::Builder::new().name(record.role.to_string()).spawn(move || {
             own.run(&fleet.environment, &fleet.is_stopping);
+            // Its link keeps the data folder locked, and a stop returns once it is off the list.
+            drop(own);
             fleet.drivers.lock().remove(&id);
             fleet.has_ended.notify_all();
         });
