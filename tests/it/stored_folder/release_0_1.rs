@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::{stop_without_warnings, unpack};
 use crate::backup::{contents, run};
 use crate::connectors::receiver::{Receiver, SECRET};
-use crate::connectors::until;
+use crate::connectors::{until, until_it};
 use crate::support::{Ask, Client, Process, each};
 
 /// A call that was made to the release, and the part of its answer that must stay.
@@ -72,7 +72,9 @@ async fn assert_folder_source_goes_on(server: &Client, files: &Path) {
         fs::rename(files.join("writing"), files.join("in").join(name)).unwrap();
     }
     until(server, "/v1/sources/drop", json!({"events": 6, "rejected": 1, "caught_up": true})).await;
-    let table = server.read("/v1/queries/filed/table").await;
+    // A read waits only so long for its query.
+    let has_all = |table: &Value| table["rows"][0]["row"]["a0"].as_u64() >= Some(6);
+    let table = until_it(server, "/v1/queries/filed/table", has_all).await;
     assert_eq!(table["rows"][0]["row"], json!({"a0": 6, "a1": 63}));
 }
 

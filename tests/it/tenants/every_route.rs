@@ -56,6 +56,7 @@ fn table() -> Vec<(&'static str, ForBound)> {
         list_sources get_source put_source delete_source get_source_rejects pause_source resume_source
         list_sinks get_sink put_sink delete_sink pause_sink resume_sink
         list_functions get_function put_function delete_function
+        erase_events erase_rows get_query_erasure get_stream_erasure
         apply_definitions dump_definitions get_clock set_clock get_status";
     table.extend(refused.split_whitespace().map(|id| (id, Refused)));
     table
