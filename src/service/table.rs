@@ -123,7 +123,7 @@ pub(super) fn restore_copy(
     query: &Query,
     snapshot: &Snapshot,
 ) -> Result<Engine, Error> {
-    let plan = query.plan_of(snapshot).map_err(|cause| unreadable(&query, cause))?;
+    let plan = query.plan_of(snapshot).map_err(|cause| unreadable(query, cause))?;
     Engine::restore(plan, snapshot, u64::MAX, runtime.space()).map_err(|it| unreadable(query, it))
 }
 

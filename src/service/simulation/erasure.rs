@@ -226,7 +226,7 @@ fn run(seed: u64) {
     assert!(!erased.holders().is_empty());
 
     let mut targets = Vec::from_iter(queries.iter().map(|(name, _)| (name.as_str(), true)));
-    let erases_streams = seed % 5 > 0;
+    let erases_streams = !seed.is_multiple_of(5);
     targets.extend(STREAMS.iter().filter(|_| erases_streams).map(|name| (*name, false)));
     erased.world.random.shuffle(&mut targets);
     // A query gives rows to its reader until it is erased itself.

@@ -302,7 +302,7 @@ fn another_delay_or_trigger_closes_each_window_once_and_with_all_its_events() {
             let schedule = pick(random, &[Schedule::Continuous, Schedule::Interval(7)]);
             let strategy = Strategy::Bounded { delay: random.i64(70..110) };
             let mut spec = Query { schedule, strategy, ..base.clone() }.to_json();
-            spec["select"]["most"] = json!(random.bool().then_some("max(v)").unwrap_or("min(v)"));
+            spec["select"]["most"] = json!(if random.bool() { "max(v)" } else { "min(v)" });
             spec["watermark"]["scope"] = json!(is_by_key.then_some("key"));
             spec
         }));
