@@ -179,3 +179,11 @@ scenario("a large query is looked up only when the user asks", {}, async (stage)
   await find({ "Key page": "/7777" });
   await eventually(column(1), ["/7777"]);
 });
+
+scenario("an erased event leaves a page that is open", {}, async ({ server, open, card }) => {
+  await server.click({ clock: 1, time: 1, page: "/private" });
+  await open("#/streams/clicks");
+  await card("Events").getByText("/private").waitFor();
+  await server.call("POST", "streams/clicks/erase", { where: "page = '/private'" });
+  await eventually(finderOf(card("Events")).column(1), ["erased"]);
+});

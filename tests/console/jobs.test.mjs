@@ -45,6 +45,11 @@ scenario("alerts are listed while they fire", {}, async ({ server, page, open, c
   await page.getByRole("heading", { name: "hot running 1 firing" }).waitFor();
   await report(-10, 70);
   await card("Alerts").getByText("None is firing.").waitFor();
+  const history = async () => (await cells(card("Results"))).map((row) => row[1]);
+  await eventually(history, ["resolved", "firing"]);
+  await card("Results").getByRole("textbox", { name: "Before" }).fill(at(-15));
+  await page.keyboard.press("Enter");
+  await eventually(history, ["firing"]);
 });
 
 scenario(

@@ -7,7 +7,7 @@ import { logOfStream, scan } from "../lib/scan.js";
 import { readTime } from "../lib/times.js";
 import { eventControls, eventLine, eventTest } from "../parts/events.js";
 import { Finder, keyControls, keyOfFilter, textControl } from "../parts/finder.js";
-import { card } from "../parts/layout.js";
+import { badge, card } from "../parts/layout.js";
 import { columnsOf, datum, table, viewColumn } from "../parts/table.js";
 
 /** @import { Filter } from "../parts/finder.js" */
@@ -42,7 +42,11 @@ export function eventsCard(stream, left) {
       show: (records) =>
         table("Events", records, [
           ["Offset", (record) => count(record.offset), "number"],
-          ["Event", (record) => datum(record.value), "wide"],
+          [
+            "Event",
+            (record) => (record.erased ? badge("quiet", "erased") : datum(record.value)),
+            "wide",
+          ],
           ["Partition", (record) => datum(record.partition), "name"],
           ["Appended", (record) => time(record.append_time, "milli")],
           viewColumn((record) => [`Event ${record.offset}`, record]),
@@ -75,9 +79,7 @@ export function keyedRowsCard({ name, settings }, left) {
       file: `${name}-rows`,
       controls: keyControls(settings.primary_key ?? []),
       async find(filter, cursor, limit) {
-        const given = keyOfFilter(filter);
-        // A key of one field is given bare.
-        const key = settings.primary_key?.length === 1 ? Object.values(filter)[0] : given;
+        const key = keyOfFilter(filter).map(({ text }) => text);
         /** @type {KeyedRowPage | null} */
         const page = await read(`streams/${name}/rows`, { key, cursor, limit });
         return { items: page?.rows ?? [], next: page?.next_cursor ?? undefined };

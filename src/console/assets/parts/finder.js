@@ -32,6 +32,8 @@ import { empty, field, notice, toggle } from "./layout.js";
 
 const KEY = "key.";
 const PAGE = 50;
+/** An erasure changes items and no count, so a list is read again after this many refreshes. */
+const MOST_SKIPPED = 5;
 const DOWNLOAD_PAGE = 5000;
 /** A download is put together in the browser's memory. */
 const MOST_DOWNLOADED = 250_000;
@@ -52,6 +54,7 @@ export class Finder {
   #isHeld = false;
   /** @type {unknown} */
   #version;
+  #skipped = 0;
   /** Counts the loads, so that a slow one cannot cover a later one. */
   #turn = 0;
   #downloading = new AbortController();
@@ -82,9 +85,11 @@ export class Finder {
     this.#showTools();
   }
 
-  /** @param {unknown} version Differs whenever the items may. */
+  /** @param {unknown} version Differs whenever there are new items. */
   async refresh(version) {
-    if (this.#isHeld || version === this.#version) return;
+    const isFresh = version === this.#version && ++this.#skipped < MOST_SKIPPED;
+    if (this.#isHeld || isFresh) return;
+    this.#skipped = 0;
     await this.#load([]);
     this.#version = version;
   }
@@ -230,11 +235,11 @@ export function keyControls(fields) {
 }
 
 /**
- * What `keyControls` hold, as a JSON object. Undefined if they are all empty.
+ * The fields that are filled in among `keyControls`, in their order, each with its text.
  * @param {Filter} filter
  */
 export function keyOfFilter(filter) {
-  const given = Object.entries(filter).filter(([name]) => name.startsWith(KEY));
-  const key = Object.fromEntries(given.map(([name, text]) => [name.slice(KEY.length), text]));
-  return given.length > 0 ? JSON.stringify(key) : undefined;
+  return Object.entries(filter).flatMap(([name, text]) =>
+    name.startsWith(KEY) ? { field: name.slice(KEY.length), text } : [],
+  );
 }

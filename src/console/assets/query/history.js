@@ -28,7 +28,6 @@ const MOST_GROUPS = 10_000;
 const SAMPLE_PATIENCE_MS = 500;
 
 export class History {
-  rows = new Rows();
   /** @type {Arrival[]} In order of arrival. */
   arrivals = [];
   /** @type {Point[]} Where the watermark rose. */
@@ -50,7 +49,7 @@ export class History {
 
   /** @param {Query} query */
   constructor(query) {
-    this.id = query.id;
+    this.rows = new Rows(Boolean(query.spec.alert));
     this.#path = `queries/${query.name}`;
   }
 

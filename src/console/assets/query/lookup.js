@@ -42,8 +42,8 @@ export function lookUp(name, parameters, left) {
  * @param {AbortSignal} left
  */
 export function rowFinder(query, example, seen, left) {
-  const { name } = query();
-  const hasTime = Boolean(example.window) || !example.key;
+  const { name, spec } = query();
+  const hasTime = Boolean(example.window ?? spec.alert) || !example.key;
   const orders = [h("option", { value: "" }, "newest"), h("option", { value: "asc" }, "oldest")];
   const times = { ...timeControls(), First: h("select", { name: "order" }, orders) };
 
@@ -61,7 +61,7 @@ export function rowFinder(query, example, seen, left) {
       controls: { ...keyControls(Object.keys(example.key ?? {})), ...(hasTime && times) },
       async find(filter, cursor, limit) {
         // As JSON, a typed `true` or `null` would find only that text.
-        const key = Object.entries(JSON.parse(keyOfFilter(filter) ?? "{}")).map(([field, text]) =>
+        const key = keyOfFilter(filter).map(({ field, text }) =>
           /^[[{]|:/.test(field) ? JSON.stringify({ [field]: text }) : `${field}:${text}`,
         );
         const [from, to] = [typedTime(filter.from), typedTime(filter.to)];

@@ -26,6 +26,12 @@ export class Rows {
   /** Whether these are the groups of a running aggregate. */
   isRunning = false;
   #hasGaps = false;
+  #isHistory;
+
+  /** @param {boolean} isHistory Whether a key's rows stand beside each other, as an alert's do. */
+  constructor(isHistory) {
+    this.#isHistory = isHistory;
+  }
 
   /** Whether rows may be missing, because results were skipped or forgotten. */
   get isPartial() {
@@ -42,7 +48,7 @@ export class Rows {
    * @param {TableRow} row
    */
   kindOf(row) {
-    return row.key ? this.#given.get(identity(row))?.kind : undefined;
+    return row.key && !this.#isHistory ? this.#given.get(identity(row))?.kind : undefined;
   }
 
   /** @param {QueryResult[]} results */
@@ -63,9 +69,11 @@ export class Rows {
       return this.#given.clear();
     }
     if (kind === "erased") return erased && this.#erase(erased);
-    this.isRunning = Boolean(key) && !window;
-    const own = key ? identity({ window, key }) : String(seq);
-    const id = !key && kind === "retract" ? (this.#idOfEqual({ window, row }) ?? own) : own;
+    const replaces = Boolean(key) && !this.#isHistory;
+    this.isRunning = replaces && !window;
+    const own = replaces ? identity({ window, key }) : String(seq);
+    const id =
+      !replaces && kind === "retract" ? (this.#idOfEqual({ window, key, row }) ?? own) : own;
     const givenAt = Date.parse(processing_time);
     const closedAt = kind === "on_time" ? givenAt : this.#given.get(id)?.closedAt;
     this.#given.delete(id);
@@ -87,12 +95,12 @@ export class Rows {
   }
 
   /**
-   * A repair takes a row with no key back by its values.
-   * @param {Pick<QueryResult, "window" | "row">} taken
+   * A repair takes such a row back by its values.
+   * @param {Pick<QueryResult, "window" | "key" | "row">} taken
    */
   #idOfEqual(taken) {
-    /** @param {Pick<QueryResult, "window" | "row">} result */
-    const text = ({ window, row }) => JSON.stringify([window, row]);
+    /** @param {Pick<QueryResult, "window" | "key" | "row">} result */
+    const text = ({ window, key, row }) => JSON.stringify([window, key, row]);
     return [...this.#given].find(([, given]) => text(given) === text(taken))?.[0];
   }
 
@@ -107,6 +115,7 @@ export class Rows {
    * @returns {Row[]}
    */
   all() {
+    if (this.#isHistory) return [...this.#given.values()].reverse();
     const open = this.held.filter((row) => !this.#given.has(identity(row)));
     const rows = [...this.#given.values(), ...open.map((row) => ({ ...row, kind: "open" }))];
     if (!rows[0]?.window) return rows[0]?.key ? rows : rows.reverse();
