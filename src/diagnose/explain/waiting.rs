@@ -258,9 +258,10 @@ impl Wait<'_> {
     }
 
     fn so_far(&self, PartitionView { highest, delay, .. }: &PartitionView) -> String {
-        let mut text = highest.map_or("It has sent only heartbeats".to_owned(), |highest| {
-            format!("Its latest is at {}", self.time(highest))
-        });
+        let mut text = highest
+            .map_or("It has sent only heartbeats or backfill".to_owned(), |highest| {
+                format!("Its latest is at {}", self.time(highest))
+            });
         if *delay > Duration::ZERO {
             text += &format!(", and the watermark's delay is {delay}");
         }

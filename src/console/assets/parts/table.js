@@ -11,7 +11,7 @@ import { ask } from "./dialog.js";
 
 /**
  * @template Row
- * @typedef {[title: string, cell: (row: Row) => Child, look?: "number" | "wide" | "name"]} Column
+ * @typedef {[title: string, cell: (row: Row) => Child, look?: "number" | "wide" | "name" | "span"]} Column
  */
 
 const MOST_COLUMNS = 40;
@@ -89,7 +89,7 @@ export function columnsOf(rows) {
   const more = columns.splice(MOST_COLUMNS).length;
   if (more > 0) columns.push([`${more} more`, () => "…"]);
   if (rows.some((it) => it.window))
-    columns.unshift(["Window", (it) => it.window && span(it.window)]);
+    columns.unshift(["Window", (it) => it.window && span(it.window), "span"]);
   return columns;
 }
 

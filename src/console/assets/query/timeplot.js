@@ -123,7 +123,7 @@ function describe({ arrivals, late, windows, steps }) {
   const closed = windows.filter((window) => window.closedAt).length;
   const events = `${counted(arrivals.length, "event")}, ${late.length} late`;
   const watermark = steps.length > 0 ? `rises to ${time(steps.at(-1)?.time)}` : "is not known";
-  return `${events}. The watermark ${watermark}, and ${counted(closed, "window")} closed.`;
+  return `In view: ${events}. The watermark ${watermark}, and ${counted(closed, "window")} closed.`;
 }
 
 /**
